@@ -1,0 +1,28 @@
+"""What every benchmark shares: best-of-N timing, peak memory, and one line per figure."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+
+
+def best_seconds(work: Callable[[], object], repeats: int = 7) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_mb(work: Callable[[], object]) -> float:
+    """The most that `work` holds at once, numpy's buffers included."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def report(what: str, measured: str, guide: str = "") -> None:
+    print(f"{what:<58}{measured:<40}{f'guide: {guide}' if guide else ''}".rstrip(), flush=True)

@@ -1,0 +1,65 @@
+"""Numbers as the product prints them: three significant figures and a unit that suits."""
+
+from collections.abc import Sequence
+
+MIB = 2**20
+
+_TIME_UNITS = ((1, "ns"), (1e3, "µs"), (1e6, "ms"), (1e9, "s"))
+_BYTE_UNITS = ((1, "B"), (2**10, "KiB"), (MIB, "MiB"), (2**30, "GiB"), (2**40, "TiB"))
+_BANDWIDTH_UNITS = ((1e-3, "MB/s"), (1, "GB/s"), (1e3, "TB/s"), (1e6, "PB/s"))
+_PREFIXES = tuple(
+    (1000.0**power, prefix) for power, prefix in enumerate(["", "k", "M", "G", "T", "P", "E"])
+)
+
+
+def sig(value: float) -> str:
+    """46.6, 0.0123, 1,365: three figures, but whole digits are kept below a million."""
+    if 999.5 <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    mantissa, _, exponent = f"{value:.3g}".partition("e")
+    if not exponent:
+        return mantissa
+    power = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{mantissa}×10{power}"
+
+
+def _unit(value: float, units: Sequence[tuple[float, str]]) -> tuple[float, str]:
+    return next((unit for unit in reversed(units) if value >= unit[0] * 0.9995), units[0])
+
+
+def _scaled(value: float, units: Sequence[tuple[float, str]]) -> str:
+    size, name = _unit(value, units)
+    return f"{sig(value / size)} {name}"
+
+
+def time_unit(ns: float) -> tuple[float, str]:
+    """The unit for times near this one, as (nanoseconds in it, name)."""
+    return _unit(ns, _TIME_UNITS)
+
+
+def duration(ns: float) -> str:
+    return _scaled(ns, _TIME_UNITS)
+
+
+def size(n_bytes: float) -> str:
+    return _scaled(n_bytes, _BYTE_UNITS)
+
+
+def bandwidth(gbps: float) -> str:
+    return _scaled(gbps, _BANDWIDTH_UNITS)
+
+
+def amount(value: float, unit: str = "") -> str:
+    """With an SI prefix: `amount(137e9, "FLOP")` is 137 GFLOP."""
+    if value >= 1e21:
+        return f"{sig(float(value))} {unit}".strip()
+    return f"{_scaled(value, _PREFIXES)}{unit}".strip()
+
+
+def percent(share: float) -> str:
+    return f"{sig(100 * share)}%"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    number = f"{count:,}" if count < 10**9 else sig(float(count))
+    return f"{number} {noun if count == 1 else plural or f'{noun}s'}"
