@@ -46,7 +46,7 @@ def typed_number(value: object) -> float:
         return float(text.replace(",", "")) if _NUMBER.fullmatch(text) else math.nan
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         return math.nan
-    return float(value) if abs(value) < 10**300 else math.inf
+    return math.inf if isinstance(value, int) and abs(value) > 10**300 else float(value)
 
 
 def _as_array(field: str, value: object) -> NDArray[Any]:

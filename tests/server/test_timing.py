@@ -1,0 +1,166 @@
+import csv
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import majestic
+from majestic import Hardware, InputError, estimate
+from majestic.server.result import ATTRIBUTES
+from tests.server.walk import designs, walk
+
+# Worked by a separate tile-by-tile walk of the model; these are not hardware measurements.
+CASES = list(csv.DictReader((Path(__file__).parent / "cases.csv").read_text().splitlines()))
+OUTPUTS = ["tiles", "passes", "compute_ns", "transfer_ns", "total_ns", "speedup", "hex_bytes"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['m']}x{case['k']}x{case['n']}")
+def test_reference_case(case):
+    inputs = {key: value or None for key, value in case.items() if key not in [*OUTPUTS, "fits"]}
+    result = estimate(**inputs)
+    for name in OUTPUTS:
+        assert getattr(result, name) == pytest.approx(float(case[name]), rel=1e-9), name
+    assert str(result.fits) == case["fits"]
+
+
+def test_the_vendors_totals():
+    server = Hardware()
+    assert (server.hexes_per_aiu, server.minds_per_tile, server.minds_per_aiu) == (48, 48, 192)
+    assert (server.minds_per_server, server.cores_per_server) == (2304, 9216)
+    assert (12 * server.sram_mib_per_aiu, 12 * server.sxm_mib_per_aiu) == (6912, 2304)
+
+
+@pytest.mark.parametrize(
+    ("tile", "largest"),
+    [(128, [2944, 3925, 5888]), (256, [1280, 1706, 2560]), (512, [256, 341, 512])],
+)
+def test_the_sram_wall(tile, largest):
+    shape = {"tile_m": tile, "tile_n": tile}
+    types = {"type_a": ["BF16", "BF16", "FP8"], "type_b": ["BF16", "FP8", "FP8"]}
+    assert estimate(1, 1, 1, **shape, **types).largest_k.tolist() == largest
+    assert estimate(1, largest, 1, **shape, **types).fits.all()
+    assert not estimate(1, np.add(largest, 1), 1, **shape, **types).fits.any()
+
+
+def test_one_link_for_the_whole_server():
+    result = estimate(4096, 4096, 4096, type_b="FP8", aius=8, bandwidth_scope=["mind", "server"])
+    assert result.total_ns == pytest.approx([46.6e3, 3441e3], rel=1e-3)
+    assert result.bottleneck.tolist() == ["compute", "transfer"]
+    assert result.flops[0] == pytest.approx(137e9, rel=5e-3)
+
+
+@given(designs())
+def test_agrees_with_a_tile_by_tile_walk(design):
+    result, expected = estimate(**design), walk(**design)
+    for name, value in expected.items():
+        assert getattr(result, name) == pytest.approx(value, rel=1e-9), name
+
+
+@given(designs())
+def test_the_four_factors_multiply_to_the_utilisation(design):
+    r = estimate(**design)
+    product = r.occupancy * r.tile_fill * r.rate_efficiency * r.busy_share
+    assert product == pytest.approx(r.tflops / r.peak_tflops)
+    assert 0 < r.tflops <= r.peak_tflops * (1 + 1e-12)
+    assert r.tflops <= r.tiled_intensity * r.links_gbps / 1e3 * (1 + 1e-12)
+
+
+@given(designs(), st.floats(1, 100))
+def test_more_bandwidth_or_overlap_never_slows(design, factor):
+    before_ns = estimate(**design).total_ns
+    hardware = design["hardware"]
+    faster = Hardware(**{**vars(hardware), "bandwidth_gbps": hardware.bandwidth_gbps * factor})
+    for change in ({"hardware": faster}, {"overlap": True}, {"memory_gbps": None}):
+        assert estimate(**design | change).total_ns <= before_ns
+
+
+@given(st.lists(designs(hardware=False), min_size=2, max_size=4))
+def test_a_broadcast_equals_its_scalar_calls(points):
+    clocks = np.array([[0.5], [2.0]])
+    for point in points:
+        point.update(tile_k=point["tile_k"] or 10**9, memory_gbps=point["memory_gbps"] or 1e9)
+        del point["hardware"]
+    columns = {name: [point[name] for point in points] for name in points[0]}
+    together = estimate(**columns, hardware=Hardware(clock_ghz=clocks))
+    for (i, j), _ in np.ndenumerate(together.total_ns):
+        alone = estimate(**points[j], hardware=Hardware(clock_ghz=clocks[i, 0]))
+        for name in ATTRIBUTES:
+            assert getattr(together, name)[i, j] == pytest.approx(getattr(alone, name)), name
+
+
+def test_scalars_in_give_python_scalars_out():
+    result = estimate(256, 256, 256)
+    kinds = {type(getattr(result, name)) for name in ATTRIBUTES}
+    assert kinds == {int, float, bool, str, type(None)}
+
+
+def test_nothing_overflows():
+    assert estimate(10**9, 10**9, 10**9).macs == 10**27
+    assert estimate([10**9 - 1, 2], 10**9, 10**9).macs.tolist() == [10**27 - 10**18, 2 * 10**18]
+    assert estimate(1, 1, 1, tile_m=10**9, tile_n=10**9).hex_bytes == pytest.approx(32e18)
+
+
+def test_a_result_does_not_change_with_the_callers_array():
+    m = np.array([256.0, 512.0])
+    result = estimate(m, 256, 256)
+    m[:] = 1
+    assert result.macs.tolist() == [256**3, 2 * 256**3]
+
+
+def test_frame_has_a_row_per_point_and_names_the_stand_in():
+    frame = estimate([1, 2, 3], 64, 64, hardware=Hardware(sram_mib=[[1], [12]])).to_frame()
+    assert frame[["sram_mib", "m"]].to_numpy().tolist()[2:4] == [[1, 3], [12, 1]]
+    assert frame.fits.tolist() == [False] * 3 + [True] * 3
+    assert set(frame.rate_table) == {"stand-in (approximation)"}
+    assert estimate(np.arange(1, 1), 1, 1).to_frame().empty
+
+
+@pytest.mark.parametrize("typed", ["4,096", " 4096 ", "4096.0", 4096.0, np.int16(4096)])
+def test_typed_numbers_mean_what_they_say(typed):
+    result = estimate(typed, 1, 1, type_a=" fp8")
+    assert (result.m, result.type_a) == (4096, "FP8")
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "quoted"),
+    [
+        ("m", 0, "0"),
+        ("k", -5, "-5"),
+        ("n", 1.5, "1.5"),
+        ("m", math.nan, "nan"),
+        ("m", [1, 2, 10**9 + 1], "1000000001"),
+        ("m", 10**400, "1.000e+400"),
+        ("m", True, "True"),
+        ("m", None, "None"),
+        ("m", "40,96", "'40,96'"),
+        ("tile_m", 100, "100"),
+        ("tile_k", 0, "0"),
+        ("aius", 13, "13"),
+        ("type_a", "FP4", "'FP4'"),
+        ("type_b", ["BF16", "int8"], "'int8'"),
+        ("overlap", "maybe", "'maybe'"),
+        ("edge", "trim", "'trim'"),
+        ("memory_gbps", math.inf, "inf"),
+        ("hardware", "fast", "'fast'"),
+    ],
+)
+def test_bad_input_names_the_field_and_value(field, value, quoted):
+    with pytest.raises(InputError) as error:
+        estimate(**{"m": 1, "k": 1, "n": 1, field: value})
+    assert str(error.value).startswith(f"{field} must be")
+    assert str(error.value).endswith(f"got {quoted}")
+
+
+def test_shapes_that_do_not_broadcast_are_named():
+    with pytest.raises(InputError, match=r"m \(2,\), k \(3,\)"):
+        estimate([1, 2], [1, 2, 3], 1)
+
+
+def test_a_swept_server_size_bounds_each_points_aius():
+    servers = Hardware(aius_per_server=[4, 16])
+    assert estimate(1, 1, 1, hardware=servers).aius.tolist() == [4, 16]
+    with pytest.raises(majestic.InputError, match="aius must be at most 4; got 8"):
+        estimate(1, 1, 1, aius=8, hardware=servers)
