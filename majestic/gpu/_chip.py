@@ -1,0 +1,96 @@
+"""A comparison chip: its datasheet figures, and the fits of the calibrated model."""
+
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from majestic._checks import InputError, option, refusal
+from majestic.gpu._dtypes import DTYPES
+from majestic.gpu._fit import Fit
+from majestic.gpu._record import Record
+
+
+class Chip(Record):
+    """A name, one dense peak and the memory bandwidth are enough for the ideal basis.
+
+    Calibrating also needs `sms`. The capacities and the on-chip bandwidths describe the chip and
+    draw its ceilings; no estimate depends on them.
+    """
+
+    name: str = Field(min_length=1, max_length=80)
+    bf16_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
+    fp8_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
+    int8_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
+    fp32_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
+    memory_gbps: float = Field(ge=1e-3, le=1e9)
+    memory_gb: float | None = Field(default=None, ge=1e-3, le=1e7)
+    sms: int | None = Field(default=None, ge=1, le=10**6)
+    l2_mib: float | None = Field(default=None, ge=1e-3, le=1e6)
+    l2_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
+    shared_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
+    fits: tuple[Fit, ...] = Field(default=(), max_length=len(DTYPES))
+
+    @field_validator("name")
+    @classmethod
+    def _printable(cls, name: str) -> str:
+        if not name.isprintable():
+            raise refusal("name", "printable text on one line", name)
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.dtypes:
+            fields = ", ".join(map(peak_field, DTYPES))
+            raise InputError(f"A chip needs at least one peak: {fields}")
+        fitted = [fit.dtype for fit in self.fits]
+        for dtype in fitted:
+            if dtype not in self.dtypes:
+                raise InputError(f"fits: the {dtype} fit needs {peak_field(dtype)}")
+            if fitted.count(dtype) > 1:
+                raise InputError(f"fits: {dtype} is fitted more than once")
+        if fitted and self.sms is None:
+            raise InputError("sms: a chip with fits needs its number of SMs")
+        return self
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        """The types that have a peak."""
+        return tuple(dtype for dtype in DTYPES if getattr(self, peak_field(dtype)) is not None)
+
+    @property
+    def calibrated_dtypes(self) -> tuple[str, ...]:
+        """The types that have a fit."""
+        return tuple(dtype for dtype in DTYPES if any(fit.dtype == dtype for fit in self.fits))
+
+    def peak_tflops(self, dtype: str = "BF16") -> float:
+        """The dense peak, in TFLOP/s (TOP/s for INT8)."""
+        dtype = option("dtype", dtype, DTYPES)
+        peak: float | None = getattr(self, peak_field(dtype))
+        if peak is None:
+            raise InputError(
+                f"dtype: {self.name} has no {dtype} peak; it has {', '.join(self.dtypes)}"
+            )
+        return peak
+
+    def ridge(self, dtype: str = "BF16") -> float:
+        """The intensity, in FLOP/byte, above which the ideal time is bound by compute."""
+        return ridge_of(self.peak_tflops(dtype), self.memory_gbps)
+
+
+def ridge_of(peak_tflops: float, memory_gbps: float) -> float:
+    return peak_tflops * 1e3 / memory_gbps
+
+
+def peak_field(dtype: str) -> str:
+    return f"{dtype.lower()}_tflops"
+
+
+def fit_of(chip: Chip, dtype: str) -> Fit:
+    for fit in chip.fits:
+        if fit.dtype == dtype:
+            return fit
+    others = f" (only for {', '.join(chip.calibrated_dtypes)})" if chip.fits else ""
+    raise InputError(
+        f"basis: {chip.name} is not calibrated for {dtype}{others}. Use the ideal basis, or fit "
+        "measurements with `majestic calibrate`"
+    )

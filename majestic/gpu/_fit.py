@@ -1,0 +1,5 @@
+from majestic.gpu._record import Record
+
+
+class Fit(Record):
+    dtype: str
