@@ -1,0 +1,177 @@
+"""A workload's bill on the Majestic server: one row per GEMM."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from majestic import server
+from majestic._checks import InputError, exact_product, option, refusal, shown
+from majestic.server.hardware import numbers_of
+from majestic.server.rates import TYPES
+from majestic.workload._gemm import SIZES, Gemm, Layers, blamed
+from majestic.workload._model import Model, presets
+from majestic.workload._read import read
+
+Workload: TypeAlias = str | os.PathLike[str] | bytes | Model | Layers | Sequence[Gemm]
+Tiling: TypeAlias = tuple[int, int, int | None]
+Columns: TypeAlias = dict[str, NDArray[Any]]
+Progress: TypeAlias = Callable[[int, int], object]
+Result = TypeVar("Result")
+
+SERVER_INPUTS = ("aius", "overlap", "edge", "bandwidth_scope", "memory_gbps", "hardware")
+BLOCK_ROWS = 2_000
+
+_TILES = ("tile_m", "tile_n", "tile_k")
+_FIGURES = ("utilization", "ideal_intensity", "tflops", "fits", "hex_bytes")
+
+
+def estimate(
+    workload: Workload,
+    *,
+    phase: str = "prefill",
+    batch: int = 1,
+    tokens: int = 128,
+    logits: str = "last",
+    weights: str = "BF16",
+    activations: str = "BF16",
+    kv: str = "BF16",
+    progress: Progress | None = None,
+    tiling: Tiling | None = None,
+    **server_inputs: Any,
+) -> pd.DataFrame:
+    """Time every GEMM of a workload. Rows keep the workload's order.
+
+    `each_ns` is one repeat of a row's `count` GEMMs; `macs` and `total_ns` cover all repeats.
+    `attrs["notes"]` holds the reader's notes on a table.
+
+    Args:
+        workload: A preset's key, a file's path or bytes, a Model, Layers, or a sequence of Gemm.
+        phase, batch, tokens, logits, kv: As for `Model.gemms`. A list of GEMMs has no use for them.
+        weights, activations: In a list of GEMMs, the types of B and A where a row names none.
+        progress: Called as `progress(done, total)` after each block of rows.
+        tiling: `(tile_m, tile_n, tile_k)` for all rows. None finds each row's best that fits.
+        server_inputs: `aius`, `overlap`, `edge`, `bandwidth_scope`, `memory_gbps` and `hardware`,
+            as for `majestic.estimate`, one value each.
+
+    Raises:
+        InputError: naming the field, the row of the file or the GEMM that cannot be used.
+    """
+    source = resolve(workload)
+    if isinstance(source, Model):
+        source = Layers(source.gemms(phase, batch, tokens, logits, weights, activations, kv))
+    rows = columns(source.gemms, weights, activations)
+    wanted = (*_TILES, "total_ns", "bottleneck", *_FIGURES)
+    found = timed(rows, wanted, tiling, server_inputs, progress)
+    total_ns = found["total_ns"] * rows["repeat"]
+    macs = exact_product(*(rows[size] for size in SIZES))
+    frame = pd.DataFrame(
+        {
+            **rows,
+            **{name: found[name] for name in _TILES},
+            # A column whose sum would wrap around in int64 is held as Python integers.
+            "macs": macs if int(macs.max()) * len(macs) < 2**63 else macs.astype(object),
+            "each_ns": found["total_ns"],
+            "total_ns": total_ns,
+            "share": total_ns / total_ns.sum(),
+            "bound": found["bottleneck"],
+            **{name: found[name] for name in _FIGURES},
+        }
+    )
+    frame.attrs["notes"] = source.notes
+    return frame
+
+
+def resolve(workload: Workload) -> Model | Layers:
+    """A preset's key wins over a file of the same name; `./name` reaches the file."""
+    if isinstance(workload, Model | Layers):
+        return workload
+    if isinstance(workload, str):
+        if preset := presets().get(workload.strip().lower()):
+            return preset
+        if not os.path.lexists(workload) and Path(workload).suffix not in (".json", ".csv"):
+            raise InputError(
+                f"{shown(workload)} is neither a file nor a preset. "
+                f"The presets are {', '.join(presets())}"
+            )
+    if isinstance(workload, str | bytes | os.PathLike):
+        return read(workload)
+    return Layers(workload)  # type: ignore[arg-type]  # It checks and copies any sequence.
+
+
+def columns(gemms: Sequence[Gemm], weights: str = "BF16", activations: str = "BF16") -> Columns:
+    """The GEMMs' fields as arrays, with open types filled in."""
+    type_a, type_b = option("activations", activations, TYPES), option("weights", weights, TYPES)
+    return {
+        "name": np.array([gemm.name for gemm in gemms], dtype=object),
+        **{size: np.array([getattr(gemm, size) for gemm in gemms], np.int64) for size in SIZES},
+        "type_a": np.array([gemm.type_a or type_a for gemm in gemms]),
+        "type_b": np.array([gemm.type_b or type_b for gemm in gemms]),
+    }
+
+
+def timed(
+    rows: Columns,
+    attributes: Sequence[str],
+    tiling: Tiling | None,
+    server_inputs: dict[str, Any],
+    progress: Progress | None = None,
+) -> Columns:
+    """These attributes of the server's estimate of each row."""
+    settings = _checked_settings(tiling, server_inputs)
+    model = server.best_tiling if tiling is None else server.estimate
+
+    def run(part: Columns) -> Columns:
+        shapes = {name: part[name] for name in ("m", "k", "n", "count", "type_a", "type_b")}
+        result = model(**shapes, **settings)
+        return {name: getattr(result, name) for name in attributes}
+
+    total, blocks = len(rows["name"]), []
+    for start in range(0, total, BLOCK_ROWS):
+        blocks.append(naming_the_row(run, _sliced(rows, start, start + BLOCK_ROWS)))
+        if progress:
+            progress(min(start + BLOCK_ROWS, total), total)
+    return {name: np.concatenate([block[name] for block in blocks]) for name in attributes}
+
+
+def naming_the_row(run: Callable[[Columns], Result], rows: Columns) -> Result:
+    """`run(rows)`, where a refusal names the first GEMM that causes it, found by bisection."""
+    try:
+        return run(rows)
+    except InputError as error:
+        refused = error
+    run(_sliced(rows, 0, 0))  # What is refused with no rows at all is no row's fault.
+    good, bad = 0, len(rows["name"])
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            run(_sliced(rows, good, middle))
+            good = middle
+        except InputError as error:
+            bad, refused = middle, error
+    raise blamed(rows["name"][good], refused) from None
+
+
+def _sliced(rows: Columns, start: int, stop: int) -> Columns:
+    return {name: values[start:stop] for name, values in rows.items()}
+
+
+def _checked_settings(tiling: Tiling | None, server_inputs: dict[str, Any]) -> dict[str, Any]:
+    for name in server_inputs.keys() - SERVER_INPUTS:
+        raise refusal("A server input", f"one of {', '.join(SERVER_INPUTS)}", name)
+    settings = dict(server_inputs)
+    if tiling is not None:
+        if not isinstance(tiling, tuple | list) or len(tiling) != len(_TILES):
+            raise refusal("tiling", "(tile_m, tile_n, tile_k) or None", tiling)
+        settings.update(zip(_TILES, tiling, strict=True))
+    hardware = settings.get("hardware")
+    figures = numbers_of(hardware) if isinstance(hardware, server.Hardware) else {}
+    # An array would broadcast against the rows, and give each GEMM another server.
+    for name, value in (settings | figures).items():
+        if isinstance(value, list | tuple) or np.ndim(value):
+            raise refusal(name, "one value for the whole workload", value)
+    return settings

@@ -1,0 +1,82 @@
+"""A named GEMM, and a list of them as a file gave it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from majestic._checks import MAX_DIMENSION, InputError, option, refusal, shown, whole
+from majestic.server.rates import TYPES
+
+SIZES = ("m", "k", "n", "count", "repeat")
+OPERAND_TYPES = ("type_a", "type_b")
+FIELDS = ("name", *SIZES, *OPERAND_TYPES)
+
+
+def one_whole(field: str, value: object, low: int = 1) -> int:
+    """One whole number. Plain integers skip numpy, which 100,000 rows would feel."""
+    if type(value) is int and low <= value <= MAX_DIMENSION:
+        return value
+    checked = whole(field, value, low)
+    if np.ndim(checked):
+        raise refusal(field, "one whole number", value)
+    return int(checked)
+
+
+def blamed(name: str, cause: object) -> InputError:
+    return InputError(f"GEMM {shown(name)}: {cause}")
+
+
+@dataclass(frozen=True, slots=True)
+class Gemm:
+    """A[m×k] × B[k×n].
+
+    `count` of them share passes, as attention heads do; that group runs `repeat` times in turn,
+    as layers do. A type of None leaves the choice to the caller of `estimate`.
+    """
+
+    name: str
+    m: int
+    k: int
+    n: int
+    count: int = 1
+    repeat: int = 1
+    type_a: str | None = None
+    type_b: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise refusal("A GEMM's name", "some text", self.name)
+        object.__setattr__(self, "name", " ".join(self.name.split()))
+        try:
+            for field in SIZES:
+                object.__setattr__(self, field, one_whole(field, getattr(self, field)))
+            for field in OPERAND_TYPES:
+                if (dtype := getattr(self, field)) is not None:
+                    object.__setattr__(self, field, option(field, dtype, TYPES))
+        except InputError as error:
+            raise blamed(self.name, error) from None
+
+    @property
+    def macs(self) -> int:
+        """Of all `count` × `repeat` GEMMs."""
+        return self.m * self.k * self.n * self.count * self.repeat
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The GEMMs of a table, with a note on each thing in it that was skipped or interpreted."""
+
+    gemms: tuple[Gemm, ...]
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.gemms, Iterable):
+            raise refusal("A list of GEMMs", "a sequence of Gemm", self.gemms)
+        object.__setattr__(self, "gemms", tuple(self.gemms))
+        object.__setattr__(self, "notes", tuple(self.notes))
+        if not self.gemms:
+            raise InputError("A list of GEMMs needs at least one")
+        for position, gemm in enumerate(self.gemms, start=1):
+            if not isinstance(gemm, Gemm):
+                raise refusal(f"Item {position} of the list", "a Gemm", gemm)

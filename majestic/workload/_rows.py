@@ -1,0 +1,139 @@
+"""What the layer lists share: which rows are layers, and saying so when one is not."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from itertools import pairwise
+
+from majestic._checks import InputError, shown, typed_number
+from majestic._tables import Row, Table
+
+BATCH_HEADERS = ("batch", "batch_size", "batchsize", "batches")
+
+_TOTAL = re.compile(r"(?:grand |sub-? ?)?(?:totals?|sum|average|mean)\W*", re.IGNORECASE)
+_SPLIT_NUMBER = re.compile(r"\d{1,3},0\d\d")
+_LISTED_ROWS = 5
+
+
+class Sheet:
+    """A table with its name column, and the notes that reading it gives rise to."""
+
+    def __init__(self, table: Table, name_column: int | None) -> None:
+        names = () if name_column is None else (table.headers[name_column],)
+        self.table = replace(table, text_columns=names)
+        self._name_column = name_column
+        self._notes: list[str] = []
+        self._row_notes: dict[str, list[Row]] = defaultdict(list)
+
+    def name(self, row: Row, position: int) -> str:
+        return row.text(self._name_column) or f"GEMM {position}"
+
+    def note(self, text: str, row: Row | None = None) -> None:
+        """Rows that earn the same note share one line."""
+        if row is None:
+            self._notes.append(text)
+        else:
+            self._row_notes[text].append(row)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        by_row = (f"{text}: {self._listed(rows)}" for text, rows in self._row_notes.items())
+        return (*self._notes, *by_row)
+
+    def _listed(self, rows: list[Row]) -> str:
+        def label(row: Row) -> str:
+            name = row.text(self._name_column) or next(filter(None, row.cells))
+            return f"row {row.line} ({shown(name)})"
+
+        rest = len(rows) - _LISTED_ROWS
+        return ", ".join(map(label, rows[:_LISTED_ROWS])) + (f" and {rest:,} more" * (rest > 0))
+
+    def leave_unused(self, used: Collection[int | None], absent: Iterable[str]) -> None:
+        """Note the other columns, but refuse one that may be a misspelling of an `absent` one."""
+        headers = self.table.headers
+        unused = [h for column, h in enumerate(headers) if h and column not in used]
+        absent = list(absent)
+        for header in unused:
+            if meant := get_close_matches(header, absent, n=2, cutoff=0.75):
+                raise InputError(
+                    f"The column {shown(header)} is not known. Name it {' or '.join(sorted(meant))}"
+                    " if that is meant; otherwise remove it"
+                )
+        if unused:
+            self.note(f"Columns not used: {', '.join(unused)}")
+
+    def optional(self, row: Row, column: int | None) -> int:
+        """A factor that an empty cell leaves at 1."""
+        return self.table.whole(row, column) if column is not None and row.text(column) else 1
+
+    def layer_rows(self, sizes: Sequence[int], *, titles: bool) -> list[Row]:
+        """The rows that are layers. `sizes` are the columns that each must fill."""
+        rows: list[Row] = []
+        summed_to = 0
+        for row in self.table.rows:
+            name = row.text(self._name_column)
+            if _TOTAL.fullmatch(name or row.cells[0]):
+                filled = all(row.text(column) for column in sizes)
+                if not filled or any(self._sums(row, rows[i:], sizes) for i in {0, summed_to}):
+                    self.note("Skipped as totals", row)
+                    summed_to = len(rows)
+                    continue
+                self.note("Counted as a layer; remove it if it sums up other rows", row)
+            elif titles and name and not any(map(str.isdecimal, row.cells)) and self._alone(row):
+                self.note("Skipped as a title, having no sizes", row)
+                continue
+            elif name.startswith("#"):
+                self.note("Counted although it starts with #; remove it to leave it out", row)
+            self._check_alignment(row, sizes)
+            rows.append(row)
+        if not rows:
+            raise InputError("The table has a header and no rows with sizes")
+        last = rows[-1]
+        if len(rows) > 2 and self._sums(last, rows[:-1], sizes):
+            self.note("Counted as a layer; remove it if it sums up other rows", last)
+        return rows
+
+    @staticmethod
+    def _alone(row: Row) -> bool:
+        """One cell of words. More would be a layer, perhaps typed with another separator."""
+        cells = list(filter(None, row.cells))
+        return len(cells) == 1 and len(re.findall(r"[,;|\s]\d+(?!\w)", cells[0])) < 3
+
+    def _sums(self, total: Row, rows: Sequence[Row], sizes: Sequence[int]) -> bool:
+        def adds_up(column: int) -> bool:
+            left = typed_number(total.text(column))
+            for row in rows:
+                left -= self.table.whole(row, column)
+                if not left >= 0:
+                    return False
+            return left == 0
+
+        return len(rows) > 1 and all(map(adds_up, sizes))
+
+    def _check_alignment(self, row: Row, sizes: Sequence[int]) -> None:
+        """An unquoted `4,096` shifts its neighbours, so a number that no header claims is refused."""
+        headers, cells = self.table.headers, row.cells
+        for column in range(max(sizes) + 1, len(cells)):
+            cell = cells[column]
+            if not cell or cell.startswith("#") or (column < len(headers) and headers[column]):
+                continue
+            if not math.isnan(typed_number(cell)):
+                raise row.error(
+                    f"the number {shown(cell)} in column {column + 1} has no header. Name the "
+                    "column, or write numbers without a thousands mark"
+                )
+            self.note("Text in a column without a header is not used", row)
+            break
+        if self.table.separator == "," and len(cells) > max(sizes) + 1:
+            for pair in map(",".join, pairwise(cells[min(sizes) :])):
+                if _SPLIT_NUMBER.fullmatch(pair):
+                    raise row.error(
+                        f"{shown(pair)} could be one number or two. Write it without the comma"
+                    )
+
+
+def first_column(table: Table, spellings: Sequence[str]) -> int | None:
+    return next((table.column(name) for name in spellings if name in table.headers), None)
