@@ -22,10 +22,10 @@ COLUMNS = (
 _KINDS = {
     "batch": "batch",
     "stride": "stride",
+    "filters": r"num.*filter|filters|out.*channel",
     "channel": "channel",
     "ifmap": "ifmap",
-    "filters": r"num.*filter|filters",
-    "filter side": "filter",
+    "filter side": r"filter_?[hw]",
 }
 _DEPTHWISE = "DP"
 _LOOKS_DEPTHWISE = re.compile(r"(?<![a-z])d[wp](?![a-z])|dwconv|depthwise", re.IGNORECASE)
@@ -51,9 +51,9 @@ def layers(table: Table) -> Layers:
     sheet.leave_unused({name_column, *sizes, batch, stride_across}, absent)
 
     gemms = []
-    for position, row in enumerate(sheet.layer_rows(sizes, titles=True), start=1):
+    rows = sheet.layer_rows(sizes, titles=True)
+    for position, (row, (*shape, stride)) in enumerate(rows, start=1):
         name = sheet.name(row, position)
-        *shape, stride = (sheet.table.whole(row, column) for column in sizes)
         across = sheet.optional(row, stride_across) if row.text(stride_across) else stride
         images = sheet.optional(row, batch)
         try:

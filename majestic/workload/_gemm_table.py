@@ -44,8 +44,7 @@ def layers(table: Table) -> Layers:
     gemms = []
     # SCALE-Sim's lists have section titles. In our own table a lone name is an unfinished row.
     rows = sheet.layer_rows(sizes, titles="name" not in table.headers)
-    for position, row in enumerate(rows, start=1):
-        m, k, n = (sheet.table.whole(row, column) for column in sizes)
+    for position, (row, (m, k, n)) in enumerate(rows, start=1):
         count, repeat, batch = (
             sheet.optional(row, optional[name]) for name in ("count", "repeat", "batch")
         )

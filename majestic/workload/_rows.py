@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import pairwise
+from operator import add
 
 from majestic._checks import InputError, shown, typed_number
 from majestic._tables import Row, Table
@@ -69,52 +70,38 @@ class Sheet:
         """A factor that an empty cell leaves at 1."""
         return self.table.whole(row, column) if column is not None and row.text(column) else 1
 
-    def layer_rows(self, sizes: Sequence[int], *, titles: bool) -> list[Row]:
-        """The rows that are layers. `sizes` are the columns that each must fill."""
-        rows: list[Row] = []
-        summed_to = 0
+    def layer_rows(self, sizes: Sequence[int], *, titles: bool) -> list[tuple[Row, list[int]]]:
+        """The rows that are layers, each with its numbers in the columns `sizes`."""
+        layers: list[tuple[Row, list[int]]] = []
+        sums = section_sums = [0] * len(sizes)
         for row in self.table.rows:
             name = row.text(self._name_column)
-            if _TOTAL.fullmatch(name or row.cells[0]):
-                filled = all(row.text(column) for column in sizes)
-                if not filled or any(self._sums(row, rows[i:], sizes) for i in {0, summed_to}):
-                    self.note("Skipped as totals", row)
-                    summed_to = len(rows)
-                    continue
-                self.note("Counted as a layer; remove it if it sums up other rows", row)
-            elif titles and name and not any(map(str.isdecimal, row.cells)) and self._alone(row):
+            labelled_total = _TOTAL.fullmatch(name or row.cells[0])
+            if labelled_total and not all(row.text(column).strip("-–") for column in sizes):
+                self.note("Skipped as totals", row)
+                continue
+            if titles and name and _is_title(row):
                 self.note("Skipped as a title, having no sizes", row)
                 continue
-            elif name.startswith("#"):
-                self.note("Counted although it starts with #; remove it to leave it out", row)
             self._check_alignment(row, sizes)
-            rows.append(row)
-        if not rows:
+            values = [self.table.whole(row, column) for column in sizes]
+            adds_up = len(layers) > 1 and values in (sums, section_sums)
+            if labelled_total and adds_up:
+                self.note("Skipped as totals", row)
+                section_sums = [0] * len(sizes)
+                continue
+            if labelled_total or (adds_up and row is self.table.rows[-1]):
+                self.note("Counted as a layer; remove it if it sums up other rows", row)
+            if name.startswith("#"):
+                self.note("Counted although it starts with #; remove it to leave it out", row)
+            layers.append((row, values))
+            sums, section_sums = (list(map(add, values, old)) for old in (sums, section_sums))
+        if not layers:
             raise InputError("The table has a header and no rows with sizes")
-        last = rows[-1]
-        if len(rows) > 2 and self._sums(last, rows[:-1], sizes):
-            self.note("Counted as a layer; remove it if it sums up other rows", last)
-        return rows
-
-    @staticmethod
-    def _alone(row: Row) -> bool:
-        """One cell of words. More would be a layer, perhaps typed with another separator."""
-        cells = list(filter(None, row.cells))
-        return len(cells) == 1 and len(re.findall(r"[,;|\s]\d+(?!\w)", cells[0])) < 3
-
-    def _sums(self, total: Row, rows: Sequence[Row], sizes: Sequence[int]) -> bool:
-        def adds_up(column: int) -> bool:
-            left = typed_number(total.text(column))
-            for row in rows:
-                left -= self.table.whole(row, column)
-                if not left >= 0:
-                    return False
-            return left == 0
-
-        return len(rows) > 1 and all(map(adds_up, sizes))
+        return layers
 
     def _check_alignment(self, row: Row, sizes: Sequence[int]) -> None:
-        """An unquoted `4,096` shifts its neighbours, so a number that no header claims is refused."""
+        """An unquoted `4,096` shifts its neighbours, so a number with no header is refused."""
         headers, cells = self.table.headers, row.cells
         for column in range(max(sizes) + 1, len(cells)):
             cell = cells[column]
@@ -133,6 +120,12 @@ class Sheet:
                     raise row.error(
                         f"{shown(pair)} could be one number or two. Write it without the comma"
                     )
+
+
+def _is_title(row: Row) -> bool:
+    """One cell of words. With three numbers it is a layer typed with another separator."""
+    cells = list(filter(None, row.cells))
+    return len(cells) == 1 and len(re.findall(r"(?<!\w)\d+(?!\w)", cells[0])) < 3
 
 
 def first_column(table: Table, spellings: Sequence[str]) -> int | None:
