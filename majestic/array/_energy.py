@@ -1,0 +1,147 @@
+"""Energy by level of the memory hierarchy: access counts times relative costs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from majestic._checks import (
+    Floats,
+    Values,
+    choice,
+    common_shape,
+    exact_product,
+    number,
+    option,
+    refusal,
+    spread,
+)
+from majestic.array._counts import Counts, exact_sum, table
+from majestic.array._data import values
+from majestic.array._schedule import DATAFLOWS, OS, WS, Schedule
+
+LEVELS = ("mac", "register", "neighbour", "buffer", "dram")
+ENERGY_DATAFLOWS = (*DATAFLOWS, "nlr")
+_NLR = ENERGY_DATAFLOWS.index("nlr")
+
+
+def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
+    m, k, n = plan.m, plan.k, plan.n
+    local = dataflow != _NLR
+    loads = local & (dataflow != OS)
+    # With no local reuse every multiplication goes to the buffer for all three of its values.
+    a_passes = np.where(local, plan.a_passes, n)
+    b_passes = np.where(local, plan.b_passes, m)
+    c_passes = np.where(local, plan.c_passes, k)
+    across, down = (plan.cols - 1) * local, (plan.rows - 1) * local
+
+    # A stationary value shifts down to its row: 0 + 1 + 2 + ... hops in each column of a fold.
+    rows = plan.rows.astype(np.int64)
+    full_folds, rest = np.divmod(k.astype(np.int64), rows)
+    column_load_hops = full_folds * (rows * (rows - 1) // 2) + rest * (rest - 1) // 2
+    return {
+        "mac": exact_product(m, k, n),
+        "register": exact_sum(
+            exact_product(m, k, n, local.astype(int) + (dataflow == OS)),
+            exact_product(k, plan.mapped_cols, loads),
+        ),
+        "neighbour": exact_sum(
+            exact_product(m, k, a_passes, plan.pick(os=across, ws=across, is_=0)),
+            exact_product(k, n, b_passes, plan.pick(os=down, ws=0, is_=across)),
+            exact_product(m, n, c_passes, down * loads),
+            exact_product(column_load_hops, plan.mapped_cols, loads),
+        ),
+        "buffer": exact_sum(
+            exact_product(m, k, a_passes),
+            exact_product(k, n, b_passes),
+            # Every write of a sum but the first reads the one before it.
+            exact_product(m, n, 2 * c_passes - 1),
+        ),
+        "dram": exact_sum(exact_product(m, k), exact_product(k, n), exact_product(m, n)),
+    }
+
+
+class Energy:
+    """The result of `energy`, in the unit of the costs: by default, one MAC."""
+
+    def __init__(
+        self, plan: Schedule, dataflow: NDArray[np.intp], costs: Mapping[str, Floats]
+    ) -> None:
+        self._plan, self._dataflow, self._costs = plan, dataflow, costs
+        self.shape = common_shape(**plan.inputs(), **costs)
+
+    def __repr__(self) -> str:
+        return f"Energy(shape={self.shape})" if self.shape else f"Energy(total={self.total:.4g})"
+
+    @cached_property
+    def _counts(self) -> dict[str, Counts]:
+        return _count(self._plan, self._dataflow)
+
+    @property
+    def dataflow(self) -> Values:
+        return spread(np.array(ENERGY_DATAFLOWS)[self._dataflow], self.shape)
+
+    @property
+    def accesses(self) -> dict[str, Values]:
+        """Exact counts, by level."""
+        return {level: spread(self._counts[level], self.shape) for level in LEVELS}
+
+    @property
+    def by_level(self) -> dict[str, Values]:
+        return {
+            level: spread(self._counts[level].astype(float) * self._costs[level], self.shape)
+            for level in LEVELS
+        }
+
+    @cached_property
+    def total(self) -> Values:
+        return spread(sum(self.by_level.values()), self.shape)
+
+    @property
+    def per_mac(self) -> Values:
+        return spread(self.total / self._counts["mac"].astype(float), self.shape)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a case: totals, then each level's energy, energy per MAC and accesses."""
+        frame = table(self, ("dataflow", "total", "per_mac"))
+        macs = np.ravel(self.accesses["mac"]).astype(float)
+        for level, spent in self.by_level.items():
+            frame[level] = np.ravel(spent)
+            frame[f"{level}_per_mac"] = np.ravel(spent) / macs
+            frame[f"{level}_accesses"] = np.ravel(self.accesses[level])
+        return frame
+
+
+def energy(
+    m: ArrayLike,
+    k: ArrayLike,
+    n: ArrayLike,
+    rows: ArrayLike = 128,
+    cols: ArrayLike = 128,
+    dataflow: ArrayLike = "os",
+    *,
+    costs: Mapping[str, ArrayLike] | None = None,
+) -> Energy:
+    """The relative energy of a dense GEMM at full width. Every input and cost broadcasts.
+
+    Args:
+        dataflow: `os`, `ws`, `is`, or `nlr` for no local reuse.
+        costs: the cost of one access to any of `LEVELS`, in place of the shipped one.
+
+    Padding costs no MAC or access, but a real value that streams crosses the whole grid. The
+    buffer is taken to hold all three matrices, so DRAM moves each value once.
+    """
+    if costs is not None and not isinstance(costs, Mapping):
+        raise refusal("costs", f"a mapping from any of {', '.join(LEVELS)} to a cost", costs)
+    edited = {option("a key of costs", key, LEVELS): cost for key, cost in (costs or {}).items()}
+    prices = {
+        level: number(f"the cost of {level}", edited.get(level, shipped), 0, 1e9)
+        for level, shipped in values("energy").items()
+    }
+    flows = choice("dataflow", dataflow, ENERGY_DATAFLOWS)
+    plan = Schedule.checked(m, k, n, rows, cols, "os")
+    # `nlr` has no schedule of its own, and `_count` uses nothing of the one it borrows.
+    return Energy(replace(plan, dataflow=np.where(flows == _NLR, WS, flows)), flows, prices)

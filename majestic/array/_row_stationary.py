@@ -1,0 +1,139 @@
+"""A convolution on a row-stationary grid, as on Eyeriss.
+
+A cell slides one filter row along one input row. Filter rows × output rows of them form a *set*,
+which convolves one channel of one image with one filter.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from majestic._checks import Values, common_shape, exact_product, number, refusal, spread, whole
+from majestic.array._counts import exact_multiple, require_one_case, table
+
+_MAX_DRAWN_CELLS = 2**18
+_COLUMNS = (
+    *("filter_rows", "output_rows", "rows", "cols", "pieces", "sets_at_once", "active_cells"),
+    *("passes", "macs", "cycles", "utilization"),
+)
+
+
+class RowStationary:
+    """The result of `row_stationary`.
+
+    Attributes:
+        pieces: the parts into which a set is cut so that each fits the grid.
+        sets_at_once: the sets that share the grid in a pass.
+        active_cells: the cells that work in the first pass; no pass has more.
+        passes: how often the grid is filled. A pass takes filter columns × output columns cycles.
+    """
+
+    def __init__(self, **given: ArrayLike) -> None:
+        size = {name: whole(name, value).astype(np.int64) for name, value in given.items()}
+        self.shape = shape = common_shape(**size)
+        filter_rows, output_rows = size["filter_rows"], size["output_rows"]
+        rows, cols = size["rows"], size["cols"]
+        row_macs = size["filter_cols"] * size["output_cols"]
+        sets = exact_product(size["channels"], size["filters"], size["batch"])
+
+        height, width = np.minimum(filter_rows, rows), np.minimum(output_rows, cols)
+        pieces = -(-filter_rows // height) * -(-output_rows // width)
+        slots = (rows // height) * (cols // width)
+        room = np.maximum(slots // pieces, 1)
+        at_once = np.where(sets < room, sets, room).astype(np.int64)
+        active = np.where(
+            pieces <= slots, at_once * filter_rows * output_rows, slots * height * width
+        )
+        rounds = np.asarray(-(-sets // at_once.astype(sets.dtype)), dtype=sets.dtype)
+        passes = exact_multiple(rounds, -(-pieces // slots))
+        cycles = exact_multiple(passes, row_macs)
+        macs = exact_multiple(sets, filter_rows * output_rows, row_macs)
+        capacity = exact_multiple(cycles, rows * cols)
+
+        self.filter_rows: Values = spread(filter_rows, shape)
+        self.output_rows: Values = spread(output_rows, shape)
+        self.rows: Values = spread(rows, shape)
+        self.cols: Values = spread(cols, shape)
+        self.pieces: Values = spread(pieces, shape)
+        self.sets_at_once: Values = spread(at_once, shape)
+        self.active_cells: Values = spread(active, shape)
+        self.passes: Values = spread(passes, shape)
+        self.macs: Values = spread(macs, shape)
+        self.cycles: Values = spread(cycles, shape)
+        self.utilization: Values = spread(macs.astype(float) / capacity.astype(float), shape)
+        self._piece_size = height, width
+
+    def __repr__(self) -> str:
+        if self.shape:
+            return f"RowStationary(shape={self.shape})"
+        return f"RowStationary(active_cells={self.active_cells}, cycles={self.cycles})"
+
+    def time_ns(self, clock_mhz: ArrayLike) -> Values:
+        clock = number("clock_mhz", clock_mhz, 1e-3, 1e6)
+        cycles = np.asarray(self.cycles, dtype=float)
+        return spread(cycles * 1e3 / clock, common_shape(cycles=cycles, clock_mhz=clock))
+
+    def to_frame(self) -> pd.DataFrame:
+        return table(self, _COLUMNS)
+
+    def mapping(self) -> pd.DataFrame:
+        """Each active cell of the first pass: its place, set, piece, filter row and output row."""
+        require_one_case("mapping", self.shape)
+        if (cells := self.rows * self.cols) > _MAX_DRAWN_CELLS:
+            raise refusal("rows × cols", f"at most {_MAX_DRAWN_CELLS:,} to list each cell", cells)
+        height, width = map(int, self._piece_size)
+        slots_down, slots_across = self.rows // height, self.cols // width
+        row, col = np.indices((slots_down * height, slots_across * width)).reshape(2, -1)
+        which_set, piece = np.divmod(col // width * slots_down + row // height, self.pieces)
+        band, strip = np.divmod(piece, -(-self.output_rows // width))
+        frame = pd.DataFrame(
+            {
+                "row": row,
+                "col": col,
+                "set": which_set,
+                "piece": piece,
+                "filter_row": band * height + row % height,
+                "output_row": strip * width + col % width,
+            }
+        )
+        active = (
+            (which_set < self.sets_at_once)
+            & (frame["filter_row"] < self.filter_rows)
+            & (frame["output_row"] < self.output_rows)
+        )
+        return frame[active].reset_index(drop=True)
+
+
+def row_stationary(
+    filter_rows: ArrayLike,
+    output_rows: ArrayLike,
+    rows: ArrayLike = 12,
+    cols: ArrayLike = 14,
+    *,
+    channels: ArrayLike,
+    filters: ArrayLike,
+    batch: ArrayLike = 1,
+    filter_cols: ArrayLike | None = None,
+    output_cols: ArrayLike | None = None,
+) -> RowStationary:
+    """Map a convolution onto a grid, by default Eyeriss's 12 × 14. Every input broadcasts.
+
+    A set larger than the grid is cut into pieces that fit. The grid takes as many whole sets as
+    it has room for; where it has no room for one, a set's pieces take turns. Cells never wait
+    for data, so the cycles are a lower bound.
+
+    Args:
+        channels: the input channels that one filter sees, which is fewer in a grouped layer.
+        filter_cols, output_cols: by default the filter and the output are square.
+    """
+    return RowStationary(
+        filter_rows=filter_rows,
+        output_rows=output_rows,
+        filter_cols=filter_rows if filter_cols is None else filter_cols,
+        output_cols=output_rows if output_cols is None else output_cols,
+        rows=rows,
+        cols=cols,
+        channels=channels,
+        filters=filters,
+        batch=batch,
+    )
