@@ -4,6 +4,7 @@ from majestic.array._data import figures
 from majestic.array._energy import ENERGY_DATAFLOWS, LEVELS, Energy, energy
 from majestic.array._grid import PHASES
 from majestic.array._link import Link, link
+from majestic.array._mind import MindLink, mind_link
 from majestic.array._published import PublishedCase, eyeriss_cases, published_agreement, tpu_cases
 from majestic.array._row_stationary import RowStationary, row_stationary
 from majestic.array._schedule import DATAFLOWS
@@ -20,6 +21,7 @@ __all__ = [
     "FoldMap",
     "Frame",
     "Link",
+    "MindLink",
     "PublishedCase",
     "RowStationary",
     "Simulation",
@@ -29,6 +31,7 @@ __all__ = [
     "eyeriss_cases",
     "figures",
     "link",
+    "mind_link",
     "published_agreement",
     "row_stationary",
     "sample_matrices",

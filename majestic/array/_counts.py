@@ -19,12 +19,13 @@ def exact_sum(*terms: Counts) -> Counts:
     return np.asarray(sum(term.astype(kind, copy=False) for term in terms), dtype=kind)
 
 
-def exact_multiple(count: ArrayLike, *factors: ArrayLike) -> Counts:
+def exact_multiple(count: Counts, *factors: ArrayLike) -> Counts:
     """`exact_product`, where the first factor may already be past int64."""
-    first = np.asarray(count)
-    if first.dtype != object:
-        return exact_product(first, *factors)
-    return np.asarray(first * exact_product(*factors).astype(object), dtype=object)
+    rest = exact_product(*factors)
+    bound = int(count.max(initial=1)) * int(rest.max(initial=1))
+    kind = np.int64 if bound < 2**63 and object not in (count.dtype, rest.dtype) else object
+    # The ufunc makes Python integers a buffer at a time, twice as fast as converting them all.
+    return np.asarray(np.multiply(count, rest, dtype=kind), dtype=kind)
 
 
 def table(result: object, columns: Sequence[str]) -> pd.DataFrame:

@@ -86,22 +86,21 @@ class RowStationary:
         row, col = np.indices((slots_down * height, slots_across * width)).reshape(2, -1)
         which_set, piece = np.divmod(col // width * slots_down + row // height, self.pieces)
         band, strip = np.divmod(piece, -(-self.output_rows // width))
-        frame = pd.DataFrame(
-            {
-                "row": row,
-                "col": col,
-                "set": which_set,
-                "piece": piece,
-                "filter_row": band * height + row % height,
-                "output_row": strip * width + col % width,
-            }
-        )
+        filter_row, output_row = band * height + row % height, strip * width + col % width
         active = (
             (which_set < self.sets_at_once)
-            & (frame["filter_row"] < self.filter_rows)
-            & (frame["output_row"] < self.output_rows)
+            & (filter_row < self.filter_rows)
+            & (output_row < self.output_rows)
         )
-        return frame[active].reset_index(drop=True)
+        columns = {
+            "row": row,
+            "col": col,
+            "set": which_set,
+            "piece": piece,
+            "filter_row": filter_row,
+            "output_row": output_row,
+        }
+        return pd.DataFrame({name: values[active] for name, values in columns.items()})
 
 
 def row_stationary(

@@ -81,7 +81,8 @@ class Schedule:
         """The value that belongs to each case's dataflow."""
         if self.dataflow.ndim == 0:
             return np.asarray((os, ws, is_)[int(self.dataflow)])
-        return np.where(self.dataflow == OS, os, np.where(self.dataflow == WS, ws, is_))
+        held = np.where(self.dataflow == WS, ws, is_)
+        return np.asarray(np.where(self.dataflow == OS, os, held))
 
     @cached_property
     def kept_k(self) -> Floats:

@@ -17,7 +17,7 @@ from majestic._checks import (
     spread,
     whole,
 )
-from majestic.array._counts import Counts, require_one_case, table
+from majestic.array._counts import Counts, exact_multiple, require_one_case, table
 from majestic.array._schedule import DATAFLOWS, Schedule
 
 # For each dataflow: the matrix that stays put, then the dimension down, across and in time.
@@ -107,7 +107,7 @@ class Systolic:
         return exact_product(self._schedule.row_folds, self._schedule.col_folds)
 
     def _over_all_folds(self, per_fold: Floats) -> Values:
-        return spread(exact_product(self._folds, per_fold), self.shape)
+        return spread(exact_multiple(self._folds, per_fold), self.shape)
 
     @property
     def folds(self) -> Values:
@@ -146,7 +146,7 @@ class Systolic:
 
     def _accesses(self, height: Floats, width: Floats, passes: Floats) -> Values:
         # One matrix always fits int64, so only the last product may need Python integers.
-        return spread(exact_product(exact_product(height, width), passes), self.shape)
+        return spread(exact_multiple(exact_product(height, width), passes), self.shape)
 
     @cached_property
     def a_reads(self) -> Values:
