@@ -25,7 +25,7 @@ _KINDS = {
     "filters": r"num.*filter|filters|out.*channel",
     "channel": "channel",
     "ifmap": "ifmap",
-    "filter side": r"filter_?[hw]",
+    "filter side": r"filter.?[hw]",
 }
 _DEPTHWISE = "DP"
 _LOOKS_DEPTHWISE = re.compile(r"(?<![a-z])d[wp](?![a-z])|dwconv|depthwise", re.IGNORECASE)

@@ -122,7 +122,7 @@ FAMILIES: Mapping[str, Family] = {
     "mixtral": Family(
         (32, 4096, 32, 8, None, 14336, 32000, 131072),
         {"num_experts": 8, "num_experts_per_tok": 2},
-        {**_LOCAL_EXPERTS, "layer_types": ()},
+        _LOCAL_EXPERTS,
         windows="all",
     ),
     "opt": Family(
@@ -130,9 +130,7 @@ FAMILIES: Mapping[str, Family] = {
         spellings={**_PLAIN_HEADS, "intermediate_size": ("ffn_dim",)},
         gated=False,
     ),
-    "phi3": Family(
-        (32, 3072, 32, None, None, 8192, 32064, 4096), {}, {"layer_types": ()}, windows="all"
-    ),
+    "phi3": Family((32, 3072, 32, None, None, 8192, 32064, 4096), windows="all"),
     "qwen2": _QWEN2,
     "qwen3": replace(_QWEN2, more={**_QWEN_WINDOW, "head_dim": 128}),
     "qwen3_moe": Family(
@@ -144,7 +142,7 @@ FAMILIES: Mapping[str, Family] = {
             "moe_intermediate_size": 768,
             "decoder_sparse_step": 1,
         },
-        {"num_experts": ("num_local_experts", "num_experts"), "layer_types": ()},
+        {"num_experts": ("num_local_experts", "num_experts")},
         windows="all if enabled",
     ),
     # Falcon's names before it joined transformers.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from majestic._checks import MAX_DIMENSION, InputError, option, refusal, shown, whole
+from majestic._files import unguarded
 from majestic.server.rates import TYPES
 
 SIZES = ("m", "k", "n", "count", "repeat")
@@ -47,7 +48,8 @@ class Gemm:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise refusal("A GEMM's name", "some text", self.name)
-        object.__setattr__(self, "name", " ".join(self.name.split()))
+        # As a table's reader would leave it, so that a list survives the trip through CSV.
+        object.__setattr__(self, "name", " ".join(unguarded(self.name.strip()).split()))
         try:
             for field in SIZES:
                 object.__setattr__(self, field, one_whole(field, getattr(self, field)))

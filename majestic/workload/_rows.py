@@ -58,7 +58,7 @@ class Sheet:
         unused = [h for column, h in enumerate(headers) if h and column not in used]
         absent = list(absent)
         for header in unused:
-            if meant := get_close_matches(header, absent, n=2, cutoff=0.75):
+            if meant := get_close_matches(header, absent, n=2, cutoff=0.7):
                 raise InputError(
                     f"The column {shown(header)} is not known. Name it {' or '.join(sorted(meant))}"
                     " if that is meant; otherwise remove it"
@@ -83,8 +83,7 @@ class Sheet:
             if titles and name and _is_title(row):
                 self.note("Skipped as a title, having no sizes", row)
                 continue
-            self._check_alignment(row, sizes)
-            values = [self.table.whole(row, column) for column in sizes]
+            values = self._numbers(row, sizes)
             adds_up = len(layers) > 1 and values in (sums, section_sums)
             if labelled_total and adds_up:
                 self.note("Skipped as totals", row)
@@ -99,6 +98,14 @@ class Sheet:
         if not layers:
             raise InputError("The table has a header and no rows with sizes")
         return layers
+
+    def _numbers(self, row: Row, sizes: Sequence[int]) -> list[int]:
+        try:
+            self._check_alignment(row, sizes)
+            return [self.table.whole(row, column) for column in sizes]
+        except InputError as error:
+            name = row.text(self._name_column)
+            raise InputError(f"{error} (in {shown(name)})" if name else str(error)) from None
 
     def _check_alignment(self, row: Row, sizes: Sequence[int]) -> None:
         """An unquoted `4,096` shifts its neighbours, so a number with no header is refused."""

@@ -1,0 +1,134 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from majestic import InputError
+from majestic._provenance import STATUS_MEANINGS, load_data
+from majestic.workload import Model, presets, read
+
+CASES = json.loads(Path(__file__).with_name("transformers_cases.json").read_text())["cases"]
+
+
+def config(**keys):
+    return read(json.dumps(keys).encode())
+
+
+def figures(model, batch, tokens):
+    return {
+        "matmul_params": model.matmul_params,
+        "kv_elements_per_token": model.kv_elements_per_token,
+        "window_layers": model.window_layers,
+        "flops": 2 * sum(g.macs for g in model.gemms(batch=batch, tokens=tokens, logits="all")),
+    }
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["config"]["model_type"])
+def test_agrees_with_transformers(case):
+    expected = {key: value for key, value in case.items() if key != "config"}
+    found = figures(config(**case["config"]), batch=2, tokens=5)
+    assert {key: found[key] for key in expected} == expected
+
+
+def test_real_configs(reference):
+    folder = reference / "hf_configs"
+    rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
+    assert len(rows) == 25
+    for row in rows:
+        path = folder / f"{row['name']}.json"
+        if row["status"] != "ok":
+            with pytest.raises(InputError, match=f"'{row['model_type']}' is not supported"):
+                read(path)
+            continue
+        model = read(path)
+        columns = ("matmul_params", "kv_elements_per_token", "sliding_layers", "prefill128_flops")
+        assert list(figures(model, 1, 128).values()) == [int(row[c]) for c in columns], path.name
+        assert model.active_params == int(row["linear_macs_per_token"])
+        assert model.window == (int(row["sliding_window"] or 0) or None)
+
+
+def test_presets_equal_their_configs(reference):
+    for key, model in presets().items():
+        assert model == read(reference / "hf_configs" / f"{key}.json")
+
+
+def test_presets_have_provenance_and_known_sizes():
+    for entry in load_data("models").values():
+        assert entry["status"] in STATUS_MEANINGS
+        assert entry["source"]
+    assert presets()["llama-3.1-70b"].matmul_params == 69_501_714_432
+    assert presets()["deepseek-v3"].active_params == 36_624_596_992
+
+
+def test_legacy_falcon_keys():
+    sizes = {"hidden_size": 64, "n_head": 8, "n_layer": 3}
+    assert config(model_type="RefinedWebModel", **sizes).kv_elements_per_token == 3 * 2 * 1 * 8
+    grouped = config(model_type="RefinedWeb", n_head_kv=2, **sizes)
+    assert grouped.kv_elements_per_token == 3 * 2 * 2 * 8
+
+
+def test_name_comes_from_the_file_then_its_origin_then_its_type(tmp_path):
+    for name in ("mine.json", "config.json"):
+        (tmp_path / name).write_text('{"model_type": "opt", "_name_or_path": "lab/small"}')
+    assert read(tmp_path / "mine.json").name == "mine"
+    assert read(tmp_path / "config.json").name == "small"
+    assert config(model_type="opt").name == "opt"
+
+
+def test_numbers_as_editors_save_them():
+    text = '\ufeff\r\n {"model_type": "llama", "hidden_size": "4,096", "vocab_size": 32000.0}\r\n'
+    assert read(text.encode()) == config(model_type="llama")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"model_type": "jamba", "hidden_size": 64}, "'jamba' is not supported"),
+        ({"model_type": None}, "no model_type"),
+        ({"hidden_size": None}, "hidden_size is missing or null"),
+        ({"hidden_size": True}, "hidden_size must be a whole number"),
+        ({"num_key_value_heads": 5}, "num_key_value_heads must be a divisor of the 32"),
+        ({"num_hidden_layers": 10**9}, "num_hidden_layers must be at most 100,000"),
+        ({"per_layer_config": {"0": {"head_dim": 8}}}, "per_layer_config"),
+        ({"model_type": "gpt2", "n_embd": 100}, "n_embd must be a multiple of the 12"),
+        ({"model_type": "bert", "add_cross_attention": True}, "add_cross_attention"),
+        ({"model_type": "mixtral", "num_local_experts": 1}, "at most the 1 experts; got 2"),
+        ({"model_type": "deepseek_v2"}, "num_experts_per_tok is missing"),
+        ({"model_type": "gemma2", "layer_types": ["full_attention"]}, "each of 26 layers"),
+        ({"model_type": "gemma2", "layer_types": ["mamba"] * 26}, "got 'mamba'"),
+        ({"model_type": "gemma3", "text_config": {"model_type": "t5"}}, "got 't5'"),
+    ],
+)
+def test_refusals_name_the_key(keys, message):
+    with pytest.raises(InputError, match=message):
+        config(**{"model_type": "llama", **keys})
+
+
+def test_broken_json_is_not_taken_for_a_table():
+    with pytest.raises(InputError, match=r"not valid JSON.*line 1"):
+        read(b'// mine\n{"model_type": "llama"}')
+
+
+ODD_VALUES = [None, 0, -1, 1, 1.5, 10**9, 10**400, "x", "", True, [], [1, [2]], [{}], {"a": 1}]
+
+
+@pytest.mark.parametrize("value", ODD_VALUES, ids=lambda value: str(value)[:10])
+def test_any_odd_value_gives_a_model_or_a_message(value):
+    for case in CASES[::3]:
+        for key in case["config"]:
+            try:
+                assert config(**{**case["config"], key: value}).matmul_params > 0
+            except InputError as error:
+                assert len(str(error)) < 500
+
+
+@given(st.sampled_from(CASES))
+def test_models_survive_a_link(case):
+    model = config(**case["config"])
+    packed = json.dumps(model.model_dump(mode="json", exclude_defaults=True))
+    restored = Model.model_validate(json.loads(packed))
+    assert (restored, hash(restored)) == (model, hash(model))
+    assert len(packed) < 400

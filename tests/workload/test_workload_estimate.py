@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+
+import majestic
+from majestic import Hardware, InputError, gpu
+from majestic.workload import Gemm, _estimate, estimate, presets
+from majestic.workload._totals import Footprint, batch_curve, footprint, gpu_total
+
+GEMMS = [Gemm("a", 300, 4096, 5000, 3, 7), Gemm("b", 9000, 100, 2, type_a="FP8", type_b="BF16")]
+
+
+@pytest.mark.parametrize("tiling", [None, (256, 384, None), (128, 128, 512)])
+def test_each_row_is_the_single_gemm_estimate(tiling):
+    inputs = {"aius": 2, "bandwidth_scope": "hex", "overlap": True}
+    frame = estimate(GEMMS, weights="FP8", tiling=tiling, **inputs)
+    types = [("BF16", "FP8"), ("FP8", "BF16")]
+    for row, gemm, (type_a, type_b) in zip(frame.to_dict("records"), GEMMS, types, strict=True):
+        sides = dict(zip(("tile_m", "tile_n", "tile_k"), tiling or (), strict=False))
+        alone = (majestic.estimate if tiling else majestic.best_tiling)(
+            gemm.m,
+            gemm.k,
+            gemm.n,
+            count=gemm.count,
+            type_a=type_a,
+            type_b=type_b,
+            **sides,
+            **inputs,
+        )
+        for column in ("tile_m", "tile_n", "tile_k", "fits", "hex_bytes", "type_a", "type_b"):
+            assert row[column] == getattr(alone, column)
+        assert (row["macs"], row["bound"]) == (alone.macs * gemm.repeat, alone.bottleneck)
+        assert row["each_ns"] == pytest.approx(alone.total_ns)
+        assert row["total_ns"] == pytest.approx(alone.total_ns * gemm.repeat)
+        assert row["share"] == pytest.approx(row["total_ns"] / frame["total_ns"].sum())
+
+
+def test_a_preset_by_key():
+    frame = estimate("Llama-3.1-8B", logits="all")
+    assert 2 * frame["macs"].sum() == 1_929_782_493_184
+    assert frame["fits"].all()
+
+
+def test_a_file_by_path_keeps_its_notes(tmp_path):
+    path = tmp_path / "layers.csv"
+    path.write_text("name,m,k,n,owner\na,1,2,3,me\n")
+    frame = estimate(str(path))
+    assert (list(frame["macs"]), frame.attrs["notes"]) == ([6], ("Columns not used: owner",))
+
+
+def test_macs_stay_exact_past_int64():
+    assert estimate([Gemm("a", 10**9, 10**9, 7)] * 2)["macs"].sum() == 14 * 10**18
+    assert estimate([Gemm("a", 10**9, 10**9, 10**9, repeat=3)])["macs"].sum() == 3 * 10**27
+
+
+def test_blocks_report_progress_and_change_nothing(monkeypatch):
+    gemms = [Gemm(f"g{i}", 1000 * i, 700 * i, 90 * i) for i in range(1, 8)]
+    at_once, calls = estimate(gemms), []
+    monkeypatch.setattr(_estimate, "BLOCK_ROWS", 3)
+    assert estimate(gemms, progress=lambda *call: calls.append(call)).equals(at_once)
+    assert calls == [(3, 7), (6, 7), (7, 7)]
+
+
+@pytest.mark.parametrize("position", range(5))
+def test_an_error_names_the_row_that_causes_it(position):
+    gemms = GEMMS * 2
+    gemms.insert(position, Gemm("huge", 10**9, 1, 10**9, count=10**9))
+    with pytest.raises(InputError, match=r"^GEMM 'huge': .*2\^53"):
+        estimate(gemms)
+
+
+@pytest.mark.parametrize(
+    ("workload", "inputs", "message"),
+    [
+        ("llama-9", {}, "neither a file nor a preset. The presets are llama-3.1-8b"),
+        ("absent.json", {}, "Cannot read"),
+        ([], {}, "at least one"),
+        ([(1, 2, 3)], {}, "Item 1 of the list must be a Gemm"),
+        (GEMMS, {"aius": 13}, "^aius must be"),
+        (GEMMS, {"aius": [1, 2]}, "^aius must be one value"),
+        (GEMMS, {"count": 2}, "server input must be one of"),
+        (GEMMS, {"tiling": (100, 128, None)}, "^tile_m must be a multiple of 128"),
+        (GEMMS, {"tiling": 128}, "^tiling must be"),
+        (GEMMS, {"hardware": Hardware(sram_mib=0.5)}, "No tiling fits"),
+    ],
+)
+def test_bad_input(workload, inputs, message):
+    with pytest.raises(InputError, match=message):
+        estimate(workload, **inputs)
+
+
+@pytest.mark.parametrize(("phase", "per_sequence"), [("prefill", 50), ("decode", 1)])
+def test_the_batch_curve_is_the_total_at_each_batch(phase, per_sequence):
+    model, batches = presets()["mixtral-8x7b"], np.array([1, 5, 512])
+    inputs = {"phase": phase, "tokens": 50, "weights": "FP8"}
+    curve = batch_curve(model, batches, aius=3, **inputs)
+    totals = [estimate(model, batch=b, aius=3, **inputs)["total_ns"].sum() for b in batches]
+    assert list(curve["total_ns"]) == pytest.approx(totals)
+    assert list(curve["tokens_per_s"]) == pytest.approx(batches * per_sequence * 1e9 / totals)
+    on_gpu = [gpu_total(model.gemms(batch=b, **inputs), "h100_sxm").total_ns for b in batches]
+    curve = batch_curve(model, batches, chip="h100_sxm", **inputs)
+    assert list(curve["total_ns"]) == pytest.approx(on_gpu)
+
+
+def test_gpu_total_is_in_fp8_if_either_operand_is():
+    first = gpu.estimate(300, 4096, 5000, "h100_sxm", "BF16", count=3).total_ns
+    second = gpu.estimate(9000, 100, 2, "h100_sxm", "FP8").total_ns
+    assert gpu_total(GEMMS, "h100_sxm").total_ns == pytest.approx(7 * first + second)
+
+
+def test_active_weights_grow_with_the_experts_reached():
+    model, expert = presets()["mixtral-8x7b"], 32 * 3 * 4096 * 14336
+    for batch, idle in [(1, 6), (3, 2), (5, 0)]:
+        found = footprint(model, phase="decode", batch=batch, tokens=10, kv="FP8")
+        params = 46_571_454_464
+        assert found == Footprint(2 * params, 2 * (params - idle * expert), batch * 10 * 65_536)
+
+
+def test_a_list_holds_its_b_operands():
+    found = footprint(GEMMS, weights="FP8")
+    assert found.resident_bytes == 4096 * 5000 * 21 + 100 * 2 * 2
+
+
+def test_keep_up_bandwidth():
+    assert Footprint(9 * 10**9, 5 * 10**9, 10**9).keep_up_gbps(total_ns=1e6, aius=12) == 500

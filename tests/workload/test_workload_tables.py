@@ -1,0 +1,137 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from majestic import InputError
+from majestic.workload import Gemm, Layers, read
+from majestic.workload._gemm_table import TEMPLATE, table_text
+
+PAIR = (Gemm("a", 4096, 20, 3), Gemm("b", 5, 60, 7))
+CLEAN = "name,m,k,n\na,4096,20,3\nb,5,60,7\n"
+CONV = (
+    "Layer name, IFMAP Width, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, "
+    "Strides,"
+)
+
+
+def layers(text):
+    return read(text.encode())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeffLayer,M,N,K,\r\na,4096,3,20,\r\n,,,,\r\nb,5,7,60,",
+        "L;M;N;K\na;4 096;3;20\nb;5;7;60,0\n",
+        'My layers\n\nK,Name,N,M\n20,a,3,"4,096"\n60.0,b,7,5\n',
+        "name\tm\tk\tn\n a \t4096\t20\t3\n# a remark\nb\t5\t60\t7\n",
+        "name  m     k   n\na     4096  20  3\nb     5     60  7\n",
+        "Kernel,m,k,n,count,Type A\na,4096,20,3,,\nb,5,60,7,1\n",
+    ],
+)
+def test_tables_as_people_save_them(text):
+    assert layers(text) == Layers(PAIR)
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (CLEAN + "Total,4101,80,10", "Skipped as totals: row 4 ('Total')"),
+        (CLEAN + "Grand total:,,,10", "Skipped as totals: row 4"),
+        ("L,M,K,N\nEncoder 1,\na,4096,20,3\nb,5,60,7", "title, having no sizes: row 2"),
+        ("L,M,K,N,Sparsity\na,4096,20,3,2:4\nb,5,60,7,1:4", "Columns not used: sparsity"),
+        ("L,M,K,N\na,4096,20,3,2:4\nb,5,60,7", "without a header is not used: row 2"),
+        ("L,M,K,N,Batch Size\na,1024,20,3,4\nb,5,60,7,1", "batch column multiplies m"),
+    ],
+)
+def test_what_is_left_out_is_said(text, note):
+    found = layers(text)
+    assert found.gemms == PAIR
+    assert len(found.notes) == 1
+    assert note in found.notes[0]
+
+
+@pytest.mark.parametrize("row", ["sum,1,2,3", ",4101,80,10", "# old,1,2,3"])
+def test_a_doubtful_row_is_kept_and_pointed_out(row):
+    found = layers(CLEAN + row)
+    assert len(found.gemms) == 3
+    assert re.match("Counted .* row 4", found.notes[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "The table is empty"),
+        ("a,1,2,3", "No header with the columns m, k and n"),
+        ("name,m,k\na,1,2", "no column n"),
+        ("name,m,k,n,m\na,1,2,3,4", "column m more than once"),
+        ("name,m,k,n,repeats\na,1,2,3,4", "'repeats' is not known. Name it repeat"),
+        ("name,m,k,n,dtype\na,1,2,3,FP8", "'dtype' is not known. Name it type_a or type_b"),
+        ("name,m,k,n,type_a\na,1,2,3,INT8", "Row 2: .*type_a must be one of BF16, FP8"),
+        (CLEAN + "c,1,,3", "Row 4: k must be"),
+        (CLEAN + "c", "Row 4: m must be"),
+        (CLEAN + "c,1.5,2,3", "Row 4: m must be"),
+        (CLEAN + "c,8,192,2,3", "Row 4: the number '3' in column 5 has no header"),
+        ("name,m,k,n,count\nc,4,096,2,3", "Row 2: '4,096' could be one number or two"),
+        ("L,M,N,K\na,1,2,3\nb;1;2;3", "Row 3: m must be"),
+        (f"{CONV}\ngate, 1, B, 1, 1, H, H, 1,", "Row 2.*got 'B'.*gate"),
+        (f"{CONV}\nc, 4, 4, 5, 1, 1, 1, 2,", "Row 2: Filter Height must be at most"),
+        (f"{CONV}\nc, 99999, 99999, 1, 1, 1, 1, 1,", "Row 2: GEMM 'c': m must be"),
+        (f"{CONV}\nc, 4, 4, 1, 1, 1,024, 1, 2,", "Row 2: .*has no header"),
+        (CONV.replace("Channels, Num Filter", "Num Filter, Channels") + "\nc,4", "Column 6 must"),
+    ],
+)
+def test_refusals_name_the_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        layers(text)
+
+
+def test_convolution_lists_go_by_position_and_round_up():
+    found = layers(
+        f"{CONV}\n\nA network,\n\tc1 , 10, 21, 3, 5, 6, 8, 2,\nc2_DP, 9, 9, 3, 3, 16, 1, 1,\n"
+        "c3_dw, 9, 9, 3, 3, 16, 1, 1,#dw"
+    )
+    assert found.gemms == (
+        Gemm("c1", 5 * 9, 90, 8),
+        Gemm("c2_DP", 49, 9, 1, count=16),
+        Gemm("c3_dw", 49, 144, 1),
+    )
+    assert [note.partition(": row ")[2][0] for note in found.notes] == ["3", "5", "6"]
+
+
+def test_convolution_batch_and_second_stride():
+    found = layers(f"{CONV} Stride Width, Batch Size\nc, 9, 9, 1, 1, 2, 3, 2, 4, 10")
+    assert found == Layers((Gemm("c", 10 * 5 * 3, 2, 3),))
+
+
+def test_real_topologies_lose_no_row(reference):
+    paths = sorted((reference / "topologies").glob("*__*.csv"))
+    assert len(paths) == 12
+    for path in paths:
+        if "LSTM" in path.name:
+            with pytest.raises(InputError, match=r"Row 2.*'B'.*LSTM_igate_h"):
+                read(path)
+            continue
+        rows = [re.split("[,\t]", line.strip()) for line in path.read_text("utf-8").splitlines()]
+        names = [row[0].strip() for row in rows if len(row) > 3 and row[1].strip().isdigit()]
+        assert [gemm.name for gemm in read(path).gemms] == names
+
+
+SIZE = st.integers(1, 10**9)
+TYPE = st.sampled_from([None, "BF16", "FP8"])
+NAME = st.sampled_from(["=1+1", "<b>x</b>", "#1", "total", "m", "1,5", 'a"b', "'=x", "nan"]) | (
+    st.text(min_size=1).filter(str.strip)
+)
+
+
+@given(st.lists(st.builds(Gemm, NAME, *[SIZE] * 5, TYPE, TYPE), min_size=1, max_size=5))
+def test_table_text_reads_back(gemms):
+    assert layers(table_text(gemms)).gemms == tuple(gemms)
+
+
+def test_formulas_stay_text_and_the_template_reads():
+    assert "\n'=1+1," in table_text([Gemm("=1+1", 1, 2, 3)])
+    assert layers(table_text(TEMPLATE)) == Layers(TEMPLATE)
