@@ -1,20 +1,41 @@
 """The ideal basis: every FLOP at the peak rate, every number moved once, the two overlapped."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from majestic._checks import Floats
 from majestic.gpu._chip import Chip
 from majestic.gpu._dtypes import DTYPE_BYTES
 
 
-def flops(m: Floats, k: Floats, n: Floats) -> Floats:
-    return 2 * m * k * n
+class Gemms(NamedTuple):
+    m: Floats
+    k: Floats
+    n: Floats
+    batch: Floats
+    """Independent GEMMs of the shape in one launch."""
 
 
-def moved_bytes(m: Floats, k: Floats, n: Floats, width: Floats | int) -> Floats:
-    """A, B and C once each, all at `width` bytes a number."""
-    return (m * k + k * n + m * n) * width
+class Times(NamedTuple):
+    total_ns: Floats
+    compute_ns: Floats
+    memory_ns: Floats
+    overhead_ns: Floats
 
 
-def ideal_ns(m: Floats, k: Floats, n: Floats, chip: Chip, dtype: str) -> tuple[Floats, Floats]:
-    """The compute time and the memory time of one GEMM; it takes the longer."""
-    compute_ns = flops(m, k, n) / (chip.peak_tflops(dtype) * 1e3)
-    return compute_ns, moved_bytes(m, k, n, DTYPE_BYTES[dtype]) / chip.memory_gbps
+def flops(gemms: Gemms) -> Floats:
+    m, k, n, batch = gemms
+    return 2 * m * k * n * batch
+
+
+def numbers_moved(gemms: Gemms) -> Floats:
+    """A, B and C, once each."""
+    m, k, n, batch = gemms
+    return (m * k + k * n + m * n) * batch
+
+
+def ideal_times(gemms: Gemms, chip: Chip, dtype: str) -> Times:
+    compute_ns = flops(gemms) / (chip.peak_tflops(dtype) * 1e3)
+    memory_ns = numbers_moved(gemms) * DTYPE_BYTES[dtype] / chip.memory_gbps
+    return Times(np.maximum(compute_ns, memory_ns), compute_ns, memory_ns, np.zeros_like(memory_ns))

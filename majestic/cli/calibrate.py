@@ -1,0 +1,68 @@
+"""`majestic calibrate`: fit a chip to measured GEMM times and save it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from majestic.gpu import Calibration
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--chip",
+    default="h100_sxm",
+    show_default=True,
+    metavar="KEY|FILE",
+    help="The chip that was measured: a preset, or a chip file with its peaks, bandwidth and sms.",
+)
+@click.option(
+    "--dtype",
+    metavar="TYPE",
+    help="Fit only this type. Rows without a dtype column are of this type, or BF16.",
+)
+@click.option("--name", help="A name for the fitted chip.  [default: that of --chip]")
+@click.option(
+    "--out",
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path),
+    help="The chip file to write.  [default: beside FILE, ending in .chip.json]",
+)
+def calibrate(file: Path, chip: str, dtype: str | None, name: str | None, out: Path | None) -> None:
+    """Fit a GPU to measured times, and save it as a chip file.
+
+    FILE is a table with the columns m, k, n, time_us and optionally dtype.
+    """
+    from majestic import gpu
+    from majestic._checks import InputError
+
+    is_file = chip.lower() not in gpu.chips() and (Path(chip).suffix or Path(chip).is_file())
+    measured = gpu.load_chip(chip) if is_file else chip
+    measurements = gpu.read_measurements(file)
+    out = out or file.with_suffix(".chip.json")
+    if out.exists() and out.samefile(file):
+        raise InputError(f"--out {str(out)!r} would overwrite the measurements")
+    calibration = gpu.calibrate(measurements, measured, dtype, name)
+    click.echo(_report(calibration))
+    gpu.save_chip(calibration.chip, out)
+    click.echo(f"Saved {out}")
+
+
+def _report(calibration: "Calibration") -> str:
+    chip, errors = calibration.chip, calibration.errors
+    lines = [
+        f"{chip.name}: median / p90 error on held-out (k, n) pairs",
+        f"{'Type':<6}{'Rows':>8}{'Pairs':>8}{'Before (ideal)':>20}{'After (calibrated)':>22}",
+    ]
+    for row in errors.to_dict("records"):
+        before, after = (
+            f"{row[f'{stage}_median_pct']:.1f}% / {row[f'{stage}_p90_pct']:.1f}%"
+            for stage in ("before", "after")
+        )
+        lines.append(f"{row['dtype']:<6}{row['rows']:>8,}{row['pairs']:>8,}{before:>20}{after:>22}")
+    if kept := [dtype for dtype in chip.calibrated_dtypes if dtype not in set(errors["dtype"])]:
+        lines.append(f"Not refitted, and kept from --chip: {', '.join(kept)}")
+    return "\n".join(lines)

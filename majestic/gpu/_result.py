@@ -1,0 +1,130 @@
+"""What an estimate tells its caller. All but the four times are computed on first use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from majestic._checks import Floats, Values, exact_product, spread
+from majestic.gpu._chip import Chip
+from majestic.gpu._dtypes import DTYPE_BYTES, DTYPES
+from majestic.gpu._fit import Fit
+from majestic.gpu._roofline import Gemms, flops, numbers_moved
+
+BOUNDS = ("compute", "memory", "overhead")
+COLUMNS = (
+    *("m", "k", "n", "count", "dtype"),
+    *("total_ns", "low_ns", "high_ns", "compute_ns", "memory_ns", "overhead_ns"),
+    *("bound", "extrapolated", "flops", "tflops", "intensity", "utilization"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """Each figure is a Python scalar where every input was one, otherwise a read-only array."""
+
+    chip: Chip
+    basis: str
+    shape: tuple[int, ...]
+    total_ns: Values
+    compute_ns: Values
+    """Ideal: the FLOPs at the peak rate. Calibrated: what the SMs take over their tiles."""
+    memory_ns: Values
+    overhead_ns: Values
+    """What overlaps with nothing: the launch, and any quantising. Zero on the ideal basis."""
+    _gemms: Gemms
+    _dtype: NDArray[np.intp]
+
+    @cached_property
+    def m(self) -> Values:
+        return self._integers(self._gemms.m)
+
+    @cached_property
+    def k(self) -> Values:
+        return self._integers(self._gemms.k)
+
+    @cached_property
+    def n(self) -> Values:
+        return self._integers(self._gemms.n)
+
+    @cached_property
+    def count(self) -> Values:
+        return self._integers(self._gemms.batch)
+
+    @cached_property
+    def dtype(self) -> Values:
+        return spread(np.array(DTYPES)[self._dtype], self.shape)
+
+    @cached_property
+    def low_ns(self) -> Values:
+        """With `high_ns`, the band that held 90% of held-out rows. It stops at the peak rate."""
+        ratio = self._by_dtype({fit.dtype: fit.low_ratio for fit in self._fits})
+        return spread(self.total_ns * np.maximum(ratio, self.utilization), self.shape)
+
+    @cached_property
+    def high_ns(self) -> Values:
+        ratio = self._by_dtype({fit.dtype: fit.high_ratio for fit in self._fits})
+        return spread(self.total_ns * ratio, self.shape)
+
+    @cached_property
+    def extrapolated(self) -> Values:
+        """Whether a calibrated point is unlike those measured, so that its band may not hold."""
+        m, k, n, batch = self._gemms
+        outside = np.zeros(self.shape, dtype=bool)
+        for fit in self._fits:
+            of_type = self._dtype == DTYPES.index(fit.dtype)
+            if of_type.any():
+                outside |= of_type & (fit.coverage.excludes(m, k, n) | (batch > 1))
+        return spread(outside, self.shape)
+
+    @cached_property
+    def bound(self) -> Values:
+        """The largest of the three parts: compute, memory or overhead."""
+        largest = np.argmax([self.compute_ns, self.memory_ns, self.overhead_ns], axis=0)
+        return spread(np.array(BOUNDS)[largest], self.shape)
+
+    @cached_property
+    def flops(self) -> Values:
+        """2·m·k·n·count, exactly."""
+        return spread(exact_product(2, *self._gemms), self.shape)
+
+    @cached_property
+    def tflops(self) -> Values:
+        return spread(flops(self._gemms) / self.total_ns / 1e3, self.shape)
+
+    @cached_property
+    def intensity(self) -> Values:
+        """FLOPs per byte with each number moved once, whatever the basis."""
+        moved_bytes = numbers_moved(self._gemms) * self._by_dtype(DTYPE_BYTES)
+        return spread(flops(self._gemms) / moved_bytes, self.shape)
+
+    @cached_property
+    def utilization(self) -> Values:
+        """The busy share: the rate reached over the type's peak."""
+        peak = self._by_dtype({name: self.chip.peak_tflops(name) for name in self.chip.dtypes})
+        return spread(np.minimum(self.tflops / peak, 1.0), self.shape)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per point."""
+        columns = {name: np.ravel(getattr(self, name)) for name in COLUMNS}
+        return pd.DataFrame({"chip": self.chip.name, "basis": self.basis, **columns})
+
+    def __repr__(self) -> str:
+        on = f"on {self.chip.name}, {self.basis}"
+        if self.shape:
+            return f"<Estimate of {' × '.join(map(str, self.shape))} points {on}>"
+        return f"<Estimate {self.m}×{self.k}×{self.n} {on}: total_ns={self.total_ns:.6g}>"
+
+    @property
+    def _fits(self) -> tuple[Fit, ...]:
+        return self.chip.fits if self.basis == "calibrated" else ()
+
+    def _by_dtype(self, values: Mapping[str, float]) -> Floats:
+        """Each point's entry of `values`, or one where its type has none."""
+        return np.array([values.get(name, 1) for name in DTYPES], dtype=float)[self._dtype]
+
+    def _integers(self, values: Floats) -> Values:
+        return spread(values.astype(np.int64), self.shape)

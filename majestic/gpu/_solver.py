@@ -1,0 +1,128 @@
+"""Least squares on log time: the coefficients that best explain one type's measurements."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from majestic._checks import Floats
+from majestic.gpu._calibrated import Model
+from majestic.gpu._chip import Chip
+from majestic.gpu._fit import Coefficients
+from majestic.gpu._roofline import Gemms
+
+# Where a search begins, and where it stays for any term that the table says nothing about.
+_TYPICAL = {
+    "ramp_ns": 300,
+    "ramp_kib": 100,
+    "quantise_passes": 0.05,
+    "quantise_l2_cost": 0.4,
+    "compute_efficiency": 0.85,
+    "feed_ratio": 10,
+    "step_ns": 60,
+    "stall_share": 0.1,
+    "tile_ns": 200,
+    "epilogue_passes": 0.4,
+    "fill_ns": 500,
+    "wave_rounding": 0.4,
+    "split_ns": 2500,
+    "split_passes": 1,
+    "long_run_slowdown": 0.15,
+    "long_run_ns": 2e6,
+    "read_efficiency": 0.85,
+    "write_efficiency": 0.8,
+    "resident_mib": 30,
+    "resident_weight": 3,
+    "l2_cost": 0.3,
+    "miss_ns": 1500,
+    "overlap_norm": 3,
+}
+# The choice of kernel makes the loss bumpy, so the search also begins from these departures.
+_STARTS: tuple[dict[str, float], ...] = (
+    {},
+    {"quantise_passes": 4, "resident_mib": 20, "resident_weight": 1, "l2_cost": 0.7},
+    {"feed_ratio": 4, "tile_ns": 2000, "wave_rounding": 0.9, "resident_mib": 8, "miss_ns": 5000},
+    {"feed_ratio": 30, "resident_mib": 100, "miss_ns": 5000, "epilogue_passes": 0.05},
+)
+_TRIAL_ROWS = 800
+_MAX_ROWS = 4000
+_MAX_STEPS = 40
+# Errors beyond about 5% count linearly, so a few odd rows cannot drag the fit.
+_ROBUST_SCALE = 0.05
+# A coefficient a factor of e from typical costs as much as one row that is 2% off.
+_PULL = 0.02
+_NUDGE = 1e-6
+
+_FIELDS = Coefficients.model_json_schema()["properties"]
+_LOW, _HIGH = (np.array([f[end] for f in _FIELDS.values()]) for end in ("minimum", "maximum"))
+
+
+class Sample(NamedTuple):
+    gemms: Gemms
+    time_ns: Floats
+
+    def take(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> "Sample":
+        return Sample(Gemms(*(side[rows] for side in self.gemms)), self.time_ns[rows])
+
+    def at_most(self, rows: int) -> "Sample":
+        return self.take(np.random.default_rng(0).permutation(len(self.time_ns))[:rows])
+
+
+def fit_coefficients(sample: Sample, chip: Chip, dtype: str) -> Coefficients:
+    """Try each start on a few rows, then finish the best on up to `_MAX_ROWS`."""
+    typical = _TYPICAL | {"launch_ns": _launch_guess_ns(sample)}
+    trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, dtype, _logs(typical))
+    _, logs = min((trial.solve(_logs(typical | start)) for start in _STARTS), key=lambda r: r[0])
+    if len(sample.time_ns) > _TRIAL_ROWS:
+        _, logs = _Problem(sample.at_most(_MAX_ROWS), chip, dtype, _logs(typical)).solve(logs)
+    # Four figures are far finer than the error, and keep files and links short.
+    rounded = (float(f"{value:.4g}") for value in np.exp(logs))
+    return Coefficients(**dict(zip(_FIELDS, rounded, strict=True)))
+
+
+def _launch_guess_ns(sample: Sample) -> float:
+    """Just under the quickest rows, unless the table holds only long ones."""
+    return min(0.9 * float(np.percentile(sample.time_ns, 1)), 15_000)
+
+
+def _logs(values: dict[str, float]) -> Floats:
+    return np.log(np.clip([values[name] for name in _FIELDS], _LOW * 1.001, _HIGH / 1.001))
+
+
+class _Problem(NamedTuple):
+    """The unknowns are the coefficients' logarithms, which puts them all on one scale."""
+
+    sample: Sample
+    chip: Chip
+    dtype: str
+    typical_logs: Floats
+
+    def solve(self, start: Floats) -> tuple[float, Floats]:
+        from scipy.optimize import least_squares  # Slow to import, and only fitting needs it.
+
+        result = least_squares(
+            self._residuals,
+            start,
+            self._jacobian,
+            bounds=(np.log(_LOW), np.log(_HIGH)),
+            loss="soft_l1",
+            f_scale=_ROBUST_SCALE,
+            ftol=1e-4,
+            max_nfev=_MAX_STEPS,
+        )
+        return float(result.cost), result.x
+
+    def _model(self, logs: Floats) -> Model:
+        values = dict(zip(_FIELDS, np.exp(logs), strict=True))
+        return Model(self.chip, self.dtype, Coefficients.model_construct(**values))
+
+    def _residuals(self, logs: Floats) -> Floats:
+        errors = np.log(self._model(logs).times(self.sample.gemms).total_ns / self.sample.time_ns)
+        return np.concatenate([errors, _PULL * (logs - self.typical_logs)])
+
+    def _jacobian(self, logs: Floats) -> Floats:
+        """Finite differences, all at once. A nudge this small changes no row's kernel."""
+        kernel = self._model(logs).quickest_kernel(self.sample.gemms)
+        nudged = logs[:, None] + _NUDGE * np.eye(len(logs), len(logs) + 1, k=1)
+        times = np.log(self._model(nudged[:, :, None]).times(self.sample.gemms, kernel).total_ns)
+        return np.vstack([(times[1:] - times[0]).T / _NUDGE, _PULL * np.eye(len(logs))])
