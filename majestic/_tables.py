@@ -18,6 +18,7 @@ MAX_ROWS = 100_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _HEADER_SEARCH_ROWS = 100
 _DIGIT_GAP = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+_MARKDOWN = re.compile(r"```\w*|[-:]{3,}")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -39,7 +40,7 @@ class Table:
     headers: tuple[str, ...]
     """In lower case, with `_` between words."""
     rows: tuple[Row, ...]
-    """Those below the header, less empty rows, `#` comments and repeats of the header."""
+    """Those below the header, less empty rows, `#` comments, Markdown and repeated headers."""
     separator: str
     text_columns: Collection[str] = ()
     """Columns of free text, whose cells say nothing about how the file writes its numbers."""
@@ -125,16 +126,29 @@ def read_table(
     """
     for separator in _SEPARATORS:
         rows = _rows(text, separator)
+        stray = None
         for row in islice(rows, _HEADER_SEARCH_ROWS):
             headers = _headers(row)
             if is_header(headers):
+                if stray:
+                    raise stray.error(
+                        f"it holds numbers but lies above the header, which is row {row.line}. "
+                        "Move the header to the top"
+                    )
                 return Table(headers, _body(rows, headers), separator, text_columns)
+            stray = stray or (row if _is_mostly_numbers(row) else None)
     first = next(_rows(text, ","), None)
     if first is None:
         raise InputError(f"The table is empty. It needs a header with {expected}")
     raise InputError(
         f"No header with {expected} was found; the table begins {shown(','.join(first.cells))}"
     )
+
+
+def _is_mostly_numbers(row: Row) -> bool:
+    """Unlike a title. Sorting a sheet with its header leaves such rows above it."""
+    is_number = [not math.isnan(typed_number(cell)) for cell in row.cells if cell]
+    return sum(is_number) >= max(2, len(is_number) / 2) and not row.cells[0].startswith("#")
 
 
 def _headers(row: Row) -> tuple[str, ...]:
@@ -144,7 +158,8 @@ def _headers(row: Row) -> tuple[str, ...]:
 def _body(rows: Iterator[Row], headers: tuple[str, ...]) -> tuple[Row, ...]:
     def is_data(row: Row) -> bool:
         is_comment = row.cells[0].startswith("#") and not any(map(str.isdecimal, row.cells))
-        return not is_comment and _headers(row) != headers
+        is_markup = _MARKDOWN.fullmatch("".join(row.cells))
+        return not (is_comment or is_markup) and _headers(row) != headers
 
     body = tuple(islice(filter(is_data, rows), MAX_ROWS + 1))
     if len(body) > MAX_ROWS:

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 SERVER_INPUTS = ("aius", "overlap", "edge", "bandwidth_scope", "memory_gbps", "hardware")
 BLOCK_ROWS = 2_000
 
+_PER_ROW = ("m", "k", "n", "count", "type_a", "type_b")
 _TILES = ("tile_m", "tile_n", "tile_k")
 _FIGURES = ("utilization", "ideal_intensity", "tflops", "fits", "hex_bytes")
 
@@ -126,8 +127,8 @@ def timed(
     model = server.best_tiling if tiling is None else server.estimate
 
     def run(part: Columns) -> Columns:
-        shapes = {name: part[name] for name in ("m", "k", "n", "count", "type_a", "type_b")}
-        result = model(**shapes, **settings)
+        inputs: dict[str, Any] = {name: part[name] for name in _PER_ROW}
+        result = model(**inputs, **settings)
         return {name: getattr(result, name) for name in attributes}
 
     total, blocks = len(rows["name"]), []

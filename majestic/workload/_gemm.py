@@ -1,5 +1,6 @@
 """A named GEMM, and a list of them as a file gave it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from majestic.server.rates import TYPES
 SIZES = ("m", "k", "n", "count", "repeat")
 OPERAND_TYPES = ("type_a", "type_b")
 FIELDS = ("name", *SIZES, *OPERAND_TYPES)
+
+_GAP = re.compile(r"(?:\x1b\[[\d;]*m|[\s\x00-\x1f\x7f-\x9f])+")
 
 
 def one_whole(field: str, value: object, low: int = 1) -> int:
@@ -26,6 +29,11 @@ def one_whole(field: str, value: object, low: int = 1) -> int:
 
 def blamed(name: str, cause: object) -> InputError:
     return InputError(f"GEMM {shown(name)}: {cause}")
+
+
+def _tidy(name: str) -> str:
+    """One line with no terminal codes, in the form that survives a trip through CSV."""
+    return unguarded(_GAP.sub(" ", name).strip()).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +54,9 @@ class Gemm:
     type_b: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
+        if not isinstance(self.name, str) or not (name := _tidy(self.name)):
             raise refusal("A GEMM's name", "some text", self.name)
-        # As a table's reader would leave it, so that a list survives the trip through CSV.
-        object.__setattr__(self, "name", " ".join(unguarded(self.name.strip()).split()))
+        object.__setattr__(self, "name", name)
         try:
             for field in SIZES:
                 object.__setattr__(self, field, one_whole(field, getattr(self, field)))

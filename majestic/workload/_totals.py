@@ -103,9 +103,8 @@ def gpu_total(
 def _on_gpu(rows: Columns, chip: str | gpu.Chip, basis: str) -> gpu.Estimate:
     def run(part: Columns) -> gpu.Estimate:
         dtype = np.where((part["type_a"] == "FP8") | (part["type_b"] == "FP8"), "FP8", "BF16")
-        return gpu.estimate(
-            *(part[size] for size in "mkn"), chip, dtype, basis, count=part["count"]
-        )
+        m, k, n, count = (part[size] for size in ("m", "k", "n", "count"))
+        return gpu.estimate(m, k, n, chip, dtype, basis, count=count)
 
     return naming_the_row(run, rows)
 

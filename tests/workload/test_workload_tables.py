@@ -29,6 +29,9 @@ def layers(text):
         'My layers\n\nK,Name,N,M\n20,a,3,"4,096"\n60.0,b,7,5\n',
         "name\tm\tk\tn\n a \t4096\t20\t3\n# a remark\nb\t5\t60\t7\n",
         "name  m     k   n\na     4096  20  3\nb     5     60  7\n",
+        "```csv\n" + CLEAN + "```\n",
+        "| name | m | k | n |\n|:--|---|---|--:|\n| a | 4096 | 20 | 3 |\n| b | 5 | 60 | 7 |\n",
+        CLEAN.replace("a,4", "\x1b[32ma\x1b[0m\x00,4"),
         "Kernel,m,k,n,count,Type A\na,4096,20,3,,\nb,5,60,7,1\n",
     ],
 )
@@ -66,6 +69,7 @@ def test_a_doubtful_row_is_kept_and_pointed_out(row):
     [
         ("", "The table is empty"),
         ("a,1,2,3", "No header with the columns m, k and n"),
+        ("c,1,2,3\n" + CLEAN, "Row 1: it holds numbers but lies above the header, which is row 2"),
         ("name,m,k\na,1,2", "no column n"),
         ("name,m,k,n,m\na,1,2,3,4", "column m more than once"),
         ("name,m,k,n,repeats\na,1,2,3,4", "'repeats' is not known. Name it repeat"),
@@ -123,7 +127,7 @@ def test_real_topologies_lose_no_row(reference):
 SIZE = st.integers(1, 10**9)
 TYPE = st.sampled_from([None, "BF16", "FP8"])
 NAME = st.sampled_from(["=1+1", "<b>x</b>", "#1", "total", "m", "1,5", 'a"b', "'=x", "nan"]) | (
-    st.text(min_size=1).filter(str.strip)
+    st.text().map("x{}".format)
 )
 
 
