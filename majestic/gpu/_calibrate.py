@@ -23,6 +23,9 @@ FOLDS = 5
 MIN_SHAPES = 40
 MIN_PAIRS = FOLDS
 
+_NEEDS = (
+    f"a fit needs at least {MIN_SHAPES} different shapes over at least {MIN_PAIRS} (k, n) pairs"
+)
 _BAND_PERCENTILES = (5, 95)
 # Kernels gain nothing from sides aligned more coarsely than this.
 _COARSEST_ALIGNMENT = 32
@@ -75,11 +78,6 @@ def calibrate(
     )
 
 
-_NEEDS = (
-    f"a fit needs at least {MIN_SHAPES} different shapes over at least {MIN_PAIRS} (k, n) pairs"
-)
-
-
 def _require_fittable(rows: pd.DataFrame, chip: Chip, dtype: str) -> None:
     sample = _sample(rows)
     over_peak = ideal_times(sample.gemms, chip, dtype).compute_ns / sample.time_ns
@@ -109,7 +107,7 @@ def _sample(rows: pd.DataFrame) -> Sample:
 
 
 def _pair_of(rows: pd.DataFrame) -> NDArray[np.intp]:
-    return rows.groupby(["k", "n"]).ngroup().to_numpy(np.intp)
+    return np.asarray(rows.groupby(["k", "n"]).ngroup(), dtype=np.intp)
 
 
 def _cross_validate(rows: pd.DataFrame, chip: Chip, dtype: str) -> pd.DataFrame:
@@ -141,8 +139,6 @@ def _errors(held_out: pd.DataFrame, dtype: str) -> dict[str, object]:
 def _fit(held_out: pd.DataFrame, chip: Chip, dtype: str) -> Fit:
     median, p90 = np.minimum(_median_and_p90_pct(held_out, "predicted_us"), MAX_ERROR_PCT)
     low, high = np.percentile(held_out["time_us"] / held_out["predicted_us"], _BAND_PERCENTILES)
-    m, k, n = ((int(held_out[side].min()), int(held_out[side].max())) for side in SIDES)
-    multiple_of = np.gcd.reduce([_COARSEST_ALIGNMENT, *held_out["k"], *held_out["n"]])
     return Fit(
         dtype=dtype,
         rows=len(held_out),
@@ -150,6 +146,13 @@ def _fit(held_out: pd.DataFrame, chip: Chip, dtype: str) -> Fit:
         p90_error_pct=round(p90, 2),
         low_ratio=float(f"{np.clip(low, 1 / MAX_BAND_RATIO, 1):.4g}"),
         high_ratio=float(f"{np.clip(high, 1, MAX_BAND_RATIO):.4g}"),
-        coverage=Coverage(m=m, k=k, n=n, multiple_of=int(multiple_of)),
+        coverage=_coverage(held_out),
         coefficients=fit_coefficients(_sample(held_out), chip, dtype),
     )
+
+
+def _coverage(rows: pd.DataFrame) -> Coverage:
+    m, k, n = ((int(rows[side].min()), int(rows[side].max())) for side in SIDES)
+    macs = rows[list(SIDES)].to_numpy(float).prod(axis=1)
+    multiple_of = int(np.gcd.reduce([_COARSEST_ALIGNMENT, *rows["k"], *rows["n"]]))
+    return Coverage(m=m, k=k, n=n, macs=(macs.min(), macs.max()), multiple_of=multiple_of)

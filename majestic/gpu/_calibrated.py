@@ -20,7 +20,7 @@ from majestic.gpu._fit import Coefficients
 from majestic.gpu._roofline import Gemms, Times, flops
 
 TILES = (
-    *((16, 16), (16, 64), (32, 32), (64, 32), (64, 64)),
+    *((32, 32), (64, 16), (64, 32), (128, 32), (64, 64)),
     *((64, 128), (128, 64), (128, 128), (128, 256), (256, 128)),
 )
 SPLITS = (1, 2, 4, 8, 32)

@@ -1,5 +1,6 @@
 """A comparison chip: its datasheet figures, and the fits of the calibrated model."""
 
+import unicodedata
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
@@ -33,9 +34,10 @@ class Chip(Record):
     @field_validator("name")
     @classmethod
     def _printable(cls, name: str) -> str:
-        if not name.isprintable():
-            raise refusal("name", "printable text on one line", name)
-        return name
+        tidy = " ".join(name.split())
+        if not tidy or any(unicodedata.category(letter) == "Cc" for letter in tidy):
+            raise refusal("name", "text without control characters", name)
+        return tidy
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -17,6 +17,10 @@ _Nanoseconds = Annotated[float, Field(ge=0.01, le=1e8)]
 _Share = Annotated[float, Field(ge=0.001, le=1)]
 _Ratio = Annotated[float, Field(ge=0.001, le=1000)]
 _Side = Annotated[int, Field(ge=1, le=MAX_DIMENSION)]
+_Macs = Annotated[float, Field(ge=1, le=1e28)]
+
+# Sides that are each in range can still make a GEMM far smaller or larger than any measured.
+_MACS_MARGIN = 2
 
 
 class Coefficients(Record):
@@ -55,24 +59,27 @@ class Coefficients(Record):
 
 
 class Coverage(Record):
-    """The least and greatest of each side measured, and what every k and n was a multiple of."""
+    """The measured range of each side and of m·k·n, and what every k and n was a multiple of."""
 
     m: tuple[_Side, _Side]
     k: tuple[_Side, _Side]
     n: tuple[_Side, _Side]
+    macs: tuple[_Macs, _Macs]
     multiple_of: _Side
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        for side, (low, high) in zip("mkn", (self.m, self.k, self.n), strict=True):
+        for name in ("m", "k", "n", "macs"):
+            low, high = getattr(self, name)
             if low > high:
-                raise InputError(f"coverage.{side} must be [least, greatest]; got [{low}, {high}]")
+                raise InputError(f"coverage.{name} must be [least, greatest]; got [{low}, {high}]")
         return self
 
     def excludes(self, m: Floats, k: Floats, n: Floats) -> NDArray[np.bool_]:
         outside = (k % self.multiple_of != 0) | (n % self.multiple_of != 0)
-        for side, (low, high) in ((m, self.m), (k, self.k), (n, self.n)):
-            outside = outside | (side < low) | (side > high)
+        macs = (self.macs[0] / _MACS_MARGIN, self.macs[1] * _MACS_MARGIN)
+        for size, (low, high) in ((m, self.m), (k, self.k), (n, self.n), (m * k * n, macs)):
+            outside = outside | (size < low) | (size > high)
         return np.asarray(outside)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ _COLUMNS = (*SIDES, "time_us")
 _EXPECTED = "the columns m, k, n and time_us"
 # The micro sign and the Greek letter look alike, and both get typed.
 _TIME_HEADER = re.compile(r"time_?[uµμ]s")
-_TYPE_HEADERS = ("dtype", "type", "data_type", "precision")
+_TYPE_HEADERS = ("dtype", "data_type", "precision")
+_TORCH_TYPES = {"bfloat16": "BF16", "float8_e4m3fn": "FP8", "int8": "INT8", "float32": "FP32"}
 
 
 def read_measurements(source: Source) -> pd.DataFrame:
@@ -28,7 +30,7 @@ def read_measurements(source: Source) -> pd.DataFrame:
     times = [header for header in table.headers if _TIME_HEADER.fullmatch(header)]
     if len(times) > 1:
         raise InputError("The header has the column time_us more than once")
-    m, k, n, time = (table.column(name) or 0 for name in (*SIDES, times[0]))
+    m, k, n, time = (cast(int, table.column(name)) for name in (*SIDES, times[0]))
     frame = pd.DataFrame(
         [
             (
@@ -39,8 +41,8 @@ def read_measurements(source: Source) -> pd.DataFrame:
         ],
         columns=_COLUMNS,
     )
-    if typed := next((name for name in _TYPE_HEADERS if name in table.headers), None):
-        column = table.column(typed)
+    column = table.column(next((name for name in _TYPE_HEADERS if name in table.headers), "dtype"))
+    if any(row.text(column) for row in table.rows):
         frame["dtype"] = [_dtype(row, column) for row in table.rows]
     return frame
 
@@ -50,8 +52,11 @@ def _is_header(headers: Sequence[str]) -> bool:
 
 
 def _dtype(row: Row, column: int | None) -> str:
+    name = row.text(column)
     try:
-        return option("dtype", row.text(column), DTYPES)
+        return _TORCH_TYPES.get(name.lower().removeprefix("torch.")) or option(
+            "dtype", name, DTYPES
+        )
     except InputError as error:
         raise row.error(error) from None
 

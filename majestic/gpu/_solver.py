@@ -9,10 +9,11 @@ from majestic._checks import Floats
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import Coefficients
-from majestic.gpu._roofline import Gemms
+from majestic.gpu._roofline import Gemms, ideal_times
 
 # Where a search begins, and where it stays for any term that the table says nothing about.
 _TYPICAL = {
+    "launch_ns": 2500,
     "ramp_ns": 300,
     "ramp_kib": 100,
     "quantise_passes": 0.05,
@@ -47,11 +48,13 @@ _STARTS: tuple[dict[str, float], ...] = (
 _TRIAL_ROWS = 800
 _MAX_ROWS = 4000
 _MAX_STEPS = 40
-# Errors beyond about 5% count linearly, so a few odd rows cannot drag the fit.
-_ROBUST_SCALE = 0.05
+# Errors beyond about 3% count linearly, so a few odd rows cannot drag the fit.
+_ROBUST_SCALE = 0.03
 # A coefficient a factor of e from typical costs as much as one row that is 2% off.
 _PULL = 0.02
 _NUDGE = 1e-6
+_NEGLIGIBLE_WORK = 0.01
+_LEAST_LAUNCH = 0.7
 
 _FIELDS = Coefficients.model_json_schema()["properties"]
 _LOW, _HIGH = (np.array([f[end] for f in _FIELDS.values()]) for end in ("minimum", "maximum"))
@@ -70,23 +73,34 @@ class Sample(NamedTuple):
 
 def fit_coefficients(sample: Sample, chip: Chip, dtype: str) -> Coefficients:
     """Try each start on a few rows, then finish the best on up to `_MAX_ROWS`."""
-    typical = _TYPICAL | {"launch_ns": _launch_guess_ns(sample)}
-    trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, dtype, _logs(typical))
+    launch_ns, least_launch_ns = _launch_ns(sample, chip, dtype)
+    typical = _TYPICAL | {"launch_ns": launch_ns}
+    least = dict(zip(_FIELDS, _LOW, strict=True)) | {"launch_ns": least_launch_ns}
+    trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, dtype, _logs(typical), _logs(least))
     _, logs = min((trial.solve(_logs(typical | start)) for start in _STARTS), key=lambda r: r[0])
     if len(sample.time_ns) > _TRIAL_ROWS:
-        _, logs = _Problem(sample.at_most(_MAX_ROWS), chip, dtype, _logs(typical)).solve(logs)
+        _, logs = trial._replace(sample=sample.at_most(_MAX_ROWS)).solve(logs)
     # Four figures are far finer than the error, and keep files and links short.
     rounded = (float(f"{value:.4g}") for value in np.exp(logs))
     return Coefficients(**dict(zip(_FIELDS, rounded, strict=True)))
 
 
-def _launch_guess_ns(sample: Sample) -> float:
-    """Just under the quickest rows, unless the table holds only long ones."""
-    return min(0.9 * float(np.percentile(sample.time_ns, 1)), 15_000)
+def _launch_ns(sample: Sample, chip: Chip, dtype: str) -> tuple[float, float]:
+    """A first guess at the launch time, and the least that it may be.
+
+    A GEMM with next to no work is nearly all launch. Left free, a fit can book that time to the
+    tiles instead, and then calls the smallest GEMMs compute-bound.
+    """
+    quickest_ns = float(sample.time_ns.min())
+    work_ns = ideal_times(sample.gemms, chip, dtype).total_ns
+    if work_ns.min() < _NEGLIGIBLE_WORK * quickest_ns:
+        return 0.9 * quickest_ns, _LEAST_LAUNCH * quickest_ns
+    return min(0.9 * quickest_ns, _TYPICAL["launch_ns"]), 0
 
 
 def _logs(values: dict[str, float]) -> Floats:
-    return np.log(np.clip([values[name] for name in _FIELDS], _LOW * 1.001, _HIGH / 1.001))
+    inside: Floats = np.clip([values[name] for name in _FIELDS], _LOW * 1.001, _HIGH / 1.001)
+    return np.log(inside)
 
 
 class _Problem(NamedTuple):
@@ -96,6 +110,7 @@ class _Problem(NamedTuple):
     chip: Chip
     dtype: str
     typical_logs: Floats
+    least_logs: Floats
 
     def solve(self, start: Floats) -> tuple[float, Floats]:
         from scipy.optimize import least_squares  # Slow to import, and only fitting needs it.
@@ -104,7 +119,7 @@ class _Problem(NamedTuple):
             self._residuals,
             start,
             self._jacobian,
-            bounds=(np.log(_LOW), np.log(_HIGH)),
+            bounds=(self.least_logs, np.log(_HIGH)),
             loss="soft_l1",
             f_scale=_ROBUST_SCALE,
             ftol=1e-4,
