@@ -1,0 +1,189 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from majestic import InputError, gpu
+from majestic.gpu._calibrated import SPLITS, TILES
+from majestic.gpu._fit import Coefficients
+
+FITTED = [(key, dtype) for key, chip in gpu.chips().items() for dtype in chip.calibrated_dtypes]
+sides = st.integers(0, 9).flatmap(lambda power: st.integers(1, 10**power))
+points = st.tuples(sides, sides, sides, sides)
+
+
+def calibrated(m, k, n, count=1, chip="h100_sxm", dtype="BF16"):
+    return gpu.estimate(m, k, n, chip, dtype, "calibrated", count=count)
+
+
+def test_batching_is_free_up_to_the_ridge():
+    small = gpu.estimate(np.arange(1, 257), 4096, 4096)
+    assert set(np.round(small.total_ns / 1e3)) == {10, 11}
+    assert set(small.bound) == {"memory"}
+    assert small.utilization[0] == pytest.approx(0.003, abs=0.0005)
+    large = gpu.estimate([512, 1024], 4096, 4096)
+    assert set(large.bound) == {"compute"}
+    assert large.total_ns[1] == 2 * large.total_ns[0]
+
+
+def test_intensity_counts_each_number_once_at_its_width():
+    result = gpu.estimate(4096, 4096, 4096, dtype=["bf16", "FP8", " int8", "FP32"])
+    assert np.round(result.intensity).tolist() == [1365, 2731, 2731, 683]
+    assert result.flops[0] == 137_438_953_472
+
+
+def test_an_ideal_estimate_by_hand():
+    chip = gpu.Chip(name="X", bf16_tflops=500, memory_gbps=2000)
+    r = gpu.estimate(100, "2,000", 3000.0, chip, count=3)
+    assert (r.compute_ns, r.memory_ns, r.overhead_ns) == (7200, 19_500, 0)
+    assert r.low_ns == r.total_ns == r.high_ns == 19_500
+    assert (r.bound, r.extrapolated, r.flops) == ("memory", False, 3_600_000_000)
+    assert r.utilization == pytest.approx(7200 / 19_500)
+    assert r.tflops == pytest.approx(3.6e9 / 19.5e-6 / 1e12)
+
+
+@pytest.mark.parametrize("basis", ["ideal", "calibrated"])
+def test_arrays_agree_with_scalar_calls_across_blocks(basis):
+    m, n, dtype = np.arange(1, 3001)[:, None, None], np.array([64, 999, 4096]), [["BF16"], ["FP8"]]
+    frame = gpu.estimate(m, 512, n, "B200_sxm", dtype, basis).to_frame()
+    assert len(frame) == 18_000
+    for row in frame.iloc[::701].to_dict("records"):
+        one = gpu.estimate(row["m"], row["k"], row["n"], "b200_sxm", row["dtype"], basis)
+        scalars = {name: getattr(one, name) for name in row if name != "chip"}
+        assert {type(value) for value in scalars.values()} <= {int, float, str, bool}
+        assert row == pytest.approx({"chip": "B200 SXM", **scalars})
+
+
+def test_no_points_give_an_empty_table():
+    assert calibrated([], 4, 4).to_frame().empty
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"m": 0}, "m must be a whole number"),
+        ({"k": [1, 2.5]}, "k must be .* got 2.5"),
+        ({"n": 10**9 + 1}, "n must be"),
+        ({"count": math.nan}, "count must be"),
+        ({"m": [1, 2], "count": [1, 2, 3]}, r"m \(2,\), count \(3,\)"),
+        ({"dtype": "FP4"}, "dtype must be one of"),
+        ({"basis": "real"}, "basis must be one of"),
+        ({"chip": None}, "chip must be one of"),
+        ({"chip": "a100_sxm_80gb", "dtype": ["BF16", "FP8"]}, "A100 80 GB has no FP8"),
+        ({"chip": "a100_sxm_80gb", "dtype": "FP8", "basis": "calibrated"}, "has no FP8"),
+        ({"chip": "mi300x", "basis": "calibrated"}, "MI300X is not calibrated for BF16"),
+        ({"dtype": "INT8", "basis": "calibrated"}, "H100 SXM is not calibrated for INT8"),
+    ],
+)
+def test_refusals_name_the_cause(change, message):
+    with pytest.raises(InputError, match=message):
+        gpu.estimate(**{"m": 8, "k": 8, "n": 8, **change})
+
+
+def documented_ns(m, k, n, count, chip, fit):
+    """The equations of docs/gpus.md, one kernel at a time."""
+    c, width = fit.coefficients, {"BF16": 2, "FP8": 1}[fit.dtype]
+    peak, gbps, sms = chip.peak_tflops(fit.dtype) * 1e3, chip.memory_gbps, chip.sms
+    kernels = []
+    for tm, tn in TILES:
+        for split in SPLITS:
+            work = 2 * tm * tn * 64 / (c.compute_efficiency * peak / sms)
+            feed = c.step_ns + (tm + tn) * 64 * width / (c.feed_ratio * gbps / sms)
+            step = max(work, feed) + c.stall_share * min(work, feed)
+            wave = math.ceil(k / split / 64) * step + c.tile_ns
+            wave += c.epilogue_passes * tm * tn * 2 / (gbps / sms)
+            load = max(1, count * math.ceil(m / tm) * math.ceil(n / tn) * split / sms)
+            ns = (load + c.wave_rounding * (math.ceil(load) - load)) * wave
+            if split > 1:
+                ns += c.split_ns + c.split_passes * split * count * m * n * 4 / gbps
+            kernels.append(ns + c.fill_ns * (tm + tn) / 256)
+    sm = min(kernels) * (1 + c.long_run_slowdown / (1 + c.long_run_ns * peak / (2 * m * k * n)))
+
+    def missed(size):
+        return 1 / (1 + (c.resident_mib * 2**20 / size) ** 3)
+
+    a, b, out = count * m * k * width, count * k * n * width, count * m * n * 2
+    miss = missed(a + c.resident_weight * (b + out))
+    memory = ((a + b) / c.read_efficiency + out / c.write_efficiency) / gbps
+    memory = memory * (miss + (1 - miss) * c.l2_cost) + miss * c.miss_ns
+    a16 = count * m * k * 2
+    quantise = c.quantise_passes * a16 / gbps * (1 - (1 - missed(a16)) * (1 - c.quantise_l2_cost))
+    overhead = c.launch_ns + c.ramp_ns / (1 + c.ramp_kib * 1024 / a16) + quantise
+    return overhead + (sm**c.overlap_norm + memory**c.overlap_norm) ** (1 / c.overlap_norm)
+
+
+@given(points, st.sampled_from(FITTED))
+def test_the_model_is_the_documented_one(point, fitted):
+    chip = gpu.chips()[fitted[0]]
+    (fit,) = (fit for fit in chip.fits if fit.dtype == fitted[1])
+    assert calibrated(*point, *fitted).total_ns == pytest.approx(documented_ns(*point, chip, fit))
+
+
+@pytest.mark.parametrize(("key", "dtype"), FITTED)
+def test_sensible_everywhere(key, dtype):
+    rng = np.random.default_rng(1)
+    point = np.floor(10 ** rng.uniform(0, 8.9, (4, 3000)) ** rng.uniform(0.3, 1, (4, 3000)))
+    result = calibrated(*point, key, dtype)
+    ideal = gpu.estimate(*point[:3], key, dtype, count=point[3])
+    assert (result.low_ns >= ideal.compute_ns * (1 - 1e-12)).all()
+    assert ((result.low_ns < result.total_ns) & (result.total_ns < result.high_ns)).all()
+    past_any_cache = ideal.memory_ns > 1e5
+    assert (result.total_ns >= ideal.total_ns)[past_any_cache].all()
+    for axis in np.eye(4)[:, :, None]:
+        grown = calibrated(*(point + axis * np.ceil(point / 10)), key, dtype)
+        assert (grown.total_ns >= result.total_ns * (1 - 1e-12)).all()
+    assert 0.5 < calibrated(10**9, 10**9, 10**9, 1, key, dtype).utilization < 0.9
+    assert calibrated(1, 32, 32, 1, key, dtype).bound == "overhead"
+    assert calibrated(1, 16384, 16384, 1, key, dtype).bound == "memory"
+    assert calibrated(8192, 8192, 8192, 1, key, dtype).bound == "compute"
+
+
+def extremes(model):
+    fields = model.model_json_schema()["properties"].items()
+    return {name: st.sampled_from([f["minimum"], f["maximum"]]) for name, f in fields}
+
+
+@given(
+    st.fixed_dictionaries(extremes(Coefficients)),
+    st.sampled_from([1e-3, 1e7]),
+    st.sampled_from([1e-3, 1e9]),
+    st.sampled_from([1, 10**6]),
+)
+def test_any_chip_that_loads_gives_finite_times_under_the_peak(coefficients, peak, gbps, sms):
+    fit = gpu.chips()["h100_sxm"].fits[0].model_dump() | {"coefficients": coefficients}
+    chip = gpu.Chip(name="X", bf16_tflops=peak, memory_gbps=gbps, sms=sms, fits=[fit])
+    result = calibrated(*np.meshgrid(*[[1, 10**9]] * 4), chip)
+    assert np.isfinite(result.high_ns).all()
+    assert (result.low_ns > 0).all()
+    assert (result.tflops <= peak * (1 + 1e-12)).all()
+
+
+def test_a_batched_launch_shares_its_overhead_and_waves():
+    assert calibrated(64, 64, 64, 100).total_ns < 2 * calibrated(64, 64, 64).total_ns
+    large = calibrated(4096, 4096, 4096, [1, 100]).total_ns
+    assert 90 < large[1] / large[0] <= 100
+
+
+def test_a_ragged_wave_costs_a_step_in_time():
+    # 27 × 4 tiles of 256×128 fill the A100's 108 SMs exactly.
+    below, full, over = calibrated([6911, 6912, 6913], 4096, 512, chip="a100_sxm_80gb").total_ns
+    assert full / below < 1.001
+    assert over / full > 1.1
+
+
+@pytest.mark.parametrize(
+    ("point", "outside"),
+    [
+        ((1, 32, 65536), False),
+        ((32768, 4096, 4096), False),
+        ((32769, 4096, 4096), True),
+        ((8, 131072, 4096), True),
+        ((8, 4096, 16), True),
+        ((8, 4096, 50257), True),
+        ((8, 4096, 4096, 2), True),
+    ],
+)
+def test_shapes_unlike_those_measured_are_flagged(point, outside):
+    assert calibrated(*point).extrapolated is outside

@@ -1,0 +1,92 @@
+import subprocess
+import sys
+
+import pytest
+
+from majestic import InputError, gpu
+
+
+def figure(key, label):
+    (found,) = (f for f in gpu.figures(key) if f.label == label)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("label", "a100", "h100", "within"),
+    [
+        ("Register bandwidth", 117_000, 402_000, 500),
+        ("Shared-memory bandwidth", 19_490, 33_500, 5),
+        ("L2 bandwidth", 7_219, 8_867, 0.5),
+        ("FP32 ridge point", 12.5, 20, 0.05),
+        ("BF16 ridge point", 201, 295, 0.5),
+        ("Boost clock", 1_410, 1_982.7, 0.05),
+    ],
+)
+def test_formulas_give_the_published_figures(label, a100, h100, within):
+    assert figure("a100_sxm_40gb", label).value == pytest.approx(a100, abs=within)
+    assert figure("H100_SXM", label).value == pytest.approx(h100, abs=within)
+    assert figure("h100_sxm", label).status == "derived"
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("a100_sxm_40gb", (312, None, 624, 1555, 40, 108)),
+        ("a100_sxm_80gb", (312, None, 624, 2039, 80, 108)),
+        ("h100_sxm", (989.5, 1979, 1979, 3350, 80, 132)),
+        ("h200_sxm", (989, 1978, 1978, 4800, 141, 132)),
+        ("b200_sxm", (2250, 4500, 4500, 7700, 180, 148)),
+        ("mi300x", (1307.4, 2614.9, 2614.9, 5300, 192, 304)),
+        ("tpu_v5e", (197, None, 393, 819, 16, None)),
+        ("tpu_v5p", (459, None, 918, 2765, 95, None)),
+        ("tpu_v6e", (918, 920, 1836, 1638, 32, None)),
+    ],
+)
+def test_presets_carry_their_datasheets(key, expected):
+    c = gpu.chips()[key]
+    assert (
+        c.bf16_tflops,
+        c.fp8_tflops,
+        c.int8_tflops,
+        c.memory_gbps,
+        c.memory_gb,
+        c.sms,
+    ) == expected
+    assert all(f.source for f in gpu.figures(key))
+
+
+@pytest.mark.parametrize(
+    ("key", "label"),
+    [
+        ("h200_sxm", "SMs"),
+        ("b200_sxm", "SMs"),
+        ("tpu_v5p", "INT8 peak, dense"),
+        ("tpu_v6e", "FP8 peak, dense"),
+        ("h100_sxm", "L2 bandwidth per clock"),
+    ],
+)
+def test_second_hand_figures_are_not_spec(key, label):
+    assert figure(key, label).status == "approximation"
+
+
+def test_only_measured_chips_and_types_are_calibrated():
+    both = ("BF16", "FP8")
+    assert {key: c.calibrated_dtypes for key, c in gpu.chips().items() if c.fits} == {
+        "a100_sxm_80gb": ("BF16",),
+        "h100_sxm": both,
+        "h200_sxm": both,
+        "b200_sxm": both,
+    }
+
+
+def test_an_unknown_preset_lists_the_known():
+    with pytest.raises(InputError, match=r"chip must be one of .*h100_sxm.*'h999'"):
+        gpu.figures("h999")
+
+
+def test_estimating_does_not_load_scipy():
+    code = (
+        "import sys, majestic.gpu as g; g.estimate(1, 1, 1, basis='calibrated');"
+        "sys.exit('scipy' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
