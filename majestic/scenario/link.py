@@ -1,0 +1,140 @@
+"""A scenario as a URL query, and back."""
+
+import base64
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+from majestic._checks import InputError, shown
+from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
+from majestic.scenario.settings import Document
+
+MAX_LINK_CHARACTERS = 8000
+MAX_UNPACKED_BYTES = 2**20
+LOCAL_APP = "http://127.0.0.1:8501"
+
+OMITTED = "omitted"
+"""The key under which a link names what was too large for it."""
+
+_ADDRESS_ALLOWANCE = 200
+
+
+class Opened(NamedTuple):
+    scenario: Scenario
+    problems: list[str]
+
+
+def to_query(scenario: Scenario) -> dict[str, str]:
+    """What differs from the defaults. Documents that would burst the link are named instead."""
+    query, omitted = {"v": str(FORMAT_VERSION)}, []
+    for name, value in scenario.differences().items():
+        setting = SETTINGS[name]
+        text = _packed(name, value) if isinstance(setting, Document) else setting.to_text(value)
+        if text is None:
+            omitted.append(name)
+        else:
+            query[name] = text
+    while len(urlencode(query)) > MAX_LINK_CHARACTERS - _ADDRESS_ALLOWANCE:
+        documents = (name for name in query if isinstance(SETTINGS.get(name), Document))
+        omitted.append(max(documents, key=lambda name: len(query[name])))
+        del query[omitted[-1]]
+    return query | {OMITTED: ",".join(omitted)} if omitted else query
+
+
+def to_link(scenario: Scenario, route: str = "", base_url: str = LOCAL_APP) -> str:
+    return f"{base_url.rstrip('/')}/{route}?{urlencode(to_query(scenario), safe=',:')}"
+
+
+def too_large(scenario: Scenario) -> str | None:
+    """Says what the scenario's link leaves out, if anything."""
+    omitted = to_query(scenario).get(OMITTED)
+    return omitted and (
+        f"Too large for a link of {MAX_LINK_CHARACTERS:,} characters: {omitted}. "
+        "Share the scenario file instead"
+    )
+
+
+def from_query(query: Mapping[str, Sequence[str]], previous: Scenario | None = None) -> Opened:
+    """Every value that can be used. `previous` supplies what was too large for the link."""
+    length = sum(len(key) + len(text) + 2 for key, texts in query.items() for text in texts) - 1
+    if length > MAX_LINK_CHARACTERS:
+        limit = f"past the limit of {MAX_LINK_CHARACTERS:,}"
+        return Opened(Scenario(), [f"The link has {length:,} characters, {limit}"])
+    given: dict[str, list[str]] = {}
+    for key, texts in query.items():
+        given.setdefault(key.strip().lower(), []).extend(texts)
+    values: dict[str, object] = {}
+    problems = []
+    for name, texts in given.items():
+        try:
+            values |= _values(name, texts, previous)
+        except InputError as error:
+            problems.append(str(error))
+    scenario, refused = Scenario().salvaged(values)
+    return Opened(scenario, problems + refused)
+
+
+def from_link(link: str) -> Opened:
+    """From a whole URL, or from its query alone."""
+    query = link.strip().partition("#")[0].split("?", 1)[-1]
+    if "=" not in query:
+        query = "" if "://" in query else query
+    return from_query(parse_qs(query, keep_blank_values=True))
+
+
+def address_of(link: str, routes: Sequence[str]) -> tuple[str, str]:
+    """A link's base URL and route."""
+    try:
+        parts = urlsplit(link.strip())
+    except ValueError as error:
+        raise InputError(f"The link {shown(link)} is not a URL: {error}") from None
+    folder, _, last = parts.path.rstrip("/").rpartition("/")
+    path, route = (folder, last) if last in routes else (parts.path.rstrip("/"), "")
+    is_web = parts.scheme in ("http", "https") and parts.netloc
+    return f"{parts.scheme}://{parts.netloc}{path}" if is_web else LOCAL_APP, route
+
+
+def _values(name: str, texts: list[str], previous: Scenario | None) -> dict[str, object]:
+    if len(set(texts)) != 1:
+        raise InputError(f"The link gives {shown(name)} more than one value: {shown(texts)}")
+    text = texts[0]
+    if name == "v":
+        if text.strip() != str(FORMAT_VERSION):
+            raise InputError(
+                f"v is {shown(text)}, but this release reads link format {FORMAT_VERSION}; "
+                "values may be missing or mean something else"
+            )
+        return {}
+    if name == OMITTED:
+        kept = previous.differences() if previous else {}
+        if not all(part in kept for part in text.split(",")):
+            raise InputError(
+                f"The link omitted {shown(text)}, which was too large. Ask for the scenario file"
+            )
+        return {part: kept[part] for part in text.split(",")}
+    return {name: _unpacked(name, text) if isinstance(SETTINGS.get(name), Document) else text}
+
+
+@lru_cache(maxsize=64)
+def _packed(name: str, value: Any) -> str | None:
+    """Base64url, unpadded, of zlib-compressed JSON; None if it would unpack past the limit."""
+    content = json.dumps(SETTINGS[name].to_json(value), separators=(",", ":")).encode()
+    if len(content) > MAX_UNPACKED_BYTES:
+        return None
+    return base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip("=")
+
+
+def _unpacked(name: str, text: str) -> object:
+    inflater = zlib.decompressobj()
+    try:
+        content = inflater.decompress(base64.urlsafe_b64decode(text + "=="), MAX_UNPACKED_BYTES + 1)
+        if inflater.eof and len(content) <= MAX_UNPACKED_BYTES:
+            return json.loads(content)
+    except (ValueError, zlib.error, RecursionError):
+        content = b""
+    if len(content) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{name} unpacks past the limit of 1 MB")
+    raise InputError(f"{name} is damaged or cut short; got {shown(text)}")

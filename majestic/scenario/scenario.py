@@ -1,0 +1,110 @@
+"""The whole scenario: the GEMM and server, and what each screen was asked to show."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from majestic import gpu
+from majestic._checks import InputError, refusal
+from majestic.scenario.settings import Choice, Choices, Document, Number, Text, declare, settings_of
+from majestic.scenario.setup import HARDWARE, INPUTS, Setup
+from majestic.scenario.workload import WorkloadSettings
+
+FORMAT_VERSION = 1
+
+CUSTOM_CHIP = "custom"
+_CHIPS = {key: chip.name for key, chip in gpu.chips().items()} | {CUSTOM_CHIP: "Your chip"}
+_ROOFS = {name: name for name in ("BF16", "FP8", "INT8", "FP32", "L2")} | {"shared": "Shared"}
+_AXES = {name: settings_of(Setup)[name].label for name in (*INPUTS, *HARDWARE)}
+
+
+def _microseconds(default: float, label: str, help: str) -> Any:
+    setting = Number(label, help, 1e-3, 1e12, integral=False, unit="µs", slider=(1, 16_384))
+    return declare(default, setting)
+
+
+def _axis_values(axis: str) -> Any:
+    help = "A list (8,12,16) or a range (4:32:4, 1:4096:x2). Empty: around the current value"
+    return declare("", Text(f"Values {axis}", help))
+
+
+def _load_baseline(raw: object) -> Setup:
+    if not isinstance(raw, dict):
+        raise refusal("a baseline", "an object of settings", raw)
+    baseline, problems = Setup().salvaged(raw)
+    if problems:
+        raise InputError(problems[0])
+    return baseline
+
+
+def _dump_baseline(baseline: Setup) -> dict[str, Any]:
+    settings = settings_of(Setup)
+    return {name: settings[name].to_json(v) for name, v in baseline.differences().items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario(WorkloadSettings, Setup):
+    tab: str = declare("", Text("Tab", "The open tab of the screen; empty for its first"))
+    shown_pass: int = declare(1, Number("Pass", "The pass that the AIU map shows", high=2**53))
+
+    roofline_chips: tuple[str, ...] = declare(
+        ("a100_sxm_40gb", "h100_sxm"), Choices("Chips", "Chips drawn beside Majestic", _CHIPS)
+    )
+    roofs: tuple[str, ...] = declare(
+        ("BF16",), Choices("Their roofs", "Types, and the L2 and shared-memory ceilings", _ROOFS)
+    )
+
+    series: str = declare(
+        "one",
+        Choice("Series", "What gets a line each", {"one": "One", "type": "Types", "aius": "AIUs"}),
+    )
+    batch_chip: str = declare("h100_sxm", Choice("Beside", "The chip drawn beside it", _CHIPS))
+    budget_us: float = _microseconds(50.0, "Latency budget", "The longest that a batch may take")
+    target_us: float = _microseconds(20.0, "Latency target", "The time to meet with fewest AIUs")
+
+    sweep_x: str = declare("sram_mib", Choice("Across", "What the heatmap's columns vary", _AXES))
+    sweep_y: str = declare("bandwidth_gbps", Choice("Up", "What its rows vary", _AXES))
+    sweep_x_values: str = _axis_values("across")
+    sweep_y_values: str = _axis_values("up")
+
+    chips: tuple[str, ...] = declare(
+        ("a100_sxm_80gb", "h100_sxm", "b200_sxm"), Choices("Chips", "Chips to compare with", _CHIPS)
+    )
+    custom_chip: gpu.Chip | None = declare(
+        None,
+        Document(
+            "Your chip",
+            "A chip of your own, which the chip lists call custom",
+            kind=gpu.Chip,
+            load=gpu.Chip.model_validate,
+            dump=lambda chip: chip.model_dump(mode="json", exclude_none=True),
+            describe=lambda chip: chip.name,
+        ),
+    )
+    baseline: Setup | None = declare(
+        None,
+        Document(
+            "Baseline",
+            "A pinned GEMM and server to compare with",
+            kind=Setup,
+            load=_load_baseline,
+            dump=_dump_baseline,
+            describe=lambda setup: f"{setup.m}×{setup.k}×{setup.n}",
+        ),
+    )
+
+    def chip(self, key: str) -> gpu.Chip:
+        if key != CUSTOM_CHIP:
+            return gpu.chips()[key]
+        if self.custom_chip is None:
+            raise InputError("The chip custom is chosen, but no chip of your own is defined")
+        return self.custom_chip
+
+    def without_custom_chip(self) -> dict[str, Any]:
+        """The changes that remove the user's chip, and every choice of it."""
+        lists = {"chips": self.chips, "roofline_chips": self.roofline_chips}
+        kept = {name: [key for key in keys if key != CUSTOM_CHIP] for name, keys in lists.items()}
+        beside = Scenario.batch_chip if self.batch_chip == CUSTOM_CHIP else self.batch_chip
+        return {**kept, "batch_chip": beside, "custom_chip": None}
+
+
+SETTINGS = settings_of(Scenario)

@@ -1,0 +1,171 @@
+"""The settings that describe a workload: a model, a table of GEMMs, or one convolution."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from majestic._checks import InputError, refusal
+from majestic._files import explain
+from majestic.scenario.settings import Choice, Document, Flag, Number, declare
+from majestic.scenario.setup import TYPE_OPTIONS
+from majestic.workload import Conv, Layers, Model, presets, read
+from majestic.workload._gemm_table import TEMPLATE, table_text
+
+SOURCES = {"preset": "Preset", "config": "config.json", "table": "Table", "conv": "Convolution"}
+STEP = ("phase", "batch", "tokens", "logits", "weights", "activations", "kv")
+
+
+@dataclass(frozen=True)
+class GemmTable:
+    """Held as CSV, which hashes and compares quickly even at 100,000 rows."""
+
+    text: str
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(layers: Layers) -> "GemmTable":
+        return GemmTable(table_text(layers.gemms), layers.notes)
+
+    @cached_property
+    def layers(self) -> Layers:
+        return Layers(_read_table(self.text).gemms, self.notes)
+
+
+@lru_cache(maxsize=4)
+def _read_table(text: str) -> Layers:
+    layers = read(text.encode(errors="replace"))
+    if not isinstance(layers, Layers):
+        raise InputError("the rows must be CSV with the columns name, m, k and n")
+    return layers
+
+
+def _load_table(raw: object) -> GemmTable:
+    def is_lines(value: object) -> bool:
+        return isinstance(value, list) and all(isinstance(line, str) for line in value)
+
+    if not isinstance(raw, dict) or not (
+        is_lines(raw.get("csv")) and is_lines(raw.get("notes", []))
+    ):
+        raise refusal("a table of GEMMs", "an object whose csv is a list of lines", raw)
+    layers = _read_table("".join(f"{line}\n" for line in raw["csv"]))
+    return GemmTable.of(Layers(layers.gemms, (*raw.get("notes", ()), *layers.notes)))
+
+
+def _load_model(raw: object) -> Model:
+    try:
+        return Model.model_validate(raw)
+    except ValidationError as error:
+        raise explain(error) from None
+
+
+def _type(label: str, help: str) -> Any:
+    return declare("BF16", Choice(label, help, TYPE_OPTIONS))
+
+
+def _conv(default: int, label: str, most: int, low: int = 1) -> Any:
+    return declare(default, Number(label, f"{label} of the convolution", low, slider=(low, most)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadSettings:
+    source: str = declare("preset", Choice("Workload", "Where the GEMMs come from", SOURCES))
+    preset: str = declare(
+        "llama-3.1-8b", Choice("Model", "A well-known model", {key: key for key in presets()})
+    )
+    config: Model | None = declare(
+        None,
+        Document(
+            "Model from config.json",
+            "A transformer's architecture",
+            kind=Model,
+            load=_load_model,
+            dump=lambda model: model.model_dump(mode="json", exclude_defaults=True),
+            describe=lambda model: model.name,
+        ),
+    )
+    gemms: GemmTable | None = declare(
+        None,
+        Document(
+            "Table of GEMMs",
+            "Rows of name, m, k, n and optionally count, repeat, type_a and type_b",
+            kind=GemmTable,
+            load=_load_table,
+            dump=lambda table: {"csv": table.text.split("\n")[:-1], "notes": table.notes},
+            describe=lambda table: f"{len(table.layers.gemms):,} rows",
+        ),
+    )
+    phase: str = declare(
+        "prefill",
+        Choice(
+            "Phase",
+            "prefill takes in the prompt; decode makes one more token",
+            {"prefill": "prefill", "decode": "decode"},
+        ),
+    )
+    batch: int = declare(1, Number("Batch", "Sequences, or images", slider=(1, 4096)))
+    tokens: int = declare(
+        128, Number("Tokens", "The prompt's length; in decode, the context's", slider=(1, 131_072))
+    )
+    logits: str = declare(
+        "last",
+        Choice("Logits", "Positions that reach the LM head", {"last": "last", "all": "all"}),
+    )
+    weights: str = _type("Weights", "Type of the weights: B, where a row names none")
+    activations: str = _type("Activations", "Type of the activations: A, where a row names none")
+    kv: str = _type("KV cache", "Type of the KV cache")
+    keep_tiling: bool = declare(
+        False, Flag("Use the scenario's tiling", "Otherwise each GEMM gets its best fitting tiling")
+    )
+    step_budget_ms: float = declare(
+        50.0,
+        Number(
+            "Latency budget",
+            "For one step of the whole model",
+            1e-6,
+            1e9,
+            integral=False,
+            unit="ms",
+            slider=(0.5, 2048),
+        ),
+    )
+    conv_height: int = _conv(56, "Input height", 2048)
+    conv_width: int = _conv(56, "Input width", 2048)
+    conv_channels: int = _conv(64, "Channels", 4096)
+    conv_filters: int = _conv(64, "Filters", 4096)
+    conv_filter_height: int = _conv(3, "Filter height", 16)
+    conv_filter_width: int = _conv(3, "Filter width", 16)
+    conv_stride: int = _conv(1, "Stride", 8)
+    conv_padding: int = _conv(1, "Padding", 8, low=0)
+
+    @property
+    def conv(self) -> Conv:
+        names = (field.name for field in fields(Conv) if field.name != "batch")
+        return Conv(**{name: getattr(self, f"conv_{name}") for name in names}, batch=self.batch)
+
+    @property
+    def workload(self) -> Model | Layers:
+        """A table starts from the template."""
+        if self.source == "preset":
+            return presets()[self.preset]
+        if self.source == "conv":
+            return Layers((self.conv.gemm(),))
+        if self.source == "table":
+            return self.gemms.layers if self.gemms else Layers(TEMPLATE)
+        if self.config is None:
+            raise InputError("No config.json is loaded yet. Upload one, or choose a preset")
+        return self.config
+
+    @property
+    def step(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in STEP}
+
+
+def workload_changes(workload: Model | Layers) -> dict[str, Any]:
+    """The changes that make this a scenario's workload."""
+    if isinstance(workload, Layers):
+        return {"source": "table", "gemms": GemmTable.of(workload)}
+    if presets().get(workload.name) == workload:
+        return {"source": "preset", "preset": workload.name}
+    return {"source": "config", "config": workload}
