@@ -37,6 +37,10 @@ def time_unit(ns: float) -> tuple[float, str]:
     return _unit(ns, _TIME_UNITS)
 
 
+def size_unit(n_bytes: float) -> tuple[float, str]:
+    return _unit(n_bytes, _BYTE_UNITS)
+
+
 def duration(ns: float) -> str:
     return _scaled(ns, _TIME_UNITS)
 

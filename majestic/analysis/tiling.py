@@ -1,0 +1,120 @@
+"""The space of tilings around one GEMM: all that fit, the ways out of an overflow, and scaling."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic._checks import Values
+from majestic.scenario.setup import Setup, tiling_of
+from majestic.server import Estimate
+from majestic.server.model import Model
+from majestic.server.search import K_STEP, TIE, counting_to, fitting_chunks, tile_steps
+
+MAX_CANDIDATES = 200_000
+
+
+def tile_shapes(setup: Setup) -> dict[str, Values]:
+    """Every tile that the search weighs, as overrides for `Setup.estimate`."""
+    steps_m, steps_n = tile_steps(setup.design())
+    return {"tile_m": steps_m * setup.tile_step, "tile_n": steps_n * setup.tile_step}
+
+
+def ranking(candidates: Estimate) -> Values:
+    """Positions from best to worst: by time, then by SRAM where times differ only by rounding."""
+    by_time = np.argsort(candidates.total_ns, kind="stable")
+    times_ns = candidates.total_ns[by_time]
+    tier = np.cumsum(np.r_[False, times_ns[1:] > times_ns[:-1] * TIE][: len(times_ns)])
+    return by_time[np.lexsort((candidates.hex_bytes[by_time], tier))]
+
+
+@dataclass(frozen=True)
+class Space:
+    """The tilings that fit, leaving out tiles larger than the padded matrix."""
+
+    candidates: Estimate
+    size: int
+    """How many there are. Past MAX_CANDIDATES, `candidates` is an even sample and the best."""
+
+    @cached_property
+    def ranked(self) -> Values:
+        return ranking(self.candidates)
+
+    @cached_property
+    def front(self) -> Values:
+        """Positions of those that none beats on both time and SRAM, fastest first."""
+        sram = self.candidates.hex_bytes[self.ranked]
+        return self.ranked[np.r_[True, sram[1:] < np.minimum.accumulate(sram)[:-1]]]
+
+    @cached_property
+    def best_per_tile(self) -> Values:
+        """Positions of each tile's best chunk, fastest first."""
+        tile = (self.candidates.tile_m * 2**31 + self.candidates.tile_n)[self.ranked]
+        return self.ranked[np.sort(np.unique(tile, return_index=True)[1])]
+
+
+def space(setup: Setup, best: Estimate) -> Space:
+    """`best` is the setup's best tiling, which must fit."""
+    shapes = tile_shapes(setup)
+    chunks = fitting_chunks(Model(setup.design(**shapes)))
+    size = int(chunks.sum())
+    if size <= MAX_CANDIDATES:
+        tile, chunk = np.repeat(np.arange(len(chunks)), chunks), counting_to(chunks)
+    else:
+        sample, ends = np.linspace(0, size - 1, MAX_CANDIDATES).round(), np.cumsum(chunks)
+        tile = np.searchsorted(ends, sample, side="right")
+        chunk = sample - (ends - chunks)[tile] + 1
+    tilings = {name: sides[tile] for name, sides in shapes.items()} | {"tile_k": chunk * K_STEP}
+    if size > MAX_CANDIDATES:
+        tilings = {name: np.r_[getattr(best, name), values] for name, values in tilings.items()}
+    return Space(setup.estimate(**tilings), size)
+
+
+class WayOut(NamedTuple):
+    kind: str
+    changes: dict[str, Any]
+    result: Estimate
+
+
+def ways_out(setup: Setup) -> list[WayOut]:
+    """A smaller tile, K in chunks, and FP8. One that is not enough alone also chunks K."""
+    now = setup.result
+    shapes = tile_shapes(setup)
+    smaller = (shapes["tile_m"] <= now.tile_m) & (shapes["tile_n"] <= now.tile_n)
+    smaller &= shapes["tile_m"] * shapes["tile_n"] < now.tile_m * now.tile_n
+    options: dict[str, dict[str, Any]] = {"chunks": {}}
+    if smaller.any():
+        tiles = setup.estimate(**{name: sides[smaller] for name, sides in shapes.items()})
+        fitting = [i for i in ranking(tiles) if tiles.fits[i]]
+        chosen = fitting[0] if fitting else 0
+        options["tile"] = {"tile_m": tiles.tile_m[chosen], "tile_n": tiles.tile_n[chosen]}
+    if "FP8" in setup.rate_table.types and "BF16" in (setup.type_a, setup.type_b):
+        options["fp8"] = {"type_a": "FP8", "type_b": "FP8"}
+    ways = []
+    for kind in ("tile", "chunks", "fp8"):
+        if kind in options:
+            result = _chunked_to_fit(setup.changed(**tiling_of(now) | options[kind]))
+            if result.fits:
+                ways.append(WayOut(kind, options[kind] | tiling_of(result), result))
+    return ways
+
+
+def _chunked_to_fit(setup: Setup) -> Estimate:
+    now = setup.result
+    if now.fits or now.largest_k < K_STEP:
+        return now
+    chunked = setup.estimate(tile_k=np.arange(K_STEP, now.largest_k + 1, K_STEP))
+    return setup.estimate(tile_k=chunked.tile_k[ranking(chunked)[0]])
+
+
+def scaling(setup: Setup) -> tuple[Estimate, Estimate]:
+    """From one AIU to all of them: with the best tiling at each, and with the current one."""
+    aius = np.arange(1, setup.aius_per_server + 1)
+    return setup.best(aius=aius), setup.estimate(aius=aius, tile_m=setup.result.tile_m)
+
+
+def fewest_aius(best: Estimate, target_ns: float) -> int | None:
+    """`best` is the first result of `scaling`."""
+    enough = best.aius[best.fits & (best.total_ns <= target_ns)]
+    return int(enough[0]) if enough.size else None

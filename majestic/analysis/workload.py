@@ -1,0 +1,161 @@
+"""A scenario's workload: its bill of GEMMs, its rivals, and its curve over batch size."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from majestic import gpu, workload
+from majestic._checks import MAX_DIMENSION, InputError, Values
+from majestic._units import MIB
+from majestic.analysis._bisect import largest_where
+from majestic.analysis.compare import bases
+from majestic.scenario import Scenario
+from majestic.scenario.setup import TILING, Setup, setup_of
+from majestic.scenario.workload import WorkloadSettings
+from majestic.workload import Gemm, Layers, Model
+from majestic.workload import _totals as totals
+from majestic.workload._estimate import SERVER_INPUTS
+
+MAX_BATCH = 4096
+
+_KEPT_BILLS = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    """Only what a workload's time depends on, so that other settings leave caches alone."""
+
+    settings: WorkloadSettings
+    server: Setup
+
+    @staticmethod
+    def of(s: Scenario) -> "Job":
+        values = {f.name: getattr(s, f.name) for f in fields(WorkloadSettings)}
+        values |= {"step_budget_ms": 1.0, "keep_tiling": s.keep_tiling and not s.auto_tiling}
+        return Job(WorkloadSettings(**values), setup_of(s, m=1, k=1, n=1, count=1))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        inputs = self.server.inputs()
+        tiling = tuple(inputs[name] for name in TILING) if self.settings.keep_tiling else None
+        return {name: inputs[name] for name in SERVER_INPUTS} | {"tiling": tiling}
+
+
+@dataclass(frozen=True)
+class Bill:
+    source: Model | Layers
+    gemms: tuple[Gemm, ...]
+    frame: pd.DataFrame
+    footprint: totals.Footprint
+    total_ns: float
+    macs: int
+    dtypes: tuple[str, ...]
+    """Those that its GEMMs compute in."""
+
+
+_BILLS: OrderedDict[Job, Bill] = OrderedDict()
+_BILLS_LOCK = Lock()
+
+
+def bill(job: Job, progress: Callable[[int, int], object] | None = None) -> Bill:
+    """Cached by hand, since `progress` must not be part of the key."""
+    with _BILLS_LOCK:
+        if job in _BILLS:
+            _BILLS.move_to_end(job)
+            return _BILLS[job]
+    source, step = job.settings.workload, job.settings.step
+    gemms = source.gemms(**step) if isinstance(source, Model) else source.gemms
+    frame = workload.estimate(gemms, **step, **job.arguments, progress=progress)
+    sized = {name: step[name] for name in ("phase", "batch", "tokens", "weights", "kv")}
+    footprint = totals.footprint(source if isinstance(source, Model) else gemms, **sized)
+    fp8 = (frame.type_a == "FP8") | (frame.type_b == "FP8")
+    dtypes = tuple(np.unique(np.where(fp8, "FP8", "BF16")).tolist())
+    macs = sum(gemm.macs for gemm in gemms)
+    made = Bill(source, gemms, frame, footprint, float(frame.total_ns.sum()), macs, dtypes)
+    with _BILLS_LOCK:
+        _BILLS[job] = made
+        if len(_BILLS) > _KEPT_BILLS:
+            _BILLS.popitem(last=False)
+    return made
+
+
+def on_chip_bytes(setup: Setup) -> float:
+    """HEX SRAM and SXM of the AIUs in use."""
+    hardware = setup.hardware
+    return float(setup.aius_in_use * (hardware.sram_mib_per_aiu + hardware.sxm_mib_per_aiu) * MIB)
+
+
+class Entrant(NamedTuple):
+    chip: gpu.Chip
+    basis: str
+
+
+def entrants(job: Job, chips: Sequence[gpu.Chip]) -> list[Entrant]:
+    return [Entrant(chip, basis) for chip in chips for basis in bases(chip, *bill(job).dtypes)]
+
+
+def rivals(job: Job, chips: Sequence[gpu.Chip]) -> pd.DataFrame:
+    """A row for each chip and basis, with the fields of GpuTotal."""
+    rows = [(e.chip.name, e.basis, *_gpu_total(job, e)) for e in entrants(job, chips)]
+    return pd.DataFrame(rows, columns=["chip", "basis", *totals.GpuTotal._fields])
+
+
+@lru_cache(maxsize=64)
+def _gpu_total(job: Job, entrant: Entrant) -> totals.GpuTotal:
+    types = {"weights": job.settings.weights, "activations": job.settings.activations}
+    return totals.gpu_total(bill(job).gemms, *entrant, **types)
+
+
+class BatchCurve(NamedTuple):
+    points: pd.DataFrame
+    within_budget: int
+    limit: int
+    """The largest batch that was weighed."""
+
+
+def batch_curve(job: Job, entrant: Entrant | None, budget_ns: float) -> BatchCurve:
+    """On Majestic where `entrant` is None. The job's workload must be a Model."""
+    return _batch_curve(replace(job, settings=replace(job.settings, batch=1)), entrant, budget_ns)
+
+
+def _at_batches(job: Job, entrant: Entrant | None, batches: Values) -> pd.DataFrame:
+    model = job.settings.workload
+    assert isinstance(model, Model)
+    step = {name: value for name, value in job.settings.step.items() if name != "batch"}
+    where = entrant._asdict() if entrant else job.arguments
+    return totals.batch_curve(model, [int(batch) for batch in batches], **step, **where)
+
+
+@lru_cache(maxsize=64)
+def _points(job: Job, entrant: Entrant | None) -> pd.DataFrame:
+    """Powers of two, as far as the GEMMs stay within the limit on a dimension."""
+    largest = max(max(gemm.m, gemm.count) for gemm in bill(job).gemms)
+    batches = 2 ** np.arange(min(MAX_BATCH, MAX_DIMENSION // largest).bit_length())
+    while True:
+        try:
+            return _at_batches(job, entrant, batches)
+        except InputError:
+            # Experts' rows and tile counts can outgrow that estimate.
+            if len(batches) == 1:
+                raise
+            batches = batches[:-1]
+
+
+@lru_cache(maxsize=256)
+def _batch_curve(job: Job, entrant: Entrant | None, budget_ns: float) -> BatchCurve:
+    points = _points(job, entrant)
+    limit = int(points.batch.max())
+    low = int(np.max(points.batch[points.total_ns <= budget_ns].to_numpy(), initial=0))
+    if low in (0, limit):
+        return BatchCurve(points, low, limit)
+
+    def holds(more: Values) -> Values:
+        return _at_batches(job, entrant, low + more).total_ns.to_numpy() <= budget_ns
+
+    return BatchCurve(points, low + largest_where(holds, low - 1, probes=5), limit)
