@@ -1,0 +1,1 @@
+"""Private: results in, plotly figures out. No chart computes a model's formula."""

@@ -1,0 +1,77 @@
+"""Log-log roofs, and points under them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from majestic._units import sig
+from majestic.charts import marks
+from majestic.charts.chart import Chart, Spec, plain
+
+_MOST_LABELS = 12
+
+
+class Roof(NamedTuple):
+    name: str
+    peak_tflops: float
+    ridge: float
+    color: str
+    dash: str = "solid"
+
+
+class Point(NamedTuple):
+    label: str
+    intensity: float
+    tflops: float
+    color: str
+    symbol: str = "circle"
+    size: float = 11
+    kind: str = ""
+    """Its entry in the legend, if it has one."""
+
+
+def roofline_chart(
+    name: str, title: str, roofs: Sequence[Roof], points: Sequence[Point], footnote: Sequence[str]
+) -> Chart:
+    """`points` are labelled in their order while there is room, then the ridges."""
+    xs = [*(point.intensity for point in points), *(roof.ridge for roof in roofs)]
+    xaxis = marks.log_axis("Arithmetic intensity (FLOP/byte)", xs, min(xs) / 3, pad=4)
+    x_low, x_high = 10 ** np.array(xaxis["range"])
+    ys = [*(point.tflops for point in points), *(roof.peak_tflops for roof in roofs)]
+    yaxis = marks.log_axis("TFLOP/s", ys, min(ys) / 2, pad=2.2)
+    traces: list[Spec] = []
+    for roof in roofs:
+        x = [x_low, roof.ridge, x_high]
+        y = [roof.peak_tflops * x_low / roof.ridge, roof.peak_tflops, roof.peak_tflops]
+        text = f"{roof.name}: {sig(roof.peak_tflops)} TFLOP/s from {sig(roof.ridge)} FLOP/byte"
+        trace = marks.line(roof.name, x, y, roof.color, roof.dash, mode="lines+markers")
+        traces.append(
+            trace | {"marker": {"size": [0, 7, 0], "opacity": 1}} | marks.hover(plain(text))
+        )
+    for kind in dict.fromkeys(point.kind for point in points):
+        group = [point for point in points if point.kind == kind]
+        labels, x_values, y_values, colors, symbols, sizes, _ = zip(*group, strict=True)
+        marker = {"color": colors, "symbol": symbols, "size": sizes, "opacity": 1}
+        texts = [
+            f"{plain(label)}<br>{sig(x)} FLOP/byte, {sig(y)} TFLOP/s"
+            for label, x, y in zip(labels, x_values, y_values, strict=True)
+        ]
+        traces.append(marks.dots(kind, x_values, y_values, marker, **marks.hover(texts)))
+    labelled = [(p.intensity, p.tflops, marks.shortened(p.label)) for p in points[:_MOST_LABELS]]
+    labelled += [(roof.ridge, roof.peak_tflops, f"ridge {sig(roof.ridge)}") for roof in roofs]
+    layout = {
+        "xaxis": xaxis,
+        "yaxis": yaxis,
+        "annotations": marks.point_labels(labelled, xaxis, yaxis),
+        "legend": {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"},
+        "margin": {"r": 30 + marks.label_margin(roof.name for roof in roofs)},
+    }
+
+    def data() -> pd.DataFrame:
+        rows = [("ridge", roof.name, roof.ridge, roof.peak_tflops) for roof in roofs]
+        rows += [("point", point.label, point.intensity, point.tflops) for point in points]
+        return pd.DataFrame(rows, columns=["kind", "name", "flop_per_byte", "tflops"])
+
+    return Chart(name, title, traces, layout, data, footnote, height=470)
