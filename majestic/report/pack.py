@@ -1,0 +1,102 @@
+"""What goes into a review pack, and its HTML."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from importlib.resources import files
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from majestic.charts.chart import Chart
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.link import LOCAL_APP, to_link, too_large
+from majestic.scenario.setup import INPUTS
+from majestic.screens import html, wording
+from majestic.screens.baseline import baseline_blocks
+from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
+from majestic.screens.hardware import figures_table, readings_table
+from majestic.screens.view import Block, Notice, Table, View
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("majestic.report", "."), autoescape=True, undefined=StrictUndefined
+)
+
+Part = str | Notice | Table | Chart
+
+
+class Section(NamedTuple):
+    screen: Screen
+    view: View
+    parts: list[Part]
+
+
+def _flat(blocks: Sequence[Block]) -> Iterator[Part]:
+    for block in blocks:
+        yield from block if isinstance(block, tuple) else [block]
+
+
+@dataclass(frozen=True)
+class Pack:
+    scenario: Scenario
+    screens: tuple[str, ...]
+    title: str = "Majestic review"
+    note: str = ""
+    base_url: str = LOCAL_APP
+
+    @cached_property
+    def _baseline(self) -> list[Part]:
+        return list(_flat(baseline_blocks(self.scenario))) if self.scenario.baseline else []
+
+    @cached_property
+    def _assumptions(self) -> list[Table]:
+        return [figures_table(self.scenario), readings_table()]
+
+    @cached_property
+    def _sections(self) -> list[Section]:
+        """A part that several tabs show, or that has a section of its own, stands once."""
+        seen = {_identity(part) for part in (*self._baseline, *self._assumptions)}
+        sections = []
+        for screen in (SCREENS[name] for name in SCREENS if name in self.screens):
+            view = view_or_notice(screen, self.scenario)
+            if isinstance(view, Notice):
+                view = View(view.text, [], [], [])
+            parts = []
+            for panel in (panel for panel in view.panels if panel.printed):
+                for part in _flat(blocks_of(screen, self.scenario, panel)):
+                    if _identity(part) not in seen:
+                        seen.add(_identity(part))
+                        parts.append(part)
+            sections.append(Section(screen, view, parts))
+        return sections
+
+    @property
+    def charts(self) -> list[Chart]:
+        parts = [*(part for section in self._sections for part in section.parts), *self._baseline]
+        return [part for part in parts if isinstance(part, Chart)]
+
+    def html(self) -> str:
+        scenario = self.scenario.changed(tab="")
+        names = dict.fromkeys([*INPUTS, "auto_tiling", *scenario.differences()])
+        rows = [[SETTINGS[name].label, name, scenario.display(name)] for name in names]
+        return _TEMPLATES.get_template("pack.html").render(
+            pack=self,
+            sections=self._sections,
+            baseline=self._baseline,
+            inputs=Table("inputs", "", ["Input", "Key", "Value"], rows),
+            assumptions=self._assumptions,
+            rests_on=wording.rests_on(scenario),
+            link=lambda route: to_link(scenario, route, self.base_url),
+            oversize=too_large(scenario),
+            version=version("majestic"),
+            html=html,
+            kind=lambda part: type(part).__name__,
+            plotly_js=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        )
+
+
+def _identity(part: Part) -> tuple[type, str]:
+    if isinstance(part, Table | Chart):
+        return type(part), part.name
+    return str, part if isinstance(part, str) else part.text

@@ -1,0 +1,69 @@
+"""This scenario against the pinned one: what changed, and by how much."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from majestic._checks import InputError
+from majestic._units import duration, percent, sig, size
+from majestic.charts.compare import baseline_chart
+from majestic.scenario import SETTINGS, Scenario
+from majestic.screens import wording
+from majestic.screens.view import Block, Table
+
+_RESULTS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "total_ns": ("Total time", duration),
+    "compute_ns": ("Compute", duration),
+    "transfer_ns": ("Transfer", duration),
+    "bottleneck": ("Bound by", str),
+    "passes": ("Passes", sig),
+    "tflops": ("TFLOP/s", sig),
+    "utilization": ("Share of peak", percent),
+    "hex_bytes": ("SRAM per HEX", size),
+    "fits": ("Fits", lambda fits: "✓ yes" if fits else "✗ no"),
+}
+
+
+def baseline_blocks(s: Scenario) -> list[Block]:
+    """The first is the verdict, as a sentence."""
+    pinned = s.baseline
+    if pinned is None:
+        return ["Pin this scenario, change anything on any screen, and come back to compare."]
+    try:
+        before, after = pinned.result, s.result
+    except InputError as error:
+        return [f"No comparison with the baseline is possible. {error}."]
+    rows = [
+        [SETTINGS[name].label, pinned.display(name), s.display(name), "input"]
+        for name in s.differences(pinned)
+    ]
+    rows.append(["Tiling in use", wording.tiling_in(before), wording.tiling_in(after), ""])
+    for name, (label, worded) in _RESULTS.items():
+        old, new = getattr(before, name), getattr(after, name)
+        rows.append([label, worded(old), worded(new), _change(old, new)])
+
+    def data() -> pd.DataFrame:
+        return pd.concat(
+            [before.to_frame().assign(which="baseline"), after.to_frame().assign(which="now")]
+        )
+
+    unrunnable = [
+        name for name, r in (("The baseline", before), ("This scenario", after)) if not r.fits
+    ]
+    verdict = (
+        f"Now {duration(after.total_ns)} against the baseline's {duration(before.total_ns)}: "
+        f"{wording.ratio(before.total_ns / after.total_ns)}."
+    ) + "".join(f" {name} does not fit in SRAM and cannot run." for name in unrunnable)
+    footnote = [f"Baseline: {'. '.join(wording.footnote(pinned))}"]
+    footnote.append(f"Now: {'. '.join(wording.footnote(s))}")
+    table = Table("baseline-table", "What changed", ["", "Baseline", "Now", "Change"], rows, data)
+    return [verdict, table, baseline_chart(before, after, data, footnote)]
+
+
+def _change(old: Any, new: Any) -> str:
+    if old == new:
+        return ""
+    if isinstance(old, str | bool):
+        return "changed"
+    return f"{'+' if new > old else '−'}{percent(abs(new / old - 1))}"

@@ -1,0 +1,212 @@
+"""Up to which batch size is batching free?"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic import gpu
+from majestic._checks import Values
+from majestic._units import amount, counted, duration, percent, sig
+from majestic.analysis import batch
+from majestic.analysis.batch import FREE_MARGIN, MAX_BATCH, SMOOTH_BATCHES, Curve
+from majestic.analysis.compare import bases
+from majestic.charts import marks
+from majestic.charts.chart import IDLE, MAJESTIC, RIVALS, Chart
+from majestic.charts.curves import Quantity, Series, curves_chart
+from majestic.scenario import Scenario
+from majestic.screens import rivals, wording
+from majestic.screens.view import Block, Metric, Panel, Table, View
+
+_MOST_PASS_MARKS = 12
+
+
+class _Measure(NamedTuple):
+    quantity: Quantity
+    of: Callable[[Any], Values]
+    """From a result of either model."""
+    from_ns: Callable[[Values, Values], Values] | None = None
+    """From M and a time, where a band of times gives a band of this."""
+
+
+def _by_time(quantity: Quantity, from_ns: Callable[[Values, Values], Values]) -> _Measure:
+    return _Measure(quantity, lambda result: from_ns(result.m, result.total_ns), from_ns)
+
+
+_LATENCY = _by_time(
+    Quantity("latency_ns", "Latency", partial(marks.time_axis, "Latency", pad=1.6)),
+    lambda _, ns: ns,
+)
+_THROUGHPUT = _by_time(
+    Quantity("rows_per_s", "Throughput", partial(marks.log_axis, "Rows per second", label=amount)),
+    lambda m, ns: m * 1e9 / ns,
+)
+_PER_ROW = _by_time(
+    Quantity("ns_per_row", "Time per row", partial(marks.time_axis, "Time per row")),
+    lambda m, ns: ns / m,
+)
+_BUSY = _Measure(
+    Quantity("busy_share", "Busy share", lambda *_: marks.share_axis("Useful work over peak")),
+    lambda result: result.utilization,
+)
+_INTENSITY = _Measure(
+    Quantity("intensity", "Intensity, Majestic's as tiled", partial(marks.log_axis, "FLOP/byte")),
+    lambda result: result.intensity if isinstance(result, gpu.Estimate) else result.tiled_intensity,
+)
+
+
+class _Rival(NamedTuple):
+    basis: str
+    points: gpu.Estimate
+    knee: int
+    within_budget: int
+
+
+def view(s: Scenario) -> View:
+    r, own, budget_ns = s.result, batch.curve(s), s.budget_us * 1e3
+    chip, dtype = s.chip(s.batch_chip), r.compute_type
+    beside = [_rival(chip, dtype, b, s.k, s.n, s.count, budget_ns) for b in bases(chip, dtype)]
+    within = batch.within_budget(own, budget_ns)
+
+    def chart(measure: _Measure) -> Chart:
+        return _chart(s, measure, own, beside)
+
+    def pair(first: _Measure, second: _Measure) -> list[Block]:
+        return [(chart(first), chart(second))]
+
+    free = (
+        f"all the way to M = {MAX_BATCH:,}" if own.knee == MAX_BATCH else f"up to M = {own.knee:,}"
+    )
+    metrics = [
+        Metric("Knee", _batch(own.knee), _cause(own)),
+        Metric(f"Within {duration(budget_ns)}", _batch(within), "the largest batch"),
+        Metric(f"Latency at M = {s.m:,}", duration(r.total_ns), f"{percent(r.utilization)} busy"),
+        Metric("Throughput", amount(_THROUGHPUT.of(r)), f"rows/s; {duration(_PER_ROW.of(r))} each"),
+    ]
+    if beside:
+        last = beside[-1]
+        note = f"{last.basis}; its knee is at {_batch(last.knee)}"
+        metrics.append(Metric(f"{chip.name}, same budget", _batch(last.within_budget), note))
+    return View(
+        f"Batching is free {free}, at {duration(own.latency_ns(own.knee))}"
+        + ("." if r.fits else ", but this tiling does not fit in SRAM."),
+        metrics,
+        [
+            Panel("latency", "Latency", lambda: [chart(_LATENCY), *rivals.caveats([chip], dtype)]),
+            Panel("throughput", "Throughput", lambda: pair(_THROUGHPUT, _PER_ROW)),
+            Panel("busy", "Busy share and intensity", lambda: pair(_BUSY, _INTENSITY)),
+            Panel("budget", "Knees and budget", lambda: [_table(s, beside)]),
+        ],
+        [
+            f"M runs from 1 to {MAX_BATCH:,} with K = {s.k:,} and N = {s.n:,}. Both ends of every "
+            "tile step are computed, so the steps are exact.",
+            f"The knee is the largest M whose latency is within {percent(FREE_MARGIN)} of a "
+            f"single row's, {duration(own.latency_ns(1))}.",
+            f"A pass holds {r.slots:,} tiles. More rows are free until a tile finds no idle MIND, "
+            "or has to share a link.",
+            "With automatic tiling, each batch size has its own best tiling.",
+        ],
+        wording.notices(s),
+        r.fits,
+    )
+
+
+def _batch(m: int) -> str:
+    return "none" if m == 0 else f"{m:,}" + "+" * (m == MAX_BATCH)
+
+
+def _cause(line: Curve) -> str:
+    if line.knee == MAX_BATCH:
+        return "beyond this chart"
+    step = line.setup.estimate(m=[line.knee, line.knee + 1])
+    if step.passes[1] > step.passes[0]:
+        return "another pass begins"
+    if step.tile_m[1] != step.tile_m[0] or step.tile_n[1] != step.tile_n[0]:
+        return "a larger tile is needed"
+    if step.tiles[1] > step.tiles[0]:
+        return "more tiles share a link"
+    return "each row now adds time"
+
+
+@lru_cache(maxsize=64)
+def _rival(
+    chip: gpu.Chip, dtype: str, basis: str, k: int, n: int, count: int, budget_ns: float
+) -> _Rival:
+    def estimate(m: Values) -> gpu.Estimate:
+        return gpu.estimate(m, k, n, chip, dtype, basis, count=count)
+
+    def latency_ns(m: Values) -> Values:
+        return estimate(m).total_ns
+
+    found = batch.knee(latency_ns), batch.largest_batch(latency_ns, budget_ns)
+    return _Rival(basis, estimate(SMOOTH_BATCHES), *found)
+
+
+def _lines(s: Scenario) -> dict[str, Curve]:
+    """The scenario's own line comes first."""
+    if s.series == "type":
+        pairs = [(s.type_a, s.type_b), *((dtype, dtype) for dtype in s.rate_table.types)]
+        lines = {f"{a}×{b}": batch.curve(s, type_a=a, type_b=b) for a, b in pairs}
+    elif s.series == "aius":
+        most = s.aius_per_server
+        counts = [s.aius_in_use, 1, -(-most // 3), -(-2 * most // 3), most]
+        lines = {counted(count, "AIU"): batch.curve(s, aius=count) for count in counts}
+    else:
+        lines = {"Majestic": batch.curve(s)}
+    return {
+        name if line.points.fits.all() else f"{name} (overflows)": line
+        for name, line in lines.items()
+    }
+
+
+def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival]) -> Chart:
+    series = [
+        Series(name, line.points.m, measure.of(line.points), color)
+        for (name, line), color in zip(_lines(s).items(), MAJESTIC, strict=False)
+    ]
+    for rival in beside:
+        points, band = rival.points, None
+        if rival.basis == "calibrated" and measure is _INTENSITY:
+            continue
+        if rival.basis == "calibrated" and measure.from_ns:
+            band = (
+                measure.from_ns(points.m, points.low_ns),
+                measure.from_ns(points.m, points.high_ns),
+            )
+        name = f"{marks.shortened(points.chip.name, 18)}, {rival.basis}"
+        dash = "dash" if rival.basis == "ideal" else "solid"
+        series.append(Series(name, points.m, measure.of(points), RIVALS[0], dash, band))
+    ends = own.pass_ends[:_MOST_PASS_MARKS]
+    ticks = {"symbol": "line-ns-open", "size": 12, "color": IDLE}
+    full = marks.dots("Pass is full", own.points.m[ends], series[0].y[ends], ticks)
+    budget_ns = s.budget_us * 1e3
+    limits = {
+        _LATENCY: (budget_ns, f"budget {duration(budget_ns)}"),
+        _INTENSITY: (s.result.ridge, f"Majestic's ridge {sig(s.result.ridge)}"),
+    }
+    return curves_chart(
+        measure.quantity,
+        "Batch size M",
+        series,
+        (s.m, measure.of(s.result)),
+        wording.footnote(s),
+        y_limit=limits.get(measure),
+        x_limits=[(own.knee, f"knee {own.knee:,}")] * (own.knee < MAX_BATCH),
+        extra=[full] * bool(np.size(ends)),
+    )
+
+
+def _table(s: Scenario, beside: Sequence[_Rival]) -> Table:
+    budget_ns = s.budget_us * 1e3
+    rows = [
+        (name, line.points.total_ns[0], line.knee, batch.within_budget(line, budget_ns))
+        for name, line in _lines(s).items()
+    ]
+    rows += [
+        (f"{r.points.chip.name}, {r.basis}", r.points.total_ns[0], r.knee, r.within_budget)
+        for r in beside
+    ]
+    headers = ["", "Latency of one row", "Knee", f"Largest batch within {duration(budget_ns)}"]
+    worded = [[name, duration(ns), _batch(knee), _batch(most)] for name, ns, knee, most in rows]
+    return Table("batch-budget", "Knees and the latency budget", headers, worded)

@@ -1,0 +1,97 @@
+"""The screens, and the way on from a scenario that one of them cannot show."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from majestic._checks import InputError
+from majestic.scenario import Scenario
+from majestic.scenario.setup import HARDWARE, WHAT_IFS
+from majestic.screens import batch, compare, hardware, roofline, single, sram, tiling, workload
+from majestic.screens.view import Action, Block, Notice, Panel, View
+
+
+@dataclass(frozen=True)
+class Screen:
+    name: str
+    """That of its file in `pages/`."""
+    title: str
+    group: str
+    view: Callable[[Scenario], View]
+    times_majestic: bool = True
+    """Whether its figures rest on the rate table and the reading of the links."""
+
+    @property
+    def route(self) -> str:
+        return "" if self.name == "single" else self.name
+
+
+SCREENS = {
+    screen.name: screen
+    for screen in (
+        Screen("single", "Single GEMM", "Explore", single.view),
+        Screen("roofline", "Roofline", "Explore", roofline.view),
+        Screen("batch", "Batch", "Explore", batch.view),
+        Screen("sram", "SRAM", "Explore", sram.view),
+        Screen("tiling", "Tiling", "Decide", tiling.view),
+        Screen("workload", "Workload", "Decide", workload.view),
+        Screen("compare", "Compare", "Decide", compare.view),
+        Screen("hardware", "Hardware", "Decide", hardware.view),
+    )
+}
+
+
+def view_or_notice(screen: Screen, scenario: Scenario) -> View | Notice:
+    try:
+        return screen.view(scenario)
+    except InputError as error:
+        return _refusal(error, scenario, screen.view)
+
+
+def blocks_of(screen: Screen, scenario: Scenario, panel: Panel) -> Sequence[Block]:
+    def rebuilt(other: Scenario) -> object:
+        return [p.build() for p in screen.view(other).panels if p.key == panel.key]
+
+    try:
+        return panel.build()
+    except InputError as error:
+        return [_refusal(error, scenario, rebuilt)]
+
+
+def _refusal(
+    error: InputError, scenario: Scenario, attempt: Callable[[Scenario], object]
+) -> Notice:
+    """The error, with each remedy that really gets past it."""
+
+    def works(action: Action) -> bool:
+        try:
+            changed = scenario.changed(**action.changes)
+            return changed != scenario and attempt(changed) is not None
+        except InputError:
+            return False
+
+    actions = [action for action in _remedies(scenario) if works(action)]
+    return Notice(
+        f"{error}.", "error", actions or [reset("Reset everything", *scenario.differences())]
+    )
+
+
+def reset(label: str, *names: str) -> Action:
+    return Action(label, {name: getattr(Scenario(), name) for name in names})
+
+
+def _remedies(s: Scenario) -> list[Action]:
+    changed = s.differences()
+    dtype = s.rate_table.types[0]
+    typed = ("type_a", "type_b", "weights", "activations", "kv")
+    return [
+        Action(f"Compute in {dtype}", dict.fromkeys(typed, dtype)),
+        reset("Use the stand-in table", "rates"),
+        reset("Reset the what-ifs", *WHAT_IFS, *HARDWARE),
+        reset("Use prefill", "phase"),
+        reset("Reset batch and tokens", "batch", "tokens"),
+        reset("Reset the convolution", *(name for name in changed if name.startswith("conv_"))),
+        reset("Use a preset", "source"),
+        reset("Reset the sweep", *(name for name in changed if name.startswith("sweep_"))),
+        reset("Unpin the baseline", "baseline"),
+        Action("Leave out your chip", s.without_custom_chip()),
+    ]

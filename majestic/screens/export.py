@@ -1,0 +1,18 @@
+"""What leaves the app as a file carries its name and its basis with it."""
+
+import pandas as pd
+
+from majestic.scenario.setup import Setup
+from majestic.server.result import table_label
+
+
+def file_stem(name: str, setup: Setup) -> str:
+    """Workload and link charts do not depend on the scenario's own GEMM."""
+    shape = "" if name.startswith(("workload", "link")) else f"-{setup.m}x{setup.k}x{setup.n}"
+    return f"majestic-{name}{shape}"
+
+
+def labelled(frame: pd.DataFrame, setup: Setup) -> pd.DataFrame:
+    """With the rate table and the reading of the links that its times rest on."""
+    basis = {"rate_table": table_label(setup.rate_table), "bandwidth_scope": setup.bandwidth_scope}
+    return frame.assign(**{name: value for name, value in basis.items() if name not in frame})

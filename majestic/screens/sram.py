@@ -1,0 +1,88 @@
+"""Does it fit in a HEX, and if not, what does?"""
+
+import numpy as np
+
+from majestic._units import duration, percent, size
+from majestic.analysis.tiling import WayOut, ways_out
+from majestic.charts import sram as charts
+from majestic.scenario import Scenario
+from majestic.scenario.setup import tiling_of
+from majestic.screens import wording
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+from majestic.server import Estimate
+
+_MAP_STEPS = 8
+_WAYS = {"tile": "Smaller tile", "chunks": "Same tile", "fp8": "FP8"}
+
+
+def view(s: Scenario) -> View:
+    r = s.result
+    limit = r.hardware.sram_bytes
+    # Nothing here depends on the rate table, so the footnote does not cite it.
+    footnote = [line for line in wording.footnote(s) if line != wording.rests_on(s)]
+
+    def fit_map() -> list[Block]:
+        steps = s.tile_step * np.arange(1, _MAP_STEPS + 1)
+        sides = {
+            "tile_m": np.union1d(steps, r.tile_m)[:, None],
+            "tile_n": np.union1d(steps, r.tile_n),
+        }
+        return [charts.fit_map_chart(s.estimate(**sides), r, footnote)]
+
+    spare = (
+        ("Spare", size(limit - r.hex_bytes)) if r.fits else ("Over by", size(r.hex_bytes - limit))
+    )
+    return View(
+        f"This tiling {wording.overflow(r)}: it {'fits' if r.fits else 'does not fit'}.",
+        [
+            Metric("Per HEX", size(r.hex_bytes), f"{percent(r.hex_bytes / limit)} of its SRAM"),
+            Metric("Per MIND", size(r.mind_bytes), f"tiles of {wording.tiling_in(r)}"),
+            Metric(*spare, "✓ fits" if r.fits else "✗ overflows"),
+            Metric("Largest K that fits", f"{r.largest_k:,}", "whole, with this tile and types"),
+        ],
+        [
+            Panel("budget", "Budget", lambda: [charts.budget_chart(r, footnote), buffer_table(r)]),
+            Panel("tiles", "Which tiles fit", fit_map),
+            Panel("depth", "Against K", lambda: [charts.depth_chart(_by_type(s, r), r, footnote)]),
+        ],
+        [
+            f"A = tile_m × K held × bytes = {r.tile_m} × {r.tile_k:,} in {r.type_a} = "
+            f"{size(r.tile_a_bytes)}",
+            f"B = tile_n × K held × bytes = {r.tile_n} × {r.tile_k:,} in {r.type_b} = "
+            f"{size(r.tile_b_bytes)}",
+            f"C = tile_m × tile_n × 4 = {r.tile_m} × {r.tile_n} in FP32 = {size(r.tile_c_bytes)}",
+            f"HEX = {s.minds_per_hex} MINDs × {s.tiles_per_mind} tiles × (A + B + C) = "
+            f"{r.hex_bytes:,} bytes, against {limit:,.0f}",
+            "The fit does not depend on the rate table. The times of the ways out do.",
+        ],
+        [] if r.fits else [_ways_out(s)],
+    )
+
+
+def buffer_table(r: Estimate) -> Table:
+    frame = charts.buffers(r)
+    rows = [[level, f"{tiles}", *map(size, sizes)] for level, tiles, *sizes in frame.to_numpy()]
+    rows[-1][-1] += f" {'✓ within' if r.fits else '✗ over'} {size(r.hardware.sram_bytes)}"
+    return Table("sram", "SRAM", ["", "Tiles held", "A", "B", "C", "Total"], rows, lambda: frame)
+
+
+def _by_type(s: Scenario, r: Estimate) -> Estimate:
+    pairs = [(s.type_a, s.type_b), ("BF16", "BF16"), ("BF16", "FP8"), ("FP8", "FP8")]
+    type_a, type_b = np.array(list(dict.fromkeys(pairs))).T[:, :, None]
+    ends = min(64, r.tile_k, r.largest_k or 64), max(16_384, r.tile_k, min(r.largest_k, 10**9))
+    k = np.unique(np.geomspace(*ends, 80).round())
+    # Bytes need no rates, so the stand-in serves for a type that the user's table lacks.
+    held = s.changed(rates=None, m=1, n=1, count=1, **tiling_of(r) | {"tile_k": None})
+    return held.estimate(k=k, type_a=type_a, type_b=type_b)
+
+
+def _ways_out(s: Scenario) -> Notice:
+    if why := s.no_room():
+        return wording.no_room_notice(s, why)
+
+    def action(way: WayOut) -> Action:
+        tiling, time = wording.tiling_in(way.result), duration(way.result.total_ns)
+        return Action(f"Apply: {_WAYS[way.kind]}, {tiling}: {time}", way.changes)
+
+    actions = [action(way) for way in ways_out(s)] or [wording.apply_best(s.best())]
+    return Notice("Not runnable. Each of these ways out fits:", "error", actions)

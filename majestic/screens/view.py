@@ -1,0 +1,74 @@
+"""What a screen says, apart from how it is shown. Pages, reports and the terminal all read this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import pandas as pd
+
+from majestic.charts.chart import Chart
+
+
+@dataclass(frozen=True)
+class Action:
+    """A button that changes the scenario, and may lead to another screen."""
+
+    label: str
+    changes: Mapping[str, Any]
+    route: str | None = None
+    """The name of that screen."""
+
+
+class Metric(NamedTuple):
+    label: str
+    value: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    level: Literal["error", "warning", "info"] = "info"
+    actions: Sequence[Action] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    data: Callable[[], pd.DataFrame] | None = None
+    """For download, where there is more to give than the rows as they are worded."""
+    actions: Sequence[Action] = ()
+    """One for each row, or none."""
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(list(self.rows), columns=list(self.headers))
+
+
+Block: TypeAlias = str | Notice | Table | Chart | tuple[Chart, Chart]
+"""A paragraph, a notice, a table, a chart, or two charts side by side."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A tab, built only when it is open. Its key is in links, so it is a promise."""
+
+    key: str
+    label: str
+    build: Callable[[], Sequence[Block]]
+    printed: bool = True
+    """Whether it belongs in a review pack; a player or an editor does not."""
+
+
+@dataclass(frozen=True)
+class View:
+    headline: str
+    metrics: Sequence[Metric]
+    panels: Sequence[Panel]
+    method: Sequence[str]
+    """Formulas, with this scenario's numbers filled in."""
+    notices: Sequence[Notice] = ()
+    runnable: bool = True
+    """False where the times are those of a tiling that overflows."""

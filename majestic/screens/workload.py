@@ -1,0 +1,295 @@
+"""How long do a whole model's GEMMs take, and which dominate?"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from majestic import gpu
+from majestic._units import amount, bandwidth, counted, duration, percent, sig, size
+from majestic.analysis import workload as analysis
+from majestic.analysis.workload import Bill, Job
+from majestic.charts import marks
+from majestic.charts import workload as charts
+from majestic.charts.chart import BOTTLENECK, MAJESTIC, RIVALS
+from majestic.charts.compare import times_chart
+from majestic.charts.curves import Quantity, Series, curves_chart
+from majestic.charts.roofline import Point, roofline_chart
+from majestic.scenario import Scenario
+from majestic.scenario.setup import tiling_changes
+from majestic.screens import rivals, wording
+from majestic.screens.roofline import majestic_roofs
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+from majestic.workload import Model
+from majestic.workload._totals import tokens_per_s
+
+ONLY_GEMMS = "Only GEMM time is counted: no softmax, norms, activations or communication."
+EXTRAPOLATED = "Calibrated GPU times for batched GEMMs, such as attention's, are extrapolated."
+
+_MOST_ROWS, _MOST_POINTS = 200, 500
+_LATENCY = Quantity("step_ns", "Time of a step", partial(marks.time_axis, "Time", pad=1.6))
+_RATE = Quantity("tokens_per_s", "Throughput", partial(marks.log_axis, "Tokens/s", label=amount))
+
+
+def view(s: Scenario) -> View:
+    job = Job.of(s)
+    bill, chips = analysis.bill(job), [s.chip(key) for key in s.chips]
+    frame, subject = bill.frame, _subject(s, bill)
+    tiling = "the scenario's tiling" if job.settings.keep_tiling else "best tiling per GEMM"
+    footnote = wording.footnote(s, f"{subject}; {tiling}; GEMM time only")
+    runnable = bool(frame.fits.all())
+    footnote += ["NOT RUNNABLE: some GEMMs overflow SRAM"] * (not runnable)
+    footnote += ["Majestic's time assumes that memory keeps up"] * _assumes_memory(s, bill)
+    worst = frame.take([int(frame.total_ns.argmax())]).iloc[0]
+    gpu_notes = [f"{ONLY_GEMMS} {EXTRAPOLATED}", *rivals.caveats(chips, *bill.dtypes)]
+
+    panels = [
+        Panel(
+            "time", "Where the time goes", lambda: [charts.time_chart(frame, footnote), ONLY_GEMMS]
+        ),
+        Panel("gemms", "Each GEMM", lambda: [_gemm_table(bill)]),
+        Panel("roofs", "Roofline", lambda: [_roofline(s, bill, footnote)]),
+        Panel("gpus", "Against GPUs", lambda: [*_gpus(s, job, chips, footnote), *gpu_notes]),
+        Panel("batches", "By batch size", lambda: [*_batches(s, job, chips, footnote), *gpu_notes]),
+        Panel("memory", "Memory", lambda: [_memory(s, bill, chips, [subject])]),
+        Panel("edit", "Edit as a table", list, printed=False),
+    ]
+    return View(
+        f"{subject}: the GEMMs {'take' if runnable else 'would take, if they all fitted,'} "
+        f"{duration(bill.total_ns)} on {wording.aius(s)}.",
+        [
+            Metric("GEMM time", duration(bill.total_ns), counted(len(frame), "kind") + " of GEMM"),
+            Metric("Largest share", percent(worst.share), marks.shortened(worst["name"], 40)),
+            Metric(
+                "MACs", amount(bill.macs), f"{sig(2 * bill.macs / bill.total_ns / 1e3)} TFLOP/s"
+            ),
+            *_own_metrics(s, bill),
+        ],
+        panels,
+        [
+            f"total = over {counted(len(frame), 'row')}, repeat × the time of count GEMMs "
+            f"that share passes = {duration(bill.total_ns)}",
+            "Grouped-query attention reads K and V once per KV head. Prefill counts the full score "
+            "matrix. Latent attention decodes in its absorbed form.",
+            "Tokens spread evenly over as many experts as they can reach.",
+            "A convolution is lowered by im2col: M = batch × output pixels, K = filter pixels × "
+            "channels, N = filters.",
+            ONLY_GEMMS,
+        ],
+        list(_notices(s, bill)),
+        runnable,
+    )
+
+
+def _subject(s: Scenario, bill: Bill) -> str:
+    types = "" if {s.weights, s.activations} == {"BF16"} else f", {s.activations}×{s.weights}"
+    if isinstance(bill.source, Model):
+        length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
+        types += ", FP8 cache" * (s.kv == "FP8") + ", all logits" * (s.logits == "all")
+        return (
+            f"{marks.shortened(bill.source.name, 40)} {s.phase}, batch {s.batch:,}, {length}{types}"
+        )
+    if s.source == "conv":
+        c = s.conv
+        image = f"{c.height}×{c.width}×{c.channels}" + f", batch {c.batch:,}" * (c.batch > 1)
+        return f"A {c.filter_height}×{c.filter_width} convolution of {image}{types}"
+    return (
+        f"{'Your' if s.gemms else 'The example'} table of {counted(len(bill.gemms), 'row')}{types}"
+    )
+
+
+def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
+    held = bill.footprint
+    if isinstance(bill.source, Model):
+        rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
+        return [
+            Metric("Tokens/s", amount(rate), "at most: GEMM time only"),
+            Metric("Weights", size(held.weight_bytes), f"{size(held.active_weight_bytes)} active"),
+            Metric("KV cache", size(held.kv_bytes), f"{size(analysis.on_chip_bytes(s))} on chip"),
+        ]
+    if s.source == "conv":
+        c, (gemm,) = s.conv, bill.gemms
+        elements = f"{amount(c.im2col_elements)} values from {amount(c.input_elements)}"
+        return [
+            Metric(
+                "im2col M×K×N",
+                f"{gemm.m}×{gemm.k}×{gemm.n}",
+                f"output {c.out_height}×{c.out_width}",
+            ),
+            Metric("Memory blow-up", f"{sig(c.blowup)}×", elements),
+        ]
+    return [Metric("Weights", size(held.weight_bytes), "the B of every GEMM")]
+
+
+def _assumes_memory(s: Scenario, bill: Bill) -> bool:
+    return s.memory_gbps is None and bill.footprint.resident_bytes > analysis.on_chip_bytes(s)
+
+
+def _notices(s: Scenario, bill: Bill) -> Iterator[Notice]:
+    if overflows := int((~bill.frame.fits).sum()):
+        text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
+        yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])
+    if _assumes_memory(s, bill):
+        held = bill.footprint
+        gbps = held.keep_up_gbps(bill.total_ns, s.aius_in_use)
+        yield Notice(
+            f"Weights and cache take {size(held.resident_bytes)}, past the "
+            f"{size(analysis.on_chip_bytes(s))} on chip. This time assumes that backing memory "
+            f"keeps up, which would take {bandwidth(gbps)} per AIU on average.",
+            "warning",
+            [Action("Try 2 TB/s per AIU", {"memory_gbps": 2000})],
+        )
+    if isinstance(bill.source, Model):
+        if s.tokens > (bill.source.max_positions or s.tokens):
+            yield Notice(f"The model is configured for {bill.source.max_positions:,} positions.")
+    elif bill.source.notes:
+        yield Notice(" ".join(f"{note}." for note in bill.source.notes))
+
+
+def _gemm_table(bill: Bill) -> Table:
+    top: list[Any] = list(bill.frame.nlargest(_MOST_ROWS, "total_ns").itertuples(index=False))
+    rows, actions = [], []
+    for g in top:
+        rows.append(
+            [
+                g.name,
+                f"{g.m}×{g.k}×{g.n}",
+                f"{g.count:,} × {g.repeat:,}",
+                wording.tiling(g.tile_m, g.tile_n, g.tile_k, g.k),
+                duration(g.total_ns),
+                percent(g.share),
+                g.bound,
+                percent(g.utilization),
+                "✓" if g.fits else "✗ overflows",
+            ]
+        )
+        inputs = {name: getattr(g, name) for name in ("m", "k", "n", "count", "type_a", "type_b")}
+        tiling = tiling_changes(g.tile_m, g.tile_n, g.tile_k, g.k)
+        actions.append(Action("Open", inputs | tiling, "single"))
+    title = "Every GEMM, the longest first"
+    if len(top) < len(bill.frame):
+        title = f"The {len(top)} longest of {len(bill.frame):,} GEMMs; the CSV has them all"
+    headers = [
+        "GEMM",
+        "M×K×N",
+        "Count × repeat",
+        "Tiling",
+        "Time",
+        "Share",
+        "Bound",
+        "Of peak",
+        "Fits",
+    ]
+    return Table("workload-gemms", title, headers, rows, lambda: bill.frame, actions)
+
+
+def _roofline(s: Scenario, bill: Bill, footnote: Sequence[str]) -> Block:
+    top: list[Any] = list(bill.frame.nlargest(_MOST_POINTS, "total_ns").itertuples())
+    points = [
+        Point(g.name, g.ideal_intensity, g.tflops, BOTTLENECK[g.bound])._replace(
+            size=7 + 20 * g.share**0.5, kind=f"Bound by {g.bound}"
+        )
+        for g in top
+    ]
+    which = "Every GEMM" if len(top) == len(bill.frame) else f"The {len(top)} longest GEMMs"
+    title = f"{which} at its ideal intensity, sized by share of the time"
+    return roofline_chart("workload-roofline", title, list(majestic_roofs(s)), points, footnote)
+
+
+def _gpus(s: Scenario, job: Job, chips: Sequence[gpu.Chip], footnote: Sequence[str]) -> list[Block]:
+    bill, frame = analysis.bill(job), analysis.rivals(job, chips)
+    own = f"Majestic, {wording.aius(s)}"
+    capacity_gb = {chip.name: chip.memory_gb for chip in chips}
+
+    def rate(total_ns: float) -> str:
+        is_model = isinstance(bill.source, Model)
+        return amount(tokens_per_s(total_ns, s.phase, s.batch, s.tokens)) if is_model else ""
+
+    rows = [[own, "model", duration(bill.total_ns), "", rate(bill.total_ns), "", ""]]
+    row: Any
+    for row in frame.itertuples():
+        gb = capacity_gb[row.chip]
+        needed = gb and math.ceil(bill.footprint.resident_bytes / (gb * 1e9))
+        extrapolated = f", {percent(row.extrapolated_share)} extrapolated"
+        rows.append(
+            [
+                row.chip,
+                row.basis + extrapolated * (row.extrapolated_share > 0),
+                duration(row.total_ns),
+                rivals.band(row),
+                rate(row.total_ns),
+                wording.ratio(row.total_ns / bill.total_ns),
+                "" if not needed else "✓" if needed == 1 else f"✗ needs {needed:,} of them",
+            ]
+        )
+    headers = ["", "Basis", "Time", "Band", "Tokens/s", "Majestic is", "Fits in its memory"]
+    notes = [*footnote, rivals.footnote(*bill.dtypes)]
+    title = f"{wording.aius(s)} against one chip"
+    return [
+        times_chart("workload-gpus", title, (own, bill.total_ns), frame, notes),
+        Table("workload-totals", "Totals", headers, rows, lambda: frame),
+    ]
+
+
+def _batches(
+    s: Scenario, job: Job, chips: Sequence[gpu.Chip], footnote: Sequence[str]
+) -> list[Block]:
+    bill, budget_ns = analysis.bill(job), s.step_budget_ms * 1e6
+    if not isinstance(bill.source, Model):
+        return ["A curve over batch size needs a model: a table's rows have their sizes fixed."]
+    lines = [("Majestic", MAJESTIC[0], "solid", analysis.batch_curve(job, None, budget_ns))]
+    for entrant in analysis.entrants(job, chips):
+        chip, basis = entrant
+        color, dash = (
+            RIVALS[chips.index(chip) % len(RIVALS)],
+            "dash" if basis == "ideal" else "solid",
+        )
+        name = f"{marks.shortened(chip.name, 16)}, {basis}"
+        lines.append((name, color, dash, analysis.batch_curve(job, entrant, budget_ns)))
+
+    def series(column: str) -> list[Series]:
+        return [
+            Series(
+                name, curve.points.batch.to_numpy(), curve.points[column].to_numpy(), color, dash
+            )
+            for name, color, dash, curve in lines
+        ]
+
+    limit = budget_ns, f"budget {duration(budget_ns)}"
+    rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
+    pair = (
+        curves_chart(
+            _LATENCY, "Batch", series("total_ns"), (s.batch, bill.total_ns), footnote, y_limit=limit
+        ),
+        curves_chart(_RATE, "Batch", series("tokens_per_s"), (s.batch, rate), footnote),
+    )
+    rows = [
+        [
+            name,
+            duration(curve.points.total_ns.iloc[0]),
+            f"{curve.within_budget:,}" + "+" * (curve.within_budget == curve.limit)
+            if curve.within_budget
+            else "none",
+        ]
+        for name, _, _, curve in lines
+    ]
+    headers = ["", "Time at batch 1", f"Largest batch within {duration(budget_ns)}"]
+    answer = "; ".join(f"{name}: {most}" for name, _, most in rows)
+    return [
+        f"Largest batch within {duration(budget_ns)}, memory capacity aside. {answer}.",
+        pair,
+        Table("workload-budget", "Under the latency budget", headers, rows),
+    ]
+
+
+def _memory(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip], footnote: Sequence[str]) -> Block:
+    held = bill.footprint
+    needs = {
+        "Weights and KV cache": held.resident_bytes,
+        "Weights, resident": held.weight_bytes,
+        "Weights, active in this step": held.active_weight_bytes,
+        "KV cache": held.kv_bytes,
+    }
+    capacities = {f"SRAM and SXM of {wording.aius(s)}": analysis.on_chip_bytes(s)}
+    capacities |= {chip.name: chip.memory_gb * 1e9 for chip in chips if chip.memory_gb}
+    return charts.memory_chart({k: float(v) for k, v in needs.items() if v}, capacities, footnote)
