@@ -1,0 +1,1 @@
+"""Private: the Streamlit shell, the URL's state and the shared controls."""

@@ -1,0 +1,116 @@
+"""A control for any setting, built from its declaration and bound to the scenario."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import streamlit as st
+
+from majestic.scenario import SETTINGS
+from majestic.scenario.scenario import CUSTOM_CHIP
+from majestic.scenario.settings import Choice, Choices, Flag, Number, log_stops
+from majestic.ui import components, state
+
+_MOST_SEGMENTS = 3
+_MOST_LINEAR_STOPS = 64
+
+
+def control(*names: str) -> None:
+    for name in names:
+        setting = SETTINGS[name]
+        if isinstance(setting, Number):
+            slider(name)
+        elif isinstance(setting, Flag):
+            st.toggle(setting.label, **_bound(name))
+        elif isinstance(setting, Choice):
+            _choice(name, setting)
+        else:
+            st.text_input(setting.label, **_bound(name))
+
+
+def row(*names: str) -> None:
+    with st.container(horizontal=True):
+        control(*names)
+
+
+def _bound(name: str, shown: Any = None, prefix: str = "set") -> dict[str, Any]:
+    """A widget's arguments, once it has been given the scenario's value or else `shown`."""
+    key = f"{prefix}_{name}"
+    value = getattr(state.scenario(), name) if shown is None else shown
+    if st.session_state.get(key) != value:
+        st.session_state[key] = value
+
+    def changed() -> None:
+        state.apply(**{name: st.session_state[key]})
+
+    return {"key": key, "on_change": changed} | ({} if shown else {"help": SETTINGS[name].help})
+
+
+def _choice(name: str, setting: Choice) -> None:
+    scenario = state.scenario()
+    value = getattr(scenario, name)
+    chosen = value if isinstance(value, tuple) else (value,)
+    offered = scenario.custom_chip is not None or CUSTOM_CHIP in chosen
+    options = [option for option in setting.options if option != CUSTOM_CHIP or offered]
+    common: dict[str, Any] = {"format_func": setting.options.__getitem__}
+    if isinstance(setting, Choices):
+        st.multiselect(setting.label, options, wrap=True, **common, **_bound(name, list(value)))
+    elif len(options) <= _MOST_SEGMENTS:
+        st.segmented_control(setting.label, options, required=True, **common, **_bound(name))
+    else:
+        st.selectbox(setting.label, options, **common, **_bound(name))
+
+
+def slider(name: str, stops: Sequence[float] | None = None, value: float | None = None) -> None:
+    """A live slider over `stops`, with a box for exact entry. `value` overrides what is shown."""
+    setting = SETTINGS[name]
+    assert isinstance(setting, Number)
+    value = getattr(state.scenario(), name) if value is None else value
+    if stops is None:
+        stops = stops_between(*setting.slider or (setting.low, setting.high), setting.integral)
+    positions: list[float | None] = [*sorted({*stops, *([] if value is None else [value])})]
+    if setting.none and name != "aius":
+        positions.append(None)
+    text = setting.none if value is None else f"{value:,.10g}"
+    label = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
+    key = f"slider_{name}"
+
+    def move() -> Mapping[str, Any]:
+        return st.session_state.get(key, {}).get("move") or {}
+
+    def moved() -> None:
+        if last := move():
+            state.attempt(lambda: {name: last["value"]}, write_url=last["final"])
+
+    data = {"label": label, "help": setting.help, "stops": positions, "value": value, "text": text}
+    data["acknowledged"] = move().get("id")
+    with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
+        components.mount("slider", key=key, data=data, on_move_change=moved)
+        st.text_input(label, label_visibility="collapsed", width=88, **_bound(name, text, "box"))
+
+
+@lru_cache(maxsize=256)
+def stops_between(low: float, high: float, integral: bool = True) -> Sequence[float]:
+    """Every whole number where there are few, and otherwise a log scale."""
+    if integral and high - low < _MOST_LINEAR_STOPS:
+        return range(math.ceil(low), int(high) + 1)
+    return [0] * (low == 0) + log_stops(low or 1, high, integral=integral)
+
+
+def folded(label: str, fill: Callable[[], None]) -> None:
+    """An expander whose controls cost nothing while it is closed."""
+    expander = st.expander(label, key=f"fold_{label}", on_change="rerun")
+    if expander.open:
+        with expander:
+            fill()
+
+
+def upload(label: str, key: str, changes: Callable[[bytes, str], Mapping[str, Any]]) -> None:
+    """`changes` turns the file's content and name into settings; a refusal changes nothing."""
+
+    def uploaded() -> None:
+        if file := st.session_state[key]:
+            state.attempt(lambda: changes(file.getvalue(), file.name))
+
+    st.file_uploader(label, key=key, on_change=uploaded)

@@ -1,0 +1,161 @@
+"""What surrounds every screen: navigation, the answer first, its tabs, and the sidebar."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+from majestic._checks import refusal
+from majestic.scenario.link import to_query, too_large
+from majestic.screens import html, wording
+from majestic.screens.catalogue import SCREENS, Screen, blocks_of, reset, view_or_notice
+from majestic.screens.view import Notice, Panel, View
+from majestic.ui import blocks, components, share, state
+from majestic.ui.text import as_text
+
+Layout = Callable[[], None]
+Pages = Mapping[str, StreamlitPage]
+
+_MOST_PROBLEMS = 30
+
+# On a cold server a deep link runs its page without the entry script. Only a value that lives
+# for one run can tell; a flag in the session would outlast it.
+_PAGES: ContextVar[Pages | None] = ContextVar("pages", default=None)
+
+
+def start(entry_file: str) -> None:
+    """Run the page that the URL asks for."""
+    pages, current = _navigate(Path(entry_file).parent / "pages")
+    token = _PAGES.set(pages)
+    try:
+        current.run()
+    finally:
+        _PAGES.reset(token)
+
+
+def _navigate(folder: Path) -> tuple[Pages, StreamlitPage]:
+    pages = {
+        name: st.Page(
+            folder / f"{name}.py", title=screen.title, url_path=name, default=not screen.route
+        )
+        for name, screen in SCREENS.items()
+    }
+    # Streamlit's own menu would drop the query, and with it the scenario.
+    return pages, st.navigation(list(pages.values()), position="hidden")
+
+
+def show(
+    page_file: str,
+    sidebar: Layout,
+    *,
+    prepare: Layout | None = None,
+    above: Mapping[str, Layout] | None = None,
+    below: Mapping[str, Layout] | None = None,
+) -> None:
+    """Draw a page's screen.
+
+    `prepare` runs before anything is computed. `above` and `below` add controls to the tabs with
+    those keys.
+    """
+    path = Path(page_file)
+    screen, pages = SCREENS[path.stem], _PAGES.get() or _navigate(path.parent)[0]
+    st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
+    state.follow_url()
+    _leave_if_asked(pages)
+    components.register()
+    st.html(f"<style>{html.STYLE}{components.asset('app.css')}</style>")
+
+    query = to_query(state.scenario().changed(tab=""))
+    with st.container(horizontal=True, key="navigation", gap=None, vertical_alignment="center"):
+        for name, page in pages.items():
+            st.page_link(page, label=SCREENS[name].title, query_params=query)
+    if prepare:
+        prepare()
+    view = view_or_notice(screen, state.scenario())
+    _problems(view)
+    if isinstance(view, Notice):
+        blocks.notice(view, "refusal")
+        for layout in (*(above or {}).values(), *(below or {}).values()):
+            layout()
+    else:
+        _answer(view)
+        _basis(screen, pages["hardware"], query)
+        _tabs(screen, view, above or {}, below or {})
+        with st.expander("Method"):
+            st.html(html.list_html(view.method))
+
+    # Last, so that a slider is acknowledged only once the charts are on their way.
+    with st.sidebar:
+        share.header(screen)
+        sidebar()
+
+
+def _leave_if_asked(pages: Pages) -> None:
+    session = state.session()
+    action, session.destination = session.destination, None
+    if action and action.route:
+        query = to_query(session.scenario.changed(**action.changes, tab=""))
+        st.switch_page(pages[action.route], query_params=query)
+
+
+def _problems(view: View | Notice) -> None:
+    scenario, problems = state.scenario(), list(state.session().problems)
+    if isinstance(view, View) and scenario.tab not in ("", *(p.key for p in view.panels)):
+        keys = ", ".join(panel.key for panel in view.panels)
+        problems.append(str(refusal("tab", f"one of {keys}", scenario.tab)))
+    problems[_MOST_PROBLEMS:] = ["; ".join(problems[_MOST_PROBLEMS:])]
+    texts = [f"Not applied: {problem}." for problem in problems if problem]
+    if oversize := too_large(scenario):
+        texts.append(f"{oversize}: it is under Share.")
+    # Always there, so that the charts below keep their place and are never remounted.
+    with st.container():
+        blocks.draw([Notice(text, "warning") for text in texts], "problem")
+
+
+def _answer(view: View) -> None:
+    st.subheader(as_text(view.headline), anchor=False)
+    st.html(html.metrics_html(view.metrics, runnable=view.runnable))
+    with st.container():
+        blocks.draw(view.notices, "view")
+
+
+def _basis(screen: Screen, hardware: StreamlitPage, query: Mapping[str, str]) -> None:
+    scenario = state.scenario()
+    with st.container(horizontal=True, vertical_alignment="center", key="basis", gap="xsmall"):
+        if not screen.times_majestic:
+            return
+        st.caption(as_text(f"{wording.rests_on(scenario)}."), width="content")
+        st.page_link(hardware, label=":primary[Change]", query_params={**query, "tab": "rates"})
+        if changed := wording.what_ifs(scenario):
+            st.caption(as_text(f"What-ifs: {'; '.join(changed.values())}."), width="content")
+            undo = reset("", *changed)
+            st.button(":primary[Reset]", "reset", on_click=state.act, args=(undo,), type="tertiary")
+
+
+def _tabs(
+    screen: Screen, view: View, above: Mapping[str, Layout], below: Mapping[str, Layout]
+) -> None:
+    scenario, key = state.scenario(), f"tabs_{screen.name}"
+    panels: Sequence[Panel] = view.panels
+    opened = next((panel for panel in panels if panel.key == scenario.tab), panels[0])
+    if st.session_state.get(key) != opened.label:
+        st.session_state[key] = opened.label
+
+    def switched() -> None:
+        chosen = next(panel for panel in panels if panel.label == st.session_state[key])
+        state.apply(tab="" if chosen is panels[0] else chosen.key)
+
+    tabs = st.tabs([panel.label for panel in panels], key=key, on_change=switched)
+    with tabs[panels.index(opened)]:
+        # The controls come after the charts here too, but are placed first.
+        before = st.container()
+        content = blocks_of(screen, scenario, opened)
+        with st.container():
+            blocks.draw(content, opened.key, times_majestic=screen.times_majestic)
+        if opened.key in above:
+            with before:
+                above[opened.key]()
+        if opened.key in below:
+            below[opened.key]()

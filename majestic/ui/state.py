@@ -1,0 +1,79 @@
+"""One user's scenario, kept in step with the URL.
+
+Streamlit's own binding swaps a bad value for the default without a word, so the scenario is
+encoded and decoded here. The URL is written only when the user changes something: a write on
+load would add a history entry that Back could never get past.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import streamlit as st
+
+from majestic._checks import InputError
+from majestic.scenario import Scenario
+from majestic.scenario.link import Opened, from_query, to_query
+from majestic.screens.view import Action
+
+
+@dataclass
+class Session:
+    scenario: Scenario = field(default_factory=Scenario)
+    query: dict[str, list[str]] = field(default_factory=dict)
+    """The URL's query as last read or written."""
+    problems: list[str] = field(default_factory=list)
+    """What was refused in the last link, file or entry."""
+    destination: Action | None = None
+
+
+def session() -> Session:
+    if "session" not in st.session_state:
+        st.session_state["session"] = Session()
+    found: Session = st.session_state["session"]
+    return found
+
+
+def scenario() -> Scenario:
+    return session().scenario
+
+
+def _query() -> dict[str, list[str]]:
+    return {key: st.query_params.get_all(key) for key in st.query_params}
+
+
+def follow_url() -> None:
+    """Take up a link, a page switch or Back."""
+    current, query = session(), _query()
+    if query != current.query:
+        current.scenario, current.problems = from_query(query, current.scenario)
+        current.query = query
+
+
+def replace(opened: Opened, *, write_url: bool = True) -> None:
+    current = session()
+    current.scenario, current.problems = opened
+    query = to_query(current.scenario)
+    if write_url and {key: [text] for key, text in query.items()} != _query():
+        st.query_params.from_dict(query)
+    current.query = _query()
+
+
+def attempt(changes: Callable[[], Mapping[str, Any]], *, write_url: bool = True) -> None:
+    """Apply all of the changes, or none and say why."""
+    try:
+        replace(Opened(scenario().changed(**changes()), []), write_url=write_url)
+    except InputError as error:
+        session().problems = [str(error)]
+
+
+def apply(**changes: Any) -> None:
+    attempt(lambda: changes)
+
+
+def act(action: Action) -> None:
+    if action.route is None:
+        apply(**action.changes)
+    else:
+        # A callback may not switch pages; the shell does it as the run begins.
+        session().destination = action

@@ -1,0 +1,76 @@
+"""Choosing and editing a workload."""
+
+from contextlib import suppress
+from typing import Any
+
+import streamlit as st
+
+from majestic._checks import InputError
+from majestic._files import to_csv
+from majestic.analysis.workload import Job, bill
+from majestic.scenario import SETTINGS
+from majestic.scenario.workload import workload_changes
+from majestic.server.rates import TYPES
+from majestic.ui import controls, state
+from majestic.workload import Model, read
+from majestic.workload._gemm import OPERAND_TYPES
+from majestic.workload._gemm_table import table_frame
+
+_MOST_EDITED_ROWS = 10_000
+
+
+def chooser() -> None:
+    scenario = state.scenario()
+    controls.control("source")
+    if scenario.source == "preset":
+        controls.control("preset")
+    if scenario.source in ("preset", "config"):
+        controls.row("phase", "logits")
+        controls.control("batch", "tokens")
+    if scenario.source == "conv":
+        controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
+    controls.upload("Or upload a config.json or a layer list", "workload_file", _changes)
+
+
+def _changes(content: bytes, file_name: str) -> dict[str, Any]:
+    return workload_changes(read(content))
+
+
+def prepare() -> None:
+    """Time a long table behind a progress bar; the screen then finds it cached."""
+    bar = st.empty()
+
+    def progress(done: int, total: int) -> None:
+        if done < total:
+            bar.progress(done / total, f"Tiling {done:,} of {total:,} GEMMs")
+
+    # The screen itself reports a refusal, with its remedies.
+    with suppress(InputError):
+        bill(Job.of(state.scenario()), progress)
+    bar.empty()
+
+
+def editor() -> None:
+    scenario = state.scenario()
+    try:
+        source = scenario.workload
+        gemms = source.gemms(**scenario.step) if isinstance(source, Model) else source.gemms
+    except InputError:
+        return
+    if len(gemms) > _MOST_EDITED_ROWS:
+        st.caption(f"A table of over {_MOST_EDITED_ROWS:,} rows is edited in its file.")
+        return
+    st.caption("count GEMMs share passes, as heads do; repeat ones run in turn, as layers do.")
+    types = st.column_config.SelectboxColumn(options=TYPES)
+    edited = st.data_editor(
+        table_frame(gemms).astype(dict.fromkeys(OPERAND_TYPES, "string")),
+        key=f"gemms_{hash(gemms)}",
+        num_rows="dynamic",
+        hide_index=True,
+        column_config=dict.fromkeys(OPERAND_TYPES, types),
+    )
+
+    def use() -> None:
+        state.attempt(lambda: workload_changes(read(to_csv(edited).encode())))
+
+    st.button("Use this table", on_click=use, type="primary")

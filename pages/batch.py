@@ -1,0 +1,10 @@
+from majestic.ui import controls, groups, shell
+
+
+def sidebar() -> None:
+    controls.control("budget_us")
+    groups.gemm()
+    controls.control("series", "batch_chip")
+
+
+shell.show(__file__, sidebar)

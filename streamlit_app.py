@@ -1,0 +1,3 @@
+from majestic.ui import shell
+
+shell.start(__file__)
