@@ -1,0 +1,3 @@
+from majestic.cli import main
+
+main(prog_name="majestic")

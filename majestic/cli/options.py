@@ -1,0 +1,106 @@
+"""Flags from the scenario's declarations, and a scenario from those flags."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from majestic import gpu
+from majestic._checks import InputError
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.file import from_file, to_file_text
+from majestic.scenario.link import LOCAL_APP, Opened, address_of, from_link, to_link, too_large
+from majestic.scenario.scenario import CUSTOM_CHIP
+from majestic.scenario.settings import Choice, Choices, Flag, Number
+from majestic.scenario.setup import HARDWARE, INPUTS, TILING
+from majestic.screens.catalogue import SCREENS
+from majestic.server import RateTable
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+SERVER_SETTINGS = (*INPUTS, "auto_tiling", *HARDWARE)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+
+
+def setting_flag(name: str, flag: str | None = None) -> Callable[[Command], Command]:
+    """Values stay text, so that the scenario checks them as it checks a link's."""
+    setting, flag = SETTINGS[name], flag or name.replace("_", "-")
+    if isinstance(setting, Flag):
+        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=f"{setting.help}.")
+    metavar = "NUMBER" if isinstance(setting, Number) else "TEXT"
+    default = getattr(Scenario(), name)
+    facts = [f"default: {setting.none if default is None else setting.to_text(default)}"]
+    if isinstance(setting, Choice):
+        metavar = "LIST" if isinstance(setting, Choices) else "NAME"
+        facts.insert(0, ", ".join(setting.options))
+    unit = f", in {setting.unit}" if setting.unit else ""
+    help = f"{setting.help}{unit}. [{'; '.join(facts)}]"
+    return click.option(f"--{flag}", name, metavar=metavar, help=help)
+
+
+def scenario_flags(*names: str, **renamed: str) -> Callable[[Command], Command]:
+    """A flag for each setting, and those that load, save and link a scenario."""
+    decorators: list[Callable[[Any], Any]] = [setting_flag(name) for name in names]
+    decorators += [setting_flag(name, flag) for name, flag in renamed.items()]
+    if "chips" in names:
+        help = "A chip file, compared as the chip custom."
+        decorators.append(click.option("--chip-file", metavar="FILE", help=help))
+    decorators += [
+        click.option("--rates", metavar="FILE", help="Your MACs/cycle table: k, bf16, fp8."),
+        click.option("--scenario", metavar="FILE", help="Start from a scenario file."),
+        click.option("--link", metavar="URL", help="Start from a link of the app."),
+        click.option("--save-scenario", metavar="FILE", help="Write the scenario to a file."),
+        click.option("--print-link", is_flag=True, help="Also print the link to this in the app."),
+    ]
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def strictly(opened: Opened) -> Scenario:
+    """A script cannot see a notice, so whatever the app would skip is an error here."""
+    if opened.problems:
+        raise InputError("\n".join(opened.problems))
+    return opened.scenario
+
+
+@dataclass(frozen=True)
+class Request:
+    """The scenario that a command's flags describe, and what else they ask for."""
+
+    scenario: Scenario
+    link: str | None
+
+    @staticmethod
+    def of(flags: Mapping[str, Any], screen: str, **changes: Any) -> "Request":
+        if flags["scenario"] and flags["link"]:
+            raise InputError("Give --scenario or --link, not both")
+        scenario, base_url = Scenario(), LOCAL_APP
+        if flags["scenario"]:
+            scenario = strictly(from_file(flags["scenario"]))
+        if flags["link"]:
+            scenario = strictly(from_link(flags["link"]))
+            base_url, _ = address_of(flags["link"], list(SCREENS))
+        given = {name: v for name, v in flags.items() if name in SETTINGS and v is not None}
+        if "rates" in given:
+            given["rates"] = RateTable.read(given["rates"])
+        if not given.keys().isdisjoint(TILING):
+            given = {"auto_tiling": False} | given
+        scenario = scenario.changed(**{"tab": ""} | changes | given)
+        if flags.get("chip_file"):
+            chips = (*scenario.chips, CUSTOM_CHIP)
+            scenario = scenario.changed(custom_chip=gpu.load_chip(flags["chip_file"]), chips=chips)
+        if flags["save_scenario"]:
+            Path(flags["save_scenario"]).write_text(to_file_text(scenario), encoding="utf-8")
+        if not flags["print_link"]:
+            return Request(scenario, None)
+        if oversize := too_large(scenario):
+            click.echo(f"{oversize} (--save-scenario).", err=True)
+        return Request(scenario, to_link(scenario, SCREENS[screen].route, base_url))

@@ -1,0 +1,83 @@
+"""A screen's view as terminal text, or a command's result as JSON."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import click
+from pydantic_core import to_json
+
+from majestic.cli.options import Request
+from majestic.scenario import SETTINGS
+from majestic.screens import wording
+from majestic.screens.catalogue import SCREENS
+from majestic.screens.view import Block, Notice, Table
+from majestic.server import Estimate
+from majestic.server.result import ATTRIBUTES
+
+
+def _echo(text: str = "") -> None:
+    """A name from a user's file must not steer the terminal."""
+    click.echo("".join(character if character.isprintable() else "?" for character in text))
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        _echo(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())
+
+
+def _print_blocks(blocks: Iterable[Block]) -> None:
+    for block in blocks:
+        if isinstance(block, str):
+            _echo()
+            _echo(block)
+        elif isinstance(block, Notice):
+            _echo()
+            _echo(block.text)
+            for action in block.actions:
+                flags = " ".join(_flag(name, value) for name, value in action.changes.items())
+                _echo(f"  {action.label}: {flags}")
+        elif isinstance(block, Table):
+            _echo()
+            _echo(block.title)
+            _columns([block.headers, *block.rows])
+
+
+def _flag(name: str, value: object) -> str:
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
+    return f"--{flag} {SETTINGS[name].none if value is None else value}"
+
+
+def print_view(request: Request, screen_name: str, *panels: str) -> None:
+    """The screen's answer, and the words and tables of these of its panels."""
+    screen = SCREENS[screen_name]
+    view = screen.view(request.scenario)
+    _echo(view.headline)
+    _echo()
+    _columns(view.metrics)
+    _print_blocks(view.notices)
+    _print_blocks(block for panel in view.panels if panel.key in panels for block in panel.build())
+    if screen.times_majestic:
+        changed = "; ".join(wording.what_ifs(request.scenario).values())
+        _print_blocks(
+            [f"{wording.rests_on(request.scenario)}." + f" What-ifs: {changed}." * bool(changed)]
+        )
+    if request.link:
+        _print_blocks([request.link])
+
+
+def attributes_of(result: Estimate) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in (*ATTRIBUTES, "rate_table")}
+
+
+def print_json(request: Request, content: Mapping[str, Any]) -> None:
+    linked = {**content, "link": request.link} if request.link else content
+    click.echo(to_json(linked, indent=2, inf_nan_mode="null", fallback=lambda x: x.tolist()))
+
+
+def progress_bar(length: int, label: str, *, long: bool) -> AbstractContextManager[Any]:
+    return click.progressbar(length=length, label=label, file=sys.stderr, hidden=not long)

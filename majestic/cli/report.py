@@ -1,0 +1,63 @@
+"""`majestic report`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from majestic._checks import option
+from majestic.cli.options import strictly
+from majestic.report import Pack
+from majestic.report.figures import write_figures
+from majestic.scenario.file import from_file
+from majestic.scenario.link import LOCAL_APP, address_of, from_link, to_link
+from majestic.screens.catalogue import SCREENS
+
+
+@click.command()
+@click.argument("source", metavar="LINK|SCENARIO_FILE")
+@click.option("-o", "--output", default="review.html", show_default=True, metavar="FILE")
+@click.option("--title", default=Pack.title, show_default=True)
+@click.option("--note", default="", help="Your own words, under the title.")
+@click.option(
+    "--screens",
+    metavar="LIST",
+    help=f"Of {', '.join(SCREENS)}; or all. [default: the Explore screens and the link's own]",
+)
+@click.option("--figures", metavar="DIR", help="Also write each chart as a slide-sized image.")
+@click.option(
+    "--format",
+    "image_format",
+    type=click.Choice(["png", "svg"], case_sensitive=False),
+    default="png",
+    show_default=True,
+)
+@click.option("--print-link", is_flag=True, help="Also print the link to this in the app.")
+def report(
+    source: str,
+    output: str,
+    title: str,
+    note: str,
+    screens: str | None,
+    figures: str | None,
+    image_format: str,
+    print_link: bool,
+) -> None:
+    """Write a review pack: one HTML file that opens offline and prints to PDF."""
+    is_link = "://" in source or ("=" in source and not os.path.lexists(source))
+    scenario = strictly(from_link(source) if is_link else from_file(source))
+    base_url, route = address_of(source, list(SCREENS)) if is_link else (LOCAL_APP, "")
+    if screens is None:
+        chosen = [name for name, s in SCREENS.items() if s.group == "Explore" or name == route]
+    elif screens.strip().lower() == "all":
+        chosen = list(SCREENS)
+    else:
+        chosen = [option("--screens", name, list(SCREENS)) for name in screens.split(",")]
+    pack = Pack(scenario, tuple(chosen), title, note, base_url)
+    Path(output).write_text(pack.html(), encoding="utf-8")
+    click.echo(f"Wrote {output}")
+    if figures:
+        paths = write_figures(pack.charts, Path(figures), image_format)
+        click.echo(f"Wrote {len(paths)} figures to {figures}")
+    if print_link:
+        click.echo(to_link(scenario, route, base_url))

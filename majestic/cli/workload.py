@@ -1,0 +1,87 @@
+"""`majestic workload`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from majestic._checks import InputError
+from majestic._files import to_csv
+from majestic.analysis import workload as analysis
+from majestic.cli.options import Request, as_json, scenario_flags
+from majestic.cli.output import print_json, print_view, progress_bar
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.setup import HARDWARE, TILING
+from majestic.scenario.workload import STEP, workload_changes
+from majestic.screens.export import labelled
+from majestic.screens.workload import view
+from majestic.server.result import table_label
+from majestic.workload import Layers, Model, presets
+from majestic.workload._estimate import BLOCK_ROWS, SERVER_INPUTS, resolve
+from majestic.workload._totals import tokens_per_s
+
+_CONV = [name for name in SETTINGS if name.startswith("conv_")]
+_SERVER = [name for name in SERVER_INPUTS if name != "hardware"]
+_FOR_MODELS = ("phase", "batch", "tokens", "logits", "kv")
+
+
+@click.command(epilog=f"Presets: {', '.join(presets())}.")
+@click.argument("workload_source", metavar="[FILE|PRESET]", required=False)
+@scenario_flags(
+    *STEP, "step_budget_ms", "chips", *_SERVER, *TILING, "keep_tiling", *HARDWARE, *_CONV
+)
+@click.option("--csv", "csv_path", metavar="FILE", help="Also write every GEMM to a CSV file.")
+@as_json
+def workload(
+    workload_source: str | None, csv_path: str | None, as_json: bool, **flags: Any
+) -> None:
+    """Time every GEMM of a preset, a config.json, a table or a SCALE-Sim topology.
+
+    For one convolution, give --conv-* flags in place of a file.
+    """
+    request = Request.of(flags, "workload", **_source(workload_source, flags))
+    scenario = request.scenario
+    source = scenario.workload
+    if scenario.source == "table" and (unused := [n for n in _FOR_MODELS if flags[n] is not None]):
+        click.echo(f"A table's sizes are fixed, so --{', --'.join(unused)} is not used.", err=True)
+    rows = len(source.gemms) if isinstance(source, Layers) else 0
+    with progress_bar(rows, "Tiling", long=rows > BLOCK_ROWS) as bar:
+        bill = analysis.bill(analysis.Job.of(scenario), lambda done, _: bar.update(done - bar.pos))
+    if csv_path:
+        Path(csv_path).write_text(to_csv(labelled(bill.frame, scenario)), encoding="utf-8")
+    if as_json:
+        print_json(request, _content(scenario, bill))
+    else:
+        print_view(
+            request, "workload", "gemms", "gpus", *["batches"] * bool(flags["step_budget_ms"])
+        )
+
+
+def _source(argument: str | None, flags: dict[str, Any]) -> dict[str, Any]:
+    changes = {"keep_tiling": True} if any(flags[name] for name in TILING) else {}
+    typed_conv = any(flags[name] for name in _CONV)
+    if argument and typed_conv:
+        raise InputError("Give a FILE or PRESET, or --conv-* flags, not both")
+    if not (argument or typed_conv or flags["link"] or flags["scenario"]):
+        raise InputError(f"Give a FILE, or a PRESET: {', '.join(presets())}")
+    if argument:
+        return changes | workload_changes(resolve(argument))
+    return changes | {"source": "conv"} if typed_conv else changes
+
+
+def _content(s: Scenario, bill: analysis.Bill) -> dict[str, Any]:
+    content: dict[str, Any] = {"total_ns": bill.total_ns, "macs": bill.macs}
+    if isinstance(bill.source, Model):
+        content |= {
+            "matmul_params": bill.source.matmul_params,
+            "kv_elements_per_token": bill.source.kv_elements_per_token,
+            "tokens_per_s": tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens),
+        }
+    rivals = analysis.rivals(analysis.Job.of(s), [s.chip(key) for key in s.chips])
+    return content | {
+        **vars(bill.footprint),
+        "rate_table": table_label(s.rate_table),
+        "notes": [notice.text for notice in view(s).notices],
+        "chips": rivals.to_dict("records"),
+        "gemms": bill.frame.to_dict("records"),
+    }
