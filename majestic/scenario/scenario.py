@@ -5,6 +5,7 @@ from typing import Any
 
 from majestic import gpu
 from majestic._checks import InputError, refusal
+from majestic.scenario.array import ArraySettings
 from majestic.scenario.settings import Choice, Choices, Document, Number, Text, declare, settings_of
 from majestic.scenario.setup import HARDWARE, INPUTS, Setup
 from majestic.scenario.workload import WorkloadSettings
@@ -42,7 +43,7 @@ def _dump_baseline(baseline: Setup) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scenario(WorkloadSettings, Setup):
+class Scenario(ArraySettings, WorkloadSettings, Setup):
     tab: str = declare("", Text("Tab", "The open tab of the screen; empty for its first"))
     shown_pass: int = declare(1, Number("Pass", "The pass that the AIU map shows", high=2**53))
 
@@ -97,6 +98,9 @@ class Scenario(WorkloadSettings, Setup):
             return gpu.chips()[key]
         if self.custom_chip is None:
             raise InputError("The chip custom is chosen, but no chip of your own is defined")
+        # Tables and legends tell chips apart by name.
+        if self.custom_chip.name in _CHIPS.values():
+            return self.custom_chip.model_copy(update={"name": f"Your {self.custom_chip.name}"})
         return self.custom_chip
 
     def without_custom_chip(self) -> dict[str, Any]:

@@ -1,0 +1,162 @@
+"""The settings that describe a generic systolic array and its links."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from majestic.array._data import figures
+from majestic.array._energy import LEVELS
+from majestic.array._published import eyeriss_cases
+from majestic.array._search import MAX_CELLS
+from majestic.scenario.settings import Choice, Flag, Number, declare
+
+LOADING = ("hide_load", "weight_bytes_per_cycle", "weight_bytes")
+ASSUMPTIONS = ("packing", "sparse")
+ARRAY_WHAT_IFS = (*LOADING, *ASSUMPTIONS)
+COSTS = tuple(f"cost_{level}" for level in LEVELS)
+
+DATAFLOW_NAMES = {"os": "Output stationary", "ws": "Weight stationary", "is": "Input stationary"}
+EYERISS_LAYERS = {f"alexnet{i}": case for i, case in enumerate(eyeriss_cases(), start=1)}
+MVM_CYCLES_RANGE = (1e-3, 1e9)
+
+_LAYER_NAMES = {key: f"AlexNet layer {i}" for i, key in enumerate(EYERISS_LAYERS, start=1)}
+
+
+def _real(
+    default: float | None, label: str, help: str, limits: tuple[float, float], **more: Any
+) -> Any:
+    return declare(default, Number(label, help, *limits, integral=False, **more))
+
+
+def _cost(level: str) -> Any:
+    figure = figures()["energy"][level]
+    help = f"Relative energy of one {figure.label}"
+    return _real(float(figure.value), figure.label, help, (0, 1e9), slider=(0.125, 1024))
+
+
+def _mvm_cycles(label: str, help: str) -> Any:
+    return _real(100.0, label, help, MVM_CYCLES_RANGE, unit="cycles", slider=(1, 4096))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArraySettings:
+    array_rows: int = declare(128, Number("Rows", "Rows of cells in the grid", slider=(1, 1024)))
+    array_cols: int = declare(
+        128, Number("Columns", "Columns of cells in the grid", slider=(1, 1024))
+    )
+    dataflow: str = declare(
+        "os",
+        Choice(
+            "Dataflow",
+            "What stays in the cells: os the output C, ws the weights B, is the input A",
+            {key: key for key in DATAFLOW_NAMES},
+        ),
+    )
+    array_clock_mhz: float = _real(
+        1000.0, "Clock", "Turns cycles into time", (1e-3, 1e6), unit="MHz", slider=(64, 4096)
+    )
+    hide_load: bool = declare(
+        False, Flag("Hide the load", "Load each stationary tile while the one before computes")
+    )
+    weight_bytes_per_cycle: float | None = _real(
+        None,
+        "Weight bandwidth",
+        "A fold waits until its block of B is fetched",
+        (1e-3, 1e12),
+        unit="B/cycle",
+        none="no limit",
+        slider=(1, 4096),
+    )
+    weight_bytes: float = _real(
+        1.0,
+        "Weight size",
+        "Of a full-width weight, for the weight bandwidth",
+        (0.125, 16),
+        unit="B",
+    )
+    packing: str = declare(
+        "1",
+        Choice(
+            "Narrower types",
+            "A hardware assumption: a cell multiplies this many narrower values in a cycle",
+            {"1": "full width", **{n: f"{n} values a cell" for n in ("2", "4", "8")}},
+        ),
+    )
+    sparse: bool = declare(
+        False, Flag("2:4 sparsity", "A hardware assumption: cells skip the zeros of a 2:4 sparse B")
+    )
+
+    cost_mac: float = _cost("mac")
+    cost_register: float = _cost("register")
+    cost_neighbour: float = _cost("neighbour")
+    cost_buffer: float = _cost("buffer")
+    cost_dram: float = _cost("dram")
+
+    array_cells: int | None = declare(
+        None,
+        Number(
+            "Budget of cells",
+            "The most cells that a ranked grid may have; grid: as many as this one",
+            high=MAX_CELLS,
+            none="grid",
+            slider=(16, 2**20),
+        ),
+    )
+    array_for: str = declare(
+        "gemm",
+        Choice(
+            "Best for", "What grids are ranked on", {"gemm": "This GEMM", "workload": "Workload"}
+        ),
+    )
+
+    wave_m: int = declare(4, Number("M", "Rows of the simulated A and C", high=8))
+    wave_k: int = declare(6, Number("K", "The simulated inner dimension", high=8))
+    wave_n: int = declare(4, Number("N", "Columns of the simulated B and C", high=8))
+    wave_rows: int = declare(4, Number("Rows", "Rows of the simulated grid", 2, 6))
+    wave_cols: int = declare(4, Number("Columns", "Columns of the simulated grid", 2, 6))
+
+    rs_layer: str = declare(
+        "alexnet2",
+        Choice("Layer", "The convolution to map", _LAYER_NAMES | {"own": "Your convolution"}),
+    )
+    rs_rows: int = declare(12, Number("Rows", "Rows of the row-stationary grid", high=64))
+    rs_cols: int = declare(14, Number("Columns", "Columns of the row-stationary grid", high=64))
+
+    link_n: int = declare(256, Number("Array size N", "The array is N × N", slider=(16, 4096)))
+    mvm_cycles: float = _mvm_cycles("MVM time", "The time of one matrix-vector product")
+    link_bandwidth: float = _real(
+        8.0,
+        "Bandwidth",
+        "Each way on separate links, or in total on a shared one",
+        (1e-3, 1e12),
+        unit="B/cycle",
+        slider=(0.5, 512),
+    )
+    link_shared: bool = declare(
+        False, Flag("One shared link", "Inputs and outputs share a link, instead of one each")
+    )
+    link_value_bytes: float = _real(
+        4.0, "Value size", "Of one input or output value", (0.125, 16), unit="B"
+    )
+    separate_mvm_cycles: float = _mvm_cycles("MVM time, separate", "For the separate links' map")
+    shared_mvm_cycles: float = _mvm_cycles("MVM time, shared", "For the shared link's map")
+
+    @property
+    def array_grid(self) -> dict[str, Any]:
+        return {"rows": self.array_rows, "cols": self.array_cols, "dataflow": self.dataflow}
+
+    @property
+    def array_options(self) -> dict[str, Any]:
+        """The keyword options of `systolic` and `best_shape`."""
+        options = {name: getattr(self, name) for name in ARRAY_WHAT_IFS}
+        return options | {"packing": int(self.packing)}
+
+    @property
+    def energy_costs(self) -> dict[str, float]:
+        return {level: getattr(self, name) for level, name in zip(LEVELS, COSTS, strict=True)}
+
+    @property
+    def link_inputs(self) -> dict[str, Any]:
+        """The arguments of `link`."""
+        names = ("n", "bandwidth", "shared", "value_bytes")
+        inputs = {name: getattr(self, f"link_{name}") for name in names}
+        return inputs | {"mvm_cycles": self.mvm_cycles}
