@@ -69,6 +69,8 @@ class Chart:
     """The settings that a click on a point sets, from the start of its customdata."""
     on_click: Mapping[str, Any] = field(default_factory=dict)
     """Further changes that come with any click."""
+    frames: Sequence[Spec] = ()
+    """Plotly frames, for a player in the browser. The layout's `meta.frame` is the one drawn."""
 
     def spec(self, columns: int = _FOOTNOTE_COLUMNS) -> Spec:
         lines = [plain(part) for line in self.footnote for part in textwrap.wrap(line, columns)]
@@ -96,7 +98,8 @@ class Chart:
             "annotations": [*self.layout.get("annotations", ()), footnote],
         }
         traces = [trace if "name" in trace else trace | _UNNAMED for trace in self.traces]
-        return {"data": traces, "layout": layout}
+        figure: Spec = {"data": traces, "layout": layout}
+        return figure | {"frames": self.frames} if self.frames else figure
 
     def to_json(self, columns: int = _FOOTNOTE_COLUMNS) -> str:
         spec = self.spec(columns)
