@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from majestic._checks import Floats, Values, common_shape, flag, number, spread, whole
 from majestic.array._counts import require_one_case, table
 
-_SIZES = (32, 64, 128, 256, 512, 1024)
+SIZES = (32, 64, 128, 256, 512, 1024)
 _BANDWIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 _COLUMNS = (
     *("n", "mvm_cycles", "bandwidth", "shared", "required_bandwidth", "utilization"),
@@ -24,6 +24,12 @@ def _mvm_cycles(value: object) -> Floats:
 
 def _bandwidth(value: object) -> Floats:
     return number("bandwidth", value, 0, 1e15)
+
+
+def bandwidths_around(marks: Floats) -> Floats:
+    """Points through the marks, close enough for a linear axis and for a logarithmic one."""
+    low, high = marks[marks > 0].min() / 4, 1.25 * marks.max()
+    return np.unique(np.concatenate([np.linspace(0, high, 61), np.geomspace(low, high, 90), marks]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,20 +117,22 @@ class Link:
     def to_frame(self) -> pd.DataFrame:
         return table(self, _COLUMNS)
 
-    def by_bandwidth(self, mvm_cycles: ArrayLike | None = None) -> pd.DataFrame:
-        """A curve against bandwidth for each MVM time, by default this one.
+    def by_bandwidth(
+        self, mvm_cycles: ArrayLike | None = None, shared: ArrayLike | None = None
+    ) -> pd.DataFrame:
+        """A curve against bandwidth for each MVM time and kind of link, by default this one's.
 
         The points include this bandwidth and the exact start of every plateau (`plateau`).
         """
         require_one_case("by_bandwidth", self.shape)
         times = self._mvm_cycles if mvm_cycles is None else _mvm_cycles(mvm_cycles)
-        curves = replace(self, _mvm_cycles=np.unique(times)[:, None])
-        marks = np.append(curves.required_bandwidth, self._bandwidth)
-        points = np.union1d(np.linspace(0, 1.25 * marks.max(), 101), marks)
+        kinds = np.unique(self._shared if shared is None else flag("shared", shared))
+        curves = replace(self, _mvm_cycles=np.unique(times)[:, None], _shared=kinds[:, None, None])
+        points = bandwidths_around(np.append(curves.required_bandwidth, self._bandwidth))
         frame = replace(curves, _bandwidth=points).to_frame()
         return frame.assign(plateau=frame["bandwidth"] == frame["required_bandwidth"])
 
-    def by_size(self, smallest: int = _SIZES[0], largest: int = _SIZES[-1]) -> pd.DataFrame:
+    def by_size(self, smallest: int = SIZES[0], largest: int = SIZES[-1]) -> pd.DataFrame:
         """A curve against array size, through the exact balance point (`balance`) if in range."""
         require_one_case("by_size", self.shape)
         low = int(whole("smallest", smallest))
@@ -135,7 +143,7 @@ class Link:
         return frame.assign(n=points, balance=points == self.balance_n)
 
     def utilization_map(
-        self, sizes: Sequence[int] = _SIZES, bandwidths: Sequence[float] = _BANDWIDTHS
+        self, sizes: Sequence[int] = SIZES, bandwidths: Sequence[float] = _BANDWIDTHS
     ) -> pd.DataFrame:
         """Utilisation at this MVM time: a row for each bandwidth, a column for each size."""
         require_one_case("utilization_map", self.shape)

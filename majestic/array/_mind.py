@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from majestic._checks import Values, spread
+from majestic.array._counts import require_one_case
+from majestic.array._link import bandwidths_around
 from majestic.server import Estimate
 
 
@@ -18,6 +21,12 @@ class MindLink:
     minds_on_link: Values
     utilization: Values
     """The share of time spent computing, with full overlap and no limit but the link."""
+
+    def by_bandwidth(self) -> pd.DataFrame:
+        require_one_case("by_bandwidth", np.shape(self.required_gbps))
+        rates = bandwidths_around(np.array([self.required_gbps, self.bandwidth_gbps], dtype=float))
+        shares = np.minimum(rates / self.required_gbps, 1)
+        return pd.DataFrame({"bandwidth_gbps": rates, "utilization": shares})
 
 
 def mind_link(result: Estimate) -> MindLink:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def _grids(cells: int) -> Floats:
     return np.array(sorted(pairs | {pair[::-1] for pair in pairs}), dtype=float)
 
 
-def _total_cycles(work: Schedule, weights: Floats, grids: Floats) -> Floats:
+def _cycles_by_grid(work: Schedule, weights: Floats, grids: Floats) -> Floats:
     totals = np.zeros(len(grids))
     step = max(_BLOCK // len(weights), 1)
     for first in range(0, len(weights), _BLOCK):
@@ -36,6 +37,11 @@ def _total_cycles(work: Schedule, weights: Floats, grids: Floats) -> Floats:
             plan = replace(work, **gemms, rows=some[:, :1], cols=some[:, 1:])
             totals[start : start + step] += (plan.rounded_cycles * weights[part]).sum(axis=1)
     return totals
+
+
+def total_cycles(weights: ArrayLike = 1, **inputs: Any) -> float:
+    """What `best_shape` ranks by, for the one grid that `systolic`'s inputs describe."""
+    return float(np.sum(Schedule.checked(**inputs).rounded_cycles * np.asarray(weights)))
 
 
 def best_shape(
@@ -90,7 +96,7 @@ def best_shape(
 
     grids = _grids(int(budget))
     cycles = np.concatenate(
-        [_total_cycles(replace(work, dataflow=np.array(flow)), runs, grids) for flow in flows]
+        [_cycles_by_grid(replace(work, dataflow=np.array(flow)), runs, grids) for flow in flows]
     )
     rows, cols = np.tile(grids, (len(flows), 1)).astype(np.int64).T
     busy_cell_cycles = (work.m * work.kept_k * work.n / work.packing * runs).sum()

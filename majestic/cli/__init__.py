@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from majestic._checks import InputError
-from majestic.cli import app, calibrate, compare, gemm, report, sweep, workload
+from majestic.cli import app, array, calibrate, compare, gemm, report, sweep, workload
 
 
 class _Commands(click.Group):
@@ -34,6 +34,8 @@ for _command in (
     compare.compare,
     calibrate.calibrate,
     workload.workload,
+    array.array,
+    array.link,
     report.report,
 ):
     main.add_command(_command)

@@ -78,11 +78,12 @@ class ArraySettings:
         Choice(
             "Narrower types",
             "A hardware assumption: a cell multiplies this many narrower values in a cycle",
-            {"1": "full width", **{n: f"{n} values a cell" for n in ("2", "4", "8")}},
+            {"1": "full width", **{n: f"{n} to a cell" for n in ("2", "4", "8")}},
         ),
     )
     sparse: bool = declare(
-        False, Flag("2:4 sparsity", "A hardware assumption: cells skip the zeros of a 2:4 sparse B")
+        False,
+        Flag("Sparse B, 2 of 4", "A hardware assumption: cells skip the zeros of a 2:4 sparse B"),
     )
 
     cost_mac: float = _cost("mac")
@@ -108,18 +109,24 @@ class ArraySettings:
         ),
     )
 
-    wave_m: int = declare(4, Number("M", "Rows of the simulated A and C", high=8))
-    wave_k: int = declare(6, Number("K", "The simulated inner dimension", high=8))
-    wave_n: int = declare(4, Number("N", "Columns of the simulated B and C", high=8))
-    wave_rows: int = declare(4, Number("Rows", "Rows of the simulated grid", 2, 6))
-    wave_cols: int = declare(4, Number("Columns", "Columns of the simulated grid", 2, 6))
+    wave_m: int = declare(4, Number("Small M", "Rows of the simulated A and C", high=8))
+    wave_k: int = declare(6, Number("Small K", "The simulated inner dimension", high=8))
+    wave_n: int = declare(4, Number("Small N", "Columns of the simulated B and C", high=8))
+    wave_rows: int = declare(4, Number("Small grid's rows", "Rows of the simulated grid", 2, 6))
+    wave_cols: int = declare(
+        4, Number("Small grid's columns", "Columns of the simulated grid", 2, 6)
+    )
 
     rs_layer: str = declare(
         "alexnet2",
         Choice("Layer", "The convolution to map", _LAYER_NAMES | {"own": "Your convolution"}),
     )
-    rs_rows: int = declare(12, Number("Rows", "Rows of the row-stationary grid", high=64))
-    rs_cols: int = declare(14, Number("Columns", "Columns of the row-stationary grid", high=64))
+    rs_rows: int = declare(
+        12, Number("Its grid's rows", "Rows of the row-stationary grid", high=64)
+    )
+    rs_cols: int = declare(
+        14, Number("Its grid's columns", "Columns of the row-stationary grid", high=64)
+    )
 
     link_n: int = declare(256, Number("Array size N", "The array is N × N", slider=(16, 4096)))
     mvm_cycles: float = _mvm_cycles("MVM time", "The time of one matrix-vector product")

@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from majestic._checks import InputError
 from majestic.scenario import Scenario
 from majestic.scenario.setup import HARDWARE, WHAT_IFS
-from majestic.screens import batch, compare, hardware, roofline, single, sram, tiling, workload
+from majestic.screens import (
+    array,
+    batch,
+    compare,
+    hardware,
+    link,
+    roofline,
+    single,
+    sram,
+    tiling,
+    workload,
+)
 from majestic.screens.view import Action, Block, Notice, Panel, View
 
 
@@ -36,6 +47,8 @@ SCREENS = {
         Screen("workload", "Workload", "Decide", workload.view),
         Screen("compare", "Compare", "Decide", compare.view),
         Screen("hardware", "Hardware", "Decide", hardware.view),
+        Screen("array", "Array", "Inside the array", array.view, times_majestic=False),
+        Screen("link", "Link", "Inside the array", link.view, times_majestic=False),
     )
 }
 
@@ -92,6 +105,8 @@ def _remedies(s: Scenario) -> list[Action]:
         reset("Reset the convolution", *(name for name in changed if name.startswith("conv_"))),
         reset("Use a preset", "source"),
         reset("Reset the sweep", *(name for name in changed if name.startswith("sweep_"))),
+        reset("Lift the weight bandwidth's limit", "weight_bytes_per_cycle"),
+        reset("Rank grids on this GEMM", "array_for"),
         reset("Unpin the baseline", "baseline"),
         Action("Leave out your chip", s.without_custom_chip()),
     ]

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from majestic import InputError
-from majestic.array import ENERGY_DATAFLOWS, LEVELS, energy, figures
+from majestic.array import energy
+from majestic.array._data import figures
+from majestic.array._energy import ENERGY_DATAFLOWS, LEVELS
 
 
 def test_no_local_reuse_by_hand():

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from majestic import Hardware, InputError, estimate
-from majestic.array import link, mind_link
+from majestic.array import link
+from majestic.array._mind import mind_link
 
 
 def test_the_published_example():

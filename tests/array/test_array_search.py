@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from majestic import InputError
-from majestic.array import DATAFLOWS, best_shape, systolic
+from majestic.array import best_shape, systolic
+from majestic.array._schedule import DATAFLOWS
 
 
 @pytest.mark.parametrize("options", [{}, {"weight_bytes_per_cycle": 3, "packing": 2, "sparse": 1}])

@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from majestic import InputError
-from majestic.array import DATAFLOWS, energy, sample_matrices, simulate, systolic
+from majestic.array import energy, simulate, systolic
+from majestic.array._schedule import DATAFLOWS
+from majestic.array._simulate import sample_matrices
 
 sides, grid_sides = st.integers(1, 7), st.integers(1, 4)
 

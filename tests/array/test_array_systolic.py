@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from majestic import InputError
-from majestic.array import DATAFLOWS, published_agreement, systolic, tpu_cases
+from majestic.array import systolic
+from majestic.array._published import published_agreement, tpu_cases
+from majestic.array._schedule import DATAFLOWS
 
 SCALESIM = Path(__file__).parent / "scalesim"
 

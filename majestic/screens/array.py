@@ -1,0 +1,158 @@
+"""How busy is a systolic array on this shape?"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from majestic._units import counted, duration, percent, sig
+from majestic.array import Energy, Systolic, energy, systolic
+from majestic.array._energy import ENERGY_DATAFLOWS
+from majestic.array._schedule import DATAFLOWS
+from majestic.array._wavefront import Wavefront
+from majestic.charts import array as charts
+from majestic.charts.array import number
+from majestic.charts.chart import Chart
+from majestic.charts.wavefront import wavefront_chart
+from majestic.scenario import Scenario
+from majestic.scenario.array import ARRAY_WHAT_IFS, ASSUMPTIONS, COSTS, DATAFLOW_NAMES
+from majestic.screens import array_cases as cases
+from majestic.screens import array_wording as words
+from majestic.screens.array_shape import shape_blocks
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+
+
+def result_of(s: Scenario) -> Systolic:
+    return systolic(s.m, s.k, s.n, **s.array_grid, **s.array_options)
+
+
+def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
+    return energy(s.m, s.k, s.n, s.array_rows, s.array_cols, dataflow, costs=s.energy_costs)
+
+
+def view(s: Scenario) -> View:
+    r, footnote = result_of(s), words.footnote(s)
+    folds = r.fold_map()
+
+    def cycles() -> list[Block]:
+        counts = r.row_folds, r.col_folds
+        split = r.split()
+        parts = ", ".join(
+            f"{number(c)} {part}" for part, c in zip(split.part, split.cycles, strict=True)
+        )
+        return [
+            (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
+            f"Cycles: {parts}.",
+        ]
+
+    def stream() -> list[Block]:
+        return [charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote)]
+
+    busy = percent(r.utilization) if r.utilization >= 1e-5 else "under 0.001%"
+    clock = f"at {s.display('array_clock_mhz')}"
+    metrics = [
+        Metric("Utilisation", percent(r.utilization), f"of {counted(r.rows * r.cols, 'cell')}"),
+        Metric("Cycles", number(r.cycles), f"{number(r.useful_cycles)} useful"),
+        Metric("Time", duration(r.time_ns(s.array_clock_mhz)), clock),
+        Metric("Folds", number(r.folds), f"each streams {number(r.stream_length)}"),
+    ]
+    if words.changed(s, ASSUMPTIONS):
+        metrics.append(Metric("Speed-up", f"{sig(r.speedup)}×", "as assumed"))
+    return View(
+        f"A {words.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}.",
+        metrics,
+        [
+            Panel("cycles", "Cycles", cycles),
+            Panel("stream", "Stream", stream),
+            Panel("dataflows", "Dataflows", lambda: _dataflows(s)),
+            Panel("grids", "Best grid", lambda: shape_blocks(s)),
+            Panel("wavefront", "Wavefront", lambda: [_wavefront(s)], printed=False),
+            Panel("convolution", "Convolution", lambda: cases.convolution_blocks(s)),
+            Panel("published", "Published", cases.published_blocks),
+        ],
+        _method(r),
+        [_basis(s)],
+    )
+
+
+def _basis(s: Scenario) -> Notice:
+    what_ifs = words.what_ifs(s)
+    text = ". ".join([words.GENERIC, *what_ifs, *cases.tpu_comparison(s)]) + "."
+    changed = s.differences().keys() & set(ARRAY_WHAT_IFS)
+    reset = Action("Reset", {name: getattr(Scenario, name) for name in sorted(changed)})
+    return Notice(text, actions=[reset] if what_ifs else [])
+
+
+def _method(r: Systolic) -> list[str]:
+    folds = r.fold_map()
+    return [
+        f"{folds.matrix} stays in the cells, with {folds.row_axis} down the rows and "
+        f"{folds.col_axis} across the columns. {folds.stream_axis} streams through each fold.",
+        f"folds = ⌈{folds.rows:,} / {r.rows:,}⌉ × ⌈{folds.cols:,} / {r.cols:,}⌉ = {r.folds:,}",
+        f"cycles = folds × stream length + folds × (rows + columns − 2) + loading = "
+        f"{r.folds:,} × {r.stream_length:,} + {r.fill_drain_cycles:,} + {r.loading_cycles:,} = "
+        f"{r.cycles:,}",
+        f"utilisation = useful cycles / cycles = {sig(r.useful_cycles)} / {r.cycles:,} = "
+        f"{percent(r.utilization)}",
+        "Under ws and is, a fold takes as many cycles as the grid has rows to load, unless the "
+        "load is hidden. Waiting for weights counts as loading.",
+        "Narrower types and 2:4 sparsity are hardware assumptions. They shorten K as the grid "
+        "sees it, and utilisation counts against the widened peak.",
+        "energy = each level's accesses × its relative cost, for a dense GEMM at full width whose "
+        "matrices all fit the buffer.",
+    ]
+
+
+def _dataflows(s: Scenario) -> list[Block]:
+    grid = s.array_grid | {"dataflow": DATAFLOWS}
+    times = systolic(s.m, s.k, s.n, **grid, **s.array_options).to_frame()
+    spent = energy_of(s, ENERGY_DATAFLOWS).to_frame()
+    subject = f"{words.gemm(s)} on {s.array_rows}×{s.array_cols} cells"
+    costs = ", ".join(s.display(name) for name in COSTS)
+    basis = [
+        f"{subject}; dense, at full width. Costs, in the legend's order: {costs}",
+        words.GENERIC,
+    ]
+
+    def rows() -> Iterator[list[str]]:
+        for flow, per_mac in zip(times.to_dict("records"), spent.per_mac, strict=False):
+            accesses = (number(flow[name]) for name in ("a_reads", "b_reads", "c_writes"))
+            name = f"{DATAFLOW_NAMES[flow['dataflow']]} ({flow['dataflow']})"
+            yield [
+                name,
+                number(flow["cycles"]),
+                percent(flow["utilization"]),
+                *accesses,
+                sig(per_mac),
+            ]
+
+    headers = ["Dataflow", "Cycles", "Utilisation", "A reads", "B reads", "C writes", "Energy/MAC"]
+    edited = words.changed(s, COSTS)
+    return [
+        (
+            charts.dataflow_time_chart(times, s.dataflow, words.footnote(s, subject)),
+            charts.energy_chart(spent, s.dataflow, basis),
+        ),
+        *[f"Edited energy costs ({edited})."] * bool(edited),
+        Table("array-accesses", "The dataflows side by side", headers, list(rows()), lambda: times),
+    ]
+
+
+def _wavefront(s: Scenario) -> Chart:
+    return _simulated(s.wave_m, s.wave_k, s.wave_n, s.wave_rows, s.wave_cols, s.dataflow)
+
+
+@lru_cache(maxsize=16)
+def _simulated(m: int, k: int, n: int, rows: int, cols: int, dataflow: str) -> Chart:
+    wave = Wavefront(m, k, n, rows, cols, dataflow)
+    moves = {
+        "os": "A moves right and B down, and each cell keeps its sum Σ",
+        "ws": "B is loaded and stays, A moves right, and sums Σ move down",
+        "is": "Aᵀ is loaded and stays, B moves right, and sums Σ move down",
+    }
+    footnote = [
+        f"{moves[dataflow]}. Blue: in use in A and B, unfinished in C",
+        f"A small example of its own, with no what-ifs. {words.GENERIC}",
+    ]
+    title = (
+        f"{m}×{k}×{n} on {words.grid(rows, cols, dataflow)}: {percent(wave.run.utilization)} busy"
+    )
+    return wavefront_chart(wave, title, footnote)

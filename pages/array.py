@@ -1,0 +1,41 @@
+from majestic.scenario import SETTINGS
+from majestic.scenario.array import ASSUMPTIONS, COSTS, LOADING
+from majestic.screens.array_cases import tpu_actions
+from majestic.ui import blocks, controls, shell, state, workload
+
+
+def gemm_and_grid() -> None:
+    controls.control("m", "k", "n", "array_rows", "array_cols")
+
+
+def convolution() -> None:
+    controls.control("rs_layer", "rs_rows", "rs_cols")
+    if state.scenario().rs_layer == "own":
+        controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
+
+
+def sidebar() -> None:
+    scenario = state.scenario()
+    # These two tabs have a grid of their own, whose controls come first.
+    if scenario.tab == "wavefront":
+        controls.control("wave_m", "wave_k", "wave_n", "wave_rows", "wave_cols", "dataflow")
+        controls.folded("The full-size GEMM and grid", gemm_and_grid)
+    elif scenario.tab == "convolution":
+        convolution()
+        controls.folded("The GEMM and its grid", gemm_and_grid)
+    else:
+        gemm_and_grid()
+        controls.control("dataflow")
+    if scenario.tab == "grids":
+        controls.control("array_cells", "array_for")
+        if scenario.array_for == "workload":
+            controls.folded("Workload", workload.chooser)
+    if scenario.tab == "dataflows":
+        controls.folded("Energy costs", lambda: controls.control(*COSTS))
+    controls.folded("Loading and clock", lambda: controls.control(*LOADING, "array_clock_mhz"))
+    controls.folded("Hardware assumptions", lambda: controls.control(*ASSUMPTIONS))
+    for position, action in enumerate(tpu_actions()):
+        blocks.button(action, f"tpu_{position}")
+
+
+shell.show(__file__, sidebar)

@@ -1,0 +1,239 @@
+"""The two screens inside the array: their views, their pages and their commands."""
+
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import plotly.graph_objects as go
+import pytest
+from click.testing import CliRunner
+from streamlit.testing.v1 import AppTest
+
+from majestic.array._wavefront import Wavefront
+from majestic.charts.chart import Chart
+from majestic.cli import main
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.array import ArraySettings
+from majestic.scenario.settings import Choice, Flag, settings_of
+from majestic.screens import wording
+from majestic.screens.array_cases import tpu_actions
+from majestic.screens.array_wording import GENERIC
+from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
+from majestic.screens.view import Notice, Table
+from majestic.server import RateTable
+
+ROOT = Path(__file__).parents[2]
+TABS = [(name, p.key) for name in ("array", "link") for p in SCREENS[name].view(Scenario()).panels]
+
+
+def parts(name, tab, s, kind=object):
+    panel = next(p for p in SCREENS[name].view(s).panels if p.key == tab)
+    blocks = blocks_of(SCREENS[name], s, panel)
+    flat = [part for b in blocks for part in (b if isinstance(b, tuple) else (b,))]
+    return [part for part in flat if isinstance(part, kind)]
+
+
+def metrics(name, s):
+    return {metric.label: metric.value for metric in SCREENS[name].view(s).metrics}
+
+
+def random_value(rng, setting):
+    if isinstance(setting, Flag):
+        return rng.random() < 0.5
+    if isinstance(setting, Choice):
+        return rng.choice(list(setting.options))
+    low = setting.low or 1e-3
+    between = low * (setting.high / low) ** rng.random()
+    value = rng.choice([setting.low, setting.high, between, between])
+    return round(value) if setting.integral else value
+
+
+def random_scenario(seed):
+    rng = random.Random(seed)
+    names = [*settings_of(ArraySettings), "m", "k", "n", "tokens", "batch", "bandwidth_gbps"]
+    names += [name for name in SETTINGS if name.startswith("conv_")]
+    return Scenario(**{n: random_value(rng, SETTINGS[n]) for n in names if rng.random() < 0.6})
+
+
+@pytest.mark.parametrize(("name", "tab"), TABS)
+def test_each_chart_is_valid_and_says_what_it_rests_on(name, tab):
+    s = Scenario(m=600, dataflow="ws", wave_k=2, wave_rows=2)
+    for chart in parts(name, tab, s, Chart):
+        go.Figure(json.loads(chart.to_json()))
+        assert (wording.rests_on(s) if tab == "mind" else GENERIC) in " ".join(chart.footnote)
+        assert len(chart.data())
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_setting_gives_a_picture_or_a_remedy(seed):
+    s = random_scenario(seed)
+    for name, tab in TABS:
+        view = view_or_notice(SCREENS[name], s)
+        for part in [view] if isinstance(view, Notice) else parts(name, tab, s):
+            if isinstance(part, Notice) and part.level == "error":
+                assert part.actions[0].label != "Reset everything"
+            if isinstance(part, Chart):
+                layout = json.loads(part.to_json())["layout"]
+                ranges = [layout[axis]["range"] for axis in ("xaxis", "yaxis")]
+                assert all(None not in ends and ends[0] != ends[1] for ends in ranges)
+
+
+@pytest.mark.parametrize(
+    ("position", "folds", "time", "published"),
+    [(0, "9", "17.4 µs", "9 steps, 18 µs"), (1, "4", "30.8 µs", "4 steps, 32 µs")],
+)
+def test_the_tpu_is_one_click_from_any_scenario(position, folds, time, published):
+    s = Scenario(sparse=True, packing="4", m=7).changed(**tpu_actions()[position].changes)
+    assert (metrics("array", s)["Folds"], metrics("array", s)["Time"]) == (folds, time)
+    assert published in SCREENS["array"].view(s).notices[0].text
+    assert published not in SCREENS["array"].view(s.changed(k=601)).notices[0].text
+
+
+def test_assumptions_are_named_in_view_and_on_charts_until_reset():
+    s = Scenario(packing="2", hide_load=True)
+    (notice,) = SCREENS["array"].view(s).notices
+    for text in (notice.text, *(c.footnote[0] for c in parts("array", "cycles", s, Chart))):
+        assert "Hardware assumptions: Narrower types 2" in text
+        assert "What-ifs: Hide the load" in text
+    assert s.changed(**notice.actions[0].changes) == Scenario()
+
+
+def test_an_edited_cost_reaches_the_energy_chart():
+    spent = parts("array", "dataflows", Scenario(cost_dram=512), Chart)[1].data()
+    assert spent.dram_per_mac.tolist() == [3 * 512 / 256] * 4
+
+
+@pytest.mark.parametrize("work", ["gemm", "workload"])
+def test_applying_the_best_grid_leaves_nothing_to_gain(work):
+    s = Scenario(m=16, k=4096, n=4096, array_for=work, phase="decode")
+    (table,) = parts("array", "grids", s, Table)
+    assert "faster" in table.rows[0][-1]
+    (after,) = parts("array", "grids", s.changed(**table.actions[0].changes), Table)
+    assert after.rows[0][-1] == "the same"
+
+
+def test_a_convolution_is_compared_with_eyeriss_only_on_its_grid():
+    assert "39.2 ms" in parts("array", "convolution", Scenario(), str)[0]
+    assert "Eyeriss" not in parts("array", "convolution", Scenario(rs_rows=13), str)[0]
+    own = Scenario(rs_layer="own", conv_height=14, conv_width=20)
+    # Four 3 × 14 sets at once, of 64 × 64; a pass takes 3 × 20 cycles.
+    assert f"{64 * 64 // 4 * 60:,} cycles" in parts("array", "convolution", own, str)[0]
+
+
+@pytest.mark.parametrize("dataflow", ["os", "ws", "is"])
+def test_the_wavefront_fills_in_the_product(dataflow):
+    s = Scenario(wave_m=3, wave_k=5, wave_n=4, wave_rows=2, wave_cols=3, dataflow=dataflow)
+    (chart,) = parts("array", "wavefront", s)
+    a, b = (np.array(chart.traces[i]["text"], dtype=int) for i in (2, 3))
+    first, last = (chart.frames[i]["data"][1] for i in (0, -1))
+    assert not np.any(first["z"])
+    assert np.min(last["z"]) == 2
+    assert np.array(last["text"], dtype=int).tolist() == (a @ b).tolist()
+
+
+@pytest.mark.parametrize("dataflow", ["os", "ws", "is"])
+def test_the_lit_operands_are_those_in_the_busy_cells(dataflow):
+    wave = Wavefront(3, 5, 4, 2, 3, dataflow)
+    for index, frame in enumerate(wave.run.frames):
+        busy, (in_a, in_b) = frame.phase_names == "computing", wave.in_use(index)
+        assert sorted(wave.a[in_a]) == sorted(frame.a[busy])
+        assert sorted(wave.b[in_b]) == sorted(frame.b[busy])
+
+
+def test_each_plateau_is_given_exactly():
+    (table,) = parts("link", "throughput", Scenario(link_shared=True), Table)
+    assert [row[1] for row in table.rows] == ["81.92", "40.96", "20.48", "10.24"]
+
+
+def test_both_regions_are_named_about_the_balance_point():
+    (chart,) = parts("link", "size", Scenario(), Chart)
+    spans = {trace["name"]: (trace["x"][0], trace["x"][-1]) for trace in chart.traces[:2]}
+    assert spans == {"Array-size-bound": (32, 200), "Link-bandwidth-bound": (200, 1024)}
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_click_on_a_map_opens_that_cell_in_the_first_chart(position):
+    s = Scenario(tab="maps", separate_mvm_cycles=30, shared_mvm_cycles=70, link_shared=not position)
+    chart = parts("link", "maps", s, Chart)[position]
+    cells = chart.traces[0]
+    after = s.changed(
+        **dict(zip(chart.click, cells["customdata"][2][4], strict=True)), **chart.on_click
+    )
+    assert (after.tab, after.link_n, after.link_bandwidth) == ("", 512, 4)
+    marker = parts("link", "utilisation", after, Chart)[0].traces[-1]
+    assert (
+        marker["y"]
+        == [cells["z"][2][4]]
+        == [pytest.approx((4 * 30 / 2048, 4 * 70 / 4096)[position])]
+    )
+
+
+def test_the_mind_follows_the_rate_table_and_never_hides_an_overflow():
+    def plateau_gbps(rate):
+        s = Scenario(rates=RateTable(name="mine", bf16=[(1, rate), (4096, rate)]))
+        assert "“mine”" in parts("link", "mind", s, str)[0]
+        curve = parts("link", "mind", s, Chart)[0].data()
+        return curve.bandwidth_gbps[curve.utilization == 1].min()
+
+    assert plateau_gbps(2000) == pytest.approx(2 * plateau_gbps(1000))
+    notice, _, chart = parts("link", "mind", Scenario(k=4096))
+    assert "Not runnable" in notice.text
+    assert "NOT RUNNABLE" in chart.footnote[-1]
+
+
+def page(name, **query):
+    app = AppTest.from_file(str(ROOT / "pages" / f"{name}.py"), default_timeout=30)
+    app.query_params.update(query)
+    return app.run()
+
+
+@pytest.mark.parametrize(("name", "tab"), TABS)
+def test_each_tab_of_the_pages_runs(name, tab):
+    app = page(name, tab=tab, array_for="workload", rs_layer="own")
+    assert not app.exception
+    assert not app.warning
+    assert GENERIC in app.info[0].value.replace("\\", "")
+
+
+def test_the_tpu_button_changes_the_page():
+    app = page("array").button(key="act_tpu_1").click().run()
+    assert "512×512" in app.subheader[0].value
+    assert "600×600×600" in app.subheader[0].value
+
+
+def run(line):
+    return CliRunner().invoke(main, line.split())
+
+
+def test_majestic_array():
+    line = "array --m 600 --k 600 --n 600 --rows 256 --cols 256 --dataflow ws"
+    result = json.loads(run(f"{line} --json").output)
+    assert (result["cycles"], result["a_reads"], result["c_writes"]) == (
+        12_294,
+        1_080_000,
+        1_080_000,
+    )
+    assert result["energy"]["per_mac"] == pytest.approx(8.58, abs=0.005)
+    assert all(text in run(line).output for text in ("12,294", "26.8%", "4,590", GENERIC))
+    assert (
+        json.loads(run("array --m 1e9 --k 1e9 --n 1e9 --rows 1 --cols 1 --json").output)["cycles"]
+        == 10**27
+    )
+
+
+def test_majestic_link():
+    line = "link --n 256 --mvm-cycles 100 --bandwidth 8"
+    assert json.loads(run(f"{line} --json").output)["required_bandwidth"] == 10.24
+    shared = json.loads(run(f"{line} --shared --json").output)
+    assert (shared["required_bandwidth"], shared["balance_n"]) == (20.48, 100)
+    assert all(text in run(line).output for text in ("10.24", GENERIC, "stand-in"))
+
+
+@pytest.mark.parametrize(
+    ("line", "named"), [("array --rows 0", "rows"), ("link --mvm-cycles x", "mvm_cycles")]
+)
+def test_a_bad_flag_is_named(line, named):
+    result = run(line)
+    assert result.exit_code == 1
+    assert named in result.output
