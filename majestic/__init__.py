@@ -4,7 +4,21 @@ The public interface is the names in `__all__` here and in `majestic.gpu`, `maje
 `majestic.workload`. Every other module is private and may change.
 """
 
+from importlib.metadata import version as _version
+
+from majestic import array, gpu, workload
 from majestic._checks import InputError
 from majestic.server import Estimate, Hardware, RateTable, best_tiling, estimate
 
-__all__ = ["Estimate", "Hardware", "InputError", "RateTable", "best_tiling", "estimate"]
+__all__ = [
+    "Estimate",
+    "Hardware",
+    "InputError",
+    "RateTable",
+    "array",
+    "best_tiling",
+    "estimate",
+    "gpu",
+    "workload",
+]
+__version__ = _version("majestic")

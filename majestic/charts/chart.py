@@ -22,18 +22,20 @@ OVERFLOW = "#d55e00"
 FITS = "#009e73"
 CURRENT = "#d6609f"
 FAINT = "rgba(143,152,163,0.25)"
-MAJESTIC = ("#2b87c8", "#6cc0ee", "#7b6fd6", "#1d5f94", "#a99cf0", "#4aa3a8")
+MAJESTIC = ("#2b87c8", "#6cc0ee", "#7b6fd6", "#a0674b", "#8f98a3")
 RIVALS = ("#009e73", "#b5952f", "#8f98a3", "#a0674b", "#9b6fc9", "#6aa84f", "#c98a8a", "#5f7f8f")
 BOTTLENECK = {"compute": COMPUTE, "transfer": TRANSFER, "memory": "#a0674b"}
-SCALE = [[0, "#f1f6fb"], [0.5, "#7db7de"], [1, "#123f6b"]]
-DARK_INK = "#1c2430"
+# Cells stay light enough for dark text, in either theme.
+SCALE = [[0, "#f4f8fc"], [0.5, "#a9d1ee"], [1, "#4699d4"]]
+FITS_TINT, OVERFLOW_TINT = "#8fd6bf", "#f3c9ab"
 
 _AXIS = {
     "gridcolor": "rgba(143,152,163,0.2)",
     "linecolor": IDLE,
     "showline": True,
     "zeroline": False,
-    "title": {"standoff": 8},
+    "title": {"standoff": 8, "font": {"size": 13}},
+    "ticklabelstandoff": 4,
 }
 TEMPLATE = {
     "layout": {
@@ -44,10 +46,10 @@ TEMPLATE = {
         "yaxis": _AXIS,
         "hovermode": "closest",
         "hoverlabel": {"namelength": -1},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 12}},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "top", "font": {"size": 12}},
     }
 }
-_FOOTNOTE_COLUMNS, _FOOTNOTE_LINE_PX, _AXIS_PX = 92, 14, 50
+_FOOTNOTE_COLUMNS, _FOOTNOTE_LINE_PX, _AXIS_PX = 92, 14, 48
 
 
 def plain(text: str) -> str:
@@ -74,7 +76,7 @@ class Chart:
 
     def spec(self, columns: int = _FOOTNOTE_COLUMNS) -> Spec:
         lines = [plain(part) for line in self.footnote for part in textwrap.wrap(line, columns)]
-        margin = {"l": 72, "r": 24, "t": 44, "b": _AXIS_PX} | self.layout.get("margin", {})
+        margin = {"l": 72, "r": 24, "t": 40, "b": _AXIS_PX} | self.layout.get("margin", {})
         footnote = {
             "text": "<br>".join(lines),
             **{"xref": "paper", "x": 0, "xanchor": "left", "xshift": 6 - margin["l"]},
@@ -83,8 +85,10 @@ class Chart:
         }
         margin["b"] += _FOOTNOTE_LINE_PX * len(lines) + 8
         entries = sum("name" in t and t.get("showlegend", True) for t in self.traces)
-        if entries and self.layout.get("legend", {}).get("orientation") != "v":
-            margin["t"] += 22 * (1 + (entries - 1) // 4)
+        # Tied to the figure's edge, a legend pushes the plot down by as many rows as it wraps to.
+        legend = self.layout.get("legend", {})
+        if legend.get("orientation") != "v":
+            legend = legend | {"xref": "container", "yref": "container", "y": 1 - 32 / self.height}
         title = {
             "text": f"<b>{plain(self.title)}</b>",
             **{"font": {"size": 16}, "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 10, "l": 8}},
@@ -94,6 +98,7 @@ class Chart:
             "title": title,
             "height": self.height,
             "margin": margin,
+            "legend": legend,
             "showlegend": entries > 0,
             "annotations": [*self.layout.get("annotations", ()), footnote],
         }

@@ -33,7 +33,7 @@ def times_chart(
     y, ideal = np.arange(1, len(labels)), (rivals.basis == "ideal").to_numpy()
     band = {"array": (high_ns - times_ns)[~ideal], "arrayminus": (times_ns - low_ns)[~ideal]}
     marker = {"color": RIVALS[0], "size": 11}
-    texts = [f"  {duration(ns)}" for ns in (majestic_ns, *times_ns)]
+    texts = [f"\u2003{duration(ns)}" for ns in (majestic_ns, *times_ns)]
     traces = [
         marks.current(majestic_ns, 0, "Majestic, modelled"),
         marks.dots("Ideal roofline", times_ns[ideal], y[ideal], marker | {"symbol": "circle-open"}),
@@ -52,7 +52,7 @@ def times_chart(
         own = pd.DataFrame([{"chip": label, "basis": "model", "total_ns": majestic_ns}])
         return pd.concat([own, rivals])
 
-    return Chart(name, title, traces, layout, data, footnote, max(260, 175 + 22 * len(labels)))
+    return Chart(name, title, traces, layout, data, footnote, 210 + 22 * len(labels))
 
 
 def winners_chart(
@@ -78,7 +78,11 @@ def winners_chart(
             f"M {grid.m[at]:,}, K = N = {grid.k[at]:,}<br>Majestic {duration(grid.total_ns[at])}"
             f"<br>{plain(rival[at])} {duration(rival_ns[at])}<br>Click to apply"
         )
-    colors = {"colorscale": [[0, RIVALS[0]], [0.5, "#f4f4f4"], [1, COMPUTE]], "zmin": -1, "zmax": 1}
+    colors = {
+        "colorscale": [[0, "#45bd9b"], [0.5, "#f4f4f4"], [1, "#5aa7dc"]],
+        "zmin": -1,
+        "zmax": 1,
+    }
     z = np.where(grid.fits, np.log10(lead), -1)
     click = np.stack([grid.m, grid.k, grid.n], axis=-1)
     column, row = (

@@ -10,7 +10,17 @@ from majestic._checks import Values
 from majestic._units import MIB, counted, duration, size
 from majestic.analysis.sensitivity import Trial
 from majestic.charts import marks
-from majestic.charts.chart import COMPUTE, CURRENT, FAINT, IDLE, MAJESTIC, SCALE, Chart, Spec
+from majestic.charts.chart import (
+    COMPUTE,
+    CURRENT,
+    FAINT,
+    IDLE,
+    MAJESTIC,
+    OVERFLOW_TINT,
+    SCALE,
+    Chart,
+    Spec,
+)
 from majestic.server import Estimate, Hardware
 
 _MOST_CELLS_WITH_TEXT = 13
@@ -80,9 +90,11 @@ def tornado_chart(
 
     traces = []
     for (name, group), color in zip(groups.items(), MAJESTIC, strict=False):
-        for_bars = [(y, ns) for y, t in group for ns in (now.total_ns, t.total_ns, None)]
+        # Twins may lie on the same side, so each takes half of its row.
+        shift = {"Halved": -0.17, "Doubled": 0.17}.get(name, 0)
+        for_bars = [(y + shift, ns) for y, t in group for ns in (now.total_ns, t.total_ns, None)]
         y, x = zip(*for_bars, strict=True)
-        thick = {"line": {"color": color, "width": 13}, "hoverinfo": "skip"}
+        thick = {"line": {"color": color, "width": 8 if shift else 13}, "hoverinfo": "skip"}
         traces.append(marks.line(name, x, y, color) | thick)
         # A trial that does not move the time puts its words on the side that its twin leaves free.
         twins = [rows[y][1][name == "Halved"] if y < len(rows) else t for y, t in group]
@@ -143,7 +155,7 @@ def sweep_chart(
     traces = [marks.cells(z, text if legible else None, tips, click, hoverongaps=False, **colors)]
     if not grid.fits.all():
         crosses = np.where(grid.fits, "", text if legible else "✗")
-        tint = {"colorscale": [[0, "#f3c9ab"], [1, "#f3c9ab"]], "showscale": False}
+        tint = {"colorscale": [[0, OVERFLOW_TINT], [1, OVERFLOW_TINT]], "showscale": False}
         overflows = np.where(grid.fits, np.nan, 1)
         traces.append(marks.cells(overflows, crosses, tips, click, hoverongaps=False, **tint))
     layout = {

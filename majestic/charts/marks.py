@@ -20,8 +20,8 @@ def log_axis(
     decades = math.log10(high / low)
     steps: Sequence[float] = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8) if decades < 0.7 else (1, 2, 5)
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    if decades > 2.4:
-        steps, powers = (1,), powers[:: math.ceil(decades / 8)]
+    if decades > 2.2:
+        steps, powers = (1, 3) if decades < 3 else (1,), powers[:: math.ceil(decades / 7)]
     return _ticked(title, low, high, (s * 10.0**p for p in powers for s in steps), label)
 
 
@@ -63,7 +63,7 @@ def linear_axis(title: str, **more: Any) -> Spec:
 
 
 def share_axis(title: str) -> Spec:
-    return linear_axis(title, range=[0, 1.08], tickformat=".0%")
+    return linear_axis(title, range=[0, 1.14], tickformat=".0%")
 
 
 def category_axis(title: str, labels: Sequence[str], most: int = 100, **more: Any) -> Spec:
@@ -163,7 +163,11 @@ def cells(
     """A heatmap at 0, 1, 2, …. `click` holds the values that each cell applies."""
     trace = {"type": "heatmap", "z": z, "xgap": 2, "ygap": 2, **hover(hovertext), **more}
     if text is not None:
-        trace |= {"text": text, "texttemplate": "%{text}", "textfont": {"size": 11}}
+        trace |= {
+            "text": text,
+            "texttemplate": "%{text}",
+            "textfont": {"size": 11, "color": "#1c2430"},
+        }
     return trace if click is None else trace | {"customdata": click}
 
 
@@ -185,13 +189,13 @@ def point_labels(
     labels = []
     for (x, y), (px, py), (_, _, text) in zip(logs, pixels, points, strict=True):
         text_px = 6.2 * len(text)
-        for dx, dy in ((1, 1), (-1, 1), (1, -1), (-1, -1)):
+        for dx, dy in ((-1, 1), (1, 1), (1, -1), (-1, -1)):
             left, right = sorted((px + 5 * dx, px + (5 + text_px) * dx))
             bottom, top = sorted((py + 2 * dy, py + (2 + line_px) * dy))
             clash = any(left < r and right > lf and bottom < t and top > b for lf, b, r, t in taken)
             if not clash and left >= 0 and right <= width and bottom >= 0 and top <= height:
                 taken.append((left, bottom, right, top))
-                anchors = {"xanchor": "left" if dx > 0 else "right", "xshift": 4 * dx}
+                anchors = {"xanchor": "left" if dx > 0 else "right", "xshift": 7 * dx}
                 anchors |= {"yanchor": "bottom" if dy > 0 else "top", "yshift": dy}
                 label = {"x": x, "y": y, "text": plain(text), "font": {"size": 12}}
                 labels.append(label | anchors | {"showarrow": False})

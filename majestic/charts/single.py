@@ -35,9 +35,9 @@ def peak_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     lost = np.r_[0, -np.diff(left)]
     labels = ["Peak", *frame.cause, "Achieved"]
     texts = [
-        f"{sig(result.peak_tflops)} TFLOP/s",
-        *(f"× {sig(factor)}" for factor in frame.factor),
-        f"{sig(result.tflops)} TFLOP/s, {percent(result.utilization)}",
+        f"  {sig(result.peak_tflops)} TFLOP/s",
+        *(f"  × {sig(factor)}" for factor in frame.factor),
+        f"  {percent(result.utilization)}",
     ]
     bars = {"type": "bar", "orientation": "h", "y": list(range(6))}
     ends = left + lost
@@ -55,7 +55,14 @@ def peak_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         "legend": {"traceorder": "normal"},
         "margin": {"l": marks.label_margin(labels), "r": 110},
     }
-    return Chart("peak", "Where the peak goes", traces, layout, lambda: frame, footnote)
+    return Chart(
+        "peak",
+        f"Where the peak goes: {sig(result.tflops)} TFLOP/s achieved",
+        traces,
+        layout,
+        lambda: frame,
+        footnote,
+    )
 
 
 def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from majestic._units import size, size_unit
 from majestic.charts import marks
-from majestic.charts.chart import FITS, MAJESTIC, OVERFLOW, Chart, Spec
+from majestic.charts.chart import FITS_TINT, MAJESTIC, OVERFLOW, OVERFLOW_TINT, Chart, Spec
 from majestic.server import Estimate
 
 
@@ -71,7 +71,12 @@ def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Cha
         for m, row in zip(heights, text, strict=True)
     ]
     click = np.stack([grid.tile_m, grid.tile_n], axis=-1)
-    colors = {"colorscale": [[0, "#f3c9ab"], [1, FITS]], "zmin": 0, "zmax": 1, "showscale": False}
+    colors = {
+        "colorscale": [[0, OVERFLOW_TINT], [1, FITS_TINT]],
+        "zmin": 0,
+        "zmax": 1,
+        "showscale": False,
+    }
     layout = {
         "xaxis": marks.category_axis("tile_n", [f"{side:,}" for side in widths]),
         "yaxis": marks.category_axis("tile_m", [f"{side:,}" for side in heights]),

@@ -51,35 +51,26 @@ def memory_chart(
     labels = [marks.shortened(label, 30) for label in (*needs, *capacities)]
     resident = next(iter(needs.values()))
 
-    def bars(name: str, values: Mapping[str, float], first: int, color: str) -> Spec:
-        verdicts = [
-            "" if values is needs else "  ✓ holds it" if b >= resident else "  ✗ too small"
-            for b in values.values()
-        ]
-        texts = [
-            f"  {size(b)}{verdict}" for b, verdict in zip(values.values(), verdicts, strict=True)
-        ]
-        return marks.dots(
-            name,
-            list(values.values()),
-            first + np.arange(len(values)),
-            {"color": color, "size": 12},
-        ) | {
-            "mode": "markers+text",
-            "text": texts,
-            "textposition": "middle right",
-            "cliponaxis": False,
-        }
+    def dots(name: str, texts: list[str], first: int, color: str, side: str) -> Spec:
+        rows = first + np.arange(len(texts))
+        marker = {"color": color, "size": 12}
+        words = {"mode": "markers+text", "text": texts, "textposition": side, "cliponaxis": False}
+        return marks.dots(name, np.take(every, rows), rows, marker, **words)
 
-    traces = [
-        bars("Needed", needs, 0, MAJESTIC[0]),
-        bars("Available", capacities, len(needs), IDLE),
-    ]
     every = [*needs.values(), *capacities.values()]
+    verdicts = [
+        f" {size(b)}: {'✓ holds it' if b >= resident else '✗ too small'}"
+        for b in capacities.values()
+    ]
+    traces = [
+        dots("Needed", [f"{size(b)} " for b in needs.values()], 0, MAJESTIC[0], "middle left"),
+        dots("Available", verdicts, len(needs), IDLE, "middle right"),
+    ]
+    low, high = marks.extent(every)
+    pad = max(2, (high / low) ** 0.25)
     layout = {
-        "xaxis": marks.binary_axis("Bytes", every, label=size, pad=2),
+        "xaxis": marks.binary_axis("Bytes", every, label=size, pad=pad),
         "yaxis": marks.rows_axis(labels) | {"showgrid": True},
-        "shapes": [marks.vertical(resident, "", MAJESTIC[0])],
         "margin": {"l": marks.label_margin(labels), "r": 120},
     }
     frame = pd.DataFrame({"what": [*needs, *capacities], "bytes": every})

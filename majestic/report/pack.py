@@ -1,6 +1,5 @@
 """What goes into a review pack, and its HTML."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -17,24 +16,17 @@ from majestic.screens import html, wording
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
 from majestic.screens.hardware import figures_table, readings_table
-from majestic.screens.view import Block, Notice, Table, View
+from majestic.screens.view import Notice, Part, Table, View, flattened
 
 _TEMPLATES = Environment(
     loader=PackageLoader("majestic.report", "."), autoescape=True, undefined=StrictUndefined
 )
-
-Part = str | Notice | Table | Chart
 
 
 class Section(NamedTuple):
     screen: Screen
     view: View
     parts: list[Part]
-
-
-def _flat(blocks: Sequence[Block]) -> Iterator[Part]:
-    for block in blocks:
-        yield from block if isinstance(block, tuple) else [block]
 
 
 @dataclass(frozen=True)
@@ -47,7 +39,7 @@ class Pack:
 
     @cached_property
     def _baseline(self) -> list[Part]:
-        return list(_flat(baseline_blocks(self.scenario))) if self.scenario.baseline else []
+        return list(flattened(baseline_blocks(self.scenario))) if self.scenario.baseline else []
 
     @cached_property
     def _assumptions(self) -> list[Table]:
@@ -64,7 +56,7 @@ class Pack:
                 view = View(view.text, [], [], [])
             parts = []
             for panel in (panel for panel in view.panels if panel.printed):
-                for part in _flat(blocks_of(screen, self.scenario, panel)):
+                for part in flattened(blocks_of(screen, self.scenario, panel)):
                     if _identity(part) not in seen:
                         seen.add(_identity(part))
                         parts.append(part)

@@ -30,7 +30,9 @@ def _dimension(label: str, help: str) -> Any:
 
 
 def _figure(name: str, help: str, slider: tuple[float, float] | None = None) -> Any:
-    label, unit = (FIGURES[name].label, FIGURES[name].unit) if name in FIGURES else ("Rate ×", "")
+    label, unit = (
+        (FIGURES[name].label, FIGURES[name].unit) if name in FIGURES else ("Rate scale", "")
+    )
     setting = Number(label, help, *RANGES[name], unit=unit, slider=slider)
     return declare(getattr(VENDOR, name), setting)
 

@@ -39,11 +39,15 @@ _LATENCY = _by_time(
     lambda _, ns: ns,
 )
 _THROUGHPUT = _by_time(
-    Quantity("rows_per_s", "Throughput", partial(marks.log_axis, "Rows per second", label=amount)),
+    Quantity(
+        "rows_per_s",
+        "Throughput",
+        partial(marks.log_axis, "Rows per second", label=amount, pad=2.5),
+    ),
     lambda m, ns: m * 1e9 / ns,
 )
 _PER_ROW = _by_time(
-    Quantity("ns_per_row", "Time per row", partial(marks.time_axis, "Time per row")),
+    Quantity("ns_per_row", "Time per row", partial(marks.time_axis, "Time per row", pad=2)),
     lambda m, ns: ns / m,
 )
 _BUSY = _Measure(
@@ -51,7 +55,9 @@ _BUSY = _Measure(
     lambda result: result.utilization,
 )
 _INTENSITY = _Measure(
-    Quantity("intensity", "Intensity, Majestic's as tiled", partial(marks.log_axis, "FLOP/byte")),
+    Quantity(
+        "intensity", "Intensity, Majestic's as tiled", partial(marks.log_axis, "FLOP/byte", pad=2.5)
+    ),
     lambda result: result.intensity if isinstance(result, gpu.Estimate) else result.tiled_intensity,
 )
 

@@ -67,13 +67,16 @@ def _nobody(dtype: str) -> Notice:
 
 def _headline(s: Scenario, rows: Sequence[Any]) -> str:
     r = s.result
-    takes = "takes" if r.fits else "would take, if it fitted,"
-    start = f"Majestic on {wording.aius(s)} {takes} {duration(r.total_ns)}"
+    start = f"Majestic on {wording.aius(s)} {'takes' if r.fits else 'would take'} {duration(r.total_ns)}"
     if not rows:
         return f"{start}."
-    fastest = min(rows, key=lambda row: row.total_ns).chip
-    ratios = [f"{wording.ratio(row.ratio)} {row.basis}" for row in rows if row.chip == fastest]
-    return f"{start}. Against one {fastest}: {', '.join(ratios)}."
+    ideal = min(rows, key=lambda row: (row.basis != "ideal", row.total_ns))
+    calibrated = [
+        f", {wording.than(row.ratio)} a calibrated one"
+        for row in rows
+        if (row.chip, row.basis) == (ideal.chip, "calibrated")
+    ]
+    return f"{start}: {wording.than(ideal.ratio)} one ideal {ideal.chip}{''.join(calibrated)}."
 
 
 def _metric(chip: str, rows: Sequence[Any]) -> Metric:
@@ -124,8 +127,9 @@ def _table(s: Scenario, frame: pd.DataFrame) -> Table:
 def _winners(s: Scenario, chips: Sequence[gpu.Chip]) -> list[Block]:
     subject = f"{wording.types(s)}, best tiling in each cell, against one chip"
     footnote = wording.footnote(s, subject + f", count {s.count:,}" * (s.count > 1))
+    caveat = {"ideal": [], "calibrated": [rivals.footnote(s.result.compute_type)]}
     maps = [
-        charts.winners_chart(basis, *contest, s.result, footnote)
+        charts.winners_chart(basis, *contest, s.result, footnote + caveat[basis])
         for basis in ("ideal", "calibrated")
         if (contest := compare.contest(s, chips, basis))
     ]

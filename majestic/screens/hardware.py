@@ -97,7 +97,7 @@ def _amount(change: Flip | Trial) -> str:
 
 
 def _value(change: Flip | Trial) -> str:
-    return f"{SETTINGS[change.name].label} {_amount(change)}"
+    return f"{SETTINGS[change.name].label} = {_amount(change)}"
 
 
 def _nearest(flips: Sequence[Flip]) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, V
 from majestic.server import Estimate
 
 _MAP_STEPS = 8
-_WAYS = {"tile": "Smaller tile", "chunks": "Same tile", "fp8": "FP8"}
+_WAYS = {"tile": "a smaller tile", "chunks": "K in chunks", "fp8": "FP8"}
 
 
 def view(s: Scenario) -> View:
@@ -82,7 +82,9 @@ def _ways_out(s: Scenario) -> Notice:
 
     def action(way: WayOut) -> Action:
         tiling, time = wording.tiling_in(way.result), duration(way.result.total_ns)
-        return Action(f"Apply: {_WAYS[way.kind]}, {tiling}: {time}", way.changes)
+        return Action(f"Apply {'FP8, ' * (way.kind == 'fp8')}{tiling}: {time}", way.changes)
 
-    actions = [action(way) for way in ways_out(s)] or [wording.apply_best(s.best())]
-    return Notice("Not runnable. Each of these ways out fits:", "error", actions)
+    ways = ways_out(s)
+    named = ", ".join(_WAYS[way.kind] for way in ways) or "another tiling"
+    actions = [action(way) for way in ways] or [wording.apply_best(s.best())]
+    return Notice(f"Not runnable. The ways out, each of which fits: {named}.", "error", actions)

@@ -20,11 +20,9 @@ def view(s: Scenario) -> View:
     target_ns = s.target_us * 1e3
     by_aius, held = tiling.scaling(s)
     fewest = tiling.fewest_aius(by_aius, target_ns)
-    gain = wording.ratio(now.total_ns / best.total_ns)
+    gain = now.total_ns / best.total_ns
     in_use = tiling_of(now) == tiling_of(best)
-    against = (
-        "It is in use" if in_use else f"That is {gain} {'as' if gain == 'the same' else 'than'} now"
-    )
+    against = "It is in use" if in_use else f"That is {wording.than(gain)} now"
     least_ns = by_aius.total_ns.min()
 
     def scaling() -> list[Block]:
@@ -52,7 +50,7 @@ def view(s: Scenario) -> View:
                 duration(now.total_ns),
                 wording.tiling_in(now) + ("" if now.fits else "; ✗ not runnable"),
             ),
-            Metric("Gain", gain, "best against current"),
+            Metric("Gain", wording.ratio(gain), "best against current"),
             Metric(
                 f"Fewest AIUs for {duration(target_ns)}",
                 str(fewest or "none"),

@@ -1,6 +1,6 @@
 """What a screen says, apart from how it is shown. Pages, reports and the terminal all read this."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -47,8 +47,14 @@ class Table:
         return pd.DataFrame(list(self.rows), columns=list(self.headers))
 
 
-Block: TypeAlias = str | Notice | Table | Chart | tuple[Chart, Chart]
+Part: TypeAlias = str | Notice | Table | Chart
+Block: TypeAlias = Part | tuple[Chart, Chart]
 """A paragraph, a notice, a table, a chart, or two charts side by side."""
+
+
+def flattened(blocks: Iterable[Block]) -> Iterator[Part]:
+    for block in blocks:
+        yield from block if isinstance(block, tuple) else [block]
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,11 @@ def ratio(factor: float) -> str:
     return f"{sig(factor)}× faster" if factor > 1 else f"{sig(1 / factor)}× slower"
 
 
+def than(factor: float) -> str:
+    worded = ratio(factor)
+    return f"{worded} as" if worded == "the same" else f"{worded} than"
+
+
 def what_ifs(setup: Setup) -> dict[str, str]:
     """Each what-if that is not at its default, in words."""
     changed, settings = setup.differences(), settings_of(Setup)

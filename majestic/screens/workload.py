@@ -274,9 +274,9 @@ def _batches(
         for name, _, _, curve in lines
     ]
     headers = ["", "Time at batch 1", f"Largest batch within {duration(budget_ns)}"]
-    answer = "; ".join(f"{name}: {most}" for name, _, most in rows)
+    answer = "; ".join(f"{most} on {name.replace(', ', ' ')}" for name, _, most in rows)
     return [
-        f"Largest batch within {duration(budget_ns)}, memory capacity aside. {answer}.",
+        f"Largest batch within {duration(budget_ns)}, memory capacity aside: {answer}.",
         pair,
         Table("workload-budget", "Under the latency budget", headers, rows),
     ]

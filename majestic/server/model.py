@@ -166,18 +166,20 @@ class Model:
         )
 
     @cached_property
-    def link_ns(self) -> Values:
-        return self.link_turns * self.tile_transfer_ns
-
-    @cached_property
     def memory_ns(self) -> Values:
         return self.ideal_bytes / (self.d.memory_gbps * self.d.aius)
 
-    @cached_property
+    # The next three span the whole grid. Left uncached, numpy reuses their memory for the total.
+
+    @property
+    def link_ns(self) -> Values:
+        return self.link_turns * self.tile_transfer_ns
+
+    @property
     def compute_ns(self) -> Values:
         return self.passes * self.tile_ns
 
-    @cached_property
+    @property
     def transfer_ns(self) -> Values:
         limited = np.isfinite(self.d.memory_gbps)
         return pick(limited, lambda: np.maximum(self.link_ns, self.memory_ns), lambda: self.link_ns)
@@ -191,6 +193,8 @@ class Model:
 
     @cached_property
     def total_ns(self) -> Values:
+        if not self.d.overlap.any():
+            return self.compute_ns + self.transfer_ns
         return self.combined(self.compute_ns, self.transfer_ns)
 
     @cached_property

@@ -141,11 +141,11 @@ def _best_of_block(
     by_tile, by_depth = (points, len(steps_m)), (points, len(depths))
     depth = np.broadcast_to(np.minimum(depths, design.k), by_depth)
     cheapest = np.minimum.accumulate(cycles_per_output(design, depth), axis=1)
-    point = np.arange(points)[:, None]
+    point, transfer_ns = np.arange(points)[:, None], model.transfer_ns
 
     def total_ns(last_chunk: Values) -> Values:
         compute_ns = model.passes * model.tile_ns_at(cheapest[point, last_chunk])
-        return model.combined(compute_ns, model.transfer_ns)
+        return model.combined(compute_ns, transfer_ns)
 
     fitting = np.broadcast_to(fitting_chunks(model), by_tile)
     high = np.maximum(fitting - 1, 0)

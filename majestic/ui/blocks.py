@@ -78,7 +78,9 @@ def table(item: Table) -> None:
         state.act(item.actions[st.session_state[key]["row"]])
 
     st.markdown(f"**{as_text(item.title)}**")
-    buttons = st.column_config.ButtonColumn("", on_click=clicked, key=key, pinned=True, width=70)
+    buttons = st.column_config.ButtonColumn(
+        "", type="primary", on_click=clicked, key=key, pinned=True, width=70
+    )
     st.dataframe(
         item.frame().assign(action=[action.label for action in item.actions]),
         column_config={"action": buttons},

@@ -15,17 +15,20 @@ function build(parent) {
 
   let stops = [];
   let dragging = false;
+  let unreleased = false;
   let inFlight = null;
   let sent;
   const value = () => stops[input.valueAsNumber];
 
   function send(final) {
     sent = value();
+    unreleased = !final;
     inFlight = performance.now();
     slider.report({ value: sent, id: inFlight, final });
   }
   function release() {
-    if (dragging) send(true);
+    // A run that is already drawing this value is left to finish first.
+    if (dragging && (inFlight === null || value() !== sent)) send(true);
     dragging = false;
   }
   input.oninput = () => {
@@ -47,6 +50,7 @@ function build(parent) {
         if (value() !== sent) send(false);
         return;
       }
+      if (unreleased) return send(true);
       stops = data.stops;
       input.max = stops.length - 1;
       input.value = stops.indexOf(data.value);

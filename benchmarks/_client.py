@@ -1,0 +1,85 @@
+"""A user without a browser: speaks Streamlit's protocol to a server on loopback."""
+
+import json
+import time
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+import websockets
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+
+
+class User:
+    def __init__(self, socket, route, query):
+        self._socket, self._route, self._page_hash = socket, route, ""
+        self.query, self.sliders, self.errors, self.headline = query, {}, [], ""
+
+    async def rerun(self, widget=None):
+        """Seconds from the request to the script's end, as the user would wait."""
+        request = BackMsg()
+        state = request.rerun_script
+        state.query_string, state.page_name = self.query, self._route
+        state.page_script_hash = self._page_hash
+        if widget:
+            state.widget_states.widgets.add(**widget)
+        start = time.perf_counter()
+        await self._socket.send(request.SerializeToString())
+        while True:
+            message = ForwardMsg.FromString(await self._socket.recv())
+            kind = message.WhichOneof("type")
+            if kind == "script_finished":
+                return time.perf_counter() - start
+            if kind == "page_info_changed":
+                self.query = message.page_info_changed.query_string
+            elif kind == "navigation":
+                self._page_hash = message.navigation.page_script_hash
+            elif kind == "delta":
+                self._see(message.delta.new_element)
+
+    def _see(self, element):
+        kind = element.WhichOneof("type")
+        if kind == "exception":
+            self.errors.append(element.exception.message)
+        elif kind == "heading":
+            self.headline = element.heading.body
+        elif kind == "bidi_component" and "slider_" in element.bidi_component.id:
+            component = element.bidi_component
+            self.sliders[component.id.rpartition("slider_")[2]] = component
+
+    def shown(self, name):
+        return json.loads(self.sliders[name].json)["value"]
+
+    async def move(self, name, value):
+        move = {"value": value, "id": time.perf_counter(), "final": True}
+        return await self.rerun(
+            {"id": self.sliders[name].id, "json_value": json.dumps({"move": move})}
+        )
+
+
+@asynccontextmanager
+async def user(server_url, route="", query=""):
+    address = f"ws://{urlsplit(server_url).netloc}/_stcore/stream"
+    async with websockets.connect(
+        address, subprotocols=["streamlit"], max_size=None, proxy=None
+    ) as socket:
+        someone = User(socket, route, query)
+        await someone.rerun()
+        yield someone
+
+
+LAYER = "v=1&m=2048&k=4096&n=14336&auto_tiling=true"
+
+SLIDERS = {
+    "": "m",
+    "roofline": "m",
+    "batch": "m",
+    "sram": "k",
+    "tiling": "m",
+    "workload": "batch",
+    "compare": "m",
+    "hardware": "bandwidth_gbps",
+    "array": "m",
+    "link": "link_n",
+}
+"""The slider that the benchmarks move on each screen."""

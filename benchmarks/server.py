@@ -1,0 +1,67 @@
+"""The server model against bare numpy, and the tiling search against evaluating every candidate."""
+
+import numpy as np
+
+import majestic
+from benchmarks._timing import best_seconds, peak_mb, report
+from majestic.server.rates import STAND_IN, curve
+
+TABLE_K, TABLE_RATE = curve(STAND_IN, "BF16")
+
+
+def bare(m, k, n):
+    """The default model as one expression, with no validation."""
+    passes = np.ceil(np.ceil(m / 256) * np.ceil(n / 256) / 2304)
+    return passes * (65536 * k / np.interp(k, TABLE_K, TABLE_RATE) + (1024 * k + 262144) / 256)
+
+
+def model(m, k, n):
+    return majestic.estimate(m, k, n).total_ns
+
+
+def against_bare(what, shapes, guide):
+    np.testing.assert_allclose(model(*shapes), bare(*shapes))
+    ours, theirs = best_seconds(lambda: model(*shapes)), best_seconds(lambda: bare(*shapes))
+    rate = np.broadcast(*shapes).size / ours / 1e6
+    report(what, f"{1e3 * ours:.3g} ms, {ours / theirs:.2f}× bare, {rate:.0f} M/s", guide)
+
+
+def candidates():
+    """Every tiling of 4096³ in BF16 whose C fits, as brute force would list them."""
+    sides = [(128 * i, 128 * j) for i in range(1, 25) for j in range(1, 24 // i + 1)]
+    tile_m, tile_n = np.array(sides).T[:, :, None]
+    return {"tile_m": tile_m, "tile_n": tile_n, "tile_k": np.arange(64, 4097, 64)}
+
+
+def main():
+    rng = np.random.default_rng(0)
+    million = rng.integers(1, 65536, (3, 10**6))
+    against_bare("estimate, a million points", million, "3×")
+    against_bare("estimate, ten million points", rng.integers(1, 65536, (3, 10**7)), "linear")
+    side = np.arange(1, 101) * 97
+    against_bare("estimate, a 100³ grid", np.ix_(side, side, side), "5×")
+    report("  memory at a million points", f"{peak_mb(lambda: model(*million)):.0f} MB", "400 MB")
+
+    one = best_seconds(lambda: majestic.best_tiling(4096, 4096, 4096).total_ns, 30)
+    report("best_tiling, one shape", f"{1e3 * one:.2f} ms", "5 ms")
+    shapes = rng.integers(4096, 65536, (3, 1000))
+
+    def search():
+        return majestic.best_tiling(*shapes).total_ns
+
+    def brute_force():
+        every = majestic.estimate(*shapes[:, :, None, None], **candidates())
+        return np.where(every.fits, every.total_ns, np.inf).min(axis=(1, 2))
+
+    np.testing.assert_allclose(search(), brute_force())
+    count = 1000 * np.broadcast(*candidates().values()).size
+    fast, slow = best_seconds(search), best_seconds(brute_force, 3)
+    report(
+        "best_tiling, 1,000 shapes", f"{1e3 * fast:.0f} ms, {peak_mb(search):.0f} MB", "1 s, 300 MB"
+    )
+    report("  candidates settled a second", f"{count / fast / 1e6:.0f} million", "10 million")
+    report("  baseline: each one evaluated by estimate", f"{count / slow / 1e6:.0f} million")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Random valid scenarios, drawn from the declarations so that a new setting is covered at once."""
+
+from hypothesis import strategies as st
+
+from majestic import RateTable, gpu
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.settings import Choice, Choices, Flag, Number, Text
+from majestic.scenario.setup import Setup
+from majestic.scenario.workload import GemmTable
+from majestic.workload import Gemm, Layers, presets
+
+NAMES = st.sampled_from(["=1+1", "<b>x</b>", 'a, "b"; ü&v=2#', "%{x}"])
+DOCUMENTS = {
+    "rates": st.builds(
+        RateTable, NAMES, st.just(((64, 1e3 / 3), (4096, 2e3))), st.sampled_from([(), ((9, 9),)])
+    ),
+    "config": st.sampled_from(list(presets().values())),
+    "gemms": st.lists(
+        st.builds(Gemm, NAMES, *[st.integers(1, 9999)] * 3), min_size=1, max_size=3
+    ).map(lambda gemms: GemmTable.of(Layers(gemms))),
+    "custom_chip": st.just(gpu.chips()["h200_sxm"])
+    | st.builds(gpu.Chip, name=NAMES, bf16_tflops=st.just(500), memory_gbps=st.just(2000)),
+    "baseline": st.builds(Setup, m=st.integers(1, 9999), auto_tiling=st.booleans()),
+}
+
+
+def values(name):
+    setting = SETTINGS[name]
+    if isinstance(setting, Number):
+        numbers = st.integers if setting.integral else st.floats
+        ends = [setting.low, setting.high]
+        usual = numbers(*(setting.slider or ends))
+        return st.one_of(usual, usual, st.sampled_from(ends))
+    if isinstance(setting, Choices):
+        return st.lists(st.sampled_from(list(setting.options)), max_size=4)
+    if isinstance(setting, Choice):
+        return st.sampled_from(list(setting.options))
+    if isinstance(setting, Flag):
+        return st.booleans()
+    return (
+        st.sampled_from(["8,16", "1:64:x2", "a&b=c"])
+        if isinstance(setting, Text)
+        else DOCUMENTS[name]
+    )
+
+
+@st.composite
+def scenarios(draw):
+    names = draw(st.lists(st.sampled_from(list(SETTINGS)), min_size=4, max_size=25, unique=True))
+    return Scenario().salvaged({name: draw(values(name)) for name in names})[0]

@@ -1,0 +1,157 @@
+import json
+import re
+
+import plotly.graph_objects as go
+import pytest
+from hypothesis import given, settings
+
+from majestic import RateTable, gpu
+from majestic._files import to_csv
+from majestic.charts.chart import Chart
+from majestic.scenario import Scenario
+from majestic.scenario.setup import Setup
+from majestic.scenario.workload import workload_changes
+from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
+from majestic.screens.view import Notice, Table, flattened
+from majestic.workload import Gemm, Layers
+from tests.scenario.strategies import scenarios
+
+VENDORS = Scenario(m=4096, k=4096, n=4096, type_b="FP8", aius=8, baseline=Setup())
+HUGE = Scenario(m=10**9, k=10**9, n=10**9, batch=1000, tokens=10**6)
+TINY = Scenario(m=1, k=1, n=1, edge="clip", tokens=1, auto_tiling=True)
+OWN = VENDORS.changed(rates=RateTable("lab <b>run</b>", bf16=((64, 900),), fp8=((64, 1900),)))
+TIMED = [name for name, screen in SCREENS.items() if screen.times_majestic]
+
+
+def parts(name, scenario):
+    screen = SCREENS[name]
+    view = view_or_notice(screen, scenario)
+    if isinstance(view, Notice):
+        return [view]
+    blocks = (block for panel in view.panels for block in blocks_of(screen, scenario, panel))
+    return [view.headline, *(" ".join(m) for m in view.metrics), *view.notices, *flattened(blocks)]
+
+
+def charts(name, scenario):
+    found = [part for part in parts(name, scenario) if isinstance(part, Chart)]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("name", SCREENS)
+@pytest.mark.parametrize("scenario", [VENDORS, HUGE, TINY], ids=["vendor", "huge", "tiny"])
+def test_every_chart_is_a_valid_figure_that_stands_alone(name, scenario):
+    for chart in charts(name, scenario):
+        figure = go.Figure(json.loads(chart.to_json()))
+        assert figure.layout.title.text and chart.footnote
+        assert len(to_csv(chart.data()).splitlines()) > 1
+
+
+@pytest.mark.parametrize("name", SCREENS)
+@settings(max_examples=25)
+@given(scenario=scenarios())
+def test_any_scenario_gives_an_answer_or_a_way_on(name, scenario):
+    for part in parts(name, scenario):
+        if isinstance(part, Chart):
+            assert json.loads(part.to_json())["data"]
+        elif isinstance(part, Notice):
+            assert part.actions or part.level != "error"
+            for action in part.actions:
+                scenario.changed(**action.changes)
+        else:
+            text = str(part.rows if isinstance(part, Table) else part)
+            assert not re.search(r"\b(nan|inf)\b", text)
+
+
+@pytest.mark.parametrize("name", [name for name in TIMED if name != "sram"])
+def test_charts_of_time_name_the_stand_in_or_the_users_table(name):
+    untimed = ("hierarchy", "workload-memory")
+    for chart in charts(name, VENDORS):
+        assert chart.name in untimed or "stand-in" in " ".join(chart.footnote)
+    for chart in charts(name, OWN):
+        assert "stand-in" not in " ".join(chart.footnote)
+        assert chart.name in untimed or "lab &lt;b&gt;run" in chart.to_json(500)
+
+
+@pytest.mark.parametrize("name", [name for name in TIMED if name != "workload"])
+def test_an_overflow_is_marked_and_its_first_fix_fits(name):
+    (notice,) = SCREENS[name].view(VENDORS).notices
+    assert notice.level == "error"
+    fixed = VENDORS.changed(**notice.actions[0].changes).result
+    assert (fixed.fits, round(fixed.total_ns)) == (True, 14_839)
+    assert "NOT RUNNABLE" in charts(name, VENDORS)[0].footnote[-1] or name == "compare"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("single", "would take 46.6 µs on 8 AIUs, bound by compute"),
+        ("roofline", "At 158 FLOP/byte as tiled"),
+        ("batch", "free up to M = 24,576"),  # 1,536 slots / 16 tiles across × 256 rows.
+        ("sram", "26 MiB of a HEX's 12 MiB"),
+        ("tiling", "128×128, K in chunks of 2,048: 14.8 µs. That is 3.14× faster"),
+        ("hardware", "survives halving or doubling any figure, but not one link per HEX"),
+    ],
+)
+def test_the_answer_comes_first(name, words):
+    assert words in SCREENS[name].view(VENDORS).headline
+
+
+@pytest.mark.parametrize("name", ["single", "batch", "tiling", "compare", "hardware"])
+def test_screens_honour_automatic_tiling(name):
+    said = [
+        part for part in parts(name, VENDORS.changed(auto_tiling=True)) if isinstance(part, str)
+    ]
+    assert "14.8 µs" in " ".join(said[:3]) and "46.6 µs" not in " ".join(said[:6])
+
+
+def test_a_table_without_the_type_says_so_and_offers_both_fixes():
+    lacking = VENDORS.changed(rates=RateTable("half", bf16=((64, 900),)))
+    (notice,) = parts("single", lacking)
+    assert "no fp8 rates" in notice.text
+    assert [action.label for action in notice.actions] == [
+        "Compute in BF16",
+        "Use the stand-in table",
+    ]
+
+
+def test_where_nothing_fits_the_fix_is_enough_sram():
+    cramped = Scenario(sram_mib=0.5, auto_tiling=True)
+    (notice,) = SCREENS["single"].view(cramped).notices
+    assert cramped.changed(**notice.actions[0].changes).result.fits
+
+
+def test_names_stay_text_in_charts_and_csv():
+    layers = Layers([Gemm("=1+1", 1, 2, 3), Gemm("<b>x</b>", 4, 5, 6)])
+    chip = gpu.Chip(name="<i>y</i>", bf16_tflops=1, memory_gbps=1, memory_gb=1)
+    scenario = Scenario(
+        custom_chip=chip, chips=("custom",), roofline_chips=("custom",), batch_chip="custom"
+    )
+    scenario = scenario.changed(**workload_changes(layers))
+    for name in ("workload", "compare", "roofline", "batch"):
+        for chart in charts(name, scenario):
+            assert "<b>x" not in chart.to_json() and "<i>" not in chart.to_json()
+    assert "\n'=1+1," in to_csv(charts("workload", scenario)[0].data())
+
+
+def test_a_workloads_row_opens_as_the_same_gemm():
+    scenario = Scenario(phase="decode", batch=8, weights="FP8")
+    table = next(part for part in parts("workload", scenario) if isinstance(part, Table))
+    longest = table.data().nlargest(1, "total_ns").iloc[0]
+    assert scenario.changed(**table.actions[0].changes).result.total_ns == pytest.approx(
+        longest.each_ns
+    )
+
+
+def test_a_model_past_on_chip_memory_says_what_that_assumes():
+    (notice,) = SCREENS["workload"].view(Scenario()).notices
+    assert "assumes that backing memory keeps up" in notice.text and "per AIU" in notice.text
+    assert not SCREENS["workload"].view(Scenario(memory_gbps=2000)).notices
+    assert not SCREENS["workload"].view(Scenario(preset="gpt2")).notices
+
+
+def test_the_baseline_lists_what_changed_and_by_how_much():
+    now = Scenario(clock_ghz=2, baseline=Setup())
+    table = next(p for p in parts("compare", now) if isinstance(p, Table) and "baseline" in p.name)
+    assert ["Clock", "1 GHz", "2 GHz", "input"] in table.rows
+    assert ["Compute", "5.09 µs", "2.54 µs", "−50%"] in table.rows

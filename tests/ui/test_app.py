@@ -1,0 +1,215 @@
+"""Every screen under AppTest. The browser suite covers what needs JavaScript."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from streamlit.testing.v1 import AppTest
+
+from majestic import gpu
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.link import from_query
+from majestic.screens.catalogue import SCREENS
+from tests.conftest import ROOT
+
+VENDORS = {"v": "1", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
+TABS = [(name, p.key) for name, screen in SCREENS.items() for p in screen.view(Scenario()).panels]
+
+
+def opened(name="single", **query):
+    app = AppTest.from_file(ROOT / "streamlit_app.py", default_timeout=60)
+    if name != "single":
+        app.switch_page(f"pages/{name}.py")
+    app.query_params = query
+    return ran(app)
+
+
+def ran(widget):
+    app = widget.run()
+    assert not app.exception
+    return app
+
+
+def headline(app):
+    return app.subheader[0].value
+
+
+def click(app, label):
+    return ran(next(button for button in app.button if button.label.startswith(label)).click())
+
+
+def upload(app, key, name, content):
+    return ran(app.file_uploader(key=key).set_value((name, content, "text/plain")))
+
+
+def warnings(app):
+    return " ".join(warning.value for warning in app.warning)
+
+
+@pytest.mark.parametrize(("name", "tab"), TABS)
+def test_every_tab_runs(name, tab):
+    app = opened(name, **VENDORS, tab=tab)
+    assert (
+        headline(app).replace("`", "")
+        == SCREENS[name].view(app.session_state["session"].scenario).headline
+    )
+    assert "Not applied" not in warnings(app)
+
+
+@pytest.mark.parametrize("name", SCREENS)
+def test_every_folded_control_and_popover_opens(name):
+    app = opened(name)
+    closed = len(app.text_input)
+    for key in ("Share", "Review pack", *(f"fold_{e.label}" for e in app.expander)):
+        app.session_state[key] = True
+    assert len(ran(app).text_input) > closed
+    assert app.code[0].value.endswith(f"/{SCREENS[name].route}?v=1")
+
+
+def test_typing_a_value_changes_the_answer_and_the_link():
+    app = ran(opened().text_input(key="box_k").set_value(" 1,280 "))
+    assert "27.7 µs" in headline(app)
+    assert app.query_params == {"v": "1", "k": "1280"}
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("m", "0"),
+        ("m", "-1"),
+        ("k", "1.5"),
+        ("n", "nan"),
+        ("tile_m", "100"),
+        ("aius", "13"),
+        ("m", "2e9"),
+    ],
+)
+def test_a_bad_entry_gets_a_notice_and_loses_nothing(field, value):
+    app = ran(opened(**VENDORS).text_input(key=f"box_{field}").set_value(value))
+    assert f"{field} must be" in warnings(app) and value in warnings(app)
+    assert app.query_params == VENDORS
+    assert "46.6 µs" in headline(app)
+
+
+def test_the_scenario_follows_across_screens_and_apply_fixes_it():
+    app = ran(opened(**VENDORS).switch_page("pages/sram.py"))
+    assert "26 MiB" in headline(app)
+    assert "6.5 MiB" in headline(click(app, "Apply"))
+    assert app.query_params["tile_k"] == "2048"
+
+
+@pytest.mark.parametrize("label", ["LLM prefill", "LLM decode", "Attention heads"])
+def test_an_example_fits(label):
+    app = click(opened(**VENDORS), label)
+    assert " takes " in headline(app) and not app.error
+
+
+def test_changed_what_ifs_are_named_in_view_and_reset():
+    app = opened(sram_mib="16", overlap="true")
+    assert "Overlap on; SRAM per HEX 16 MiB" in " ".join(caption.value for caption in app.caption)
+    assert ran(app.button(key="reset").click()).query_params == {"v": "1"}
+
+
+def test_a_bad_table_leaves_the_one_in_use():
+    app = upload(opened("hardware", tab="rates"), "rates_file", "lab.csv", b"k;bf16\n64;1000\n")
+    link = dict(app.query_params)
+    assert "lab.csv" in app.caption[0].value and "stand-in" not in app.caption[0].value
+    app.text_area(key="rates_pasted").set_value("k,bf16\n64,5\n64,6")
+    assert "Row 3" in warnings(click(app, "Use the pasted"))
+    assert app.query_params == link
+    assert "18.8 µs" in headline(opened(**link | {"tab": ""}))
+    assert "7.14 µs" in headline(opened())
+
+
+def test_an_uploaded_workload_travels_in_the_link():
+    app = upload(
+        opened("workload"), "workload_file", "net.csv", b"Layer,M,N,K\n<b>x</b>,256,256,256"
+    )
+    assert headline(opened("workload", **app.query_params)) == headline(app)
+    assert "Your table of 1 row: the GEMMs take 2.01 µs" in headline(app)
+    assert "nemotron_h" in warnings(
+        upload(app, "workload_file", "c.json", b'{"model_type": "nemotron_h"}')
+    )
+    assert "Your table" in headline(app)
+
+
+def test_a_model_becomes_a_table_with_the_same_time():
+    app = opened("workload", tab="edit")
+    before = headline(app).partition(": ")[2]
+    assert headline(click(app, "Use this table")).partition(": ")[2] == before
+    assert app.query_params["source"] == "table"
+
+
+def test_pinning_puts_the_baseline_in_the_link():
+    app = click(opened("compare", tab="baseline", m="512"), "Pin")
+    ran(app.text_input(key="box_m").set_value("64"))
+    scenario, _ = from_query({key: [text] for key, text in app.query_params.items()})
+    assert (scenario.m, scenario.baseline.m) == (64, 512)
+
+
+def test_measurements_become_a_chip_with_its_plot():
+    m, k, n = 2 ** np.random.default_rng(0).integers(5, 14, (3, 120))
+    time_us = 1.3e-3 * gpu.estimate(m, k, n, basis="calibrated").total_ns
+    rows = "\n".join(",".join(map(str, row)) for row in zip(m, k, n, time_us, strict=True))
+    app = upload(
+        opened("compare", tab="calibrate"),
+        "measurements_file",
+        "t.csv",
+        f"m,k,n,time_us\n{rows}".encode(),
+    )
+    assert app.query_params["chips"].startswith("custom")
+    assert app.download_button(key="csv_calibration")
+    assert "chips" not in click(app, "Remove your chip").query_params
+
+
+def test_a_typed_chip_is_checked_and_compared():
+    app = opened("compare", tab="calibrate", chips="none")
+    boxes = {box.label: box for box in app.text_input}
+    boxes["BF16 TFLOP/s"].set_value("1,000")
+    assert "memory_gbps" in warnings(click(app, "Use this chip"))
+    next(box for box in app.text_input if box.label == "Memory GB/s").set_value("2000")
+    assert "one ideal My chip" in headline(click(app, "Use this chip"))
+
+
+ODD_VALUES = st.sampled_from(
+    [
+        "",
+        "0",
+        "-1",
+        "1",
+        "1.5",
+        "nan",
+        "inf",
+        "1e400",
+        "999999999",
+        "true",
+        "FP8",
+        "custom",
+        "none",
+        "٣",
+        "9" * 400,
+    ]
+) | st.text(max_size=12)
+
+
+@pytest.mark.parametrize("name", SCREENS)
+@settings(max_examples=15)
+@given(
+    st.dictionaries(
+        st.sampled_from([*SETTINGS, "v", "omitted"]) | st.text("abc<*_", min_size=1),
+        ODD_VALUES,
+        max_size=8,
+    )
+)
+def test_any_query_loads_and_each_rejected_value_is_named(name, query):
+    shown = warnings(app := opened(name, **query))
+    assert app.subheader or app.error
+    taken = app.session_state["session"].scenario
+    for key, text in query.items():
+        try:
+            accepted = SETTINGS[key].parse(key, text) == (
+                getattr(taken, key) or SETTINGS[key].parse(key, text)
+            )
+        except (KeyError, ValueError):
+            accepted = key == "v" and text.strip() == "1"
+        assert accepted or key in shown
