@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from majestic.ui import shell
 
-shell.start(__file__)
+shell.start(Path(__file__).parent / "pages")

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks._timing import best_seconds, peak_mb, report
-from majestic.array import best_shape, sample_matrices, simulate, systolic
+from majestic.array import best_shape, simulate, systolic
+from majestic.array._simulate import sample_matrices
 
 SHAPES = 1_000_000
 TIMING = ("cycles", "utilization")

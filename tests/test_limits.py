@@ -22,12 +22,13 @@ from majestic.scenario.link import from_link
 from majestic.screens import hardware
 
 def app_sweep(more):
-    s = Scenario(sweep_x="m", sweep_x_values=f"1:{2000 + more}", sweep_y="k", sweep_y_values="1:1000")
+    s = Scenario(sweep_x="m", sweep_x_values=f"1:{2000 + more}", sweep_y_values="1:1000")
     return len(hardware.view(s).panels[1].build()[0].data())
 
 def cli_sweep(more):
     axes = [sweep.parse_axis("m", f"1:{10_000 + more}"), sweep.parse_axis("k", "1:10000")]
-    return sweep.count_points(axes, sweep.MAX_CLI_POINTS), next(sweep.chunks(Scenario(), axes)).shape
+    points = sweep.count_points(axes, sweep.MAX_CLI_POINTS)
+    return points, next(sweep.chunks(Scenario(), axes)).shape
 
 def file_of(length):
     return (b"k,bf16\\n64,1\\n" + (b"#" * 1023 + b"\\n") * 20_500)[:length]

@@ -5,7 +5,6 @@ from majestic.array._link import Link, link
 from majestic.array._row_stationary import RowStationary, row_stationary
 from majestic.array._search import best_shape
 from majestic.array._simulate import Frame, Simulation, simulate
-from majestic.array._simulate import sample_matrices as sample_matrices
 from majestic.array._systolic import Systolic, systolic
 
 __all__ = [

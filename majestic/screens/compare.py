@@ -67,7 +67,8 @@ def _nobody(dtype: str) -> Notice:
 
 def _headline(s: Scenario, rows: Sequence[Any]) -> str:
     r = s.result
-    start = f"Majestic on {wording.aius(s)} {'takes' if r.fits else 'would take'} {duration(r.total_ns)}"
+    takes = "takes" if r.fits else "would take"
+    start = f"Majestic on {wording.aius(s)} {takes} {duration(r.total_ns)}"
     if not rows:
         return f"{start}."
     ideal = min(rows, key=lambda row: (row.basis != "ideal", row.total_ns))

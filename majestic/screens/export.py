@@ -5,10 +5,14 @@ import pandas as pd
 from majestic.scenario.setup import Setup
 from majestic.server.result import table_label
 
+_OF_NO_ONE_GEMM = (
+    *("workload", "step-ns", "tokens-per-s", "link", "wavefront", "convolution", "published"),
+    *("hierarchy", "hardware", "readings", "figures", "calibration", "winners"),
+)
+
 
 def file_stem(name: str, setup: Setup) -> str:
-    """Workload and link charts do not depend on the scenario's own GEMM."""
-    shape = "" if name.startswith(("workload", "link")) else f"-{setup.m}x{setup.k}x{setup.n}"
+    shape = "" if name.startswith(_OF_NO_ONE_GEMM) else f"-{setup.m}x{setup.k}x{setup.n}"
     return f"majestic-{name}{shape}"
 
 

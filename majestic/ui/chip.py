@@ -76,7 +76,7 @@ def _figures(own: gpu.Chip | None) -> None:
         figures = {field: text.strip() for field, text in typed.items() if text.strip()}
         return _using(gpu.Chip.model_validate({"name": "My chip"} | figures))
 
-    st.button("Use this chip", on_click=lambda: state.attempt(define))
+    controls.submit("Use this chip", define)
     controls.upload(
         "Or load a chip file", "chip_file", lambda content, _: _using(gpu.load_chip(content))
     )

@@ -114,3 +114,10 @@ def upload(label: str, key: str, changes: Callable[[bytes, str], Mapping[str, An
             state.attempt(lambda: changes(file.getvalue(), file.name))
 
     st.file_uploader(label, key=key, on_change=uploaded)
+
+
+def submit(label: str, changes: Callable[[], Mapping[str, Any]]) -> None:
+    """A button that applies what was typed beside it. A callback would see the last run's text."""
+    if st.button(label, type="primary"):
+        state.attempt(changes)
+        st.rerun()

@@ -17,9 +17,11 @@ def editor() -> None:
                 "rates_file",
                 lambda content, name: {"rates": RateTable.read(content, name)},
             )
-            st.text_area("Or paste one", key="rates_pasted", placeholder="k,bf16,fp8\n64,2000,4000")
+            pasted = st.text_area(
+                "Or paste one", key="rates_pasted", placeholder="k,bf16,fp8\n64,2000,4000"
+            )
             with st.container(horizontal=True):
-                st.button("Use the pasted table", on_click=_use_pasted)
+                controls.submit("Use the pasted table", lambda: _read(pasted, "pasted table"))
                 template = to_csv(STAND_IN.to_frame())
                 st.download_button("Template", template, "rates.csv", "text/csv", on_click="ignore")
                 if scenario.rates:
@@ -31,12 +33,8 @@ def editor() -> None:
                 table.to_frame(), key=f"rates_{hash(table)}", num_rows="dynamic", hide_index=True
             )
             name = "edited stand-in" if table.is_stand_in else table.name
-            st.button("Use the edited table", on_click=lambda: _use(to_csv(edited), name))
+            controls.submit("Use the edited table", lambda: _read(to_csv(edited), name))
 
 
-def _use_pasted() -> None:
-    _use(st.session_state["rates_pasted"], "pasted table")
-
-
-def _use(text: str, name: str) -> None:
-    state.attempt(lambda: {"rates": RateTable.read(text.encode(), name)})
+def _read(text: str, name: str) -> dict[str, RateTable]:
+    return {"rates": RateTable.read(text.encode(), name)}

@@ -25,25 +25,20 @@ _MOST_PROBLEMS = 30
 _PAGES: ContextVar[Pages | None] = ContextVar("pages", default=None)
 
 
-def start(entry_file: str) -> None:
-    """Run the page that the URL asks for."""
-    pages, current = _navigate(Path(entry_file).parent / "pages")
-    token = _PAGES.set(pages)
-    try:
-        current.run()
-    finally:
-        _PAGES.reset(token)
-
-
-def _navigate(folder: Path) -> tuple[Pages, StreamlitPage]:
+def start(folder: Path) -> None:
+    """Run the page of this folder that the URL asks for."""
     pages = {
         name: st.Page(
             folder / f"{name}.py", title=screen.title, url_path=name, default=not screen.route
         )
         for name, screen in SCREENS.items()
     }
-    # Streamlit's own menu would drop the query, and with it the scenario.
-    return pages, st.navigation(list(pages.values()), position="hidden")
+    token = _PAGES.set(pages)
+    try:
+        # Streamlit's own menu would drop the query, and with it the scenario.
+        st.navigation(list(pages.values()), position="hidden").run()
+    finally:
+        _PAGES.reset(token)
 
 
 def show(
@@ -59,8 +54,11 @@ def show(
     `prepare` runs before anything is computed. `above` and `below` add controls to the tabs with
     those keys.
     """
-    path = Path(page_file)
-    screen, pages = SCREENS[path.stem], _PAGES.get() or _navigate(path.parent)[0]
+    path, pages = Path(page_file), _PAGES.get()
+    if pages is None:
+        start(path.parent)
+        return
+    screen = SCREENS[path.stem]
     st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
     state.follow_url()
     _leave_if_asked(pages)

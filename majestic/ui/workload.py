@@ -69,8 +69,4 @@ def editor() -> None:
         hide_index=True,
         column_config=dict.fromkeys(OPERAND_TYPES, types),
     )
-
-    def use() -> None:
-        state.attempt(lambda: workload_changes(read(to_csv(edited).encode())))
-
-    st.button("Use this table", on_click=use, type="primary")
+    controls.submit("Use this table", lambda: workload_changes(read(to_csv(edited).encode())))

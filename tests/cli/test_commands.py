@@ -88,7 +88,7 @@ def test_rates_travel_through_a_link_and_a_scenario_file(command, tmp_path):
 
 def test_flags_override_a_link():
     printed = as_json(
-        "gemm --link http://lab.test/sram?v=1&m=9&k=9&auto_tiling=true --k 7 --tile-m 384 --print-link"
+        "gemm --link http://lab.test/sram?m=9&k=9&auto_tiling=1 --k 7 --tile-m 384 --print-link"
     )
     assert (printed["m"], printed["k"], printed["tile_m"]) == (9, 7, 384)
     assert printed["link"].startswith("http://lab.test/?v=1")

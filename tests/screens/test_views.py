@@ -19,7 +19,9 @@ from tests.scenario.strategies import scenarios
 VENDORS = Scenario(m=4096, k=4096, n=4096, type_b="FP8", aius=8, baseline=Setup())
 HUGE = Scenario(m=10**9, k=10**9, n=10**9, batch=1000, tokens=10**6)
 TINY = Scenario(m=1, k=1, n=1, edge="clip", tokens=1, auto_tiling=True)
-OWN = VENDORS.changed(rates=RateTable("lab <b>run</b>", bf16=((64, 900),), fp8=((64, 1900),)))
+OWN = VENDORS.changed(
+    baseline=None, rates=RateTable("lab <b>run</b>", bf16=((64, 900),), fp8=((64, 1900),))
+)
 TIMED = [name for name, screen in SCREENS.items() if screen.times_majestic]
 
 

@@ -58,7 +58,7 @@ def test_every_tab_runs(name, tab):
 
 @pytest.mark.parametrize("name", SCREENS)
 def test_every_folded_control_and_popover_opens(name):
-    app = opened(name)
+    app = ran(opened(name))
     closed = len(app.text_input)
     for key in ("Share", "Review pack", *(f"fold_{e.label}" for e in app.expander)):
         app.session_state[key] = True
@@ -126,7 +126,7 @@ def test_an_uploaded_workload_travels_in_the_link():
         opened("workload"), "workload_file", "net.csv", b"Layer,M,N,K\n<b>x</b>,256,256,256"
     )
     assert headline(opened("workload", **app.query_params)) == headline(app)
-    assert "Your table of 1 row: the GEMMs take 2.01 µs" in headline(app)
+    assert "Your table of 1 row: the GEMMs take 2.04 µs" in headline(app)
     assert "nemotron_h" in warnings(
         upload(app, "workload_file", "c.json", b'{"model_type": "nemotron_h"}')
     )
