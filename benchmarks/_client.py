@@ -1,8 +1,10 @@
 """A user without a browser: speaks Streamlit's protocol to a server on loopback."""
 
 import json
+import socket
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import websockets
@@ -11,8 +13,8 @@ from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 
 class User:
-    def __init__(self, socket, route, query):
-        self._socket, self._route, self._page_hash = socket, route, ""
+    def __init__(self, connection, route, query):
+        self._socket, self._route, self._page_hash = connection, route, ""
         self.query, self.sliders, self.errors, self.headline = query, {}, [], ""
 
     async def rerun(self, widget=None):
@@ -26,6 +28,7 @@ class User:
         start = time.perf_counter()
         await self._socket.send(request.SerializeToString())
         while True:
+            self._acknowledge_at_once()
             message = ForwardMsg.FromString(await self._socket.recv())
             kind = message.WhichOneof("type")
             if kind == "script_finished":
@@ -36,6 +39,12 @@ class User:
                 self._page_hash = message.navigation.page_script_hash
             elif kind == "delta":
                 self._see(message.delta.new_element)
+
+    def _acknowledge_at_once(self):
+        """Streamlit's socket waits on acknowledgements, which Linux delays by 40 ms."""
+        if hasattr(socket, "TCP_QUICKACK"):
+            raw = self._socket.transport.get_extra_info("socket")
+            raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _see(self, element):
         kind = element.WhichOneof("type")
@@ -62,11 +71,14 @@ async def user(server_url, route="", query=""):
     address = f"ws://{urlsplit(server_url).netloc}/_stcore/stream"
     async with websockets.connect(
         address, subprotocols=["streamlit"], max_size=None, proxy=None
-    ) as socket:
-        someone = User(socket, route, query)
+    ) as connection:
+        someone = User(connection, route, query)
         await someone.rerun()
         yield someone
 
+
+STOCK = Path(__file__).parent / "stock" / "page.py"
+"""Served from its own folder, it runs with Streamlit's default settings."""
 
 LAYER = "v=1&m=2048&k=4096&n=14336&auto_tiling=true"
 

@@ -1,10 +1,9 @@
 """One rerun of each screen after a slider's release, from the request to the script's end."""
 
 import asyncio
-from pathlib import Path
 from statistics import median
 
-from benchmarks._client import LAYER, SLIDERS, user
+from benchmarks._client import LAYER, SLIDERS, STOCK, user
 from benchmarks._timing import report
 from tests.browser.harness import serving, streamlit_run
 
@@ -29,7 +28,7 @@ async def stock(url):
 def main():
     with serving() as server:
         asyncio.run(screens(server.url))
-    with serving(streamlit_run(Path(__file__).with_name("stock_page.py"))) as server:
+    with serving(streamlit_run(STOCK), STOCK.parent) as server:
         asyncio.run(stock(server.url))
 
 

@@ -171,10 +171,8 @@ def cells(
     return trace if click is None else trace | {"customdata": click}
 
 
-def point_labels(
-    points: Sequence[tuple[float, float, str]], xaxis: Spec, yaxis: Spec
-) -> list[Spec]:
-    """Annotations beside points on log axes, in order of importance, none upon another.
+def point_labels(points: Sequence[tuple[float, float, str]], xaxis: Spec, yaxis: Spec) -> Spec:
+    """Labels beside points on log axes, in order of importance, none upon another.
 
     Room is judged for the narrowest plot that a screen shows. A label with none is left to hover.
     """
@@ -187,7 +185,7 @@ def point_labels(
     ]
     taken = [(x - 4, y - 4, x + 4, y + 4) for x, y in pixels]
     labels = []
-    for (x, y), (px, py), (_, _, text) in zip(logs, pixels, points, strict=True):
+    for (x, y, text), (px, py) in zip(points, pixels, strict=True):
         text_px = 6.2 * len(text)
         for dx, dy in ((-1, 1), (1, 1), (1, -1), (-1, -1)):
             left, right = sorted((px + 5 * dx, px + (5 + text_px) * dx))
@@ -195,9 +193,10 @@ def point_labels(
             clash = any(left < r and right > lf and bottom < t and top > b for lf, b, r, t in taken)
             if not clash and left >= 0 and right <= width and bottom >= 0 and top <= height:
                 taken.append((left, bottom, right, top))
-                anchors = {"xanchor": "left" if dx > 0 else "right", "xshift": 7 * dx}
-                anchors |= {"yanchor": "bottom" if dy > 0 else "top", "yshift": dy}
-                label = {"x": x, "y": y, "text": plain(text), "font": {"size": 12}}
-                labels.append(label | anchors | {"showarrow": False})
+                side = f"{'top' if dy > 0 else 'bottom'} {'right' if dx > 0 else 'left'}"
+                labels.append((x, y, plain(text), side))
                 break
-    return labels
+    xs, ys, texts, sides = zip(*labels, strict=True) if labels else ((),) * 4
+    # Text takes its distance from the marker, which itself is not seen.
+    words = {"mode": "markers+text", "text": texts, "textposition": sides, "hoverinfo": "skip"}
+    return dots("", xs, ys, {"size": 10, "opacity": 0}, textfont={"size": 12}, **words)

@@ -61,10 +61,10 @@ def roofline_chart(
         traces.append(marks.dots(kind, x_values, y_values, marker, **marks.hover(texts)))
     labelled = [(p.intensity, p.tflops, marks.shortened(p.label)) for p in points[:_MOST_LABELS]]
     labelled += [(roof.ridge, roof.peak_tflops, f"ridge {sig(roof.ridge)}") for roof in roofs]
+    traces.append(marks.point_labels(labelled, xaxis, yaxis))
     layout = {
         "xaxis": xaxis,
         "yaxis": yaxis,
-        "annotations": marks.point_labels(labelled, xaxis, yaxis),
         "legend": {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"},
         "margin": {"r": 30 + marks.label_margin(roof.name for roof in roofs)},
     }

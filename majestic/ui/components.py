@@ -1,5 +1,5 @@
-"""The two pieces of our own JavaScript: a slider that reports during a drag, and a chart that
-redraws in place."""
+"""Our own browser code: a slider that reports during a drag, a chart that redraws in place, and
+the style sheet."""
 
 from functools import cache
 from importlib.resources import files
@@ -8,30 +8,38 @@ from typing import Any
 import streamlit as st
 from streamlit.components.v1 import declare_component
 
+from majestic.screens.html import STYLE
+
+_REGISTERED: dict[str, Any] = {}
+
 
 @cache
-def asset(name: str) -> str:
+def _asset(name: str) -> str:
     return (files("majestic.ui") / "assets" / name).read_text("utf-8")
 
 
-def register() -> None:
+def install() -> None:
     """Once a run: registrations belong to a runtime, and a process may see several."""
-    for name in ("slider", "chart"):
+    sources = {
+        "slider": {"js": _asset("slider.js")},
+        "chart": {"js": _asset("player.js") + _asset("chart.js")},
+        # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
+        "style": {"css": STYLE + _asset("app.css")},
+    }
+    for name, source in sources.items():
         # Unisolated, because plotly puts its styles in the document's head.
-        _MOUNTS[name] = st.components.v2.component(
-            f"majestic_{name}", js=asset(f"{name}.js"), isolate_styles=False
+        _REGISTERED[name] = st.components.v2.component(
+            f"majestic_{name}", **source, isolate_styles=False
         )
     # Never mounted. Declaring it has any Streamlit server serve the installed plotly.js.
-    _MOUNTS["plotly"] = declare_component("plotly", path=str(files("plotly") / "package_data"))
+    _REGISTERED["plotly"] = declare_component("plotly", path=str(files("plotly") / "package_data"))
+    mount("style", key="style")
 
 
 def mount(name: str, **arguments: Any) -> None:
-    _MOUNTS[name](**arguments)
+    _REGISTERED[name](**arguments)
 
 
 def plotly_path() -> str:
     """Relative to the app's base URL."""
-    return f"component/{_MOUNTS['plotly'].name}/plotly.min.js"
-
-
-_MOUNTS: dict[str, Any] = {}
+    return f"component/{_REGISTERED['plotly'].name}/plotly.min.js"

@@ -62,8 +62,7 @@ def show(
     st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
     state.follow_url()
     _leave_if_asked(pages)
-    components.register()
-    st.html(f"<style>{html.STYLE}{components.asset('app.css')}</style>")
+    components.install()
 
     query = to_query(state.scenario().changed(tab=""))
     with st.container(horizontal=True, key="navigation", gap=None, vertical_alignment="center"):

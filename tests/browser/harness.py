@@ -25,13 +25,10 @@ class Server(NamedTuple):
     pid: int
 
 
-def chromium_path():
-    return (
-        os.environ.get("BROWSER_PATH")
-        or shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
+def launch_options():
+    names = (os.environ.get("BROWSER_PATH", ""), "chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    return {"executable_path": path, "args": ["--disable-gpu"]}
 
 
 def majestic_app(port):
@@ -72,7 +69,7 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium_path())
+        browser = playwright.chromium.launch(**launch_options())
         yield browser
         browser.close()
 

@@ -1,6 +1,3 @@
-const PLAYER_PX = 40;
-const FRAME_MS = 650;
-
 // A plotly chart that stays mounted and redraws in place, in the colours of the page's theme.
 export default function ({ data, parentElement, setTriggerValue }) {
   const chart = (parentElement.chart ??= build(parentElement));
@@ -35,6 +32,8 @@ function loadPlotly(path) {
 
 async function draw(chart) {
   await loadPlotly(chart.settings.plotly);
+  // Lets a dragged slider send its next position first, so that the server works while we draw.
+  if (document.querySelector(".mj-slider :active")) await new Promise((go) => setTimeout(go, 4));
   const { spec, title } = chart.settings;
   const theme = (key) => getComputedStyle(chart).getPropertyValue(`--st-${key}-color`);
   const [ink, paper, width] = [theme("text"), theme("background"), chart.clientWidth];
@@ -69,63 +68,4 @@ async function draw(chart) {
       if (clicked) chart.onClick(Array.from(clicked.customdata));
     });
   }
-}
-
-// Plays and steps through a figure's frames, without a word to the server.
-function buildPlayer(chart) {
-  const bar = Object.assign(document.createElement("div"), { className: "mj-player" });
-  bar.style.cssText = `display: flex; gap: 8px; align-items: center; height: ${PLAYER_PX}px`;
-  chart.before(bar);
-  chart.style.height = `${chart.settings.height - PLAYER_PX}px`;
-  const add = (tag, properties, style) => {
-    const element = bar.appendChild(Object.assign(document.createElement(tag), properties));
-    element.style.cssText = style;
-    return element;
-  };
-  const button = (textContent, onclick) =>
-    add("button", { textContent, onclick }, `width: 68px; padding: 3px 0; font-size: 14px;
-      color: inherit; background: none; border: 1px solid #8f98a388; border-radius: 8px`);
-
-  let frames, loaded, timer, at, moved;
-  const show = (index) => {
-    scrub.value = at = Math.max(0, Math.min(index, frames.length - 1));
-    scrub.ariaValueText = frames[at].name;
-    const instant = { frame: { duration: 0, redraw: true }, transition: { duration: 0 } };
-    // A frame that a later one overtakes is rejected, which is no fault.
-    Plotly.animate(chart, [frames[at]], { mode: "immediate", ...instant }).catch(() => {});
-  };
-  const pause = () => {
-    timer = clearInterval(timer);
-    toggle.textContent = "Play";
-  };
-  const seek = (index) => {
-    pause();
-    moved = true;
-    show(index);
-  };
-  const play = () => {
-    seek(moved && at < frames.length - 1 ? at + 1 : 0);
-    toggle.textContent = "Pause";
-    timer = setInterval(() => (at < frames.length - 1 ? show(at + 1) : pause()), FRAME_MS);
-  };
-  const toggle = button("Play", () => (timer ? pause() : play()));
-  button("Back", () => seek(at - 1));
-  button("Step", () => seek(at + 1));
-  const scrub = add(
-    "input",
-    { type: "range", min: 0, ariaLabel: "Frame", oninput: () => seek(scrub.valueAsNumber) },
-    "flex: 1; min-width: 0; accent-color: var(--st-primary-color)",
-  );
-
-  // A redraw for a new width or theme keeps its place; a new figure starts afresh.
-  const load = (figure, spec) => {
-    if (spec !== loaded) {
-      pause();
-      [loaded, at, moved] = [spec, figure.layout.meta.frame, false];
-    }
-    frames = figure.frames;
-    scrub.max = frames.length - 1;
-    show(at);
-  };
-  return { load, pause };
 }
