@@ -82,7 +82,7 @@ class Slider:
         times = []
         for i in range(RELEASES):
             await self.grab()
-            await self.move(0.3 + 0.3 * (i % 2) + 0.02 * i)
+            await self.move(0.65 - 0.3 * (i % 2) + 0.02 * i)
             await self.page.mouse.up()
             await asyncio.sleep(0.9)
             seen = await self.page.evaluate("seen")

@@ -1,0 +1,190 @@
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from majestic.screens.catalogue import SCREENS
+from tests.browser.harness import drag, new_page, settle, visit
+
+VENDORS = "v=1&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
+
+expect.set_options(timeout=30_000)
+
+
+def headline(page):
+    return page.get_by_role("heading", level=3)
+
+
+def box(page, label):
+    return page.get_by_role("textbox", name=label, exact=True)
+
+
+def query(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
+
+
+def click_on(page, locator):
+    """Plotly listens on a layer above its marks, so the click goes to the place, not the node."""
+    place = locator.bounding_box()
+    x, y = place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
+    page.mouse.move(x, y, steps=2)
+    page.locator(".hovertext").first.wait_for()
+    page.mouse.click(x, y)
+
+
+def downloaded(page, locator):
+    with page.expect_download() as download:
+        locator.click()
+    return download.value.suggested_filename, Path(download.value.path()).read_bytes()
+
+
+def test_every_screen_draws_and_the_scenario_follows(page, url):
+    visit(page, f"{url}/?{VENDORS}")
+    for screen in reversed(SCREENS.values()):
+        page.get_by_role("link", name=screen.title, exact=True).click()
+        expect(page).to_have_title(f"{screen.title} · Majestic")
+        settle(page)
+        assert page.url == f"{url}/{screen.route}?{VENDORS}"
+        chart = page.locator(".mj-chart").first.bounding_box()
+        assert chart["y"] + chart["height"] <= 900, screen.name
+
+
+def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
+    visit(page, f"{url}/?k=512")
+    entries = page.evaluate("history.length")
+    page.locator(".mj-chart").first.evaluate("chart => { chart.dataset.original = true }")
+    drag(page, "M", to=0.9, release=False)
+    expect(page.locator("[data-original]")).not_to_contain_text("256×512×256")
+    assert query(page) == {"k": "512"}
+    # Let go in mid-flight: the thumb's last place must win over the reports before it.
+    page.mouse.move(700, 500)
+    page.mouse.up()
+    expect(page).to_have_url(f"{url}/?v=1&m=65536&k=512")
+    expect(page.locator("[data-original]")).to_contain_text("65536×512×256")
+    expect(box(page, "M")).to_have_value("65,536")
+    assert page.evaluate("history.length") == entries + 1
+    page.go_back()
+    expect(headline(page)).to_contain_text("256×512×256")
+    expect(page.get_by_role("slider", name="M", exact=True)).to_have_attribute("aria-valuetext", "256")
+
+
+def test_keyboard_and_exact_entry(page, url):
+    visit(page, f"{url}/?v=1")
+    page.get_by_role("slider", name="Tile M").press("ArrowRight")
+    expect(page).to_have_url(f"{url}/?v=1&tile_m=384")
+    box(page, "K").fill("1,001")
+    box(page, "K").press("Enter")
+    expect(headline(page)).to_contain_text("256×1001×256")
+    settle(page)
+    page.get_by_role("slider", name="K", exact=True).press("ArrowRight")
+    expect(box(page, "K")).to_have_value("1,024")
+
+
+def test_apply_a_page_switch_and_back(page, url):
+    visit(page, f"{url}/?{VENDORS}")
+    page.get_by_role("link", name="SRAM").click()
+    page.get_by_role("button", name="Apply FP8").click()
+    expect(headline(page)).to_contain_text("it fits")
+    page.go_back()
+    expect(headline(page)).to_contain_text("26 MiB")
+    page.go_back()
+    expect(headline(page)).to_contain_text("46.6 µs")
+    assert page.url == f"{url}/?{VENDORS}"
+
+
+def test_a_click_on_a_chart_applies_it(page, url):
+    visit(page, f"{url}/sram?{VENDORS}&tile_k=512&tab=tiles")
+    click_on(page, page.get_by_text("✓ 2 MiB"))
+    expect(headline(page)).to_contain_text("needs 2 MiB")
+    assert (query(page)["tile_m"], query(page)["tile_n"]) == ("128", "128")
+    visit(page, f"{url}/tiling?{VENDORS}")
+    click_on(page, page.locator(".scatterlayer .trace").nth(2).locator(".point"))
+    expect(headline(page)).to_contain_text("It is in use")
+
+
+def test_a_cell_of_a_link_map_loads_into_the_first_chart(page, url):
+    visit(page, f"{url}/link?tab=maps")
+    click_on(page, page.locator(".mj-chart").nth(1).locator(".heatmap-label").first)
+    expect(page.get_by_role("tab").first).to_have_attribute("aria-selected", "true")
+    assert (query(page)["link_shared"], query(page)["link_n"]) == ("true", "32")
+
+
+def test_the_wavefront_steps_and_plays(page, url):
+    visit(page, f"{url}/array?tab=wavefront")
+    frame = page.get_by_role("slider", name="Frame")
+    start, drawn = int(frame.input_value()), page.locator(".mj-chart").text_content()
+    page.get_by_role("button", name="Step").click()
+    expect(frame).to_have_value(str(start + 1))
+    expect(page.locator(".mj-chart")).not_to_have_text(drawn)
+    page.get_by_role("button", name="Play").click()
+    expect(frame).to_have_value(frame.get_attribute("max"))
+
+
+def test_a_workloads_row_opens_in_the_single_gemm_screen(page, url):
+    visit(page, f"{url}/workload?tab=gemms")
+    table = page.get_by_test_id("stDataFrame").bounding_box()
+    page.mouse.move(table["x"] + 35, table["y"] + 50, steps=3)
+    page.wait_for_timeout(300)
+    page.mouse.click(table["x"] + 35, table["y"] + 50, delay=50)
+    expect(headline(page)).to_contain_text("128×14336×4096 takes")
+    assert urlsplit(page.url).path == "/"
+
+
+def test_exports(page, url):
+    visit(page, f"{url}/roofline?{VENDORS}")
+    chart = page.locator(".mj-chart")
+    chart.hover()
+    name, png = downloaded(page, page.get_by_label("Download as PNG"))
+    assert name == "majestic-roofline-4096x4096x4096.png"
+    assert int.from_bytes(png[16:20]) == 2 * chart.evaluate("chart => chart.clientWidth")
+    _, svg = downloaded(page, page.get_by_label("Download as SVG"))
+    assert b"stand-in" in svg and b"NOT RUNNABLE" in svg
+    _, csv = downloaded(page, page.get_by_role("button", name="CSV"))
+    assert b"Majestic FP8,63.5," in csv and b"stand-in" in csv
+
+
+@pytest.mark.parametrize(("theme", "is_light_text"), [("light", False), ("dark", True)])
+def test_charts_take_the_themes_colours(browser, url, theme, is_light_text):
+    page = visit(new_page(browser, theme), url)
+    fill = page.locator(".gtitle").first.evaluate("title => title.style.fill")
+    assert (int(fill.removeprefix("rgb(").split(",")[0]) > 128) == is_light_text
+    page.close()
+
+
+def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, url):
+    visit(page, f"{url}/hardware?tab=rates")
+    table = {"name": "*lab* <b>.csv", "mimeType": "text/csv", "buffer": b"k;bf16\n64;1000\n"}
+    page.locator("input[type=file]").set_input_files(table)
+    expect(page.locator(".st-key-basis")).to_contain_text("*lab* <b>.csv")
+    page.get_by_role("link", name="Single GEMM").click()
+    expect(headline(page)).to_contain_text("18.8 µs")
+    page.get_by_role("button", name="Share").click()
+    expect(page.get_by_text("holds your own figures")).to_be_visible()
+    link = page.get_by_test_id("stCode").text_content()
+    for address, time in ((link, "18.8 µs"), (url, "7.14 µs")):
+        other = visit(new_page(browser), address)
+        expect(headline(other)).to_contain_text(time)
+        other.close()
+
+
+def test_a_layers_name_stays_text(page, url):
+    visit(page, f"{url}/workload")
+    rows = b"name,m,k,n\n<b>x</b>,9,9999,9\n=1+1,8,8,8\n"
+    page.locator("input[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": rows})
+    expect(page.locator(".mj-metrics")).to_contain_text("<b>x</b>")
+    expect(page.locator(".ytick")).to_have_text(["<b>x</b>", "=1+1"])
+
+
+def test_the_review_pack_opens_offline_with_its_charts(page, url, tmp_path):
+    visit(page, f"{url}/sram?{VENDORS}")
+    page.get_by_role("button", name="Review pack").click()
+    box(page, "Title").fill("<i>Q3</i> review")
+    box(page, "Title").press("Enter")
+    settle(page)
+    _, html = downloaded(page, page.get_by_role("button", name="Download the review pack"))
+    (tmp_path / "review.html").write_bytes(html)
+    page.goto((tmp_path / "review.html").as_uri())
+    expect(page.get_by_role("heading", level=1)).to_have_text("<i>Q3</i> review")
+    expect(page.locator(".gtitle")).to_have_count(7)
+    assert page.get_by_role("link").last.get_attribute("href") == f"{url}/?{VENDORS}"
