@@ -18,17 +18,17 @@ RELEASES = 15
 WATCH = """(charts) => {
     window.seen = { changes: [], blanks: 0, released: 0 };
     addEventListener("pointerup", (event) => (seen.released = event.timeStamp), true);
-    let last;
+    const last = [];
     (function look() {
         const plots = [...document.querySelectorAll(".js-plotly-plot")].filter(
             (plot) => plot.querySelector(".gtitle"));
-        const drawn = plots.map((plot) => plot.textContent).join();
         if (plots.length < charts) seen.blanks++;
-        else if (drawn !== last) {
+        else plots.forEach(({ textContent }, chart) => {
             // A task queued from a frame's callback runs once that frame is painted.
-            if (last) setTimeout(() => seen.changes.push(performance.now()));
-            last = drawn;
-        }
+            if (last[chart] && textContent !== last[chart])
+                setTimeout(() => seen.changes.push({ chart, at: performance.now() }));
+            last[chart] = textContent;
+        });
         requestAnimationFrame(look);
     })();
 }"""
@@ -71,7 +71,10 @@ class Slider:
             moves.append(asyncio.create_task(self.move(0.3 + 0.65 * abs(elapsed / 2 % 2 - 1))))
             await asyncio.sleep(1 / 60)
         seen = await self.page.evaluate("seen")
-        rate = len(seen["changes"]) / (time.perf_counter() - start)
+        painted = [change["chart"] for change in seen["changes"]]
+        rate = min(painted.count(chart) for chart in range(self.charts)) / (
+            time.perf_counter() - start
+        )
         await asyncio.gather(*moves)
         await self.page.mouse.up()
         await asyncio.sleep(1)
@@ -86,7 +89,7 @@ class Slider:
             await self.page.mouse.up()
             await asyncio.sleep(0.9)
             seen = await self.page.evaluate("seen")
-            times.append(seen["changes"][-1] - seen["released"])
+            times.append(seen["changes"][-1]["at"] - seen["released"])
         return median(times)
 
 

@@ -46,7 +46,14 @@ TEMPLATE = {
         "yaxis": _AXIS,
         "hovermode": "closest",
         "hoverlabel": {"namelength": -1},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "top", "font": {"size": 12}},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1,
+            "yanchor": "top",
+            "font": {"size": 12},
+            "bgcolor": "rgba(0,0,0,0)",
+        },
     }
 }
 _FOOTNOTE_COLUMNS, _FOOTNOTE_LINE_PX, _AXIS_PX = 92, 14, 48

@@ -22,6 +22,7 @@ def install() -> None:
     """Once a run: registrations belong to a runtime, and a process may see several."""
     sources = {
         "slider": {"js": _asset("slider.js")},
+        "answered": {"js": _asset("answered.js")},
         "chart": {"js": _asset("player.js") + _asset("chart.js")},
         # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
         "style": {"css": STYLE + _asset("app.css")},

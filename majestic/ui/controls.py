@@ -81,10 +81,10 @@ def slider(name: str, stops: Sequence[float] | None = None, value: float | None 
 
     def moved() -> None:
         if last := move():
-            state.attempt(lambda: {name: last["value"]}, write_url=last["final"])
+            state.slide(name, last)
 
     data = {"label": label, "help": setting.help, "stops": positions, "value": value, "text": text}
-    data["acknowledged"] = move().get("id")
+    data |= {"none": setting.none, "acknowledged": move().get("id")}
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         components.mount("slider", key=key, data=data, on_move_change=moved)
         st.text_input(label, label_visibility="collapsed", width=88, **_bound(name, text, "box"))

@@ -16,6 +16,7 @@ from majestic.ui import blocks, components, share, state
 from majestic.ui.text import as_text
 
 Layout = Callable[[], None]
+Extras = Mapping[str, Layout]
 Pages = Mapping[str, StreamlitPage]
 
 _MOST_PROBLEMS = 30
@@ -25,8 +26,8 @@ _MOST_PROBLEMS = 30
 _PAGES: ContextVar[Pages | None] = ContextVar("pages", default=None)
 
 
-def start(folder: Path) -> None:
-    """Run the page of this folder that the URL asks for."""
+def start(folder: Path, entered_by: str | None = None) -> None:
+    """Run the page of this folder that the URL asks for, or else the one that Streamlit ran."""
     pages = {
         name: st.Page(
             folder / f"{name}.py", title=screen.title, url_path=name, default=not screen.route
@@ -36,7 +37,10 @@ def start(folder: Path) -> None:
     token = _PAGES.set(pages)
     try:
         # Streamlit's own menu would drop the query, and with it the scenario.
-        st.navigation(list(pages.values()), position="hidden").run()
+        asked_for = st.navigation(list(pages.values()), position="hidden")
+        if entered_by and asked_for is not pages[entered_by]:
+            st.switch_page(pages[entered_by], query_params=st.query_params.to_dict())
+        asked_for.run()
     finally:
         _PAGES.reset(token)
 
@@ -46,8 +50,8 @@ def show(
     sidebar: Layout,
     *,
     prepare: Layout | None = None,
-    above: Mapping[str, Layout] | None = None,
-    below: Mapping[str, Layout] | None = None,
+    above: Extras | None = None,
+    below: Extras | None = None,
 ) -> None:
     """Draw a page's screen.
 
@@ -56,7 +60,7 @@ def show(
     """
     path, pages = Path(page_file), _PAGES.get()
     if pages is None:
-        start(path.parent)
+        start(path.parent, path.stem)
         return
     screen = SCREENS[path.stem]
     st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
@@ -68,25 +72,40 @@ def show(
     with st.container(horizontal=True, key="navigation", gap=None, vertical_alignment="center"):
         for name, page in pages.items():
             st.page_link(page, label=SCREENS[name].title, query_params=query)
-    if prepare:
-        prepare()
+
+    @st.fragment(key=state.ANSWER)
+    def answer() -> None:
+        dragged, session.dragged = session.dragged, None
+        if dragged is None and (session.destination or session.scenario is not surrounded):
+            # A control in here changed the scenario, so the links and sidebar are out of date.
+            st.rerun()
+        if prepare:
+            prepare()
+        _screen(screen, pages["hardware"], query, above or {}, below or {})
+        components.mount("answered", key="answered", data={"id": dragged})
+
+    session, surrounded = state.session(), state.scenario()
+    answer()
+    with st.sidebar:
+        share.header(screen)
+        sidebar()
+
+
+def _screen(
+    screen: Screen, hardware: StreamlitPage, query: Mapping[str, str], above: Extras, below: Extras
+) -> None:
     view = view_or_notice(screen, state.scenario())
     _problems(view)
     if isinstance(view, Notice):
         blocks.notice(view, "refusal")
-        for layout in (*(above or {}).values(), *(below or {}).values()):
+        for layout in (*above.values(), *below.values()):
             layout()
-    else:
-        _answer(view)
-        _basis(screen, pages["hardware"], query)
-        _tabs(screen, view, above or {}, below or {})
-        with st.expander("Method"):
-            st.html(html.list_html(view.method))
-
-    # Last, so that a slider is acknowledged only once the charts are on their way.
-    with st.sidebar:
-        share.header(screen)
-        sidebar()
+        return
+    _answer(view)
+    _basis(screen, hardware, query)
+    _tabs(screen, view, above, below)
+    with st.expander("Method"):
+        st.html(html.list_html(view.method))
 
 
 def _leave_if_asked(pages: Pages) -> None:
@@ -131,9 +150,7 @@ def _basis(screen: Screen, hardware: StreamlitPage, query: Mapping[str, str]) ->
             st.button(":primary[Reset]", "reset", on_click=state.act, args=(undo,), type="tertiary")
 
 
-def _tabs(
-    screen: Screen, view: View, above: Mapping[str, Layout], below: Mapping[str, Layout]
-) -> None:
+def _tabs(screen: Screen, view: View, above: Extras, below: Extras) -> None:
     scenario, key = state.scenario(), f"tabs_{screen.name}"
     panels: Sequence[Panel] = view.panels
     opened = next((panel for panel in panels if panel.key == scenario.tab), panels[0])

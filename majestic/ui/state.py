@@ -16,6 +16,9 @@ from majestic.scenario import Scenario
 from majestic.scenario.link import Opened, from_query, to_query
 from majestic.screens.view import Action
 
+ANSWER = "answer"
+"""The key of the fragment that holds all but the navigation and the sidebar."""
+
 
 @dataclass
 class Session:
@@ -25,6 +28,8 @@ class Session:
     problems: list[str] = field(default_factory=list)
     """What was refused in the last link, file or entry."""
     destination: Action | None = None
+    dragged: float | None = None
+    """The id of the report from a slider in mid-drag, until the answer to it is drawn."""
 
 
 def session() -> Session:
@@ -65,6 +70,14 @@ def attempt(changes: Callable[[], Mapping[str, Any]], *, write_url: bool = True)
         replace(Opened(scenario().changed(**changes()), []), write_url=write_url)
     except InputError as error:
         session().problems = [str(error)]
+
+
+def slide(name: str, move: Mapping[str, Any]) -> None:
+    """In mid-drag only the answer is redrawn: the browser pays for every element that is sent."""
+    attempt(lambda: {name: move["value"]}, write_url=move["final"])
+    if not move["final"]:
+        session().dragged = move["id"]
+        st.rerun(ANSWER)
 
 
 def apply(**changes: Any) -> None:

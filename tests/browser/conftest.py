@@ -26,7 +26,9 @@ def page(browser):
     opened, faults = harness.new_page(browser), []
     local = ("http://127.0.0.1:", "blob:", "data:", "file:")
     opened.on("pageerror", lambda error: faults.append(error.message))
-    opened.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    opened.on(
+        "request", lambda request: request.url.startswith(local) or faults.append(request.url)
+    )
     opened.set_default_timeout(30_000)
     yield opened
     opened.close()

@@ -66,7 +66,9 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
     assert page.evaluate("history.length") == entries + 1
     page.go_back()
     expect(headline(page)).to_contain_text("256×512×256")
-    expect(page.get_by_role("slider", name="M", exact=True)).to_have_attribute("aria-valuetext", "256")
+    expect(page.get_by_role("slider", name="M", exact=True)).to_have_attribute(
+        "aria-valuetext", "256"
+    )
 
 
 def test_keyboard_and_exact_entry(page, url):
@@ -171,7 +173,9 @@ def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, 
 def test_a_layers_name_stays_text(page, url):
     visit(page, f"{url}/workload")
     rows = b"name,m,k,n\n<b>x</b>,9,9999,9\n=1+1,8,8,8\n"
-    page.locator("input[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": rows})
+    page.locator("input[type=file]").set_input_files(
+        {"name": "a.csv", "mimeType": "text/csv", "buffer": rows}
+    )
     expect(page.locator(".mj-metrics")).to_contain_text("<b>x</b>")
     expect(page.locator(".ytick")).to_have_text(["<b>x</b>", "=1+1"])
 

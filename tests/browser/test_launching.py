@@ -33,7 +33,14 @@ def test_plain_streamlit_run(page, base_path):
 
 
 def test_majestic_app_from_a_wheel_in_another_folder(page, tmp_path, monkeypatch):
-    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}"]
+    build = [
+        sys.executable,
+        "-m",
+        "hatchling",
+        "build",
+        "--target=wheel",
+        f"--directory={tmp_path}",
+    ]
     subprocess.run(build, cwd=harness.ROOT, check=True, capture_output=True)
     site = tmp_path / "site"
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
@@ -51,7 +58,9 @@ def test_figures_for_slides(browser, tmp_path, image_format):
     flags = ["--screens=sram", "--figures=slides", f"--format={image_format}"]
     chromium = {"BROWSER_PATH": harness.launch_options()["executable_path"]}
     command = [sys.executable, "-m", "majestic", "report", DEEP_LINK, *flags]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | chromium, check=True, capture_output=True)
+    subprocess.run(
+        command, cwd=tmp_path, env=os.environ | chromium, check=True, capture_output=True
+    )
     budget, _, _ = (path.read_bytes() for path in sorted((tmp_path / "slides").iterdir()))
     if image_format == "png":
         assert (int.from_bytes(budget[16:20]), int.from_bytes(budget[20:24])) == (1920, 1080)

@@ -33,7 +33,9 @@ def test_a_saved_link_or_file_opens_whole_with_its_numbers(name):
     case = CASES[name]
     scenario, problems = from_link(case["link"]) if "link" in case else from_file(SAVED / name)
     assert not problems
-    assert {key: NUMBERS[key](scenario) for key in case["numbers"]} == pytest.approx(case["numbers"])
+    assert {key: NUMBERS[key](scenario) for key in case["numbers"]} == pytest.approx(
+        case["numbers"]
+    )
     _, route = address_of(case.get("link", ""), list(SCREENS))
     assert scenario.tab in ("", *(p.key for p in SCREENS[route or "single"].view(scenario).panels))
 

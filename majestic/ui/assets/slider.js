@@ -1,26 +1,28 @@
 // A native range input that reports while it is dragged. One report is in flight at a time: the
-// server acknowledges it after the charts, and only then does the newest position follow. The
-// report marked final is the one that writes the URL.
+// next follows once the server's answer has arrived. The report marked final writes the URL.
 const LOST_MS = 3000;
 
 export default function ({ data, parentElement, setStateValue }) {
   const slider = (parentElement.slider ??= build(parentElement));
   slider.report = (move) => setStateValue("move", move);
   slider.update(data);
+  addEventListener("majestic-answered", slider.answered);
+  return () => removeEventListener("majestic-answered", slider.answered);
 }
 
 function build(parent) {
-  const label = parent.appendChild(document.createElement("label"));
-  const text = label.appendChild(document.createElement("span"));
-  const input = label.appendChild(document.createElement("input"));
+  const add = (tag, to) => to.appendChild(document.createElement(tag));
+  const label = add("label", parent);
+  const [text, live, input] = ["span", "b", "input"].map((tag) => add(tag, label));
   label.className = "mj-slider";
   input.type = "range";
+  live.ariaHidden = true;
 
-  let stops = [];
+  let settings;
   let dragging = false;
   let last = { final: true };
   let inFlight = false;
-  const value = () => stops[input.valueAsNumber];
+  const value = () => settings.stops[input.valueAsNumber];
   // A report that a dropped connection lost must not hold up the rest.
   const waiting = () => inFlight && performance.now() - last.id < LOST_MS;
 
@@ -35,6 +37,7 @@ function build(parent) {
   }
   input.oninput = () => {
     dragging = true;
+    live.textContent = value()?.toLocaleString("en", { maximumFractionDigits: 6 }) ?? settings.none;
     // By then a key press is over, and its change event has reported it.
     setTimeout(catchUp);
   };
@@ -46,18 +49,21 @@ function build(parent) {
   };
 
   const slider = {
-    update(data) {
-      text.textContent = data.label;
-      label.title = data.help;
-      input.ariaValueText = data.text;
-      if (data.acknowledged === last.id) inFlight = false;
+    answered({ detail: id }) {
+      if (id !== last.id) return;
+      inFlight = false;
+      // After a release, the charts get their frame before the whole page reruns.
       if (dragging) catchUp();
-      else if (!last.final) requestAnimationFrame(() => setTimeout(catchUp));
-      else if (!waiting()) {
-        stops = data.stops;
-        input.max = stops.length - 1;
-        input.value = stops.indexOf(data.value);
-      }
+      else requestAnimationFrame(() => setTimeout(catchUp));
+    },
+    update(data) {
+      if (data.acknowledged === last.id) inFlight = false;
+      if (dragging || !last.final || waiting()) return catchUp();
+      settings = data;
+      [text.textContent, live.textContent, label.title] = [data.label, "", data.help];
+      input.ariaValueText = data.text;
+      input.max = data.stops.length - 1;
+      input.value = data.stops.indexOf(data.value);
     },
   };
   return slider;
