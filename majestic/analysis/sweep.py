@@ -54,11 +54,6 @@ def parse_axis(name: str, text: str) -> Axis:
         return _range(name, setting, text)
     is_one_number = _GROUPED.fullmatch(text.strip()) and not reads_two_ways(text)
     values = [setting.parse(name, item) for item in ([text] if is_one_number else text.split(","))]
-    if isinstance(setting, Number) and None in values:
-        if name == "aius" and len(values) > 1:
-            raise refusal(name, "numbers when it is a list", text)
-        # The limit itself stands for "no limit" in an array of numbers.
-        values = values if len(values) == 1 else [v or setting.high for v in values]
     return Axis.of(name, values)
 
 
@@ -93,8 +88,7 @@ def axis_around(setup: Setup, name: str) -> Axis:
         return Axis.of(name, [False, True])
     stops: Sequence[float]
     if name == "aius":
-        stops, now = range(1, setup.aius_per_server + 1), setup.aius_in_use
-        return Axis.of(name, stops)
+        return Axis.of(name, range(1, setup.aius_per_server + 1))
     if name in ("tile_m", "tile_n"):
         stops = range(setup.tile_step, 9 * setup.tile_step, setup.tile_step)
     elif name == "tile_step":

@@ -152,9 +152,18 @@ def sweep_chart(
     colors["zmax"] = scale["range"][1]
     legible = max(len(x.labels), len(y.labels)) <= _MOST_CELLS_WITH_TEXT
     z = np.where(grid.fits, np.log10(grid.total_ns), np.nan)
-    traces = [marks.cells(z, text if legible else None, tips, click, hoverongaps=False, **colors)]
+    traces = [
+        marks.cells(
+            z,
+            np.where(grid.fits, text, "") if legible else None,
+            tips,
+            click,
+            hoverongaps=False,
+            **colors,
+        )
+    ]
     if not grid.fits.all():
-        crosses = np.where(grid.fits, "", text if legible else "✗")
+        crosses = np.where(grid.fits, "", "✗")
         tint = {"colorscale": [[0, OVERFLOW_TINT], [1, OVERFLOW_TINT]], "showscale": False}
         overflows = np.where(grid.fits, np.nan, 1)
         traces.append(marks.cells(overflows, crosses, tips, click, hoverongaps=False, **tint))

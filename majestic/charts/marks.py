@@ -166,7 +166,7 @@ def cells(
         trace |= {
             "text": text,
             "texttemplate": "%{text}",
-            "textfont": {"size": 11, "color": "#1c2430"},
+            "textfont": {"color": "#1c2430"},
         }
     return trace if click is None else trace | {"customdata": click}
 
@@ -176,7 +176,7 @@ def point_labels(points: Sequence[tuple[float, float, str]], xaxis: Spec, yaxis:
 
     Room is judged for the narrowest plot that a screen shows. A label with none is left to hover.
     """
-    width, height, line_px = 560, 260, 15
+    width, height, line_px = 420, 280, 15
     (x_low, x_high), (y_low, y_high) = xaxis["range"], yaxis["range"]
     logs = [(math.log10(x), math.log10(y)) for x, y, _ in points]
     pixels = [

@@ -30,20 +30,12 @@ def space_chart(space: Space, now: Estimate, footnote: Sequence[str]) -> Chart:
         ]
         return marks.dots(name, x, y, marker, customdata=tilings, **marks.hover(tips))
 
-    # Plotly gives a click to the smallest mark under the pointer, so none may hide under the star.
-    best = space.ranked[0]
-    hidden = np.ones(every.shape, dtype=bool)
-    for values, star_share in ((every.hex_bytes, 0.012), (every.total_ns, 0.04)):
-        hidden &= np.abs(np.log(values / values[best])) <= star_share * np.ptp(np.log(values))
-    hidden[best] = False
     sampled = " (a sample)" * (space.size > _MOST_DOTS)
-    front = clickable(
-        "Pareto front", space.front[~hidden[space.front]], {"color": COMPUTE, "size": 8}
-    )
+    front = clickable("Pareto front", space.front, {"color": COMPUTE, "size": 8})
     traces = [
         clickable(
             f"Fits{sampled}",
-            space.ranked[~hidden[space.ranked]],
+            space.ranked,
             {"color": IDLE, "size": 5, "opacity": 0.6},
         ),
         front | {"mode": "lines+markers", "line": {"color": COMPUTE, "shape": "vh", "width": 1.5}},

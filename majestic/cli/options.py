@@ -36,8 +36,7 @@ def setting_flag(name: str, flag: str | None = None) -> Callable[[Command], Comm
     if isinstance(setting, Choice):
         metavar = "LIST" if isinstance(setting, Choices) else "NAME"
         facts.insert(0, ", ".join(setting.options))
-    unit = f", in {setting.unit}" if setting.unit else ""
-    help = f"{setting.help}{unit}. [{'; '.join(facts)}]"
+    help = f"{setting.help}. [{'; '.join(filter(None, [setting.unit, *facts]))}]"
     return click.option(f"--{flag}", name, metavar=metavar, help=help)
 
 

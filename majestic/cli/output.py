@@ -12,7 +12,7 @@ from majestic.cli.options import Request
 from majestic.scenario import SETTINGS
 from majestic.screens import wording
 from majestic.screens.catalogue import SCREENS
-from majestic.screens.view import Block, Notice, Table
+from majestic.screens.view import Block, Notice, Table, once
 from majestic.server import Estimate
 from majestic.server.result import ATTRIBUTES
 
@@ -60,7 +60,7 @@ def print_view(request: Request, screen_name: str, *panels: str) -> None:
     _echo()
     _columns(view.metrics)
     _print_blocks(view.notices)
-    _print_blocks(block for panel in view.panels if panel.key in panels for block in panel.build())
+    _print_blocks(once(block for p in view.panels if p.key in panels for block in p.build()))
     if screen.times_majestic:
         changed = "; ".join(wording.what_ifs(request.scenario).values())
         _print_blocks(

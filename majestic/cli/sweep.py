@@ -11,6 +11,7 @@ from majestic._files import to_csv
 from majestic.analysis import sweep as grids
 from majestic.cli.options import SERVER_SETTINGS, Request, scenario_flags
 from majestic.cli.output import progress_bar
+from majestic.scenario import SETTINGS
 from majestic.scenario.settings import MAX_TEXT_LENGTH
 from majestic.scenario.setup import HARDWARE, INPUTS, TILING, Setup
 from majestic.server.result import ATTRIBUTES
@@ -37,7 +38,7 @@ def sweep(columns: str | None, output: str, **flags: Any) -> None:
         click.echo(grids.list_warning(name, texts[name]), err=True)
     axes = [axis for axis in given if axis.length > 1]
     points = grids.count_points(axes, grids.MAX_CLI_POINTS)
-    flags |= {axis.name: _first(axis) for axis in given}
+    flags |= {axis.name: SETTINGS[axis.name].to_text(axis.thinned(1).item()) for axis in given}
     drawn = _as_heatmap(axes, texts)
     request = Request.of(flags, "hardware" if drawn else "single", **drawn)
     scenario, axes = request.scenario, axes or [grids.Axis.of("m", [request.scenario.m])]
@@ -57,11 +58,6 @@ def sweep(columns: str | None, output: str, **flags: Any) -> None:
             bar.update(part.shape[0])
     if request.link:
         click.echo(request.link, err=True)
-
-
-def _first(axis: grids.Axis) -> object:
-    value = axis.at(np.array([0])).tolist()[0]
-    return "none" if value is None else value
 
 
 def _as_heatmap(axes: Sequence[grids.Axis], texts: dict[str, str]) -> dict[str, str]:

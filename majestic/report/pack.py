@@ -16,7 +16,7 @@ from majestic.screens import html, wording
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
 from majestic.screens.hardware import figures_table, readings_table
-from majestic.screens.view import Notice, Part, Table, View, flattened
+from majestic.screens.view import Notice, Part, Table, View, flattened, once
 
 _TEMPLATES = Environment(
     loader=PackageLoader("majestic.report", "."), autoescape=True, undefined=StrictUndefined
@@ -47,20 +47,17 @@ class Pack:
 
     @cached_property
     def _sections(self) -> list[Section]:
-        """A part that several tabs show, or that has a section of its own, stands once."""
-        seen = {_identity(part) for part in (*self._baseline, *self._assumptions)}
+        # What has a section of its own is not repeated under a screen.
+        seen: set[object] = set()
+        list(once([*self._baseline, *self._assumptions], seen))
         sections = []
         for screen in (SCREENS[name] for name in SCREENS if name in self.screens):
             view = view_or_notice(screen, self.scenario)
             if isinstance(view, Notice):
                 view = View(view.text, [], [], [])
-            parts = []
-            for panel in (panel for panel in view.panels if panel.printed):
-                for part in flattened(blocks_of(screen, self.scenario, panel)):
-                    if _identity(part) not in seen:
-                        seen.add(_identity(part))
-                        parts.append(part)
-            sections.append(Section(screen, view, parts))
+            panels = (panel for panel in view.panels if panel.printed)
+            blocks = (block for p in panels for block in blocks_of(screen, self.scenario, p))
+            sections.append(Section(screen, view, list(once(blocks, seen))))
         return sections
 
     @property
@@ -86,9 +83,3 @@ class Pack:
             kind=lambda part: type(part).__name__,
             plotly_js=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         )
-
-
-def _identity(part: Part) -> tuple[type, str]:
-    if isinstance(part, Table | Chart):
-        return type(part), part.name
-    return str, part if isinstance(part, str) else part.text

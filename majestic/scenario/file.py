@@ -2,7 +2,7 @@
 
 import json
 
-from majestic._checks import InputError, shown
+from majestic._checks import InputError, shown, typed_number
 from majestic._files import Source, parse_json_object, read_text
 from majestic.scenario.link import Opened
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
@@ -23,7 +23,7 @@ def from_file(source: Source) -> Opened:
         raise InputError(
             f'This is not a scenario file: it needs "format": "{FORMAT}" and a "scenario" object'
         )
-    if str(content.get("version")) != str(FORMAT_VERSION):
+    if typed_number(content.get("version")) != FORMAT_VERSION:
         raise InputError(
             f"The scenario file has version {shown(content.get('version'))}, "
             f"and this release reads version {FORMAT_VERSION}"

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-from majestic._checks import InputError, shown
+from majestic._checks import InputError, shown, typed_number
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
 from majestic.scenario.settings import Document
 
@@ -102,7 +102,7 @@ def _values(name: str, texts: list[str], previous: Scenario | None) -> dict[str,
         raise InputError(f"The link gives {shown(name)} more than one value: {shown(texts)}")
     text = texts[0]
     if name == "v":
-        if text.strip() != str(FORMAT_VERSION):
+        if typed_number(text) != FORMAT_VERSION:
             raise InputError(
                 f"v is {shown(text)}, but this release reads link format {FORMAT_VERSION}; "
                 "values may be missing or mean something else"

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from majestic import gpu
 from majestic._checks import Values
@@ -215,4 +216,5 @@ def _table(s: Scenario, beside: Sequence[_Rival]) -> Table:
     ]
     headers = ["", "Latency of one row", "Knee", f"Largest batch within {duration(budget_ns)}"]
     worded = [[name, duration(ns), _batch(knee), _batch(most)] for name, ns, knee, most in rows]
-    return Table("batch-budget", "Knees and the latency budget", headers, worded)
+    frame = pd.DataFrame(rows, columns=["series", "one_row_ns", "knee", "largest_batch"])
+    return Table("batch-budget", "Knees and the latency budget", headers, worded, lambda: frame)

@@ -140,9 +140,7 @@ def _sweep(s: Scenario) -> list[Block]:
 
 def _swept(s: Scenario, axis: sweep.Axis) -> charts.SweptAxis:
     setting, values = SETTINGS[axis.name], axis.thinned(_MOST_DRAWN_VALUES)
-    if values.dtype == object:
-        raise InputError(f"{axis.name} needs numbers to sweep")
-    labels = [sig(v) if values.dtype.kind in "if" else setting.display(v) for v in values.tolist()]
+    labels = [sig(v) if type(v) in (int, float) else setting.display(v) for v in values.tolist()]
     now = s.aius_in_use if axis.name == "aius" else getattr(s, axis.name)
     matches = np.flatnonzero([value == now for value in values.tolist()])
     title = f"{setting.label} ({setting.unit})" if setting.unit else setting.label

@@ -22,7 +22,8 @@ def view(s: Scenario) -> View:
     fewest = tiling.fewest_aius(by_aius, target_ns)
     gain = now.total_ns / best.total_ns
     in_use = tiling_of(now) == tiling_of(best)
-    against = "It is in use" if in_use else f"That is {wording.than(gain)} now"
+    current = "now" if now.fits else "the current one, which cannot run"
+    against = "It is in use" if in_use else f"That is {wording.than(gain)} {current}"
     least_ns = by_aius.total_ns.min()
 
     def scaling() -> list[Block]:

@@ -57,6 +57,20 @@ def flattened(blocks: Iterable[Block]) -> Iterator[Part]:
         yield from block if isinstance(block, tuple) else [block]
 
 
+def once(blocks: Iterable[Block], seen: set[object] | None = None) -> Iterator[Part]:
+    """For tabs set end to end: a part that several show stands only the first time."""
+    seen = set() if seen is None else seen
+    for part in flattened(blocks):
+        identity = (
+            (type(part), part.name)
+            if isinstance(part, Table | Chart)
+            else getattr(part, "text", part)
+        )
+        if identity not in seen:
+            seen.add(identity)
+            yield part
+
+
 @dataclass(frozen=True)
 class Panel:
     """A tab, built only when it is open. Its key is in links, so it is a promise."""

@@ -1,8 +1,6 @@
 """How long do a whole model's GEMMs take, and which dominate?"""
 
-import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 from majestic import gpu
@@ -11,15 +9,14 @@ from majestic.analysis import workload as analysis
 from majestic.analysis.workload import Bill, Job
 from majestic.charts import marks
 from majestic.charts import workload as charts
-from majestic.charts.chart import BOTTLENECK, MAJESTIC, RIVALS
-from majestic.charts.compare import times_chart
-from majestic.charts.curves import Quantity, Series, curves_chart
+from majestic.charts.chart import BOTTLENECK
 from majestic.charts.roofline import Point, roofline_chart
 from majestic.scenario import Scenario
 from majestic.scenario.setup import tiling_changes
 from majestic.screens import rivals, wording
 from majestic.screens.roofline import majestic_roofs
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+from majestic.screens.workload_rivals import batch_blocks, totals_blocks
 from majestic.workload import Model
 from majestic.workload._totals import tokens_per_s
 
@@ -27,8 +24,6 @@ ONLY_GEMMS = "Only GEMM time is counted: no softmax, norms, activations or commu
 EXTRAPOLATED = "Calibrated GPU times for batched GEMMs, such as attention's, are extrapolated."
 
 _MOST_ROWS, _MOST_POINTS = 200, 500
-_LATENCY = Quantity("step_ns", "Time of a step", partial(marks.time_axis, "Time", pad=1.6))
-_RATE = Quantity("tokens_per_s", "Throughput", partial(marks.log_axis, "Tokens/s", label=amount))
 
 
 def view(s: Scenario) -> View:
@@ -49,8 +44,12 @@ def view(s: Scenario) -> View:
         ),
         Panel("gemms", "Each GEMM", lambda: [_gemm_table(bill)]),
         Panel("roofs", "Roofline", lambda: [_roofline(s, bill, footnote)]),
-        Panel("gpus", "Against GPUs", lambda: [*_gpus(s, job, chips, footnote), *gpu_notes]),
-        Panel("batches", "By batch size", lambda: [*_batches(s, job, chips, footnote), *gpu_notes]),
+        Panel(
+            "gpus", "Against GPUs", lambda: [*totals_blocks(s, job, chips, footnote), *gpu_notes]
+        ),
+        Panel(
+            "batches", "By batch size", lambda: [*batch_blocks(s, job, chips, footnote), *gpu_notes]
+        ),
         Panel("memory", "Memory", lambda: [_memory(s, bill, chips, [subject])]),
         Panel("edit", "Edit as a table", list, printed=False),
     ]
@@ -194,92 +193,6 @@ def _roofline(s: Scenario, bill: Bill, footnote: Sequence[str]) -> Block:
     which = "Every GEMM" if len(top) == len(bill.frame) else f"The {len(top)} longest GEMMs"
     title = f"{which} at its ideal intensity, sized by share of the time"
     return roofline_chart("workload-roofline", title, list(majestic_roofs(s)), points, footnote)
-
-
-def _gpus(s: Scenario, job: Job, chips: Sequence[gpu.Chip], footnote: Sequence[str]) -> list[Block]:
-    bill, frame = analysis.bill(job), analysis.rivals(job, chips)
-    own = f"Majestic, {wording.aius(s)}"
-    capacity_gb = {chip.name: chip.memory_gb for chip in chips}
-
-    def rate(total_ns: float) -> str:
-        is_model = isinstance(bill.source, Model)
-        return amount(tokens_per_s(total_ns, s.phase, s.batch, s.tokens)) if is_model else ""
-
-    rows = [[own, "model", duration(bill.total_ns), "", rate(bill.total_ns), "", ""]]
-    row: Any
-    for row in frame.itertuples():
-        gb = capacity_gb[row.chip]
-        needed = gb and math.ceil(bill.footprint.resident_bytes / (gb * 1e9))
-        extrapolated = f", {percent(row.extrapolated_share)} extrapolated"
-        rows.append(
-            [
-                row.chip,
-                row.basis + extrapolated * (row.extrapolated_share > 0),
-                duration(row.total_ns),
-                rivals.band(row),
-                rate(row.total_ns),
-                wording.ratio(row.total_ns / bill.total_ns),
-                "" if not needed else "✓" if needed == 1 else f"✗ needs {needed:,} of them",
-            ]
-        )
-    headers = ["", "Basis", "Time", "Band", "Tokens/s", "Majestic is", "Fits in its memory"]
-    notes = [*footnote, rivals.footnote(*bill.dtypes)]
-    title = f"{wording.aius(s)} against one chip"
-    return [
-        times_chart("workload-gpus", title, (own, bill.total_ns), frame, notes),
-        Table("workload-totals", "Totals", headers, rows, lambda: frame),
-    ]
-
-
-def _batches(
-    s: Scenario, job: Job, chips: Sequence[gpu.Chip], footnote: Sequence[str]
-) -> list[Block]:
-    bill, budget_ns = analysis.bill(job), s.step_budget_ms * 1e6
-    if not isinstance(bill.source, Model):
-        return ["A curve over batch size needs a model: a table's rows have their sizes fixed."]
-    lines = [("Majestic", MAJESTIC[0], "solid", analysis.batch_curve(job, None, budget_ns))]
-    for entrant in analysis.entrants(job, chips):
-        chip, basis = entrant
-        color, dash = (
-            RIVALS[chips.index(chip) % len(RIVALS)],
-            "dash" if basis == "ideal" else "solid",
-        )
-        name = f"{marks.shortened(chip.name, 16)}, {basis}"
-        lines.append((name, color, dash, analysis.batch_curve(job, entrant, budget_ns)))
-
-    def series(column: str) -> list[Series]:
-        return [
-            Series(
-                name, curve.points.batch.to_numpy(), curve.points[column].to_numpy(), color, dash
-            )
-            for name, color, dash, curve in lines
-        ]
-
-    limit = budget_ns, f"budget {duration(budget_ns)}"
-    rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
-    pair = (
-        curves_chart(
-            _LATENCY, "Batch", series("total_ns"), (s.batch, bill.total_ns), footnote, y_limit=limit
-        ),
-        curves_chart(_RATE, "Batch", series("tokens_per_s"), (s.batch, rate), footnote),
-    )
-    rows = [
-        [
-            name,
-            duration(curve.points.total_ns.iloc[0]),
-            f"{curve.within_budget:,}" + "+" * (curve.within_budget == curve.limit)
-            if curve.within_budget
-            else "none",
-        ]
-        for name, _, _, curve in lines
-    ]
-    headers = ["", "Time at batch 1", f"Largest batch within {duration(budget_ns)}"]
-    answer = "; ".join(f"{most} on {name.replace(', ', ' ')}" for name, _, most in rows)
-    return [
-        f"Largest batch within {duration(budget_ns)}, memory capacity aside: {answer}.",
-        pair,
-        Table("workload-budget", "Under the latency budget", headers, rows),
-    ]
 
 
 def _memory(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip], footnote: Sequence[str]) -> Block:

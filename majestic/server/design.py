@@ -92,14 +92,13 @@ def checked_design(
 ) -> Design:
     hardware = checked_hardware(hardware)
     aius = hardware.aius_per_server if aius is None else aius
-    unlimited = np.array(np.inf)
     design = Design(
         m=checks.whole("m", m),
         k=checks.whole("k", k),
         n=checks.whole("n", n),
         tile_m=checks.whole("tile_m", tile_m),
         tile_n=checks.whole("tile_n", tile_n),
-        tile_k=unlimited if tile_k is None else checks.whole("tile_k", tile_k),
+        tile_k=_unless_none(tile_k, lambda given: checks.whole("tile_k", given)),
         type_a=checks.choice("type_a", type_a, TYPES),
         type_b=checks.choice("type_b", type_b, TYPES),
         aius=checks.whole("aius", aius, high=int(np.max(hardware.aius_per_server, initial=1))),
@@ -107,10 +106,8 @@ def checked_design(
         overlap=checks.flag("overlap", overlap),
         edge=checks.choice("edge", edge, EDGES),
         bandwidth_scope=checks.choice("bandwidth_scope", bandwidth_scope, SCOPES),
-        memory_gbps=(
-            unlimited
-            if memory_gbps is None
-            else checks.number("memory_gbps", memory_gbps, *MEMORY_GBPS_RANGE)
+        memory_gbps=_unless_none(
+            memory_gbps, lambda given: checks.number("memory_gbps", given, *MEMORY_GBPS_RANGE)
         ),
         hardware=hardware,
     )
@@ -121,6 +118,15 @@ def checked_design(
         limit = hardware.aius_per_server
         _refuse_where(design.aius > limit, "aius", design.aius, "at most", limit)
     return design
+
+
+def _unless_none(value: object, check: Callable[[object], Floats]) -> Floats:
+    """None, alone or among numbers, sets no limit."""
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return check(value)
+    given = np.array(value, dtype=object)
+    absent = np.equal(given, np.array(None))
+    return np.where(absent, np.inf, check(np.where(absent, 1, given)))
 
 
 def checked_hardware(hardware: Hardware | None) -> Hardware:

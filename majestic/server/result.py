@@ -55,7 +55,11 @@ def _share(formula: Callable[[Model], Any], meaning: str) -> _Attribute:
 
 
 def _limit(values: Values) -> Values:
-    return values if np.isfinite(values).all() else np.array(None)
+    return (
+        values
+        if np.isfinite(values).all()
+        else np.where(np.isfinite(values), values, np.array(None))
+    )
 
 
 def _first_transfer_ns(x: Model) -> Values:

@@ -87,7 +87,7 @@ def slider(name: str, stops: Sequence[float] | None = None, value: float | None 
     data |= {"none": setting.none, "acknowledged": move().get("id")}
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         components.mount("slider", key=key, data=data, on_move_change=moved)
-        st.text_input(label, label_visibility="collapsed", width=88, **_bound(name, text, "box"))
+        st.text_input(label, label_visibility="collapsed", width=104, **_bound(name, text, "box"))
 
 
 @lru_cache(maxsize=256)

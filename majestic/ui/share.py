@@ -33,14 +33,20 @@ def _share(screen: Screen, base_url: str) -> None:
         st.warning(f"{oversize}.", width=420)
     if _OWN_FIGURES & scenario.differences().keys():
         st.caption("This link holds your own figures. Anyone who has it can read them.")
+    save_button("save_shared")
+    st.file_uploader("Load a scenario file", key="scenario_file", on_change=_load, width=420)
+
+
+def save_button(key: str) -> None:
+    scenario = state.scenario()
     st.download_button(
         "Save the scenario file",
         lambda: to_file_text(scenario),
         "majestic-scenario.json",
         "application/json",
+        key=key,
         on_click="ignore",
     )
-    st.file_uploader("Load a scenario file", key="scenario_file", on_change=_load, width=420)
 
 
 def _load() -> None:

@@ -123,11 +123,13 @@ def _problems(view: View | Notice) -> None:
         problems.append(str(refusal("tab", f"one of {keys}", scenario.tab)))
     problems[_MOST_PROBLEMS:] = ["; ".join(problems[_MOST_PROBLEMS:])]
     texts = [f"Not applied: {problem}." for problem in problems if problem]
-    if oversize := too_large(scenario):
-        texts.append(f"{oversize}: it is under Share.")
     # Always there, so that the charts below keep their place and are never remounted.
     with st.container():
         blocks.draw([Notice(text, "warning") for text in texts], "problem")
+        if oversize := too_large(scenario):
+            with st.container(horizontal=True, vertical_alignment="center", key="notice_oversize"):
+                st.warning(f"{oversize}.")
+                share.save_button("save_oversize")
 
 
 def _answer(view: View) -> None:

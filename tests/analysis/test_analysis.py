@@ -130,7 +130,7 @@ def test_the_largest_batch_of_a_model_within_a_budget():
         ("tile_m", "128, 256", [128, 256]),
         ("clock_ghz", "0.1:0.3:0.1", [0.1, 0.2, 0.3]),
         ("type_a", "bf16,FP8", ["BF16", "FP8"]),
-        ("tile_k", "512,all", [512, 10**9]),
+        ("tile_k", "512,all", [512, None]),
     ],
 )
 def test_ranges_as_people_type_them(name, text, expected):

@@ -28,7 +28,7 @@ def click_on(page, locator):
     """Plotly listens on a layer above its marks, so the click goes to the place, not the node."""
     place = locator.bounding_box()
     x, y = place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
-    page.mouse.move(x, y, steps=2)
+    page.mouse.move(x, y)
     page.locator(".hovertext").first.wait_for()
     page.mouse.click(x, y)
 

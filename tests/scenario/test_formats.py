@@ -100,6 +100,11 @@ def test_a_file_of_another_kind_is_refused(content, message):
         from_file(content)
 
 
+def test_a_file_written_by_hand_or_resaved_by_a_script():
+    content = b'{"format": "majestic-scenario", "version": 1.0, "scenario": {"m": "4,096"}}'
+    assert from_file(content) == (Scenario(m=4096), [])
+
+
 @pytest.mark.parametrize(
     ("link", "address"),
     [

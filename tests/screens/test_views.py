@@ -81,7 +81,7 @@ def test_an_overflow_is_marked_and_its_first_fix_fits(name):
     assert notice.level == "error"
     fixed = VENDORS.changed(**notice.actions[0].changes).result
     assert (fixed.fits, round(fixed.total_ns)) == (True, 14_839)
-    assert "NOT RUNNABLE" in charts(name, VENDORS)[0].footnote[-1] or name == "compare"
+    assert "NOT RUNNABLE" in " ".join(charts(name, VENDORS)[0].footnote)
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,6 @@ def test_more_bandwidth_or_overlap_never_slows(design, factor):
 def test_a_broadcast_equals_its_scalar_calls(points):
     clocks = np.array([[0.5], [2.0]])
     for point in points:
-        point.update(tile_k=point["tile_k"] or 10**9, memory_gbps=point["memory_gbps"] or 1e9)
         del point["hardware"]
     columns = {name: [point[name] for point in points] for name in points[0]}
     together = estimate(**columns, hardware=Hardware(clock_ghz=clocks))

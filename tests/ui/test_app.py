@@ -213,3 +213,11 @@ def test_any_query_loads_and_each_rejected_value_is_named(name, query):
         except (KeyError, ValueError):
             accepted = key == "v" and text.strip() == "1"
         assert accepted or key in shown
+
+
+def test_a_workload_too_large_for_a_link_is_offered_as_a_file():
+    rows = "".join(f"layer {i * 7919 % 10007},{i},{3 * i},{i * i}\n" for i in range(1, 2500))
+    app = upload(opened("workload"), "workload_file", "big.csv", f"name,m,k,n\n{rows}".encode())
+    assert app.download_button(key="save_oversize") and app.query_params["omitted"] == "gemms"
+    assert "2,499 rows" in headline(ran(app.text_input(key="box_aius").set_value("4")))
+    assert "Ask for the scenario file" in warnings(opened("workload", **app.query_params))
