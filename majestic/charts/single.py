@@ -53,7 +53,7 @@ def peak_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         "xaxis": marks.share_axis("Share of peak") | {"range": [0, 1.01]},
         "yaxis": marks.rows_axis(labels),
         "legend": {"traceorder": "normal"},
-        "margin": {"l": marks.label_margin(labels), "r": 110},
+        "margin": {"l": marks.label_margin(labels), "r": 120},
     }
     return Chart(
         "peak",

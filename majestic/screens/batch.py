@@ -185,8 +185,9 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
         dash = "dash" if rival.basis == "ideal" else "solid"
         series.append(Series(name, points.m, measure.of(points), RIVALS[0], dash, band))
     ends = own.pass_ends[:_MOST_PASS_MARKS]
+    first = f" (first {len(ends)})" * (len(ends) < len(own.pass_ends))
     ticks = {"symbol": "line-ns-open", "size": 12, "color": IDLE}
-    full = marks.dots("Pass is full", own.points.m[ends], series[0].y[ends], ticks)
+    full = marks.dots(f"Pass is full{first}", own.points.m[ends], series[0].y[ends], ticks)
     budget_ns = s.budget_us * 1e3
     limits = {
         _LATENCY: (budget_ns, f"budget {duration(budget_ns)}"),
@@ -197,7 +198,7 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
         "Batch size M",
         series,
         (s.m, measure.of(s.result)),
-        wording.footnote(s),
+        wording.footnote(s) + [rivals.footnote(s.result.compute_type)] * (len(beside) > 1),
         y_limit=limits.get(measure),
         x_limits=[(own.knee, f"knee {own.knee:,}")] * (own.knee < MAX_BATCH),
         extra=[full] * bool(np.size(ends)),

@@ -100,7 +100,7 @@ def batch_blocks(
         [line.series(column) for line in lines] for column in ("total_ns", "tokens_per_s")
     )
     rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
-    limit = budget_ns, f"budget {budget}"
+    limit, footnote = (budget_ns, f"budget {budget}"), [*footnote, rivals.footnote(*bill.dtypes)]
     pair = (
         curves_chart(_LATENCY, "Batch", times, (s.batch, bill.total_ns), footnote, y_limit=limit),
         curves_chart(_RATE, "Batch", rates, (s.batch, rate), footnote),
