@@ -23,7 +23,7 @@ _LEVELS = {
     "register": ("Register", MAJESTIC[1]),
     "neighbour": ("Neighbour", MAJESTIC[2]),
     "buffer": ("Buffer", TRANSFER),
-    "dram": ("DRAM", RIVALS[3]),
+    "dram": ("DRAM", RIVALS[0]),
 }
 _MOST_EDGE_TICKS = 5
 

@@ -23,7 +23,10 @@ FITS = "#009e73"
 CURRENT = "#d6609f"
 FAINT = "rgba(143,152,163,0.25)"
 MAJESTIC = ("#2b87c8", "#6cc0ee", "#7b6fd6", "#a0674b", "#8f98a3")
-RIVALS = ("#009e73", "#b5952f", "#8f98a3", "#a0674b", "#9b6fc9", "#6aa84f", "#c98a8a", "#5f7f8f")
+RIVALS = (
+    *("#a0674b", "#b5952f", "#009e73", "#5f7f8f", "#9b6fc9"),
+    *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#4aa3a8"),
+)
 BOTTLENECK = {"compute": COMPUTE, "transfer": TRANSFER, "memory": "#a0674b"}
 # Cells stay light enough for dark text, in either theme.
 SCALE = [[0, "#f4f8fc"], [0.5, "#a9d1ee"], [1, "#4699d4"]]

@@ -8,7 +8,7 @@ import pandas as pd
 from majestic._checks import Values
 from majestic._units import duration, sig, time_unit
 from majestic.charts import marks
-from majestic.charts.chart import COMPUTE, CURRENT, IDLE, RIVALS, TRANSFER, Chart, Spec, plain
+from majestic.charts.chart import COMPUTE, CURRENT, FITS, IDLE, TRANSFER, Chart, Spec, plain
 from majestic.server import Estimate
 
 _MOST_DOTS = 2000
@@ -32,7 +32,7 @@ def times_chart(
     )
     y, ideal = np.arange(1, len(labels)), (rivals.basis == "ideal").to_numpy()
     band = {"array": (high_ns - times_ns)[~ideal], "arrayminus": (times_ns - low_ns)[~ideal]}
-    marker = {"color": RIVALS[0], "size": 11}
+    marker = {"color": FITS, "size": 11}
     texts = [f"\u2003{duration(ns)}" for ns in (majestic_ns, *times_ns)]
     traces = [
         marks.current(majestic_ns, 0, "Majestic, modelled"),
@@ -145,7 +145,7 @@ def fit_chart(held_out: pd.DataFrame, footnote: Sequence[str]) -> Chart:
     ends = marks.extent(measured)
     traces = [
         marks.dots("Ideal roofline", measured, ideal, {"color": IDLE, "size": 4, "opacity": 0.6}),
-        marks.dots("Calibrated", measured, fitted, {"color": RIVALS[0], "size": 5}),
+        marks.dots("Calibrated", measured, fitted, {"color": FITS, "size": 5}),
         marks.line("Exact", ends, ends, CURRENT, "dash"),
     ]
     layout = {

@@ -11,10 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from majestic.charts.chart import Chart
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import LOCAL_APP, to_link, too_large
-from majestic.scenario.setup import INPUTS
+from majestic.scenario.scenario import CUSTOM_CHIP
+from majestic.scenario.setup import INPUTS, TILING
 from majestic.screens import html, wording
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
+from majestic.screens.compare import chip_figures
 from majestic.screens.hardware import figures_table, readings_table
 from majestic.screens.view import Notice, Part, Table, View, flattened, once
 
@@ -43,7 +45,12 @@ class Pack:
 
     @cached_property
     def _assumptions(self) -> list[Table]:
-        return [figures_table(self.scenario), readings_table()]
+        compared = not {"compare", "workload"}.isdisjoint(self.screens)
+        keys = (
+            key for key in self.scenario.chips if key != CUSTOM_CHIP or self.scenario.custom_chip
+        )
+        chips = [chip_figures(self.scenario, key) for key in keys if compared]
+        return [figures_table(self.scenario), readings_table(), *chips]
 
     @cached_property
     def _sections(self) -> list[Section]:
@@ -62,13 +69,15 @@ class Pack:
 
     @property
     def charts(self) -> list[Chart]:
-        parts = [*(part for section in self._sections for part in section.parts), *self._baseline]
+        parts = [*self._baseline, *(part for section in self._sections for part in section.parts)]
         return [part for part in parts if isinstance(part, Chart)]
 
     def html(self) -> str:
         scenario = self.scenario.changed(tab="")
         names = dict.fromkeys([*INPUTS, "auto_tiling", *scenario.differences()])
         rows = [[SETTINGS[name].label, name, scenario.display(name)] for name in names]
+        if scenario.auto_tiling:
+            rows = [[*row[:2], "automatic"] if row[1] in TILING else row for row in rows]
         return _TEMPLATES.get_template("pack.html").render(
             pack=self,
             sections=self._sections,

@@ -51,9 +51,12 @@ def to_link(scenario: Scenario, route: str = "", base_url: str = LOCAL_APP) -> s
 def too_large(scenario: Scenario) -> str | None:
     """Says what the scenario's link leaves out, if anything."""
     omitted = to_query(scenario).get(OMITTED)
-    return omitted and (
-        f"Too large for a link of {MAX_LINK_CHARACTERS:,} characters: {omitted}. "
-        "Share the scenario file instead"
+    if omitted is None:
+        return None
+    labels = ", ".join(f"“{SETTINGS[name].label}”" for name in omitted.split(","))
+    return (
+        f"A link of {MAX_LINK_CHARACTERS:,} characters cannot hold {labels}, so a reload loses it. "
+        "Keep and share the scenario file"
     )
 
 

@@ -223,9 +223,13 @@ class Setup:
         return self.estimate()
 
 
+def values_of(scenario: Setup) -> dict[str, Any]:
+    return {name: getattr(scenario, name) for name in settings_of(Setup)}
+
+
 def setup_of(scenario: Setup, **changes: Any) -> Setup:
     """Only what the server model reads: a baseline, or a cache key that other screens miss."""
-    return Setup(**{name: getattr(scenario, name) for name in settings_of(Setup)} | changes)
+    return Setup(**values_of(scenario) | changes)
 
 
 def tiling_changes(tile_m: int, tile_n: int, tile_k: int, k: int) -> dict[str, Any]:

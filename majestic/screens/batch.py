@@ -14,7 +14,7 @@ from majestic.analysis import batch
 from majestic.analysis.batch import FREE_MARGIN, MAX_BATCH, SMOOTH_BATCHES, Curve
 from majestic.analysis.compare import bases
 from majestic.charts import marks
-from majestic.charts.chart import IDLE, MAJESTIC, RIVALS, Chart
+from majestic.charts.chart import IDLE, MAJESTIC, Chart
 from majestic.charts.curves import Quantity, Series, curves_chart
 from majestic.scenario import Scenario
 from majestic.screens import rivals, wording
@@ -183,7 +183,9 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
             )
         name = f"{marks.shortened(points.chip.name, 18)}, {rival.basis}"
         dash = "dash" if rival.basis == "ideal" else "solid"
-        series.append(Series(name, points.m, measure.of(points), RIVALS[0], dash, band))
+        series.append(
+            Series(name, points.m, measure.of(points), rivals.color(points.chip), dash, band)
+        )
     ends = own.pass_ends[:_MOST_PASS_MARKS]
     first = f" (first {len(ends)})" * (len(ends) < len(own.pass_ends))
     ticks = {"symbol": "line-ns-open", "size": 12, "color": IDLE}

@@ -36,14 +36,18 @@ def view(s: Scenario) -> View:
     return View(
         _headline(s, rows),
         [
-            Metric(f"Majestic, {wording.aius(s)}", duration(r.total_ns), wording.overlap(s)),
+            Metric(
+                f"Majestic, {wording.aius(s)}",
+                duration(r.total_ns),
+                wording.overlap(s) + wording.unrunnable(r),
+            ),
             *(_metric(name, rows) for name in list(by_chip)[:_MOST_METRICS]),
         ],
         [
             Panel("times", "Times", lambda: [*times(), *caveats]),
             Panel("winners", "Who wins where", lambda: [*_winners(s, chips), *caveats]),
             Panel("baseline", "Baseline", lambda: baseline_blocks(s), printed=False),
-            Panel("presets", "Chip figures", lambda: [_figures(s, key) for key in s.chips]),
+            Panel("presets", "Chip figures", lambda: [chip_figures(s, key) for key in s.chips]),
             Panel("calibrate", "Your chip", list, printed=False),
         ],
         [
@@ -56,7 +60,6 @@ def view(s: Scenario) -> View:
             "A GPU computes in FP8 if either operand is FP8, as Majestic does.",
         ],
         [*wording.notices(s), *([] if rows else [_nobody(r.compute_type)])],
-        r.fits,
     )
 
 
@@ -137,7 +140,7 @@ def _winners(s: Scenario, chips: Sequence[gpu.Chip]) -> list[Block]:
     return [(maps[0], maps[1])] if len(maps) == 2 else list(maps)
 
 
-def _figures(s: Scenario, key: str) -> Table:
+def chip_figures(s: Scenario, key: str) -> Table:
     chip = s.chip(key)
     if key == CUSTOM_CHIP:
         stated = chip.model_dump(exclude={"name", "fits"}, exclude_none=True)

@@ -62,11 +62,11 @@ def view(s: Scenario) -> View:
     return View(
         headline,
         [
-            Metric("Total time", duration(r.total_ns), wording.shape(s)),
+            Metric("Total time", duration(r.total_ns), wording.shape(s) + wording.unrunnable(r)),
             Metric("Peak", f"{sig(r.peak_tflops)} TFLOP/s", f"{r.compute_type}, {wording.aius(s)}"),
             Metric("Links", bandwidth(r.links_gbps), f"one per {SCOPE_NAMES[s.bandwidth_scope]}"),
-            Metric("MINDs", f"{h.minds_per_server:,}", f"{h.minds_per_aiu:,} per AIU"),
-            Metric("Nearest flip", *_nearest(flips)),
+            Metric("MINDs in use", f"{r.slots:,}", f"of {h.minds_per_server:,}"),
+            _nearest(flips),
         ],
         [
             Panel("sensitivity", "Which assumption matters", tornado),
@@ -84,7 +84,6 @@ def view(s: Scenario) -> View:
             "from the current value.",
         ],
         wording.notices(s),
-        r.fits,
     )
 
 
@@ -100,8 +99,13 @@ def _value(change: Flip | Trial) -> str:
     return f"{SETTINGS[change.name].label} = {_amount(change)}"
 
 
-def _nearest(flips: Sequence[Flip]) -> tuple[str, str]:
-    return (_amount(flips[0]), SETTINGS[flips[0].name].label) if flips else ("none", "in range")
+def _nearest(flips: Sequence[Flip]) -> Metric:
+    if not flips:
+        return Metric("Nearest flip", "none", "within the limits")
+    flip = flips[0]
+    return Metric(
+        f"{SETTINGS[flip.name].label} that flips it", _amount(flip), f"to {flip.bottleneck}-bound"
+    )
 
 
 def _flip_sentence(flips: Sequence[Flip], scope_upsets: Sequence[Trial]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from majestic import gpu
 from majestic._units import duration
 from majestic.analysis.compare import bases
+from majestic.charts.chart import RIVALS
 from majestic.gpu._notes import FP8_CAVEAT
 
 FLATTERY = (
@@ -25,6 +26,12 @@ def caveats(chips: Sequence[gpu.Chip], *dtypes: str) -> list[str]:
     if any("calibrated" in bases(chip, *dtypes) for chip in chips):
         said += [FLATTERY, *[FP8_CAVEAT] * ("FP8" in dtypes)]
     return [" ".join(said)] if said else []
+
+
+def color(chip: gpu.Chip) -> str:
+    """A chip keeps its colour on every screen; the user's own has the last."""
+    names = [preset.name for preset in gpu.chips().values()]
+    return RIVALS[names.index(chip.name) % (len(RIVALS) - 1) if chip.name in names else -1]
 
 
 def footnote(*dtypes: str) -> str:

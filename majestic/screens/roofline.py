@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from majestic import gpu
 from majestic._units import bandwidth, percent, sig
 from majestic.analysis.batch import crossings
-from majestic.charts.chart import BOTTLENECK, CURRENT, MAJESTIC, RIVALS
+from majestic.charts.chart import BOTTLENECK, CURRENT, MAJESTIC
 from majestic.charts.marks import shortened
 from majestic.charts.roofline import Point, Roof, roofline_chart
 from majestic.charts.single import peak_factors
 from majestic.gpu._chip import ridge_of
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup, setup_of
-from majestic.screens import wording
+from majestic.screens import rivals, wording
 from majestic.screens.view import Block, Metric, Panel, Table, View
 from majestic.server import Estimate
 
@@ -98,9 +98,8 @@ def majestic_roofs(setup: Setup) -> Iterator[Roof]:
 
 
 def _chip_roofs(s: Scenario) -> Iterator[Roof]:
-    for position, key in enumerate(s.roofline_chips):
-        chip, color = s.chip(key), RIVALS[position % len(RIVALS)]
-        name = shortened(chip.name, 18)
+    for chip in map(s.chip, s.roofline_chips):
+        name, color = shortened(chip.name, 18), rivals.color(chip)
         dtypes = [dtype for dtype in chip.dtypes if dtype in s.roofs]
         for dtype in dtypes:
             peak = chip.peak_tflops(dtype)

@@ -49,7 +49,7 @@ def view(s: Scenario) -> View:
             Metric(
                 "Current tiling",
                 duration(now.total_ns),
-                wording.tiling_in(now) + ("" if now.fits else "; ✗ not runnable"),
+                wording.tiling_in(now) + wording.unrunnable(now),
             ),
             Metric("Gain", wording.ratio(gain), "best against current"),
             Metric(

@@ -86,6 +86,11 @@ def overflow(result: Estimate) -> str:
     return f"needs {size(result.hex_bytes)} of a HEX's {size(result.hardware.sram_bytes)}"
 
 
+def unrunnable(result: Estimate) -> str:
+    """For the note under a time that stands among figures which hold regardless."""
+    return "" if result.fits else "; ✗ not runnable"
+
+
 def apply_best(best: Estimate) -> Action:
     return Action(f"Apply {tiling_in(best)}: {duration(best.total_ns)}", tiling_of(best))
 

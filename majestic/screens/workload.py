@@ -29,7 +29,7 @@ _MOST_ROWS, _MOST_POINTS = 200, 500
 def view(s: Scenario) -> View:
     job = Job.of(s)
     bill, chips = analysis.bill(job), [s.chip(key) for key in s.chips]
-    frame, subject = bill.frame, _subject(s, bill)
+    frame, subject = bill.frame, subject_of(s, bill)
     tiling = "the scenario's tiling" if job.settings.keep_tiling else "best tiling per GEMM"
     footnote = wording.footnote(s, f"{subject}; {tiling}; GEMM time only")
     runnable = bool(frame.fits.all())
@@ -80,7 +80,7 @@ def view(s: Scenario) -> View:
     )
 
 
-def _subject(s: Scenario, bill: Bill) -> str:
+def subject_of(s: Scenario, bill: Bill) -> str:
     types = "" if {s.weights, s.activations} == {"BF16"} else f", {s.activations}×{s.weights}"
     if isinstance(bill.source, Model):
         length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")

@@ -8,21 +8,29 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from majestic import gpu
-from majestic._units import amount, duration, percent
+from majestic._units import amount, duration, percent, size
 from majestic.analysis import workload as analysis
-from majestic.analysis.workload import BatchCurve, Job
+from majestic.analysis.workload import BatchCurve, Bill, Job
 from majestic.charts import marks
-from majestic.charts.chart import MAJESTIC, RIVALS
+from majestic.charts.chart import MAJESTIC
 from majestic.charts.compare import times_chart
 from majestic.charts.curves import Quantity, Series, curves_chart
 from majestic.scenario import Scenario
 from majestic.screens import rivals, wording
-from majestic.screens.view import Block, Table
+from majestic.screens.view import Action, Block, Notice, Table
 from majestic.workload import Model
 from majestic.workload._totals import tokens_per_s
 
 _LATENCY = Quantity("step_ns", "Time of a step", partial(marks.time_axis, "Time", pad=1.6))
 _RATE = Quantity("tokens_per_s", "Throughput", partial(marks.log_axis, "Tokens/s", label=amount))
+
+
+def _too_small(bill: Bill, chips: Sequence[gpu.Chip]) -> list[str]:
+    """One sentence, or none."""
+    needed = bill.footprint.resident_bytes
+    names = [chip.name for chip in chips if chip.memory_gb and chip.memory_gb * 1e9 < needed]
+    text = f"Hypothetical for {', '.join(names)}: one chip cannot hold these {size(needed)}."
+    return [text] if names else []
 
 
 def totals_blocks(
@@ -54,7 +62,7 @@ def totals_blocks(
             ]
         )
     headers = ["", "Basis", "Time", "Band", "Tokens/s", "Majestic is", "Fits in its memory"]
-    notes = [*footnote, rivals.footnote(*bill.dtypes)]
+    notes = [*footnote, rivals.footnote(*bill.dtypes), *_too_small(bill, chips)]
     title = f"{wording.aius(s)} against one chip"
     return [
         times_chart("workload-gpus", title, (own, bill.total_ns), frame, notes),
@@ -83,7 +91,7 @@ def _lines(job: Job, chips: Sequence[gpu.Chip], budget_ns: float) -> Iterator[_L
     for entrant in analysis.entrants(job, chips):
         yield _Line(
             f"{marks.shortened(entrant.chip.name, 16)} {entrant.basis}",
-            RIVALS[chips.index(entrant.chip) % len(RIVALS)],
+            rivals.color(entrant.chip),
             "dash" if entrant.basis == "ideal" else "solid",
             analysis.batch_curve(job, entrant, budget_ns),
         )
@@ -94,13 +102,17 @@ def batch_blocks(
 ) -> list[Block]:
     bill, budget_ns = analysis.bill(job), s.step_budget_ms * 1e6
     if not isinstance(bill.source, Model):
-        return ["A curve over batch size needs a model: a table's rows have their sizes fixed."]
+        text = "A curve over batch size needs a model, whose GEMMs follow from the batch."
+        return [Notice(text, actions=[Action("Use a preset model", {"source": "preset"})])]
     lines, budget = list(_lines(job, chips, budget_ns)), duration(budget_ns)
     times, rates = (
         [line.series(column) for line in lines] for column in ("total_ns", "tokens_per_s")
     )
     rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
-    limit, footnote = (budget_ns, f"budget {budget}"), [*footnote, rivals.footnote(*bill.dtypes)]
+    limit, footnote = (
+        (budget_ns, f"budget {budget}"),
+        [*footnote, rivals.footnote(*bill.dtypes), *_too_small(bill, chips)],
+    )
     pair = (
         curves_chart(_LATENCY, "Batch", times, (s.batch, bill.total_ns), footnote, y_limit=limit),
         curves_chart(_RATE, "Batch", rates, (s.batch, rate), footnote),
@@ -119,7 +131,12 @@ def batch_blocks(
     headers = ["", "Time at batch 1", f"Largest batch within {budget}"]
     answer = "; ".join(f"{line.largest} on {line.name}" for line in lines)
     return [
-        f"Largest batch within {budget}, memory capacity aside: {answer}.",
+        " ".join(
+            [
+                f"Largest batch within {budget}, memory capacity aside: {answer}.",
+                *_too_small(bill, chips),
+            ]
+        ),
         pair,
         Table("workload-budget", "Under the latency budget", headers, rows, lambda: frame),
     ]

@@ -5,10 +5,12 @@ from typing import Any
 import streamlit as st
 
 from majestic import gpu
+from majestic._checks import InputError
 from majestic.gpu._chip_file import chip_file_text
+from majestic.gpu._dtypes import DTYPES
 from majestic.scenario.scenario import CUSTOM_CHIP
 from majestic.screens.calibration import calibration_blocks
-from majestic.ui import blocks, controls, state
+from majestic.ui import blocks, entry, state
 
 _FIELDS = {
     "name": "Name",
@@ -23,8 +25,9 @@ _FIELDS = {
 def editor() -> None:
     chip = state.scenario().custom_chip
     fitted: gpu.Calibration | None = st.session_state.get("calibration")
-    if fitted and fitted.chip == chip:
-        blocks.draw(calibration_blocks(fitted), "calibration", times_majestic=False)
+    with st.container():
+        if fitted and fitted.chip == chip:
+            blocks.draw(calibration_blocks(fitted), "calibration", times_majestic=False)
     with st.container(horizontal=True, key="pair_chip"):
         with st.container(border=True):
             _measurements(chip)
@@ -48,20 +51,20 @@ def _remove() -> None:
 def _measurements(own: gpu.Chip | None) -> None:
     st.markdown("**Fit your own measurements**")
     bases = {key: chip for key, chip in gpu.chips().items() if chip.sms}
-    bases |= {CUSTOM_CHIP: own} if own else {}
+    bases |= {CUSTOM_CHIP: state.scenario().chip(CUSTOM_CHIP)} if own else {}
     with st.container(horizontal=True):
-        base = st.selectbox(
-            "Measured on", list(bases), list(bases).index("h100_sxm"), lambda key: bases[key].name
-        )
-        dtype = st.selectbox("Type", ["As the table says, else BF16", *bases[base].dtypes])
+        base = st.selectbox("Measured on", list(bases), None, lambda key: bases[key].name, "fit_on")
+        dtype = st.selectbox("Type", DTYPES, None, placeholder="The table's, or BF16")
+    file = st.file_uploader("A table with the columns m, k, n and time_us", key="measurements_file")
 
-    def fit(content: bytes, file_name: str) -> dict[str, Any]:
-        chosen = dtype if dtype in bases[base].dtypes else None
-        fitted = gpu.calibrate(content, chip=bases[base], dtype=chosen)
+    def fit() -> dict[str, Any]:
+        if file is None or base is None:
+            raise InputError("Upload the measurements, and choose the chip they were measured on")
+        fitted = gpu.calibrate(file.getvalue(), chip=bases[base], dtype=dtype)
         st.session_state["calibration"] = fitted
         return _using(fitted.chip)
 
-    controls.upload("A table with the columns m, k, n and time_us", "measurements_file", fit)
+    entry.submit("Fit", fit)
 
 
 def _figures(own: gpu.Chip | None) -> None:
@@ -76,7 +79,7 @@ def _figures(own: gpu.Chip | None) -> None:
         figures = {field: text.strip() for field, text in typed.items() if text.strip()}
         return _using(gpu.Chip.model_validate({"name": "My chip"} | figures))
 
-    controls.submit("Use this chip", define)
-    controls.upload(
+    entry.submit("Use this chip", define)
+    entry.upload(
         "Or load a chip file", "chip_file", lambda content, _: _using(gpu.load_chip(content))
     )

@@ -1,5 +1,4 @@
-"""Our own browser code: a slider that reports during a drag, a chart that redraws in place, and
-the style sheet."""
+"""Our own browser code, in `assets/`: above all a live slider and a chart that redraws in place."""
 
 from functools import cache
 from importlib.resources import files
@@ -10,6 +9,7 @@ from streamlit.components.v1 import declare_component
 
 from majestic.screens.html import STYLE
 
+_SCRIPTS = ("slider", "answered", "download", "follow")
 _REGISTERED: dict[str, Any] = {}
 
 
@@ -21,8 +21,7 @@ def _asset(name: str) -> str:
 def install() -> None:
     """Once a run: registrations belong to a runtime, and a process may see several."""
     sources = {
-        "slider": {"js": _asset("slider.js")},
-        "answered": {"js": _asset("answered.js")},
+        **{name: {"js": _asset(f"{name}.js")} for name in _SCRIPTS},
         "chart": {"js": _asset("player.js") + _asset("chart.js")},
         # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
         "style": {"css": STYLE + _asset("app.css")},

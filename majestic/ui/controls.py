@@ -34,8 +34,14 @@ def row(*names: str) -> None:
         control(*names)
 
 
-def _bound(name: str, shown: Any = None, prefix: str = "set") -> dict[str, Any]:
-    """A widget's arguments, once it has been given the scenario's value or else `shown`."""
+def _bound(
+    name: str, shown: Any = None, prefix: str = "set", default: str = "value"
+) -> dict[str, Any]:
+    """The arguments of a widget that shows the scenario's value, or else `shown`.
+
+    The value is also the widget's `default`: one that is mounted afresh, as on a switch of screen,
+    shows that and not its state.
+    """
     key = f"{prefix}_{name}"
     value = getattr(state.scenario(), name) if shown is None else shown
     if st.session_state.get(key) != value:
@@ -44,7 +50,9 @@ def _bound(name: str, shown: Any = None, prefix: str = "set") -> dict[str, Any]:
     def changed() -> None:
         state.apply(**{name: st.session_state[key]})
 
-    return {"key": key, "on_change": changed} | ({} if shown else {"help": SETTINGS[name].help})
+    # A slider's box has no label to hang help on.
+    help = None if prefix == "box" else SETTINGS[name].help
+    return {"key": key, "on_change": changed, default: value, "help": help}
 
 
 def _choice(name: str, setting: Choice) -> None:
@@ -53,13 +61,14 @@ def _choice(name: str, setting: Choice) -> None:
     chosen = value if isinstance(value, tuple) else (value,)
     offered = scenario.custom_chip is not None or CUSTOM_CHIP in chosen
     options = [option for option in setting.options if option != CUSTOM_CHIP or offered]
-    common: dict[str, Any] = {"format_func": setting.options.__getitem__}
+    arguments = _bound(name, list(value) if isinstance(value, tuple) else None, default="default")
+    arguments["format_func"] = setting.options.__getitem__
     if isinstance(setting, Choices):
-        st.multiselect(setting.label, options, wrap=True, **common, **_bound(name, list(value)))
+        st.multiselect(setting.label, options, wrap=True, **arguments)
     elif len(options) <= _MOST_SEGMENTS:
-        st.segmented_control(setting.label, options, required=True, **common, **_bound(name))
+        st.segmented_control(setting.label, options, required=True, **arguments)
     else:
-        st.selectbox(setting.label, options, **common, **_bound(name))
+        st.selectbox(setting.label, options, options.index(arguments.pop("default")), **arguments)
 
 
 def slider(name: str, stops: Sequence[float] | None = None, value: float | None = None) -> None:
@@ -104,20 +113,3 @@ def folded(label: str, fill: Callable[[], None]) -> None:
     if expander.open:
         with expander:
             fill()
-
-
-def upload(label: str, key: str, changes: Callable[[bytes, str], Mapping[str, Any]]) -> None:
-    """`changes` turns the file's content and name into settings; a refusal changes nothing."""
-
-    def uploaded() -> None:
-        if file := st.session_state[key]:
-            state.attempt(lambda: changes(file.getvalue(), file.name))
-
-    st.file_uploader(label, key=key, on_change=uploaded)
-
-
-def submit(label: str, changes: Callable[[], Mapping[str, Any]]) -> None:
-    """A button that applies what was typed beside it. A callback would see the last run's text."""
-    if st.button(label, type="primary"):
-        state.attempt(changes)
-        st.rerun()

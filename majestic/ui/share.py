@@ -1,5 +1,6 @@
 """The top of the sidebar: the link, the scenario file and the review pack."""
 
+import time
 from typing import Any
 
 import streamlit as st
@@ -10,7 +11,7 @@ from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.link import LOCAL_APP, Opened, address_of, to_link, too_large
 from majestic.scenario.setup import HARDWARE
 from majestic.screens.catalogue import SCREENS, Screen
-from majestic.ui import state
+from majestic.ui import components, state
 
 _OWN_FIGURES = {*HARDWARE, "memory_gbps", "rates", "custom_chip", "config", "gemms", "baseline"}
 
@@ -62,22 +63,26 @@ def _pack(screen: Screen, base_url: str) -> None:
     kept: dict[str, Any] = {"persist_state": "session", "width": 420}
     title = st.text_input("Title", "Majestic review", key="pack_title", **kept)
     note = st.text_area("Note", key="pack_note", **kept)
+    # Until the user has chosen, the pack follows the screen in view.
+    chosen = st.session_state.get("pack_chosen", list(dict.fromkeys(["single", screen.name])))
+    key = f"pack_screens_{screen.name}"
+
+    def choose() -> None:
+        st.session_state["pack_chosen"] = st.session_state[key]
+
     screens = st.multiselect(
         "Screens",
         list(SCREENS),
-        list(dict.fromkeys(["single", screen.name])),
+        chosen,
         lambda name: SCREENS[name].title,
-        key=f"pack_screens_{screen.name}",
+        key,
+        on_change=choose,
         wrap=True,
-        **kept,
+        width=420,
     )
-    pack = Pack(state.scenario(), tuple(screens), title, note, base_url)
-    st.download_button(
-        "Download the review pack",
-        pack.html,
-        "majestic-review.html",
-        "text/html",
-        on_click="ignore",
-        type="primary",
-    )
+    # Not a download button: that would make the file before a note just typed had arrived.
+    if st.button("Download the review pack", type="primary"):
+        text = Pack(state.scenario(), tuple(screens), title, note, base_url).html()
+        file = {"name": "majestic-review.html", "type": "text/html", "text": text}
+        components.mount("download", key="download", data=file | {"id": time.time()})
     st.caption("One HTML file that opens offline and prints to PDF.")

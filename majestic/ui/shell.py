@@ -65,7 +65,6 @@ def show(
     screen = SCREENS[path.stem]
     st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
     state.follow_url()
-    _leave_if_asked(pages)
     components.install()
 
     query = to_query(state.scenario().changed(tab=""))
@@ -76,12 +75,13 @@ def show(
     @st.fragment(key=state.ANSWER)
     def answer() -> None:
         dragged, session.dragged = session.dragged, None
-        if dragged is None and (session.destination or session.scenario is not surrounded):
+        if dragged is None and session.scenario is not surrounded:
             # A control in here changed the scenario, so the links and sidebar are out of date.
             st.rerun()
         if prepare:
             prepare()
         _screen(screen, pages["hardware"], query, above or {}, below or {})
+        _leave_if_asked(pages)
         components.mount("answered", key="answered", data={"id": dragged})
 
     session, surrounded = state.session(), state.scenario()
@@ -109,11 +109,14 @@ def _screen(
 
 
 def _leave_if_asked(pages: Pages) -> None:
+    """By a link: `st.switch_page` would first write the new query into this screen's history."""
     session = state.session()
     action, session.destination = session.destination, None
-    if action and action.route:
-        query = to_query(session.scenario.changed(**action.changes, tab=""))
-        st.switch_page(pages[action.route], query_params=query)
+    with st.container(key="destination"):
+        if action and action.route:
+            query = to_query(session.scenario.changed(**action.changes, tab=""))
+            st.page_link(pages[action.route], query_params=query)
+            components.mount("follow")
 
 
 def _problems(view: View | Notice) -> None:
@@ -163,7 +166,9 @@ def _tabs(screen: Screen, view: View, above: Extras, below: Extras) -> None:
         chosen = next(panel for panel in panels if panel.label == st.session_state[key])
         state.apply(tab="" if chosen is panels[0] else chosen.key)
 
-    tabs = st.tabs([panel.label for panel in panels], key=key, on_change=switched)
+    tabs = st.tabs(
+        [panel.label for panel in panels], default=opened.label, key=key, on_change=switched
+    )
     with tabs[panels.index(opened)]:
         # The controls come after the charts here too, but are placed first.
         before = st.container()

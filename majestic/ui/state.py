@@ -88,5 +88,5 @@ def act(action: Action) -> None:
     if action.route is None:
         apply(**action.changes)
     else:
-        # A callback may not switch pages; the shell does it as the run begins.
+        # The shell leaves for it once the run is under way.
         session().destination = action

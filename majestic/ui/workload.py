@@ -1,20 +1,21 @@
 """Choosing and editing a workload."""
 
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
 import streamlit as st
 
 from majestic._checks import InputError
-from majestic._files import to_csv
 from majestic.analysis.workload import Job, bill
 from majestic.scenario import SETTINGS
 from majestic.scenario.workload import workload_changes
 from majestic.server.rates import TYPES
-from majestic.ui import controls, state
+from majestic.ui import controls, entry, state
 from majestic.workload import Model, read
 from majestic.workload._gemm import OPERAND_TYPES
 from majestic.workload._gemm_table import table_frame
+from majestic.workload._model import MAX_NAME_LENGTH
 
 _MOST_EDITED_ROWS = 10_000
 
@@ -29,11 +30,14 @@ def chooser() -> None:
         controls.control("batch", "tokens")
     if scenario.source == "conv":
         controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
-    controls.upload("Or upload a config.json or a layer list", "workload_file", _changes)
+    entry.upload("Or upload a config.json or a layer list", "workload_file", _changes)
 
 
 def _changes(content: bytes, file_name: str) -> dict[str, Any]:
-    return workload_changes(read(content))
+    source, stem = read(content), PurePath(file_name).stem[:MAX_NAME_LENGTH]
+    if isinstance(source, Model) and stem not in ("", "config"):
+        source = source.model_copy(update={"name": stem})
+    return workload_changes(source)
 
 
 def prepare() -> None:
@@ -62,11 +66,10 @@ def editor() -> None:
         return
     st.caption("count GEMMs share passes, as heads do; repeat ones run in turn, as layers do.")
     types = st.column_config.SelectboxColumn(options=TYPES)
-    edited = st.data_editor(
+    entry.table(
         table_frame(gemms).astype(dict.fromkeys(OPERAND_TYPES, "string")),
-        key=f"gemms_{hash(gemms)}",
-        num_rows="dynamic",
-        hide_index=True,
+        f"gemms_{hash(gemms)}",
+        "Use this table",
+        lambda csv: workload_changes(read(csv)),
         column_config=dict.fromkeys(OPERAND_TYPES, types),
     )
-    controls.submit("Use this table", lambda: workload_changes(read(to_csv(edited).encode())))

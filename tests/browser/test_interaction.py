@@ -50,6 +50,24 @@ def test_every_screen_draws_and_the_scenario_follows(page, url):
         assert chart["y"] + chart["height"] <= 900, screen.name
 
 
+def test_controls_show_the_scenario_after_any_switch_of_screen(page, url):
+    visit(page, f"{url}/?{VENDORS}&auto_tiling=true")
+    thumb = page.get_by_role("slider", name="K", exact=True)
+    position = thumb.input_value()
+    for title in ("Batch", "SRAM", "Tiling", "Single GEMM", "Compare", "Roofline", "Compare"):
+        page.get_by_role("link", name=title, exact=True).click()
+        expect(page).to_have_title(f"{title} · Majestic")
+        settle(page)
+        assert box(page, "K").input_value() == "4,096"
+        assert page.get_by_label("Automatic tiling", exact=True).is_checked()
+        assert page.get_by_role("radio", checked=True).all_inner_texts()[:2] == ["BF16", "FP8"]
+        assert thumb.input_value() == position
+    page.get_by_role("link", name="Workload").click()
+    expect(headline(page)).to_contain_text("llama")
+    settle(page)
+    expect(page.get_by_test_id("stMultiSelect")).to_contain_text("B200")
+
+
 def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
     visit(page, f"{url}/?k=512")
     entries = page.evaluate("history.length")
@@ -131,6 +149,9 @@ def test_a_workloads_row_opens_in_the_single_gemm_screen(page, url):
     page.mouse.click(table["x"] + 35, table["y"] + 50, delay=50)
     expect(headline(page)).to_contain_text("128×14336×4096 takes")
     assert urlsplit(page.url).path == "/"
+    page.go_back()
+    expect(page).to_have_url(f"{url}/workload?tab=gemms")
+    expect(page.get_by_test_id("stDataFrame")).to_be_visible()
 
 
 def test_exports(page, url):
@@ -184,11 +205,11 @@ def test_the_review_pack_opens_offline_with_its_charts(page, url, tmp_path):
     visit(page, f"{url}/sram?{VENDORS}")
     page.get_by_role("button", name="Review pack").click()
     box(page, "Title").fill("<i>Q3</i> review")
-    box(page, "Title").press("Enter")
-    settle(page)
+    box(page, "Note").fill("typed just before the click")
     _, html = downloaded(page, page.get_by_role("button", name="Download the review pack"))
     (tmp_path / "review.html").write_bytes(html)
     page.goto((tmp_path / "review.html").as_uri())
     expect(page.get_by_role("heading", level=1)).to_have_text("<i>Q3</i> review")
+    expect(page.get_by_text("typed just before the click")).to_be_visible()
     expect(page.locator(".gtitle")).to_have_count(7)
     assert page.get_by_role("link").last.get_attribute("href") == f"{url}/?{VENDORS}"

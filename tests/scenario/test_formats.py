@@ -78,7 +78,7 @@ def test_a_workload_too_large_for_a_link_is_named_and_kept_for_its_owner():
     )
     query = {key: [text] for key, text in to_query(scenario).items()}
     assert len(to_link(scenario)) < 8000
-    assert "gemms" in too_large(scenario)
+    assert "Table of GEMMs" in too_large(scenario)
     assert from_query(query, previous=scenario) == (scenario, [])
     stranger, problems = from_query(query)
     assert stranger == scenario.changed(gemms=None)

@@ -157,3 +157,4 @@ def test_the_baseline_lists_what_changed_and_by_how_much():
     table = next(p for p in parts("compare", now) if isinstance(p, Table) and "baseline" in p.name)
     assert ["Clock", "1 GHz", "2 GHz", "input"] in table.rows
     assert ["Compute", "5.09 µs", "2.54 µs", "−50%"] in table.rows
+    assert table.rows[-1][0].startswith("Workload: llama") and table.rows[-1][3].startswith("−")

@@ -157,7 +157,9 @@ def test_measurements_become_a_chip_with_its_plot():
         "t.csv",
         f"m,k,n,time_us\n{rows}".encode(),
     )
-    assert app.query_params["chips"].startswith("custom")
+    assert "choose the chip" in warnings(click(app, "Fit"))
+    app.selectbox(key="fit_on").set_value("h100_sxm")
+    assert click(app, "Fit").query_params["chips"].startswith("custom")
     assert app.download_button(key="csv_calibration")
     assert "chips" not in click(app, "Remove your chip").query_params
 
