@@ -4,6 +4,7 @@ Figures are plain dicts: validating them costs more than a slider's whole rerun,
 """
 
 import html
+import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -67,6 +68,17 @@ def plain(text: str) -> str:
     return html.escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
+def _wrapped(line: str, columns: int) -> list[str]:
+    """Between clauses where it can, so that a number keeps its unit."""
+    lines: list[str] = []
+    for clause in re.split(r"(?<=[;.]) ", line):
+        if lines and len(lines[-1]) + len(clause) < columns:
+            lines[-1] += f" {clause}"
+        else:
+            lines += textwrap.wrap(clause, columns)
+    return lines
+
+
 @dataclass(frozen=True)
 class Chart:
     name: str
@@ -85,7 +97,7 @@ class Chart:
     """Plotly frames, for a player in the browser. The layout's `meta.frame` is the one drawn."""
 
     def spec(self, columns: int = _FOOTNOTE_COLUMNS) -> Spec:
-        lines = [plain(part) for line in self.footnote for part in textwrap.wrap(line, columns)]
+        lines = [plain(part) for line in self.footnote for part in _wrapped(line, columns)]
         margin = {"l": 72, "r": 24, "t": 40, "b": _AXIS_PX} | self.layout.get("margin", {})
         footnote = {
             "text": "<br>".join(lines),

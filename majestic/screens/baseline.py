@@ -24,7 +24,7 @@ _RESULTS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "passes": ("Passes", sig),
     "tflops": ("TFLOP/s", sig),
     "utilization": ("Share of peak", percent),
-    "hex_bytes": ("SRAM per HEX", size),
+    "hex_bytes": ("SRAM needed", size),
     "fits": ("Fits", lambda fits: "✓ yes" if fits else "✗ no"),
 }
 
