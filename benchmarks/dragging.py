@@ -12,7 +12,7 @@ from benchmarks._timing import report
 from majestic.scenario import SETTINGS
 from tests.browser import harness
 
-RELEASES = 15
+DRAGS, DRAG_SECONDS, RELEASES = 3, 4, 15
 
 # Looks at every frame, on both pages alike: are all the charts there, and has any changed?
 WATCH = """(charts) => {
@@ -63,11 +63,15 @@ class Slider:
         await self.page.mouse.down()
         await self.page.evaluate("() => { seen.changes = []; seen.blanks = 0; }")
 
-    async def drag(self, seconds=6):
+    async def drags(self, times):
+        rates, blanks = zip(*[await self.drag() for _ in range(times)], strict=True)
+        return f"{median(rates):.1f} a second (worst {min(rates):.1f}), {sum(blanks)} blank frames"
+
+    async def drag(self):
         """A mouse reports sixty times a second whether or not the page keeps up."""
         await self.grab()
         start, moves = time.perf_counter(), []
-        while (elapsed := time.perf_counter() - start) < seconds:
+        while (elapsed := time.perf_counter() - start) < DRAG_SECONDS:
             moves.append(asyncio.create_task(self.move(0.3 + 0.65 * abs(elapsed / 2 % 2 - 1))))
             await asyncio.sleep(1 / 60)
         seen = await self.page.evaluate("seen")
@@ -78,7 +82,7 @@ class Slider:
         await asyncio.gather(*moves)
         await self.page.mouse.up()
         await asyncio.sleep(1)
-        return f"{rate:.1f} a second, {seen['blanks']} blank frames"
+        return rate, seen["blanks"]
 
     async def release_ms(self):
         """A flick: the thumb is let go as soon as it has moved, so nothing is drawn ahead."""
@@ -96,14 +100,14 @@ class Slider:
 async def run(browser, url, stock_url):
     for position, (route, name) in enumerate(SLIDERS.items()):
         ours = await Slider.at(browser, f"{url}/{route}?{LAYER}", name)
-        dragged, ours_ms = await ours.drag(), await ours.release_ms()
+        dragged, ours_ms = await ours.drags(DRAGS), await ours.release_ms()
         await ours.page.close()
         # Measured anew beside each screen, since the machine's speed drifts.
         stock = await Slider.at(browser, f"{stock_url}/?charts={ours.charts}")
-        stock_dragged, stock_ms = await stock.drag(2), await stock.release_ms()
-        await stock.page.close()
         if position == 0:
-            report("baseline: the stock page, dragging", stock_dragged)
+            report("baseline: the stock page, dragging", await stock.drags(DRAGS))
+        stock_ms = await stock.release_ms()
+        await stock.page.close()
         report(f"/{route}, dragging {name}", dragged, "8, none blank" if position < 2 else "")
         measured = f"{ours_ms:.0f} ms; stock page {stock_ms:.0f} ms"
         guide = "the stock page" if position < 4 else "300 ms"
