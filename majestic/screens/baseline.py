@@ -38,10 +38,7 @@ def baseline_blocks(s: Scenario) -> list[Block]:
         before, after = pinned.result, s.result
     except InputError as error:
         return [f"No comparison with the baseline is possible. {error}."]
-    rows = [
-        [SETTINGS[name].label, pinned.display(name), s.display(name), "input"]
-        for name in s.differences(pinned)
-    ]
+    rows = [_input_row(name, s, pinned) for name in s.differences(pinned)]
     changed = "; ".join(f"{label} from {old} to {new}" for label, old, new, _ in rows)
     rows.append(["Tiling in use", wording.tiling_in(before), wording.tiling_in(after), ""])
     for name, (label, worded) in _RESULTS.items():
@@ -67,6 +64,12 @@ def baseline_blocks(s: Scenario) -> list[Block]:
     footnote.append(f"Now: {'. '.join(wording.footnote(s))}")
     table = Table("baseline-table", "What changed", ["", "Baseline", "Now", "Change"], rows, data)
     return [verdict, table, baseline_chart(before, after, data, footnote)]
+
+
+def _input_row(name: str, s: Scenario, pinned: Setup) -> list[str]:
+    old, new = pinned.display(name), s.display(name)
+    # A table that was edited in place keeps its name.
+    return [SETTINGS[name].label, old, f"{new} (edited)" if new == old else new, "input"]
 
 
 def _workload_rows(s: Scenario, pinned: Setup) -> list[list[str]]:

@@ -152,6 +152,13 @@ def test_a_model_past_on_chip_memory_says_what_that_assumes():
     assert not SCREENS["workload"].view(Scenario(preset="gpt2")).notices
 
 
+def test_the_baseline_tells_two_tables_of_one_name_apart():
+    old, new = (RateTable("lab", bf16=((64, rate),)) for rate in (900, 1800))
+    now = Scenario(rates=new, baseline=Setup(rates=old))
+    table = next(p for p in parts("compare", now) if isinstance(p, Table) and "baseline" in p.name)
+    assert table.rows[0][2] == f"{table.rows[0][1]} (edited)"
+
+
 def test_the_baseline_lists_what_changed_and_by_how_much():
     now = Scenario(clock_ghz=2, baseline=Setup())
     table = next(p for p in parts("compare", now) if isinstance(p, Table) and "baseline" in p.name)
