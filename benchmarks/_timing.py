@@ -25,4 +25,4 @@ def peak_mb(work: Callable[[], object]) -> float:
 
 
 def report(what: str, measured: str, guide: str = "") -> None:
-    print(f"{what:<58}{measured:<40}{f'guide: {guide}' if guide else ''}".rstrip(), flush=True)
+    print(f"{what:<57} {measured:<43} {f'guide: {guide}' if guide else ''}".rstrip(), flush=True)

@@ -170,13 +170,12 @@ def _tabs(screen: Screen, view: View, above: Extras, below: Extras) -> None:
         [panel.label for panel in panels], default=opened.label, key=key, on_change=switched
     )
     with tabs[panels.index(opened)]:
-        # The controls come after the charts here too, but are placed first.
-        before = st.container()
-        content = blocks_of(screen, scenario, opened)
+        # Each in a container, so that a control that comes or goes does not remount the charts.
         with st.container():
-            blocks.draw(content, opened.key, times_majestic=screen.times_majestic)
-        if opened.key in above:
-            with before:
+            if opened.key in above:
                 above[opened.key]()
+        with st.container():
+            content = blocks_of(screen, scenario, opened)
+            blocks.draw(content, opened.key, times_majestic=screen.times_majestic)
         if opened.key in below:
             below[opened.key]()
