@@ -7,9 +7,9 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from majestic._checks import InputError, choice, number, option, refusal, whole
+from majestic._checks import InputError, choice, number, option, refusal, shown, whole
 from majestic._files import Source, read_text
-from majestic._tables import Row, read_table
+from majestic._tables import Row, Table, read_table
 from majestic.gpu._dtypes import DTYPES
 
 SIDES = ("m", "k", "n")
@@ -20,13 +20,15 @@ _EXPECTED = "the columns m, k, n and time_us"
 # The micro sign and the Greek letter look alike, and both get typed.
 _TIME_HEADER = re.compile(r"time_?[uµμ]s")
 _TYPE_HEADERS = ("dtype", "data_type", "precision")
+_CHIP_HEADERS = ("gpu", "chip")
 _TORCH_TYPES = {"bfloat16": "BF16", "float8_e4m3fn": "FP8", "int8": "INT8", "float32": "FP32"}
 
 
 def read_measurements(source: Source) -> pd.DataFrame:
     """Read a table with m, k, n, time_us and optionally dtype, from its path or its bytes."""
-    table = read_table(read_text(source), _is_header, _EXPECTED, _TYPE_HEADERS)
+    table = read_table(read_text(source), _is_header, _EXPECTED, _TYPE_HEADERS + _CHIP_HEADERS)
     table.require_aligned()
+    _require_one_chip(table)
     times = [header for header in table.headers if _TIME_HEADER.fullmatch(header)]
     if len(times) > 1:
         raise InputError("The header has the column time_us more than once")
@@ -49,6 +51,19 @@ def read_measurements(source: Source) -> pd.DataFrame:
 
 def _is_header(headers: Sequence[str]) -> bool:
     return set(SIDES) <= set(headers) and any(map(_TIME_HEADER.fullmatch, headers))
+
+
+def _require_one_chip(table: Table) -> None:
+    """A fit to the times of several chips would describe none of them."""
+    for header in _CHIP_HEADERS:
+        column = table.column(header)
+        named = [(row, row.text(column)) for row in table.rows if row.text(column)]
+        for row, name in named:
+            if name.casefold() != named[0][1].casefold():
+                raise row.error(
+                    f"{header} is {shown(name)}, but earlier rows are of {shown(named[0][1])}. "
+                    "Give each chip a table of its own"
+                )
 
 
 def _dtype(row: Row, column: int | None) -> str:

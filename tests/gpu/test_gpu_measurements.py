@@ -31,6 +31,10 @@ def test_types_in_any_case_and_as_pytorch_prints_them():
         ("m,k,n,time_us\n1,4,096,1,1", "Row 2: it has 5 cells"),
         ("m,k,n,time_us,dtype\n1,1,1,1,fp4", "Row 2: dtype must be one of .*'fp4'"),
         ("m,k,n,time_us,time µs\n1,1,1,1,2", "time_us more than once"),
+        (
+            "GPU,m,k,n,time_us\nh100,1,1,1,1\nH100,2,1,1,1\n,3,1,1,1\na100,1,1,1,2",
+            "Row 5: gpu is 'a100', but earlier rows are of 'h100'",
+        ),
     ],
 )
 def test_refusals_name_the_row_and_cause(text, message):
