@@ -169,34 +169,3 @@ def cells(
             "textfont": {"color": "#1c2430"},
         }
     return trace if click is None else trace | {"customdata": click}
-
-
-def point_labels(points: Sequence[tuple[float, float, str]], xaxis: Spec, yaxis: Spec) -> Spec:
-    """Labels beside points on log axes, in order of importance, none upon another.
-
-    Room is judged for the narrowest plot that a screen shows. A label with none is left to hover.
-    """
-    width, height, line_px = 420, 280, 15
-    (x_low, x_high), (y_low, y_high) = xaxis["range"], yaxis["range"]
-    logs = [(math.log10(x), math.log10(y)) for x, y, _ in points]
-    pixels = [
-        ((x - x_low) / (x_high - x_low) * width, (y - y_low) / (y_high - y_low) * height)
-        for x, y in logs
-    ]
-    taken = [(x - 4, y - 4, x + 4, y + 4) for x, y in pixels]
-    labels = []
-    for (x, y, text), (px, py) in zip(points, pixels, strict=True):
-        text_px = 6.2 * len(text)
-        for dx, dy in ((-1, 1), (1, 1), (1, -1), (-1, -1)):
-            left, right = sorted((px + 5 * dx, px + (5 + text_px) * dx))
-            bottom, top = sorted((py + 2 * dy, py + (2 + line_px) * dy))
-            clash = any(left < r and right > lf and bottom < t and top > b for lf, b, r, t in taken)
-            if not clash and left >= 0 and right <= width and bottom >= 0 and top <= height:
-                taken.append((left, bottom, right, top))
-                side = f"{'top' if dy > 0 else 'bottom'} {'right' if dx > 0 else 'left'}"
-                labels.append((x, y, plain(text), side))
-                break
-    xs, ys, texts, sides = zip(*labels, strict=True) if labels else ((),) * 4
-    # Text takes its distance from the marker, which itself is not seen.
-    words = {"mode": "markers+text", "text": texts, "textposition": sides, "hoverinfo": "skip"}
-    return dots("", xs, ys, {"size": 10, "opacity": 0}, textfont={"size": 12}, **words)

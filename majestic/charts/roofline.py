@@ -1,5 +1,6 @@
 """Log-log roofs, and points under them."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,12 @@ from majestic.charts import marks
 from majestic.charts.chart import Chart, Spec, plain
 
 _MOST_LABELS = 12
+_SIDES = {
+    "top left": (-1, 1),
+    "top right": (1, 1),
+    "bottom right": (1, -1),
+    "bottom left": (-1, -1),
+}
 
 
 class Roof(NamedTuple):
@@ -61,7 +68,7 @@ def roofline_chart(
         traces.append(marks.dots(kind, x_values, y_values, marker, **marks.hover(texts)))
     labelled = [(p.intensity, p.tflops, marks.shortened(p.label)) for p in points[:_MOST_LABELS]]
     labelled += [(roof.ridge, roof.peak_tflops, f"ridge {sig(roof.ridge)}") for roof in roofs]
-    traces.append(marks.point_labels(labelled, xaxis, yaxis))
+    traces.append(_labels(labelled, roofs, xaxis, yaxis))
     layout = {
         "xaxis": xaxis,
         "yaxis": yaxis,
@@ -75,3 +82,47 @@ def roofline_chart(
         return pd.DataFrame(rows, columns=["kind", "name", "flop_per_byte", "tflops"])
 
     return Chart(name, title, traces, layout, data, footnote, height=470)
+
+
+def _labels(
+    points: Sequence[tuple[float, float, str]], roofs: Sequence[Roof], xaxis: Spec, yaxis: Spec
+) -> Spec:
+    """Labels in order of importance: none upon another, and off the roofs where they can be.
+
+    Room is judged for the narrowest plot that a screen shows. A label with none is left to hover.
+    """
+    width, height, line_px = 420, 280, 15
+    (x_low, x_high), (y_low, y_high) = xaxis["range"], yaxis["range"]
+    x_scale, y_scale = width / (x_high - x_low), height / (y_high - y_low)
+
+    def pixel(x: float, y: float) -> tuple[float, float]:
+        return (math.log10(x) - x_low) * x_scale, (math.log10(y) - y_low) * y_scale
+
+    ridges = [pixel(roof.ridge, roof.peak_tflops) for roof in roofs]
+
+    def on_a_roof(left: float, bottom: float, right: float, top: float) -> bool:
+        slope = y_scale / x_scale
+        return any(
+            y + slope * min(left - x, 0) < top and y + slope * min(right - x, 0) > bottom
+            for x, y in ridges
+        )
+
+    pixels = [pixel(x, y) for x, y, _ in points]
+    taken = [(x - 4, y - 4, x + 4, y + 4) for x, y in pixels]
+    labels = []
+    for (x, y, text), (px, py) in zip(points, pixels, strict=True):
+        free = {}
+        for side, (dx, dy) in _SIDES.items():
+            left, right = sorted((px + 5 * dx, px + (5 + 6.2 * len(text)) * dx))
+            bottom, top = sorted((py + 2 * dy, py + (2 + line_px) * dy))
+            clash = any(left < r and right > lf and bottom < t and top > b for lf, b, r, t in taken)
+            if not clash and left >= 0 and right <= width and bottom >= 0 and top <= height:
+                free[side] = (left, bottom, right, top)
+        if free:
+            side, box = min(free.items(), key=lambda place: on_a_roof(*place[1]))
+            taken.append(box)
+            labels.append((x, y, plain(text), side))
+    xs, ys, texts, sides = zip(*labels, strict=True) if labels else ((),) * 4
+    # Text takes its distance from the marker, which itself is not seen.
+    words = {"mode": "markers+text", "text": texts, "textposition": sides, "hoverinfo": "skip"}
+    return marks.dots("", xs, ys, {"size": 10, "opacity": 0}, textfont={"size": 12}, **words)

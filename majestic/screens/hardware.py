@@ -65,7 +65,7 @@ def view(s: Scenario) -> View:
             Metric("Total time", duration(r.total_ns), wording.shape(s) + wording.unrunnable(r)),
             Metric("Peak", f"{sig(r.peak_tflops)} TFLOP/s", f"{r.compute_type}, {wording.aius(s)}"),
             Metric("Links", bandwidth(r.links_gbps), f"one per {SCOPE_NAMES[s.bandwidth_scope]}"),
-            Metric("MINDs in use", f"{r.slots:,}", f"of {h.minds_per_server:,}"),
+            Metric("MINDs available", f"{r.slots:,}", f"of the server's {h.minds_per_server:,}"),
             _nearest(flips),
         ],
         [

@@ -101,10 +101,11 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
     held = bill.footprint
     if isinstance(bill.source, Model):
         rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
+        on_chip = size(analysis.on_chip_bytes(s))
         return [
             Metric("Tokens/s", amount(rate), "at most: GEMM time only"),
             Metric("Weights", size(held.weight_bytes), f"{size(held.active_weight_bytes)} active"),
-            Metric("KV cache", size(held.kv_bytes), f"{size(analysis.on_chip_bytes(s))} on chip"),
+            Metric("KV cache", size(held.kv_bytes), f"on-chip room: {on_chip}"),
         ]
     if s.source == "conv":
         c, (gemm,) = s.conv, bill.gemms

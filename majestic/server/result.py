@@ -99,7 +99,7 @@ class Estimate:
         ("compute", "transfer", "memory"), _bottleneck, "compute, transfer (links) or memory"
     )
     tiles = _whole(lambda x: x.tiles, "Output tiles")
-    slots = _whole(lambda x: x.slots, "MINDs in use, each computing one tile per pass")
+    slots = _whole(lambda x: x.slots, "MINDs available, each computing one tile per pass")
     passes = _whole(lambda x: x.passes, "Rounds of tiles")
     last_pass_tiles = _whole(lambda x: x.last_pass_tiles, "Tiles in the last pass")
     pass_compute_ns = _Attribute(lambda x: x.tile_ns, "Compute time of a pass")
