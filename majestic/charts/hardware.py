@@ -108,7 +108,10 @@ def tornado_chart(
         traces.append(marks.dots("", x, y, {}, mode="text", textfont={"size": 12}, **words))
     trials = [t for group in groups.values() for _, t in group]
     low, high = marks.extent([t.total_ns for t in trials], now.total_ns)
-    xaxis = marks.time_axis("Total time", low, high, pad=max(1.3, (high / low) ** 0.55))
+    # Each end keeps room for the longest words, in the narrowest plot: about 78 letters wide.
+    room = min(max(len(text(t)) for t in trials) / 78, 0.38)
+    pad = max(1.3, (high / low) ** (room / (1 - 2 * room)))
+    xaxis = marks.time_axis("Total time", low, high, pad=pad)
     layout = {
         "xaxis": xaxis,
         "yaxis": marks.rows_axis(labels) | {"range": [len(labels) - 0.4, -1.6]},

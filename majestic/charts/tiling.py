@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from majestic._checks import Values
-from majestic._units import duration, size
+from majestic._units import counted, duration, size
 from majestic.analysis.tiling import Space
 from majestic.charts import marks
 from majestic.charts.chart import COMPUTE, FITS, IDLE, OVERFLOW, Chart, Spec
@@ -43,9 +43,12 @@ def space_chart(space: Space, now: Estimate, footnote: Sequence[str]) -> Chart:
         marks.current(float(now.hex_bytes), now.total_ns, hoverinfo="skip"),
     ]
     xaxis = marks.binary_axis("SRAM per HEX", every.hex_bytes, now.hex_bytes, limit, label=size)
+    fastest, slowest = marks.extent(every.total_ns, now.total_ns)
+    # The limit's label goes under the fastest tilings.
+    yaxis = marks.time_axis("Total time", fastest / (slowest / fastest) ** 0.06, slowest)
     layout = {
         "xaxis": xaxis,
-        "yaxis": marks.time_axis("Total time", every.total_ns, now.total_ns),
+        "yaxis": yaxis,
         "shapes": [
             marks.vertical(
                 limit,
@@ -63,7 +66,7 @@ def space_chart(space: Space, now: Estimate, footnote: Sequence[str]) -> Chart:
 
     return Chart(
         "tiling-space",
-        f"Time against SRAM for the {space.size:,} tilings that fit",
+        f"Time against SRAM for the {counted(space.size, 'tiling that fits', 'tilings that fit')}",
         traces,
         layout,
         data,

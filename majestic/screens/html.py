@@ -1,5 +1,6 @@
 """Parts of a view as HTML, alike on a page and in a report. Every string is escaped here."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
@@ -8,10 +9,18 @@ from majestic.screens.view import Metric, Table
 
 STYLE = (files("majestic.screens") / "parts.css").read_text("utf-8")
 
+_QUANTITY = re.compile(r"[\d.,]+ (?:[nµm]s|[KMGT]iB)\b")
+
+
+def _unbroken(text: str) -> str:
+    """A narrow card must not wrap between a number and its unit."""
+    return _QUANTITY.sub(r"<span>\g<0></span>", escape(text))
+
 
 def metrics_html(metrics: Iterable[Metric], *, runnable: bool = True) -> str:
     cards = "".join(
-        f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd><small>{escape(note)}</small></div>"
+        f"<div><dt>{_unbroken(label)}</dt><dd>{escape(value)}</dd>"
+        f"<small>{_unbroken(note)}</small></div>"
         for label, value, note in metrics
     )
     return f'<dl class="mj-metrics{"" if runnable else " mj-unrunnable"}">{cards}</dl>'
