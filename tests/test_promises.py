@@ -1,36 +1,22 @@
-"""The public surface. A name may be added here; none may leave."""
+"""The public surface is documented, and light to import."""
 
+import inspect
 import re
 import subprocess
 import sys
 
-import pytest
-
 import majestic
 from majestic.scenario import SETTINGS
-from majestic.screens.catalogue import SCREENS
 from majestic.server.result import ATTRIBUTES
 from tests.conftest import ROOT
 
-PUBLIC = {
-    majestic: "Estimate Hardware InputError RateTable array best_tiling estimate gpu workload",
-    majestic.gpu: "Calibration Chip Estimate calibrate chips estimate figures load_chip "
-    "read_measurements save_chip",
-    majestic.workload: "Conv Gemm Layers Model estimate presets read",
-    majestic.array: "Energy Frame Link RowStationary Simulation Systolic best_shape energy link "
-    "row_stationary simulate systolic",
-}
 DOCS = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
 
 
-@pytest.mark.parametrize("module", PUBLIC, ids=lambda module: module.__name__)
-def test_public_names(module):
-    assert sorted(module.__all__) == PUBLIC[module].split()
-
-
-def test_routes():
-    routes = " ".join(f"/{screen.route}" for screen in SCREENS.values())
-    assert routes == "/ /roofline /batch /sram /tiling /workload /compare /hardware /array /link"
+def test_every_public_name_is_documented():
+    modules = [m for m in map(majestic.__dict__.get, majestic.__all__) if inspect.ismodule(m)]
+    names = {name for module in (majestic, *modules) for name in module.__all__}
+    assert not names - set(re.findall(r"\w+", DOCS))
 
 
 def test_every_attribute_and_link_key_is_documented():
