@@ -80,6 +80,8 @@ class Panel:
     build: Callable[[], Sequence[Block]]
     printed: bool = True
     """Whether it belongs in a review pack; a player or an editor does not."""
+    former_keys: tuple[str, ...] = ()
+    """Those of released tabs whose content is now here."""
 
 
 @dataclass(frozen=True)
@@ -92,3 +94,7 @@ class View:
     notices: Sequence[Notice] = ()
     runnable: bool = True
     """False where the times are those of a tiling that overflows."""
+
+    def panel(self, key: str) -> Panel | None:
+        """The tab that a link's key leads to; the first for an empty key."""
+        return next((p for p in self.panels if key in ("", p.key, *p.former_keys)), None)

@@ -37,7 +37,7 @@ def test_a_saved_link_or_file_opens_whole_with_its_numbers(name):
         case["numbers"]
     )
     _, route = address_of(case.get("link", ""), list(SCREENS))
-    assert scenario.tab in ("", *(p.key for p in SCREENS[route or "single"].view(scenario).panels))
+    assert SCREENS[route or "single"].view(scenario).panel(scenario.tab)
 
 
 def test_the_defaults_that_links_omit_have_not_moved():
@@ -47,7 +47,7 @@ def test_the_defaults_that_links_omit_have_not_moved():
 def test_every_option_and_tab_that_a_link_could_name_remains():
     for name, options in json.loads((SAVED / "options.json").read_text("utf-8")).items():
         if name.startswith("/"):
-            offered = [panel.key for panel in SCREENS[name[1:]].view(Scenario()).panels]
+            offered = filter(SCREENS[name[1:]].view(Scenario()).panel, options.split())
         else:
             offered = SETTINGS[name].options
         assert set(options.split()) <= set(offered), name

@@ -1,0 +1,31 @@
+"""The number types in which a matrix may be stored. A new type is a row of `_TABLE`."""
+
+import re
+
+# Name: bits a number, block scales included; and how other programs spell it.
+_TABLE = {
+    "BF16": (16, "bfloat16 bf16r r16bf"),
+    "FP16": (16, "float16 half f16 f16r r16f"),
+    "FP8": (
+        8,
+        "float8 f8 f8r bf8 bf8r e4m3 e5m2 fp8e4m3 fp8e5m2 r8fe4m3 r8fe5m2 f8fnuzr bf8fnuzr "
+        "float8e4m3 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz",
+    ),
+    "INT8": (8, "uint8 qint8 quint8 i8 s8 u8 i8r r8i char signedchar"),
+    "INT4": (4, "uint4 i4 s4 u4"),
+    "MXFP4": (4.25, ""),
+    "NVFP4": (4.5, ""),
+}
+
+TYPES = tuple(_TABLE)
+BYTES: dict[str, float] = {name: bits / 8 for name, (bits, _) in _TABLE.items()}
+
+_SPELLINGS = {
+    word: name for name, (_, words) in _TABLE.items() for word in (name.lower(), *words.split())
+}
+_NAMESPACE = re.compile(r"^(?:torch\.|c10::|at::|np\.|numpy\.|jnp\.|cuda_|hip_)")
+
+
+def named(text: str) -> str | None:
+    """The type that PyTorch, a BLAS benchmark or a profiler means by this, if it is one of ours."""
+    return _SPELLINGS.get(re.sub(r"[\W_]", "", _NAMESPACE.sub("", text.strip().lower())))
