@@ -1,7 +1,14 @@
-"""Users' files in, CSV out, with the limits and guards that every format shares."""
+"""Users' files in and out, with the limits and guards that every format shares."""
 
+import errno
 import json
 import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,28 +17,105 @@ from pydantic import ValidationError
 
 from majestic._checks import InputError, shown
 
-Source: TypeAlias = str | os.PathLike[str] | bytes
+FilePath: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = FilePath | bytes
 """A file's path, or its content as bytes."""
 
 MAX_FILE_BYTES = 20 * 2**20
 
+_in_use: ContextVar[dict[Path, str]] = ContextVar("files that this command has read or written")
+
+
+@contextmanager
+def one_command() -> Iterator[None]:
+    """Within this, `write_output` refuses a file that has already been read or written."""
+    token = _in_use.set({})
+    try:
+        yield
+    finally:
+        _in_use.reset(token)
+
+
+def read_bytes(source: Source, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
+    if not isinstance(source, bytes):
+        path = Path(source)
+        try:
+            with path.open("rb") as file:
+                source = file.read(limit_bytes + 1)
+        except OSError as error:
+            raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}") from None
+        _in_use.get({})[path] = "an input"
+    if len(source) > limit_bytes:
+        raise InputError(f"The file is over the limit of {limit_bytes // 2**20} MB")
+    return source
+
 
 def read_text(source: Source) -> str:
-    if not isinstance(source, bytes):
-        try:
-            with Path(source).open("rb") as file:
-                source = file.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"Cannot read {os.fspath(source)!r}: {error.strerror}") from None
-    if len(source) > MAX_FILE_BYTES:
-        raise InputError(f"The file is over the limit of {MAX_FILE_BYTES // 2**20} MB")
+    content = read_bytes(source)
     try:
-        return source.decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = source.count(b"\n", 0, error.start) + 1
+        line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"Line {line} is not UTF-8 text. Save the file as UTF-8 (in a spreadsheet, CSV UTF-8)"
         ) from None
+
+
+def write_output(
+    path: FilePath, content: str | bytes | Iterable[str], *, updates: FilePath | None = None
+) -> None:
+    """Write a file whole or not at all. Text is UTF-8, and may come in parts; `-` is stdout.
+
+    `updates` is an input of which this is a new edition, and which it may therefore replace.
+    """
+    parts = [content] if isinstance(content, str | bytes) else content
+    chunks = (p if isinstance(p, bytes) else p.encode("utf-8", "replace") for p in parts)
+    target = Path(path)
+    try:
+        if path == "-":
+            sys.stdout.buffer.writelines(chunks)
+            sys.stdout.buffer.flush()
+        elif _is_stream(target):
+            with target.open("ab") as stream:
+                stream.writelines(chunks)
+        else:
+            _refuse_if_in_use(target, updates)
+            _replace(Path(os.path.realpath(target)), chunks)
+            _in_use.get({})[target] = "another output"
+    except BrokenPipeError:
+        raise  # The reader has had enough, as `head` does: not a fault to report.
+    except OSError as error:
+        name = "the output" if path == "-" else repr(os.fspath(path))
+        raise InputError(f"Cannot write {name}: {error.strerror}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    """A device, a pipe or an open descriptor such as /dev/stdout cannot be swapped for a file."""
+    return str(path.parent) in ("/dev", "/dev/fd") or (path.exists() and not path.is_file())
+
+
+def _refuse_if_in_use(path: Path, updates: FilePath | None) -> None:
+    for used, role in _in_use.get({}).items():
+        allowed = updates is not None and used == Path(updates)
+        if not allowed and path.exists() and used.exists() and path.samefile(used):
+            raise InputError(f"Writing {os.fspath(path)!r} would overwrite {role} of this command")
+
+
+def _replace(path: Path, chunks: Iterable[bytes]) -> None:
+    """Write beside the file, then rename over it, which either happens or does not."""
+    if os.path.lexists(path) and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    draft = path.with_name(f".majestic-{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def parse_json_object(text: str, what: str) -> dict[str, Any]:

@@ -5,13 +5,15 @@ from typing import Any
 import click
 
 from majestic._checks import InputError
+from majestic._files import one_command
 from majestic.cli import app, array, calibrate, compare, gemm, report, sweep, workload
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with one_command():
+                return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from None
         except OSError as error:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from majestic import gpu
 from majestic._checks import InputError
+from majestic._files import write_output
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.link import LOCAL_APP, Opened, address_of, from_link, to_link, too_large
@@ -97,7 +97,7 @@ class Request:
             chips = (*scenario.chips, CUSTOM_CHIP)
             scenario = scenario.changed(custom_chip=gpu.load_chip(flags["chip_file"]), chips=chips)
         if flags["save_scenario"]:
-            Path(flags["save_scenario"]).write_text(to_file_text(scenario), encoding="utf-8")
+            write_output(flags["save_scenario"], to_file_text(scenario), updates=flags["scenario"])
         if not flags["print_link"]:
             return Request(scenario, None)
         if oversize := too_large(scenario):

@@ -1,13 +1,13 @@
 """`majestic sweep`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 import numpy as np
 
 from majestic._checks import InputError, option
-from majestic._files import to_csv
+from majestic._files import to_csv, write_output
 from majestic.analysis import sweep as grids
 from majestic.cli.options import SERVER_SETTINGS, Request, scenario_flags
 from majestic.cli.output import progress_bar
@@ -49,15 +49,18 @@ def sweep(columns: str | None, output: str, **flags: Any) -> None:
     )
     _check_before_writing(scenario, axes)
 
-    with (
-        click.open_file(output, "w", encoding="utf-8") as file,
-        progress_bar(points, f"{points:,} points", long=points > _LONG_POINTS) as bar,
-    ):
-        for position, part in enumerate(grids.chunks(scenario, axes)):
-            file.write(to_csv(part.to_frame(names), header=position == 0))
-            bar.update(part.shape[0])
+    write_output(output, _csv_parts(scenario, axes, names, points))
     if request.link:
         click.echo(request.link, err=True)
+
+
+def _csv_parts(
+    setup: Setup, axes: Sequence[grids.Axis], columns: list[str], points: int
+) -> Iterator[str]:
+    with progress_bar(points, f"{points:,} points", long=points > _LONG_POINTS) as bar:
+        for position, part in enumerate(grids.chunks(setup, axes)):
+            yield to_csv(part.to_frame(columns), header=position == 0)
+            bar.update(part.shape[0])
 
 
 def _as_heatmap(axes: Sequence[grids.Axis], texts: dict[str, str]) -> dict[str, str]:
