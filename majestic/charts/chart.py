@@ -4,6 +4,7 @@ Figures are plain dicts: validating them costs more than a slider's whole rerun,
 """
 
 import html
+import json
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -60,7 +61,20 @@ TEMPLATE = {
         },
     }
 }
-_FOOTNOTE_COLUMNS, _FOOTNOTE_LINE_PX, _AXIS_PX = 92, 14, 48
+NOT_RUNNABLE = "NOT RUNNABLE"
+"""A line of a footnote that starts so is lifted to stand under the title."""
+
+SLIDE: Spec = {"width": 800, "height": 450, "scale": 2.4}
+"""1920×1080, laid out small so that every chart's own type comes out large."""
+_SLIDE_LAYOUT = {
+    "paper_bgcolor": "white",
+    # An image cannot load the page's web font, and a legend measured in that one would be cut.
+    "font": {"family": "Arial, Helvetica, sans-serif", "color": "#1c2430"},
+}
+_SLIDE_TITLE_PX, _SLIDE_TITLE_COLUMNS = 20, 74
+_SLIDE_FOOTNOTE_COLUMNS = {11: 146, 10: 160, 9: 178, 8: 200}  # By size of type.
+_FOOTNOTE_COLUMNS, _AXIS_PX = 92, 48
+_UNNAMED = {"name": "", "showlegend": False}
 
 
 def plain(text: str) -> str:
@@ -71,12 +85,23 @@ def plain(text: str) -> str:
 def _wrapped(line: str, columns: int) -> list[str]:
     """Between clauses where it can, so that a number keeps its unit."""
     lines: list[str] = []
-    for clause in re.split(r"(?<=[;.]) ", line):
+    for clause in re.split(r"(?<=[;.:,]) ", line):
         if lines and len(lines[-1]) + len(clause) < columns:
             lines[-1] += f" {clause}"
         else:
-            lines += textwrap.wrap(clause, columns)
+            lines += [clause] if len(clause) <= columns else textwrap.wrap(clause, columns)
     return lines
+
+
+def _two_lines(notes: Sequence[str]) -> tuple[list[str], int]:
+    """A slide's footnote, and the largest type in which it fits. Its end is never cut."""
+    text = ". ".join(note.removesuffix(".") for note in notes)
+    for font_px, columns in _SLIDE_FOOTNOTE_COLUMNS.items():
+        for lines in (notes, _wrapped(text, columns)):
+            if len(lines) <= 2 and all(len(line) <= columns for line in lines):
+                return list(lines), font_px
+    last = f"… and more, not shown. {notes[-1][-(columns - 24) :]}"
+    return [_wrapped(text, columns)[0], last], font_px
 
 
 @dataclass(frozen=True)
@@ -84,45 +109,40 @@ class Chart:
     name: str
     """Names its downloads, and keeps it mounted from one rerun to the next."""
     title: str
+    """Its conclusion."""
     traces: Sequence[Spec]
     layout: Spec
     data: Callable[[], pd.DataFrame]
     footnote: Sequence[str] = ()
+    """The scenario, then what it rests on."""
     height: int = 430
     click: tuple[str, ...] = ()
-    """The settings that a click on a point sets, from the start of its customdata."""
+    """The settings that differ from point to point, in the order of a point's customdata."""
     on_click: Mapping[str, Any] = field(default_factory=dict)
-    """Further changes that come with any click."""
+    """Whatever else all the points assumed."""
     frames: Sequence[Spec] = ()
     """Plotly frames, for a player in the browser. The layout's `meta.frame` is the one drawn."""
+    subtitle: str = ""
+    """What is drawn, or how to read its marks, where the axes and the legend do not say."""
+
+    def changes(self, point: Sequence[Any]) -> dict[str, Any]:
+        """All that a click on the point with this customdata must apply."""
+        return {**self.on_click, **dict(zip(self.click, point, strict=False))}
 
     def spec(self, columns: int = _FOOTNOTE_COLUMNS) -> Spec:
-        lines = [plain(part) for line in self.footnote for part in _wrapped(line, columns)]
-        margin = {"l": 72, "r": 24, "t": 40, "b": _AXIS_PX} | self.layout.get("margin", {})
-        footnote = {
-            "text": "<br>".join(lines),
-            **{"xref": "paper", "x": 0, "xanchor": "left", "xshift": 6 - margin["l"]},
-            **{"yref": "paper", "y": 0, "yanchor": "top", "yshift": -margin["b"]},
-            **{"align": "left", "showarrow": False, "font": {"size": 11}, "opacity": 0.8},
-        }
-        margin["b"] += _FOOTNOTE_LINE_PX * len(lines) + 8
-        entries = sum("name" in t and t.get("showlegend", True) for t in self.traces)
-        # Tied to the figure's edge, a legend pushes the plot down by as many rows as it wraps to.
-        legend = self.layout.get("legend", {})
-        if legend.get("orientation") != "v":
-            legend = legend | {"xref": "container", "yref": "container", "y": 1 - 32 / self.height}
-        title = {
-            "text": f"<b>{plain(self.title)}</b>",
-            **{"font": {"size": 16}, "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 10, "l": 8}},
-        }
-        layout = self.layout | {
+        """For a page with room for so many letters of footnote. `meta.slide` makes it a slide."""
+        notes = [line for line in self.footnote if not line.startswith(NOT_RUNNABLE)]
+        lines = [part for line in notes for part in _wrapped(line, columns)]
+        page = self._surround(self.height, 16, round(0.7 * columns), lines, 11)
+        slide = self._surround(
+            SLIDE["height"], _SLIDE_TITLE_PX, _SLIDE_TITLE_COLUMNS, *_two_lines(notes)
+        )
+        layout = self.layout | page
+        layout |= {
             "template": TEMPLATE,
-            "title": title,
-            "height": self.height,
-            "margin": margin,
-            "legend": legend,
-            "showlegend": entries > 0,
-            "annotations": [*self.layout.get("annotations", ()), footnote],
+            "showlegend": any("name" in t and t.get("showlegend", True) for t in self.traces),
+            "annotations": [*self.layout.get("annotations", ()), *page["annotations"]],
+            "meta": self.layout.get("meta", {}) | {"slide": slide | _SLIDE_LAYOUT, "image": SLIDE},
         }
         traces = [trace if "name" in trace else trace | _UNNAMED for trace in self.traces]
         figure: Spec = {"data": traces, "layout": layout}
@@ -132,5 +152,41 @@ class Chart:
         spec = self.spec(columns)
         return to_json(spec, fallback=lambda array: array.tolist(), inf_nan_mode="null").decode()
 
+    def slide(self) -> Spec:
+        """The figure of every export, as plain JSON. The browser's `export.js` builds the same."""
+        figure = json.loads(self.to_json())
+        layout = figure["layout"]
+        slide = layout["meta"]["slide"]
+        slide["annotations"][:0] = layout["annotations"][:-1]
+        return {"data": figure["data"], "layout": layout | slide}
 
-_UNNAMED = {"name": "", "showlegend": False}
+    def _surround(
+        self, height: float, title_px: int, title_columns: int, notes: Sequence[str], note_px: int
+    ) -> Spec:
+        """The title, legend and footnote, and margins that hold them."""
+        heading = [f"<b>{plain(line)}</b>" for line in _wrapped(self.title, title_columns)]
+        warnings = [line for line in self.footnote if line.startswith(NOT_RUNNABLE)]
+        for text, color in (*((line, OVERFLOW) for line in warnings), (self.subtitle, "")):
+            style = f"font-size:13px;color:{color}" if color else "font-size:13px"
+            lines = _wrapped(text, title_columns * title_px // 12) if text else []
+            heading += [f'<span style="{style}">{plain(line)}</span>' for line in lines]
+        heading_px = 12 + round(1.3 * title_px * len(heading))
+        margin = {"l": 78, "r": 28, "t": 8, "b": _AXIS_PX} | self.layout.get("margin", {})
+        footnote = {
+            "text": "<br>".join(map(plain, notes)),
+            **{"xref": "paper", "x": 0, "xanchor": "left", "xshift": 6 - margin["l"]},
+            **{"yref": "paper", "y": 0, "yanchor": "top", "yshift": -margin["b"]},
+            **{"align": "left", "showarrow": False, "font": {"size": note_px}, "opacity": 0.8},
+        }
+        margin["t"] += heading_px
+        margin["b"] += (note_px + 3) * len(notes) + 8
+        # Tied to the figure's edge, a legend pushes the plot down by as many rows as it wraps to.
+        legend = self.layout.get("legend", {})
+        if legend.get("orientation") != "v":
+            top = round(1 - heading_px / height, 3)
+            legend = legend | {"xref": "container", "yref": "container", "y": top}
+        # Plotly anchors a title of several lines by its first baseline, so all are anchored so.
+        title = {"text": "<br>".join(heading), "font": {"size": title_px}, "pad": {"l": 8}}
+        title |= {"x": 0, "y": round(1 - (title_px + 6) / height, 3), "yanchor": "bottom"}
+        parts = {"title": title, "legend": legend, "annotations": [footnote]}
+        return {"height": height, "margin": margin, **parts}

@@ -132,7 +132,7 @@ def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart
         side = "right" if balance > now.n else "left"
         footnote = [f"The other region lies off the chart to the {side}", *footnote]
     yaxis = marks.log_axis("Output (values per cycle)", curve.output_per_cycle, pad=1.6)
-    layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84, "t": 72}}
+    layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84, "t": 40}}
     title = f"Output against array size: {label}"
     return Chart("link-size", title, traces, layout, lambda: curve, footnote)
 

@@ -113,7 +113,7 @@ def wavefront_chart(wave: Wavefront, title: str, footnote: Sequence[str]) -> Cha
     titles = (caption, "C = A × B, so far", "A", "B")
     layout: Spec = {
         "meta": {"frame": shown},
-        "margin": {"l": 8, "r": 8, "t": 92, "b": 8},
+        "margin": {"l": 8, "r": 8, "t": 60, "b": 8},
         "legend": {"itemclick": False, "itemdoubleclick": False},
     }
     traces = []

@@ -1,15 +1,11 @@
 """Charts as slide-sized image files, through the optional kaleido package."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from majestic._checks import InputError
-from majestic.charts.chart import Chart
-
-# Half of 1920×1080, drawn at twice the scale, so that text is large enough for a slide.
-_SLIDE = {"width": 960, "height": 540, "scale": 2}
+from majestic.charts.chart import SLIDE, Chart
 
 
 def write_figures(charts: Sequence[Chart], folder: Path, image_format: str) -> list[Path]:
@@ -27,8 +23,8 @@ def write_figures(charts: Sequence[Chart], folder: Path, image_format: str) -> l
         # Left on, MathJax would be fetched from the network.
         async with kaleido.Kaleido(mathjax=False) as browser:
             for chart, path in zip(charts, paths, strict=True):
-                figure = json.loads(chart.to_json(150))
-                path.write_bytes(await browser.calc_fig(figure, {"format": image_format, **_SLIDE}))
+                image = await browser.calc_fig(chart.slide(), {"format": image_format, **SLIDE})
+                path.write_bytes(image)
 
     folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -90,5 +90,6 @@ class Pack:
             version=version("majestic"),
             html=html,
             kind=lambda part: type(part).__name__,
+            export_js=(files("majestic") / "ui" / "assets" / "export.js").read_text("utf-8"),
             plotly_js=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         )
