@@ -7,9 +7,9 @@ import argparse
 from typing import Any
 
 import majestic
-from majestic._checks import option
+from majestic._checks import choice, option
+from majestic._dtypes import BYTES
 from majestic._units import duration, sig, size
-from majestic.server.rates import BYTES_PER_ELEMENT, TYPES
 
 __all__ = [
     "bytes_per_elem",
@@ -24,17 +24,32 @@ __all__ = [
 ]
 
 
+_TYPES = ("BF16", "FP8")
+_VENDORS_NAMES = {"m": "M", "k": "K", "n": "N", "aius": "avail_aius"}
+
+
+def _estimate(M: int, K: int, N: int, **inputs: Any) -> majestic.Estimate:
+    """With the vendor's two types only, and the vendor's names in errors."""
+    for name in ("type_a", "type_b"):
+        choice(name, inputs.get(name, "BF16"), _TYPES)
+    try:
+        return majestic.estimate(M, K, N, **inputs)
+    except majestic.InputError as error:
+        field, _, complaint = str(error).partition(" ")
+        raise majestic.InputError(f"{_VENDORS_NAMES.get(field, field)} {complaint}") from None
+
+
 def _tile(K: int = 1, **inputs: Any) -> majestic.Estimate:
-    return majestic.estimate(1, K, 1, **inputs)
+    return _estimate(1, K, 1, **inputs)
 
 
 def bytes_per_elem(dtype: str) -> int:
-    return BYTES_PER_ELEMENT[option("dtype", dtype, TYPES)]
+    return int(BYTES[option("dtype", dtype, _TYPES)])
 
 
 def get_macs_per_cycle(K: int, dtype: str) -> float:
     """Of one MIND, interpolated in the stand-in table."""
-    dtype = option("dtype", dtype, TYPES)
+    dtype = option("dtype", dtype, _TYPES)
     return float(_tile(K, type_a=dtype, type_b=dtype).macs_per_cycle)
 
 
@@ -71,7 +86,7 @@ def compute(
     avail_aius: int = 12,
 ) -> dict[str, Any]:
     """The vendor's four documented keys, and the whole `majestic.Estimate` under `estimate`."""
-    r = majestic.estimate(
+    r = _estimate(
         M, K, N, tile_m=tile_m, tile_n=tile_n, type_a=type_a, type_b=type_b, aius=avail_aius
     )
     return {

@@ -16,6 +16,7 @@ Values: TypeAlias = Any
 MAX_DIMENSION = 10**9
 
 _NUMBER = re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:[eE][+-]?\d+)?")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FLAG_WORDS = ("false", "true", "0", "1", "no", "yes", "off", "on")
 
 
@@ -33,6 +34,11 @@ def shown(value: object) -> str:
         return f"{Decimal(value):.3e}"
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+def printable(text: str) -> str:
+    """Without the characters that steer a terminal, or that no encoding can hold."""
+    return _UNPRINTABLE.sub("?", text)
 
 
 def refusal(field: str, requirement: str, value: object) -> InputError:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from pydantic import ValidationError
 
-from majestic._checks import InputError, shown
+from majestic._checks import InputError, printable, shown
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | bytes
@@ -71,11 +71,12 @@ def write_output(
     parts = [content] if isinstance(content, str | bytes) else content
     chunks = (p if isinstance(p, bytes) else p.encode("utf-8", "replace") for p in parts)
     target = Path(path)
+    if path == "-":
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+        return
     try:
-        if path == "-":
-            sys.stdout.buffer.writelines(chunks)
-            sys.stdout.buffer.flush()
-        elif _is_stream(target):
+        if _is_stream(target):
             with target.open("ab") as stream:
                 stream.writelines(chunks)
         else:
@@ -85,8 +86,7 @@ def write_output(
     except BrokenPipeError:
         raise  # The reader has had enough, as `head` does: not a fault to report.
     except OSError as error:
-        name = "the output" if path == "-" else repr(os.fspath(path))
-        raise InputError(f"Cannot write {name}: {error.strerror}") from None
+        raise InputError(f"Cannot write {os.fspath(path)!r}: {error.strerror}") from None
 
 
 def _is_stream(path: Path) -> bool:
@@ -118,10 +118,15 @@ def _replace(path: Path, chunks: Iterable[bytes]) -> None:
         draft.unlink(missing_ok=True)
 
 
+def parse_json(text: str | bytes) -> Any:
+    """JSON can spell half of a surrogate pair, which no output could encode; it becomes `?`."""
+    return json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode("utf-8", "replace"))
+
+
 def parse_json_object(text: str, what: str) -> dict[str, Any]:
     """`what` names the format in messages, as in "scenario file"."""
     try:
-        content = json.loads(text)
+        content = parse_json(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The {what} is not valid JSON: {error}") from None
     if not isinstance(content, dict):
@@ -141,18 +146,21 @@ def explain(error: ValidationError) -> InputError:
 
 
 def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """CSV in which text stays text: a cell that a spreadsheet would run gets a leading quote."""
+    """CSV in which text stays text, in a terminal and (by a leading quote) in a spreadsheet."""
     guarded = frame.rename(columns=_inert)
     for column in guarded.select_dtypes(exclude=["number", "bool"]):
         cells = guarded[column]
-        risky = {cell: _inert(cell) for cell in cells.unique() if _inert(cell) is not cell}
+        texts = (cell for cell in cells.unique() if isinstance(cell, str))
+        risky = {cell: _inert(cell) for cell in texts if _inert(cell) != cell}
         guarded[column] = cells.replace(risky) if risky else cells
     return guarded.to_csv(index=False, header=header, lineterminator="\n")
 
 
 def _inert(cell: Any) -> Any:
-    runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if runs else cell
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def unguarded(cell: str) -> str:

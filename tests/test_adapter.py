@@ -44,5 +44,18 @@ def test_the_command_with_its_defaults_and_all_eight_flags():
 def test_bad_input_exits_without_a_traceback():
     done = run("--avail_aius", "13")
     assert done.returncode == 2
-    assert "aius must be a whole number from 1 to 12; got '13'" in done.stderr
+    assert "error: avail_aius must be a whole number from 1 to 12; got '13'" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_errors_use_the_vendors_names_and_types():
+    with pytest.raises(ValueError, match=r"^K must be"):
+        calculator.tile_a_mem(256, 0, "BF16")
+    for call in (
+        lambda: calculator.compute(type_b="INT4"),
+        lambda: calculator.bytes_per_elem("FP16"),
+        lambda: calculator.get_macs_per_cycle(64, "INT8"),
+        lambda: calculator.hex_mem_total(256, 256, 64, "MXFP4", "BF16"),
+    ):
+        with pytest.raises(ValueError, match="must be one of BF16, FP8; got"):
+            call()

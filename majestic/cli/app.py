@@ -32,7 +32,10 @@ def app(host: str, port: int | None, no_browser: bool) -> None:
     shown_host = socket.gethostname() if host in ("0.0.0.0", "::") else host
     command = [sys.executable, "-m", "streamlit", "run", str(entry_script())]
     command += [f"--server.address={host}", f"--browser.serverAddress={shown_host}"]
-    command += [f"--server.port={port}"] * bool(port) + ["--server.headless=true"] * no_browser
+    if port:
+        command.append(f"--server.port={port}")
+    if no_browser:
+        command.append("--server.headless=true")
     if os.name == "posix":
         os.execv(sys.executable, command)
     sys.exit(subprocess.call(command))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from majestic import gpu
-from majestic._checks import InputError
+from majestic._checks import InputError, printable
 from majestic._files import write_output
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.file import from_file, to_file_text
@@ -89,7 +90,7 @@ class Request:
             base_url, _ = address_of(flags["link"], list(SCREENS))
         given = {name: v for name, v in flags.items() if name in SETTINGS and v is not None}
         if "rates" in given:
-            given["rates"] = RateTable.read(given["rates"])
+            given["rates"] = RateTable.read(flags["rates"], printable(Path(flags["rates"]).name))
         if not given.keys().isdisjoint(TILING):
             given = {"auto_tiling": False} | given
         scenario = scenario.changed(**{"tab": ""} | changes | given)

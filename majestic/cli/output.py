@@ -1,13 +1,15 @@
 """A screen's view as terminal text, or a command's result as JSON."""
 
+import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import click
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 
+from majestic._checks import printable
 from majestic.cli.options import Request
 from majestic.scenario import SETTINGS
 from majestic.screens import wording
@@ -17,31 +19,31 @@ from majestic.server import Estimate
 from majestic.server.result import ATTRIBUTES
 
 
-def _echo(text: str = "") -> None:
-    """A name from a user's file must not steer the terminal."""
-    click.echo("".join(character if character.isprintable() else "?" for character in text))
+def echo(text: str = "", *, err: bool = False) -> None:
+    """Commands print through this: a name from a user's file must not steer the terminal."""
+    click.echo(printable(text), err=err)
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        _echo(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())
+        echo(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())
 
 
 def _print_blocks(blocks: Iterable[Block]) -> None:
     for block in blocks:
         if isinstance(block, str):
-            _echo()
-            _echo(block)
+            echo()
+            echo(block)
         elif isinstance(block, Notice):
-            _echo()
-            _echo(block.text)
+            echo()
+            echo(block.text)
             for action in block.actions:
                 flags = " ".join(_flag(name, value) for name, value in action.changes.items())
-                _echo(f"  {action.label}: {flags}")
+                echo(f"  {action.label}: {flags}")
         elif isinstance(block, Table):
-            _echo()
-            _echo(block.title)
+            echo()
+            echo(block.title)
             _columns([block.headers, *block.rows])
 
 
@@ -56,16 +58,15 @@ def print_view(request: Request, screen_name: str, *panels: str) -> None:
     """The screen's answer, and the words and tables of these of its panels."""
     screen = SCREENS[screen_name]
     view = screen.view(request.scenario)
-    _echo(view.headline)
-    _echo()
+    echo(view.headline)
+    echo()
     _columns(view.metrics)
     _print_blocks(view.notices)
     _print_blocks(once(block for p in view.panels if p.key in panels for block in p.build()))
     if screen.times_majestic:
         changed = "; ".join(wording.what_ifs(request.scenario).values())
-        _print_blocks(
-            [f"{wording.rests_on(request.scenario)}." + f" What-ifs: {changed}." * bool(changed)]
-        )
+        basis = f"{wording.rests_on(request.scenario)}."
+        _print_blocks([f"{basis} What-ifs: {changed}." if changed else basis])
     if request.link:
         _print_blocks([request.link])
 
@@ -76,7 +77,8 @@ def attributes_of(result: Estimate) -> dict[str, Any]:
 
 def print_json(request: Request, content: Mapping[str, Any]) -> None:
     linked = {**content, "link": request.link} if request.link else content
-    click.echo(to_json(linked, indent=2, inf_nan_mode="null", fallback=lambda x: x.tolist()))
+    plain = to_jsonable_python(linked, inf_nan_mode="null", fallback=lambda x: x.tolist())
+    echo(json.dumps(plain, indent=2))
 
 
 def progress_bar(length: int, label: str, *, long: bool) -> AbstractContextManager[Any]:

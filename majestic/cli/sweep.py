@@ -10,7 +10,7 @@ from majestic._checks import InputError, option
 from majestic._files import to_csv, write_output
 from majestic.analysis import sweep as grids
 from majestic.cli.options import SERVER_SETTINGS, Request, scenario_flags
-from majestic.cli.output import progress_bar
+from majestic.cli.output import echo, progress_bar
 from majestic.scenario import SETTINGS
 from majestic.scenario.settings import MAX_TEXT_LENGTH
 from majestic.scenario.setup import HARDWARE, INPUTS, TILING, Setup
@@ -35,7 +35,7 @@ def sweep(columns: str | None, output: str, **flags: Any) -> None:
     texts = {name: text for name, text in flags.items() if name in (*INPUTS, *HARDWARE) and text}
     given = [grids.parse_axis(name, text) for name, text in texts.items()]
     for name in filter(lambda name: grids.reads_two_ways(texts[name]), texts):
-        click.echo(grids.list_warning(name, texts[name]), err=True)
+        echo(grids.list_warning(name, texts[name]), err=True)
     axes = [axis for axis in given if axis.length > 1]
     points = grids.count_points(axes, grids.MAX_CLI_POINTS)
     flags |= {axis.name: SETTINGS[axis.name].to_text(axis.thinned(1).item()) for axis in given}
@@ -51,7 +51,7 @@ def sweep(columns: str | None, output: str, **flags: Any) -> None:
 
     write_output(output, _csv_parts(scenario, axes, names, points))
     if request.link:
-        click.echo(request.link, err=True)
+        echo(request.link, err=True)
 
 
 def _csv_parts(

@@ -1,7 +1,8 @@
 """The whole scenario: the GEMM and server, and what each screen was asked to show."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from majestic import gpu
 from majestic._checks import InputError, refusal
@@ -92,6 +93,21 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
             describe=lambda setup: f"{setup.m}×{setup.k}×{setup.n}",
         ),
     )
+
+    def changed(self, **changes: Any) -> Self:
+        """A sweep's values are in the units of its axis, so a new axis starts without them."""
+        made = super().changed(**changes)
+        stale = {
+            f"{axis}_values": ""
+            for axis in ("sweep_x", "sweep_y")
+            if getattr(made, axis) != getattr(self, axis) and f"{axis}_values" not in changes
+        }
+        return made.changed(**stale) if stale else made
+
+    def salvaged(self, values: Mapping[str, object]) -> tuple[Self, list[str]]:
+        """An axis is set before its values, in whatever order a link or file has them."""
+        names = sorted(values, key=lambda name: name not in ("sweep_x", "sweep_y"))
+        return super().salvaged({name: values[name] for name in names})
 
     def chip(self, key: str) -> gpu.Chip:
         if key != CUSTOM_CHIP:
