@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from majestic._checks import InputError, shown, typed_number
+from majestic._files import parse_json
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
 from majestic.scenario.settings import Document
 
@@ -20,6 +21,8 @@ OMITTED = "omitted"
 """The key under which a link names what was too large for it."""
 
 _ADDRESS_ALLOWANCE = 200
+_SOURCE_OF = {"config": "config", "gemms": "table"}
+"""The documents that are in use only under one `source`."""
 
 
 class Opened(NamedTuple):
@@ -27,10 +30,34 @@ class Opened(NamedTuple):
     problems: list[str]
 
 
+def put_aside(scenario: Scenario) -> dict[str, Any]:
+    """The files that were loaded and are not in use. The session keeps them; no link does."""
+    unused = (name for name, source in _SOURCE_OF.items() if source != scenario.source)
+    return {name: document for name in unused if (document := getattr(scenario, name))}
+
+
+def in_use(scenario: Scenario) -> Scenario:
+    aside = put_aside(scenario)
+    return scenario.changed(**dict.fromkeys(aside)) if aside else scenario
+
+
+def carried(scenario: Scenario) -> list[str]:
+    """The user's own documents that go where the scenario goes."""
+    return [name for name in in_use(scenario).differences() if isinstance(SETTINGS[name], Document)]
+
+
+def without(scenario: Scenario, name: str) -> dict[str, Any]:
+    """The changes that remove a document, and any choice of it."""
+    if name == "custom_chip":
+        return scenario.without_custom_chip()
+    names = (name, "source") if _SOURCE_OF.get(name) == scenario.source else (name,)
+    return {each: getattr(Scenario, each) for each in names}
+
+
 def to_query(scenario: Scenario) -> dict[str, str]:
     """What differs from the defaults. Documents that would burst the link are named instead."""
     query, omitted = {"v": str(FORMAT_VERSION)}, []
-    for name, value in scenario.differences().items():
+    for name, value in in_use(scenario).differences().items():
         setting = SETTINGS[name]
         text = _packed(name, value) if isinstance(setting, Document) else setting.to_text(value)
         if text is None:
@@ -135,7 +162,7 @@ def _unpacked(name: str, text: str) -> object:
     try:
         content = inflater.decompress(base64.urlsafe_b64decode(text + "=="), MAX_UNPACKED_BYTES + 1)
         if inflater.eof and len(content) <= MAX_UNPACKED_BYTES:
-            return json.loads(content)
+            return parse_json(content)
     except (ValueError, zlib.error, RecursionError):
         content = b""
     if len(content) > MAX_UNPACKED_BYTES:

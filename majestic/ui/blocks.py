@@ -56,7 +56,7 @@ def chart(item: Chart, footnote_columns: int) -> None:
     def clicked() -> None:
         values = st.session_state[key].get("click")
         if values and item.click:
-            state.apply(**dict(zip(item.click, values, strict=False)), **item.on_click)
+            state.apply(**item.changes(values))
 
     data = {
         "spec": item.to_json(footnote_columns),

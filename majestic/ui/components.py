@@ -22,7 +22,7 @@ def install() -> None:
     """Once a run: registrations belong to a runtime, and a process may see several."""
     sources = {
         **{name: {"js": _asset(f"{name}.js")} for name in _SCRIPTS},
-        "chart": {"js": _asset("player.js") + _asset("chart.js")},
+        "chart": {"js": _asset("player.js") + _asset("export.js") + _asset("chart.js")},
         # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
         "style": {"css": STYLE + _asset("app.css")},
     }

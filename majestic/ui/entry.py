@@ -1,60 +1,150 @@
 """Settings that come from a file, an edited table or several boxes at once."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pandas as pd
 import streamlit as st
 
 from majestic._checks import InputError
 from majestic._files import to_csv
+from majestic.scenario import SETTINGS
+from majestic.scenario.link import carried, without
+from majestic.screens.view import Action
 from majestic.ui import state
 from majestic.ui.text import as_text
 
 Changes = Mapping[str, Any]
 
 
-def _attempt(changes: Callable[[], Changes]) -> list[str]:
-    state.attempt(changes)
-    return state.session().problems
+class File(NamedTuple):
+    content: bytes
+    name: str
 
 
-def upload(label: str, key: str, changes: Callable[[bytes, str], Changes]) -> None:
-    """`changes` turns the file's content and name into settings; a refusal changes nothing."""
+def receive(label: str, key: str, take: Callable[[File], object], **options: Any) -> None:
+    """An uploader that hands its file over and empties, so that it never claims to hold one."""
+    turn = st.session_state.get(f"turn_{key}", 0)
+    widget = f"{key}_{turn}" if turn else key
 
     def uploaded() -> None:
-        if file := st.session_state[key]:
-            # The notice at the top of the page may be scrolled out of sight.
-            for problem in _attempt(lambda: changes(file.getvalue(), file.name)):
-                st.toast(as_text(f"Not applied: {problem}."), duration="long")
+        if file := st.session_state[widget]:
+            take(File(file.getvalue(), file.name))
+            st.session_state[f"turn_{key}"] = turn + 1
 
-    st.file_uploader(label, key=key, on_change=uploaded)
+    st.file_uploader(label, key=widget, on_change=uploaded, **options)
 
 
-def submit(label: str, changes: Callable[[], Changes]) -> None:
+def upload(
+    label: str, key: str, changes: Callable[[bytes, str], Changes], holds: Sequence[str] = ()
+) -> None:
+    """`changes` turns the file's content and name into settings; a refusal changes nothing.
+
+    `holds` names the settings that such a file fills. Those in use are listed, to be removed.
+    """
+    receive(label, key, lambda file: state.attempt(lambda: changes(*file), file.name))
+    documents([name for name in carried(state.scenario()) if name in holds], key)
+
+
+def documents(names: Sequence[str], key: str) -> None:
+    for name in names:
+        text = f"{SETTINGS[name].label}: {state.scenario().display(name)}"
+        removal = Action("Remove", without(state.scenario(), name))
+        _loaded(text, f"{key}_{name}", state.act, removal)
+
+
+def staged(label: str, key: str) -> File | None:
+    """A file that waits, across tabs and screens, for a button. It is no part of the scenario."""
+    files: dict[str, File] = st.session_state.setdefault("staged", {})
+
+    def stage(file: File) -> None:
+        files[key] = file
+        state.session().problems = []
+
+    receive(label, key, stage)
+    if key in files:
+        _loaded(files[key].name, key, files.pop, key, None)
+    return files.get(key)
+
+
+def _loaded(text: str, key: str, remove: Callable[..., Any], *arguments: object) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", key=f"loaded_{key}"):
+        st.caption(as_text(text))
+        st.button("Remove", f"remove_{key}", on_click=remove, args=arguments, type="tertiary")
+
+
+def submit(label: str, changes: Callable[[], Changes], **options: Any) -> None:
     """A button that applies what was typed beside it. A callback would see the last run's text."""
-    if st.button(label, type="primary"):
-        for problem in _attempt(changes):
-            st.warning(as_text(f"Not applied: {problem}."))
-        if not state.session().problems:
-            st.rerun()
+    if st.button(label, type="primary", **options):
+        state.attempt(changes)
+        st.rerun()
+
+
+@dataclass
+class _Draft:
+    """Streamlit forgets an editor's edits when it is out of view, or when its rows change."""
+
+    origin: pd.DataFrame
+    """The table in use when the edits began."""
+    mounted: pd.DataFrame
+    """The rows that the editor was given, to which its edits refer."""
+    edited: pd.DataFrame
 
 
 def table(
     frame: pd.DataFrame, key: str, label: str, changes: Callable[[bytes], Changes], **options: Any
 ) -> None:
-    """An editor whose rows reach `changes` as CSV, to be checked as a file's are."""
-    edited = st.data_editor(frame, key=key, num_rows="dynamic", hide_index=True, **options)
-    if any(st.session_state.get(key, {}).values()):
-        st.info("These edits are not in use yet, and are lost if you leave this tab.")
+    """An editor whose rows reach `changes` as CSV, to be checked as a file's are.
+
+    Edits wait under `key` until they are used or discarded, so it must not vary with the rows.
+    """
+    # Cells are text: a column of numbers drops what it cannot read, such as 2,048.
+    frame = frame.astype("string").reset_index(drop=True).fillna("")
+    frame = frame.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    drafts: dict[str, _Draft] = st.session_state.setdefault("drafts", {})
+    turn = st.session_state.get(f"turn_{key}", 0)
+    widget = f"{key}_{turn}"
+    draft = drafts.get(key) or _Draft(frame, frame, frame)
+    if widget not in st.session_state:
+        draft.mounted = draft.edited
+
+    def edited() -> None:
+        draft.edited = _with_edits(draft.mounted, st.session_state[widget])
+        drafts[key] = draft
+
+    def discard() -> None:
+        drafts.pop(key, None)
+        st.session_state[f"turn_{key}"] = turn + 1
 
     def read() -> Changes:
         try:
-            return changes(to_csv(edited).encode())
+            made = changes(to_csv(draft.edited).encode())
         except InputError as error:
             # In a file the header is row 1; in the editor, the first row of data is.
             renumbered = re.sub(r"(?<=\b[Rr]ow )\d+", lambda n: str(int(n[0]) - 1), str(error))
             raise InputError(renumbered) from None
+        discard()
+        return made
 
-    submit(label, read)
+    st.data_editor(
+        draft.mounted, key=widget, on_change=edited, num_rows="dynamic", hide_index=True, **options
+    )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        submit(label, read)
+        if key in drafts:
+            st.button("Discard the edits", f"discard_{key}", on_click=discard)
+            st.caption("These edits are not in use yet, nor in the link.")
+    if not draft.origin.equals(frame):
+        st.info("The table in use has changed since you began. These are the rows you edited.")
+
+
+def _with_edits(frame: pd.DataFrame, edits: Mapping[str, Any]) -> pd.DataFrame:
+    rows = [
+        row | edits["edited_rows"].get(position, {})
+        for position, row in enumerate(frame.to_dict("records"))
+        if position not in edits["deleted_rows"]
+    ]
+    edited = pd.DataFrame([*rows, *edits["added_rows"]], columns=frame.columns, dtype="string")
+    return edited.fillna("")

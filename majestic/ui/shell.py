@@ -1,6 +1,7 @@
 """What surrounds every screen: navigation, the answer first, its tabs, and the sidebar."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from majestic.scenario.link import to_query, too_large
 from majestic.screens import html, wording
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, reset, view_or_notice
 from majestic.screens.view import Notice, Panel, View
-from majestic.ui import blocks, components, share, state
+from majestic.ui import blocks, components, share, state, work
 from majestic.ui.text import as_text
 
 Layout = Callable[[], None]
@@ -78,9 +79,16 @@ def show(
         if dragged is None and session.scenario is not surrounded:
             # A control in here changed the scenario, so the links and sidebar are out of date.
             st.rerun()
-        if prepare:
-            prepare()
-        _screen(screen, pages["hardware"], query, above or {}, below or {})
+        work.collect()
+        status = st.container(key="status")
+        with suppress(work.Pending):
+            with st.container():
+                if prepare:
+                    prepare()
+            _screen(screen, pages["hardware"], query, above or {}, below or {})
+        with status:
+            _problems()
+            work.bars()
         _leave_if_asked(pages)
         components.mount("answered", key="answered", data={"id": dragged})
 
@@ -95,7 +103,6 @@ def _screen(
     screen: Screen, hardware: StreamlitPage, query: Mapping[str, str], above: Extras, below: Extras
 ) -> None:
     view = view_or_notice(screen, state.scenario())
-    _problems(view)
     if isinstance(view, Notice):
         blocks.notice(view, "refusal")
         for layout in (*above.values(), *below.values()):
@@ -119,11 +126,8 @@ def _leave_if_asked(pages: Pages) -> None:
             components.mount("follow")
 
 
-def _problems(view: View | Notice) -> None:
+def _problems() -> None:
     scenario, problems = state.scenario(), list(state.session().problems)
-    if isinstance(view, View) and scenario.tab not in ("", *(p.key for p in view.panels)):
-        keys = ", ".join(panel.key for panel in view.panels)
-        problems.append(str(refusal("tab", f"one of {keys}", scenario.tab)))
     problems[_MOST_PROBLEMS:] = ["; ".join(problems[_MOST_PROBLEMS:])]
     texts = [f"Not applied: {problem}." for problem in problems if problem]
     # Always there, so that the charts below keep their place and are never remounted.
@@ -158,7 +162,11 @@ def _basis(screen: Screen, hardware: StreamlitPage, query: Mapping[str, str]) ->
 def _tabs(screen: Screen, view: View, above: Extras, below: Extras) -> None:
     scenario, key = state.scenario(), f"tabs_{screen.name}"
     panels: Sequence[Panel] = view.panels
-    opened = next((panel for panel in panels if panel.key == scenario.tab), panels[0])
+    opened = view.panel(scenario.tab) or panels[0]
+    with st.container():
+        if scenario.tab and not view.panel(scenario.tab):
+            keys = ", ".join(panel.key for panel in panels)
+            st.warning(as_text(f"Not applied: {refusal('tab', f'one of {keys}', scenario.tab)}."))
     if st.session_state.get(key) != opened.label:
         st.session_state[key] = opened.label
 
@@ -171,11 +179,12 @@ def _tabs(screen: Screen, view: View, above: Extras, below: Extras) -> None:
     )
     with tabs[panels.index(opened)]:
         # Each in a container, so that a control that comes or goes does not remount the charts.
-        with st.container():
-            if opened.key in above:
-                above[opened.key]()
-        with st.container():
-            content = blocks_of(screen, scenario, opened)
-            blocks.draw(content, opened.key, times_majestic=screen.times_majestic)
+        with suppress(work.Pending):
+            with st.container():
+                if opened.key in above:
+                    above[opened.key]()
+            with st.container():
+                content = blocks_of(screen, scenario, opened)
+                blocks.draw(content, opened.key, times_majestic=screen.times_majestic)
         if opened.key in below:
             below[opened.key]()

@@ -13,7 +13,7 @@ import streamlit as st
 
 from majestic._checks import InputError
 from majestic.scenario import Scenario
-from majestic.scenario.link import Opened, from_query, to_query
+from majestic.scenario.link import Opened, from_query, put_aside, to_query
 from majestic.screens.view import Action
 
 ANSWER = "answer"
@@ -51,7 +51,9 @@ def follow_url() -> None:
     """Take up a link, a page switch or Back."""
     current, query = session(), _query()
     if query != current.query:
-        current.scenario, current.problems = from_query(query, current.scenario)
+        opened, current.problems = from_query(query, current.scenario)
+        kept = put_aside(current.scenario).items()
+        current.scenario = opened.changed(**{n: v for n, v in kept if n not in query})
         current.query = query
 
 
@@ -64,12 +66,16 @@ def replace(opened: Opened, *, write_url: bool = True) -> None:
     current.query = _query()
 
 
-def attempt(changes: Callable[[], Mapping[str, Any]], *, write_url: bool = True) -> None:
-    """Apply all of the changes, or none and say why."""
+def attempt(
+    changes: Callable[[], Mapping[str, Any]], about: str = "", *, write_url: bool = True
+) -> bool:
+    """Apply all of the changes, or none and say why. `about` names their source in a refusal."""
     try:
         replace(Opened(scenario().changed(**changes()), []), write_url=write_url)
     except InputError as error:
-        session().problems = [str(error)]
+        session().problems = [f"{about}: {error}" if about else str(error)]
+        return False
+    return True
 
 
 def slide(name: str, move: Mapping[str, Any]) -> None:

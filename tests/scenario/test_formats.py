@@ -8,7 +8,15 @@ from hypothesis import given
 from majestic import InputError, RateTable
 from majestic.scenario import Scenario
 from majestic.scenario.file import from_file, to_file_text
-from majestic.scenario.link import address_of, from_link, from_query, to_link, to_query, too_large
+from majestic.scenario.link import (
+    address_of,
+    from_link,
+    from_query,
+    in_use,
+    to_link,
+    to_query,
+    too_large,
+)
 from majestic.scenario.workload import workload_changes
 from majestic.workload import Gemm, Layers
 from tests.scenario.strategies import scenarios
@@ -20,7 +28,7 @@ def packed(content):
 
 @given(scenarios())
 def test_scenario_to_link_to_scenario_is_the_identity(scenario):
-    assert from_link(to_link(scenario)) == (scenario, [])
+    assert from_link(to_link(scenario)) == (in_use(scenario), [])
 
 
 @given(scenarios())

@@ -4,46 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from streamlit.testing.v1 import AppTest
 
 from majestic import gpu
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import from_query
 from majestic.screens.catalogue import SCREENS
-from tests.conftest import ROOT
+from tests.ui.driver import click, headline, opened, ran, upload, warnings
 
 VENDORS = {"v": "1", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
 TABS = [(name, p.key) for name, screen in SCREENS.items() for p in screen.view(Scenario()).panels]
-
-
-def opened(name="single", **query):
-    app = AppTest.from_file(ROOT / "streamlit_app.py", default_timeout=60)
-    if name != "single":
-        app.switch_page(f"pages/{name}.py")
-    app.query_params = query
-    return ran(app)
-
-
-def ran(widget):
-    app = widget.run()
-    assert not app.exception
-    return app
-
-
-def headline(app):
-    return app.subheader[0].value
-
-
-def click(app, label):
-    return ran(next(button for button in app.button if button.label.startswith(label)).click())
-
-
-def upload(app, key, name, content):
-    return ran(app.file_uploader(key=key).set_value((name, content, "text/plain")))
-
-
-def warnings(app):
-    return " ".join(warning.value for warning in app.warning)
 
 
 @pytest.mark.parametrize(("name", "tab"), TABS)

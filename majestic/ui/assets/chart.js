@@ -46,15 +46,9 @@ async function draw(chart) {
   const figure = JSON.parse(spec);
   const modebar = { bgcolor: paper, color: "#8f98a3", activecolor: ink };
   Object.assign(figure.layout, { width, font: { color: ink }, paper_bgcolor: paper, modebar });
-  const save = (format, scale, icon) => ({
-    name: format,
-    title: `Download as ${format.toUpperCase()}`,
-    icon: Plotly.Icons[icon],
-    click: () => Plotly.downloadImage(chart, { format, scale, filename: chart.settings.name }),
-  });
   chart.config ??= {
     displaylogo: false,
-    modeBarButtons: [[save("png", 2, "camera"), save("svg", 1, "disk"), "resetScale2d"]],
+    modeBarButtons: [[...exportButtons(() => chart.settings.name), "resetScale2d"]],
   };
   if (figure.frames) {
     chart.player ??= buildPlayer(chart);

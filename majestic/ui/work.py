@@ -1,0 +1,133 @@
+"""Slow work, on a thread of its own: Streamlit abandons a run whenever a control is touched."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError, Future, wait
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from majestic.ui import state
+from majestic.ui.text import as_text
+
+T = TypeVar("T")
+Progress = Callable[[int, int], None]
+"""Takes the steps done and the steps in all. It raises once the work is no longer wanted."""
+
+_PATIENCE_S = 0.7
+_POLL_S = 0.5
+
+
+class Pending(Exception):
+    """What follows needs work that has not finished. The shell leaves it out."""
+
+
+@dataclass
+class Job:
+    label: str
+    inputs: object = None
+    changes: Callable[[Any], Mapping[str, Any]] | None = None
+    outcome: Future[Any] = field(default_factory=Future)
+    share_done: float = 0.0
+    stopped: bool = False
+    slow: bool = False
+    """Whether a run had to go on without it."""
+    taken: bool = False
+    """Whether a run has seen it finished."""
+
+    @property
+    def running(self) -> bool:
+        return not (self.stopped or self.outcome.done())
+
+    def stop(self) -> None:
+        self.stopped = True
+
+    def run(self, function: Callable[[Progress], object]) -> None:
+        def progress(done: int, total: int) -> None:
+            if self.stopped:
+                raise CancelledError
+            self.share_done = min(done / max(total, 1), 1.0)
+
+        try:
+            self.outcome.set_result(function(progress))
+        except Exception as error:
+            self.outcome.set_exception(error)
+
+
+def jobs() -> dict[str, Job]:
+    found: dict[str, Job] = st.session_state.setdefault("jobs", {})
+    return found
+
+
+def running(key: str) -> bool:
+    return key in jobs() and jobs()[key].running
+
+
+def _begin(key: str, job: Job, function: Callable[[Progress], object]) -> Job:
+    mine = jobs()
+    if key in mine:
+        mine[key].stop()
+    mine[key] = job
+    threading.Thread(target=job.run, args=(function,), daemon=True).start()
+    return job
+
+
+def start(
+    key: str,
+    label: str,
+    function: Callable[[Progress], T],
+    changes: Callable[[T], Mapping[str, Any]],
+) -> None:
+    """For a button. The `changes` of the result are applied wherever the user is by then."""
+    _begin(key, Job(label, changes=changes), function)
+
+
+def result(key: str, label: str, inputs: object, function: Callable[[Progress], T]) -> T:
+    """For what a screen needs. It starts anew if `inputs` differ; until it ends, Pending."""
+    job = jobs().get(key)
+    if job is None or job.inputs != inputs:
+        job = _begin(key, Job(label, inputs), function)
+        job.slow = not wait([job.outcome], _PATIENCE_S).done
+    if job.stopped:
+        with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):
+            st.info(as_text(f"Stopped: {label}."))
+            st.button("Start again", f"again_{key}", on_click=lambda: jobs().pop(key, None))
+    if job.stopped or not job.outcome.done():
+        raise Pending
+    job.taken = True
+    value: T = job.outcome.result()
+    return value
+
+
+def collect() -> None:
+    """Apply what the started jobs have finished."""
+    mine = jobs()
+    for key, job in list(mine.items()):
+        job.taken = not job.running
+        if job.changes and job.taken:
+            if not job.stopped:
+                _apply(job, job.changes)
+            del mine[key]
+
+
+def _apply(job: Job, changes: Callable[[Any], Mapping[str, Any]]) -> None:
+    if state.attempt(lambda: changes(job.outcome.result()), job.label):
+        st.toast(as_text(f"Done: {job.label}."))
+
+
+def bars() -> None:
+    """A bar for each running job, and a rerun when one ends."""
+    watched = {key: job for key, job in jobs().items() if not job.taken}
+
+    @st.fragment(run_every=_POLL_S)
+    def poll() -> None:
+        if not all(job.running for job in watched.values()):
+            st.rerun()
+        for key, job in watched.items():
+            with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):
+                st.progress(job.share_done, as_text(f"{job.label}…"))
+                st.button("Stop", f"stop_{key}", on_click=job.stop)
+
+    if watched:
+        poll()
