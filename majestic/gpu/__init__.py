@@ -2,11 +2,11 @@
 
 from majestic.gpu._calibrate import Calibration, calibrate
 from majestic.gpu._chip import Chip
-from majestic.gpu._chip_file import load_chip, save_chip
 from majestic.gpu._estimate import estimate
 from majestic.gpu._measurements import read_measurements
 from majestic.gpu._presets import chips, figures
 from majestic.gpu._result import Estimate
+from majestic.gpu.chip_file import load_chip, save_chip
 
 __all__ = [
     "Calibration",

@@ -1,32 +1,32 @@
 """Fit a chip to measurements, and judge the fit on (k, n) pairs that it has not seen."""
 
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from majestic._checks import Floats, InputError
 from majestic._files import Source
+from majestic._fitting import FOLDS, Mask, Progress, accuracy, held_out, rounded
+from majestic._timings import SIDES
 from majestic._units import counted, sig
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip
-from majestic.gpu._dtypes import DTYPES
-from majestic.gpu._fit import MAX_BAND_RATIO, MAX_ERROR_PCT, Coverage, Fit
-from majestic.gpu._measurements import SIDES, checked, read_measurements
+from majestic.gpu._fit import MAX_BAND_RATIO, MAX_ERROR_PCT, Coefficients, Coverage, Fit
+from majestic.gpu._measurements import of_type, read_measurements, require_measured_on
 from majestic.gpu._presets import resolve
 from majestic.gpu._roofline import Gemms, ideal_times
 from majestic.gpu._solver import Sample, fit_coefficients
+from majestic.gpu.dtypes import DTYPES, operands
 
-FOLDS = 5
 MIN_SHAPES = 40
 MIN_PAIRS = FOLDS
 
 _NEEDS = (
     f"a fit needs at least {MIN_SHAPES} different shapes over at least {MIN_PAIRS} (k, n) pairs"
 )
-_BAND_PERCENTILES = (5, 95)
 # Kernels gain nothing from sides aligned more coarsely than this.
 _COARSEST_ALIGNMENT = 32
 
@@ -42,6 +42,8 @@ class Calibration:
     held_out: pd.DataFrame
     """Each measurement (m, k, n, time_us, dtype) with ideal_us, and predicted_us from a fit that
     saw no row of its (k, n) pair."""
+    notes: tuple[str, ...] = ()
+    """The rows and columns that were left out, and why."""
 
 
 def calibrate(
@@ -49,50 +51,75 @@ def calibrate(
     chip: str | Chip = "h100_sxm",
     dtype: str | None = None,
     name: str | None = None,
+    *,
+    progress: Progress | None = None,
 ) -> Calibration:
-    """Fit the calibrated model to a table of m, k, n and time_us that was measured on `chip`.
+    """Fit the calibrated model to a table of m, k, n and a time that was measured on `chip`.
 
     Every type in the table's dtype column is fitted, or only `dtype`. Without that column the
-    rows are of `dtype`, or BF16. `name` renames the fitted chip.
+    rows are of `dtype`, or BF16. `name` renames the fitted chip. `progress` is told the share done.
     """
-    chip = resolve(chip)
+    chip, table = resolve(chip), read_measurements(measurements)
+    require_measured_on(chip, table.attrs["device"])
     if name is not None:
         chip = Chip.model_validate({**dict(chip), "name": name})
-    if isinstance(measurements, str | bytes | os.PathLike):
-        measurements = read_measurements(measurements)
-    table = checked(measurements, dtype)
-    by_type = {t: rows for t in DTYPES if len(rows := table[table["dtype"] == t])}
-    if not by_type:
-        raise InputError(f"Too few measurements: the table has no rows, and {_NEEDS}")
-    for type_name, rows in by_type.items():
-        _require_fittable(rows, chip, type_name)
+    by_type, notes = _fittable(of_type(table, dtype), chip)
+    solves = count(1)
 
-    held_out = {t: _cross_validate(rows, chip, t) for t, rows in by_type.items()}
-    fits = {fit.dtype: fit for fit in chip.fits} | {
-        t: _fit(rows, chip, t) for t, rows in held_out.items()
+    def fit(sample: Sample, dtype: str) -> Coefficients:
+        coefficients = fit_coefficients(sample, chip, operands(dtype))
+        if progress:
+            progress(next(solves) / (len(by_type) * (FOLDS + 1)))
+        return coefficients
+
+    judged = {t: _cross_validated(rows, chip, t, fit) for t, rows in by_type.items()}
+    fits = {kept.dtype: kept for kept in chip.fits} | {
+        t: _record(rows, t, fit(_sample(rows), t)) for t, rows in judged.items()
     }
     return Calibration(
         Chip.model_validate({**dict(chip), "fits": [fits[t] for t in DTYPES if t in fits]}),
-        pd.DataFrame([_errors(rows, t) for t, rows in held_out.items()]),
-        pd.concat(held_out.values()).sort_index().reset_index(drop=True),
+        pd.DataFrame([_errors(rows, t) for t, rows in judged.items()]),
+        pd.concat(judged.values()).sort_index().reset_index(drop=True),
+        (*table.attrs["notes"], *notes),
     )
 
 
-def _require_fittable(rows: pd.DataFrame, chip: Chip, dtype: str) -> None:
-    sample = _sample(rows)
-    over_peak = ideal_times(sample.gemms, chip, dtype).compute_ns / sample.time_ns
+def _fittable(table: pd.DataFrame, chip: Chip) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """The rows by type. A type that cannot be fitted gets a note, and does not stop the others."""
     if chip.sms is None:
         raise InputError(
             f"sms: calibrating needs the number of SMs or cores, which {chip.name} does not give. "
             "Describe the chip in a chip file that has sms"
         )
-    shapes, pairs = len(rows.drop_duplicates(list(SIDES))), _pair_of(rows).max() + 1
+    by_type, causes = {}, {}
+    for dtype in sorted(set(table["dtype"]), key=lambda name: (*DTYPES, name).index(name)):
+        rows = table[table["dtype"] == dtype]
+        try:
+            chip.peak_tflops(dtype)
+            _require_enough(rows, dtype)
+        except InputError as error:
+            causes[dtype] = str(error)
+        else:
+            _require_possible(rows, chip, dtype)
+            by_type[dtype] = rows
+    if not by_type:
+        raise InputError(" ".join([*table.attrs["notes"], ". ".join(causes.values())]))
+    return by_type, [f"Left out the {dtype} rows. {cause}." for dtype, cause in causes.items()]
+
+
+def _require_enough(rows: pd.DataFrame, dtype: str) -> None:
+    shapes, pairs = len(rows.drop_duplicates(list(SIDES))), _pairs(rows)
     if shapes < MIN_SHAPES or pairs < MIN_PAIRS:
         raise InputError(
             f"Too few {dtype} measurements: {counted(len(rows), 'row')} with "
             f"{counted(shapes, 'shape')} over {counted(pairs, '(k, n) pair')}, and {_NEEDS}"
         )
-    # A stray row is noise, but the model cannot follow a table that beats the peak throughout.
+
+
+def _require_possible(rows: pd.DataFrame, chip: Chip, dtype: str) -> None:
+    """A stray row is noise, but the model cannot follow a table that beats the peak throughout."""
+    sample = _sample(rows)
+    over_peak = ideal_times(sample.gemms, chip, operands(dtype)).compute_ns / sample.time_ns
     if np.percentile(over_peak, 95) > 1.25:
         m, k, n, time_us = (rows[c].iloc[int(over_peak.argmax())] for c in (*SIDES, "time_us"))
         raise InputError(
@@ -103,56 +130,58 @@ def _require_fittable(rows: pd.DataFrame, chip: Chip, dtype: str) -> None:
 
 def _sample(rows: pd.DataFrame) -> Sample:
     m, k, n, time_us = (rows[column].to_numpy(float) for column in (*SIDES, "time_us"))
-    return Sample(Gemms(m, k, n, np.ones_like(m)), time_us * 1e3)
+    batch = rows["count"].to_numpy(float) if "count" in rows else np.ones_like(m)
+    return Sample(Gemms(m, k, n, batch), time_us * 1e3)
 
 
-def _pair_of(rows: pd.DataFrame) -> NDArray[np.intp]:
-    return np.asarray(rows.groupby(["k", "n"]).ngroup(), dtype=np.intp)
+def _pairs(rows: pd.DataFrame) -> int:
+    return len(rows.drop_duplicates(["k", "n"]))
 
 
-def _cross_validate(rows: pd.DataFrame, chip: Chip, dtype: str) -> pd.DataFrame:
-    """Whole pairs are held out: rows of one pair are so alike that splitting it would flatter."""
-    sample, pair = _sample(rows), _pair_of(rows)
-    fold_of = np.random.default_rng(0).permutation(pair.max() + 1)[pair] % FOLDS
-    predicted_ns = np.empty(len(rows))
-    for fold in range(FOLDS):
-        held = fold_of == fold
-        model = Model(chip, dtype, fit_coefficients(sample.take(~held), chip, dtype))
-        predicted_ns[held] = model.times(sample.take(held).gemms).total_ns
-    ideal_ns = ideal_times(sample.gemms, chip, dtype).total_ns
+def _cross_validated(
+    rows: pd.DataFrame, chip: Chip, dtype: str, fit: Callable[[Sample, str], Coefficients]
+) -> pd.DataFrame:
+    sample, types = _sample(rows), operands(dtype)
+
+    def predict(held: Mask) -> Floats:
+        model = Model(chip, types, fit(sample.take(~held), dtype))
+        return model.times(sample.take(held).gemms).total_ns
+
+    ideal_ns = ideal_times(sample.gemms, chip, types).total_ns
+    predicted_ns = held_out(rows[["k", "n"]], predict)
     return rows.assign(ideal_us=ideal_ns / 1e3, predicted_us=predicted_ns / 1e3)
 
 
-def _median_and_p90_pct(held_out: pd.DataFrame, column: str) -> Floats:
-    error_pct = 100 * (held_out[column] / held_out["time_us"] - 1).abs()
-    return np.percentile(error_pct, [50, 90])
-
-
-def _errors(held_out: pd.DataFrame, dtype: str) -> dict[str, object]:
-    errors = {"dtype": dtype, "rows": len(held_out), "pairs": _pair_of(held_out).max() + 1}
+def _errors(judged: pd.DataFrame, dtype: str) -> dict[str, object]:
+    errors = {"dtype": dtype, "rows": len(judged), "pairs": _pairs(judged)}
     for stage, column in (("before", "ideal_us"), ("after", "predicted_us")):
-        median, p90 = _median_and_p90_pct(held_out, column)
+        median, p90, *_ = accuracy(judged[column], judged["time_us"])
         errors |= {f"{stage}_median_pct": median, f"{stage}_p90_pct": p90}
     return errors
 
 
-def _fit(held_out: pd.DataFrame, chip: Chip, dtype: str) -> Fit:
-    median, p90 = np.minimum(_median_and_p90_pct(held_out, "predicted_us"), MAX_ERROR_PCT)
-    low, high = np.percentile(held_out["time_us"] / held_out["predicted_us"], _BAND_PERCENTILES)
+def _record(judged: pd.DataFrame, dtype: str, coefficients: Coefficients) -> Fit:
+    median, p90, low, high = accuracy(judged["predicted_us"], judged["time_us"])
     return Fit(
         dtype=dtype,
-        rows=len(held_out),
-        median_error_pct=round(median, 2),
-        p90_error_pct=round(p90, 2),
-        low_ratio=float(f"{np.clip(low, 1 / MAX_BAND_RATIO, 1):.4g}"),
-        high_ratio=float(f"{np.clip(high, 1, MAX_BAND_RATIO):.4g}"),
-        coverage=_coverage(held_out),
-        coefficients=fit_coefficients(_sample(held_out), chip, dtype),
+        rows=len(judged),
+        median_error_pct=round(min(median, MAX_ERROR_PCT), 2),
+        p90_error_pct=round(min(p90, MAX_ERROR_PCT), 2),
+        low_ratio=rounded(np.clip(low, 1 / MAX_BAND_RATIO, 1)),
+        high_ratio=rounded(np.clip(high, 1, MAX_BAND_RATIO)),
+        coverage=_coverage(judged),
+        coefficients=coefficients,
     )
 
 
 def _coverage(rows: pd.DataFrame) -> Coverage:
     m, k, n = ((int(rows[side].min()), int(rows[side].max())) for side in SIDES)
     macs = rows[list(SIDES)].to_numpy(float).prod(axis=1)
-    multiple_of = int(np.gcd.reduce([_COARSEST_ALIGNMENT, *rows["k"], *rows["n"]]))
-    return Coverage(m=m, k=k, n=n, macs=(macs.min(), macs.max()), multiple_of=multiple_of)
+    return Coverage(
+        m=m,
+        k=k,
+        n=n,
+        macs=(macs.min(), macs.max()),
+        multiple_of=int(np.gcd.reduce([_COARSEST_ALIGNMENT, *rows["k"], *rows["n"]])),
+        most_count=int(rows["count"].max()) if "count" in rows else None,
+    )

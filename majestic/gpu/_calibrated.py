@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from majestic._checks import Floats
 from majestic._units import MIB
 from majestic.gpu._chip import Chip
-from majestic.gpu._dtypes import DTYPE_BYTES
 from majestic.gpu._fit import Coefficients
 from majestic.gpu._roofline import Gemms, Times, flops
+from majestic.gpu.dtypes import Operands
 
 TILES = (
     *((32, 32), (64, 16), (64, 32), (128, 32), (64, 64)),
@@ -27,7 +27,7 @@ SPLITS = (1, 2, 4, 8, 32)
 STEP_K = 64
 
 _PARTIAL_SUM_BYTES = 4
-# The measured 8-bit GEMMs start from 16-bit activations and give 16-bit outputs.
+# The measured 8-bit and 4-bit GEMMs start from 16-bit activations and give 16-bit outputs.
 _LEAST_ACTIVATION_BYTES = 2
 
 
@@ -50,7 +50,7 @@ _CANDIDATES = Kernel(
 @dataclass(frozen=True)
 class Model:
     chip: Chip
-    dtype: str
+    types: Operands
     coefficients: Coefficients
 
     def times(self, gemms: Gemms, kernel: Kernel | None = None) -> Times:
@@ -84,8 +84,8 @@ class Model:
 
         math_ns = 2 * tile_m * tile_n * STEP_K * sms / self._peak_flops_per_ns
         math_ns = math_ns / c.compute_efficiency
-        feed_ns = (tile_m + tile_n) * STEP_K * self._operand_bytes / (sm_gbps * c.feed_ratio)
-        feed_ns = feed_ns + c.step_ns
+        step_bytes = (tile_m * self.types.a_bytes + tile_n * self.types.b_bytes) * STEP_K
+        feed_ns = step_bytes / (sm_gbps * c.feed_ratio) + c.step_ns
         step_ns = np.maximum(math_ns, feed_ns) + c.stall_share * np.minimum(math_ns, feed_ns)
         steps = np.ceil(k / (split * STEP_K))
         epilogue_ns = c.epilogue_passes * tile_m * tile_n * self._activation_bytes / sm_gbps
@@ -101,8 +101,8 @@ class Model:
 
     def _memory_ns(self, gemms: Gemms) -> Floats:
         c, (m, k, n, batch) = self.coefficients, gemms
-        a_bytes = batch * m * k * self._operand_bytes
-        b_bytes = batch * k * n * self._operand_bytes
+        a_bytes = batch * m * k * self.types.a_bytes
+        b_bytes = batch * k * n * self.types.b_bytes
         c_bytes = batch * m * n * self._activation_bytes
         moved = (a_bytes + b_bytes) / c.read_efficiency + c_bytes / c.write_efficiency
         missed = self._missed(a_bytes + c.resident_weight * (b_bytes + c_bytes))
@@ -123,15 +123,11 @@ class Model:
 
     @property
     def _peak_flops_per_ns(self) -> float:
-        return self.chip.peak_tflops(self.dtype) * 1e3
+        return self.chip.peak_tflops(self.types.dtype) * 1e3
 
     @property
-    def _operand_bytes(self) -> int:
-        return DTYPE_BYTES[self.dtype]
-
-    @property
-    def _activation_bytes(self) -> int:
-        return max(self._operand_bytes, _LEAST_ACTIVATION_BYTES)
+    def _activation_bytes(self) -> float:
+        return max(self.types.wider_bytes, _LEAST_ACTIVATION_BYTES)
 
 
 def _rise(value: Floats, halfway: float) -> Floats:

@@ -6,9 +6,9 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from majestic._checks import InputError, option, refusal
-from majestic.gpu._dtypes import DTYPES
 from majestic.gpu._fit import Fit
 from majestic.gpu._record import Record
+from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS, STORED_TYPES, operands
 
 
 class Chip(Record):
@@ -23,12 +23,14 @@ class Chip(Record):
     fp8_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
     int8_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
     fp32_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
+    fp4_tflops: float | None = Field(default=None, ge=1e-3, le=1e7)
     memory_gbps: float = Field(ge=1e-3, le=1e9)
     memory_gb: float | None = Field(default=None, ge=1e-3, le=1e7)
     sms: int | None = Field(default=None, ge=1, le=10**6)
     l2_mib: float | None = Field(default=None, ge=1e-3, le=1e6)
     l2_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
     shared_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
+    nvlink_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
     fits: tuple[Fit, ...] = Field(default=(), max_length=len(DTYPES))
 
     @field_validator("name")
@@ -42,12 +44,12 @@ class Chip(Record):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.dtypes:
-            fields = ", ".join(map(peak_field, DTYPES))
+            fields = ", ".join(dict.fromkeys(PEAK_FIELDS.values()))
             raise InputError(f"A chip needs at least one peak: {fields}")
         fitted = [fit.dtype for fit in self.fits]
         for dtype in fitted:
             if dtype not in self.dtypes:
-                raise InputError(f"fits: the {dtype} fit needs {peak_field(dtype)}")
+                raise InputError(f"fits: the {dtype} fit needs {PEAK_FIELDS[dtype]}")
             if fitted.count(dtype) > 1:
                 raise InputError(f"fits: {dtype} is fitted more than once")
         if fitted and self.sms is None:
@@ -57,17 +59,22 @@ class Chip(Record):
     @property
     def dtypes(self) -> tuple[str, ...]:
         """The types that have a peak."""
-        return tuple(dtype for dtype in DTYPES if getattr(self, peak_field(dtype)) is not None)
+        return tuple(dtype for dtype in DTYPES if getattr(self, PEAK_FIELDS[dtype]) is not None)
 
     @property
     def calibrated_dtypes(self) -> tuple[str, ...]:
         """The types that have a fit."""
         return tuple(dtype for dtype in DTYPES if any(fit.dtype == dtype for fit in self.fits))
 
+    @property
+    def memory_bytes(self) -> float | None:
+        """Memory that is sold as 80 GB holds 80 GiB."""
+        return self.memory_gb and self.memory_gb * 2**30
+
     def peak_tflops(self, dtype: str = "BF16") -> float:
         """The dense peak, in TFLOP/s (TOP/s for INT8)."""
-        dtype = option("dtype", dtype, DTYPES)
-        peak: float | None = getattr(self, peak_field(dtype))
+        dtype = operands(option("dtype", dtype, STORED_TYPES)).dtype
+        peak: float | None = getattr(self, PEAK_FIELDS[dtype]) if dtype in DTYPES else None
         if peak is None:
             raise InputError(
                 f"dtype: {self.name} has no {dtype} peak; it has {', '.join(self.dtypes)}"
@@ -81,10 +88,6 @@ class Chip(Record):
 
 def ridge_of(peak_tflops: float, memory_gbps: float) -> float:
     return peak_tflops * 1e3 / memory_gbps
-
-
-def peak_field(dtype: str) -> str:
-    return f"{dtype.lower()}_tflops"
 
 
 def fit_of(chip: Chip, dtype: str) -> Fit:

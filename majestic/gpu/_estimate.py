@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from majestic._checks import Floats, choice, common_shape, option, spread, whole
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip, fit_of
-from majestic.gpu._dtypes import DTYPES
 from majestic.gpu._presets import resolve
 from majestic.gpu._result import Estimate
 from majestic.gpu._roofline import Gemms, Times, ideal_times
+from majestic.gpu.dtypes import PAIRS, STORED_TYPES, Operands
 
 BASES = ("ideal", "calibrated")
 
@@ -31,36 +31,39 @@ def estimate(
     basis: str = "ideal",
     *,
     count: ArrayLike = 1,
+    type_b: ArrayLike | None = None,
 ) -> Estimate:
-    """The time of an m×k by k×n GEMM on one chip. m, k, n, dtype and count broadcast.
+    """The time of an m×k by k×n GEMM on one chip. The sizes, types and count broadcast.
 
     `chip` is a key of `chips()` or a Chip. `basis` is "ideal", the datasheet roofline, or
     "calibrated", the model fitted to measurements. `count` independent GEMMs of the shape run as
-    one batched launch.
+    one batched launch. `dtype` is the type of A, and of B unless `type_b` gives it another.
     """
     chip = resolve(chip)
     basis = option("basis", basis, BASES)
     gemms = Gemms(whole("m", m), whole("k", k), whole("n", n), whole("count", count))
-    dtypes = choice("dtype", dtype, DTYPES)
-    shape = common_shape(m=gemms.m, k=gemms.k, n=gemms.n, count=gemms.batch, dtype=dtypes)
+    a = choice("dtype", dtype, STORED_TYPES)
+    b = a if type_b is None else choice("type_b", type_b, STORED_TYPES)
+    shape = common_shape(m=gemms.m, k=gemms.k, n=gemms.n, count=gemms.batch, dtype=a, type_b=b)
+    pairs = np.asarray(a * len(STORED_TYPES) + b)
     total_ns, compute_ns, memory_ns, overhead_ns = (
         spread(part.reshape(shape), shape)
-        for part in _in_blocks(gemms, dtypes, math.prod(shape), chip, basis)
+        for part in _in_blocks(gemms, pairs, math.prod(shape), chip, basis)
     )
-    return Estimate(chip, basis, shape, total_ns, compute_ns, memory_ns, overhead_ns, gemms, dtypes)
+    return Estimate(chip, basis, shape, total_ns, compute_ns, memory_ns, overhead_ns, gemms, pairs)
 
 
 def _in_blocks(
-    gemms: Gemms, dtypes: NDArray[np.intp], points: int, chip: Chip, basis: str
+    gemms: Gemms, pairs: NDArray[np.intp], points: int, chip: Chip, basis: str
 ) -> Floats:
     """One flat row for each field of Times."""
-    present = np.flatnonzero(np.bincount(dtypes.ravel()))
-    models = {position: _model(chip, DTYPES[position], basis) for position in present}
+    present = np.flatnonzero(np.bincount(pairs.ravel()))
+    models = {position: _model(chip, PAIRS[position], basis) for position in present}
     times = np.empty((len(Times._fields), points))
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     done = 0
     for *sides, types in np.nditer(
-        [*gemms, dtypes], flags, order="C", buffersize=_BLOCK_POINTS[basis]
+        [*gemms, pairs], flags, order="C", buffersize=_BLOCK_POINTS[basis]
     ):
         block = times[:, done : done + len(types)]
         done += len(types)
@@ -70,8 +73,8 @@ def _in_blocks(
     return times
 
 
-def _model(chip: Chip, dtype: str, basis: str) -> Callable[[Gemms], Times]:
-    chip.peak_tflops(dtype)  # A missing type is the better complaint than a missing fit.
+def _model(chip: Chip, types: Operands, basis: str) -> Callable[[Gemms], Times]:
+    chip.peak_tflops(types.dtype)  # A missing type is the better complaint than a missing fit.
     if basis == "ideal":
-        return partial(ideal_times, chip=chip, dtype=dtype)
-    return Model(chip, dtype, fit_of(chip, dtype).coefficients).times
+        return partial(ideal_times, chip=chip, types=types)
+    return Model(chip, types, fit_of(chip, types.dtype).coefficients).times

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from majestic._checks import MAX_DIMENSION, Floats, InputError, option
-from majestic.gpu._dtypes import DTYPES
 from majestic.gpu._record import Record
+from majestic.gpu.dtypes import DTYPES
 
 MAX_BAND_RATIO = 1e6
 MAX_ERROR_PCT = 1e9
@@ -66,6 +66,8 @@ class Coverage(Record):
     n: tuple[_Side, _Side]
     macs: tuple[_Macs, _Macs]
     multiple_of: _Side
+    most_count: _Side | None = None
+    """Absent where no batched GEMM was measured."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -75,8 +77,9 @@ class Coverage(Record):
                 raise InputError(f"coverage.{name} must be [least, greatest]; got [{low}, {high}]")
         return self
 
-    def excludes(self, m: Floats, k: Floats, n: Floats) -> NDArray[np.bool_]:
+    def excludes(self, m: Floats, k: Floats, n: Floats, count: Floats) -> NDArray[np.bool_]:
         outside = (k % self.multiple_of != 0) | (n % self.multiple_of != 0)
+        outside = outside | (count > (self.most_count or 1))
         macs = (self.macs[0] / _MACS_MARGIN, self.macs[1] * _MACS_MARGIN)
         for size, (low, high) in ((m, self.m), (k, self.k), (n, self.n), (m * k * n, macs)):
             outside = outside | (size < low) | (size > high)

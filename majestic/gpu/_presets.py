@@ -8,9 +8,9 @@ from typing import Any
 
 from majestic._checks import option
 from majestic._provenance import Figure, load_data
-from majestic.gpu._chip import Chip, peak_field, ridge_of
-from majestic.gpu._chip_file import load_chip
-from majestic.gpu._dtypes import DTYPES
+from majestic.gpu._chip import Chip, ridge_of
+from majestic.gpu.chip_file import load_chip
+from majestic.gpu.dtypes import PEAK_FIELDS
 
 # A fused multiply-add is two FLOPs, and reads three 4-byte registers.
 _FLOPS_PER_FMA = 2
@@ -92,10 +92,10 @@ def _ridges(values: Mapping[str, float]) -> dict[str, Figure]:
     return {
         f"{dtype.lower()}_ridge": _derived(
             f"{dtype} ridge point",
-            ridge_of(values[peak_field(dtype)], values["memory_gbps"]),
+            ridge_of(values[field], values["memory_gbps"]),
             "FLOP/byte",
             f"{dtype} peak / memory bandwidth",
         )
-        for dtype in DTYPES
-        if peak_field(dtype) in values
+        for dtype, field in PEAK_FIELDS.items()
+        if field in values
     }

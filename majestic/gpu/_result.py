@@ -10,16 +10,20 @@ from numpy.typing import NDArray
 
 from majestic._checks import Floats, Values, exact_product, spread
 from majestic.gpu._chip import Chip
-from majestic.gpu._dtypes import DTYPE_BYTES, DTYPES
 from majestic.gpu._fit import Fit
-from majestic.gpu._roofline import Gemms, flops, numbers_moved
+from majestic.gpu._roofline import Gemms, bytes_moved, flops
+from majestic.gpu.dtypes import PAIRS
 
+IN_MODEL_BAND = (0.8, 1.6)
 BOUNDS = ("compute", "memory", "overhead")
 COLUMNS = (
     *("m", "k", "n", "count", "dtype"),
     *("total_ns", "low_ns", "high_ns", "compute_ns", "memory_ns", "overhead_ns"),
     *("bound", "extrapolated", "flops", "tflops", "intensity", "utilization"),
 )
+
+_DTYPE, _A_BYTES, _B_BYTES = map(np.array, zip(*PAIRS, strict=True))
+_WIDENED = np.array([pair.widened for pair in PAIRS])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +40,7 @@ class Estimate:
     overhead_ns: Values
     """What overlaps with nothing: the launch, and any quantising. Zero on the ideal basis."""
     _gemms: Gemms
-    _dtype: NDArray[np.intp]
+    _pair: NDArray[np.intp]
 
     @cached_property
     def m(self) -> Values:
@@ -56,7 +60,8 @@ class Estimate:
 
     @cached_property
     def dtype(self) -> Values:
-        return spread(np.array(DTYPES)[self._dtype], self.shape)
+        """The type that is computed in."""
+        return spread(_DTYPE[self._pair], self.shape)
 
     @cached_property
     def low_ns(self) -> Values:
@@ -70,14 +75,24 @@ class Estimate:
         return spread(self.total_ns * ratio, self.shape)
 
     @cached_property
+    def in_model_low_ns(self) -> Values:
+        """With `in_model_high_ns`, the wider band of a GEMM that runs among a model's others."""
+        ratio = self._by_dtype({f.dtype: min(f.low_ratio, IN_MODEL_BAND[0]) for f in self._fits})
+        return spread(self.total_ns * np.maximum(ratio, self.utilization), self.shape)
+
+    @cached_property
+    def in_model_high_ns(self) -> Values:
+        ratio = self._by_dtype({f.dtype: max(f.high_ratio, IN_MODEL_BAND[1]) for f in self._fits})
+        return spread(self.total_ns * ratio, self.shape)
+
+    @cached_property
     def extrapolated(self) -> Values:
         """Whether a calibrated point is unlike those measured, so that its band may not hold."""
-        m, k, n, batch = self._gemms
         outside = np.zeros(self.shape, dtype=bool)
         for fit in self._fits:
-            of_type = self._dtype == DTYPES.index(fit.dtype)
+            of_type = np.isin(_DTYPE, fit.dtype)[self._pair]
             if of_type.any():
-                outside |= of_type & (fit.coverage.excludes(m, k, n) | (batch > 1))
+                outside |= of_type & (fit.coverage.excludes(*self._gemms) | _WIDENED[self._pair])
         return spread(outside, self.shape)
 
     @cached_property
@@ -98,7 +113,7 @@ class Estimate:
     @cached_property
     def intensity(self) -> Values:
         """FLOPs per byte with each number moved once, whatever the basis."""
-        moved_bytes = numbers_moved(self._gemms) * self._by_dtype(DTYPE_BYTES)
+        moved_bytes = bytes_moved(self._gemms, _A_BYTES[self._pair], _B_BYTES[self._pair])
         return spread(flops(self._gemms) / moved_bytes, self.shape)
 
     @cached_property
@@ -124,7 +139,7 @@ class Estimate:
 
     def _by_dtype(self, values: Mapping[str, float]) -> Floats:
         """Each point's entry of `values`, or one where its type has none."""
-        return np.array([values.get(name, 1) for name in DTYPES], dtype=float)[self._dtype]
+        return np.array([values.get(pair.dtype, 1) for pair in PAIRS], dtype=float)[self._pair]
 
     def _integers(self, values: Floats) -> Values:
         return spread(values.astype(np.int64), self.shape)

@@ -6,7 +6,7 @@ import numpy as np
 
 from majestic._checks import Floats
 from majestic.gpu._chip import Chip
-from majestic.gpu._dtypes import DTYPE_BYTES
+from majestic.gpu.dtypes import Operands
 
 
 class Gemms(NamedTuple):
@@ -29,13 +29,13 @@ def flops(gemms: Gemms) -> Floats:
     return 2 * m * k * n * batch
 
 
-def numbers_moved(gemms: Gemms) -> Floats:
-    """A, B and C, once each."""
+def bytes_moved(gemms: Gemms, a_bytes: Floats | float, b_bytes: Floats | float) -> Floats:
+    """A, B and C, once each. C is as wide as the wider operand."""
     m, k, n, batch = gemms
-    return (m * k + k * n + m * n) * batch
+    return (m * k * a_bytes + k * n * b_bytes + m * n * np.maximum(a_bytes, b_bytes)) * batch
 
 
-def ideal_times(gemms: Gemms, chip: Chip, dtype: str) -> Times:
-    compute_ns = flops(gemms) / (chip.peak_tflops(dtype) * 1e3)
-    memory_ns = numbers_moved(gemms) * DTYPE_BYTES[dtype] / chip.memory_gbps
+def ideal_times(gemms: Gemms, chip: Chip, types: Operands) -> Times:
+    compute_ns = flops(gemms) / (chip.peak_tflops(types.dtype) * 1e3)
+    memory_ns = bytes_moved(gemms, types.a_bytes, types.b_bytes) / chip.memory_gbps
     return Times(np.maximum(compute_ns, memory_ns), compute_ns, memory_ns, np.zeros_like(memory_ns))

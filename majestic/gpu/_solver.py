@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from majestic._checks import Floats
+from majestic._fitting import Solution, rounded, solve
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import Coefficients
 from majestic.gpu._roofline import Gemms, ideal_times
+from majestic.gpu.dtypes import Operands
 
 # Where a search begins, and where it stays for any term that the table says nothing about.
 _TYPICAL = {
@@ -47,9 +49,6 @@ _STARTS: tuple[dict[str, float], ...] = (
 )
 _TRIAL_ROWS = 800
 _MAX_ROWS = 4000
-_MAX_STEPS = 40
-# Errors beyond about 3% count linearly, so a few odd rows cannot drag the fit.
-_ROBUST_SCALE = 0.03
 # A coefficient a factor of e from typical costs as much as one row that is 2% off.
 _PULL = 0.02
 _NUDGE = 1e-6
@@ -71,28 +70,26 @@ class Sample(NamedTuple):
         return self.take(np.random.default_rng(0).permutation(len(self.time_ns))[:rows])
 
 
-def fit_coefficients(sample: Sample, chip: Chip, dtype: str) -> Coefficients:
+def fit_coefficients(sample: Sample, chip: Chip, types: Operands) -> Coefficients:
     """Try each start on a few rows, then finish the best on up to `_MAX_ROWS`."""
-    launch_ns, least_launch_ns = _launch_ns(sample, chip, dtype)
+    launch_ns, least_launch_ns = _launch_ns(sample, chip, types)
     typical = _TYPICAL | {"launch_ns": launch_ns}
     least = dict(zip(_FIELDS, _LOW, strict=True)) | {"launch_ns": least_launch_ns}
-    trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, dtype, _logs(typical), _logs(least))
-    _, logs = min((trial.solve(_logs(typical | start)) for start in _STARTS), key=lambda r: r[0])
+    trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, types, _logs(typical), _logs(least))
+    best = min((trial.solve(_logs(typical | start)) for start in _STARTS), key=lambda s: s.cost)
     if len(sample.time_ns) > _TRIAL_ROWS:
-        _, logs = trial._replace(sample=sample.at_most(_MAX_ROWS)).solve(logs)
-    # Four figures are far finer than the error, and keep files and links short.
-    rounded = (float(f"{value:.4g}") for value in np.exp(logs))
-    return Coefficients(**dict(zip(_FIELDS, rounded, strict=True)))
+        best = trial._replace(sample=sample.at_most(_MAX_ROWS)).solve(best.unknowns)
+    return Coefficients(**dict(zip(_FIELDS, map(rounded, np.exp(best.unknowns)), strict=True)))
 
 
-def _launch_ns(sample: Sample, chip: Chip, dtype: str) -> tuple[float, float]:
+def _launch_ns(sample: Sample, chip: Chip, types: Operands) -> tuple[float, float]:
     """A first guess at the launch time, and the least that it may be.
 
     A GEMM with next to no work is nearly all launch. Left free, a fit can book that time to the
     tiles instead, and then calls the smallest GEMMs compute-bound.
     """
     quickest_ns = float(sample.time_ns.min())
-    work_ns = ideal_times(sample.gemms, chip, dtype).total_ns
+    work_ns = ideal_times(sample.gemms, chip, types).total_ns
     if work_ns.min() < _NEGLIGIBLE_WORK * quickest_ns:
         return 0.9 * quickest_ns, _LEAST_LAUNCH * quickest_ns
     return min(0.9 * quickest_ns, _TYPICAL["launch_ns"]), 0
@@ -108,36 +105,30 @@ class _Problem(NamedTuple):
 
     sample: Sample
     chip: Chip
-    dtype: str
+    types: Operands
     typical_logs: Floats
     least_logs: Floats
 
-    def solve(self, start: Floats) -> tuple[float, Floats]:
-        from scipy.optimize import least_squares  # Slow to import, and only fitting needs it.
-
-        result = least_squares(
-            self._residuals,
+    def solve(self, start: Floats) -> Solution:
+        return solve(
+            self._log_errors,
             start,
-            self._jacobian,
-            bounds=(self.least_logs, np.log(_HIGH)),
-            loss="soft_l1",
-            f_scale=_ROBUST_SCALE,
-            ftol=1e-4,
-            max_nfev=_MAX_STEPS,
+            (self.least_logs, np.log(_HIGH)),
+            jacobian=self._jacobian,
+            typical=self.typical_logs,
+            pull=_PULL,
         )
-        return float(result.cost), result.x
 
     def _model(self, logs: Floats) -> Model:
         values = dict(zip(_FIELDS, np.exp(logs), strict=True))
-        return Model(self.chip, self.dtype, Coefficients.model_construct(**values))
+        return Model(self.chip, self.types, Coefficients.model_construct(**values))
 
-    def _residuals(self, logs: Floats) -> Floats:
-        errors = np.log(self._model(logs).times(self.sample.gemms).total_ns / self.sample.time_ns)
-        return np.concatenate([errors, _PULL * (logs - self.typical_logs)])
+    def _log_errors(self, logs: Floats) -> Floats:
+        return np.log(self._model(logs).times(self.sample.gemms).total_ns / self.sample.time_ns)
 
     def _jacobian(self, logs: Floats) -> Floats:
         """Finite differences, all at once. A nudge this small changes no row's kernel."""
         kernel = self._model(logs).quickest_kernel(self.sample.gemms)
         nudged = logs[:, None] + _NUDGE * np.eye(len(logs), len(logs) + 1, k=1)
         times = np.log(self._model(nudged[:, :, None]).times(self.sample.gemms, kernel).total_ns)
-        return np.vstack([(times[1:] - times[0]).T / _NUDGE, _PULL * np.eye(len(logs))])
+        return np.asarray((times[1:] - times[0]).T / _NUDGE)

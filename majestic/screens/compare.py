@@ -10,7 +10,7 @@ from majestic import gpu
 from majestic._units import duration, sig
 from majestic.analysis import compare
 from majestic.charts import compare as charts
-from majestic.gpu._notes import DATA_CREDIT
+from majestic.gpu.notes import DATA_CREDIT
 from majestic.scenario import Scenario
 from majestic.scenario.scenario import CUSTOM_CHIP
 from majestic.screens import rivals, wording

@@ -7,7 +7,7 @@ from majestic import gpu
 from majestic._units import duration
 from majestic.analysis.compare import bases
 from majestic.charts.chart import RIVALS
-from majestic.gpu._notes import FP8_CAVEAT
+from majestic.gpu.notes import FP8_CAVEAT
 
 FLATTERY = (
     "Majestic's time is an unmeasured model with no launch cost. Set against a calibrated GPU, "

@@ -6,8 +6,8 @@ import streamlit as st
 
 from majestic import gpu
 from majestic._checks import InputError
-from majestic.gpu._chip_file import chip_file_text
-from majestic.gpu._dtypes import DTYPES
+from majestic.gpu.chip_file import chip_file_text
+from majestic.gpu.dtypes import DTYPES
 from majestic.scenario.scenario import CUSTOM_CHIP
 from majestic.screens.calibration import calibration_blocks
 from majestic.ui import blocks, entry, state

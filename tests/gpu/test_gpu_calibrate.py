@@ -87,8 +87,8 @@ def test_a_pairs_own_times_never_reach_its_predictions(toy):
         (pd.concat([toy_table().head(12)] * 9), {}, "108 rows with 12 shapes"),
         (toy_table().assign(k=64, n=64, m=range(1, 251)), {}, r"over 1 \(k, n\) pair,"),
         (toy_table().head(0), {}, "no rows"),
-        (toy_table().drop(columns="k"), {}, "check k"),
-        (toy_table().assign(time_us=np.nan), {}, "time_us must be a number"),
+        (toy_table().drop(columns="k"), {}, "No header with the columns m, k, n"),
+        (toy_table().assign(time_us=np.nan), {}, "No row has a time"),
         (toy_table().eval("time_us = time_us / 1000"), {}, "beat the BF16 peak of Toy"),
         (toy_table().assign(dtype="bf16"), {"dtype": "FP8"}, "no FP8 rows; it has BF16"),
         (toy_table(), {"dtype": "INT8"}, "Toy has no INT8"),
@@ -100,6 +100,48 @@ def test_a_pairs_own_times_never_reach_its_predictions(toy):
 def test_refusals_name_the_cause(rows, options, message):
     with pytest.raises(InputError, match=message):
         gpu.calibrate(rows, **{"chip": CHIP, **options})
+
+
+def test_counts_are_fitted_as_batched_launches():
+    rows = toy_table(10).assign(count=np.resize([1, 8, 32], 100))
+    rows["time_us"] = 6 + (rows["time_us"] - 6).clip(0) * rows["count"]
+    chip = gpu.calibrate(rows, CHIP).chip
+    result = gpu.estimate(1024, 2048, 2048, chip, basis="calibrated", count=[1, 16, 64])
+    expected_us = 6 + (true_us(1024, 2048, 2048) - 6) * np.array([1, 16, 64])
+    assert result.total_ns / 1e3 == pytest.approx(expected_us, rel=0.1)
+    assert result.extrapolated.tolist() == [False, False, True]
+
+
+def test_a_type_that_cannot_be_fitted_leaves_a_note_and_the_others(toy):
+    rows = toy_table(5)
+    odd = [rows.assign(dtype="fp6"), rows.assign(dtype="int8"), rows.head(3).assign(dtype="fp8")]
+    shares = []
+    fitted = gpu.calibrate(
+        pd.concat([rows.assign(dtype="float16"), *odd]), CHIP, progress=shares.append
+    )
+    assert fitted.chip.calibrated_dtypes == ("BF16",)
+    for note, words in zip(fitted.notes, ["'fp6'", "Too few FP8", "no INT8 peak"], strict=True):
+        assert words in note
+    assert shares == pytest.approx(np.arange(1, 7) / 6)
+
+
+@pytest.mark.parametrize("device", ["a100_sxm_80gb", "NVIDIA A100-SXM4-80GB", "RTX 4090", "H200"])
+def test_another_chips_timings_are_refused(device, tmp_path):
+    toy_table().assign(gpu=device).to_csv(tmp_path / "times.csv")
+    with pytest.raises(InputError, match=f"measured on '{device}', not on H100 SXM"):
+        gpu.calibrate(gpu.read_measurements(tmp_path / "times.csv"), "h100_sxm")
+
+
+@pytest.mark.parametrize("device", ["NVIDIA H100 80GB HBM3", "cuda:0"])
+def test_a_device_that_does_not_contradict_the_chip_is_accepted(device):
+    assert gpu.calibrate(toy_table(5).assign(device=device), "h100_sxm").errors["rows"][0] == 50
+
+
+def test_the_script_rotates_weights_past_l2():
+    l2_bytes = 50 * 2**20
+    counts = [SCRIPT["copies"](mib * 2**20, l2_bytes) for mib in (1, 32, 128, 512)]
+    assert counts == [SCRIPT["CALLS_PER_RUN"], 7, 2, 1]
+    assert SCRIPT["copies"](2**20, 0) == 1
 
 
 def test_the_command_fits_one_type_and_keeps_the_other(toy, tmp_path):

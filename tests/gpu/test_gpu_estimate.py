@@ -44,6 +44,38 @@ def test_an_ideal_estimate_by_hand():
     assert r.tflops == pytest.approx(3.6e9 / 19.5e-6 / 1e12)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "computed", "widths"),
+    [
+        ("FP16", "FP16", "BF16", (2, 2, 2)),
+        ("FP16", "BF16", "BF16", (2, 2, 2)),
+        ("BF16", "FP8", "FP8", (1, 1, 1)),
+        ("FP8", "FP16", "FP8", (1, 1, 1)),
+        ("BF16", "INT8", "BF16", (2, 1, 2)),
+        ("FP16", "INT4", "BF16", (2, 0.5, 2)),
+        ("BF16", "NVFP4", "BF16", (2, 0.5625, 2)),
+        ("FP8", "MXFP4", "FP8", (1, 0.53125, 1)),
+        ("FP8", "INT8", "FP8", (1, 1, 1)),
+        ("INT4", "BF16", "BF16", (0.5, 2, 2)),
+        ("INT8", "INT8", "INT8", (1, 1, 1)),
+        ("NVFP4", "NVFP4", "NVFP4", (0.5625,) * 3),
+    ],
+)
+def test_what_a_pair_of_types_moves_and_computes_in(a, b, computed, widths):
+    r = gpu.estimate(10, 200, 3000, "b200_sxm", a, type_b=b)
+    peak = {"BF16": 2250, "FP8": 4500, "INT8": 4500, "NVFP4": 9000}[computed]
+    assert (r.dtype, r.compute_ns) == (computed, pytest.approx(12e6 / peak / 1e3))
+    assert r.memory_ns == pytest.approx(np.dot(widths, [2000, 600_000, 30_000]) / 7700)
+
+
+def test_narrow_weights_speed_up_decode_but_not_prefill_and_were_not_measured():
+    r = gpu.estimate([[1], [8192]], 16384, 16384, basis="calibrated", type_b=["BF16", "INT4"])
+    decode, prefill = r.total_ns[:, 0] / r.total_ns[:, 1]
+    assert 2.5 < decode < 4
+    assert 1 <= prefill < 1.05
+    assert r.extrapolated[0].tolist() == [False, True]
+
+
 @pytest.mark.parametrize("basis", ["ideal", "calibrated"])
 def test_arrays_agree_with_scalar_calls_across_blocks(basis):
     m, n, dtype = np.arange(1, 3001)[:, None, None], np.array([64, 999, 4096]), [["BF16"], ["FP8"]]
@@ -69,6 +101,9 @@ def test_no_points_give_an_empty_table():
         ({"count": math.nan}, "count must be"),
         ({"m": [1, 2], "count": [1, 2, 3]}, r"m \(2,\), count \(3,\)"),
         ({"dtype": "FP4"}, "dtype must be one of"),
+        ({"type_b": "FP4"}, "type_b must be one of"),
+        ({"dtype": "NVFP4"}, "H100 SXM has no NVFP4 peak"),
+        ({"dtype": "INT4", "chip": "b200_sxm"}, "B200 SXM has no INT4 peak"),
         ({"basis": "real"}, "basis must be one of"),
         ({"chip": None}, "chip must be one of"),
         ({"chip": "a100_sxm_80gb", "dtype": ["BF16", "FP8"]}, "A100 80 GB has no FP8"),

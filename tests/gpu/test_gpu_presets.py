@@ -28,6 +28,32 @@ def test_formulas_give_the_published_figures(label, a100, h100, within):
     assert figure("h100_sxm", label).status == "derived"
 
 
+@pytest.mark.parametrize("key", gpu.chips())
+def test_estimates_run_at_the_figures_that_are_shown_with_their_sources(key):
+    """A cube at the shown peak, and a matrix-vector product at the shown bandwidth."""
+    side, gbps = 2**16, figure(key, "Memory bandwidth").value
+    peaks = [f for f in gpu.figures(key) if " peak" in f.label]
+    assert len(peaks) >= 2
+    for peak in peaks:
+        dtype = peak.label.split()[0].replace("FP4", "NVFP4")
+        assert gpu.estimate(side, side, side, key, dtype).tflops == pytest.approx(peak.value)
+        ridge = figure(key, f"{dtype} ridge point").value
+        assert ridge == pytest.approx(peak.value * 1e12 / (gbps * 1e9))
+    assert gpu.estimate(1, side, side, key).total_ns == pytest.approx(2 * side**2 / gbps, rel=1e-4)
+    assert gpu.chips()[key].memory_bytes == figure(key, "Memory capacity").value * 1024**3
+
+
+def test_nvlink_and_fp4_are_only_where_the_hardware_has_them():
+    chips = gpu.chips().items()
+    assert {key[:4]: c.nvlink_gbps for key, c in chips if c.nvlink_gbps} == {
+        "a100": 300,
+        "h100": 450,
+        "h200": 450,
+        "b200": 900,
+    }
+    assert {key: c.peak_tflops("MXFP4") for key, c in chips if c.fp4_tflops} == {"b200_sxm": 9000}
+
+
 @pytest.mark.parametrize(
     ("key", "expected"),
     [
@@ -38,8 +64,8 @@ def test_formulas_give_the_published_figures(label, a100, h100, within):
         ("b200_sxm", (2250, 4500, 4500, 7700, 180, 148)),
         ("mi300x", (1307.4, 2614.9, 2614.9, 5300, 192, 304)),
         ("tpu_v5e", (197, None, 393, 819, 16, None)),
-        ("tpu_v5p", (459, None, 918, 2765, 95, None)),
-        ("tpu_v6e", (918, 920, 1836, 1638, 32, None)),
+        ("tpu_v5p", (459, 459, 918, 2765, 95, None)),
+        ("tpu_v6e", (918, 918, 1836, 1638, 32, None)),
     ],
 )
 def test_presets_carry_their_datasheets(key, expected):
@@ -61,7 +87,6 @@ def test_presets_carry_their_datasheets(key, expected):
         ("h200_sxm", "SMs"),
         ("b200_sxm", "SMs"),
         ("tpu_v5p", "INT8 peak, dense"),
-        ("tpu_v6e", "FP8 peak, dense"),
         ("h100_sxm", "L2 bandwidth per clock"),
     ],
 )

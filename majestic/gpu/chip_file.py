@@ -2,10 +2,9 @@
 
 import json
 import os
-from pathlib import Path
 
-from majestic._checks import InputError, refusal, typed_number
-from majestic._files import Source, parse_json_object, read_text
+from majestic._checks import refusal, typed_number
+from majestic._files import Source, parse_json_object, read_text, write_output
 from majestic.gpu._chip import Chip
 
 VERSION = 1
@@ -18,10 +17,7 @@ def chip_file_text(chip: Chip) -> str:
 
 def save_chip(chip: Chip, path: str | os.PathLike[str]) -> None:
     """Write a chip file that `load_chip`, the app and the command line read."""
-    try:
-        Path(path).write_text(chip_file_text(chip), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {os.fspath(path)!r}: {error.strerror}") from None
+    write_output(path, chip_file_text(chip))
 
 
 def load_chip(source: Source) -> Chip:
