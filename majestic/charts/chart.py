@@ -129,6 +129,10 @@ class Chart:
         """All that a click on the point with this customdata must apply."""
         return {**self.on_click, **dict(zip(self.click, point, strict=False))}
 
+    def route(self, point: Sequence[Any]) -> str | None:
+        """The screen that a click on it leads to; None stays on this one."""
+        return None
+
     def spec(self, columns: int = _FOOTNOTE_COLUMNS) -> Spec:
         """For a page with room for so many letters of footnote. `meta.slide` makes it a slide."""
         notes = [line for line in self.footnote if not line.startswith(NOT_RUNNABLE)]
@@ -186,7 +190,7 @@ class Chart:
             top = round(1 - heading_px / height, 3)
             legend = legend | {"xref": "container", "yref": "container", "y": top}
         # Plotly anchors a title of several lines by its first baseline, so all are anchored so.
-        title = {"text": "<br>".join(heading), "font": {"size": title_px}, "pad": {"l": 8}}
+        title: Spec = {"text": "<br>".join(heading), "font": {"size": title_px}, "pad": {"l": 8}}
         title |= {"x": 0, "y": round(1 - (title_px + 6) / height, 3), "yanchor": "bottom"}
         parts = {"title": title, "legend": legend, "annotations": [footnote]}
         return {"height": height, "margin": margin, **parts}

@@ -1,12 +1,15 @@
 """`majestic report`."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import click
 
 from majestic._checks import option
+from majestic._files import write_output
 from majestic.cli.options import strictly
+from majestic.cli.output import echo
 from majestic.report import Pack
 from majestic.report.figures import write_figures
 from majestic.scenario.file import from_file
@@ -54,10 +57,12 @@ def report(
     else:
         chosen = [option("--screens", name, list(SCREENS)) for name in screens.split(",")]
     pack = Pack(scenario, tuple(chosen), title, note, base_url)
-    Path(output).write_text(pack.html(), encoding="utf-8")
-    click.echo(f"Wrote {output}")
+    write_output(output, pack.html())
+    # With `-o -` the pack has stdout to itself.
+    say = partial(echo, err=output == "-")
+    say(f"Wrote {output}")
     if figures:
         paths = write_figures(pack.charts, Path(figures), image_format)
-        click.echo(f"Wrote {len(paths)} figures to {figures}")
+        say(f"Wrote {len(paths)} figures to {figures}")
     if print_link:
-        click.echo(to_link(scenario, route, base_url))
+        say(to_link(scenario, route, base_url))
