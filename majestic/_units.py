@@ -1,6 +1,7 @@
 """Numbers as the product prints them: three significant figures and a unit that suits."""
 
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 MIB = 2**20
 
@@ -21,6 +22,20 @@ def sig(value: float) -> str:
         return mantissa
     power = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return f"{mantissa}×10{power}"
+
+
+def at_least(value: float) -> float:
+    """Rounded up to three figures, for advice that holds from `value` on."""
+    return float(Context(3, ROUND_CEILING).create_decimal(f"{value:.12g}"))
+
+
+def at_most(value: float) -> float:
+    return float(Context(3, ROUND_FLOOR).create_decimal(f"{value:.12g}"))
+
+
+def typed(value: float) -> str:
+    """In full and with no power of ten, as a box or a flag takes it: 1,340,000."""
+    return f"{value:,.12f}".rstrip("0").rstrip(".") if value < 1 else f"{value:,.15g}"
 
 
 def _unit(value: float, units: Sequence[tuple[float, str]]) -> tuple[float, str]:

@@ -12,7 +12,6 @@ from majestic._checks import Values
 from majestic.analysis.tiling import tile_shapes
 from majestic.scenario.setup import Setup, setup_of
 from majestic.server import Estimate
-from majestic.server.model import Model
 from majestic.server.search import K_STEP
 
 _GPU_COLUMNS = ("total_ns", "low_ns", "high_ns", "tflops", "bound", "extrapolated")
@@ -46,11 +45,12 @@ def break_even(setup: Setup, times_ns: Values) -> Values:
     No rate table enters. Automatic tiling would bring one in, so it weighs every tile that fits.
     """
     tiles = tile_shapes(setup) | {"tile_k": K_STEP} if setup.auto_tiling else {}
-    model = Model(setup.design(**tiles))
-    at_one_mac_ns = model.passes * model.tile_ns_at(model.d.k)
+    design = setup.design(**tiles | ({"split_k": 1} if tiles else {}))
+    at_one_mac_ns = design.given(span_cycles=design.span, rate_factor=1).compute_ns
+    least_ns = design.given(compute_ns=0.0).total_ns
     times_ns = np.reshape(times_ns, (-1, 1))
-    room_ns = times_ns - (0 if setup.overlap else model.transfer_ns)
-    possible = (times_ns > model.transfer_ns) & (model.fits | (not setup.auto_tiling))
+    room_ns = times_ns - least_ns + (design.transfer_ns if setup.overlap else 0)
+    possible = (times_ns > least_ns) & (design.fits | (not setup.auto_tiling))
     rates = np.where(possible, at_one_mac_ns / np.where(possible, room_ns, 1), np.inf).min(axis=1)
     return np.where(np.isfinite(rates), rates, np.nan)
 

@@ -9,24 +9,30 @@ import numpy as np
 from majestic._checks import Values
 from majestic.scenario.setup import Setup, tiling_of
 from majestic.server import Estimate
-from majestic.server.model import Model
-from majestic.server.search import K_STEP, TIE, counting_to, fitting_chunks, tile_steps
+from majestic.server.search import (
+    K_STEP,
+    MAX_TILE_SHAPES,
+    TIE,
+    candidates,
+    counting_to,
+    fitting_chunks,
+)
 
 MAX_CANDIDATES = 200_000
 
 
 def tile_shapes(setup: Setup) -> dict[str, Values]:
-    """Every tile that the search weighs, as overrides for `Setup.estimate`."""
-    steps_m, steps_n = tile_steps(setup.design())
-    return {"tile_m": steps_m * setup.tile_step, "tile_n": steps_n * setup.tile_step}
+    """Every tile whose C fits, up to the padded matrix, as overrides for `Setup.estimate`."""
+    every = candidates(setup.design(), every_tile=True)
+    return {"tile_m": every.steps_m * setup.tile_step, "tile_n": every.steps_n * setup.tile_step}
 
 
-def ranking(candidates: Estimate) -> Values:
+def ranking(result: Estimate) -> Values:
     """Positions from best to worst: by time, then by SRAM where times differ only by rounding."""
-    by_time = np.argsort(candidates.total_ns, kind="stable")
-    times_ns = candidates.total_ns[by_time]
+    by_time = np.argsort(result.total_ns, kind="stable")
+    times_ns = result.total_ns[by_time]
     tier = np.cumsum(np.r_[False, times_ns[1:] > times_ns[:-1] * TIE][: len(times_ns)])
-    return by_time[np.lexsort((candidates.hex_bytes[by_time], tier))]
+    return by_time[np.lexsort((result.hex_bytes[by_time], tier))]
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,13 @@ class Space:
 
 def space(setup: Setup, best: Estimate) -> Space:
     """`best` is the setup's best tiling, which must fit."""
-    shapes = tile_shapes(setup)
-    chunks = fitting_chunks(Model(setup.design(**shapes)))
+    sides = tile_shapes(setup)
+    splits = candidates(setup.design()).splits
+    # Splits are thinned where their product with the tiles would be vast.
+    splits = splits[:: -(-len(splits) * len(sides["tile_m"]) // MAX_TILE_SHAPES)]
+    shapes = {name: np.tile(values, len(splits)) for name, values in sides.items()}
+    shapes["split_k"] = np.repeat(splits, len(sides["tile_m"]))
+    chunks = fitting_chunks(setup.design(**shapes))
     size = int(chunks.sum())
     if size <= MAX_CANDIDATES:
         tile, chunk = np.repeat(np.arange(len(chunks)), chunks), counting_to(chunks)

@@ -30,6 +30,7 @@ RIVALS = (
     *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#4aa3a8"),
 )
 BOTTLENECK = {"compute": COMPUTE, "transfer": TRANSFER, "memory": "#a0674b"}
+BOTTLENECK |= {"reduce": "#9b6fc9", "overhead": "#5f7f8f"}
 # Cells stay light enough for dark text, in either theme.
 SCALE = [[0, "#f4f8fc"], [0.5, "#a9d1ee"], [1, "#4699d4"]]
 FITS_TINT, OVERFLOW_TINT = "#8fd6bf", "#f3c9ab"

@@ -139,7 +139,7 @@ def map_chart(one: Pass, footnote: Sequence[str]) -> Chart:
         "annotations": labels,
         "margin": {"l": 10, "r": 10, "b": 6},
     }
-    title = f"Pass {one.number:,} of {one.result.passes:,}: {counted(one.tiles, 'MIND')} busy"
+    title = f"Pass {one.number:,} of {one.result.passes:,}: {counted(one.tasks, 'MIND')} busy"
     key = f"A cell is a {cell}; a band is a majestic_tile" + "; a cluster is a HEX" * (stride == 1)
     traces = [heatmap | {"hoverongaps": False}, *legend]
     return Chart("aiu-map", title, traces, layout, lambda: frame, [key, *footnote], height=500)

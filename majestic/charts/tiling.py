@@ -12,7 +12,7 @@ from majestic.charts import marks
 from majestic.charts.chart import COMPUTE, FITS, IDLE, OVERFLOW, Chart, Spec
 from majestic.server import Estimate
 
-COLUMNS = ["tile_m", "tile_n", "tile_k", "total_ns", "hex_bytes", "passes", "bottleneck"]
+COLUMNS = ["tile_m", "tile_n", "tile_k", "split_k", "total_ns", "hex_bytes", "passes", "bottleneck"]
 
 _MOST_DOTS = 800
 

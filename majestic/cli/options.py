@@ -21,7 +21,7 @@ from majestic.server import RateTable
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-SERVER_SETTINGS = (*INPUTS, "auto_tiling", *HARDWARE)
+SERVER_SETTINGS = (*INPUTS, "auto_tiling", "allow_split", *HARDWARE)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 

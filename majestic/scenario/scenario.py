@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 CUSTOM_CHIP = "custom"
 _CHIPS = {key: chip.name for key, chip in gpu.chips().items()} | {CUSTOM_CHIP: "Your chip"}
 _ROOFS = {name: name for name in ("BF16", "FP8", "INT8", "FP32", "L2")} | {"shared": "Shared"}
-_AXES = {name: settings_of(Setup)[name].label for name in (*INPUTS, *HARDWARE)}
+_AXES = {name: settings_of(Setup)[name].label for name in (*INPUTS, "allow_split", *HARDWARE)}
 
 
 def _microseconds(default: float, label: str, help: str) -> Any:
@@ -45,6 +45,14 @@ def _dump_baseline(baseline: Setup) -> dict[str, Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario(ArraySettings, WorkloadSettings, Setup):
+    subject: str = declare(
+        "gemm",
+        Choice(
+            "Subject",
+            "What the screens that can speak of either are about",
+            {"gemm": "This GEMM", "workload": "The workload"},
+        ),
+    )
     tab: str = declare("", Text("Tab", "The open tab of the screen; empty for its first"))
     shown_pass: int = declare(1, Number("Pass", "The pass that the AIU map shows", high=2**53))
 

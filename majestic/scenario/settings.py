@@ -1,163 +1,29 @@
-"""Kinds of setting. Each knows its label, range and help, and how to read and write its value."""
+"""The kinds of setting, which now lie below the models."""
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any
+from majestic._settings import (
+    MAX_TEXT_LENGTH,
+    Choice,
+    Choices,
+    Document,
+    Flag,
+    Number,
+    Setting,
+    Text,
+    declare,
+    log_stops,
+    settings_of,
+)
 
-import numpy as np
-
-from majestic import _checks as checks
-from majestic._checks import InputError, refusal
-
-MAX_TEXT_LENGTH = 200
-
-
-@dataclass(frozen=True)
-class Setting:
-    label: str
-    help: str
-    _: KW_ONLY
-    unit: str = ""
-    none: str = ""
-    """The word for None, as in "all" or "no limit"; empty where a value is required."""
-
-    def parse(self, name: str, raw: object) -> Any:
-        """The checked value, from a Python value or from text as a link or a person gives it."""
-        blank = raw is None or (
-            isinstance(raw, str) and raw.strip().lower() in ("", "none", self.none)
-        )
-        return None if self.none and blank else self._parse(name, raw)
-
-    def _parse(self, name: str, raw: object) -> Any:
-        raise NotImplementedError
-
-    def to_json(self, value: Any) -> Any:
-        return value
-
-    def to_text(self, value: Any) -> str:
-        """As a link holds it."""
-        return "none" if value is None else str(value)
-
-    def display(self, value: Any) -> str:
-        """As a person reads it."""
-        return self.none if value is None else f"{self.to_text(value)} {self.unit}".strip()
-
-
-def declare(default: Any, setting: Setting) -> Any:
-    """A field of a scenario's dataclass."""
-    return field(default=default, metadata={"setting": setting})
-
-
-def settings_of(kind: type) -> Mapping[str, Setting]:
-    if kind not in _DECLARED:
-        _DECLARED[kind] = {f.name: f.metadata["setting"] for f in fields(kind)}
-    return _DECLARED[kind]
-
-
-_DECLARED: dict[type, Mapping[str, Setting]] = {}
-
-
-def _single(name: str, raw: object) -> object:
-    if isinstance(raw, list | tuple | dict | np.ndarray):
-        raise refusal(name, "a single value", raw)
-    return raw
-
-
-@dataclass(frozen=True)
-class Number(Setting):
-    low: float = 1
-    high: float = checks.MAX_DIMENSION
-    integral: bool = True
-    slider: tuple[float, float] | None = None
-    """The slider's ends, where they are narrower than the limits."""
-
-    def _parse(self, name: str, raw: object) -> float:
-        raw = _single(name, raw)
-        if self.integral:
-            return int(checks.whole(name, raw, int(self.low), int(self.high)))
-        return float(checks.number(name, raw, self.low, self.high))
-
-    def to_text(self, value: float | None) -> str:
-        return super().to_text(value).removesuffix(".0")
-
-
-@dataclass(frozen=True)
-class Flag(Setting):
-    def _parse(self, name: str, raw: object) -> bool:
-        return bool(checks.flag(name, _single(name, raw)))
-
-    def to_text(self, value: bool) -> str:
-        return str(value).lower()
-
-    def display(self, value: bool) -> str:
-        return "on" if value else "off"
-
-
-@dataclass(frozen=True)
-class Choice(Setting):
-    options: Mapping[str, str] = field(default_factory=dict)
-    """Each value with its label."""
-
-    def _parse(self, name: str, raw: object) -> Any:
-        return checks.option(name, raw, tuple(self.options))
-
-    def display(self, value: Any) -> str:
-        return self.none if value is None else self.options[value]
-
-
-@dataclass(frozen=True)
-class Choices(Choice):
-    def _parse(self, name: str, raw: object) -> tuple[str, ...]:
-        if isinstance(raw, str):
-            raw = [] if raw.strip().lower() in ("", "none") else raw.split(",")
-        if not isinstance(raw, list | tuple):
-            raise refusal(name, f"a list from {', '.join(self.options)}", raw)
-        return tuple(dict.fromkeys(checks.option(name, item, tuple(self.options)) for item in raw))
-
-    def to_text(self, value: tuple[str, ...]) -> str:
-        return ",".join(value) or "none"
-
-    def display(self, value: tuple[str, ...]) -> str:
-        return ", ".join(self.options[item] for item in value) or "none"
-
-
-@dataclass(frozen=True)
-class Text(Setting):
-    def _parse(self, name: str, raw: object) -> str:
-        if not isinstance(raw, str) or len(raw) > MAX_TEXT_LENGTH or not raw.isprintable():
-            raise refusal(name, f"one line of at most {MAX_TEXT_LENGTH} characters", raw)
-        return raw.strip()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Document(Setting):
-    """A structured value: readable JSON in a scenario file, and that JSON packed in a link."""
-
-    kind: type
-    load: Callable[[Any], Any]
-    dump: Callable[[Any], Any]
-    describe: Callable[[Any], str]
-    none: str = "none"
-
-    def _parse(self, name: str, raw: object) -> Any:
-        if isinstance(raw, self.kind):
-            return raw
-        try:
-            return self.load(raw)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-
-    def to_json(self, value: Any) -> Any:
-        return None if value is None else self.dump(value)
-
-    def display(self, value: Any) -> str:
-        return self.none if value is None else self.describe(value)
-
-
-def log_stops(low: float, high: float, *, integral: bool, per_octave: int = 8) -> list[float]:
-    """Round values on a log scale: each power of two, and even steps up to the next."""
-    octaves = range(math.floor(math.log2(low)), math.ceil(math.log2(high)) + 1)
-    stops = (2.0**octave * (1 + i / per_octave) for octave in octaves for i in range(per_octave))
-    kept = {round(stop) if integral else float(f"{stop:.6g}") for stop in stops}
-    return sorted(stop for stop in kept | {low, high} if low <= stop <= high)
+__all__ = [
+    "MAX_TEXT_LENGTH",
+    "Choice",
+    "Choices",
+    "Document",
+    "Flag",
+    "Number",
+    "Setting",
+    "Text",
+    "declare",
+    "log_stops",
+    "settings_of",
+]

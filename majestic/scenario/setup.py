@@ -1,8 +1,4 @@
-"""What describes one GEMM on one server, each field declared once with its range and help.
-
-Link keys, scenario files, command-line flags and controls all come from these declarations. The
-names and the defaults are part of format version 1: a link omits what is at its default.
-"""
+"""One GEMM on one server: the model's inputs and hardware figures, as single checked values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -10,115 +6,41 @@ from functools import cached_property
 from typing import Any, Self
 
 from majestic._checks import InputError, refusal, shown
-from majestic.scenario.settings import Choice, Document, Flag, Number, declare, settings_of
-from majestic.server import Estimate, Hardware, RateTable, estimate
-from majestic.server.design import MEMORY_GBPS_RANGE, Design, check_tile_side, checked_design
-from majestic.server.hardware import FIGURES, RANGES, SCOPE_NAMES, VENDOR
-from majestic.server.rates import STAND_IN, TYPES
+from majestic._settings import Document, Flag, declare, settings_of
+from majestic.server import Estimate, Hardware, RateTable, Tiling
+from majestic.server.design import Design, check_tile_side, checked_design
+from majestic.server.hardware import HARDWARE, HardwareFigures
+from majestic.server.inputs import INPUT_SETTINGS, INPUTS, SERVER_INPUTS, TYPE_OPTIONS, Inputs
+from majestic.server.rates import COLUMNS, STAND_IN, columns_of
 from majestic.server.search import require_room, search
+from majestic.server.tiling import TILING
 
-TILING = ("tile_m", "tile_n", "tile_k")
-WHAT_IFS = ("count", "overlap", "edge", "bandwidth_scope", "memory_gbps")
-INPUTS = ("m", "k", "n", *TILING, "type_a", "type_b", "aius", *WHAT_IFS)
-HARDWARE = tuple(RANGES)
+__all__ = ["HARDWARE", "INPUTS", "TILING", "TYPE_OPTIONS"]
 
-TYPE_OPTIONS = {name: name for name in TYPES}
-
-
-def _dimension(label: str, help: str) -> Any:
-    return declare(256, Number(label, help, slider=(1, 65_536)))
-
-
-def _figure(name: str, help: str, slider: tuple[float, float] | None = None) -> Any:
-    label, unit = (
-        (FIGURES[name].label, FIGURES[name].unit) if name in FIGURES else ("Rate scale", "")
-    )
-    setting = Number(label, help, *RANGES[name], unit=unit, slider=slider)
-    return declare(getattr(VENDOR, name), setting)
+READINGS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
+"""The inputs that answer what the vendor leaves open."""
+WHAT_IFS = ("count", *READINGS)
 
 
 def _load_rates(raw: object) -> RateTable:
-    if not isinstance(raw, dict) or not {"name"} < raw.keys() <= {"name", "bf16", "fp8"}:
+    if not isinstance(raw, dict) or not {"name"} < raw.keys() <= {"name", *COLUMNS}:
         raise refusal("a rate table", "an object with a name and bf16 or fp8 pairs", raw)
     return RateTable(**raw)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
-    m: int = _dimension("M", "Rows of A and C: the batch")
-    k: int = _dimension("K", "The inner dimension: columns of A, rows of B")
-    n: int = _dimension("N", "Columns of B and C")
-    tile_m: int = declare(256, Number("Tile M", "Rows of an output tile", slider=(128, 1024)))
-    tile_n: int = declare(256, Number("Tile N", "Columns of an output tile", slider=(128, 1024)))
-    tile_k: int | None = declare(
-        None,
-        Number(
-            "K chunk",
-            "Stream K through SRAM in chunks this deep, while C stays resident",
-            none="all",
-            slider=(64, 8192),
-        ),
-    )
+class Setup(HardwareFigures, Inputs):
     auto_tiling: bool = declare(
         False, Flag("Automatic tiling", "Use the fastest tiling that fits, found for each shape")
     )
-    type_a: str = declare("BF16", Choice("Type of A", "Compute is FP8 if A or B is", TYPE_OPTIONS))
-    type_b: str = declare("BF16", Choice("Type of B", "Compute is FP8 if A or B is", TYPE_OPTIONS))
-    aius: int | None = declare(
-        None,
-        Number("AIUs", "AIUs given to this GEMM", high=RANGES["aius_per_server"].high, none="all"),
-    )
-    count: int = declare(
-        1,
-        Number("Count", "GEMMs of this shape that share passes, as heads do", slider=(1, 4096)),
-    )
-    overlap: bool = declare(
-        False, Flag("Overlap", "Transfer hides behind compute: the optimistic bound")
-    )
-    edge: str = declare(
-        "pad",
-        Choice(
-            "Edge tiles",
-            "pad: whole tiles are paid for. clip: a matrix smaller than its tile pays for itself",
-            {"pad": "pad", "clip": "clip"},
-        ),
-    )
-    bandwidth_scope: str = declare(
-        "mind", Choice("One link per", "Who shares one link's bandwidth", SCOPE_NAMES)
-    )
-    memory_gbps: float | None = declare(
-        None,
-        Number(
-            "Backing memory",
-            "Backing-memory bandwidth per AIU; the vendor gives none",
-            *MEMORY_GBPS_RANGE,
-            integral=False,
-            unit="GB/s",
-            none="no limit",
-            slider=(64, 65_536),
-        ),
-    )
-
-    cores_per_mind: int = _figure("cores_per_mind", "The rate grows with them", (1, 16))
-    minds_per_hex: int = _figure("minds_per_hex", "They share one HEX's SRAM")
-    hexes_per_tile: int = _figure("hexes_per_tile", "HEXes in a majestic_tile", (1, 32))
-    tiles_per_aiu: int = _figure("tiles_per_aiu", "majestic_tiles in an AIU")
-    aius_per_server: int = _figure("aius_per_server", "AIUs in the server", (1, 32))
-    clock_ghz: float = _figure("clock_ghz", "Scales compute, not the links", (0.25, 4))
-    bandwidth_gbps: float = _figure("bandwidth_gbps", "Of one link", (8, 16_384))
-    sram_mib: float = _figure("sram_mib", "Holds the buffers of a HEX's tiles", (1, 128))
-    sxm_mib: float = _figure("sxm_mib", "Counts towards on-chip memory only", (4, 512))
-    tiles_per_mind: int = _figure("tiles_per_mind", "Tiles whose buffers a MIND holds", (1, 4))
-    tile_step: int = _figure("tile_step", "The unit of a tile's sides", (16, 512))
-    rate_scale: float = _figure("rate_scale", "A factor on every MACs/cycle figure", (0.125, 8))
     rates: RateTable | None = declare(
         None,
         Document(
             "Rate table",
-            "Your own MACs/cycle table, with the columns k, bf16 and fp8",
+            "Your own MACs/cycle table, with the column k and one for each type",
             kind=RateTable,
             load=_load_rates,
-            dump=lambda table: {"name": table.name, "bf16": table.bf16, "fp8": table.fp8},
+            dump=lambda table: {"name": table.name, **columns_of(table)},
             describe=lambda table: table.name,
             none="stand-in",
         ),
@@ -142,10 +64,15 @@ class Setup:
             raise refusal(name, f"a whole number from 1 to {self.aius_per_server}", value)
 
     def changed(self, **changes: Any) -> Self:
-        """A copy with `changes`. Tiles and AIUs that are not among them follow the hardware."""
+        """A copy with `changes`. Tiles and AIUs that are not among them follow the hardware.
+
+        Turning automatic tiling off keeps the tiling in use.
+        """
         known = settings_of(type(self))
         for name in changes.keys() - known.keys():
             raise InputError(f"{shown(name)} is not a setting")
+        if self.auto_tiling and changes == {"auto_tiling": False} and not self.no_room():
+            changes = self.tiling.changes
         if "tile_step" in changes:
             step = known["tile_step"].parse("tile_step", changes["tile_step"])
             for side in ("tile_m", "tile_n"):
@@ -190,25 +117,25 @@ class Setup:
         return Hardware(**{name: getattr(self, name) for name in HARDWARE}, rates=self.rate_table)
 
     def inputs(self, **overrides: Any) -> dict[str, Any]:
-        """The arguments of `majestic.estimate`. Overrides may be arrays, and hardware figures."""
+        """The model's arguments. Overrides may be arrays, and hardware figures."""
         figures = {name: overrides.pop(name) for name in HARDWARE if name in overrides}
         hardware = replace(self.hardware, **figures) if figures else self.hardware
-        return {name: getattr(self, name) for name in INPUTS} | overrides | {"hardware": hardware}
+        own = {name: getattr(self, name) for name in INPUT_SETTINGS}
+        return own | overrides | {"hardware": hardware}
 
     def design(self, **overrides: Any) -> Design:
         return checked_design(**self.inputs(**overrides))
 
     def estimate(self, **overrides: Any) -> Estimate:
-        """Honours automatic tiling, unless the overrides give a tiling of their own."""
+        """Honours automatic tiling, unless the overrides give part of a tiling of their own."""
         if self.auto_tiling and overrides.keys().isdisjoint(TILING):
             return self.best(**overrides)
-        held = {name: getattr(self.result, name) for name in TILING} if self.auto_tiling else {}
-        return estimate(**self.inputs(**held | overrides))
+        return Estimate(self.design(**self.tiling._asdict() | overrides))
 
     def best(self, **overrides: Any) -> Estimate:
         """The best tiling; where nothing fits, the smallest, with `fits` false."""
         step = overrides.get("tile_step", self.tile_step)
-        return search(self.design(**overrides | {"tile_m": step, "tile_n": step}))
+        return search(self.design(**overrides | Tiling(step, step)._asdict()))
 
     def no_room(self) -> str | None:
         """Why no tiling at all fits, if that is so."""
@@ -222,6 +149,13 @@ class Setup:
     def result(self) -> Estimate:
         return self.estimate()
 
+    @cached_property
+    def tiling(self) -> Tiling:
+        """The one in use."""
+        if self.auto_tiling:
+            return Tiling.of(self.result)
+        return Tiling(*(getattr(self, name) for name in TILING))
+
 
 def values_of(scenario: Setup) -> dict[str, Any]:
     return {name: getattr(scenario, name) for name in settings_of(Setup)}
@@ -232,11 +166,6 @@ def setup_of(scenario: Setup, **changes: Any) -> Setup:
     return Setup(**values_of(scenario) | changes)
 
 
-def tiling_changes(tile_m: int, tile_n: int, tile_k: int, k: int) -> dict[str, Any]:
-    """The changes that give a scenario this tiling."""
-    chunk = None if tile_k == k else tile_k
-    return {"tile_m": tile_m, "tile_n": tile_n, "tile_k": chunk, "auto_tiling": False}
-
-
 def tiling_of(result: Estimate) -> dict[str, Any]:
-    return tiling_changes(result.tile_m, result.tile_n, result.tile_k, result.k)
+    """The changes that give a scenario this result's tiling."""
+    return Tiling.of(result).changes

@@ -5,9 +5,11 @@ from majestic._units import counted, duration, percent, size
 from majestic.analysis import tiling
 from majestic.charts import tiling as charts
 from majestic.scenario import Scenario
-from majestic.scenario.setup import TILING, tiling_changes, tiling_of
+from majestic.scenario.setup import tiling_of
 from majestic.screens import wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+from majestic.server import Tiling
+from majestic.server.result import tiling_at
 from majestic.server.search import K_STEP
 
 _RANKED_ROWS = 12
@@ -84,10 +86,11 @@ def _ranking(space: tiling.Space) -> Table:
     every = space.candidates
     frame = every.to_frame([*charts.COLUMNS, "k"])
     top = frame.take(space.best_per_tile[:_RANKED_ROWS]).to_dict("records")
+    tilings: list[Tiling] = [tiling_at(every, i) for i in space.best_per_tile[:_RANKED_ROWS]]
     rows = [
         [
             str(rank),
-            wording.tiling(row["tile_m"], row["tile_n"], row["tile_k"], row["k"]),
+            str(tilings[rank - 1]),
             duration(row["total_ns"]),
             f"+{percent(row['total_ns'] / top[0]['total_ns'] - 1)}" if rank > 1 else "",
             size(row["hex_bytes"]),
@@ -102,5 +105,5 @@ def _ranking(space: tiling.Space) -> Table:
         ["Rank", "Tiling", "Time", "Over best", "SRAM per HEX", "Passes", "Bound by"],
         rows,
         lambda: frame.take(space.ranked)[charts.COLUMNS],
-        [Action("Apply", tiling_changes(*(row[name] for name in (*TILING, "k")))) for row in top],
+        [Action("Apply", one.changes) for one in tilings],
     )

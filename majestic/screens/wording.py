@@ -1,27 +1,25 @@
 """Sentences that several screens share."""
 
+from typing import cast
+
+from majestic._settings import Number, settings_of
 from majestic._units import MIB, counted, duration, sig, size
-from majestic.scenario.settings import settings_of
 from majestic.scenario.setup import HARDWARE, WHAT_IFS, Setup, tiling_of
 from majestic.screens.view import Action, Notice
-from majestic.server import Estimate
-from majestic.server.hardware import RANGES, SCOPE_NAMES, VENDOR
+from majestic.server import Estimate, Tiling, equations
+from majestic.server.hardware import HARDWARE_SETTINGS, SCOPE_NAMES, VENDOR
 from majestic.server.rates import curve
 from majestic.server.search import K_STEP
 
-BOTTLENECKS = {"compute": "compute", "transfer": "link transfer", "memory": "backing memory"}
+BOTTLENECKS = equations.BOTTLENECKS
 
 
 def shape(setup: Setup) -> str:
     return f"{setup.count:,} of " * (setup.count > 1) + f"{setup.m}×{setup.k}×{setup.n}"
 
 
-def tiling(tile_m: int, tile_n: int, tile_k: int, k: int) -> str:
-    return f"{tile_m}×{tile_n}" + (f", K in chunks of {tile_k:,}" if tile_k < k else "")
-
-
 def tiling_in(result: Estimate) -> str:
-    return tiling(result.tile_m, result.tile_n, result.tile_k, result.k)
+    return str(Tiling.of(result))
 
 
 def aius(setup: Setup) -> str:
@@ -99,7 +97,7 @@ def no_room_notice(setup: Setup, why: str) -> Notice:
     step = setup.tile_step
     needed_mib = setup.estimate(tile_m=step, tile_n=step, tile_k=K_STEP).hex_bytes / MIB
     changes = {"sram_mib": needed_mib, "auto_tiling": True}
-    if needed_mib > RANGES["sram_mib"].high:
+    if needed_mib > cast(Number, HARDWARE_SETTINGS["sram_mib"]).high:
         changes = {name: getattr(VENDOR, name) for name in HARDWARE}
         return Notice(why, "error", [Action("Restore the vendor's hardware", changes)])
     return Notice(why, "error", [Action(f"Give a HEX {size(needed_mib * MIB)}", changes)])

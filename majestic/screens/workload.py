@@ -12,11 +12,11 @@ from majestic.charts import workload as charts
 from majestic.charts.chart import BOTTLENECK
 from majestic.charts.roofline import Point, roofline_chart
 from majestic.scenario import Scenario
-from majestic.scenario.setup import tiling_changes
 from majestic.screens import rivals, wording
 from majestic.screens.roofline import majestic_roofs
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.screens.workload_rivals import batch_blocks, totals_blocks
+from majestic.server import Tiling
 from majestic.workload import Model
 from majestic.workload._totals import tokens_per_s
 
@@ -155,7 +155,7 @@ def _gemm_table(bill: Bill) -> Table:
                 g.name,
                 f"{g.m}×{g.k}×{g.n}",
                 f"{g.count:,} × {g.repeat:,}",
-                wording.tiling(g.tile_m, g.tile_n, g.tile_k, g.k),
+                str(Tiling.of(g)),
                 duration(g.total_ns),
                 percent(g.share),
                 g.bound,
@@ -164,7 +164,7 @@ def _gemm_table(bill: Bill) -> Table:
             ]
         )
         inputs = {name: getattr(g, name) for name in ("m", "k", "n", "count", "type_a", "type_b")}
-        tiling = tiling_changes(g.tile_m, g.tile_n, g.tile_k, g.k)
+        tiling = Tiling.of(g).changes
         actions.append(Action("Open", inputs | tiling, "single"))
     title = "Every GEMM, the longest first"
     if len(top) < len(bill.frame):

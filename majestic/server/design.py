@@ -1,138 +1,97 @@
-"""Checked design points: the model's inputs as arrays that broadcast together."""
+"""Checked design points, and whatever the equations say of them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from majestic import _checks as checks
-from majestic._checks import Floats, InputError, refusal
-from majestic.server.hardware import SCOPES, VENDOR, Hardware, minds_per_scope, numbers_of
-from majestic.server.rates import BYTES_PER_ELEMENT, TYPES
+from majestic._checks import Floats, InputError, common_shape, refusal, whole
+from majestic.server.equations import EQUATIONS, TERMS
+from majestic.server.hardware import VENDOR, Hardware, minds_per_scope, numbers_of, rate_factor
+from majestic.server.inputs import INPUT_SETTINGS, Inputs
 
-EDGES = ("pad", "clip")
-MEMORY_GBPS_RANGE = (0.001, 1e9)
-
-_TYPE_BYTES = np.array(list(BYTES_PER_ELEMENT.values()), dtype=np.float64)
+_DEFAULTS = {name: s.to_array(name, getattr(Inputs, name)) for name, s in INPUT_SETTINGS.items()}
+_DERIVED_FIGURES = ("minds_per_aiu", "tiles_per_hex", "sram_bytes")
 
 
-@dataclass(frozen=True)
 class Design:
-    """Choices are positions in TYPES, EDGES and SCOPES. Infinity means no limit."""
+    """Arrays that broadcast together. Any equation's name is an attribute, computed on first use.
 
-    m: Floats
-    k: Floats
-    n: Floats
-    tile_m: Floats
-    tile_n: Floats
-    tile_k: Floats
-    type_a: NDArray[np.intp]
-    type_b: NDArray[np.intp]
-    aius: Floats
-    count: Floats
-    overlap: NDArray[np.bool_]
-    edge: NDArray[np.intp]
-    bandwidth_scope: NDArray[np.intp]
-    memory_gbps: Floats
-    hardware: Hardware
+    Choices are positions among their options. Infinity means no limit.
+    """
 
-    @cached_property
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "hardware"}
+    def __init__(self, values: Mapping[str, NDArray[Any]], hardware: Hardware) -> None:
+        self.values, self.hardware, self.rates = values, hardware, hardware.rates
+        vars(self).update(values)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in EQUATIONS:
+            raise AttributeError(name)
+        value = vars(self)[name] = self._solved(name)
+        return value
+
+    def _solved(self, name: str) -> Any:
+        function, arguments, _, where, otherwise = EQUATIONS[name]
+
+        def elsewhere() -> Any:
+            return getattr(self, otherwise) if isinstance(otherwise, str) else np.float64(otherwise)
+
+        holds = getattr(self, where) if where else np.True_
+        if not holds.any():
+            return elsewhere()
+        value = function(*[getattr(self, argument) for argument in arguments])
+        return value if holds.all() else np.where(holds, value, elsewhere())
+
+    @property
+    def terms(self) -> dict[str, Floats]:
+        return {name: getattr(self, term.attribute) for name, term in TERMS.items()}
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return checks.common_shape(**self.arrays, **numbers_of(self.hardware))
+        return common_shape(**self.values)
 
-    @cached_property
-    def a_bytes(self) -> Floats:
-        return _TYPE_BYTES[self.type_a]
+    def given(self, **values: ArrayLike) -> "Design":
+        """With inputs, or the results of equations, set to these. They are not checked."""
+        given = {name: np.asarray(value) for name, value in values.items()}
+        return Design({**self.values, **given}, self.hardware)
 
-    @cached_property
-    def b_bytes(self) -> Floats:
-        return _TYPE_BYTES[self.type_b]
-
-    @cached_property
-    def compute_type(self) -> NDArray[np.intp]:
-        """FP8 if either operand is; it comes last in TYPES."""
-        return np.maximum(self.type_a, self.type_b)
-
-    @cached_property
-    def minds_per_link(self) -> Floats:
-        return np.asarray(np.choose(self.bandwidth_scope, minds_per_scope(self.hardware)), float)
-
-    def reshaped(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        """With `change` applied to every input and hardware figure that is an array."""
-        swept = {name: change(v) for name, v in numbers_of(self.hardware).items() if np.ndim(v)}
-        changed: dict[str, Any] = {name: change(v) for name, v in self.arrays.items() if v.ndim}
-        if swept:
-            changed["hardware"] = replace(self.hardware, **swept)  # type: ignore[arg-type]
-        return replace(self, **changed)
+    def reshaped(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "Design":
+        """With `change` applied to every value that is an array."""
+        return self.given(**{name: change(v) for name, v in self.values.items() if v.ndim})
 
 
-def checked_design(
-    m: ArrayLike,
-    k: ArrayLike,
-    n: ArrayLike,
-    tile_m: ArrayLike,
-    tile_n: ArrayLike,
-    tile_k: ArrayLike | None,
-    type_a: ArrayLike,
-    type_b: ArrayLike,
-    aius: ArrayLike | None,
-    count: ArrayLike,
-    overlap: ArrayLike,
-    edge: ArrayLike,
-    bandwidth_scope: ArrayLike,
-    memory_gbps: ArrayLike | None,
-    hardware: Hardware | None,
-) -> Design:
-    hardware = checked_hardware(hardware)
-    aius = hardware.aius_per_server if aius is None else aius
-    design = Design(
-        m=checks.whole("m", m),
-        k=checks.whole("k", k),
-        n=checks.whole("n", n),
-        tile_m=checks.whole("tile_m", tile_m),
-        tile_n=checks.whole("tile_n", tile_n),
-        tile_k=_unless_none(tile_k, lambda given: checks.whole("tile_k", given)),
-        type_a=checks.choice("type_a", type_a, TYPES),
-        type_b=checks.choice("type_b", type_b, TYPES),
-        aius=checks.whole("aius", aius, high=int(np.max(hardware.aius_per_server, initial=1))),
-        count=checks.whole("count", count),
-        overlap=checks.flag("overlap", overlap),
-        edge=checks.choice("edge", edge, EDGES),
-        bandwidth_scope=checks.choice("bandwidth_scope", bandwidth_scope, SCOPES),
-        memory_gbps=_unless_none(
-            memory_gbps, lambda given: checks.number("memory_gbps", given, *MEMORY_GBPS_RANGE)
-        ),
-        hardware=hardware,
-    )
-    _ = design.shape  # Refuses shapes that do not broadcast, before any are combined.
-    for name in ("tile_m", "tile_n"):
-        check_tile_side(name, getattr(design, name), hardware.tile_step)
-    if np.ndim(hardware.aius_per_server):
-        limit = hardware.aius_per_server
-        _refuse_where(design.aius > limit, "aius", design.aius, "at most", limit)
-    return design
-
-
-def _unless_none(value: object, check: Callable[[object], Floats]) -> Floats:
-    """None, alone or among numbers, sets no limit."""
-    if isinstance(value, np.ndarray) and value.dtype != object:
-        return check(value)
-    given = np.array(value, dtype=object)
-    absent = np.equal(given, np.array(None))
-    return np.where(absent, np.inf, check(np.where(absent, 1, given)))
-
-
-def checked_hardware(hardware: Hardware | None) -> Hardware:
+def checked_design(hardware: Hardware | None = None, **inputs: Any) -> Design:
     if not isinstance(hardware, Hardware | None):
         raise refusal("hardware", "a Hardware", hardware)
-    return hardware or VENDOR
+    h = hardware or VENDOR
+    aius = inputs.pop("aius", None)
+    values = _DEFAULTS | {
+        name: INPUT_SETTINGS[name].to_array(name, v) for name, v in inputs.items()
+    }
+    values |= {name: np.asarray(figure) for name, figure in numbers_of(h).items()}
+    values["aius"] = _checked_aius(aius, values["aius_per_server"])
+    common_shape(**values)
+    for name in ("tile_m", "tile_n"):
+        check_tile_side(name, values[name], h.tile_step)
+    scope_minds = np.choose(values["bandwidth_scope"], minds_per_scope(h))
+    derived = {name: getattr(h, name) for name in _DERIVED_FIGURES}
+    return Design(values, h).given(
+        **derived, minds_per_link=scope_minds, rate_factor=rate_factor(h)
+    )
+
+
+def _checked_aius(given: object, most: NDArray[Any]) -> Floats:
+    """None, alone or among numbers, is all of them."""
+    if given is None:
+        return most.astype(np.float64)
+    absent = np.equal(np.array(given, dtype=object), np.array(None))
+    numbers = np.where(absent, 1, np.array(given, dtype=object)) if absent.any() else given
+    aius = whole("aius", numbers, high=int(most.max(initial=1)))
+    common_shape(aius=aius, aius_per_server=most)
+    _refuse_where(aius > most, "aius", aius, "at most", most)
+    return np.where(absent, most, aius)
 
 
 def check_tile_side(name: str, side: ArrayLike, step: ArrayLike) -> None:
@@ -148,11 +107,11 @@ def _refuse_where(
         raise refusal(name, f"{relation} {limit}", value)
 
 
-def check_tile_count(tiles: Floats) -> None:
+def check_task_count(tasks: Floats) -> None:
     """Beyond 2^53 a float64 no longer counts by ones."""
-    most = tiles.max(initial=0)
+    most = tasks.max(initial=0)
     if most > 2**53:
         raise InputError(
-            f"count × ⌈m/tile_m⌉ × ⌈n/tile_n⌉ makes {most:.4g} tiles, past the limit of 2^53. "
-            "Lower count, m or n"
+            f"count × ⌈m/tile_m⌉ × ⌈n/tile_n⌉ × slices makes {most:.4g} tiles, past the limit of "
+            "2^53. Lower count, m or n"
         )

@@ -1,10 +1,11 @@
 """The server's figures, each open to a what-if, and the totals that follow from them."""
 
-from dataclasses import dataclass, fields
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from majestic._checks import Values, common_shape, number, refusal, spread, whole
+from majestic._checks import Values, common_shape, refusal, spread
 from majestic._provenance import Figure, load_data
+from majestic._settings import Number, declare, settings_of
 from majestic._units import MIB
 from majestic.server.rates import STAND_IN, RateTable
 
@@ -14,61 +15,60 @@ READINGS: list[dict[str, str]] = _DATA["readings"]
 
 SCOPES = ("mind", "hex", "tile", "aiu", "server")
 SCOPE_NAMES = dict(zip(SCOPES, ("MIND", "HEX", "majestic_tile", "AIU", "server"), strict=True))
+MAX_AIUS = 64
 
 
-class Range(NamedTuple):
-    low: float
-    high: float
-    integral: bool = False
+def _figure(name: str, help: str, low: float, high: float, slider: Any = None) -> Any:
+    figure = FIGURES[name]
+    integral = isinstance(figure.value, int)
+    setting = Number(figure.label, help, low, high, integral, slider, unit=figure.unit)
+    return declare(figure.value, setting)
 
 
-RANGES = {
-    "cores_per_mind": Range(1, 64, integral=True),
-    "minds_per_hex": Range(1, 16, integral=True),
-    "hexes_per_tile": Range(1, 64, integral=True),
-    "tiles_per_aiu": Range(1, 16, integral=True),
-    "aius_per_server": Range(1, 64, integral=True),
-    "clock_ghz": Range(0.01, 100),
-    "bandwidth_gbps": Range(0.001, 1e9),
-    "sram_mib": Range(0.01, 1024),
-    "sxm_mib": Range(0, 65536),
-    "tiles_per_mind": Range(1, 16, integral=True),
-    "tile_step": Range(16, 1024, integral=True),
-    "rate_scale": Range(0.001, 1000),
-}
+def _fixed_cost(label: str, help: str) -> Any:
+    return declare(0.0, Number(label, help, 0, 1e12, False, (0, 65_536), unit="ns"))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hardware:
+class HardwareFigures:
+    """Declared once, as the inputs are, for `Hardware` and for a scenario."""
+
+    cores_per_mind: Values = _figure("cores_per_mind", "The rate grows with them", 1, 64, (1, 16))
+    minds_per_hex: Values = _figure("minds_per_hex", "They share one HEX's SRAM", 1, 16)
+    hexes_per_tile: Values = _figure("hexes_per_tile", "HEXes in a majestic_tile", 1, 64, (1, 32))
+    tiles_per_aiu: Values = _figure("tiles_per_aiu", "majestic_tiles in an AIU", 1, 16)
+    aius_per_server: Values = _figure("aius_per_server", "AIUs in the server", 1, MAX_AIUS, (1, 32))
+    clock_ghz: Values = _figure("clock_ghz", "Scales compute, not the links", 0.01, 100, (0.25, 4))
+    bandwidth_gbps: Values = _figure("bandwidth_gbps", "Of one link", 0.001, 1e9, (8, 16_384))
+    sram_mib: Values = _figure("sram_mib", "Holds a HEX's tiles", 0.01, 1024, (1, 128))
+    sxm_mib: Values = _figure("sxm_mib", "Counts towards on-chip memory only", 0, 65_536, (4, 512))
+    tiles_per_mind: Values = _figure("tiles_per_mind", "Tiles that a MIND holds", 1, 16, (1, 4))
+    tile_step: Values = _figure("tile_step", "The unit of a tile's sides", 16, 1024, (16, 512))
+    rate_scale: Values = declare(
+        1.0,
+        Number("Rate scale", "A factor on every MACs/cycle figure", 0.001, 1000, False, (0.125, 8)),
+    )
+    launch_ns: Values = _fixed_cost("Launch cost", "The fixed cost of one GEMM")
+    pass_ns: Values = _fixed_cost("Pass cost", "The fixed cost of each pass")
+
+
+HARDWARE_SETTINGS = settings_of(HardwareFigures)
+HARDWARE = tuple(HARDWARE_SETTINGS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware(HardwareFigures):
     """The vendor's figures unless overridden. Any number may be an array, to sweep it."""
 
-    cores_per_mind: Values = FIGURES["cores_per_mind"].value
-    minds_per_hex: Values = FIGURES["minds_per_hex"].value
-    hexes_per_tile: Values = FIGURES["hexes_per_tile"].value
-    tiles_per_aiu: Values = FIGURES["tiles_per_aiu"].value
-    aius_per_server: Values = FIGURES["aius_per_server"].value
-    clock_ghz: Values = FIGURES["clock_ghz"].value
-    bandwidth_gbps: Values = FIGURES["bandwidth_gbps"].value
-    sram_mib: Values = FIGURES["sram_mib"].value
-    sxm_mib: Values = FIGURES["sxm_mib"].value
-    tiles_per_mind: Values = FIGURES["tiles_per_mind"].value
-    tile_step: Values = FIGURES["tile_step"].value
-    rate_scale: Values = 1.0
     rates: RateTable = STAND_IN
 
     def __post_init__(self) -> None:
         if not isinstance(self.rates, RateTable):
             raise refusal("rates", "a RateTable", self.rates)
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if value is field.default or field.name not in RANGES:
-                continue
-            low, high, integral = RANGES[field.name]
-            if integral:
-                checked = whole(field.name, value, int(low), int(high)).astype(int)
-            else:
-                checked = number(field.name, value, low, high)
-            object.__setattr__(self, field.name, spread(checked, checked.shape))
+        for name, setting in HARDWARE_SETTINGS.items():
+            if (value := getattr(self, name)) is not getattr(HardwareFigures, name):
+                checked = setting.from_array(setting.to_array(name, value))
+                object.__setattr__(self, name, spread(checked, checked.shape))
         common_shape(**numbers_of(self))
 
     @property
@@ -110,7 +110,7 @@ class Hardware:
 
 
 def numbers_of(hardware: Hardware) -> dict[str, Values]:
-    return {name: getattr(hardware, name) for name in RANGES}
+    return {name: getattr(hardware, name) for name in HARDWARE}
 
 
 def rate_factor(hardware: Hardware) -> Values:

@@ -1,12 +1,13 @@
-"""Fill-first placement: which MIND computes which output tile in a pass."""
+"""Fill-first placement: which MIND computes which task in a pass, and when."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from majestic._checks import whole
-from majestic.server.result import Estimate
+from majestic._checks import Floats, whole
+from majestic.server.equations import TERMS
+from majestic.server.result import Estimate, design_of
 
 
 @dataclass(frozen=True)
@@ -20,22 +21,24 @@ class Pass:
         whole("pass", self.number, high=self.result.passes)
 
     @property
-    def tiles(self) -> int:
+    def tasks(self) -> int:
         r = self.result
         return int(r.last_pass_tiles if self.number == r.passes else r.slots)
 
     def minds(self, stride: int = 1) -> pd.DataFrame:
-        """Every `stride`th MIND of the server, in filling order, with its tile if it has one.
+        """Every `stride`th MIND of the server, in filling order, with its task if it has one.
 
-        Addresses count from 0. Tiles run along a row of C, then down it, then to the next GEMM.
+        Addresses count from 0. Tasks run through a tile's slices, then along a row of C, then down
+        it, then to the next GEMM.
         """
         r, h = self.result, self.result.hardware
         slot = np.arange(0, h.minds_per_server, stride)
         levels = (h.aius_per_server, h.tiles_per_aiu, h.hexes_per_tile, h.minds_per_hex)
         aiu, tile, hex_, mind = np.unravel_index(slot, levels)
         across, down = -(-r.n // r.tile_n), -(-r.m // r.tile_m)
-        gemm, within = np.divmod((self.number - 1) * r.slots + slot, across * down)
-        busy = slot < self.tiles
+        output_tile, slice_ = np.divmod((self.number - 1) * r.slots + slot, r.slices)
+        gemm, within = np.divmod(output_tile, across * down)
+        idle = slot >= self.tasks
         return pd.DataFrame(
             {
                 "aiu": aiu,
@@ -43,26 +46,47 @@ class Pass:
                 "hex": hex_,
                 "mind": mind,
                 "allocated": slot < r.slots,
-                "busy_share": np.clip(self.tiles - slot, 0, stride) / stride,
-                "gemm": pd.arrays.IntegerArray(gemm, ~busy),
-                "tile_row": pd.arrays.IntegerArray(within // across, ~busy),
-                "tile_column": pd.arrays.IntegerArray(within % across, ~busy),
+                "busy_share": np.clip(self.tasks - slot, 0, stride) / stride,
+                "gemm": pd.arrays.IntegerArray(gemm, idle),
+                "tile_row": pd.arrays.IntegerArray(within // across, idle),
+                "tile_column": pd.arrays.IntegerArray(within % across, idle),
+                "slice": pd.arrays.IntegerArray(slice_, idle),
             }
         )
 
 
-def timeline(result: Estimate, most_passes: int) -> pd.DataFrame:
-    """When the first passes transfer and compute. With overlap, each lane runs without a break."""
-    r = result
-    number = np.arange(1, min(r.passes, most_passes) + 1)
-    transfer_ns = np.where(number == r.passes, r.last_pass_transfer_ns, r.pass_transfer_ns)
-    moved_ns, computed_ns = np.cumsum(transfer_ns), (number - 1) * r.pass_compute_ns
-    return pd.DataFrame(
-        {
-            "pass": number,
-            "transfer_start_ns": moved_ns - transfer_ns + (0 if r.overlap else computed_ns),
-            "transfer_ns": transfer_ns,
-            "compute_start_ns": computed_ns + (0 if r.overlap else moved_ns),
-            "compute_ns": r.pass_compute_ns,
-        }
+def pass_terms(result: Estimate, passes: int) -> dict[str, Floats]:
+    """Each term's nanoseconds in each of the first `passes`. The launch falls in the first."""
+    d, number = design_of(result), np.arange(1, passes + 1)
+    alone = d.given(
+        tasks=np.where(number == d.passes, d.last_pass_tiles, d.slots),
+        launch_ns=d.launch_ns * (number == 1),
+        transfer_ns=np.where(
+            number == d.passes, result.last_pass_transfer_ns, result.pass_transfer_ns
+        ),
     )
+    return {name: np.broadcast_to(ns, passes) for name, ns in alone.terms.items()}
+
+
+def timeline(result: Estimate, most_passes: int) -> pd.DataFrame:
+    """When each term of the first passes starts, and how long it takes.
+
+    A pass moves its operands, computes, and then pays for the rest. With overlap, each term that
+    overlaps runs in a lane of its own, which stops only for the terms that do not.
+    """
+    passes = min(result.passes, most_passes)
+    times_ns = pass_terms(result, passes)
+    order = sorted(TERMS, key=lambda name: name != "transfer")
+    lanes = [name for name in order if TERMS[name].overlaps and result.overlap]
+    ends_ns = {name: np.cumsum(times_ns[name]) for name in lanes}
+    serial = [name for name in order if name not in lanes]
+    serial_ns = sum((times_ns[name] for name in serial), np.zeros(passes))
+    paid_ns = np.cumsum(serial_ns) - serial_ns
+    starts_ns = {name: paid_ns + ends_ns[name] - times_ns[name] for name in lanes}
+    next_ns = paid_ns + np.max([np.zeros(passes), *ends_ns.values()], axis=0)
+    for name in serial:
+        starts_ns[name], next_ns = next_ns, next_ns + times_ns[name]
+    columns = {"pass": np.arange(1, passes + 1)}
+    for name in order:
+        columns |= {f"{name}_start_ns": starts_ns[name], f"{name}_ns": times_ns[name]}
+    return pd.DataFrame(columns)

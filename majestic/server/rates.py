@@ -1,32 +1,41 @@
 """The MACs/cycle table of one MIND: the shipped stand-in, or a user's own."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, make_dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from majestic._checks import Floats, InputError, number, shown, whole
+from majestic._dtypes import BYTES, TYPES
 from majestic._files import Source, read_text
 from majestic._provenance import load_data
 from majestic._tables import Row, Table, read_table
 
-BYTES_PER_ELEMENT = {"BF16": 2, "FP8": 1}
-TYPES = tuple(BYTES_PER_ELEMENT)
 MAX_NAME_LENGTH = 60
+COLUMNS = tuple(dtype.lower() for dtype in TYPES)
 
+_VENDORS_COLUMNS = ("bf16", "fp8")
 _RATE_RANGE = (1e-3, 1e9)
 
 Points = tuple[tuple[int, float], ...]
+Positions: TypeAlias = NDArray[np.intp]
+"""Choices, as positions among their options."""
+
+_FurtherColumns: Any = make_dataclass(
+    "_FurtherColumns",
+    [(c, Points, field(default=(), kw_only=True)) for c in COLUMNS if c not in _VENDORS_COLUMNS],
+    frozen=True,
+)
 
 
 @dataclass(frozen=True)
-class RateTable:
-    """(K, MACs/cycle) pairs for each compute type. One of the two types may have none."""
+class RateTable(_FurtherColumns):  # type: ignore[misc]
+    """(K, MACs/cycle) pairs for each compute type, under its name in lower case. One will do."""
 
     name: str
     bf16: Points = ()
@@ -35,19 +44,20 @@ class RateTable:
     def __post_init__(self) -> None:
         name = " ".join(str(self.name).split())[:MAX_NAME_LENGTH].strip()
         object.__setattr__(self, "name", name or "my table")
-        for column in ("bf16", "fp8"):
+        for column in COLUMNS:
             object.__setattr__(self, column, _checked_points(column, getattr(self, column)))
-        if not (self.bf16 or self.fp8):
-            raise InputError("A rate table needs at least one bf16 or fp8 rate")
+        if not self.types:
+            raise InputError("A rate table needs at least one bf16 or fp8 rate, or another type's")
 
     @classmethod
     def read(cls, source: Source, name: str | None = None) -> Self:
-        """From a table with the columns `k` and `bf16`, `fp8` or both: a path, or its bytes."""
-        table = read_table(read_text(source), _is_header, "the column k and one of bf16 and fp8")
+        """From a table with the column `k` and one for each type: a path, or its bytes."""
+        expected = "the column k and a type's, such as bf16 or fp8"
+        table = read_table(read_text(source), _is_header, expected)
         table.require_aligned()
         if name is None:
             name = "" if isinstance(source, bytes) else Path(os.fspath(source)).name
-        return cls(name, _read_column(table, "bf16"), _read_column(table, "fp8"))
+        return cls(name, **{column: _read_column(table, column) for column in COLUMNS})
 
     @property
     def types(self) -> tuple[str, ...]:
@@ -56,31 +66,39 @@ class RateTable:
     @property
     def is_stand_in(self) -> bool:
         """True of the shipped figures under any name: a guess does not become a measurement."""
-        return all(self._points(dtype) == STAND_IN._points(dtype) for dtype in self.types)
+        return all(getattr(self, c) in ((), getattr(STAND_IN, c)) for c in COLUMNS)
 
     def to_frame(self) -> pd.DataFrame:
-        columns = {"bf16": dict(self.bf16), "fp8": dict(self.fp8)}
+        columns = {name: dict(points) for name, points in columns_of(self).items()}
         return pd.DataFrame(columns, dtype=float).sort_index().rename_axis("k").reset_index()
 
-    def _points(self, dtype: str) -> Points:
-        points: Points = getattr(self, dtype.lower())
-        if not points:
-            raise InputError(
-                f"The rate table {shown(self.name)} has no {dtype.lower()} rates, which this "
-                f"GEMM needs. Add that column, or compute in {self.types[0]}"
-            )
-        return points
+
+def columns_of(table: RateTable) -> dict[str, Points]:
+    """The vendor's two, and any other that has rates."""
+    every = {column: getattr(table, column) for column in COLUMNS}
+    return {c: points for c, points in every.items() if points or c in _VENDORS_COLUMNS}
 
 
 def curve(table: RateTable, dtype: str) -> tuple[Floats, Floats]:
     """One type's rows, as (K, MACs/cycle)."""
-    k, rates = np.array(table._points(dtype), dtype=np.float64).T
+    if not (points := getattr(table, dtype.lower())):
+        raise InputError(
+            f"The rate table {shown(table.name)} has no {dtype.lower()} rates, which this "
+            f"GEMM needs. Add that column, or compute in {table.types[0]}"
+        )
+    k, rates = np.array(points, dtype=np.float64).T
     return k, rates
 
 
-def rate_at(table: RateTable, dtype: str, k: ArrayLike) -> Floats:
-    """Linear between rows; the end value beyond them."""
-    return np.asarray(np.interp(np.asarray(k), *curve(table, dtype)))
+def by_type(
+    table: RateTable, compute_type: Positions, look_up: Callable[[Floats, Floats], Any]
+) -> Floats:
+    """`look_up(K, MACs/cycle)` on the curve of each design point's type."""
+    first, *others = np.flatnonzero(np.bincount(np.ravel(compute_type))).tolist() or [-1]
+    found = look_up(*curve(table, TYPES[first] if first >= 0 else table.types[0]))
+    for position in others:
+        found = np.where(compute_type == position, look_up(*curve(table, TYPES[position])), found)
+    return np.asarray(found)
 
 
 def _checked_points(column: str, points: object) -> Points:
@@ -135,3 +153,4 @@ STAND_IN = RateTable(
     fp8=tuple(zip(_DATA["k"], _DATA["fp8"], strict=True)),
 )
 STAND_IN_SOURCE: str = _DATA["source"]
+BYTES_PER_ELEMENT = BYTES

@@ -1,123 +1,123 @@
 """The best tiling: exact over the whole space, without visiting all of it.
 
-Two facts shrink the search. A tile larger than the padded matrix never beats the one that just
-covers it. And `tile_k` changes the time only through the cycles per output element, which no tile
-side affects, so each tile needs just the cheapest chunk among those that fit beside it.
+Three facts shrink the search. A tile side, or a split, that cuts its dimension into as many parts
+as a smaller one never beats that one. `tile_k` changes the time only through the cycles of a span,
+which no tile side affects, so each tile needs just the cheapest chunk among those that fit beside
+it. And only the few tilings that tie for the best time need their least SRAM found.
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from majestic._checks import Floats, InputError, Values
 from majestic._units import size
-from majestic.server.design import Design, checked_design, checked_hardware
-from majestic.server.hardware import Hardware
-from majestic.server.model import C_BYTES, Model, cycles_per_output
+from majestic.server.design import Design
+from majestic.server.equations.schedule import C_WIDTH
+from majestic.server.inputs import MAX_SPLIT
 from majestic.server.result import Estimate
-from majestic.server.timing import evaluate
+from majestic.server.tiling import TILING
 
 K_STEP = 64
 MAX_TILE_SHAPES = 1_000_000
-
 TIE = 1 + 1e-12
 """Times this close differ by rounding alone."""
 
-_BLOCK_CELLS = 100_000
+_BLOCK_CANDIDATES = 150_000
+_ALLOWANCE: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
 
 
-def best_tiling(
-    m: ArrayLike,
-    k: ArrayLike,
-    n: ArrayLike,
-    *,
-    type_a: ArrayLike = "BF16",
-    type_b: ArrayLike = "BF16",
-    aius: ArrayLike | None = None,
-    count: ArrayLike = 1,
-    overlap: ArrayLike = False,
-    edge: ArrayLike = "pad",
-    bandwidth_scope: ArrayLike = "mind",
-    memory_gbps: ArrayLike | None = None,
-    hardware: Hardware | None = None,
-) -> Estimate:
-    """The fastest tiling that fits in SRAM; among equals, the one that needs the least of it.
+@contextmanager
+def work_limit(candidates: int) -> Iterator[None]:
+    """Within this, all searches together may weigh that many candidates, and are then refused."""
+    token = _ALLOWANCE.set([candidates, candidates])
+    try:
+        yield
+    finally:
+        _ALLOWANCE.reset(token)
 
-    Tile sides run over multiples of 128, and `tile_k` over all of K and the multiples of 64 below
-    it. The arguments are those of `estimate`, and broadcast alike.
 
-    Raises:
-        InputError: on bad input, or where nothing fits, saying how much SRAM would do.
-    """
-    inputs = locals()
-    step = checked_hardware(hardware).tile_step
-    design = checked_design(tile_m=step, tile_n=step, tile_k=K_STEP, **inputs)
-    require_room(design)
-    return search(design)
+def _spend(candidates: int) -> None:
+    if allowance := _ALLOWANCE.get():
+        allowance[0] -= candidates
+        if allowance[0] < 0:
+            raise InputError(
+                f"This would weigh more than the limit of {allowance[1]:,} tilings for one screen. "
+                "Raise tile_step, lower sram_mib, or turn off automatic tiling or split-K"
+            )
 
 
 def smallest(design: Design) -> Design:
-    step = np.asarray(design.hardware.tile_step, dtype=np.float64)
-    return replace(design, tile_m=step, tile_n=step, tile_k=np.array(float(K_STEP)))
+    step = design.tile_step.astype(np.float64)
+    return design.given(tile_m=step, tile_n=step, tile_k=float(K_STEP))
 
 
 def require_room(design: Design) -> None:
-    model = Model(smallest(design))
-    if np.all(model.fits):
+    least = smallest(design)
+    if np.all(least.fits):
         return
-    overflows = np.broadcast_to(~model.fits, design.shape)
+    overflows = np.broadcast_to(~least.fits, design.shape)
 
     def first(values: Values) -> float:
         return float(np.broadcast_to(values, design.shape)[overflows].flat[0])
 
-    hardware = design.hardware
-    held, side = first(hardware.tiles_per_hex), first(hardware.tile_step)
-    buffers = {name: held * first(b) for name, b in zip("ABC", model.tile_buffers, strict=True)}
+    held, side = first(least.tiles_per_hex), first(least.tile_step)
+    buffers = {name: held * first(getattr(least, f"tile_{name.lower()}_bytes")) for name in "ABC"}
     largest = max(buffers, key=lambda name: buffers[name])
     raise InputError(
-        f"No tiling fits in sram_mib = {first(hardware.sram_mib):g}. The smallest, "
-        f"{side:g}×{side:g} with K in chunks of {first(model.depth):g}, needs "
-        f"{size(first(model.hex_bytes))} of SRAM per HEX; its largest buffer is {largest}, "
+        f"No tiling fits in sram_mib = {first(least.sram_mib):g}. The smallest, "
+        f"{side:g}×{side:g} with K in chunks of {first(least.depth):g}, needs "
+        f"{size(first(least.hex_bytes))} of SRAM per HEX; its largest buffer is {largest}, "
         f"at {size(buffers[largest])}"
     )
 
 
-def search(design: Design) -> Estimate:
-    """Ignores the design's own tiling. A point where nothing fits gets the smallest tiling."""
-    design = smallest(design)
-    shape, points = design.shape, math.prod(design.shape)
-    if not points:
-        return evaluate(design)
-    steps_m, steps_n = tile_steps(design)
-    chunks = int(np.max(np.ceil(np.minimum(design.k, Model(design).largest_k) / K_STEP)))
-    depths = K_STEP * np.arange(1.0, max(chunks, 1) + 1)
+class Candidates(NamedTuple):
+    """What is weighed for some design points: every split, with every tile and every depth."""
 
-    column = design.reshaped(lambda values: np.broadcast_to(values, shape).reshape(-1, 1))
-    tilings = np.empty((3, points))
-    block = max(1, _BLOCK_CELLS // (len(steps_m) + len(depths)))
-    for start in range(0, points, block):
-        rows = slice(start, min(start + block, points))
-        part = column.reshaped(lambda values: values[rows])  # noqa: B023
-        tilings[:, rows] = _best_of_block(part, rows.stop - start, steps_m, steps_n, depths)
-    tile_m, tile_n, tile_k = (found.reshape(shape) for found in tilings)
-    return evaluate(replace(design, tile_m=tile_m, tile_n=tile_n, tile_k=tile_k))
+    splits: Floats
+    steps_m: Floats
+    steps_n: Floats
+    """A tile's sides, in `tile_step`s."""
+    depths: Floats
+
+    @property
+    def per_point(self) -> int:
+        return len(self.splits) * (len(self.steps_m) + len(self.depths))
 
 
-def tile_steps(design: Design) -> tuple[Floats, Floats]:
-    """Tile sides, in steps, whose C fits and which are no larger than the padded matrix."""
-    hardware, step = design.hardware, design.hardware.tile_step
-    area = max(1, int(np.max(hardware.sram_bytes / (hardware.tiles_per_hex * C_BYTES * step**2))))
-    most_m, most_n = (int(np.max(np.ceil(side / step))) for side in (design.m, design.n))
-    heights = np.arange(1, min(most_m, area) + 1)
-    widths = np.minimum(area // heights, most_n)
-    if widths.sum() > MAX_TILE_SHAPES:
+def candidates(design: Design, *, every_tile: bool = False) -> Candidates:
+    """`every_tile` keeps those that cannot win, up to the size of the padded matrix."""
+    d = smallest(design)
+    area = max(1, int(np.max(d.sram_bytes / (d.tiles_per_hex * C_WIDTH * d.tile_step**2))))
+    heights, widths = (_cuts(np.ceil(x / d.tile_step), area, every_tile) for x in (d.m, d.n))
+    beside = np.searchsorted(widths, area // heights, side="right")
+    splits = _cuts(d.k, int(np.max(_most_splits(d) * d.allow_split, initial=1)))
+    chunks = int(np.max(np.ceil(np.minimum(d.k, d.largest_k) / K_STEP), initial=1))
+    if (shapes := int(beside.sum())) > MAX_TILE_SHAPES:
         raise InputError(
-            f"sram_mib and tile_step allow {widths.sum():,} tile shapes, past the search's limit "
+            f"sram_mib and tile_step allow {shapes:,} tile shapes, past the search's limit "
             f"of {MAX_TILE_SHAPES:,}. Lower sram_mib or raise tile_step"
         )
-    return np.repeat(heights, widths).astype(np.float64), counting_to(widths)
+    steps_n = widths[counting_to(beside).astype(np.intp) - 1]
+    return Candidates(splits, np.repeat(heights, beside), steps_n, K_STEP * counting_to([chunks]))
+
+
+def _cuts(lengths: Floats, most: int, every: bool = False) -> Floats:
+    """Of 1..most, each x for which ⌈length / x⌉ is less than at x − 1, for some length."""
+    sizes, lengths = np.arange(1.0, min(most, lengths.max()) + 1), np.unique(lengths)
+    if every or len(sizes) * len(lengths) > _BLOCK_CANDIDATES * 10:
+        return sizes
+    return sizes[np.r_[True, np.diff(np.ceil(lengths[:, None] / sizes)).any(axis=0)]]
+
+
+def _most_splits(design: Design) -> Values:
+    return np.clip(np.minimum(design.k // K_STEP, design.slots), 1, MAX_SPLIT)
 
 
 def counting_to(lengths: Values) -> Floats:
@@ -126,43 +126,72 @@ def counting_to(lengths: Values) -> Floats:
     return np.asarray(np.arange(1.0, len(starts) + 1) - starts)
 
 
-def fitting_chunks(model: Model) -> Values:
+def fitting_chunks(design: Design) -> Values:
     """How many choices of `tile_k`, counted from the shallowest, fit beside each tile."""
-    k, room = model.d.k, model.largest_k
-    return np.where(room >= k, np.ceil(k / K_STEP), room // K_STEP).astype(np.intp)
+    span, room = design.span, design.largest_k
+    return np.where(room >= span, np.ceil(span / K_STEP), np.floor(room / K_STEP)).astype(np.intp)
 
 
-def _best_of_block(
-    design: Design, points: int, steps_m: Floats, steps_n: Floats, depths: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Axis 0 is the design point; axis 1 is the tile, or the chunk depth."""
-    step = design.hardware.tile_step
-    model = Model(replace(design, tile_m=steps_m * step, tile_n=steps_n * step))
-    by_tile, by_depth = (points, len(steps_m)), (points, len(depths))
-    depth = np.broadcast_to(np.minimum(depths, design.k), by_depth)
-    cheapest = np.minimum.accumulate(cycles_per_output(design, depth), axis=1)
-    point, transfer_ns = np.arange(points)[:, None], model.transfer_ns
+def search(design: Design) -> Estimate:
+    """Ignores the design's own tile. A point where nothing fits gets the smallest."""
+    design = smallest(design)
+    shape, points = design.shape, math.prod(design.shape)
+    if not points:
+        return Estimate(design)
+    column = design.reshaped(lambda values: np.broadcast_to(values, shape).reshape(-1, 1, 1))
+    found = np.concatenate(list(_blocks(column, points)), axis=1)
+    tiling = {name: values.reshape(shape) for name, values in zip(TILING, found, strict=True)}
+    return Estimate(design.given(**tiling))
 
-    def total_ns(last_chunk: Values) -> Values:
-        compute_ns = model.passes * model.tile_ns_at(cheapest[point, last_chunk])
-        return model.combined(compute_ns, transfer_ns)
 
-    fitting = np.broadcast_to(fitting_chunks(model), by_tile)
-    high = np.maximum(fitting - 1, 0)
-    times_ns = np.where(fitting > 0, total_ns(high), np.inf)
-    good_ns = times_ns.min(axis=1, keepdims=True) * TIE
+def _blocks(column: Design, points: int) -> Iterator[Floats]:
+    every = candidates(column)
+    block = max(1, _BLOCK_CANDIDATES // every.per_point)
+    for start in range(0, points, block):
+        part = column.reshaped(lambda values: values[start : start + block])  # noqa: B023
+        # Fewer points may need fewer candidates.
+        weighed, held = every if block >= points else candidates(part), min(block, points - start)
+        _spend(held * weighed.per_point)
+        pieces = min(len(weighed.splits), 1 + weighed.per_point // _BLOCK_CANDIDATES)
+        parts = [weighed._replace(splits=s) for s in np.array_split(weighed.splits, pieces)]
+        yield _best(part, held, parts)
 
-    # Bisect for each tile's shallowest chunk that still reaches the best time.
-    low = np.zeros_like(high)
-    for _ in range(int(high.max()).bit_length()):
-        middle = (low + high) // 2
-        good = total_ns(middle) <= good_ns
-        low, high = np.where(good, low, np.minimum(middle + 1, high)), np.where(good, middle, high)
 
-    tied = Model(replace(model.d, tile_k=depth[point, high]))
-    winner = np.where(times_ns <= good_ns, tied.hex_bytes, np.inf).argmin(axis=1)
-    tile_m, tile_n, tile_k = (
-        np.broadcast_to(values, by_tile)[point[:, 0], winner]
-        for values in (tied.d.tile_m, tied.d.tile_n, tied.d.tile_k)
-    )
-    return tile_m, tile_n, tile_k
+def _best(design: Design, points: int, parts: list[Candidates]) -> Floats:
+    """A row for each field of the tiling, and a column for each point."""
+    ties = [_ties(design, points, part) for part in parts]
+    point, total_ns, hex_bytes, *tiling = (np.concatenate(x) for x in zip(*ties, strict=True))
+    least_ns = np.full(points, np.inf)
+    np.minimum.at(least_ns, point, total_ns)
+    order = np.lexsort((hex_bytes, total_ns > least_ns[point] * TIE, point))
+    return np.array(tiling)[:, order[np.searchsorted(point[order], np.arange(points))]]
+
+
+def _ties(design: Design, points: int, weighed: Candidates) -> tuple[NDArray[Any], ...]:
+    """The point, time, SRAM and tiling of each tile and split that reaches its point's best time.
+
+    Axis 0 is the point, axis 1 the split, and axis 2 the tile or the depth.
+    """
+    splits = np.minimum(weighed.splits[:, None], _most_splits(design))
+    if not design.allow_split.all():
+        splits = np.where(design.allow_split, splits, design.split_k)
+    d = design.given(split_k=splits if splits.max() > 1 else 1.0)
+    by_tile = (points, len(weighed.splits), len(weighed.steps_m))
+    cycles = np.minimum.accumulate(d.given(tile_k=weighed.depths).span_cycles, axis=-1)
+    cheapest = np.broadcast_to(cycles, (*by_tile[:2], len(weighed.depths)))
+
+    d = d.given(tile_m=weighed.steps_m * d.tile_step, tile_n=weighed.steps_n * d.tile_step)
+    fitting = np.broadcast_to(fitting_chunks(d), by_tile)
+    deepest = np.take_along_axis(cheapest, np.maximum(fitting - 1, 0), axis=2)
+    times_ns = np.where(fitting > 0, d.given(span_cycles=deepest).total_ns, np.inf)
+    good_ns = times_ns.min(axis=(1, 2), keepdims=True) * TIE
+    is_tied = (times_ns <= good_ns) & (fitting > 0)
+    is_tied[:, 0, 0] |= np.isinf(good_ns[:, 0, 0])
+    where = point, split, _ = np.nonzero(is_tied)
+
+    # Each takes its shallowest chunk that is as good.
+    tied = d.reshaped(lambda values: np.broadcast_to(values, by_tile)[where][:, None])
+    is_good = tied.given(span_cycles=cheapest[point, split]).total_ns <= good_ns[point, 0]
+    tied = tied.given(tile_k=weighed.depths[is_good.argmax(axis=1), None])
+    columns = (np.broadcast_to(getattr(tied, name), (len(point), 1))[:, 0] for name in TILING)
+    return point, times_ns[where], tied.hex_bytes[:, 0], *columns

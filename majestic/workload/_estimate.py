@@ -11,24 +11,26 @@ from numpy.typing import NDArray
 
 from majestic import server
 from majestic._checks import InputError, exact_product, option, refusal, shown
+from majestic._dtypes import TYPES
+from majestic.server import inputs
+from majestic.server.equations import TERMS
 from majestic.server.hardware import numbers_of
-from majestic.server.rates import TYPES
+from majestic.server.tiling import TILING
 from majestic.workload._gemm import SIZES, Gemm, Layers, blamed
 from majestic.workload._model import Model, presets
 from majestic.workload._read import read
 
 Workload: TypeAlias = str | os.PathLike[str] | bytes | Model | Layers | Sequence[Gemm]
-Tiling: TypeAlias = tuple[int, int, int | None]
+Tiling: TypeAlias = tuple[int, int, int | None] | server.Tiling
 Columns: TypeAlias = dict[str, NDArray[Any]]
 Progress: TypeAlias = Callable[[int, int], object]
 Result = TypeVar("Result")
 
-SERVER_INPUTS = ("aius", "overlap", "edge", "bandwidth_scope", "memory_gbps", "hardware")
+SERVER_INPUTS = (*inputs.SERVER_INPUTS, "hardware")
 BLOCK_ROWS = 2_000
 
-_PER_ROW = ("m", "k", "n", "count", "type_a", "type_b")
-_TILES = ("tile_m", "tile_n", "tile_k")
-_FIGURES = ("utilization", "ideal_intensity", "tflops", "fits", "hex_bytes")
+_FIGURES = ("utilization", "ideal_intensity", "tflops", "fits", "hex_bytes", "busy_minds")
+_TERMS = tuple(term.attribute for term in TERMS.values())
 
 
 def estimate(
@@ -47,7 +49,7 @@ def estimate(
 ) -> pd.DataFrame:
     """Time every GEMM of a workload. Rows keep the workload's order.
 
-    `each_ns` is one repeat of a row's `count` GEMMs; `macs` and `total_ns` cover all repeats.
+    `each_ns` is one repeat of a row's `count` GEMMs; `macs`, `total_ns` and its terms cover all.
     `attrs["notes"]` holds the reader's notes on a table.
 
     Args:
@@ -55,9 +57,9 @@ def estimate(
         phase, batch, tokens, logits, kv: As for `Model.gemms`. A list of GEMMs has no use for them.
         weights, activations: In a list of GEMMs, the types of B and A where a row names none.
         progress: Called as `progress(done, total)` after each block of rows.
-        tiling: `(tile_m, tile_n, tile_k)` for all rows. None finds each row's best that fits.
-        server_inputs: `aius`, `overlap`, `edge`, `bandwidth_scope`, `memory_gbps` and `hardware`,
-            as for `majestic.estimate`, one value each.
+        tiling: `(tile_m, tile_n, tile_k[, split_k])` for all rows. None finds each row's best.
+        server_inputs: The other inputs of `majestic.best_tiling`, such as `aius`, `overlap`,
+            `allow_split` and `hardware`, one value each.
 
     Raises:
         InputError: naming the field, the row of the file or the GEMM that cannot be used.
@@ -66,14 +68,14 @@ def estimate(
     if isinstance(source, Model):
         source = Layers(source.gemms(phase, batch, tokens, logits, weights, activations, kv))
     rows = columns(source.gemms, weights, activations)
-    wanted = (*_TILES, "total_ns", "bottleneck", *_FIGURES)
+    wanted = (*TILING, "total_ns", "bottleneck", *_FIGURES, *_TERMS)
     found = timed(rows, wanted, tiling, server_inputs, progress)
     total_ns = found["total_ns"] * rows["repeat"]
     macs = exact_product(*(rows[size] for size in SIZES))
     frame = pd.DataFrame(
         {
             **rows,
-            **{name: found[name] for name in _TILES},
+            **{name: found[name] for name in TILING},
             # A column whose sum would wrap around in int64 is held as Python integers.
             "macs": macs if int(macs.max()) * len(macs) < 2**63 else macs.astype(object),
             "each_ns": found["total_ns"],
@@ -81,6 +83,7 @@ def estimate(
             "share": total_ns / total_ns.sum(),
             "bound": found["bottleneck"],
             **{name: found[name] for name in _FIGURES},
+            **{name: found[name] * rows["repeat"] for name in _TERMS},
         }
     )
     frame.attrs["notes"] = source.notes
@@ -127,8 +130,8 @@ def timed(
     model = server.best_tiling if tiling is None else server.estimate
 
     def run(part: Columns) -> Columns:
-        inputs: dict[str, Any] = {name: part[name] for name in _PER_ROW}
-        result = model(**inputs, **settings)
+        shapes: dict[str, Any] = {name: part[name] for name in inputs.PER_GEMM}
+        result = model(**shapes, **settings)
         return {name: getattr(result, name) for name in attributes}
 
     total, blocks = len(rows["name"]), []
@@ -162,13 +165,14 @@ def _sliced(rows: Columns, start: int, stop: int) -> Columns:
 
 
 def _checked_settings(tiling: Tiling | None, server_inputs: dict[str, Any]) -> dict[str, Any]:
-    for name in server_inputs.keys() - SERVER_INPUTS:
+    for name in server_inputs.keys() - {*SERVER_INPUTS, "split_k"}:
         raise refusal("A server input", f"one of {', '.join(SERVER_INPUTS)}", name)
     settings = dict(server_inputs)
     if tiling is not None:
-        if not isinstance(tiling, tuple | list) or len(tiling) != len(_TILES):
+        if not isinstance(tiling, tuple | list) or not 3 <= len(tiling) <= len(TILING):
             raise refusal("tiling", "(tile_m, tile_n, tile_k) or None", tiling)
-        settings.update(zip(_TILES, tiling, strict=True))
+        settings.update(zip(TILING, tiling, strict=False))
+        settings.pop("allow_split", None)
     hardware = settings.get("hardware")
     figures = numbers_of(hardware) if isinstance(hardware, server.Hardware) else {}
     # An array would broadcast against the rows, and give each GEMM another server.

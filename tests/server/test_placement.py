@@ -1,6 +1,8 @@
+from itertools import product
+
 import pytest
 
-from majestic import InputError, estimate
+from majestic import Hardware, InputError, estimate
 from majestic.server.placement import Pass, timeline
 
 
@@ -18,26 +20,29 @@ def test_minds_fill_before_hexes_tiles_and_aius():
     assert minds.allocated.sum() == 384
 
 
-def test_every_tile_is_placed_exactly_once():
-    result = estimate(3000, 64, 2000, aius=1, count=5)
+def test_every_slice_of_every_tile_is_placed_exactly_once():
+    result = estimate(1500, 64, 2000, aius=1, count=5, split_k=2)
     placed = [
         tuple(tile)
         for number in range(1, result.passes + 1)
         for tile in Pass(result, number)
-        .minds()[["gemm", "tile_row", "tile_column"]]
+        .minds()[["gemm", "tile_row", "tile_column", "slice"]]
         .dropna()
         .values
     ]
-    assert placed == [(g, i, j) for g in range(5) for i in range(12) for j in range(8)]
+    assert placed == list(product(range(5), range(6), range(8), range(2)))
     with pytest.raises(InputError, match="pass must be a whole number from 1 to 3"):
         Pass(result, 4)
 
 
 @pytest.mark.parametrize("overlap", [False, True])
 @pytest.mark.parametrize("memory_gbps", [None, 10])
-def test_the_timeline_ends_at_the_total(overlap, memory_gbps):
+@pytest.mark.parametrize("split_k", [1, 3])
+def test_the_timeline_ends_at_the_total(overlap, memory_gbps, split_k):
     shared = {"bandwidth_scope": "aiu", "overlap": overlap, "memory_gbps": memory_gbps}
-    result = estimate(256 * 400, 512, 256, aius=1, **shared)
-    last = timeline(result, 8).iloc[-1]
-    ends_ns = last.transfer_start_ns + last.transfer_ns, last.compute_start_ns + last.compute_ns
+    shared |= {"hardware": Hardware(launch_ns=700, pass_ns=90), "multicast": split_k > 1}
+    result = estimate(256 * 400, 512, 256, aius=1, split_k=split_k, **shared)
+    frame = timeline(result, 8)
+    ends_ns = [(frame[f"{term}_start_ns"] + frame[f"{term}_ns"]).max() for term in result.terms]
     assert max(ends_ns) == pytest.approx(result.total_ns)
+    assert {term: frame[f"{term}_ns"].sum() for term in result.terms} == pytest.approx(result.terms)

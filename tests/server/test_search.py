@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from majestic import Hardware, InputError, best_tiling, estimate
+from majestic.server.search import work_limit
 from tests.server.walk import designs
 
 
@@ -36,6 +38,48 @@ def test_equals_brute_force_and_fits(design):
     assert best.hex_bytes == least_bytes
 
 
+@settings(max_examples=80)
+@given(designs().map(untiled), st.sampled_from([40, 300, 1500]))
+def test_with_split_k_it_equals_brute_force(design, most_m):
+    design |= {"m": 1 + design["m"] % most_m, "n": 1 + design["n"] % 700}
+    design["k"] = 1 + design["k"] % 3000
+    best = best_tiling(**design, allow_split=True)
+    splits = np.arange(1, max(1, min(design["k"] // 64, best.slots)) + 1)
+    sides = 128 * np.arange(1, 14)
+    tile_m, tile_n, tile_k, split_k = np.ix_(sides, sides[:7], np.arange(64, 3065, 64), splits)
+    every = estimate(
+        **design | {"split_k": split_k}, tile_m=tile_m, tile_n=tile_n, tile_k=tile_k
+    ).to_frame(["total_ns", "hex_bytes", "split_k", "fits"])
+    fitting = every[every.fits]
+    fastest = fitting[fitting.total_ns <= fitting.total_ns.min() * (1 + 1e-12)]
+    least = fastest.sort_values(["hex_bytes", "split_k"]).iloc[0]
+    assert best.total_ns == pytest.approx(least.total_ns, rel=1e-11)
+    assert (best.hex_bytes, best.split_k) == (least.hex_bytes, least.split_k)
+
+
+def test_split_k_puts_idle_minds_to_work_only_where_it_is_allowed():
+    m, k, n = [1, 32, 128], [8192, 28672, 65536], [28672, 8192, 128]
+    found = best_tiling(m, k, n, allow_split=[[False], [True]])
+    expected_us = [[50.2, 175, 400], [5.73, 5.58, 1.14]]
+    np.testing.assert_allclose(found.total_ns / 1e3, expected_us, rtol=3e-3)
+    assert found.split_k.tolist() == [[1, 1, 1], [10, 36, 1024]]
+
+
+def test_a_search_too_large_for_one_block_equals_its_splits_one_by_one():
+    inputs = {"m": 700, "k": 30_000, "n": 900, "hardware": Hardware(tile_step=16)}
+    best = best_tiling(**inputs, allow_split=True)
+    each = best_tiling(**inputs, split_k=np.arange(1, 469))
+    assert best.total_ns == pytest.approx(each.total_ns.min(), rel=1e-11)
+
+
+def test_a_limit_on_work_covers_all_searches_together():
+    with work_limit(300):
+        best_tiling(4096, 4096, 4096)
+        with pytest.raises(InputError, match="limit of 300 tilings"):
+            [best_tiling(4096, 4096, 4096) for _ in range(3)]
+    assert best_tiling([4096] * 9, 4096, 4096).fits.all()
+
+
 def test_a_broadcast_equals_its_scalar_calls():
     m, k, n = np.random.default_rng(1).integers(1, 40_000, (3, 700))
     sram_mib, types = np.array([[1.5], [30]]), np.array([["FP8"], ["BF16"]])
@@ -62,4 +106,4 @@ def test_where_nothing_fits_it_says_what_would():
 def test_a_boundless_search_is_refused():
     roomy = Hardware(sram_mib=1024, tile_step=16, minds_per_hex=1)
     with pytest.raises(InputError, match="past the search's limit of 1,000,000"):
-        best_tiling(10**6, 64, 10**6, hardware=roomy)
+        best_tiling(10**9, 64, 10**9, hardware=roomy)

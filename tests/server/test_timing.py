@@ -1,5 +1,6 @@
 import csv
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +11,25 @@ from hypothesis import strategies as st
 import majestic
 from majestic import Hardware, InputError, estimate
 from majestic.server.result import ATTRIBUTES
-from tests.server.walk import designs, walk
+from tests.server.walk import BUMPY, designs, walk
 
 # Worked by a separate tile-by-tile walk of the model; these are not hardware measurements.
-CASES = list(csv.DictReader((Path(__file__).parent / "cases.csv").read_text().splitlines()))
+CASES = [
+    case
+    for name in ("cases.csv", "schedule_cases.csv")
+    for case in csv.DictReader((Path(__file__).parent / name).read_text().splitlines())
+]
 OUTPUTS = ["tiles", "passes", "compute_ns", "transfer_ns", "total_ns", "speedup", "hex_bytes"]
+OUTPUTS += ["reduce_ns", "overhead_ns"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['m']}x{case['k']}x{case['n']}")
 def test_reference_case(case):
     inputs = {key: value or None for key, value in case.items() if key not in [*OUTPUTS, "fits"]}
-    result = estimate(**inputs)
+    costs = {name: inputs.pop(name, 0) for name in ("launch_ns", "pass_ns")}
+    result = estimate(**inputs, hardware=Hardware(**costs))
     for name in OUTPUTS:
-        assert getattr(result, name) == pytest.approx(float(case[name]), rel=1e-9), name
+        assert getattr(result, name) == pytest.approx(float(case.get(name, 0)), rel=1e-9), name
     assert str(result.fits) == case["fits"]
 
 
@@ -49,6 +56,8 @@ def test_one_link_for_the_whole_server():
     result = estimate(4096, 4096, 4096, type_b="FP8", aius=8, bandwidth_scope=["mind", "server"])
     assert result.total_ns == pytest.approx([46.6e3, 3441e3], rel=1e-3)
     assert result.bottleneck.tolist() == ["compute", "transfer"]
+    shared = estimate(*[4096] * 3, type_b="FP8", aius=8, bandwidth_scope="server", multicast=True)
+    assert shared.total_ns == pytest.approx(492e3, rel=1e-3)
     assert result.flops[0] == pytest.approx(137e9, rel=5e-3)
 
 
@@ -96,6 +105,29 @@ def test_scalars_in_give_python_scalars_out():
     assert kinds == {int, float, bool, str, type(None)}
 
 
+def test_a_type_computes_as_itself_only_where_the_table_has_it():
+    types = {"type_a": ["INT4", "INT4", "INT8", "FP8"], "type_b": ["INT4", "BF16", "INT8", "INT4"]}
+    own = estimate(1, 64, 1, **types, hardware=Hardware(rates=BUMPY))
+    assert own.compute_type.tolist() == ["INT4", "BF16", "BF16", "FP8"]
+    assert own.macs_per_cycle == pytest.approx([9000, 900, 900, 5000])
+
+
+@given(designs(), st.integers(16, 200))
+def test_the_largest_k_is_the_last_that_fits(design, step):
+    design |= {"tile_m": step, "tile_n": 3 * step, "tile_k": None, "split_k": 1}
+    design["hardware"] = replace(design["hardware"], tile_step=step)
+    largest = estimate(**design).largest_k
+    depths = [max(largest, 1), largest + 1]
+    assert estimate(**design | {"k": depths}).fits.tolist() == [largest > 0, False]
+
+
+def test_a_misspelt_keyword_is_refused():
+    with pytest.raises(TypeError, match="'tile_x'"):
+        estimate(1, 1, 1, tile_x=128)
+    with pytest.raises(TypeError, match="'tile_m'"):
+        majestic.best_tiling(1, 1, 1, tile_m=128)
+
+
 def test_nothing_overflows():
     assert estimate(10**9, 10**9, 10**9).macs == 10**27
     assert estimate([10**9 - 1, 2], 10**9, 10**9).macs.tolist() == [10**27 - 10**18, 2 * 10**18]
@@ -138,8 +170,10 @@ def test_typed_numbers_mean_what_they_say(typed):
         ("tile_m", 100, "100"),
         ("tile_k", 0, "0"),
         ("aius", 13, "13"),
+        ("split_k", 4097, "4097"),
+        ("multicast", 2, "2"),
         ("type_a", "FP4", "'FP4'"),
-        ("type_b", ["BF16", "int8"], "'int8'"),
+        ("type_b", ["BF16", "int2"], "'int2'"),
         ("overlap", "maybe", "'maybe'"),
         ("edge", "trim", "'trim'"),
         ("memory_gbps", math.inf, "inf"),

@@ -1,0 +1,111 @@
+"""The time against the server's peak: where the rest goes, and the roofline."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from majestic._checks import Floats, exact_product
+from majestic.server.equations._registry import Flags, equation, plain, share
+from majestic.server.rates import Positions, RateTable, by_type
+
+
+@equation(plain)
+def macs(count: Floats, m: Floats, k: Floats, n: Floats) -> NDArray[Any]:
+    """Exact at any size."""
+    return exact_product(count, m, k, n)
+
+
+@equation(plain)
+def flops(count: Floats, m: Floats, k: Floats, n: Floats) -> Floats:
+    """Two per MAC."""
+    return 2 * count * m * k * n
+
+
+@equation(plain)
+def macs_per_cycle(span: Floats, span_cycles: Floats, rate_factor: Floats) -> Floats:
+    """One MIND's rate over its chunks of K."""
+    return span / span_cycles * rate_factor
+
+
+@equation()
+def peak_macs_per_cycle(rates: RateTable, compute_type: Positions, rate_factor: Floats) -> Floats:
+    return by_type(rates, compute_type, lambda _, rate: rate.max()) * rate_factor
+
+
+@equation(plain)
+def rate_clamped(span: Floats, depth: Floats, rates: RateTable, compute_type: Positions) -> Flags:
+    """Whether a chunk of K lies outside the rate table."""
+    shortest = np.where(span % depth > 0, span % depth, depth)
+    return by_type(rates, compute_type, lambda k, _: (shortest < k[0]) | (depth > k[-1])) > 0
+
+
+@equation(plain)
+def tflops(flops: Floats, total_ns: Floats) -> Floats:
+    """Useful TFLOP/s achieved."""
+    return flops / total_ns / 1e3
+
+
+@equation(plain)
+def peak_tflops(slots: Floats, peak_macs_per_cycle: Floats, clock_ghz: Floats) -> Floats:
+    """Every slot at the table's highest rate."""
+    return 2 * slots * peak_macs_per_cycle * clock_ghz / 1e3
+
+
+@equation(share)
+def utilization(tflops: Floats, peak_tflops: Floats) -> Floats:
+    """The product of the next four."""
+    return tflops / peak_tflops
+
+
+@equation(share)
+def occupancy(tasks: Floats, passes: Floats, slots: Floats) -> Floats:
+    """Slots that hold a task."""
+    return tasks / (passes * slots)
+
+
+@equation(share)
+def tile_fill(flops: Floats, tasks: Floats, rows: Floats, cols: Floats, span: Floats) -> Floats:
+    """MACs that are not padding."""
+    return flops / (2 * tasks * rows * cols * span)
+
+
+@equation(share)
+def rate_efficiency(macs_per_cycle: Floats, peak_macs_per_cycle: Floats) -> Floats:
+    """This K's rate over the highest."""
+    return macs_per_cycle / peak_macs_per_cycle
+
+
+@equation(share)
+def busy_share(compute_ns: Floats, total_ns: Floats) -> Floats:
+    """Time spent computing."""
+    return compute_ns / total_ns
+
+
+@equation(plain)
+def ideal_intensity(flops: Floats, ideal_bytes: Floats) -> Floats:
+    """FLOP per byte with each number moved once, C in FP32."""
+    return flops / ideal_bytes
+
+
+@equation(where="multicast", otherwise="tile_bytes")
+def mean_task_bytes(link_ns: Floats, bandwidth_gbps: Floats, link_tasks: Floats) -> Floats:
+    return link_ns * bandwidth_gbps / link_tasks
+
+
+@equation(plain)
+def tiled_intensity(flops: Floats, tasks: Floats, mean_task_bytes: Floats) -> Floats:
+    """Useful FLOP per byte that the tasks move."""
+    return flops / (tasks * mean_task_bytes)
+
+
+@equation(plain)
+def links_gbps(slots: Floats, full_link_tasks: Floats, bandwidth_gbps: Floats) -> Floats:
+    """All links that serve the AIUs in use."""
+    return slots / full_link_tasks * bandwidth_gbps
+
+
+@equation(plain)
+def ridge(peak_tflops: Floats, links_gbps: Floats) -> Floats:
+    """FLOP per byte at which the links just feed the peak."""
+    return 1e3 * peak_tflops / links_gbps

@@ -1,0 +1,234 @@
+"""How a GEMM is cut into tasks, and what one task holds, computes and moves."""
+
+import numpy as np
+
+from majestic._checks import Floats
+from majestic._dtypes import BYTES, TYPES
+from majestic.server.equations._registry import Flags, equation, named, plain, whole
+from majestic.server.inputs import EDGES
+from majestic.server.rates import Positions, RateTable, by_type
+
+C_WIDTH = 4
+"""Bytes of one number of C, which accumulates in FP32."""
+
+_WIDTHS = np.array([BYTES[dtype] for dtype in TYPES])
+
+
+# Types
+
+
+@equation()
+def a_width(type_a: Positions) -> Floats:
+    """Bytes of one number of A."""
+    return _WIDTHS[type_a]
+
+
+@equation()
+def b_width(type_b: Positions) -> Floats:
+    return _WIDTHS[type_b]
+
+
+@equation(named(TYPES))
+def compute_type(type_a: Positions, type_b: Positions, rates: RateTable) -> Positions:
+    """The operands' type, if it is one that has rates; else FP8 if either is FP8; else BF16."""
+    bf16, fp8 = TYPES.index("BF16"), TYPES.index("FP8")
+    has_rates = np.isin(TYPES, rates.types)
+    widened = np.where((type_a == fp8) | (type_b == fp8), fp8, bf16)
+    return np.where((type_a == type_b) & has_rates[type_a], type_a, widened)
+
+
+# Tiles, slices and passes
+
+
+@equation()
+def is_split(split_k: Floats) -> Flags:
+    return split_k > 1
+
+
+@equation(whole, where="is_split", otherwise="k")
+def span(k: Floats, split_k: Floats) -> Floats:
+    """The K of one slice. The last slice costs as much as the others."""
+    return np.ceil(k / split_k)
+
+
+@equation(whole, where="is_split", otherwise=1)
+def slices(k: Floats, span: Floats) -> Floats:
+    """MINDs that share one output tile."""
+    return np.ceil(k / span)
+
+
+@equation()
+def down(m: Floats, tile_m: Floats) -> Floats:
+    """Tiles in a column of C."""
+    return np.ceil(m / tile_m)
+
+
+@equation()
+def across(n: Floats, tile_n: Floats) -> Floats:
+    """Tiles in a row of C."""
+    return np.ceil(n / tile_n)
+
+
+@equation(whole)
+def tiles(count: Floats, m: Floats, n: Floats, tile_m: Floats, tile_n: Floats) -> Floats:
+    """Output tiles."""
+    return count * down(m, tile_m) * across(n, tile_n)
+
+
+@equation(where="is_split", otherwise="tiles")
+def tasks(tiles: Floats, slices: Floats) -> Floats:
+    """A task is one slice of one tile: a MIND's work for one pass."""
+    return tiles * slices
+
+
+@equation(whole)
+def slots(aius: Floats, minds_per_aiu: Floats) -> Floats:
+    """MINDs available."""
+    return aius * minds_per_aiu
+
+
+@equation(whole)
+def passes(tasks: Floats, slots: Floats) -> Floats:
+    """Rounds of tasks, of which the last may be partial."""
+    return np.ceil(tasks / slots)
+
+
+@equation(whole)
+def busy_minds(tasks: Floats, slots: Floats) -> Floats:
+    """MINDs at work in the first pass."""
+    return np.minimum(tasks, slots)
+
+
+@equation(whole)
+def last_pass_tiles(tasks: Floats, passes: Floats, slots: Floats) -> Floats:
+    """Tasks in the last pass."""
+    return tasks - (passes - 1) * slots
+
+
+# SRAM
+
+
+@equation()
+def is_chunked(tile_k: Floats) -> Flags:
+    return np.isfinite(tile_k)
+
+
+@equation(where="is_chunked", otherwise="span")
+def depth(tile_k: Floats, span: Floats) -> Floats:
+    """The K that SRAM holds at a time."""
+    return np.minimum(tile_k, span)
+
+
+@equation(whole)
+def tile_a_bytes(tile_m: Floats, a_width: Floats, depth: Floats) -> Floats:
+    """SRAM for one tile's A, in whole bytes."""
+    return np.ceil(tile_m * a_width * depth)
+
+
+@equation(whole)
+def tile_b_bytes(tile_n: Floats, b_width: Floats, depth: Floats) -> Floats:
+    """SRAM for one tile's B, in whole bytes."""
+    return np.ceil(tile_n * b_width * depth)
+
+
+@equation(whole)
+def tile_c_bytes(tile_m: Floats, tile_n: Floats) -> Floats:
+    """SRAM for one tile's C."""
+    return C_WIDTH * tile_m * tile_n
+
+
+@equation()
+def tile_sram_bytes(tile_a_bytes: Floats, tile_b_bytes: Floats, tile_c_bytes: Floats) -> Floats:
+    return tile_a_bytes + tile_b_bytes + tile_c_bytes
+
+
+@equation(whole)
+def mind_bytes(tile_sram_bytes: Floats, tiles_per_mind: Floats) -> Floats:
+    """SRAM that one MIND needs."""
+    return tile_sram_bytes * tiles_per_mind
+
+
+@equation(whole)
+def hex_bytes(tile_sram_bytes: Floats, tiles_per_hex: Floats) -> Floats:
+    """SRAM that one HEX needs."""
+    return tile_sram_bytes * tiles_per_hex
+
+
+@equation(plain)
+def fits(hex_bytes: Floats, sram_bytes: Floats) -> Flags:
+    """Whether it can run."""
+    return hex_bytes <= sram_bytes
+
+
+@equation()
+def operand_room_bytes(sram_bytes: Floats, tiles_per_hex: Floats, tile_c_bytes: Floats) -> Floats:
+    """What a tile's share of SRAM leaves for its A and B."""
+    return np.floor(sram_bytes / tiles_per_hex) - tile_c_bytes
+
+
+@equation(whole)
+def largest_k(
+    operand_room_bytes: Floats, tile_m: Floats, tile_n: Floats, a_width: Floats, b_width: Floats
+) -> Floats:
+    """The greatest depth that fits with this tile; may be 0."""
+    most = np.floor(operand_room_bytes / (tile_m * a_width + tile_n * b_width))
+    rounded_bytes = tile_a_bytes(tile_m, a_width, most) + tile_b_bytes(tile_n, b_width, most)
+    return np.maximum(most - (rounded_bytes > operand_room_bytes), 0)
+
+
+# One task
+
+
+@equation()
+def is_clipped(edge: Positions) -> Flags:
+    return np.asarray(edge == EDGES.index("clip"))
+
+
+@equation(where="is_clipped", otherwise="tile_m")
+def rows(tile_m: Floats, m: Floats) -> Floats:
+    """Those of a tile that are paid for."""
+    return np.minimum(tile_m, m)
+
+
+@equation(where="is_clipped", otherwise="tile_n")
+def cols(tile_n: Floats, n: Floats) -> Floats:
+    return np.minimum(tile_n, n)
+
+
+@equation()
+def chunk_cycles(depth: Floats, rates: RateTable, compute_type: Positions) -> Floats:
+    """depth / rate(depth). The rate is linear between the table's rows, and level beyond them."""
+    return by_type(rates, compute_type, lambda k, rate: depth / np.interp(depth, k, rate))
+
+
+@equation(where="is_chunked", otherwise="chunk_cycles")
+def span_cycles(
+    span: Floats, depth: Floats, chunk_cycles: Floats, rates: RateTable, compute_type: Positions
+) -> Floats:
+    """The table's cycles for one number of C: the span's full chunks, then its remainder."""
+    chunks = np.floor(span / depth)
+    rest = span - chunks * depth
+    rest_cycles = by_type(rates, compute_type, lambda k, rate: rest / np.interp(rest, k, rate))
+    return chunks * chunk_cycles + rest_cycles
+
+
+@equation(plain)
+def pass_compute_ns(
+    rows: Floats, cols: Floats, span_cycles: Floats, clock_ghz: Floats, rate_factor: Floats
+) -> Floats:
+    """Compute time of one task, and so of a pass."""
+    return rows * cols / (clock_ghz * rate_factor) * span_cycles
+
+
+@equation()
+def c_bytes(rows: Floats, cols: Floats) -> Floats:
+    """What one task writes."""
+    return C_WIDTH * rows * cols
+
+
+@equation(plain)
+def tile_bytes(
+    rows: Floats, cols: Floats, span: Floats, a_width: Floats, b_width: Floats, c_bytes: Floats
+) -> Floats:
+    """What one task moves over its link when nothing is shared: A and B in, C out."""
+    return (rows * a_width + cols * b_width) * span + c_bytes

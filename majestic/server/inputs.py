@@ -1,0 +1,99 @@
+"""The model's inputs, each declared once with its default, range and help.
+
+Keyword arguments, result attributes, link keys, file fields, flags, sweep axes and controls all
+come from these. Names and defaults are part of format 1: a link omits what is at its default.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from majestic._dtypes import TYPES
+from majestic._settings import Choice, Flag, Number, declare, settings_of
+from majestic.server.hardware import MAX_AIUS, SCOPE_NAMES
+from majestic.server.tiling import TILING
+
+MAX_SPLIT = 4096
+TYPE_OPTIONS = {name: name for name in TYPES}
+EDGES = ("pad", "clip")
+
+
+def _dimension(label: str, help: str) -> Any:
+    return declare(256, Number(label, help, slider=(1, 65_536)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    m: int = _dimension("M", "Rows of A and C: the batch")
+    k: int = _dimension("K", "The inner dimension: columns of A, rows of B")
+    n: int = _dimension("N", "Columns of B and C")
+    tile_m: int = declare(256, Number("Tile M", "Rows of an output tile", slider=(128, 1024)))
+    tile_n: int = declare(256, Number("Tile N", "Columns of an output tile", slider=(128, 1024)))
+    tile_k: int | None = declare(
+        None,
+        Number(
+            "K chunk",
+            "Stream K through SRAM in chunks this deep, while C stays resident",
+            none="all",
+            slider=(64, 8192),
+        ),
+    )
+    type_a: str = declare("BF16", Choice("Type of A", "How A is stored and moved", TYPE_OPTIONS))
+    type_b: str = declare("BF16", Choice("Type of B", "How B is stored and moved", TYPE_OPTIONS))
+    aius: int | None = declare(
+        None, Number("AIUs", "AIUs given to this GEMM, of 192 MINDs each", 1, MAX_AIUS, none="all")
+    )
+    count: int = declare(
+        1, Number("Count", "GEMMs of this shape that share passes, as heads do", slider=(1, 4096))
+    )
+    overlap: bool = declare(
+        False, Flag("Overlap", "Transfer hides behind compute: the optimistic bound")
+    )
+    edge: str = declare(
+        "pad",
+        Choice(
+            "Edge tiles",
+            "pad: whole tiles are paid for. clip: a matrix smaller than its tile pays for itself",
+            {edge: edge for edge in EDGES},
+        ),
+    )
+    bandwidth_scope: str = declare(
+        "mind", Choice("One link per", "Who shares one link's bandwidth", SCOPE_NAMES)
+    )
+    memory_gbps: float | None = declare(
+        None,
+        Number(
+            "Backing memory",
+            "Backing-memory bandwidth per AIU; the vendor gives none",
+            0.001,
+            1e9,
+            integral=False,
+            unit="GB/s",
+            none="no limit",
+            slider=(64, 65_536),
+        ),
+    )
+    split_k: int = declare(
+        1,
+        Number(
+            "Split K",
+            "Cut K into this many slices, each on its own MIND, and add their partial sums",
+            high=MAX_SPLIT,
+        ),
+    )
+    multicast: bool = declare(
+        False,
+        Flag("Multicast", "MINDs on one link receive what they share once: an optimistic bound"),
+    )
+    allow_split: bool = declare(
+        False, Flag("Allow split-K", "The search for a tiling may also split K among MINDs")
+    )
+
+
+INPUT_SETTINGS = settings_of(Inputs)
+SEARCH_ONLY = ("allow_split",)
+INPUTS = tuple(name for name in INPUT_SETTINGS if name not in SEARCH_ONLY)
+"""Those of `estimate`."""
+PER_GEMM = ("m", "k", "n", "count", "type_a", "type_b")
+"""What a workload's row gives."""
+SERVER_INPUTS = tuple(name for name in INPUT_SETTINGS if name not in (*PER_GEMM, *TILING))
+"""What holds for a whole workload."""

@@ -1,0 +1,34 @@
+"""How one GEMM is cut up: a value that is passed around, worded and applied whole."""
+
+from typing import Any, NamedTuple, Self
+
+
+class Tiling(NamedTuple):
+    tile_m: int
+    tile_n: int
+    tile_k: int | None = None
+    """None holds all of a MIND's K."""
+    split_k: int = 1
+
+    @classmethod
+    def of(cls, point: Any) -> Self:
+        """That of one result, or of any row that has `k` and these fields."""
+        tiling = cls(*(int(getattr(point, name)) for name in cls._fields))
+        is_whole = point.tile_k * tiling.split_k >= point.k
+        return tiling._replace(tile_k=None) if is_whole else tiling
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """Those that give a scenario this tiling."""
+        return self._asdict() | {"auto_tiling": False}
+
+    def __str__(self) -> str:
+        parts = [f"{self.tile_m}×{self.tile_n}"]
+        if self.split_k > 1:
+            parts.append(f"K split {self.split_k:,} ways")
+        if self.tile_k:
+            parts.append(f"{'' if self.split_k > 1 else 'K '}in chunks of {self.tile_k:,}")
+        return ", ".join(parts)
+
+
+TILING: tuple[str, ...] = Tiling._fields
