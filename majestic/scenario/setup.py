@@ -154,7 +154,7 @@ class Setup(HardwareFigures, Inputs):
         """The one in use."""
         if self.auto_tiling:
             return Tiling.of(self.result)
-        return Tiling(*(getattr(self, name) for name in TILING))
+        return Tiling._make(getattr(self, name) for name in TILING)
 
 
 def values_of(scenario: Setup) -> dict[str, Any]:

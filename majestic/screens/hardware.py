@@ -17,7 +17,7 @@ from majestic.scenario.setup import Setup
 from majestic.screens import wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.server.hardware import FIGURES, READINGS, SCOPE_NAMES
-from majestic.server.rates import STAND_IN_SOURCE, TYPES
+from majestic.server.rates import STAND_IN, STAND_IN_SOURCE
 from majestic.server.result import table_label
 
 _MOST_DRAWN_VALUES = 40
@@ -41,7 +41,7 @@ def view(s: Scenario) -> View:
         ]
 
     def rates() -> list[Block]:
-        missing = [dtype for dtype in TYPES if dtype not in s.rate_table.types]
+        missing = [dtype for dtype in STAND_IN.types if dtype not in s.rate_table.types]
         notes = [
             Notice(f"This table has no {t.lower()} column, so it cannot time {t}.") for t in missing
         ]

@@ -57,7 +57,8 @@ class RateTable(_FurtherColumns):  # type: ignore[misc]
         table.require_aligned()
         if name is None:
             name = "" if isinstance(source, bytes) else Path(os.fspath(source)).name
-        return cls(name, **{column: _read_column(table, column) for column in COLUMNS})
+        columns: dict[str, Any] = {column: _read_column(table, column) for column in COLUMNS}
+        return cls(name, **columns)
 
     @property
     def types(self) -> tuple[str, ...]:

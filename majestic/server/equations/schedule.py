@@ -209,7 +209,7 @@ def span_cycles(
     chunks = np.floor(span / depth)
     rest = span - chunks * depth
     rest_cycles = by_type(rates, compute_type, lambda k, rate: rest / np.interp(rest, k, rate))
-    return chunks * chunk_cycles + rest_cycles
+    return np.asarray(chunks * chunk_cycles + rest_cycles)
 
 
 @equation(plain)
