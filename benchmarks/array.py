@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks._timing import best_seconds, peak_mb, report
 from majestic.array import best_shape, simulate, systolic
-from majestic.array._simulate import sample_matrices
+from majestic.array.simulation import sample_matrices
 
 SHAPES = 1_000_000
 TIMING = ("cycles", "utilization")

@@ -20,7 +20,7 @@ def sidebar() -> None:
     if scenario.tab == "wavefront":
         controls.control("wave_m", "wave_k", "wave_n", "wave_rows", "wave_cols", "dataflow")
         controls.folded("The full-size GEMM and grid", gemm_and_grid)
-    elif scenario.tab == "convolution":
+    elif scenario.tab in ("convolution", "published"):
         convolution()
         controls.folded("The GEMM and its grid", gemm_and_grid)
     else:

@@ -1,19 +1,9 @@
-import streamlit as st
-
 from majestic.screens.view import Action
 from majestic.ui import blocks, controls, groups, shell, state
 
 
 def generic() -> None:
     controls.control("link_n", "mvm_cycles", "link_bandwidth", "link_shared", "link_value_bytes")
-
-
-def map_times() -> None:
-    separate, shared = st.columns(2)
-    with separate:
-        controls.control("separate_mvm_cycles")
-    with shared:
-        controls.control("shared_mvm_cycles")
 
 
 def basis() -> None:
@@ -25,8 +15,8 @@ def sidebar() -> None:
         generic()
         return
     controls.control("bandwidth_gbps")
-    groups.gemm(what_ifs=("bandwidth_scope", "count", "edge"))
+    groups.gemm()
     controls.folded("The generic array", generic)
 
 
-shell.show(__file__, sidebar, above={"maps": map_times}, below={"mind": basis})
+shell.show(__file__, sidebar, below={"mind": basis})

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from majestic._units import amount, counted, percent, sig
-from majestic.array._systolic import FoldMap
+from majestic.array.cycles import FoldMap
 from majestic.charts import marks
 from majestic.charts.chart import COMPUTE, FAINT, IDLE, MAJESTIC, RIVALS, TRANSFER, Chart, Spec
+from majestic.scenario.array import DATAFLOW_NAMES
 
 _HATCH = {"shape": "/", "size": 7, "solidity": 0.25, "fgcolor": IDLE, "bgcolor": FAINT}
 _PARTS: dict[str, Spec] = {
@@ -25,6 +26,8 @@ _LEVELS = {
     "buffer": ("Buffer", TRANSFER),
     "dram": ("DRAM", RIVALS[0]),
 }
+_FLOWS = DATAFLOW_NAMES | {"nlr": "no local reuse"}
+_MARKED = "◆ is this scenario"
 _MOST_EDGE_TICKS = 5
 
 
@@ -56,6 +59,13 @@ def _bars(x: Sequence[float], y: Sequence[int], marker: Spec, tips: Sequence[str
     return bar | marks.hover(tips)
 
 
+def largest_loss(split: pd.DataFrame) -> str:
+    lost = split.iloc[1:].nlargest(1, "cycles").iloc[0]
+    if not lost.cycles:
+        return "No cycle is lost"
+    return f"The largest loss is {lost.part}: {percent(lost.share)} of the cycles"
+
+
 def split_chart(split: pd.DataFrame, footnote: Sequence[str]) -> Chart:
     cycles = split.cycles.tolist()
     texts = [f"{number(c)} ({percent(s)})" for c, s in zip(cycles, split.share, strict=True)]
@@ -71,8 +81,7 @@ def split_chart(split: pd.DataFrame, footnote: Sequence[str]) -> Chart:
         "annotations": _end_labels(cycles, texts),
         "margin": {"l": marks.label_margin(labels)},
     }
-    title = f"Where {number(sum(cycles))} cycles go"
-    return Chart("array-cycles", title, traces, layout, lambda: split, footnote)
+    return Chart("array-cycles", largest_loss(split), traces, layout, lambda: split, footnote)
 
 
 def _area(name: str, x: Sequence[int], y: Sequence[int], color: str, **fill: Any) -> Spec:
@@ -108,19 +117,15 @@ def folds_chart(folds: FoldMap, counts: tuple[int, int], footnote: Sequence[str]
         "legend": {"traceorder": "normal"},
         "margin": {"l": 80},
     }
-    if max(folds.folds_per_edge) > 1:
-        footnote = ["Each box drawn holds {:,}×{:,} folds".format(*folds.folds_per_edge), *footnote]
-    title = (
-        f"{counted(math.prod(counts), 'fold')} of {folds.matrix}, "
-        f"with {percent(folds.padding_share)} padding"
-    )
+    boxes = "Each box holds {:,}×{:,} folds".format(*folds.folds_per_edge)
+    subtitle = boxes if max(folds.folds_per_edge) > 1 else "Each box is a fold"
+    padding = percent(folds.padding_share) if folds.padding_share else "no"
+    title = f"{folds.matrix} takes {counted(math.prod(counts), 'fold')}, with {padding} padding"
     edges = {folds.row_axis: folds.row_edges, folds.col_axis: folds.col_edges}
     sides = {folds.row_axis: height, folds.col_axis: width}
     rows = [(axis, sides[axis], edge) for axis in edges for edge in edges[axis]]
-    columns = ["axis", "matrix_cells", "fold_edge_cells"]
-    return Chart(
-        "array-folds", title, traces, layout, lambda: pd.DataFrame(rows, columns=columns), footnote
-    )
+    frame = pd.DataFrame(rows, columns=["axis", "matrix_cells", "fold_edge_cells"])
+    return Chart("array-folds", title, traces, layout, lambda: frame, footnote, subtitle=subtitle)
 
 
 def stream_chart(curve: pd.DataFrame, axis: str, footnote: Sequence[str]) -> Chart:
@@ -143,29 +148,43 @@ def stream_chart(curve: pd.DataFrame, axis: str, footnote: Sequence[str]) -> Cha
         "xaxis": marks.log_axis(f"Stream length {axis} (values)", lengths, label=number, pad=1.05),
         "yaxis": marks.share_axis("Utilisation"),
     }
-    title = f"Utilisation against stream length {axis}"
+    title = f"At {axis} = {now.length:,} the array is {percent(now.utilization)} busy"
+    if lengths[-1] > now.length:
+        title += f"; {axis} = {lengths[-1]:,} gives {percent(curve.utilization.iloc[-1])}"
     return Chart("array-stream", title, traces, layout, lambda: curve, footnote)
 
 
-def _stacked(
-    parts: Mapping[str, tuple[list[float], Spec]], flows: Sequence[str], chosen: str, title: str
-) -> tuple[list[Spec], Spec]:
-    """A bar for each dataflow, with its total at the end."""
-    rows = range(len(flows))
+def _by_dataflow(
+    name: str,
+    cost: str,
+    axis: str,
+    parts: Mapping[str, tuple[list[float], Spec]],
+    flows: pd.DataFrame,
+    chosen: str,
+    footnote: Sequence[str],
+) -> Chart:
+    """A bar of `parts` for each dataflow, with its total at the end."""
+    rows, names = range(len(flows)), [_FLOWS[flow] for flow in flows.dataflow]
     traces = [
-        _bars(values, list(rows), marker, [f"{name}: {number(v)}" for v in values]) | {"name": name}
-        for name, (values, marker) in parts.items()
+        _bars(values, list(rows), marker, [f"{part}: {number(v)}" for v in values]) | {"name": part}
+        for part, (values, marker) in parts.items()
     ]
     totals = [sum(values[row] for values, _ in parts.values()) for row in rows]
-    texts = [number(t) + " ◆" * (flow == chosen) for t, flow in zip(totals, flows, strict=True)]
-    return traces, {
+    texts = [number(total) for total in totals]
+    texts[names.index(_FLOWS[chosen])] += " ◆"
+    labels = [flow.capitalize() for flow in names]
+    layout = {
         "barmode": "stack",
-        "xaxis": _bar_axis(title, max(totals), 0.22),
-        "yaxis": marks.rows_axis(flows),
+        "xaxis": _bar_axis(axis, max(totals), 0.26),
+        "yaxis": marks.rows_axis(labels),
         "annotations": _end_labels(totals, texts),
         "legend": {"traceorder": "normal"},
-        "margin": {"l": 40},
+        "margin": {"l": marks.label_margin(labels)},
     }
+    least = [names[row] for row in rows if math.isclose(totals[row], min(totals))]
+    winners = " and ".join(least) if len(least) < 3 else f"{len(least)} dataflows"
+    title = f"{winners.capitalize()} {'take' if least[1:] else 'takes'} the least {cost}"
+    return Chart(name, title, traces, layout, lambda: flows, footnote, subtitle=_MARKED)
 
 
 def dataflow_time_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str]) -> Chart:
@@ -174,12 +193,7 @@ def dataflow_time_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str
         part.capitalize(): (flows[column].astype(float).tolist(), marker)
         for column, (part, marker) in zip(columns, _PARTS.items(), strict=True)
     }
-    traces, layout = _stacked(parts, flows.dataflow.tolist(), chosen, "Cycles")
-    footnote = [
-        "◆ this scenario. Stationary: os the output, ws the weights, is the input",
-        *footnote,
-    ]
-    return Chart("array-dataflows", "Time by dataflow", traces, layout, lambda: flows, footnote)
+    return _by_dataflow("array-dataflows", "time", "Cycles", parts, flows, chosen, footnote)
 
 
 def energy_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str]) -> Chart:
@@ -188,6 +202,4 @@ def energy_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str]) -> C
         for level, (name, color) in _LEVELS.items()
     }
     axis = "Energy per MAC (relative cost)"
-    traces, layout = _stacked(parts, flows.dataflow.tolist(), chosen, axis)
-    footnote = ["◆ this scenario. nlr: no local reuse", *footnote]
-    return Chart("array-energy", "Energy by level", traces, layout, lambda: flows, footnote)
+    return _by_dataflow("array-energy", "energy", axis, parts, flows, chosen, footnote)

@@ -11,6 +11,7 @@ from majestic.array import RowStationary
 from majestic.charts import marks
 from majestic.charts.array import number
 from majestic.charts.chart import COMPUTE, FAINT, FITS, MAJESTIC, RIVALS, SCALE, Chart, Spec
+from majestic.scenario.array import DATAFLOW_NAMES
 
 _STYLES = {"os": (COMPUTE, "solid"), "ws": (RIVALS[1], "dash"), "is": (MAJESTIC[2], "dot")}
 _MOST_LABELLED_SIDE = 16
@@ -23,43 +24,53 @@ def _aspect_axis(*ratios: float) -> Spec:
     stride = math.ceil(reach / math.log2(base) / 3)
     powers = [stride * step for step in range(-3, 4)]
     texts = [f"{number(base**p)}:1" if p > 0 else f"1:{number(base**-p)}" for p in powers]
-    end = math.log10(2) * reach * 1.08
+    end = math.log10(2) * reach * 1.16
     ticks = {"tickvals": [base**p for p in powers], "ticktext": texts, "tickangle": 0}
     return {"title": {"text": "Rows : columns"}, "type": "log", "range": [-end, end], **ticks}
 
 
-def _curve(flow: str, grids: pd.DataFrame) -> Spec:
-    rows, cols, cycles = grids.rows.tolist(), grids.cols.tolist(), grids.cycles.tolist()
+def _points(name: str, grids: pd.DataFrame, marker: Spec) -> Spec:
+    click = list(zip(grids.rows.tolist(), grids.cols.tolist(), grids.dataflow, strict=True))
     tips = [
-        f"{r:,}×{c:,} {flow}: {number(t)} cycles, {percent(busy)} busy<br>Click to apply"
-        for r, c, t, busy in zip(rows, cols, cycles, grids.utilization, strict=True)
+        f"{r:,}×{c:,} {DATAFLOW_NAMES[flow]}: {number(cycles)} cycles, {percent(busy)} busy"
+        "<br>Click to apply"
+        for (r, c, flow), cycles, busy in zip(click, grids.cycles, grids.utilization, strict=True)
     ]
-    more: Spec = {"mode": "lines+markers", "marker": {"size": 6 if len(rows) < 60 else 3}}
-    more["customdata"] = [[r, c, flow] for r, c in zip(rows, cols, strict=True)]
-    ratios, (color, dash) = grids.aspect_ratio.tolist(), _STYLES[flow]
-    return marks.line(flow, ratios, cycles, color, dash, **more, **marks.hover(tips))
+    x, y = grids.aspect_ratio.tolist(), grids.cycles.tolist()
+    return marks.dots(name, x, y, marker, customdata=click, **marks.hover(tips))
 
 
 def shape_chart(
     name: str, title: str, ranking: pd.DataFrame, now: tuple[float, float], footnote: Sequence[str]
 ) -> Chart:
     """`now` is this scenario's aspect ratio and cycles."""
-    ordered, best = ranking.sort_values("aspect_ratio"), ranking.iloc[0]
-    traces = [_curve(flow, ordered[ordered.dataflow == flow]) for flow in _STYLES]
+    full = ranking[ranking.full].sort_values("aspect_ratio")
+    marker = {"size": 6 if len(full) < 180 else 3}
+    traces = [
+        _points(DATAFLOW_NAMES[flow].capitalize(), full[full.dataflow == flow], marker)
+        | {"mode": "lines+markers", "line": {"color": color, "dash": dash}}
+        for flow, (color, dash) in _STYLES.items()
+    ]
     ring = {"symbol": "circle-open", "size": 20, "color": FITS, "line": {"width": 3}}
     traces += [
-        marks.dots(
-            "Fastest", [best.aspect_ratio], [best.cycles], ring, hoverinfo="skip", cliponaxis=False
-        ),
+        _points("Fastest", ranking.head(1), ring) | {"cliponaxis": False},
         marks.current(*now, hoverinfo="skip"),
     ]
     layout = {
-        "xaxis": _aspect_axis(ordered.aspect_ratio.max(), now[0]),
+        "xaxis": _aspect_axis(full.aspect_ratio.max(), now[0]),
         "yaxis": marks.log_axis("Cycles", ranking.cycles, now[1], label=number, pad=1.5),
         "margin": {"l": 84},
     }
-    click = ("array_rows", "array_cols", "dataflow")
-    return Chart(name, title, traces, layout, lambda: ranking, footnote, click=click)
+    return Chart(
+        name,
+        title,
+        traces,
+        layout,
+        lambda: ranking,
+        footnote,
+        click=("array_rows", "array_cols", "dataflow"),
+        subtitle="The lines join grids that fill the budget",
+    )
 
 
 def mapping_chart(layer: RowStationary, footnote: Sequence[str]) -> Chart:
@@ -87,7 +98,10 @@ def mapping_chart(layer: RowStationary, footnote: Sequence[str]) -> Chart:
         ),
         "margin": {"l": 56},
     }
-    key = "Each block of one shade is a set, or a piece of one; grey cells are idle"
-    key += ". A cell shows its filter row, output row" * labelled
-    title = f"Row stationary: {layer.active_cells:,} of {layer.rows}×{layer.cols} cells work"
-    return Chart("convolution-mapping", title, [heatmap], layout, lambda: cells, [key, *footnote])
+    key = "A shade is a set, or a piece of one; grey is idle"
+    if labelled:
+        key += ". Labels: filter row, output row"
+    title = f"Row-stationary keeps {layer.active_cells:,} of {layer.rows * layer.cols:,} cells busy"
+    return Chart(
+        "convolution-mapping", title, [heatmap], layout, lambda: cells, footnote, subtitle=key
+    )

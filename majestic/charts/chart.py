@@ -54,7 +54,7 @@ TEMPLATE = {
         "hoverlabel": {"namelength": -1},
         "legend": {
             "orientation": "h",
-            "x": 0,
+            "x": 0.006,
             "y": 1,
             "yanchor": "top",
             "font": {"size": 12},

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from majestic._checks import Values
-from majestic._units import bandwidth, percent, sig
+from majestic._units import at_least, bandwidth, percent, sig, typed
+from majestic.analysis.mind import MindLink
 from majestic.array import Link
-from majestic.array._mind import MindLink
 from majestic.charts import marks
 from majestic.charts.chart import COMPUTE, IDLE, MAJESTIC, SCALE, TRANSFER, Chart, Spec
+from majestic.server import Estimate
 
 KINDS = {False: "Separate links", True: "Shared link"}
 SCOPES = {False: "each way", True: "in total"}
@@ -32,6 +33,16 @@ def brief(value: float) -> str:
     return exact(value) if len(exact(value)) <= 7 else sig(value)
 
 
+def enough(value: float) -> str:
+    """A need, as a figure that meets it when typed."""
+    return typed(value if float(f"{value:.5g}") == value else at_least(value))
+
+
+def largest_n(now: Link) -> int:
+    """That which never waits; rounding noise at the balance point must not cost one."""
+    return int(now.balance_n * (1 + 1e-13))
+
+
 def _bandwidth_axis(title: str, points: Values, *limits: Values) -> Spec:
     """Linear, unless that would crowd some of the `limits` against zero."""
     low, high = marks.extent(*limits)
@@ -41,14 +52,14 @@ def _bandwidth_axis(title: str, points: Values, *limits: Values) -> Spec:
     return marks.linear_axis(title, range=[0, top], exponentformat="power")
 
 
-def _plateaus(curves: pd.DataFrame, y: str, color: str = IDLE) -> Spec:
+def _plateaus(curves: pd.DataFrame, y: str) -> Spec:
     """The start of each plateau, labelled with its bandwidth."""
     knees = curves[curves.plateau]
     x = knees.bandwidth.tolist()
-    labels = {"mode": "markers+text", "text": [brief(at) for at in x], "cliponaxis": False}
-    labels |= {"textposition": "top center", **marks.hover([exact(at) for at in x])}
+    labels = {"mode": "markers+text", "text": [enough(at) for at in x], "cliponaxis": False}
+    labels |= {"textposition": "top left", "hoverinfo": "text"}
     return marks.dots(
-        "Never waits from here", x, knees[y].tolist(), {"size": 9, "color": color}, **labels
+        "Never waits from here", x, knees[y].tolist(), {"size": 9, "color": TRANSFER}, **labels
     )
 
 
@@ -61,7 +72,7 @@ def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
         points = curve.bandwidth.to_numpy(), curve.utilization.to_numpy()
         traces.append(marks.line(f"{kind} ({SCOPES[shared]})", *points, *style, **_SHARE_TIP))
     name = f"{brief(now.bandwidth)} B/cycle: {percent(now.utilization)}"
-    knees = _plateaus(curves, "utilization", TRANSFER)
+    knees = _plateaus(curves, "utilization")
     # Side by side at one height, the two labels lean apart.
     knees["textposition"] = ["top left", "top right"]
     traces += [knees, marks.current(now.bandwidth, now.utilization, name, **_SHARE_TIP)]
@@ -71,7 +82,8 @@ def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
         "yaxis": marks.share_axis("Time spent computing") | {"range": [0, 1.12]},
         "margin": {"r": 56},
     }
-    title = f"Utilisation of a {now.n}×{now.n} array against bandwidth"
+    needed = f"{enough(now.required_bandwidth)} B/cycle {SCOPES[now.shared]}"
+    title = f"From {needed}, the array never waits"
     return Chart("link-utilisation", title, traces, layout, lambda: curves, footnote)
 
 
@@ -85,7 +97,7 @@ def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -
         name = f"{brief(time)} cycles"
         traces.append(marks.line(name, *points, MAJESTIC[position], dash, **_VALUE_TIP))
     traces += [
-        _plateaus(curves, "throughput", TRANSFER) | {"textposition": "top left"},
+        _plateaus(curves, "throughput"),
         marks.current(now.bandwidth, now.throughput, **_VALUE_TIP),
     ]
     across = f"Link bandwidth (B/cycle, {SCOPES[now.shared]})"
@@ -97,8 +109,12 @@ def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -
         "yaxis": marks.linear_axis("Completed MVMs per cycle", **up),
         "margin": {"l": 84},
     }
-    title = "Completed MVMs against bandwidth, by MVM time"
-    return Chart("link-throughput", title, traces, layout, lambda: curves, footnote)
+    gains = "a faster array finishes no more: the link limits it"
+    if now.bandwidth > now.required_bandwidth:
+        gains = "a faster array would finish more"
+    title = f"At {brief(now.bandwidth)} B/cycle {gains}"
+    key = "A line for each MVM time"
+    return Chart("link-throughput", title, traces, layout, lambda: curves, footnote, subtitle=key)
 
 
 def _region(name: str, sizes: Values, xaxis: Spec, tint: str) -> Spec:
@@ -125,20 +141,19 @@ def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart
             traces.append(marks.line(name, *points, color, **_VALUE_TIP))
             shapes.append(_region(name, part.n, xaxis, tint))
     traces.append(marks.current(now.n, now.output_per_cycle, **_VALUE_TIP))
-    label = f"balance at N = {brief(balance)}"
     if curve.balance.any():
+        label = f"balance at N = {brief(balance)}"
         shapes.append(marks.vertical(balance, label, left=marks.past_middle(balance, xaxis)))
-    else:
-        side = "right" if balance > now.n else "left"
-        footnote = [f"The other region lies off the chart to the {side}", *footnote]
     yaxis = marks.log_axis("Output (values per cycle)", curve.output_per_cycle, pad=1.6)
-    layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84, "t": 40}}
-    title = f"Output against array size: {label}"
+    layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84}}
+    title = f"Past N = {largest_n(now):,}, only a faster link gives more output"
+    if balance < 1:
+        title = "The link limits an array of any size"
     return Chart("link-size", title, traces, layout, lambda: curve, footnote)
 
 
 def map_chart(
-    mapped: Link, marked: bool, on_click: Mapping[str, Any], footnote: Sequence[str]
+    mapped: Link, marked: bool, assumed: Mapping[str, Any], footnote: Sequence[str]
 ) -> Chart:
     """`marked` outlines the cell of `mapped`'s own size and bandwidth, where it has one."""
     shares = mapped.utilization_map()
@@ -146,53 +161,58 @@ def map_chart(
     text = [[percent(share) for share in row] for row in z]
     tips = [
         [
-            f"N = {n:,}, {rate:g} B/cycle: {t}<br>Click to load"
+            f"N = {n:,}, {rate:g} B/cycle: {t}<br>Click to apply"
             for n, t in zip(sizes, row, strict=True)
         ]
         for rate, row in zip(rates, text, strict=True)
     ]
     click = [[[n, rate] for n in sizes] for rate in rates]
-    bar = {"tickformat": ".0%", "dtick": 0.25, "thickness": 10, "outlinewidth": 0}
-    heatmap = marks.cells(z, text, tips, click, colorscale=SCALE, zmin=0, zmax=1, colorbar=bar)
+    heatmap = marks.cells(z, text, tips, click, colorscale=SCALE, zmin=0, zmax=1, showscale=False)
     up = f"Bandwidth (B/cycle, {SCOPES[mapped.shared]})"
     layout: Spec = {
         "xaxis": marks.category_axis("Array size N", [f"{n:,}" for n in sizes], ticks=""),
         "yaxis": marks.category_axis(up, [f"{rate:g}" for rate in rates], ticks=""),
         "margin": {"l": 60},
     }
+    subtitle = "Time spent computing"
     if marked and mapped.n in sizes and mapped.bandwidth in rates:
         layout["shapes"] = [
             marks.cell_outline(sizes.index(mapped.n), rates.index(mapped.bandwidth))
         ]
-        footnote = ["The outlined cell is this scenario's", *footnote]
+        subtitle += "; the outlined cell is this scenario"
+    needed = f"{enough(mapped.required_bandwidth)} B/cycle {SCOPES[mapped.shared]}"
     return Chart(
         f"link-map-{'shared' if mapped.shared else 'separate'}",
-        f"{KINDS[mapped.shared]}: utilisation at {brief(mapped.mvm_cycles)} cycles an MVM",
+        f"{KINDS[mapped.shared]}: N = {mapped.n:,} needs {needed}",
         [heatmap],
         layout,
         lambda: shares.reset_index().melt("bandwidth", value_name="utilization"),
         footnote,
         height=410,
         click=("link_n", "link_bandwidth"),
-        on_click=on_click,
+        on_click={"link_shared": mapped.shared, "mvm_cycles": mapped.mvm_cycles, **assumed},
+        subtitle=subtitle,
     )
 
 
-def mind_chart(mind: MindLink, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart:
-    rates, needed = curve.bandwidth_gbps.to_numpy(), mind.required_gbps
-    xaxis = _bandwidth_axis("Bandwidth of one link (GB/s)", rates, needed, mind.bandwidth_gbps)
-    name = f"{bandwidth(mind.bandwidth_gbps)}: {percent(mind.utilization)}"
-    traces = [
-        marks.line(
-            "A MIND on this tile", rates, curve.utilization.to_numpy(), COMPUTE, **_SHARE_TIP
-        ),
-        marks.current(mind.bandwidth_gbps, mind.utilization, name, **_SHARE_TIP),
-    ]
-    label, left = f"stops waiting at {bandwidth(needed)}", marks.past_middle(needed, xaxis)
+def mind_chart(
+    mind: MindLink, result: Estimate, curves: pd.DataFrame, footnote: Sequence[str]
+) -> Chart:
+    needed, now = mind.required_gbps, mind.bandwidth_gbps
+    xaxis = _bandwidth_axis("Bandwidth of one link (GB/s)", curves.bandwidth_gbps, needed, now)
+    traces = []
+    for overlapped, name in ((True, "Full overlap"), (False, "No overlap")):
+        curve = curves[curves.overlap == overlapped]
+        style = (COMPUTE, "solid") if overlapped == result.overlap else (IDLE, "dot")
+        points = curve.bandwidth_gbps.to_numpy(), curve.busy_share.to_numpy()
+        traces.append(marks.line(name, *points, *style, **_SHARE_TIP))
+    traces.append(marks.current(now, mind.busy_share, **_SHARE_TIP))
+    label = f"keeps up with compute from {enough(needed)} GB/s"
     layout = {
         "xaxis": xaxis,
         "yaxis": marks.share_axis("Time spent computing"),
-        "shapes": [marks.vertical(needed, label, left=left, low=True)],
+        "shapes": [marks.vertical(needed, label, left=marks.past_middle(needed, xaxis))],
     }
-    title = "A Majestic MIND against its link, with full overlap"
-    return Chart("mind-link", title, traces, layout, lambda: curve, footnote, height=410)
+    title = f"On a link of {bandwidth(now)}, a MIND computes {percent(mind.busy_share)} of the time"
+    why = "Backing memory holds it back, not the link" if result.bottleneck == "memory" else ""
+    return Chart("mind-link", title, traces, layout, lambda: curves, footnote, 410, subtitle=why)

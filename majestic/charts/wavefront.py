@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from majestic._units import counted
-from majestic.array._grid import COMPUTING, PHASES
-from majestic.array._simulate import Frame
-from majestic.array._wavefront import Wavefront
+from majestic.array.grid import COMPUTING, PHASES
+from majestic.array.simulation import Frame
+from majestic.array.wavefront import Wavefront
 from majestic.charts import marks
 from majestic.charts.chart import Chart, Spec
 
@@ -101,7 +101,7 @@ def _cells(frames: Sequence[Frame]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def wavefront_chart(wave: Wavefront, title: str, footnote: Sequence[str]) -> Chart:
+def wavefront_chart(wave: Wavefront, title: str, subtitle: str, footnote: Sequence[str]) -> Chart:
     """At rest it shows the first of the busiest cycles."""
     run = wave.run
     frames = [_frame(wave, index) for index in range(run.cycles)]
@@ -129,4 +129,5 @@ def wavefront_chart(wave: Wavefront, title: str, footnote: Sequence[str]) -> Cha
         footnote,
         height=520,
         frames=frames,
+        subtitle=subtitle,
     )

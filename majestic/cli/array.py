@@ -1,12 +1,11 @@
 """`majestic array` and `majestic link`: a generic systolic array, and the link that feeds one."""
 
-from dataclasses import asdict
 from typing import Any
 
 import click
 
+from majestic.analysis.mind import mind_link
 from majestic.array import link as link_model
-from majestic.array._mind import mind_link
 from majestic.cli.options import Request, as_json, scenario_flags
 from majestic.cli.output import print_json, print_view
 from majestic.scenario.array import ARRAY_WHAT_IFS, COSTS
@@ -46,7 +45,7 @@ def array(as_json: bool, **flags: Any) -> None:
 @click.command()
 @scenario_flags(
     *("mvm_cycles", *TILING, "auto_tiling", "type_a", "type_b"),
-    *("bandwidth_gbps", "bandwidth_scope"),
+    *("bandwidth_gbps", "bandwidth_scope", "overlap", "memory_gbps"),
     link_n="n",
     link_bandwidth="bandwidth",
     link_shared="shared",
@@ -59,16 +58,16 @@ def array(as_json: bool, **flags: Any) -> None:
 def link(as_json: bool, **flags: Any) -> None:
     """Find the link bandwidth that keeps a generic N×N array computing.
 
-    The last answer is for a Majestic MIND. Only it uses the GEMM, tile, type and GB/s flags.
+    The last answer is for a Majestic MIND. Only it uses the flags of the GEMM and the server.
     """
     request = Request.of(flags, "link")
     if not as_json:
-        print_view(request, "link", "throughput", "mind")
+        print_view(request, "link", "utilisation", "mind")
         return
     s = request.scenario
     result = link_model(**s.link_inputs)
     basis = {"fits": s.result.fits, "rate_table": table_label(s.rate_table)}
-    mind = asdict(mind_link(s.result)) | basis
+    mind = mind_link(s)._asdict() | basis
     print_json(
         request,
         {name: getattr(result, name) for name in result.to_frame().columns} | {"mind": mind},

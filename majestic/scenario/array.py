@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from majestic.array._data import figures
-from majestic.array._energy import LEVELS
-from majestic.array._published import eyeriss_cases
-from majestic.array._search import MAX_CELLS
+from majestic.array.accesses import LEVELS
+from majestic.array.figures import figures
+from majestic.array.published import eyeriss_cases
+from majestic.array.search import MAX_CELLS
 from majestic.scenario.settings import Choice, Flag, Number, declare
 
 LOADING = ("hide_load", "weight_bytes_per_cycle", "weight_bytes")
 ASSUMPTIONS = ("packing", "sparse")
 ARRAY_WHAT_IFS = (*LOADING, *ASSUMPTIONS)
+MAP_TIMES = ("separate_mvm_cycles", "shared_mvm_cycles")
 COSTS = tuple(f"cost_{level}" for level in LEVELS)
 
-DATAFLOW_NAMES = {"os": "Output stationary", "ws": "Weight stationary", "is": "Input stationary"}
+DATAFLOW_NAMES = {"os": "output-stationary", "ws": "weight-stationary", "is": "input-stationary"}
 EYERISS_LAYERS = {f"alexnet{i}": case for i, case in enumerate(eyeriss_cases(), start=1)}
 MVM_CYCLES_RANGE = (1e-3, 1e9)
 
@@ -46,9 +47,9 @@ class ArraySettings:
     dataflow: str = declare(
         "os",
         Choice(
-            "Dataflow",
-            "What stays in the cells: os the output C, ws the weights B, is the input A",
-            {key: key for key in DATAFLOW_NAMES},
+            "Dataflow: what is stationary",
+            "What stays in the cells: the output C (os), the weights B (ws) or the input A (is)",
+            {"os": "Output", "ws": "Weight", "is": "Input"},
         ),
     )
     array_clock_mhz: float = _real(
@@ -144,6 +145,7 @@ class ArraySettings:
     link_value_bytes: float = _real(
         4.0, "Value size", "Of one input or output value", (0.125, 16), unit="B"
     )
+    # These have no control. Where a saved scenario sets either, the maps still obey both.
     separate_mvm_cycles: float = _mvm_cycles("MVM time, separate", "For the separate links' map")
     shared_mvm_cycles: float = _mvm_cycles("MVM time, shared", "For the shared link's map")
 

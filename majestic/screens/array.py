@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from majestic._units import counted, duration, percent, sig
 from majestic.array import Energy, Systolic, energy, systolic
-from majestic.array._energy import ENERGY_DATAFLOWS
-from majestic.array._schedule import DATAFLOWS
-from majestic.array._wavefront import Wavefront
+from majestic.array.accesses import ENERGY_DATAFLOWS
+from majestic.array.schedule import DATAFLOWS
+from majestic.array.wavefront import Wavefront
 from majestic.charts import array as charts
 from majestic.charts.array import number
 from majestic.charts.chart import Chart
@@ -41,10 +41,11 @@ def view(s: Scenario) -> View:
         return [
             (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
             f"Cycles: {parts}.",
+            charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
         ]
 
-    def stream() -> list[Block]:
-        return [charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote)]
+    def chips() -> list[Block]:
+        return [*cases.convolution_blocks(s), *cases.published_blocks()]
 
     busy = percent(r.utilization) if r.utilization >= 1e-5 else "under 0.001%"
     clock = f"at {s.display('array_clock_mhz')}"
@@ -60,13 +61,11 @@ def view(s: Scenario) -> View:
         f"A {words.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}.",
         metrics,
         [
-            Panel("cycles", "Cycles", cycles),
-            Panel("stream", "Stream", stream),
+            Panel("cycles", "Cycles", cycles, former_keys=("stream",)),
             Panel("dataflows", "Dataflows", lambda: _dataflows(s)),
             Panel("grids", "Best grid", lambda: shape_blocks(s)),
             Panel("wavefront", "Wavefront", lambda: [_wavefront(s)], printed=False),
-            Panel("convolution", "Convolution", lambda: cases.convolution_blocks(s)),
-            Panel("published", "Published", cases.published_blocks),
+            Panel("convolution", "Convolution and real chips", chips, former_keys=("published",)),
         ],
         _method(r),
         [_basis(s)],
@@ -92,7 +91,7 @@ def _method(r: Systolic) -> list[str]:
         f"{r.cycles:,}",
         f"utilisation = useful cycles / cycles = {sig(r.useful_cycles)} / {r.cycles:,} = "
         f"{percent(r.utilization)}",
-        "Under ws and is, a fold takes as many cycles as the grid has rows to load, unless the "
+        "With weights or inputs stationary, a fold takes a cycle for each row to load, unless the "
         "load is hidden. Waiting for weights counts as loading.",
         "Narrower types and 2:4 sparsity are hardware assumptions. They shorten K as the grid "
         "sees it, and utilisation counts against the widened peak.",
@@ -115,9 +114,8 @@ def _dataflows(s: Scenario) -> list[Block]:
     def rows() -> Iterator[list[str]]:
         for flow, per_mac in zip(times.to_dict("records"), spent.per_mac, strict=False):
             accesses = (number(flow[name]) for name in ("a_reads", "b_reads", "c_writes"))
-            name = f"{DATAFLOW_NAMES[flow['dataflow']]} ({flow['dataflow']})"
             yield [
-                name,
+                DATAFLOW_NAMES[flow["dataflow"]].capitalize(),
                 number(flow["cycles"]),
                 percent(flow["utilization"]),
                 *accesses,
@@ -131,7 +129,7 @@ def _dataflows(s: Scenario) -> list[Block]:
             charts.dataflow_time_chart(times, s.dataflow, words.footnote(s, subject)),
             charts.energy_chart(spent, s.dataflow, basis),
         ),
-        *[f"Edited energy costs ({edited})."] * bool(edited),
+        *([f"Edited energy costs ({edited})."] if edited else []),
         Table("array-accesses", "The dataflows side by side", headers, list(rows()), lambda: times),
     ]
 
@@ -149,10 +147,9 @@ def _simulated(m: int, k: int, n: int, rows: int, cols: int, dataflow: str) -> C
         "is": "Aᵀ is loaded and stays, B moves right, and sums Σ move down",
     }
     footnote = [
-        f"{moves[dataflow]}. Blue: in use in A and B, unfinished in C",
-        f"A small example of its own, with no what-ifs. {words.GENERIC}",
+        "Blue: in use in A and B, unfinished in C. A small example of its own, with no what-ifs",
+        words.GENERIC,
     ]
-    title = (
-        f"{m}×{k}×{n} on {words.grid(rows, cols, dataflow)}: {percent(wave.run.utilization)} busy"
-    )
-    return wavefront_chart(wave, title, footnote)
+    busy = percent(wave.run.utilization)
+    title = f"A {words.grid(rows, cols, dataflow)} array is {busy} busy on {m}×{k}×{n}"
+    return wavefront_chart(wave, title, moves[dataflow], footnote)

@@ -6,7 +6,7 @@ from typing import Any
 
 from majestic._units import counted, duration, percent
 from majestic.array import row_stationary
-from majestic.array._published import PublishedCase, published_agreement, tpu_cases
+from majestic.array.published import PublishedCase, published_agreement, tpu_cases
 from majestic.charts.array import number
 from majestic.charts.array_grids import mapping_chart
 from majestic.scenario import Scenario

@@ -9,7 +9,7 @@ import pandas as pd
 from majestic._units import counted, percent
 from majestic.analysis.workload import Job
 from majestic.array import best_shape
-from majestic.array._search import MAX_CELLS, total_cycles
+from majestic.array.search import MAX_CELLS, total_cycles
 from majestic.charts import marks
 from majestic.charts.array import number
 from majestic.charts.array_grids import shape_chart
@@ -19,8 +19,6 @@ from majestic.screens import array_wording as words
 from majestic.screens import wording
 from majestic.screens.view import Action, Block, Table
 from majestic.workload import Model
-
-_RANKED = 6
 
 Work = tuple[int, int, int] | WorkloadSettings
 Options = tuple[tuple[str, Any], ...]
@@ -71,7 +69,7 @@ def _subject(s: Scenario) -> str:
 def shape_blocks(s: Scenario) -> list[Block]:
     ranking = ranking_of(s)
     cycles = total_cycles(**_gemms(_work(s)), **s.array_grid, **s.array_options)
-    top = ranking.head(_RANKED).to_dict("records")
+    top = ranking.drop_duplicates("dataflow").to_dict("records")
     grids = [words.grid(g["rows"], g["cols"], g["dataflow"]) for g in top]
     gains = [wording.ratio(cycles / g["cycles"]) for g in top]
     name = "workload-array-grids" if s.array_for == "workload" else "array-grids"
@@ -79,7 +77,12 @@ def shape_blocks(s: Scenario) -> list[Block]:
         f"For {_subject(s)}. This scenario: {words.grid(**s.array_grid)}, {number(cycles)} cycles; "
         f"the fastest is {gains[0]}"
     )
-    title = f"Best use of {counted(_budget(s), 'cell')}: {grids[0]}"
+    budget = counted(_budget(s), "cell")
+    title = f"The best use of {budget} is {grids[0]}"
+    searched = f"of all with at most {budget}"
+    if not ranking.attrs["exhaustive"]:
+        title = f"The best use found for {budget} is {grids[0]}"
+        searched = f"of those tried (with so many GEMMs, mainly the grids that fill {budget})"
     now = s.array_rows / s.array_cols, cycles
     rows = [
         [grid, number(g["cycles"]), percent(g["utilization"]), gain]
@@ -92,7 +95,7 @@ def shape_blocks(s: Scenario) -> list[Block]:
         for g in top
     ]
     headers = ["Grid", "Cycles", "Utilisation", "Against this grid"]
-    caption = f"The fastest grids of at most {counted(_budget(s), 'cell')}, for {_subject(s)}"
+    caption = f"Each dataflow's fastest grid {searched}, for {_subject(s)}"
     return [
         shape_chart(name, title, ranking, now, words.footnote(s, subject)),
         Table(f"{name}-ranking", caption, headers, rows, lambda: ranking, actions),

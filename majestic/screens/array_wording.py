@@ -10,7 +10,7 @@ GENERIC = "A generic array, not a disclosed Majestic CORE"
 
 
 def grid(rows: int, cols: int, dataflow: str) -> str:
-    return f"{rows}×{cols} {DATAFLOW_NAMES[dataflow].lower()}"
+    return f"{rows}×{cols} {DATAFLOW_NAMES[dataflow]}"
 
 
 def gemm(s: Scenario) -> str:

@@ -1,22 +1,24 @@
 """How much bandwidth keeps one array computing?"""
 
+import pandas as pd
+
 from majestic._units import bandwidth, counted, percent, sig
+from majestic.analysis import mind as minds
 from majestic.array import Link, link
-from majestic.array._link import SIZES
-from majestic.array._mind import mind_link
+from majestic.array.bandwidth import SIZES
 from majestic.charts import link as charts
 from majestic.charts.chart import Chart
-from majestic.charts.link import KINDS, SCOPES, brief, exact
+from majestic.charts.link import KINDS, SCOPES, brief, enough, exact, largest_n
 from majestic.scenario import Scenario
-from majestic.scenario.array import MVM_CYCLES_RANGE
-from majestic.scenario.setup import tiling_of
+from majestic.scenario.array import MAP_TIMES, MVM_CYCLES_RANGE
 from majestic.screens import wording
 from majestic.screens.array_wording import GENERIC
 from majestic.screens.export import labelled
-from majestic.screens.view import Block, Metric, Notice, Panel, Table, View
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 
 _TIME_FACTORS = (0.25, 0.5, 1, 2)
 _IDEAL = "Ideal steady state: weights in place, transfers fully overlapped"
+_BASIS = f"{_IDEAL}. {GENERIC}"
 
 
 def view(s: Scenario) -> View:
@@ -26,7 +28,7 @@ def view(s: Scenario) -> View:
         f"N = {r.n:,}, {brief(r.mvm_cycles)} cycles an MVM, {KINDS[r.shared].lower()}, "
         f"{brief(r.bandwidth)} B/cycle {scope}, {_values(s)}"
     )
-    footnote = [subject, f"{_IDEAL}. {GENERIC}"]
+    footnote = [subject, _BASIS]
 
     def size() -> list[Block]:
         curve = r.by_size(min(r.n, SIZES[0]), max(r.n, SIZES[-1]))
@@ -34,31 +36,36 @@ def view(s: Scenario) -> View:
             charts.size_chart(r, curve, footnote),
             "Below the balance point, a larger array gives more output. Above it, only a faster "
             "link does. The MVM time is held fixed.",
+            *_maps(s),
         ]
 
     def busy() -> list[Block]:
+        curves = r.by_bandwidth(_times_around(r.mvm_cycles))
         return [
-            charts.utilization_chart(r, footnote),
-            "At an equal bandwidth, separate links have twice the capacity of a shared one.",
+            (charts.utilization_chart(r, footnote), charts.throughput_chart(r, curves, footnote)),
+            "At an equal bandwidth, separate links have twice the capacity of a shared one. Before "
+            "its plateau a faster array finishes no more work: a slower one only looks busier.",
+            _plateaus(r, curves),
         ]
 
-    what_if = f" What-if: {_values(s)}." * (s.link_value_bytes != Scenario.link_value_bytes)
+    panels = [
+        Panel("utilisation", "Bandwidth", busy, former_keys=("throughput",)),
+        Panel("size", "Array size", size, former_keys=("maps",)),
+        Panel("mind", "Majestic MIND", lambda: _mind_blocks(s)),
+    ]
+    if s.tab == "mind":
+        return _mind_view(s, panels)
+    needed = f"{enough(r.required_bandwidth)} B/cycle"
+    what_if = f" What-if: {_values(s)}." if "link_value_bytes" in s.differences() else ""
     return View(
-        f"A {r.n}×{r.n} array needs {brief(r.required_bandwidth)} B/cycle {scope} "
-        "to keep computing.",
+        f"A {r.n}×{r.n} array needs {needed} {scope} to keep computing.",
         [
-            Metric("Required", f"{brief(r.required_bandwidth)} B/cycle", scope),
+            Metric("Required", needed, scope),
             Metric("Utilisation", percent(r.utilization), f"at {brief(r.bandwidth)} B/cycle"),
             Metric("MVMs a cycle", sig(r.throughput), f"limited by {r.bound}"),
-            Metric("Balance point", f"N = {brief(r.balance_n)}", "the link is just enough"),
+            Metric("Largest N it keeps busy", f"{largest_n(r):,}", "the balance point"),
         ],
-        [
-            Panel("utilisation", "Utilisation", busy),
-            Panel("throughput", "Throughput", lambda: _throughput(r, footnote)),
-            Panel("size", "Array size", size),
-            Panel("maps", "Heatmaps", lambda: _maps(s)),
-            Panel("mind", "Majestic MIND", lambda: _mind(s)),
-        ],
+        panels,
         _method(s, r),
         [Notice(f"{GENERIC}. Only the MIND's answer is about Majestic.{what_if}")],
     )
@@ -84,60 +91,92 @@ def _method(s: Scenario, r: Link) -> list[str]:
         f"balance point = bandwidth × MVM time / (vectors × bytes) = {rate} × {time} / ({row}) = "
         f"{exact(r.balance_n)}",
         f"{_IDEAL}. Start-up, request latency and scheduling delays are left out.",
-        "For Majestic, required bandwidth = MINDs on the busiest link × a tile's bytes / its "
-        "compute time.",
     ]
 
 
-def _throughput(r: Link, footnote: list[str]) -> list[Block]:
+def _times_around(mvm_cycles: float) -> list[float]:
     low, high = MVM_CYCLES_RANGE
-    times = [time for factor in _TIME_FACTORS if low <= (time := factor * r.mvm_cycles) <= high]
-    curves = r.by_bandwidth(times)
+    return [time for factor in _TIME_FACTORS if low <= (time := factor * mvm_cycles) <= high]
+
+
+def _plateaus(r: Link, curves: pd.DataFrame) -> Table:
     plateaus = curves[curves.plateau]
     rows = [
-        [exact(p["mvm_cycles"]), exact(p["bandwidth"]), sig(p["throughput"])]
+        [exact(p["mvm_cycles"]), enough(p["bandwidth"]), sig(p["throughput"])]
         for p in plateaus.to_dict("records")
     ]
     headers = ["MVM time (cycles)", f"Plateau from (B/cycle, {SCOPES[r.shared]})", "MVMs a cycle"]
-    return [
-        charts.throughput_chart(r, curves, footnote),
-        Table(
-            "link-plateaus", "Bandwidth for continuous computation", headers, rows, lambda: plateaus
-        ),
-        "Before its plateau a faster array finishes no more work: a slower one only looks busier.",
-    ]
+    title = "Bandwidth for continuous computation"
+    return Table("link-plateaus", title, headers, rows, lambda: plateaus)
 
 
 def _maps(s: Scenario) -> list[Block]:
-    def one(shared: bool, cycles: float) -> Chart:
+    own_times = not s.differences().keys().isdisjoint(MAP_TIMES)
+    follow = {name: getattr(Scenario, name) for name in MAP_TIMES}
+
+    def one(shared: bool) -> Chart:
+        cycles = getattr(s, MAP_TIMES[shared]) if own_times else s.mvm_cycles
         mapped = link(**s.link_inputs | {"shared": shared, "mvm_cycles": cycles})
         marked = (shared, cycles) == (s.link_shared, s.mvm_cycles)
+        footnote = [f"{brief(cycles)} cycles an MVM, {_values(s)}", _BASIS]
         # The click opens the first tab, so that the cell is seen to arrive there.
-        on_click = {"link_shared": shared, "mvm_cycles": cycles, "tab": ""}
-        return charts.map_chart(mapped, marked, on_click, [_IDEAL, f"{_values(s)}. {GENERIC}"])
+        return charts.map_chart(mapped, marked, follow | {"tab": ""}, footnote)
 
-    return [
-        (one(False, s.separate_mvm_cycles), one(True, s.shared_mvm_cycles)),
-        "Click a cell to load it into the utilisation chart. Match the MVM times to compare the "
-        "maps; at an equal bandwidth, separate links have twice the capacity.",
-    ]
+    text = "This scenario was saved with an MVM time for each map."
+    notices = [Notice(text, actions=[Action("Use the sidebar's", follow)])] if own_times else []
+    return [*notices, (one(False), one(True))]
 
 
-def _mind(s: Scenario) -> list[Block]:
-    mind = mind_link(s.result)
-    sharing = f", shared by {counted(mind.minds_on_link, 'MIND')}" * (mind.minds_on_link > 1)
-    changed = "; ".join(wording.what_ifs(s).values())
-    answer = (
-        f"On {wording.shape(s)} in tiles of {wording.tiling_in(s.result)}, a Majestic MIND "
-        f"{'stops' if s.result.fits else 'would stop'} waiting at {bandwidth(mind.required_gbps)} "
-        f"a link{sharing}. At {bandwidth(mind.bandwidth_gbps)} and with full overlap, it "
-        f"computes {percent(mind.utilization)} of the time. {wording.rests_on(s)}."
+def _mind_answer(s: Scenario, mind: minds.MindLink) -> str:
+    computes = "computes" if s.result.fits else "would compute"
+    return (
+        f"On {wording.shape(s)}, a Majestic MIND {computes} {percent(mind.busy_share)} of the "
+        f"time. Its link keeps up from {enough(mind.required_gbps)} GB/s."
     )
-    # The curve is the full-overlap bound, whichever the scenario's own times use.
-    overlapped = s.changed(**tiling_of(s.result), overlap=True)
-    curve = labelled(mind.by_bandwidth(), s)
-    return [
-        *wording.notices(s),
-        answer + f" What-ifs: {changed}." * bool(changed),
-        charts.mind_chart(mind, curve, wording.footnote(overlapped)),
-    ]
+
+
+def _mind_view(s: Scenario, panels: list[Panel]) -> View:
+    mind = minds.mind_link(s)
+    sharing = f"for {counted(mind.minds_on_link, 'MIND')}"
+    return View(
+        _mind_answer(s, mind),
+        [
+            Metric("Computing", percent(mind.busy_share), f"of the time; {wording.overlap(s)}"),
+            Metric("Required", f"{enough(mind.required_gbps)} GB/s", "transfer equals compute"),
+            Metric("A link", bandwidth(mind.bandwidth_gbps), sharing),
+            Metric("With full overlap", percent(mind.utilization), "of the time computing"),
+        ],
+        panels,
+        [
+            "Every figure is the server model's, with the tiling in use held.",
+            "required bandwidth = bandwidth × time on the links / compute time",
+        ],
+        wording.notices(s),
+        s.result.fits,
+    )
+
+
+def _mind_blocks(s: Scenario) -> list[Block]:
+    mind = minds.mind_link(s)
+    curves = labelled(minds.by_bandwidth(s, mind), s)
+    blocks: list[Block] = [] if s.tab == "mind" else [_mind_answer(s, mind), *wording.notices(s)]
+    basis = "; ".join([wording.rests_on(s), *wording.what_ifs(s).values()])
+    chart = charts.mind_chart(mind, s.result, curves, wording.footnote(s))
+    return [*blocks, _mind_advice(s, mind), chart, f"{basis}."]
+
+
+def _mind_advice(s: Scenario, mind: minds.MindLink) -> Notice:
+    low, high = minds.BANDWIDTH.low, minds.BANDWIDTH.high
+    if mind.required_gbps > high:
+        return Notice(f"That is past the fastest link that can be set, {bandwidth(high)}.")
+    gbps = enough(max(mind.required_gbps, low))
+    advised = s.changed(**s.tiling.changes, bandwidth_gbps=gbps, overlap=True)
+    then = advised.result
+    text = (
+        f"With {gbps} GB/s, full overlap and tiles of {s.tiling}, it computes "
+        f"{percent(then.busy_share)} of the time."
+    )
+    if then.bottleneck == "memory":
+        text += " Backing memory holds it there, not the link."
+    changes = advised.differences(s)
+    return Notice(text, actions=[Action("Apply", changes)] if changes else [])

@@ -3,8 +3,8 @@ import pytest
 
 from majestic import InputError
 from majestic.array import energy
-from majestic.array._data import figures
-from majestic.array._energy import ENERGY_DATAFLOWS, LEVELS
+from majestic.array.accesses import ENERGY_DATAFLOWS, LEVELS
+from majestic.array.figures import figures
 
 
 def test_no_local_reuse_by_hand():

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from majestic import Hardware, InputError, estimate
+from majestic import InputError
 from majestic.array import link
-from majestic.array._mind import mind_link
 
 
 def test_the_published_example():
@@ -64,13 +63,3 @@ def test_the_maps():
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         link(**{"n": 256, "mvm_cycles": 100, "bandwidth": 8} | change)
-
-
-@pytest.mark.parametrize("side", [70, 4096])
-@pytest.mark.parametrize("scope", ["mind", "aiu"])
-def test_a_mind_stops_waiting_exactly_at_the_required_bandwidth(side, scope):
-    needed = mind_link(estimate(side, 512, side, bandwidth_scope=scope)).required_gbps
-    hardware = Hardware(bandwidth_gbps=np.array([0.5, 1, 2]) * needed)
-    tried = estimate(side, 512, side, bandwidth_scope=scope, hardware=hardware)
-    np.testing.assert_allclose(tried.pass_transfer_ns / tried.pass_compute_ns, [2, 1, 0.5])
-    np.testing.assert_allclose(mind_link(tried).utilization, [0.5, 1, 1])

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from majestic import InputError
 from majestic.array import row_stationary
-from majestic.array._published import eyeriss_cases
+from majestic.array.published import eyeriss_cases
 
 EYERISS = [(154, 0.42, 16.5), (135, 0.90, 39.2), (156, 0.60, 21.8), (156, 0.45, 16), (156, 0.3, 10)]
 

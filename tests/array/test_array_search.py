@@ -3,7 +3,7 @@ import pytest
 
 from majestic import InputError
 from majestic.array import best_shape, systolic
-from majestic.array._schedule import DATAFLOWS
+from majestic.array.schedule import DATAFLOWS
 
 
 @pytest.mark.parametrize("options", [{}, {"weight_bytes_per_cycle": 3, "packing": 2, "sparse": 1}])
@@ -12,13 +12,39 @@ def test_every_candidate_is_the_weighted_sum_of_its_gemms(count, options):
     m, k, n, weights = np.random.default_rng(0).integers(1, 500, (4, count))
     ranked = best_shape(m, k, n, 12, weights=weights, **options)
     assert ranked["cycles"].is_monotonic_increasing and ranked["slowdown"][0] == 1
-    assert set(zip(ranked["rows"], ranked["cols"], ranked["dataflow"], strict=True)) == {
+    full = ranked[ranked["full"]]
+    assert set(zip(full["rows"], full["cols"], full["dataflow"], strict=True)) == {
         (rows, 12 // rows, dataflow) for rows in (1, 2, 3, 4, 6, 12) for dataflow in DATAFLOWS
     }
     for row in ranked.itertuples():
         each = systolic(m, k, n, row.rows, row.cols, row.dataflow, **options)
         assert row.cycles == (each.cycles * weights).sum()
         assert row.utilization == pytest.approx((each.useful_cycles * weights).sum() / row.cycles)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_grid_within_the_budget_beats_the_first_of_its_dataflow(seed):
+    rng = np.random.default_rng(seed)
+    cells = int(rng.integers(1, 700))
+    m, k, n, weights = np.ceil(2 ** rng.uniform(0, 11, (4, rng.integers(1, 5))))
+    options = {"hide_load": seed % 2, "packing": 1 + seed % 3 // 2, "sparse": seed % 5 == 0}
+    options["weight_bytes_per_cycle"] = [None, 0.7, 9, None][seed % 4]
+    ranked = best_shape(m, k, n, cells, weights=weights, **options)
+    grids = np.array([(r, c) for r in range(1, cells + 1) for c in range(1, cells // r + 1)])
+    assert ranked.attrs["exhaustive"] and ranked["cells"].max() <= cells
+    for flow in DATAFLOWS:
+        every = systolic(m, k, n, grids[:, :1], grids[:, 1:], flow, **options).cycles @ weights
+        assert ranked[ranked["dataflow"] == flow]["cycles"].iloc[0] == every.min()
+
+
+def test_the_fastest_grid_need_not_fill_the_budget():
+    best = best_shape(100, 1000, 3000).iloc[0]
+    assert best[["rows", "cols", "dataflow", "cycles"]].tolist() == [143, 100, "is", 23_688]
+
+
+def test_a_search_that_is_cut_short_says_so(monkeypatch):
+    monkeypatch.setattr("majestic.array.search._MOST_CASES", 5)
+    assert not best_shape(100, 1000, 3000).attrs["exhaustive"]
 
 
 def test_a_thin_gemm_wants_a_thin_grid():

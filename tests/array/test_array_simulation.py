@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from majestic import InputError
 from majestic.array import energy, simulate, systolic
-from majestic.array._schedule import DATAFLOWS
-from majestic.array._simulate import sample_matrices
+from majestic.array.schedule import DATAFLOWS
+from majestic.array.simulation import sample_matrices
 
 sides, grid_sides = st.integers(1, 7), st.integers(1, 4)
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from majestic import InputError
 from majestic.array import systolic
-from majestic.array._published import published_agreement, tpu_cases
-from majestic.array._schedule import DATAFLOWS
+from majestic.array.published import published_agreement, tpu_cases
+from majestic.array.schedule import DATAFLOWS
 
 SCALESIM = Path(__file__).parent / "scalesim"
 

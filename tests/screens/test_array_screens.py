@@ -8,9 +8,12 @@ import numpy as np
 import plotly.graph_objects as go
 import pytest
 from click.testing import CliRunner
+from hypothesis import assume, given, settings
 from streamlit.testing.v1 import AppTest
 
-from majestic.array._wavefront import Wavefront
+from majestic._units import percent
+from majestic.array import link
+from majestic.array.wavefront import Wavefront
 from majestic.charts.chart import Chart
 from majestic.cli import main
 from majestic.scenario import SETTINGS, Scenario
@@ -22,13 +25,14 @@ from majestic.screens.array_wording import GENERIC
 from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.screens.view import Notice, Table
 from majestic.server import RateTable
+from tests.scenario.strategies import scenarios
 
 ROOT = Path(__file__).parents[2]
 TABS = [(name, p.key) for name in ("array", "link") for p in SCREENS[name].view(Scenario()).panels]
 
 
 def parts(name, tab, s, kind=object):
-    panel = next(p for p in SCREENS[name].view(s).panels if p.key == tab)
+    panel = SCREENS[name].view(s).panel(tab)
     blocks = blocks_of(SCREENS[name], s, panel)
     flat = [part for b in blocks for part in (b if isinstance(b, tuple) else (b,))]
     return [part for part in flat if isinstance(part, kind)]
@@ -108,7 +112,7 @@ def test_an_edited_cost_reaches_the_energy_chart():
 def test_applying_the_best_grid_leaves_nothing_to_gain(work):
     s = Scenario(m=16, k=4096, n=4096, array_for=work, phase="decode")
     (table,) = parts("array", "grids", s, Table)
-    assert "faster" in table.rows[0][-1]
+    assert "of all with at most 16,384 cells" in table.title and "faster" in table.rows[0][-1]
     (after,) = parts("array", "grids", s.changed(**table.actions[0].changes), Table)
     assert after.rows[0][-1] == "the same"
 
@@ -147,39 +151,73 @@ def test_each_plateau_is_given_exactly():
 
 
 def test_both_regions_are_named_about_the_balance_point():
-    (chart,) = parts("link", "size", Scenario(), Chart)
+    chart, *_ = parts("link", "size", Scenario(), Chart)
     spans = {trace["name"]: (trace["x"][0], trace["x"][-1]) for trace in chart.traces[:2]}
     assert spans == {"Array-size-bound": (32, 200), "Link-bandwidth-bound": (200, 1024)}
 
 
-@pytest.mark.parametrize("position", [0, 1])
-def test_a_click_on_a_map_opens_that_cell_in_the_first_chart(position):
-    s = Scenario(tab="maps", separate_mvm_cycles=30, shared_mvm_cycles=70, link_shared=not position)
-    chart = parts("link", "maps", s, Chart)[position]
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(
+    ("saved", "cycles"), [({}, (50, 50)), ({"separate_mvm_cycles": 30}, (30, 100))]
+)
+def test_a_map_follows_the_mvm_time_and_a_click_opens_its_cell(shared, saved, cycles):
+    s = Scenario(tab="maps", mvm_cycles=50, link_shared=not shared, **saved)
+    chart = parts("link", "maps", s, Chart)[1 + shared]
     cells = chart.traces[0]
-    after = s.changed(
-        **dict(zip(chart.click, cells["customdata"][2][4], strict=True)), **chart.on_click
-    )
-    assert (after.tab, after.link_n, after.link_bandwidth) == ("", 512, 4)
+    after = s.changed(**chart.changes(cells["customdata"][2][4]))
+    expected = Scenario(link_n=512, link_bandwidth=4, link_shared=shared, mvm_cycles=cycles[shared])
+    assert after == expected
     marker = parts("link", "utilisation", after, Chart)[0].traces[-1]
-    assert (
-        marker["y"]
-        == [cells["z"][2][4]]
-        == [pytest.approx((4 * 30 / 2048, 4 * 70 / 4096)[position])]
-    )
+    assert marker["y"] == [cells["z"][2][4]] == [pytest.approx(cycles[shared] / 512 / (1 + shared))]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_bandwidth_and_size_that_are_named_keep_the_array_busy_when_typed(seed):
+    s = random_scenario(seed) if seed else Scenario(link_n=128, mvm_cycles=60, link_value_bytes=1)
+    said = metrics("link", s)
+    typed = float(said["Required"].split()[0].replace(",", ""))
+    assert said["Required"] in SCREENS["link"].view(s).headline
+    assert link(**s.link_inputs | {"bandwidth": typed}).bound == "array size"
+    assert link(**s.link_inputs | {"bandwidth": typed * 0.98}).bound == "link bandwidth"
+    n = int(said["Largest N it keeps busy"].replace(",", ""))
+    if 0 < n < 10**9:
+        assert link(**s.link_inputs | {"n": [n, n + 1]}).bound.tolist() == [
+            "array size",
+            "link bandwidth",
+        ]
+
+
+def test_a_mind_is_as_busy_as_the_server_model_says():
+    s = Scenario(m=2048, k=4096, n=14336, tile_k=1024, overlap=True, memory_gbps=100, tab="mind")
+    assert s.result.busy_share == pytest.approx(0.33, abs=0.005)
+    assert f"MIND computes {percent(s.result.busy_share)}" in SCREENS["link"].view(s).headline
+    assert "Backing memory holds it there" in parts("link", "mind", s, Notice)[0].text
+
+
+@settings(max_examples=60)
+@given(s=scenarios())
+def test_the_advice_for_a_minds_link_holds(s):
+    view = view_or_notice(SCREENS["link"], s := s.changed(tab="mind"))
+    assume(not isinstance(view, Notice))
+    (advice,) = parts("link", "mind", s, Notice)
+    assume(advice.actions)
+    after = s.changed(**advice.actions[0].changes)
+    assert f"computes {percent(after.result.busy_share)} of" in advice.text
+    links = after.changed(memory_gbps=None).result
+    assert links.transfer_ns <= links.compute_ns * (1 + 1e-11)
+    assert links.transfer_ns > 0.98 * links.compute_ns or after.bandwidth_gbps == 0.001
 
 
 def test_the_mind_follows_the_rate_table_and_never_hides_an_overflow():
     def plateau_gbps(rate):
         s = Scenario(rates=RateTable(name="mine", bf16=[(1, rate), (4096, rate)]))
-        assert "“mine”" in parts("link", "mind", s, str)[0]
+        assert "“mine”" in parts("link", "mind", s, str)[-1]
         curve = parts("link", "mind", s, Chart)[0].data()
-        return curve.bandwidth_gbps[curve.utilization == 1].min()
+        return curve.bandwidth_gbps[curve.busy_share > 1 - 1e-9].min()
 
     assert plateau_gbps(2000) == pytest.approx(2 * plateau_gbps(1000))
-    notice, _, chart = parts("link", "mind", Scenario(k=4096))
-    assert "Not runnable" in notice.text
-    assert "NOT RUNNABLE" in chart.footnote[-1]
+    assert "Not runnable" in parts("link", "mind", Scenario(k=4096), Notice)[0].text
+    assert not SCREENS["link"].view(Scenario(k=4096, tab="mind")).runnable
 
 
 def page(name, **query):
@@ -193,7 +231,7 @@ def test_each_tab_of_the_pages_runs(name, tab):
     app = page(name, tab=tab, array_for="workload", rs_layer="own")
     assert not app.exception
     assert not app.warning
-    assert GENERIC in app.info[0].value.replace("\\", "")
+    assert (GENERIC in app.info[0].value.replace("\\", "")) == (tab != "mind")
 
 
 def test_the_tpu_button_changes_the_page():

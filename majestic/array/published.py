@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from majestic.array._data import figures, values
 from majestic.array._row_stationary import row_stationary
-from majestic.array._systolic import systolic
+from majestic.array.cycles import systolic
+from majestic.array.figures import figures, values
 
 
 @dataclass(frozen=True)

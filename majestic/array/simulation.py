@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from majestic._checks import Floats, InputError, number, option, refusal, whole
-from majestic.array._energy import LEVELS
-from majestic.array._grid import PHASES, Grid, Operand
-from majestic.array._schedule import DATAFLOWS
-from majestic.array._systolic import systolic
+from majestic.array.accesses import LEVELS
+from majestic.array.cycles import systolic
+from majestic.array.grid import PHASES, Grid, Operand
+from majestic.array.schedule import DATAFLOWS
 
 _MAX_GRID_SIDE = 64
 _MAX_MATRIX_SIDE = 256

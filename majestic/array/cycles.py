@@ -18,7 +18,7 @@ from majestic._checks import (
     whole,
 )
 from majestic.array._counts import Counts, exact_multiple, require_one_case, table
-from majestic.array._schedule import DATAFLOWS, Schedule
+from majestic.array.schedule import DATAFLOWS, Schedule
 
 # For each dataflow: the matrix that stays put, then the dimension down, across and in time.
 _LAYOUTS = (("C", "M", "N", "K"), ("B", "K", "N", "M"), ("Aᵀ", "K", "M", "N"))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic.array._grid import COMPUTING
-from majestic.array._simulate import sample_matrices, simulate
+from majestic.array.grid import COMPUTING
+from majestic.array.simulation import sample_matrices, simulate
 
 
 class Wavefront:

@@ -20,8 +20,8 @@ from majestic._checks import (
     spread,
 )
 from majestic.array._counts import Counts, exact_sum, table
-from majestic.array._data import values
-from majestic.array._schedule import DATAFLOWS, OS, WS, Schedule
+from majestic.array.figures import values
+from majestic.array.schedule import DATAFLOWS, OS, WS, Schedule
 
 LEVELS = ("mac", "register", "neighbour", "buffer", "dram")
 ENERGY_DATAFLOWS = (*DATAFLOWS, "nlr")

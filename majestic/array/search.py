@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from majestic._checks import Floats, InputError, common_shape, refusal, whole
-from majestic.array._schedule import DATAFLOWS, Schedule
+from majestic.array.schedule import DATAFLOWS, Schedule
 
 MAX_CELLS = 2**24
 _BLOCK = 2**15  # Cases evaluated at once: small enough to stay in cache.
+_MOST_CASES = 10**7  # Of a GEMM on a grid, in the search of one dataflow.
 
 
 def _grids(cells: int) -> Floats:
@@ -26,17 +27,50 @@ def _grids(cells: int) -> Floats:
     return np.array(sorted(pairs | {pair[::-1] for pair in pairs}), dtype=float)
 
 
-def _cycles_by_grid(work: Schedule, weights: Floats, grids: Floats) -> Floats:
+def _cycles_by_grid(
+    work: Schedule, weights: Floats, grids: Floats, folded_on: Floats | None = None
+) -> Floats:
+    """With `folded_on`, a GEMM makes only as many folds as it would on those grids."""
     totals = np.zeros(len(grids))
     step = max(_BLOCK // len(weights), 1)
     for first in range(0, len(weights), _BLOCK):
         part = slice(first, first + _BLOCK)
         gemms = {name: value[part] for name, value in work.inputs().items() if value.ndim}
         for start in range(0, len(grids), step):
-            some = grids[start : start + step]
-            plan = replace(work, **gemms, rows=some[:, :1], cols=some[:, 1:])
-            totals[start : start + step] += (plan.rounded_cycles * weights[part]).sum(axis=1)
+            some = slice(start, start + step)
+            plan = folded = replace(work, **gemms, rows=grids[some, :1], cols=grids[some, 1:])
+            if folded_on is not None:
+                folded = replace(plan, rows=folded_on[some, :1], cols=folded_on[some, 1:])
+            cycles = folded.row_folds * folded.col_folds * plan.fold_cycles
+            totals[some] += (cycles * weights[part]).sum(axis=1)
     return totals
+
+
+def _fastest(work: Schedule, weights: Floats, cells: int, to_beat: float) -> tuple[Floats, bool]:
+    """The fastest of all grids if it beats `to_beat`, and whether the search ran to its end.
+
+    Branch and bound on boxes of grids. A larger grid makes no more folds and no shorter ones, so
+    none in a box beats the folds of its largest at the cycles a fold of its smallest.
+    """
+    low, high = np.ones((1, 2)), np.full((1, 2), float(cells))
+    found, cases = np.empty((0, 2)), 0
+    while len(low):
+        cases += len(low) * len(weights)
+        if cases > _MOST_CASES:
+            return found, False
+        cycles = _cycles_by_grid(work, weights, low)
+        if cycles.min() < to_beat:
+            found, to_beat = low[[cycles.argmin()]], cycles.min()
+        hopeful = _cycles_by_grid(work, weights, low, folded_on=high) < to_beat
+        low, high = low[hopeful], high[hopeful]
+        # Each box is halved across its relatively longer side.
+        halved = np.arange(2) == (high / low).argmax(axis=1)[:, None]
+        middle = np.floor(np.sqrt(low * high))
+        low = np.r_[low, np.where(halved, middle + 1, low)]
+        high = np.minimum(np.r_[np.where(halved, middle, high), high], cells // low[:, ::-1])
+        within = (low <= high).all(axis=1)
+        low, high = low[within], high[within]
+    return found, True
 
 
 def total_cycles(weights: ArrayLike = 1, **inputs: Any) -> float:
@@ -65,9 +99,11 @@ def best_shape(
         dataflows: those to try. The other options are `systolic`'s, and may differ by GEMM.
 
     Returns:
-        One row a candidate, fastest first and squarest among equals: `rows`, `cols`, `dataflow`,
-        `cells`, `aspect_ratio` (rows over columns), `cycles`, `utilization`, and `slowdown`
-        against the first. Cycles are integers, or floats once a total passes 2^53.
+        For each dataflow, the fastest of all grids and a range of grids that fill the budget
+        (`full`). Fastest first and squarest among equals: `rows`, `cols`, `dataflow`, `cells`,
+        `aspect_ratio` (rows over columns), `cycles`, `utilization`, and `slowdown` against the
+        first. Cycles are integers, or floats once a total passes 2^53. `attrs["exhaustive"]` is
+        False where there were too many GEMMs to rule out every other grid.
     """
     budget = whole("cells", cells, 1, MAX_CELLS)
     if budget.ndim:
@@ -94,23 +130,31 @@ def best_shape(
         work, **{name: np.broadcast_to(getattr(work, name), shape).ravel() for name in varying}
     )
 
-    grids = _grids(int(budget))
-    cycles = np.concatenate(
-        [_cycles_by_grid(replace(work, dataflow=np.array(flow)), runs, grids) for flow in flows]
-    )
-    rows, cols = np.tile(grids, (len(flows), 1)).astype(np.int64).T
+    full, parts, exhaustive = _grids(int(budget)), [], True
+    for flow in flows:
+        one = replace(work, dataflow=np.array(flow))
+        cycles = _cycles_by_grid(one, runs, full)
+        faster, finished = _fastest(one, runs, int(budget), cycles.min())
+        exhaustive &= finished
+        cycles = np.r_[cycles, _cycles_by_grid(one, runs, faster)]
+        is_full = np.arange(len(cycles)) < len(full)
+        parts.append((np.r_[full, faster], cycles, np.full(len(cycles), flow), is_full))
+    grids, cycles, flows, is_full = map(np.concatenate, zip(*parts, strict=True))
+    rows, cols = grids.astype(np.int64).T
     busy_cell_cycles = (work.m * work.kept_k * work.n / work.packing * runs).sum()
     frame = pd.DataFrame(
         {
             "rows": rows,
             "cols": cols,
-            "dataflow": np.array(DATAFLOWS)[flows].repeat(len(grids)),
+            "dataflow": np.array(DATAFLOWS)[flows],
             "cells": rows * cols,
             "aspect_ratio": rows / cols,
             "cycles": cycles.astype(np.int64) if cycles.max() < 2**53 else cycles,
             # The two sums round differently past 2^53.
             "utilization": np.minimum(busy_cell_cycles / (cycles * rows * cols), 1),
             "slowdown": cycles / cycles.min(),
+            "full": is_full,
         }
     )
+    frame.attrs["exhaustive"] = exhaustive
     return frame.iloc[np.lexsort((rows + cols, cycles))].reset_index(drop=True)
