@@ -33,11 +33,10 @@ def _points(name: str, grids: pd.DataFrame, marker: Spec) -> Spec:
     click = list(zip(grids.rows.tolist(), grids.cols.tolist(), grids.dataflow, strict=True))
     tips = [
         f"{r:,}×{c:,} {DATAFLOW_NAMES[flow]}: {number(cycles)} cycles, {percent(busy)} busy"
-        "<br>Click to apply"
         for (r, c, flow), cycles, busy in zip(click, grids.cycles, grids.utilization, strict=True)
     ]
     x, y = grids.aspect_ratio.tolist(), grids.cycles.tolist()
-    return marks.dots(name, x, y, marker, customdata=click, **marks.hover(tips))
+    return marks.dots(name, x, y, marker, **marks.clickable(tips, click))
 
 
 def shape_chart(
@@ -92,10 +91,8 @@ def mapping_chart(layer: RowStationary, footnote: Sequence[str]) -> Chart:
         heatmap |= {"xgap": 1, "ygap": 1}
     rows, cols = ([str(i + 1) for i in range(side)] for side in shape)
     layout = {
-        "xaxis": marks.category_axis("Column of the grid", cols, 16, ticks=""),
-        "yaxis": marks.category_axis(
-            "Row of the grid", rows, 16, ticks="", range=[len(rows) - 0.5, -0.5]
-        ),
+        "xaxis": marks.category_axis("Column of the grid", cols, 16),
+        "yaxis": marks.category_axis("Row of the grid", rows, 16, range=[len(rows) - 0.5, -0.5]),
         "margin": {"l": 56},
     }
     key = "A shade is a set, or a piece of one; grey is idle"

@@ -14,6 +14,8 @@ from typing import Any, TypeAlias
 import pandas as pd
 from pydantic_core import to_json
 
+from majestic.server.equations import TERMS
+
 Spec: TypeAlias = dict[str, Any]
 
 # After Okabe and Ito's colour-blind-safe set, lightened where it must also read on black.
@@ -29,8 +31,8 @@ RIVALS = (
     *("#a0674b", "#b5952f", "#009e73", "#5f7f8f", "#9b6fc9"),
     *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#4aa3a8"),
 )
-BOTTLENECK = {"compute": COMPUTE, "transfer": TRANSFER, "memory": "#a0674b"}
-BOTTLENECK |= {"reduce": "#9b6fc9", "overhead": "#5f7f8f"}
+TERM_COLORS = dict(zip(TERMS, (COMPUTE, TRANSFER, "#9b6fc9", "#5f7f8f", *RIVALS[5:]), strict=False))
+BOTTLENECK = TERM_COLORS | {"memory": "#a0674b"}
 # Cells stay light enough for dark text, in either theme.
 SCALE = [[0, "#f4f8fc"], [0.5, "#a9d1ee"], [1, "#4699d4"]]
 FITS_TINT, OVERFLOW_TINT = "#8fd6bf", "#f3c9ab"
@@ -42,6 +44,7 @@ _AXIS = {
     "zeroline": False,
     "title": {"standoff": 8, "font": {"size": 13}},
     "ticklabelstandoff": 4,
+    "ticks": "",
 }
 TEMPLATE = {
     "layout": {
@@ -73,8 +76,8 @@ _SLIDE_LAYOUT = {
     "font": {"family": "Arial, Helvetica, sans-serif", "color": "#1c2430"},
 }
 _SLIDE_TITLE_PX, _SLIDE_TITLE_COLUMNS = 20, 74
-_SLIDE_FOOTNOTE_COLUMNS = {11: 146, 10: 160, 9: 178, 8: 200}  # By size of type.
-_FOOTNOTE_COLUMNS, _AXIS_PX = 92, 48
+_SLIDE_FOOTNOTE_COLUMNS = {11: 148, 10: 164, 9: 182, 8: 204}  # By size of type.
+_FOOTNOTE_COLUMNS, _AXIS_PX = 92, 51
 _UNNAMED = {"name": "", "showlegend": False}
 
 
@@ -170,7 +173,7 @@ class Chart:
     ) -> Spec:
         """The title, legend and footnote, and margins that hold them."""
         heading = [f"<b>{plain(line)}</b>" for line in _wrapped(self.title, title_columns)]
-        warnings = [line for line in self.footnote if line.startswith(NOT_RUNNABLE)]
+        warnings = [f"This scenario is {x}" for x in self.footnote if x.startswith(NOT_RUNNABLE)]
         for text, color in (*((line, OVERFLOW) for line in warnings), (self.subtitle, "")):
             style = f"font-size:13px;color:{color}" if color else "font-size:13px"
             lines = _wrapped(text, title_columns * title_px // 12) if text else []

@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 
 from majestic._checks import Values
-from majestic._units import duration, sig, time_unit
+from majestic._units import duration, percent, sig, time_unit
 from majestic.charts import marks
-from majestic.charts.chart import COMPUTE, CURRENT, FITS, IDLE, TRANSFER, Chart, Spec, plain
+from majestic.charts.chart import CURRENT, FITS, IDLE, TERM_COLORS, Chart, Spec, plain
 from majestic.server import Estimate
+from majestic.server.equations import TERMS
 
 _MOST_DOTS = 2000
 
 
 def times_chart(
     name: str,
-    title: str,
+    subtitle: str,
     majestic: tuple[str, float],
     rivals: pd.DataFrame,
     footnote: Sequence[str],
@@ -33,26 +34,37 @@ def times_chart(
     y, ideal = np.arange(1, len(labels)), (rivals.basis == "ideal").to_numpy()
     band = {"array": (high_ns - times_ns)[~ideal], "arrayminus": (times_ns - low_ns)[~ideal]}
     marker = {"color": FITS, "size": 11}
-    texts = [f"\u2003{duration(ns)}" for ns in (majestic_ns, *times_ns)]
+    texts = [f"\u2003{duration(ns)}\u2003" for ns in (majestic_ns, *times_ns)]
+    # Each time is written on the side away from Majestic's line.
+    left = np.r_[False, high_ns < majestic_ns]
+    ends = np.where(left, np.r_[majestic_ns, low_ns], np.r_[majestic_ns, high_ns])
+    sides = np.where(left, "middle left", "middle right")
     traces = [
         marks.current(majestic_ns, 0, "Majestic, modelled"),
         marks.dots("Ideal roofline", times_ns[ideal], y[ideal], marker | {"symbol": "circle-open"}),
         marks.dots("Calibrated, with its band", times_ns[~ideal], y[~ideal], marker, error_x=band),
-        marks.dots("", np.r_[majestic_ns, high_ns], np.r_[0, y], {}, mode="text", text=texts)
-        | {"textposition": "middle right", "cliponaxis": False, "hoverinfo": "skip"},
+        marks.dots("", ends, np.r_[0, y], {}, mode="text", text=texts)
+        | {"textposition": sides, "cliponaxis": False, "hoverinfo": "skip"},
     ]
+    low, high = marks.extent(majestic_ns, low_ns, high_ns)
     layout = {
-        "xaxis": marks.time_axis("Time", majestic_ns, low_ns, high_ns, pad=1.5),
+        "xaxis": marks.time_axis("Time", low, high, pad=max(1.5, (high / low) ** 0.2)),
         "yaxis": marks.rows_axis(labels) | {"showgrid": True},
         "shapes": [marks.vertical(majestic_ns, "", CURRENT)],
-        "margin": {"l": marks.label_margin(labels), "r": 50},
+        "margin": {"l": marks.label_margin(labels)},
     }
 
     def data() -> pd.DataFrame:
         own = pd.DataFrame([{"chip": label, "basis": "model", "total_ns": majestic_ns}])
         return pd.concat([own, rivals])
 
-    return Chart(name, title, traces, layout, data, footnote, 210 + 22 * len(labels))
+    title = f"Majestic takes {duration(majestic_ns)}"
+    if len(rivals):
+        # The ideal roofline, since Majestic's time is as unmeasured as that.
+        best = rivals.iloc[np.lexsort((times_ns, ~ideal))[0]]
+        title += f"; the fastest {best.basis} GPU, {duration(best.total_ns)}"
+    height = 230 + 22 * len(labels)
+    return Chart(name, title, traces, layout, data, footnote, height, subtitle=subtitle)
 
 
 def winners_chart(
@@ -76,7 +88,7 @@ def winners_chart(
         text[at] = f"{plain(str(short_names[at]))}<br>{margin}"
         tips[at] = (
             f"M {grid.m[at]:,}, K = N = {grid.k[at]:,}<br>Majestic {duration(grid.total_ns[at])}"
-            f"<br>{plain(rival[at])} {duration(rival_ns[at])}<br>Click to apply"
+            f"<br>{plain(rival[at])} {duration(rival_ns[at])}"
         )
     colors = {
         "colorscale": [[0, "#45bd9b"], [0.5, "#f4f4f4"], [1, "#5aa7dc"]],
@@ -93,7 +105,7 @@ def winners_chart(
         "xaxis": marks.category_axis("Batch M", [f"{m:,}" for m in batches]),
         "yaxis": marks.category_axis("Matrix size, K = N", [f"{k:,}" for k in sizes]),
         "shapes": [marks.cell_outline(column, row)],
-        "margin": {"r": 8},
+        "margin": {"l": 84, "r": 8},
     }
 
     def data() -> pd.DataFrame:
@@ -102,13 +114,15 @@ def winners_chart(
 
     return Chart(
         f"winners-{basis}",
-        f"Who wins, and by how much: {basis} GPUs",
+        f"Majestic wins {(lead >= 1).sum()} of {lead.size} shapes against {basis} GPUs",
         [marks.cells(z, text, tips, click, showscale=False, **colors)],
         layout,
         data,
-        ["The outlined cell is the nearest to this scenario", *footnote],
-        height=450,
+        footnote,
+        height=470,
         click=("m", "k", "n"),
+        on_click={"auto_tiling": True, "subject": "gemm"},
+        subtitle="The winner and its lead; the outlined cell is the nearest to this scenario",
     )
 
 
@@ -124,18 +138,27 @@ def baseline_chart(
         return bar | {"text": [duration(ns) for ns in times_ns], "cliponaxis": False}
 
     traces = [
-        bars("Compute", COMPUTE, [r.compute_ns for r in pair]),
-        bars("Transfer", TRANSFER, [r.transfer_ns for r in pair]),
-        bars("Total", IDLE, [r.total_ns for r in pair]),
+        bars(term.label, TERM_COLORS[name], times_ns)
+        for name, term in TERMS.items()
+        if any(times_ns := [r.terms[name] for r in pair])
     ]
+    traces.append(bars("Total", IDLE, [r.total_ns for r in pair]))
     names = ("Baseline", "Now")
-    labels = [name + " (overflows)" * (not r.fits) for name, r in zip(names, pair, strict=True)]
+    labels = [x if r.fits else f"{x} (overflows)" for x, r in zip(names, pair, strict=True)]
     layout = {
         "xaxis": marks.linear_axis(f"Time ({unit})"),
         "yaxis": marks.rows_axis(labels),
         "margin": {"l": marks.label_margin(labels), "r": 60},
     }
-    return Chart("baseline", "Against the baseline", traces, layout, data, footnote, height=360)
+    old, new = (duration(r.total_ns) for r in pair)
+    title = (
+        f"The time {'falls' if after.total_ns < before.total_ns else 'rises'} from {old} to {new}"
+    )
+    if old == new:
+        title = f"The time stays at {old}"
+    if not (before.fits and after.fits):
+        title += ", but what overflows cannot run"
+    return Chart("baseline", title, traces, layout, data, footnote, height=360)
 
 
 def fit_chart(held_out: pd.DataFrame, footnote: Sequence[str]) -> Chart:
@@ -152,5 +175,7 @@ def fit_chart(held_out: pd.DataFrame, footnote: Sequence[str]) -> Chart:
         "xaxis": marks.time_axis("Measured", measured),
         "yaxis": marks.time_axis("Predicted", measured, ideal, fitted),
     }
-    title = "Measured against predicted, on rows held out of the fit"
-    return Chart("calibration", title, traces, layout, lambda: held_out, footnote)
+    off = (held_out[["predicted_us", "ideal_us"]].div(held_out.time_us, axis=0) - 1).abs().median()
+    title = "The fit's median error is {}; the ideal roofline's, {}".format(*map(percent, off))
+    key = "On rows held out of the fit"
+    return Chart("calibration", title, traces, layout, lambda: held_out, footnote, subtitle=key)

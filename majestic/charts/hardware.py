@@ -1,13 +1,13 @@
 """The server as a picture, and how the time moves with its figures."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from majestic._checks import Values
-from majestic._units import MIB, counted, duration, size
+from majestic._units import MIB, counted, duration, sig, size
 from majestic.analysis.sensitivity import Trial
 from majestic.charts import marks
 from majestic.charts.chart import (
@@ -63,7 +63,8 @@ def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
         "margin": {"l": 250, "b": 4},
     }
     columns = ["level", "made_of", "how_many", "minds", "hex_sram_mib"]
-    title = "From the server down to a CORE, with HEX SRAM"
+    sram = size(h.aius_per_server * hex_mib * MIB)
+    title = f"A server has {counted(h.minds_per_server, 'MIND')} and {sram} of HEX SRAM"
     frame = pd.DataFrame(levels, columns=columns)
     return Chart("hierarchy", title, traces, layout, lambda: frame, footnote, height=380)
 
@@ -75,6 +76,19 @@ def tornado_chart(
     footnote: Sequence[str],
 ) -> Chart:
     """Each of `rows` is a figure halved and doubled; each of `scopes` is one other reading."""
+
+    def text(trial: Trial) -> str:
+        moved = not np.isclose(trial.total_ns, now.total_ns)
+        words = [duration(trial.total_ns)] if moved else []
+        if trial.fits != now.fits:
+            words.append("fits" if trial.fits else "✗ overflows")
+        elif moved and trial.bottleneck != now.bottleneck:
+            words.append(f"{trial.bottleneck}-bound")
+        return f" {', '.join(words)} " if words else ""
+
+    frame = pd.DataFrame([*(t for _, pair in rows for t in pair), *(t for _, t in scopes)])
+    idle = [label for label, pair in rows if not any(map(text, pair))]
+    rows = [row for row in rows if row[0] not in idle]
     labels = [label for label, _ in (*rows, *scopes)]
     groups = {
         "Halved": [(y, pair[0]) for y, (_, pair) in enumerate(rows)],
@@ -82,14 +96,10 @@ def tornado_chart(
         "Other bandwidth scope": [(y, t) for y, (_, t) in enumerate(scopes, start=len(rows))],
     }
 
-    def text(trial: Trial) -> str:
-        flipped = f", {trial.bottleneck}-bound" * (trial.bottleneck != now.bottleneck)
-        refit = (", fits" if trial.fits else ", overflows") * (trial.fits != now.fits)
-        unmoved = np.isclose(trial.total_ns, now.total_ns) and not refit
-        return "" if unmoved else f" {duration(trial.total_ns)}{flipped}{refit} "
-
     traces = []
     for (name, group), color in zip(groups.items(), MAJESTIC, strict=False):
+        if not group:
+            continue
         # Twins may lie on the same side, so each takes half of its row.
         shift = {"Halved": -0.17, "Doubled": 0.17}.get(name, 0)
         for_bars = [(y + shift, ns) for y, t in group for ns in (now.total_ns, t.total_ns, None)]
@@ -118,8 +128,14 @@ def tornado_chart(
         "shapes": [marks.vertical(now.total_ns, f"now {duration(now.total_ns)}", CURRENT)],
         "margin": {"l": marks.label_margin(labels)},
     }
-    title = "Which assumption matters for this GEMM"
-    return Chart("tornado", title, traces, layout, lambda: pd.DataFrame(trials), footnote, 480)
+    named = [(labels[y], name, t) for name, group in groups.items() for y, t in group]
+    label, how, most = max(
+        named, key=lambda x: (x[2].fits, abs(np.log(x[2].total_ns / now.total_ns)))
+    )
+    change = label if isinstance(most.value, str) else f"{label}, {how.lower()},"
+    title = f"{change} matters most: {duration(now.total_ns)} becomes {duration(most.total_ns)}"
+    key = f"No effect: {', '.join(idle)}" if idle else ""
+    return Chart("tornado", title, traces, layout, lambda: frame, footnote, 480, subtitle=key)
 
 
 class SweptAxis(NamedTuple):
@@ -136,7 +152,9 @@ def sweep_chart(
     y: SweptAxis,
     data: Callable[[], pd.DataFrame],
     footnote: Sequence[str],
+    assumed: Mapping[str, Any] | None = None,
 ) -> Chart:
+    """`assumed` is what the cells share that the scenario lacks, such as a tiling that is held."""
     text = [
         [("" if fits else "✗ ") + duration(ns) for fits, ns in zip(*row, strict=True)]
         for row in zip(grid.fits.tolist(), grid.total_ns.tolist(), strict=True)
@@ -154,6 +172,7 @@ def sweep_chart(
     colors = {"colorscale": SCALE, "colorbar": bar, "zmin": scale["range"][0]}
     colors["zmax"] = scale["range"][1]
     legible = max(len(x.labels), len(y.labels)) <= _MOST_CELLS_WITH_TEXT
+    colors["showscale"] = not legible
     z = np.where(grid.fits, np.log10(grid.total_ns), np.nan)
     traces = [
         marks.cells(
@@ -173,10 +192,36 @@ def sweep_chart(
     layout = {
         "xaxis": marks.category_axis(x.title, x.labels, _MOST_CELLS_WITH_TEXT),
         "yaxis": marks.category_axis(y.title, y.labels, _MOST_CELLS_WITH_TEXT),
-        "margin": {"l": 30 + marks.label_margin(y.labels), "r": 90},
+        "margin": {"l": 30 + marks.label_margin(y.labels), "r": 8 if legible else 90},
     }
     if x.current is not None and y.current is not None:
         layout["shapes"] = [marks.cell_outline(x.current, y.current)]  # type: ignore[assignment]
-    notes = ["✗ overflows SRAM and cannot run. The outlined cell is this scenario", *footnote]
-    title = f"Total time by {x.title} and {y.title}"
-    return Chart("sweep", title, traces, layout, data, notes, 460, click=(x.name, y.name))
+    key = "Total time; the outlined cell is this scenario" if "shapes" in layout else "Total time"
+    return Chart(
+        "sweep",
+        _sweep_title(z, x, y),
+        traces,
+        layout,
+        data,
+        footnote,
+        460,
+        click=(x.name, y.name),
+        on_click=assumed or {},
+        subtitle=key if grid.fits.all() else f"{key}; ✗ overflows SRAM and cannot run",
+    )
+
+
+def _sweep_title(log_ns: Values, x: SweptAxis, y: SweptAxis) -> str:
+    """How far each axis alone can move the time, among the cells that fit."""
+    if np.isnan(log_ns).all():
+        return "None of these fits in SRAM"
+    swings = [
+        10 ** np.nanmax(np.fmax.reduce(log_ns, along) - np.fmin.reduce(log_ns, along))
+        for along in (1, 0)
+    ]
+    names = (axis.title.partition(" (")[0] for axis in (x, y))
+    (most, first), (least, second) = sorted(zip(swings, names, strict=True), reverse=True)
+    if most < 1.005:
+        return f"Neither {first} nor {second} moves the time"
+    other = f"{second}, {sig(least)}×" if least >= 1.005 else f"{second} does not"
+    return f"{first} moves the time up to {sig(most)}×; {other}"

@@ -160,18 +160,15 @@ def map_chart(
     sizes, rates, z = shares.columns.tolist(), shares.index.tolist(), shares.to_numpy()
     text = [[percent(share) for share in row] for row in z]
     tips = [
-        [
-            f"N = {n:,}, {rate:g} B/cycle: {t}<br>Click to apply"
-            for n, t in zip(sizes, row, strict=True)
-        ]
+        [f"N = {n:,}, {rate:g} B/cycle: {t}" for n, t in zip(sizes, row, strict=True)]
         for rate, row in zip(rates, text, strict=True)
     ]
     click = [[[n, rate] for n in sizes] for rate in rates]
     heatmap = marks.cells(z, text, tips, click, colorscale=SCALE, zmin=0, zmax=1, showscale=False)
     up = f"Bandwidth (B/cycle, {SCOPES[mapped.shared]})"
     layout: Spec = {
-        "xaxis": marks.category_axis("Array size N", [f"{n:,}" for n in sizes], ticks=""),
-        "yaxis": marks.category_axis(up, [f"{rate:g}" for rate in rates], ticks=""),
+        "xaxis": marks.category_axis("Array size N", [f"{n:,}" for n in sizes]),
+        "yaxis": marks.category_axis(up, [f"{rate:g}" for rate in rates]),
         "margin": {"l": 60},
     }
     subtitle = "Time spent computing"

@@ -1,6 +1,7 @@
 """Axes, lines, limits and labels that the charts share."""
 
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,7 +9,10 @@ import numpy as np
 
 from majestic._checks import Values
 from majestic._units import amount, duration, sig
-from majestic.charts.chart import CURRENT, IDLE, Spec, plain
+from majestic.charts.chart import COMPUTE, CURRENT, IDLE, Spec, plain
+
+BESIDE_PX = 68
+STAR = {"symbol": "star", "size": 20, "color": COMPUTE, "line": {"color": "white", "width": 1}}
 
 
 def log_axis(
@@ -116,8 +120,19 @@ def current(x: Values, y: Values, name: str = "This scenario", **more: Any) -> S
     return dots(name, [x], [y], marker, cliponaxis=False, **more)
 
 
+def answer(x: float, y: float, name: str, **more: Any) -> Spec:
+    """Marks the point that a chart's title is about."""
+    return dots(name, [x], [y], STAR, cliponaxis=False, **more)
+
+
 def hover(texts: Values) -> Spec:
     return {"hovertext": texts, "hoverinfo": "text"}
+
+
+def clickable(tips: Values, values: Values) -> Spec:
+    """`values` are each point's settings, in the order of its chart's `click`."""
+    template = "%{hovertext}<br>Click to apply<extra></extra>"
+    return {"hovertext": tips, "hovertemplate": template, "customdata": values}
 
 
 def vertical(
@@ -134,8 +149,12 @@ def vertical(
     return _limit(color, label) | {"x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1}
 
 
-def horizontal(y: float, text: str, color: str = IDLE) -> Spec:
+def horizontal(y: float, text: str, color: str = IDLE, *, beside: bool = False) -> Spec:
+    """Labelled above its left end, or `beside` the plot in a right margin of BESIDE_PX."""
     label = {"text": f" {plain(text)}", "textposition": "start", "yanchor": "bottom"}
+    if beside:
+        lines = "<br>".join(f" {plain(line)}" for line in textwrap.wrap(text, 10))
+        label = {"text": lines, "textposition": "end", "xanchor": "left", "yanchor": "middle"}
     return _limit(color, label) | {"y0": y, "y1": y, "xref": "paper", "x0": 0, "x1": 1}
 
 
@@ -161,11 +180,11 @@ def cells(
     z: Values, text: Values | None, hovertext: Values, click: Values | None = None, **more: Any
 ) -> Spec:
     """A heatmap at 0, 1, 2, …. `click` holds the values that each cell applies."""
-    trace = {"type": "heatmap", "z": z, "xgap": 2, "ygap": 2, **hover(hovertext), **more}
+    trace = {"type": "heatmap", "z": z, "xgap": 2, "ygap": 2, **more}
     if text is not None:
         trace |= {
             "text": text,
             "texttemplate": "%{text}",
             "textfont": {"color": "#1c2430"},
         }
-    return trace if click is None else trace | {"customdata": click}
+    return trace | (hover(hovertext) if click is None else clickable(hovertext, click))

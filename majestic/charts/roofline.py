@@ -40,7 +40,12 @@ class Point(NamedTuple):
 
 
 def roofline_chart(
-    name: str, title: str, roofs: Sequence[Roof], points: Sequence[Point], footnote: Sequence[str]
+    name: str,
+    title: str,
+    roofs: Sequence[Roof],
+    points: Sequence[Point],
+    footnote: Sequence[str],
+    subtitle: str = "",
 ) -> Chart:
     """`points` are labelled in their order while there is room, then the ridges."""
     xs = [*(point.intensity for point in points), *(roof.ridge for roof in roofs)]
@@ -73,7 +78,10 @@ def roofline_chart(
         "xaxis": xaxis,
         "yaxis": yaxis,
         "legend": {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"},
-        "margin": {"r": 30 + marks.label_margin(roof.name for roof in roofs)},
+        "margin": {
+            "l": 86,
+            "r": 36 + marks.label_margin(trace.get("name", "") for trace in traces),
+        },
     }
 
     def data() -> pd.DataFrame:
@@ -81,7 +89,7 @@ def roofline_chart(
         rows += [("point", point.label, point.intensity, point.tflops) for point in points]
         return pd.DataFrame(rows, columns=["kind", "name", "flop_per_byte", "tflops"])
 
-    return Chart(name, title, traces, layout, data, footnote, height=470)
+    return Chart(name, title, traces, layout, data, footnote, height=470, subtitle=subtitle)
 
 
 def _labels(

@@ -5,10 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from majestic._units import size, size_unit
+from majestic._units import at_least, size, size_unit
 from majestic.charts import marks
-from majestic.charts.chart import FITS_TINT, MAJESTIC, OVERFLOW, OVERFLOW_TINT, Chart, Spec
-from majestic.server import Estimate
+from majestic.charts.chart import (
+    FITS_TINT,
+    MAJESTIC,
+    OVERFLOW,
+    OVERFLOW_TINT,
+    Chart,
+    Spec,
+)
+from majestic.server import Estimate, Tiling
 
 
 def buffers(result: Estimate) -> pd.DataFrame:
@@ -55,19 +62,29 @@ def budget_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         "shapes": shapes,
         "margin": {"l": 14},
     }
-    title = f"A HEX needs {size(result.hex_bytes)} of its {size(limit)}"
+    title = f"It fits: a HEX needs {size(result.hex_bytes)} of its {size(limit)}"
+    if not result.fits:
+        title = f"It overflows a HEX's {size(limit)} by {size(result.hex_bytes - limit)}"
     return Chart("sram-budget", title, traces, layout, lambda: frame, footnote, height=280)
+
+
+def _verdict(fits: bool, n_bytes: float) -> str:
+    """An overflow is rounded up, so that it never reads as the limit itself."""
+    unit_bytes, _ = size_unit(n_bytes)
+    return (
+        f"✓ {size(n_bytes)}" if fits else f"✗ {size(at_least(n_bytes / unit_bytes) * unit_bytes)}"
+    )
 
 
 def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Chart:
     """`grid` has tile_m down its rows and tile_n along its columns."""
     heights, widths = grid.tile_m[:, 0].tolist(), grid.tile_n[0].tolist()
     text = [
-        [f"{'✓' if fits else '✗'} {size(n_bytes)}" for fits, n_bytes in zip(*row, strict=True)]
+        [_verdict(*cell) for cell in zip(*row, strict=True)]
         for row in zip(grid.fits, grid.hex_bytes, strict=True)
     ]
     tips = [
-        [f"{m}×{n}: {cell}<br>Click to apply" for n, cell in zip(widths, row, strict=True)]
+        [f"{m}×{n}: {cell}" for n, cell in zip(widths, row, strict=True)]
         for m, row in zip(heights, text, strict=True)
     ]
     click = np.stack([grid.tile_m, grid.tile_n], axis=-1)
@@ -78,19 +95,20 @@ def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Cha
         "showscale": False,
     }
     layout = {
-        "xaxis": marks.category_axis("tile_n", [f"{side:,}" for side in widths]),
-        "yaxis": marks.category_axis("tile_m", [f"{side:,}" for side in heights]),
+        "xaxis": marks.category_axis("Tile N (columns)", [f"{side:,}" for side in widths]),
+        "yaxis": marks.category_axis("Tile M (rows)", [f"{side:,}" for side in heights]),
         "shapes": [marks.cell_outline(widths.index(now.tile_n), heights.index(now.tile_m))],
     }
     return Chart(
         "fit-map",
-        f"Tiles that fit (✓) with K held {now.tile_k:,} deep",
+        f"{grid.fits.sum()} of these {grid.fits.size} tiles fit, with K held {now.tile_k:,} deep",
         [marks.cells(grid.fits.astype(int), text, tips, click, **colors)],
         layout,
         lambda: grid.to_frame(["tile_m", "tile_n", "tile_k", "hex_bytes", "fits"]),
-        ["The outlined tile is this scenario's", *footnote],
+        footnote,
         click=("tile_m", "tile_n"),
-        on_click={"auto_tiling": False, "tile_k": None if now.tile_k == now.k else now.tile_k},
+        on_click=Tiling.of(now).changes,
+        subtitle="SRAM needed per HEX; the outlined tile is this scenario's",
     )
 
 
@@ -116,5 +134,6 @@ def depth_chart(by_type: Estimate, now: Estimate, footnote: Sequence[str]) -> Ch
     yaxis = marks.binary_axis("SRAM per HEX", by_type.hex_bytes, limit, label=size, pad=1.4)
     layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84}}
     columns = ["type_a", "type_b", "k", "hex_bytes", "fits"]
-    title = f"SRAM against K for a {now.tile_m}×{now.tile_n} tile"
+    deepest = f"K up to {now.largest_k:,}" if now.largest_k else "No K at all"
+    title = f"{deepest} fits a {now.tile_m}×{now.tile_n} tile in {now.type_a}×{now.type_b}"
     return Chart("sram-by-k", title, traces, layout, lambda: by_type.to_frame(columns), footnote)

@@ -7,47 +7,68 @@ import pandas as pd
 
 from majestic._units import duration, percent, size, time_unit
 from majestic.charts import marks
-from majestic.charts.chart import BOTTLENECK, IDLE, MAJESTIC, Chart, Spec, plain
+from majestic.charts.chart import IDLE, MAJESTIC, TERM_COLORS, Chart, Spec, plain
+from majestic.server.equations import TERMS
 
 _MOST_BARS = 12
 
 
+def _exposed(bill: pd.DataFrame) -> pd.DataFrame:
+    """Each row's terms, less what overlap hides, so that they add up to its time."""
+    terms = pd.DataFrame({name: bill[term.attribute] for name, term in TERMS.items()})
+    overlapping = terms[[name for name, term in TERMS.items() if term.overlaps]]
+    shorter = overlapping.rank(axis=1, method="first", ascending=False) > 1
+    shorter[np.isclose(terms.sum(axis=1), bill.total_ns)] = False
+    return terms.mask(shorter.reindex(columns=terms.columns, fill_value=False), 0)
+
+
 def time_chart(bill: pd.DataFrame, footnote: Sequence[str]) -> Chart:
-    ranked = bill.sort_values("total_ns", ascending=False, kind="stable")
-    top, rest = ranked.iloc[:_MOST_BARS], ranked.iloc[_MOST_BARS:]
-    names, kinds = top["name"].tolist(), top.bound.tolist()
-    times_ns, shares = top.total_ns.tolist(), top.share.tolist()
-    overflows = ["" if fits else ", ✗ overflows" for fits in top.fits]
-    if len(rest):
-        names, kinds, overflows = [*names, f"{len(rest):,} more"], [*kinds, ""], [*overflows, ""]
-        times_ns, shares = [*times_ns, rest.total_ns.sum()], [*shares, rest.share.sum()]
-    unit_ns, unit = time_unit(max(times_ns))
-    traces = []
-    for kind, color in (BOTTLENECK | {"": IDLE}).items():
-        if rows := [row for row, bound in enumerate(kinds) if bound == kind]:
-            texts = [f"{duration(times_ns[i])}, {percent(shares[i])}{overflows[i]}" for i in rows]
-            bar: Spec = {"type": "bar", "orientation": "h", "marker": {"color": color}, "y": rows}
-            bar |= {"x": [times_ns[i] / unit_ns for i in rows], "text": texts, "width": 0.7}
-            bar |= {"textposition": "outside", "cliponaxis": False, "constraintext": "none"}
-            bar |= marks.hover([plain(names[i]) for i in rows])
-            traces.append(bar | {"name": f"Bound by {kind}"} if kind else bar)
-    labels = [marks.shortened(name) for name in names]
-    layout = {
-        "barmode": "overlay",
-        "xaxis": marks.linear_axis(f"Time, all repeats ({unit})"),
-        "yaxis": marks.rows_axis(labels),
-        "margin": {"l": marks.label_margin(labels), "r": 170 if any(overflows) else 100},
+    ranked = bill.sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)
+    # The rest share one last bar.
+    bar_of = np.minimum(ranked.index, _MOST_BARS)
+    terms, fits = _exposed(ranked).groupby(bar_of).sum(), ranked.fits.groupby(bar_of).all()
+    names, total_ns = ranked["name"][:_MOST_BARS].tolist(), ranked.total_ns.sum()
+    if len(ranked) > _MOST_BARS:
+        names.append(f"{len(ranked) - _MOST_BARS:,} more")
+    times_ns, rows = terms.sum(axis=1).to_numpy(), list(range(len(names)))
+    unit_ns, unit = time_unit(times_ns.max())
+    traces: list[Spec] = [
+        {"type": "bar", "orientation": "h", "name": term.label, "width": 0.7, "y": rows}
+        | {"x": terms[key].to_numpy() / unit_ns, "marker": {"color": TERM_COLORS[key]}}
+        | marks.hover(
+            [f"{plain(x)}: {duration(ns)}" for x, ns in zip(names, terms[key], strict=True)]
+        )
+        for key, term in TERMS.items()
+        if terms[key].any()
+    ]
+    texts = [
+        f" {duration(ns)}, {percent(ns / total_ns)}{'' if ok else ', ✗ overflows'}"
+        for ns, ok in zip(times_ns, fits, strict=True)
+    ]
+    words = {
+        "text": texts,
+        "textposition": "middle right",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
     }
+    traces.append(marks.dots("", times_ns / unit_ns, rows, {}, mode="text", **words))
+    labels, end = [marks.shortened(name) for name in names], 1.01 * times_ns.max() / unit_ns
+    layout = {
+        "barmode": "stack",
+        "xaxis": marks.linear_axis(f"Time, all repeats ({unit})", range=[0, end]),
+        "yaxis": marks.rows_axis(labels),
+        "legend": {"traceorder": "normal"},
+        "margin": {"l": marks.label_margin(labels), "r": marks.label_margin(texts)},
+    }
+    title = f"“{labels[0]}” takes {percent(times_ns[0] / total_ns)} of the {duration(total_ns)}"
     height = max(280, 190 + 22 * len(labels))
-    return Chart(
-        "workload-time", "Where the time goes", traces, layout, lambda: bill, footnote, height
-    )
+    return Chart("workload-time", title, traces, layout, lambda: bill, footnote, height)
 
 
 def memory_chart(
     needs: Mapping[str, float], capacities: Mapping[str, float], footnote: Sequence[str]
 ) -> Chart:
-    """Both in bytes, by label. The first of `needs` is what must be resident."""
+    """Both in bytes, by label. The first of `needs` must be resident; of `capacities`, on chip."""
     labels = [marks.shortened(label, 30) for label in (*needs, *capacities)]
     resident = next(iter(needs.values()))
 
@@ -74,6 +95,8 @@ def memory_chart(
         "margin": {"l": marks.label_margin(labels), "r": 120},
     }
     frame = pd.DataFrame({"what": [*needs, *capacities], "bytes": every})
-    title = "Weights and KV cache against memory"
+    room = next(iter(capacities.values()))
+    side = "within" if room >= resident else "past"
+    title = f"{labels[0]} take {size(resident)}, {side} the {size(room)} on chip"
     height = 190 + 26 * len(labels)
     return Chart("workload-memory", title, traces, layout, lambda: frame, footnote, height)

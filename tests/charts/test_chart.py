@@ -1,7 +1,9 @@
 import pandas as pd
 import pytest
 
+from majestic import Hardware, workload
 from majestic.charts.chart import Chart
+from majestic.charts.workload import time_chart
 
 BASIS = "Times rest on the stand-in MACs/cycle table (our guess) and one link per MIND"
 
@@ -33,3 +35,14 @@ def test_what_cannot_run_is_said_under_the_title():
 def test_a_click_carries_the_points_values_and_what_all_points_assumed():
     clickable = chart(click=("m", "tile_k"), on_click={"auto_tiling": False})
     assert clickable.changes([8, None, "a tip"]) == {"m": 8, "tile_k": None, "auto_tiling": False}
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_workloads_bars_are_its_terms_and_add_up_to_each_time(overlap):
+    hardware = Hardware(launch_ns=500, bandwidth_gbps=120)
+    options = {"overlap": overlap, "allow_split": True, "hardware": hardware}
+    bill = workload.estimate("llama-3.1-8b", phase="decode", **options)
+    bars = [trace for trace in time_chart(bill, []).traces if trace["type"] == "bar"]
+    assert {"Reduction", "Overhead"} < {bar["name"] for bar in bars}
+    ends = sum(bar["x"] for bar in bars)
+    assert ends / ends.sum() == pytest.approx(sorted(bill.share, reverse=True))
