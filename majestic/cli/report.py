@@ -51,7 +51,9 @@ def report(
     scenario = strictly(from_link(source) if is_link else from_file(source))
     base_url, route = address_of(source, list(SCREENS)) if is_link else (LOCAL_APP, "")
     if screens is None:
-        chosen = [name for name, s in SCREENS.items() if s.group == "Explore" or name == route]
+        chosen = [
+            name for name in SCREENS if name in ("single", "roofline", "batch", "sram", route)
+        ]
     elif screens.strip().lower() == "all":
         chosen = list(SCREENS)
     else:

@@ -39,16 +39,16 @@ class Screen:
 SCREENS = {
     screen.name: screen
     for screen in (
-        Screen("single", "Single GEMM", "Explore", single.view),
-        Screen("roofline", "Roofline", "Explore", roofline.view),
-        Screen("batch", "Batch", "Explore", batch.view),
-        Screen("sram", "SRAM", "Explore", sram.view),
-        Screen("tiling", "Tiling", "Decide", tiling.view),
-        Screen("workload", "Workload", "Decide", workload.view),
-        Screen("compare", "Compare", "Decide", compare.view),
-        Screen("hardware", "Hardware", "Decide", hardware.view),
-        Screen("array", "Array", "Inside the array", array.view, times_majestic=False),
-        Screen("link", "Link", "Inside the array", link.view, times_majestic=False),
+        Screen("single", "Single GEMM", "GEMM", single.view),
+        Screen("roofline", "Roofline", "GEMM", roofline.view),
+        Screen("batch", "Batch", "GEMM", batch.view),
+        Screen("sram", "SRAM", "GEMM", sram.view),
+        Screen("tiling", "Tiling", "GEMM", tiling.view),
+        Screen("compare", "Compare", "GEMM", compare.view),
+        Screen("workload", "Workload", "Model", workload.view),
+        Screen("hardware", "Hardware", "Hardware", hardware.view),
+        Screen("array", "Array", "Arrays", array.view, times_majestic=False),
+        Screen("link", "Link", "Arrays", link.view, times_majestic=False),
     )
 }
 

@@ -26,14 +26,23 @@ def metrics_html(metrics: Iterable[Metric], *, runnable: bool = True) -> str:
     return f'<dl class="mj-metrics{"" if runnable else " mj-unrunnable"}">{cards}</dl>'
 
 
-def table_html(table: Table) -> str:
+def table_html(table: Table, *, live: bool = False) -> str:
+    """A `live` table has buttons: its headers, which sort it, and its rows' actions."""
+    headers = [escape(header) for header in table.headers]
+    rows = [[escape(cell) for cell in cells] for cells in table.rows]
+    if live:
+        headers = [header and f"<button>{header}</button>" for header in headers]
+        headers[:0] = [""] if table.actions else []
+        for position, (cells, action) in enumerate(zip(rows, table.actions, strict=False)):
+            cells.insert(0, f'<button value="{position}">{escape(action.label)}</button>')
+
     def row(tag: str, cells: Sequence[str]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+        return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
 
     return (
         f'<div class="mj-table"><table><caption>{escape(table.title)}</caption>'
-        f"<thead>{row('th', table.headers)}</thead>"
-        f"<tbody>{''.join(row('td', cells) for cells in table.rows)}</tbody></table></div>"
+        f"<thead>{row('th', headers)}</thead>"
+        f"<tbody>{''.join(row('td', cells) for cells in rows)}</tbody></table></div>"
     )
 
 

@@ -1,6 +1,7 @@
 """The parts of a view, drawn with Streamlit."""
 
 from collections.abc import Callable, Sequence
+from html import escape
 from typing import Literal
 
 import pandas as pd
@@ -15,27 +16,52 @@ from majestic.ui import components, state
 from majestic.ui.text import as_text
 
 _ALERTS = {"error": st.error, "warning": st.warning, "info": st.info}
-_FOOTNOTE_COLUMNS = {"half": 92, "full": 118}
-_ROW_PX, _MOST_ROWS_IN_VIEW = 30, 14
+_FOOTNOTE_COLUMNS = {1: 118, 2: 92}
+"""By the number of charts side by side."""
 
 
 def draw(blocks: Sequence[Block], where: str, *, times_majestic: bool = True) -> None:
     """`where` keeps widget keys apart."""
+    parts, specs = html_parts(blocks, where), chart_specs(blocks)
     for position, block in enumerate(blocks):
         if isinstance(block, str):
-            st.html(html.paragraph_html(block))
+            part(f"{where}_{position}", parts[f"{where}_{position}"])
         elif isinstance(block, Notice):
             notice(block, f"{where}_{position}")
         elif isinstance(block, Table):
-            table(block)
-            _download(block.name, block.data or block.frame, times_majestic and bool(block.data))
+            _table(block, parts[block.name], times_majestic)
         else:
-            charts = block if isinstance(block, tuple) else (block,)
             with st.container(horizontal=True, key=f"pair_{where}_{position}"):
-                for one in charts:
+                for one in _charts(block):
                     with st.container():
-                        chart(one, _FOOTNOTE_COLUMNS["half" if len(charts) > 1 else "full"])
-                        _download(one.name, one.data, times_majestic)
+                        _chart(one, specs[one.name])
+                        _download("CSV", one.name, one.data, times_majestic)
+
+
+def html_parts(blocks: Sequence[Block], where: str) -> dict[str, str]:
+    """The paragraphs and tables, under the names by which a slider's frame replaces them."""
+    parts = {}
+    for position, block in enumerate(blocks):
+        if isinstance(block, str):
+            parts[f"{where}_{position}"] = html.paragraph_html(block)
+        elif isinstance(block, Table):
+            parts[block.name] = html.table_html(block, live=True)
+    return parts
+
+
+def chart_specs(blocks: Sequence[Block]) -> dict[str, str]:
+    rows = [_charts(block) for block in blocks]
+    return {one.name: one.to_json(_FOOTNOTE_COLUMNS[len(row)]) for row in rows for one in row}
+
+
+def _charts(block: Block) -> Sequence[Chart]:
+    if isinstance(block, tuple):
+        return block
+    return [block] if isinstance(block, Chart) else []
+
+
+def part(name: str, markup: str) -> None:
+    st.html(f'<div data-part="{escape(name)}">{markup}</div>')
 
 
 def notice(item: Notice, key: str) -> None:
@@ -50,16 +76,17 @@ def button(action: Action, key: str, *, primary: bool = False) -> None:
     st.button(as_text(action.label), f"act_{key}", on_click=state.act, args=(action,), type=kind)
 
 
-def chart(item: Chart, footnote_columns: int) -> None:
+def _chart(item: Chart, spec: str) -> None:
     key = f"chart_{item.name}"
 
     def clicked() -> None:
         values = st.session_state[key].get("click")
-        if values and item.click:
-            state.apply(**item.changes(values))
+        if values:
+            state.act(Action("", item.changes(values), item.route(values)))
 
     data = {
-        "spec": item.to_json(footnote_columns),
+        "key": item.name,
+        "spec": spec,
         "name": file_stem(item.name, state.scenario()),
         "title": item.title,
         "height": item.height,
@@ -68,33 +95,27 @@ def chart(item: Chart, footnote_columns: int) -> None:
     components.mount("chart", key=key, data=data, height=item.height, on_click_change=clicked)
 
 
-def table(item: Table) -> None:
-    if not item.actions:
-        st.html(html.table_html(item))
-        return
-    key = f"row_{item.name}"
-
-    def clicked() -> None:
-        state.act(item.actions[st.session_state[key]["row"]])
-
-    st.markdown(f"**{as_text(item.title)}**")
-    buttons = st.column_config.ButtonColumn(
-        "", type="primary", on_click=clicked, key=key, pinned=True, width=70
-    )
-    st.dataframe(
-        item.frame().assign(action=[action.label for action in item.actions]),
-        column_config={"action": buttons},
-        hide_index=True,
-        row_height=_ROW_PX,
-        height=38 + _ROW_PX * min(len(item.rows), _MOST_ROWS_IN_VIEW),
-    )
+def _table(item: Table, markup: str, times_majestic: bool) -> None:
+    st.session_state[f"actions_{item.name}"] = item.actions
+    part(item.name, markup)
+    with st.container(horizontal=True, horizontal_alignment="right"):
+        _download("CSV", item.name, item.frame, times_majestic)
+        if item.data:
+            _download("Unrounded data", f"{item.name}-data", item.data, times_majestic)
 
 
-def _download(name: str, data: Callable[[], pd.DataFrame], times_majestic: bool) -> None:
+def press_row(table: str, row: int) -> None:
+    for action in st.session_state.get(f"actions_{table}", ())[row : row + 1]:
+        state.act(action)
+
+
+def _download(
+    label: str, name: str, data: Callable[[], pd.DataFrame], times_majestic: bool
+) -> None:
     # The callable runs later, on a thread that cannot see the session.
     scenario = state.scenario()
     st.download_button(
-        "CSV",
+        label,
         lambda: to_csv(labelled(data(), scenario) if times_majestic else data()),
         f"{file_stem(name, scenario)}.csv",
         "text/csv",

@@ -9,7 +9,12 @@ from streamlit.components.v1 import declare_component
 
 from majestic.screens.html import STYLE
 
-_SCRIPTS = ("slider", "answered", "download", "follow")
+_SCRIPTS = {
+    "slider": ("slider",),
+    "download": ("download",),
+    "chart": ("base", "player", "export", "chart"),
+    "page": ("base", "page", "frames", "tables"),
+}
 _REGISTERED: dict[str, Any] = {}
 
 
@@ -18,14 +23,15 @@ def _asset(name: str) -> str:
     return (files("majestic.ui") / "assets" / name).read_text("utf-8")
 
 
+def _script(parts: tuple[str, ...]) -> str:
+    return "\n".join(_asset(f"{part}.js") for part in parts)
+
+
 def install() -> None:
     """Once a run: registrations belong to a runtime, and a process may see several."""
-    sources = {
-        **{name: {"js": _asset(f"{name}.js")} for name in _SCRIPTS},
-        "chart": {"js": _asset("player.js") + _asset("export.js") + _asset("chart.js")},
-        # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
-        "style": {"css": STYLE + _asset("app.css")},
-    }
+    sources = {name: {"js": _script(parts)} for name, parts in _SCRIPTS.items()}
+    # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
+    sources["style"] = {"css": STYLE + _asset("app.css")}
     for name, source in sources.items():
         # Unisolated, because plotly puts its styles in the document's head.
         _REGISTERED[name] = st.components.v2.component(

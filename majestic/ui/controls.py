@@ -44,15 +44,10 @@ def _bound(
     """
     key = f"{prefix}_{name}"
     value = getattr(state.scenario(), name) if shown is None else shown
-    if st.session_state.get(key) != value:
-        st.session_state[key] = value
-
-    def changed() -> None:
-        state.apply(**{name: st.session_state[key]})
-
+    state.bind(key, value, lambda given: {name: given})
     # A slider's box has no label to hang help on.
     help = None if prefix == "box" else SETTINGS[name].help
-    return {"key": key, "on_change": changed, default: value, "help": help}
+    return {"key": key, default: value, "help": help}
 
 
 def _choice(name: str, setting: Choice) -> None:
@@ -85,17 +80,26 @@ def slider(name: str, stops: Sequence[float] | None = None, value: float | None 
     label = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
     key = f"slider_{name}"
 
-    def move() -> Mapping[str, Any]:
-        return st.session_state.get(key, {}).get("move") or {}
+    session = state.session()
 
-    def moved() -> None:
-        if last := move():
-            state.slide(name, last)
+    def moved(held: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The browser repeats its last move with every request, even to a restarted server."""
+        move = (held or {}).get("move")
+        if not move or move["session"] != session.id or move["at"] <= session.moved:
+            return {}
+        session.moved = move["at"]
+        return {name: move["value"]}
 
-    data = {"label": label, "help": setting.help, "stops": positions, "value": value, "text": text}
-    data |= {"none": setting.none, "acknowledged": move().get("id")}
+    state.watch(key, None, moved)
+    data: dict[str, Any] = {
+        "name": name,
+        "label": label,
+        "help": setting.help,
+        "none": setting.none,
+    }
+    data |= {"stops": positions, "value": value}
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
-        components.mount("slider", key=key, data=data, on_move_change=moved)
+        components.mount("slider", key=key, data=data, on_move_change=lambda: None)
         st.text_input(label, label_visibility="collapsed", width=104, **_bound(name, text, "box"))
 
 

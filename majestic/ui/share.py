@@ -1,19 +1,22 @@
 """The top of the sidebar: the link, the scenario file and the review pack."""
 
+import re
 import time
 from typing import Any
+from urllib.parse import urlsplit
 
 import streamlit as st
 
 from majestic._checks import InputError
 from majestic.report import Pack
+from majestic.scenario import SETTINGS
 from majestic.scenario.file import from_file, to_file_text
-from majestic.scenario.link import LOCAL_APP, Opened, address_of, to_link, too_large
-from majestic.scenario.setup import HARDWARE
+from majestic.scenario.link import Opened, carried, in_use, to_link, too_large
 from majestic.screens.catalogue import SCREENS, Screen
-from majestic.ui import components, state
+from majestic.ui import components, entry, navigation, state
+from majestic.ui.text import as_text
 
-_OWN_FIGURES = {*HARDWARE, "memory_gbps", "rates", "custom_chip", "config", "gemms", "baseline"}
+_THIS_MACHINE = re.compile(r"127(\.\d+){3}|(.+\.)?localhost|::1?|0\.0\.0\.0")
 
 
 def header(screen: Screen) -> None:
@@ -23,7 +26,7 @@ def header(screen: Screen) -> None:
             popover = st.popover(label, icon=f":material/{icon}:", key=label, on_change="rerun")
             if popover.open:
                 with popover:
-                    fill(screen, address_of(st.context.url or LOCAL_APP, list(SCREENS))[0])
+                    fill(screen, navigation.base_url())
 
 
 def _share(screen: Screen, base_url: str) -> None:
@@ -32,14 +35,34 @@ def _share(screen: Screen, base_url: str) -> None:
     st.code(to_link(scenario, screen.route, base_url), language=None, width=420)
     if oversize := too_large(scenario):
         st.warning(f"{oversize}.", width=420)
-    if _OWN_FIGURES & scenario.differences().keys():
-        st.caption("This link holds your own figures. Anyone who has it can read them.")
+    if _THIS_MACHINE.fullmatch(urlsplit(base_url).hostname or ""):
+        st.info(
+            "This link opens only on this machine. For anyone else, send the scenario file or a "
+            "review pack. Or restart with `majestic app --host 0.0.0.0`, and open the app by "
+            "this machine's name.",
+            width=420,
+        )
+    with st.container(width=420):
+        _contents()
     save_button("save_shared")
-    st.file_uploader("Load a scenario file", key="scenario_file", on_change=_load, width=420)
+    entry.receive("Load a scenario file", "scenario_file", _load, width=420)
+
+
+def _contents() -> None:
+    scenario = in_use(state.scenario())
+    documents = carried(scenario)
+    settings = [
+        f"{SETTINGS[name].label} {scenario.display(name)}"
+        for name in scenario.differences()
+        if name not in (*documents, "tab")
+    ]
+    st.markdown("**Anyone who has the link or the file can read:**")
+    st.caption(as_text("; ".join(settings) or "No setting but the defaults."))
+    entry.documents(documents, "shared")
 
 
 def save_button(key: str) -> None:
-    scenario = state.scenario()
+    scenario = in_use(state.scenario())
     st.download_button(
         "Save the scenario file",
         lambda: to_file_text(scenario),
@@ -50,13 +73,14 @@ def save_button(key: str) -> None:
     )
 
 
-def _load() -> None:
-    if file := st.session_state["scenario_file"]:
-        try:
-            scenario, problems = from_file(file.getvalue())
-            state.replace(Opened(scenario.changed(tab=""), problems))
-        except InputError as error:
-            state.session().problems = [str(error)]
+def _load(file: entry.File) -> None:
+    # The popover would cover a refusal.
+    st.session_state["Share"] = False
+    try:
+        scenario, problems = from_file(file.content)
+        state.replace(Opened(scenario.changed(tab=""), problems))
+    except InputError as error:
+        state.session().problems = [f"{file.name}: {error}"]
 
 
 def _pack(screen: Screen, base_url: str) -> None:
@@ -82,7 +106,7 @@ def _pack(screen: Screen, base_url: str) -> None:
     )
     # Not a download button: that would make the file before a note just typed had arrived.
     if st.button("Download the review pack", type="primary"):
-        text = Pack(state.scenario(), tuple(screens), title, note, base_url).html()
+        text = Pack(in_use(state.scenario()), tuple(screens), title, note, base_url).html()
         file = {"name": "majestic-review.html", "type": "text/html", "text": text}
         components.mount("download", key="download", data=file | {"id": time.time()})
     st.caption("One HTML file that opens offline and prints to PDF.")

@@ -1,35 +1,53 @@
-"""One user's scenario, kept in step with the URL.
+"""One user's scenario, kept in step with the address and the controls.
 
 Streamlit's own binding swaps a bad value for the default without a word, so the scenario is
-encoded and decoded here. The URL is written only when the user changes something: a write on
-load would add a history entry that Back could never get past.
+encoded and decoded here. Each request repeats the address and every control as the browser had
+them, which may be before the last answer reached it. Such an echo must not undo that answer.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from uuid import uuid4
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from majestic._checks import InputError
 from majestic.scenario import Scenario
 from majestic.scenario.link import Opened, from_query, put_aside, to_query
 from majestic.screens.view import Action
 
-ANSWER = "answer"
-"""The key of the fragment that holds all but the navigation and the sidebar."""
+Changes = Mapping[str, Any]
+Query = dict[str, list[str]]
+
+FIRST = Scenario(m=2048, k=4096, n=14336, auto_tiling=True)
+"""Where the bare address leads: a layer of Llama 3.1 8B."""
+
+_RECEIPT = "receipt"
+
+
+@dataclass
+class Control:
+    changes: Callable[[Any], Changes]
+    given: list[Any]
+    """The values that the browser may show without the user's doing; the newest is last."""
 
 
 @dataclass
 class Session:
     scenario: Scenario = field(default_factory=Scenario)
-    query: dict[str, list[str]] = field(default_factory=dict)
-    """The URL's query as last read or written."""
+    query: Query | None = None
+    """What the address should hold."""
+    receipt: str = ""
+    """What a browser that has drawn the last answer sends back."""
+    controls: dict[str, Control] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """What was refused in the last link, file or entry."""
     destination: Action | None = None
-    dragged: float | None = None
-    """The id of the report from a slider in mid-drag, until the answer to it is drawn."""
+    moved: float = 0
+    """The browser's time of the last move of a slider that was applied."""
+    id: str = field(default_factory=lambda: uuid4().hex)
 
 
 def session() -> Session:
@@ -43,47 +61,110 @@ def scenario() -> Scenario:
     return session().scenario
 
 
-def _query() -> dict[str, list[str]]:
+def _address() -> Query:
     return {key: st.query_params.get_all(key) for key in st.query_params}
 
 
-def follow_url() -> None:
-    """Take up a link, a page switch or Back."""
-    current, query = session(), _query()
-    if query != current.query:
-        opened, current.problems = from_query(query, current.scenario)
-        kept = put_aside(current.scenario).items()
-        current.scenario = opened.changed(**{n: v for n, v in kept if n not in query})
-        current.query = query
+def _query_of(opened: Scenario) -> Query:
+    return {key: [text] for key, text in to_query(opened).items()}
 
 
-def replace(opened: Opened, *, write_url: bool = True) -> None:
-    current = session()
-    current.scenario, current.problems = opened
-    query = to_query(current.scenario)
-    if write_url and {key: [text] for key, text in query.items()} != _query():
+def _by_history() -> bool:
+    """True after Back, Forward or one of our own links. Streamlit then replaces the address."""
+    context = get_script_run_ctx()
+    return bool(context and context.is_history_navigation)
+
+
+def _caught_up() -> bool:
+    return bool(st.session_state.get(_RECEIPT, "") == session().receipt)
+
+
+def read_address() -> None:
+    """Take up a link, a switch of screen or Back, and then what the controls say."""
+    current, query = session(), _address()
+    is_meant = current.query is None or _by_history() or (query and _caught_up())
+    if is_meant and query != current.query:
+        opened, current.problems = (
+            from_query(query, current.scenario) if query else Opened(FIRST, [])
+        )
+        aside = put_aside(current.scenario)
+        current.scenario = opened.changed(**{n: aside[n] for n in aside.keys() - query.keys()})
+        current.query = query or _query_of(FIRST)
+    read_controls()
+
+
+def ask_for_receipt() -> None:
+    """Last in a run: a hidden box, which the browser repeats as it does every control."""
+    st.session_state[_RECEIPT] = session().receipt = uuid4().hex
+    st.text_input("Receipt", key=_RECEIPT)
+
+
+def write_address() -> None:
+    """The browser fills in a bare address itself: a write would add an entry that traps Back."""
+    query, address = session().query, _address()
+    is_bare = not address and query == _query_of(FIRST)
+    # After Back, an answer that was already on its way may have written over the address.
+    if query and (_by_history() or not (is_bare or query == address)):
         st.query_params.from_dict(query)
-    current.query = _query()
 
 
-def attempt(
-    changes: Callable[[], Mapping[str, Any]], about: str = "", *, write_url: bool = True
-) -> bool:
+def bind(key: str, value: Any, changes: Callable[[Any], Changes]) -> None:
+    """Have the widget with this key show `value`, and apply `changes` of what the user gives it."""
+    given = watch(key, value, changes)
+    if given[-1] != value:
+        given.append(value)
+        session().receipt = uuid4().hex
+    if st.session_state.get(key) != value:
+        st.session_state[key] = value
+
+
+def watch(key: str, value: Any, changes: Callable[[Any], Changes]) -> list[Any]:
+    """Not by a callback, which is lost if the user's next request comes while it runs."""
+    control = session().controls.setdefault(key, Control(changes, [value]))
+    control.changes = changes
+    return control.given
+
+
+def read_controls() -> None:
+    current, caught_up = session(), _caught_up()
+    held = {key: st.session_state[key] for key in list(current.controls) if key in st.session_state}
+    changes: dict[str, Any] = {}
+    for key, value in held.items():
+        control = current.controls[key]
+        if caught_up:
+            del control.given[:-1]
+        if value not in control.given:
+            control.given[:] = [value]
+            changes |= control.changes(value)
+    if changes:
+        _take(current, Opened(*current.scenario.salvaged(changes)))
+
+
+def _take(current: Session, opened: Opened) -> None:
+    changed = opened.scenario != current.scenario
+    current.scenario, current.problems = opened
+    if changed or not opened.problems:
+        current.query = _query_of(current.scenario)
+        # Until the next answer is drawn, the address that a request repeats is out of date.
+        current.receipt = uuid4().hex
+
+
+def replace(opened: Opened) -> None:
+    read_controls()
+    _take(session(), opened)
+
+
+def attempt(changes: Callable[[], Changes], about: str = "") -> bool:
     """Apply all of the changes, or none and say why. `about` names their source in a refusal."""
+    read_controls()
+    current = session()
     try:
-        replace(Opened(scenario().changed(**changes()), []), write_url=write_url)
+        made = changes()
+        _take(current, Opened(current.scenario.changed(**made), []))
     except InputError as error:
-        session().problems = [f"{about}: {error}" if about else str(error)]
+        current.problems = [f"{about}: {error}" if about else str(error)]
         return False
     return True
-
-
-def slide(name: str, move: Mapping[str, Any]) -> None:
-    """In mid-drag only the answer is redrawn: the browser pays for every element that is sent."""
-    attempt(lambda: {name: move["value"]}, write_url=move["final"])
-    if not move["final"]:
-        session().dragged = move["id"]
-        st.rerun(ANSWER)
 
 
 def apply(**changes: Any) -> None:
@@ -94,5 +175,5 @@ def act(action: Action) -> None:
     if action.route is None:
         apply(**action.changes)
     else:
-        # The shell leaves for it once the run is under way.
+        # The browser leaves for it once the run has ended.
         session().destination = action

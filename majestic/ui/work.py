@@ -33,6 +33,8 @@ class Job:
     stopped: bool = False
     slow: bool = False
     """Whether a run had to go on without it."""
+    needed: bool = False
+    """Whether this run has asked for it."""
     taken: bool = False
     """Whether a run has seen it finished."""
 
@@ -64,6 +66,11 @@ def running(key: str) -> bool:
     return key in jobs() and jobs()[key].running
 
 
+def slow() -> bool:
+    """Whether this run's answer rests on work too slow to repeat for a slider's every stop."""
+    return any(job.slow and job.needed for job in jobs().values())
+
+
 def _begin(key: str, job: Job, function: Callable[[Progress], object]) -> Job:
     mine = jobs()
     if key in mine:
@@ -89,6 +96,7 @@ def result(key: str, label: str, inputs: object, function: Callable[[Progress], 
     if job is None or job.inputs != inputs:
         job = _begin(key, Job(label, inputs), function)
         job.slow = not wait([job.outcome], _PATIENCE_S).done
+    job.needed = True
     if job.stopped:
         with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):
             st.info(as_text(f"Stopped: {label}."))
@@ -104,7 +112,7 @@ def collect() -> None:
     """Apply what the started jobs have finished."""
     mine = jobs()
     for key, job in list(mine.items()):
-        job.taken = not job.running
+        job.taken, job.needed = not job.running, False
         if job.changes and job.taken:
             if not job.stopped:
                 _apply(job, job.changes)
@@ -118,11 +126,13 @@ def _apply(job: Job, changes: Callable[[Any], Mapping[str, Any]]) -> None:
 
 def bars() -> None:
     """A bar for each running job, and a rerun when one ends."""
+    drawn = state.scenario()
     watched = {key: job for key, job in jobs().items() if not job.taken}
 
     @st.fragment(run_every=_POLL_S)
     def poll() -> None:
-        if not all(job.running for job in watched.values()):
+        state.read_controls()
+        if state.scenario() is not drawn or not all(job.running for job in watched.values()):
             st.rerun()
         for key, job in watched.items():
             with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):

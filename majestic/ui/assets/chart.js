@@ -16,32 +16,33 @@ function build(parent) {
   const chart = parent.appendChild(document.createElement("div"));
   chart.className = "mj-chart";
   chart.role = "figure";
+  // A slider's frame, until `show` is called with none.
+  chart.show = (figure) => {
+    chart.frame = figure && JSON.stringify(figure);
+    draw(chart);
+  };
   chart.observer = new ResizeObserver(() => draw(chart));
   chart.observer.observe(chart);
   return chart;
 }
 
 function loadPlotly(path) {
-  // Streamlit's own script lies at BASE/static/js/, whatever the route or proxy.
-  const base = new URL("../..", document.querySelector("script[src*='static/js/']").src);
   return (window.plotlyLoaded ??= new Promise((onload, onerror) => {
     const script = document.createElement("script");
-    document.head.append(Object.assign(script, { src: new URL(path, base), onload, onerror }));
+    document.head.append(Object.assign(script, { src: new URL(path, baseAddress()), onload, onerror }));
   }));
 }
 
 async function draw(chart) {
   await loadPlotly(chart.settings.plotly);
-  // Lets a dragged slider send its next position first, so that the server works while we draw.
-  if (document.querySelector(".mj-slider :active")) await new Promise((go) => setTimeout(go, 4));
-  const { spec, title } = chart.settings;
+  const spec = chart.frame ?? chart.settings.spec;
   const theme = (key) => getComputedStyle(chart).getPropertyValue(`--st-${key}-color`);
   const [ink, paper, width] = [theme("text"), theme("background"), chart.clientWidth];
   const state = [ink, width, spec].join();
   if (!width || state === chart.drawn) return;
   const first = !chart.drawn;
   chart.drawn = state;
-  chart.ariaLabel = title;
+  chart.ariaLabel = chart.settings.title;
 
   const figure = JSON.parse(spec);
   const modebar = { bgcolor: paper, color: "#8f98a3", activecolor: ink };
@@ -59,7 +60,7 @@ async function draw(chart) {
   if (first) {
     chart.on("plotly_click", ({ points }) => {
       const clicked = points.find((point) => point.customdata);
-      if (clicked) chart.onClick(Array.from(clicked.customdata));
+      if (clicked && !chart.frame) chart.onClick(Array.from(clicked.customdata));
     });
   }
 }

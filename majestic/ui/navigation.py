@@ -1,0 +1,43 @@
+"""Links between screens. Streamlit's own would drop the scenario, or a value just typed."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from majestic.scenario import Scenario
+from majestic.scenario.link import LOCAL_APP, address_of, to_query
+from majestic.screens.catalogue import SCREENS, Screen
+
+
+def base_url() -> str:
+    return address_of(st.context.url or LOCAL_APP, list(SCREENS))[0]
+
+
+def query_text(scenario: Scenario, changes: Mapping[str, Any]) -> str:
+    """For another screen, where this one's tab means nothing."""
+    return urlencode(to_query(scenario.changed(**{"tab": "", **changes})))
+
+
+def link(label: str, screen: Screen, query: str, tab: str = "", current: bool = False) -> str:
+    path = f"{screen.route}?{query}&tab={tab}" if tab else f"{screen.route}?{query}"
+    return (
+        f'<a href="{escape(f"{base_url()}/{path}")}" data-path="{escape(path)}" '
+        f'data-screen="{screen.name}" data-tab="{tab}" aria-current="{str(current).lower()}">'
+        f"{escape(label)}</a>"
+    )
+
+
+def bar(shown: Screen, scenario: Scenario) -> None:
+    """The groups, each leading to its first screen, and then the screens of this one."""
+    query, groups = query_text(scenario, {}), dict[str, list[Screen]]()
+    for screen in SCREENS.values():
+        groups.setdefault(screen.group, []).append(screen)
+    upper = (link(name, of[0], query, current=name == shown.group) for name, of in groups.items())
+    lower = (link(s.title, s, query, current=s is shown) for s in groups[shown.group])
+    st.html(
+        f'<div class="mj-navigation"><nav aria-label="Groups">{"".join(upper)}</nav>'
+        f'<nav aria-label="Screens">{"".join(lower)}</nav></div>'
+    )

@@ -1,0 +1,53 @@
+"""The browser's side channel: what it asks for here reruns nothing else on the page."""
+
+import time
+from typing import Any
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from majestic.screens.catalogue import SCREENS, Screen
+from majestic.screens.view import Action
+from majestic.ui import blocks, components, frames, navigation, state
+
+_KEY = "page"
+
+
+def mount(screen: Screen, *, quick: bool) -> None:
+    """Last in a run. Frames are worked out only for an answer that was `quick`."""
+    session, drawn, run = state.session(), state.scenario(), time.time()
+    data: dict[str, Any] = {
+        "run": run,
+        "quick": quick,
+        "query": urlencode(session.query or {}, doseq=True),
+        # A frame is good for as long as these, less its own setting, stay as they are.
+        "basis": {name: str(hash(value)) for name, value in drawn.differences().items()},
+        "screen": screen.name,
+    }
+
+    def asked(event: str) -> Any:
+        return st.session_state.get(_KEY, {}).get(event)
+
+    def go() -> None:
+        session.problems = []
+        state.act(Action("", {"tab": asked("go")["tab"]}, asked("go")["screen"]))
+
+    def row() -> None:
+        blocks.press_row(**asked("row"))
+
+    @st.fragment
+    def channel() -> None:
+        state.read_controls()
+        reply = {"moved": session.moved, "session": session.id}
+        if (action := session.destination) and action.route:
+            query = navigation.query_text(session.scenario, action.changes)
+            reply["destination"] = f"{SCREENS[action.route].route}?{query}"
+        elif session.scenario is not drawn:
+            st.rerun()
+        elif quick and (wanted := asked("frames")):
+            reply["frames"] = frames.batch(screen, wanted["name"], wanted["values"])
+        callbacks = {"on_go_change": go, "on_row_change": row, "on_frames_change": lambda: None}
+        components.mount("page", key=_KEY, data=data | reply | {"at": time.time()}, **callbacks)
+        session.destination = None
+
+    channel()
