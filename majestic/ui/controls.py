@@ -91,13 +91,8 @@ def slider(name: str, stops: Sequence[float] | None = None, value: float | None 
         return {name: move["value"]}
 
     state.watch(key, None, moved)
-    data: dict[str, Any] = {
-        "name": name,
-        "label": label,
-        "help": setting.help,
-        "none": setting.none,
-    }
-    data |= {"stops": positions, "value": value}
+    data = {"stops": positions, "value": value, "none": setting.none}
+    data |= {"name": name, "label": label, "help": setting.help}
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         components.mount("slider", key=key, data=data, on_move_change=lambda: None)
         st.text_input(label, label_visibility="collapsed", width=104, **_bound(name, text, "box"))

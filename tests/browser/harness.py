@@ -9,13 +9,16 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+from majestic.screens.catalogue import SCREENS
 
 ROOT = Path(__file__).parent.parent.parent
 
 SETTLED = """() =>
     document.querySelector('[data-testid=stApp]')?.dataset.testScriptState === 'notRunning'
     && document.querySelector('.mj-brand')
-    && !document.querySelector('[data-testid=stSkeleton]')
+    && !document.querySelector('[data-testid=stSkeleton], .mj-moving')
     && [...document.querySelectorAll('.mj-chart')].every(
         (chart) => !chart.clientWidth || chart.querySelector('.gtitle'))"""
 
@@ -92,14 +95,47 @@ def visit(page, url):
     return page
 
 
+def open_screen(page, name):
+    """By the navigation: its group first, if that is another."""
+    screen = SCREENS[name]
+    link = page.get_by_label("Screens").get_by_role("link", name=screen.title, exact=True)
+    if not link.count():
+        page.get_by_label("Groups").get_by_role("link", name=screen.group).click()
+        link.wait_for()
+        settle(page)
+    link.click()
+    page.wait_for_function("title => document.title === title", arg=f"{screen.title} · Majestic")
+    settle(page)
+
+
+def headline(page):
+    return page.get_by_role("heading", level=3)
+
+
+def box(page, label):
+    return page.get_by_role("textbox", name=label, exact=True)
+
+
+def query(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
+
+
+def downloaded(page, locator):
+    with page.expect_download() as download:
+        locator.click()
+    return download.value.suggested_filename, Path(download.value.path()).read_bytes()
+
+
 def drag(page, label, to, steps=10, pause_ms=40, release=True):
     """Drag a slider's thumb to a share of its track."""
     slider = page.get_by_role("slider", name=label, exact=True)
-    box = slider.bounding_box()
+    track = slider.bounding_box()
     start = slider.evaluate("input => input.value / input.max")
 
     def move(share):
-        page.mouse.move(box["x"] + 8 + share * (box["width"] - 16), box["y"] + box["height"] / 2)
+        page.mouse.move(
+            track["x"] + 8 + share * (track["width"] - 16), track["y"] + track["height"] / 2
+        )
 
     move(start)
     page.mouse.down()

@@ -1,27 +1,24 @@
-from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from majestic.screens.catalogue import SCREENS
-from tests.browser.harness import drag, new_page, settle, visit
+from tests.browser.harness import (
+    box,
+    downloaded,
+    drag,
+    headline,
+    new_page,
+    open_screen,
+    query,
+    settle,
+    visit,
+)
 
 VENDORS = "v=1&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
 
 expect.set_options(timeout=30_000)
-
-
-def headline(page):
-    return page.get_by_role("heading", level=3)
-
-
-def box(page, label):
-    return page.get_by_role("textbox", name=label, exact=True)
-
-
-def query(page):
-    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
 
 
 def click_on(page, locator):
@@ -33,18 +30,10 @@ def click_on(page, locator):
     page.mouse.click(x, y)
 
 
-def downloaded(page, locator):
-    with page.expect_download() as download:
-        locator.click()
-    return download.value.suggested_filename, Path(download.value.path()).read_bytes()
-
-
 def test_every_screen_draws_and_the_scenario_follows(page, url):
     visit(page, f"{url}/?{VENDORS}")
     for screen in reversed(SCREENS.values()):
-        page.get_by_role("link", name=screen.title, exact=True).click()
-        expect(page).to_have_title(f"{screen.title} · Majestic")
-        settle(page)
+        open_screen(page, screen.name)
         assert page.url == f"{url}/{screen.route}?{VENDORS}"
         chart = page.locator(".mj-chart").first.bounding_box()
         assert chart["y"] + chart["height"] <= 900, screen.name
@@ -54,15 +43,13 @@ def test_controls_show_the_scenario_after_any_switch_of_screen(page, url):
     visit(page, f"{url}/?{VENDORS}&auto_tiling=true")
     thumb = page.get_by_role("slider", name="K", exact=True)
     position = thumb.input_value()
-    for title in ("Batch", "SRAM", "Tiling", "Single GEMM", "Compare", "Roofline", "Compare"):
-        page.get_by_role("link", name=title, exact=True).click()
-        expect(page).to_have_title(f"{title} · Majestic")
-        settle(page)
+    for name in ("batch", "sram", "tiling", "single", "compare", "roofline", "compare"):
+        open_screen(page, name)
         assert box(page, "K").input_value() == "4,096"
         assert page.get_by_label("Automatic tiling", exact=True).is_checked()
-        assert page.get_by_role("radio", checked=True).all_inner_texts()[:2] == ["BF16", "FP8"]
+        assert page.get_by_role("combobox", name="Type of B").input_value() == "FP8"
         assert thumb.input_value() == position
-    page.get_by_role("link", name="Workload").click()
+    open_screen(page, "workload")
     expect(headline(page)).to_contain_text("llama")
     settle(page)
     expect(page.get_by_test_id("stMultiSelect")).to_contain_text("B200")
@@ -143,15 +130,12 @@ def test_the_wavefront_steps_and_plays(page, url):
 
 def test_a_workloads_row_opens_in_the_single_gemm_screen(page, url):
     visit(page, f"{url}/workload?tab=gemms")
-    table = page.get_by_test_id("stDataFrame").bounding_box()
-    page.mouse.move(table["x"] + 35, table["y"] + 50, steps=3)
-    page.wait_for_timeout(300)
-    page.mouse.click(table["x"] + 35, table["y"] + 50, delay=50)
+    page.locator(".mj-table td button").first.click()
     expect(headline(page)).to_contain_text("128×14336×4096 takes")
     assert urlsplit(page.url).path == "/"
     page.go_back()
     expect(page).to_have_url(f"{url}/workload?tab=gemms")
-    expect(page.get_by_test_id("stDataFrame")).to_be_visible()
+    expect(page.locator(".mj-table")).to_be_visible()
 
 
 def test_exports(page, url):
@@ -180,12 +164,12 @@ def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, 
     table = {"name": "*lab* <b>.csv", "mimeType": "text/csv", "buffer": b"k;bf16\n64;1000\n"}
     page.locator("input[type=file]").set_input_files(table)
     expect(page.locator(".st-key-basis")).to_contain_text("*lab* <b>.csv")
-    page.get_by_role("link", name="Single GEMM").click()
+    open_screen(page, "single")
     expect(headline(page)).to_contain_text("18.8 µs")
     page.get_by_role("button", name="Share").click()
-    expect(page.get_by_text("holds your own figures")).to_be_visible()
+    expect(page.locator(".st-key-loaded_shared_rates")).to_be_visible()
     link = page.get_by_test_id("stCode").text_content()
-    for address, time in ((link, "18.8 µs"), (url, "7.14 µs")):
+    for address, time in ((link, "18.8 µs"), (f"{url}/?v=1", "7.14 µs")):
         other = visit(new_page(browser), address)
         expect(headline(other)).to_contain_text(time)
         other.close()
