@@ -20,6 +20,8 @@ from majestic.screens import (
 )
 from majestic.screens.view import Action, Block, Notice, Panel, View
 
+_SUBJECTS = {"GEMM": "gemm", "Model": "workload"}
+
 
 @dataclass(frozen=True)
 class Screen:
@@ -34,6 +36,11 @@ class Screen:
     @property
     def route(self) -> str:
         return "" if self.name == "single" else self.name
+
+    @property
+    def subject(self) -> str | None:
+        """What work on it is about, where it can speak of only one."""
+        return None if self.name == "compare" else _SUBJECTS.get(self.group)
 
 
 SCREENS = {

@@ -7,18 +7,25 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from majestic.scenario import Scenario
 from majestic.scenario.link import LOCAL_APP, address_of, to_query
 from majestic.screens.catalogue import SCREENS, Screen
+from majestic.ui import state
 
 
 def base_url() -> str:
     return address_of(st.context.url or LOCAL_APP, list(SCREENS))[0]
 
 
-def query_text(scenario: Scenario, changes: Mapping[str, Any]) -> str:
+def query_text(changes: Mapping[str, Any]) -> str:
     """For another screen, where this one's tab means nothing."""
-    return urlencode(to_query(scenario.changed(**{"tab": "", **changes})))
+    return urlencode(to_query(state.outgoing().changed(**{"tab": "", **changes})))
+
+
+def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:
+    """An action that brings changes to a screen also makes them the subject."""
+    if screen.subject and changes.keys() - {"tab"}:
+        changes = {"subject": screen.subject, **changes}
+    return f"{screen.route}?{query_text(changes)}"
 
 
 def link(label: str, screen: Screen, query: str, tab: str = "", current: bool = False) -> str:
@@ -30,9 +37,9 @@ def link(label: str, screen: Screen, query: str, tab: str = "", current: bool = 
     )
 
 
-def bar(shown: Screen, scenario: Scenario) -> None:
+def bar(shown: Screen) -> None:
     """The groups, each leading to its first screen, and then the screens of this one."""
-    query, groups = query_text(scenario, {}), dict[str, list[Screen]]()
+    query, groups = query_text({}), dict[str, list[Screen]]()
     for screen in SCREENS.values():
         groups.setdefault(screen.group, []).append(screen)
     upper = (link(name, of[0], query, current=name == shown.group) for name, of in groups.items())

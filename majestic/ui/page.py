@@ -40,8 +40,7 @@ def mount(screen: Screen, *, quick: bool) -> None:
         state.read_controls()
         reply = {"moved": session.moved, "session": session.id}
         if (action := session.destination) and action.route:
-            query = navigation.query_text(session.scenario, action.changes)
-            reply["destination"] = f"{SCREENS[action.route].route}?{query}"
+            reply["destination"] = navigation.path_of(SCREENS[action.route], action.changes)
         elif session.scenario is not drawn:
             st.rerun()
         elif quick and (wanted := asked("frames")):

@@ -62,7 +62,7 @@ def _contents() -> None:
 
 
 def save_button(key: str) -> None:
-    scenario = in_use(state.scenario())
+    scenario = state.outgoing()
     st.download_button(
         "Save the scenario file",
         lambda: to_file_text(scenario),
@@ -87,8 +87,9 @@ def _pack(screen: Screen, base_url: str) -> None:
     kept: dict[str, Any] = {"persist_state": "session", "width": 420}
     title = st.text_input("Title", "Majestic review", key="pack_title", **kept)
     note = st.text_area("Note", key="pack_note", **kept)
+    first = "workload" if state.outgoing().subject == "workload" else "single"
     # Until the user has chosen, the pack follows the screen in view.
-    chosen = st.session_state.get("pack_chosen", list(dict.fromkeys(["single", screen.name])))
+    chosen = st.session_state.get("pack_chosen", list(dict.fromkeys([first, screen.name])))
     key = f"pack_screens_{screen.name}"
 
     def choose() -> None:
@@ -106,7 +107,7 @@ def _pack(screen: Screen, base_url: str) -> None:
     )
     # Not a download button: that would make the file before a note just typed had arrived.
     if st.button("Download the review pack", type="primary"):
-        text = Pack(in_use(state.scenario()), tuple(screens), title, note, base_url).html()
+        text = Pack(state.outgoing(), tuple(screens), title, note, base_url).html()
         file = {"name": "majestic-review.html", "type": "text/html", "text": text}
         components.mount("download", key="download", data=file | {"id": time.time()})
     st.caption("One HTML file that opens offline and prints to PDF.")

@@ -65,10 +65,10 @@ def show(
     screen, began = SCREENS[path.stem], time.thread_time()
     with frames.held_back():
         st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
-        state.read_address()
+        state.read_address(screen.subject)
         work.collect()
         components.install()
-        navigation.bar(screen, state.scenario())
+        navigation.bar(screen)
         # Filled later, but always there, so that the charts keep their place and stay mounted.
         status, channel = st.container(key="status"), st.container(key="channel")
         with suppress(work.Pending):
@@ -130,7 +130,7 @@ def _basis(screen: Screen) -> None:
         if not screen.times_majestic:
             return
         st.caption(as_text(f"{wording.rests_on(scenario)}."), width="content")
-        query = navigation.query_text(scenario, {})
+        query = navigation.query_text({})
         st.html(navigation.link("Change", SCREENS["hardware"], query, "rates"), width="content")
         if changed := wording.what_ifs(scenario):
             st.caption(as_text(f"What-ifs: {'; '.join(changed.values())}."), width="content")

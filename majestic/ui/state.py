@@ -15,7 +15,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from majestic._checks import InputError
 from majestic.scenario import Scenario
-from majestic.scenario.link import Opened, from_query, put_aside, to_query
+from majestic.scenario.link import Opened, from_query, in_use, put_aside, to_query
 from majestic.screens.view import Action
 
 Changes = Mapping[str, Any]
@@ -25,6 +25,8 @@ FIRST = Scenario(m=2048, k=4096, n=14336, auto_tiling=True)
 """Where the bare address leads: a layer of Llama 3.1 8B."""
 
 _RECEIPT = "receipt"
+_ASIDE = {"tab", "subject"}
+"""Changing only these is not working on a GEMM."""
 
 
 @dataclass
@@ -45,6 +47,8 @@ class Session:
     problems: list[str] = field(default_factory=list)
     """What was refused in the last link, file or entry."""
     destination: Action | None = None
+    subject: str | None = None
+    """That of the screen in view."""
     moved: float = 0
     """The browser's time of the last move of a slider that was applied."""
     id: str = field(default_factory=lambda: uuid4().hex)
@@ -59,6 +63,15 @@ def session() -> Session:
 
 def scenario() -> Scenario:
     return session().scenario
+
+
+def outgoing() -> Scenario:
+    """What goes to another screen, a file or a pack. Looking at a model makes it the subject.
+
+    Looking at a GEMM does not, since the way to Compare leads through one.
+    """
+    shown = in_use(scenario())
+    return shown.changed(subject="workload") if session().subject == "workload" else shown
 
 
 def _address() -> Query:
@@ -79,7 +92,7 @@ def _caught_up() -> bool:
     return bool(st.session_state.get(_RECEIPT, "") == session().receipt)
 
 
-def read_address() -> None:
+def read_address(subject: str | None) -> None:
     """Take up a link, a switch of screen or Back, and then what the controls say."""
     current, query = session(), _address()
     is_meant = current.query is None or _by_history() or (query and _caught_up())
@@ -91,6 +104,7 @@ def read_address() -> None:
         current.scenario = opened.changed(**{n: aside[n] for n in aside.keys() - query.keys()})
         current.query = query or _query_of(FIRST)
     read_controls()
+    current.subject = subject
 
 
 def ask_for_receipt() -> None:
@@ -142,6 +156,8 @@ def read_controls() -> None:
 
 def _take(current: Session, opened: Opened) -> None:
     changed = opened.scenario != current.scenario
+    if current.subject == "gemm" and opened.scenario.differences(current.scenario).keys() - _ASIDE:
+        opened = opened._replace(scenario=opened.scenario.changed(subject="gemm"))
     current.scenario, current.problems = opened
     if changed or not opened.problems:
         current.query = _query_of(current.scenario)

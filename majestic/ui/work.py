@@ -100,12 +100,16 @@ def result(key: str, label: str, inputs: object, function: Callable[[Progress], 
     if job.stopped:
         with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):
             st.info(as_text(f"Stopped: {label}."))
-            st.button("Start again", f"again_{key}", on_click=lambda: jobs().pop(key, None))
+            st.button("Start again", f"again_{key}", on_click=_forget, args=(key,))
     if job.stopped or not job.outcome.done():
         raise Pending
     job.taken = True
     value: T = job.outcome.result()
     return value
+
+
+def _forget(key: str) -> None:
+    jobs().pop(key, None)
 
 
 def collect() -> None:

@@ -34,7 +34,7 @@ def test_every_screen_draws_and_the_scenario_follows(page, url):
     visit(page, f"{url}/?{VENDORS}")
     for screen in reversed(SCREENS.values()):
         open_screen(page, screen.name)
-        assert page.url == f"{url}/{screen.route}?{VENDORS}"
+        assert page.url.removesuffix("&subject=workload") == f"{url}/{screen.route}?{VENDORS}"
         chart = page.locator(".mj-chart").first.bounding_box()
         assert chart["y"] + chart["height"] <= 900, screen.name
 
