@@ -1,6 +1,6 @@
 from majestic.scenario import SETTINGS
 from majestic.scenario.array import ASSUMPTIONS, COSTS, LOADING
-from majestic.screens.array_cases import tpu_actions
+from majestic.screens.array_cases import TABS, tpu_actions
 from majestic.ui import blocks, controls, shell, state, workload
 
 
@@ -20,7 +20,7 @@ def sidebar() -> None:
     if scenario.tab == "wavefront":
         controls.control("wave_m", "wave_k", "wave_n", "wave_rows", "wave_cols", "dataflow")
         controls.folded("The full-size GEMM and grid", gemm_and_grid)
-    elif scenario.tab in ("convolution", "published"):
+    elif scenario.tab in TABS:
         convolution()
         controls.folded("The GEMM and its grid", gemm_and_grid)
     else:

@@ -29,24 +29,43 @@ def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
 
 
 def view(s: Scenario) -> View:
+    panels = [
+        Panel("cycles", "Cycles", lambda: _cycles(s), former_keys=("stream",)),
+        Panel("dataflows", "Dataflows", lambda: _dataflows(s)),
+        Panel("grids", "Best grid", lambda: shape_blocks(s)),
+        Panel("wavefront", "Wavefront", lambda: [_wavefront(s)], printed=False),
+        Panel(
+            "convolution",
+            "Convolution and real chips",
+            lambda: [*cases.convolution_blocks(s), *cases.published_blocks()],
+            former_keys=("published",),
+        ),
+    ]
+    # Two tabs have a grid of their own, and the answer above them is about that grid.
+    if s.tab in cases.TABS:
+        return cases.convolution_view(s, panels)
+    return _gemm_view(_small(s) if s.tab == "wavefront" else s, panels)
+
+
+def _small(s: Scenario) -> Scenario:
+    sides = {"m": s.wave_m, "k": s.wave_k, "n": s.wave_n}
+    grid = {"array_rows": s.wave_rows, "array_cols": s.wave_cols, "dataflow": s.dataflow}
+    return Scenario().changed(**sides, **grid, array_clock_mhz=s.array_clock_mhz)
+
+
+def _cycles(s: Scenario) -> list[Block]:
     r, footnote = result_of(s), words.footnote(s)
-    folds = r.fold_map()
+    split, folds, counts = r.split(), r.fold_map(), (r.row_folds, r.col_folds)
+    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
+    return [
+        (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
+        f"Cycles: {parts}.",
+        charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
+    ]
 
-    def cycles() -> list[Block]:
-        counts = r.row_folds, r.col_folds
-        split = r.split()
-        parts = ", ".join(
-            f"{number(c)} {part}" for part, c in zip(split.part, split.cycles, strict=True)
-        )
-        return [
-            (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
-            f"Cycles: {parts}.",
-            charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
-        ]
 
-    def chips() -> list[Block]:
-        return [*cases.convolution_blocks(s), *cases.published_blocks()]
-
+def _gemm_view(s: Scenario, panels: list[Panel]) -> View:
+    r = result_of(s)
     busy = percent(r.utilization) if r.utilization >= 1e-5 else "under 0.001%"
     clock = f"at {s.display('array_clock_mhz')}"
     metrics = [
@@ -57,19 +76,8 @@ def view(s: Scenario) -> View:
     ]
     if words.changed(s, ASSUMPTIONS):
         metrics.append(Metric("Speed-up", f"{sig(r.speedup)}×", "as assumed"))
-    return View(
-        f"A {words.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}.",
-        metrics,
-        [
-            Panel("cycles", "Cycles", cycles, former_keys=("stream",)),
-            Panel("dataflows", "Dataflows", lambda: _dataflows(s)),
-            Panel("grids", "Best grid", lambda: shape_blocks(s)),
-            Panel("wavefront", "Wavefront", lambda: [_wavefront(s)], printed=False),
-            Panel("convolution", "Convolution and real chips", chips, former_keys=("published",)),
-        ],
-        _method(r),
-        [_basis(s)],
-    )
+    headline = f"A {words.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}."
+    return View(headline, metrics, panels, _method(r), [_basis(s)])
 
 
 def _basis(s: Scenario) -> Notice:
@@ -106,10 +114,7 @@ def _dataflows(s: Scenario) -> list[Block]:
     spent = energy_of(s, ENERGY_DATAFLOWS).to_frame()
     subject = f"{words.gemm(s)} on {s.array_rows}×{s.array_cols} cells"
     costs = ", ".join(s.display(name) for name in COSTS)
-    basis = [
-        f"{subject}; dense, at full width. Costs, in the legend's order: {costs}",
-        words.GENERIC,
-    ]
+    basis = [f"{subject}; dense, at full width", f"Costs of {costs}. {words.GENERIC}"]
 
     def rows() -> Iterator[list[str]]:
         for flow, per_mac in zip(times.to_dict("records"), spent.per_mac, strict=False):

@@ -5,14 +5,16 @@ from functools import cache
 from typing import Any
 
 from majestic._units import counted, duration, percent
-from majestic.array import row_stationary
+from majestic.array import RowStationary, row_stationary
 from majestic.array.published import PublishedCase, published_agreement, tpu_cases
 from majestic.charts.array import number
 from majestic.charts.array_grids import mapping_chart
 from majestic.scenario import Scenario
 from majestic.scenario.array import ASSUMPTIONS, EYERISS_LAYERS
 from majestic.screens.array_wording import GENERIC
-from majestic.screens.view import Action, Block, Table
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+
+TABS = ("convolution", "published")
 
 
 def _tpu_changes(case: PublishedCase) -> dict[str, Any]:
@@ -58,17 +60,31 @@ def convolution_blocks(s: Scenario) -> list[Block]:
         f"{counted(layer.output_rows, 'output row')}; {counted(inputs['channels'], 'channel')}, "
         f"{counted(inputs['filters'], 'filter')}, batch {inputs['batch']:,}"
     )
-    answer = (
-        f"{s.display('rs_layer')} takes at least {counted(layer.cycles, 'cycle')} in "
-        f"{counted(layer.passes, 'pass', 'passes')}, {percent(layer.utilization)} busy"
-    )
+    chart = mapping_chart(layer, [subject, GENERIC])
+    return [chart] if s.tab in TABS else [_answer(s, layer), chart]
+
+
+def convolution_view(s: Scenario, panels: list[Panel]) -> View:
+    layer = row_stationary(**_layer(s))
+    metrics = [
+        Metric("Utilisation", percent(layer.utilization), "row-stationary"),
+        Metric("Cells at work", f"{layer.active_cells:,}", f"of {layer.rows}×{layer.cols}"),
+        Metric("Cycles", number(layer.cycles), "cells never wait for data"),
+        Metric("Passes", number(layer.passes)),
+    ]
+    method = ["cycles = passes × filter columns × output columns"]
+    return View(_answer(s, layer), metrics, panels, method, [Notice(f"{GENERIC}.")])
+
+
+def _answer(s: Scenario, layer: RowStationary) -> str:
+    answer = f"{s.display('rs_layer')} takes at least {counted(layer.cycles, 'cycle')}"
     case = EYERISS_LAYERS.get(s.rs_layer)
-    if case and case.inputs == inputs:
+    if case and case.inputs == _layer(s):
         answer += (
             f": {duration(layer.time_ns(case.clock_mhz))} at {number(case.clock_mhz)} MHz, where "
             f"Eyeriss measured {duration(case.published_ns)}"
         )
-    return [f"{answer}.", mapping_chart(layer, [subject, GENERIC])]
+    return f"{answer}."
 
 
 @cache

@@ -17,8 +17,7 @@ from majestic.screens.export import labelled
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 
 _TIME_FACTORS = (0.25, 0.5, 1, 2)
-_IDEAL = "Ideal steady state: weights in place, transfers fully overlapped"
-_BASIS = f"{_IDEAL}. {GENERIC}"
+_BASIS = f"Ideal steady state, with full overlap. {GENERIC}"
 
 
 def view(s: Scenario) -> View:
@@ -90,7 +89,8 @@ def _method(s: Scenario, r: Link) -> list[str]:
         f"{sig(r.throughput)}",
         f"balance point = bandwidth × MVM time / (vectors × bytes) = {rate} × {time} / ({row}) = "
         f"{exact(r.balance_n)}",
-        f"{_IDEAL}. Start-up, request latency and scheduling delays are left out.",
+        "The steady state is ideal: weights are in place, and transfers overlap compute fully. "
+        "Start-up, request latency and scheduling delays are left out.",
     ]
 
 
@@ -160,7 +160,8 @@ def _mind_blocks(s: Scenario) -> list[Block]:
     mind = minds.mind_link(s)
     curves = labelled(minds.by_bandwidth(s, mind), s)
     blocks: list[Block] = [] if s.tab == "mind" else [_mind_answer(s, mind), *wording.notices(s)]
-    basis = "; ".join([wording.rests_on(s), *wording.what_ifs(s).values()])
+    changed = "; ".join(wording.what_ifs(s).values())
+    basis = f"{wording.rests_on(s)}. What-ifs: {changed}" if changed else wording.rests_on(s)
     chart = charts.mind_chart(mind, s.result, curves, wording.footnote(s))
     return [*blocks, _mind_advice(s, mind), chart, f"{basis}."]
 
@@ -173,7 +174,7 @@ def _mind_advice(s: Scenario, mind: minds.MindLink) -> Notice:
     advised = s.changed(**s.tiling.changes, bandwidth_gbps=gbps, overlap=True)
     then = advised.result
     text = (
-        f"With {gbps} GB/s, full overlap and tiles of {s.tiling}, it computes "
+        f"With {gbps} GB/s, full overlap and tiles of {s.tiling}, it would compute "
         f"{percent(then.busy_share)} of the time."
     )
     if then.bottleneck == "memory":

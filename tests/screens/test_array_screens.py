@@ -73,7 +73,7 @@ def test_each_chart_is_valid_and_says_what_it_rests_on(name, tab):
 def test_any_setting_gives_a_picture_or_a_remedy(seed):
     s = random_scenario(seed)
     for name, tab in TABS:
-        view = view_or_notice(SCREENS[name], s)
+        view = view_or_notice(SCREENS[name], s := s.changed(tab=tab))
         for part in [view] if isinstance(view, Notice) else parts(name, tab, s):
             if isinstance(part, Notice) and part.level == "error":
                 assert part.actions[0].label != "Reset everything"
@@ -115,6 +115,14 @@ def test_applying_the_best_grid_leaves_nothing_to_gain(work):
     assert "of all with at most 16,384 cells" in table.title and "faster" in table.rows[0][-1]
     (after,) = parts("array", "grids", s.changed(**table.actions[0].changes), Table)
     assert after.rows[0][-1] == "the same"
+
+
+@pytest.mark.parametrize(
+    ("tab", "subject"),
+    [("wavefront", "4×6×4"), ("convolution", "AlexNet"), ("published", "AlexNet")],
+)
+def test_a_tab_with_a_grid_of_its_own_has_its_own_headline(tab, subject):
+    assert subject in SCREENS["array"].view(Scenario(tab=tab)).headline
 
 
 def test_a_convolution_is_compared_with_eyeriss_only_on_its_grid():
@@ -202,7 +210,7 @@ def test_the_advice_for_a_minds_link_holds(s):
     (advice,) = parts("link", "mind", s, Notice)
     assume(advice.actions)
     after = s.changed(**advice.actions[0].changes)
-    assert f"computes {percent(after.result.busy_share)} of" in advice.text
+    assert f"compute {percent(after.result.busy_share)} of" in advice.text
     links = after.changed(memory_gbps=None).result
     assert links.transfer_ns <= links.compute_ns * (1 + 1e-11)
     assert links.transfer_ns > 0.98 * links.compute_ns or after.bandwidth_gbps == 0.001
