@@ -11,7 +11,7 @@ from majestic._files import explain
 from majestic.scenario.settings import Choice, Document, Flag, Number, declare
 from majestic.scenario.setup import TYPE_OPTIONS
 from majestic.workload import Conv, Layers, Model, presets, read
-from majestic.workload._gemm_table import TEMPLATE, table_text
+from majestic.workload.importers.gemm_table import TEMPLATE, table_text
 
 SOURCES = {"preset": "Preset", "config": "config.json", "table": "Table", "conv": "Convolution"}
 STEP = ("phase", "batch", "tokens", "logits", "weights", "activations", "kv")

@@ -14,8 +14,8 @@ from majestic.server.rates import TYPES
 from majestic.ui import controls, entry, state
 from majestic.workload import Model, read
 from majestic.workload._gemm import OPERAND_TYPES
-from majestic.workload._gemm_table import table_frame
 from majestic.workload._model import MAX_NAME_LENGTH
+from majestic.workload.importers.gemm_table import table_frame
 
 _MOST_EDITED_ROWS = 10_000
 

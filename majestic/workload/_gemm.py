@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from majestic._checks import MAX_DIMENSION, InputError, option, refusal, shown, whole
+from majestic._dtypes import TYPES
 from majestic._files import unguarded
-from majestic.server.rates import TYPES
 
 SIZES = ("m", "k", "n", "count", "repeat")
 OPERAND_TYPES = ("type_a", "type_b")
 FIELDS = ("name", *SIZES, *OPERAND_TYPES)
+B_HOLDS = ("weights", "kv", "activations")
+ONE_MORE_ROW = " (+1 row)"
+"""Ends the name of experts that share passes with those of that name, which have a row fewer."""
 
 _GAP = re.compile(r"(?:\x1b\[[\d;]*m|[\s\x00-\x1f\x7f-\x9f])+")
 
@@ -41,7 +44,8 @@ class Gemm:
     """A[m×k] × B[k×n].
 
     `count` of them share passes, as attention heads do; that group runs `repeat` times in turn,
-    as layers do. A type of None leaves the choice to the caller of `estimate`.
+    as layers do. A type of None leaves the choice to the caller of `estimate`, whose
+    `weights`, `kv` or `activations` applies to B as `b_holds` says.
     """
 
     name: str
@@ -52,6 +56,7 @@ class Gemm:
     repeat: int = 1
     type_a: str | None = None
     type_b: str | None = None
+    b_holds: str = "weights"
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not (name := _tidy(self.name)):
@@ -63,6 +68,7 @@ class Gemm:
             for field in OPERAND_TYPES:
                 if (dtype := getattr(self, field)) is not None:
                     object.__setattr__(self, field, option(field, dtype, TYPES))
+            object.__setattr__(self, "b_holds", option("b_holds", self.b_holds, B_HOLDS))
         except InputError as error:
             raise blamed(self.name, error) from None
 

@@ -3,26 +3,29 @@
 Links and scenario files carry these fields, so their names, meanings and defaults are fixed.
 """
 
+import math
 from collections.abc import Mapping
 from functools import cache
 from types import MappingProxyType
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from majestic._checks import MAX_DIMENSION, InputError, option, refusal, shown
+from majestic._dtypes import BYTES, TYPES
 from majestic._provenance import load_data
-from majestic.server.rates import TYPES
 from majestic.workload import _lowering as lowering
 from majestic.workload._gemm import Gemm, one_whole
 
 PHASES = ("prefill", "decode")
 LOGITS = ("last", "all")
+WEIGHT_TYPES = (*TYPES, lowering.CHECKPOINT)
 MAX_LAYERS = 100_000
 MAX_NAME_LENGTH = 100
 
 Size = Annotated[int, Field(strict=True, ge=1, le=MAX_DIMENSION)]
 SizeOrZero = Annotated[int, Field(strict=True, ge=0, le=MAX_DIMENSION)]
+Type = Annotated[str, AfterValidator(lambda name: option("type", name, TYPES))]
 
 
 class _Part(BaseModel):
@@ -38,6 +41,10 @@ class Experts(_Part):
     ffn: Size
     shared_ffn: SizeOrZero = 0
     """The width of all shared experts together, which every token passes."""
+    shared_gate: bool = False
+    """A hidden × 1 GEMM that weighs the shared experts."""
+    hidden: Size | None = None
+    """Routed experts that work in another width than the model's, projected in and out."""
 
 
 class Latent(_Part):
@@ -47,6 +54,40 @@ class Latent(_Part):
     rope_dim: SizeOrZero
     value_dim: Size
     q_rank: Size | None = None
+
+
+class Indexer(_Part):
+    """Sparse attention: in `layers` layers a small attention picks the `top_k` tokens to see."""
+
+    layers: Size
+    heads: Size
+    head_dim: Size
+    top_k: Size
+
+
+class Recurrent(_Part):
+    """Gated-delta or Mamba-2 layers, which keep a state of fixed size in place of a KV cache."""
+
+    kind: Literal["delta", "mamba"]
+    layers: Size
+    heads: Size
+    head_dim: Size
+    key_heads: Size
+    key_dim: Size
+    kernel: Size
+
+    @property
+    def channels(self) -> int:
+        """What the short convolution sees: values, keys and queries."""
+        return self.heads * self.head_dim + 2 * self.key_heads * self.key_dim
+
+
+class Stored(_Part):
+    """In `layers` of the layers that have it, the checkpoint holds `matrix` as `type`."""
+
+    matrix: str
+    type: Type
+    layers: Size
 
 
 class Model(_Part):
@@ -75,6 +116,21 @@ class Model(_Part):
     encoder: bool = False
     """No KV cache and no decode phase."""
     max_positions: Size | None = None
+    indexer: Indexer | None = None
+    recurrent: Recurrent | None = None
+    attention_layers: SizeOrZero | None = None
+    """None is all that are not recurrent."""
+    dense_layers: SizeOrZero | None = None
+    """None is all that are not sparse."""
+    output_gate: bool = False
+    """The query's projection also makes a gate for the attention's output."""
+    head: Literal["lm", "none", "sequence", "token"] = "lm"
+    """What follows the layers. A classifier of sequences or of tokens has `vocab` labels."""
+    checkpoint: tuple[Stored, ...] = ()
+    unquantised: Type = "BF16"
+    """The type in which the checkpoint holds its other matrices."""
+    notes: tuple[str, ...] = ()
+    """What was left out or assumed in reading the config."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -83,7 +139,9 @@ class Model(_Part):
         if self.latent and self.kv_heads != self.heads:
             requirement = f"equal to the {self.heads:,} heads under latent attention"
             raise refusal("kv_heads", requirement, self.kv_heads)
-        _at_most("window_layers", self.window_layers, self.layers, "layers")
+        if self.recurrent:
+            _at_most("recurrent.layers", self.recurrent.layers, self.layers, "layers")
+        _at_most("window_layers", self.window_layers, lowering.attention_layers(self), "layers")
         if (self.window is None) != (self.window_layers == 0):
             raise InputError(
                 f"window and window_layers go together; got {self.window} and {self.window_layers}"
@@ -98,12 +156,12 @@ class Model(_Part):
     @property
     def matmul_params(self) -> int:
         """The weights of all GEMMs: every expert, and the LM head even when it is tied."""
-        return lowering.params_touched(self, self.experts.count if self.experts else 1)
+        return lowering.params_by_type(self, self.experts.count if self.experts else 1).total()
 
     @property
     def active_params(self) -> int:
         """The GEMM weights that one token meets."""
-        return lowering.params_touched(self, 1)
+        return lowering.params_by_type(self, 1).total()
 
     @property
     def kv_elements_per_token(self) -> int:
@@ -117,7 +175,39 @@ class Model(_Part):
             return 0
         latent = self.latent
         width = latent.kv_rank + latent.rope_dim if latent else 2 * self.kv_heads * self.head_dim
-        return batch * width * sum(span * layers for span, layers in lowering.spans(self, tokens))
+        held = width * sum(span * layers for span, layers in lowering.spans(self, tokens))
+        if self.indexer:
+            held += tokens * self.indexer.head_dim * self.indexer.layers
+        return batch * held
+
+    def state_bytes(self, batch: int = 1) -> int:
+        """The recurrent layers' state: FP32, as servers keep it; 16 bits for the convolution."""
+        if self.encoder or not (r := self.recurrent):
+            return 0
+        each = 4 * r.heads * r.head_dim * r.key_dim + 2 * r.channels * r.kernel
+        return one_whole("batch", batch) * r.layers * each
+
+    def weight_bytes(self, weights: str = "BF16", tokens: int | None = None) -> int:
+        """Of all GEMM weights, or of those that a pass of `tokens` tokens reads."""
+        rows = tokens or (self.experts.count if self.experts else 1)
+        held = lowering.params_by_type(self, rows, option("weights", weights, WEIGHT_TYPES))
+        return sum(math.ceil(params * BYTES[dtype]) for dtype, params in held.items())
+
+    def remarks(self, weights: str = "BF16") -> tuple[str, ...]:
+        """`notes`, and what a reader of this model's times should know."""
+        remarks = list(self.notes)
+        if self.recurrent:
+            remarks.append(
+                f"The projections of the {self.recurrent.layers:,} recurrent layers are timed; "
+                "their scan and convolution are not"
+            )
+        if self.checkpoint and option("weights", weights, WEIGHT_TYPES) != lowering.CHECKPOINT:
+            types = " and ".join(dict.fromkeys(entry.type for entry in self.checkpoint))
+            remarks.append(
+                f"The checkpoint is quantised to {types}. Set weights to checkpoint to time each "
+                "matrix in the type that it is stored in"
+            )
+        return tuple(remarks)
 
     def gemms(
         self,
@@ -135,14 +225,14 @@ class Model(_Part):
             phase: "prefill" takes in `tokens` per sequence; "decode" makes one more.
             tokens: The prompt's length, or in decode the context, the new token included.
             logits: In prefill, whether the LM head sees the "last" position or "all".
-            weights, activations, kv: "BF16" or "FP8".
+            weights, activations, kv: A type. Weights may also be "checkpoint": each as stored.
         """
         step = lowering.Step(
             decode=option("phase", phase, PHASES) == "decode",
             batch=one_whole("batch", batch),
             tokens=one_whole("tokens", tokens),
             all_logits=option("logits", logits, LOGITS) == "all",
-            weights=option("weights", weights, TYPES),
+            weights=option("weights", weights, WEIGHT_TYPES),
             activations=option("activations", activations, TYPES),
             kv=option("kv", kv, TYPES),
         )

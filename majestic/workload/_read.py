@@ -7,11 +7,10 @@ from pathlib import Path
 from majestic._checks import refusal
 from majestic._files import Source, parse_json_object, read_text
 from majestic._tables import read_table
-from majestic.workload import _conv_list as conv_list
-from majestic.workload import _gemm_table as gemm_table
-from majestic.workload._config import from_config
 from majestic.workload._gemm import Layers
 from majestic.workload._model import Model
+from majestic.workload.importers import conv_list, gemm_table
+from majestic.workload.importers.config import from_config
 
 _JSON = re.compile(r'\A\s*(?:\{|\[\s*\{)|"model_type"\s*:')
 _EXPECTED = (

@@ -1,5 +1,6 @@
 """Figures for a workload as a whole: its time over batch sizes, on a GPU, and its memory."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,11 +10,10 @@ import pandas as pd
 
 from majestic import gpu
 from majestic._checks import InputError, option
-from majestic.server.rates import BYTES_PER_ELEMENT, TYPES
+from majestic._dtypes import BYTES, TYPES
 from majestic.workload._estimate import Columns, Tiling, columns, naming_the_row, timed
 from majestic.workload._gemm import Gemm
-from majestic.workload._lowering import params_touched
-from majestic.workload._model import PHASES, Model
+from majestic.workload._model import PHASES, WEIGHT_TYPES, Model
 
 
 class GpuTotal(NamedTuple):
@@ -31,10 +31,12 @@ class Footprint:
     active_weight_bytes: int
     """Those that this step reads: of the experts, only the ones that its tokens reach."""
     kv_bytes: int
+    state_bytes: int = 0
+    """Of recurrent layers."""
 
     @property
     def resident_bytes(self) -> int:
-        return self.weight_bytes + self.kv_bytes
+        return self.weight_bytes + self.kv_bytes + self.state_bytes
 
     def keep_up_gbps(self, total_ns: float, aius: int) -> float:
         """The mean bandwidth per AIU that moves the active weights and the cache once a step."""
@@ -118,12 +120,25 @@ def footprint(
     weights: str = "BF16",
     kv: str = "BF16",
 ) -> Footprint:
-    """A list of GEMMs has no cache, and every B operand counts as weights of its own."""
-    weights = option("weights", weights, TYPES)
-    if not isinstance(workload, Model):
-        b_bytes = sum(g.macs // g.m * BYTES_PER_ELEMENT[g.type_b or weights] for g in workload)
-        return Footprint(b_bytes, b_bytes, 0)
-    kv_bytes = workload.kv_elements(batch, tokens) * BYTES_PER_ELEMENT[option("kv", kv, TYPES)]
-    touched = params_touched(workload, step_tokens(phase, batch, tokens))
-    width = BYTES_PER_ELEMENT[weights]
-    return Footprint(workload.matmul_params * width, touched * width, kv_bytes)
+    """In a list of GEMMs, every B operand counts once, as what its row says that it holds."""
+    kv = option("kv", kv, TYPES)
+    if isinstance(workload, Model):
+        return Footprint(
+            workload.weight_bytes(weights),
+            workload.weight_bytes(weights, step_tokens(phase, batch, tokens)),
+            math.ceil(workload.kv_elements(batch, tokens) * BYTES[kv]),
+            workload.state_bytes(batch),
+        )
+
+    def b_bytes(holds: str, dtype: str) -> int:
+        rows = (gemm for gemm in workload if gemm.b_holds == holds)
+        return sum(math.ceil(g.macs // g.m * BYTES[g.type_b or dtype]) for g in rows)
+
+    held = b_bytes("weights", open_type(weights))
+    return Footprint(held, held, b_bytes("kv", kv))
+
+
+def open_type(weights: str) -> str:
+    """The type of weights that name none. A list of GEMMs has no checkpoint to take it from."""
+    weights = option("weights", weights, WEIGHT_TYPES)
+    return weights if weights in TYPES else "BF16"

@@ -33,26 +33,49 @@ def test_agrees_with_transformers(case):
     assert {key: found[key] for key in expected} == expected
 
 
-def test_real_configs(reference):
-    folder = reference / "hf_configs"
-    rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
-    assert len(rows) == 25
+def table(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize(("subfolder", "files"), [("", 25), ("recent", 29)])
+def test_real_configs(reference, subfolder, files):
+    folder = reference / "hf_configs" / subfolder
+    rows = table(folder / "expected.csv")
+    assert len(rows) == files
     for row in rows:
         path = folder / f"{row['name']}.json"
-        if row["status"] != "ok":
-            with pytest.raises(InputError, match=f"'{row['model_type']}' is not supported"):
+        if row["model_type"] == "t5":
+            with pytest.raises(InputError, match="'t5' is not supported"):
                 read(path)
-            continue
-        model = read(path)
-        columns = ("matmul_params", "kv_elements_per_token", "sliding_layers", "prefill128_flops")
-        assert list(figures(model, 1, 128).values()) == [int(row[c]) for c in columns], path.name
-        assert model.active_params == int(row["linear_macs_per_token"])
-        assert model.window == (int(row["sliding_window"] or 0) or None)
+        elif row["status"] == "ok":
+            model = read(path)
+            names = ("matmul_params", "kv_elements_per_token", "sliding_layers", "prefill128_flops")
+            assert list(figures(model, 1, 128).values()) == [int(row[c]) for c in names], path.name
+            assert model.active_params == int(row["linear_macs_per_token"])
+            assert model.window == (int(row["sliding_window"] or 0) or None)
+            remarks = " ".join(model.remarks())
+            assert ("vision" in remarks) == ("text model only" in row["note"])
+            assert ("scan" in remarks) == ("HYBRID" in row["note"])
+
+
+def test_real_states(reference):
+    folder = reference / "hf_configs" / "recent"
+    for row in table(folder / "breakdown.csv"):
+        each = 4 * int(row["recurrent_state_elements"]) + 2 * int(row["conv_state_elements"])
+        assert read(folder / f"{row['name']}.json").state_bytes(3) == 3 * each
+
+
+def test_real_checkpoints(reference):
+    folder = reference / "hf_configs" / "recent"
+    for row in table(folder / "checkpoints.csv"):
+        column = "matmul_bytes" if "FP4" in row["type"] else "matmul_bytes_without_scales"
+        found = read(folder / f"{row['name']}.json").weight_bytes("checkpoint")
+        assert found == pytest.approx(int(row[column]), rel=1e-5), row["name"]
 
 
 def test_presets_equal_their_configs(reference):
     for key, model in presets().items():
-        assert model == read(reference / "hf_configs" / f"{key}.json")
+        assert model == read(min(reference.rglob(f"{key}.json")))
 
 
 def test_presets_have_provenance_and_known_sizes():
@@ -99,7 +122,7 @@ def test_numbers_as_editors_save_them():
         ({"model_type": "deepseek_v2"}, "num_experts_per_tok is missing"),
         ({"model_type": "gemma2", "layer_types": ["full_attention"]}, "each of 26 layers"),
         ({"model_type": "gemma2", "layer_types": ["mamba"] * 26}, "got 'mamba'"),
-        ({"model_type": "gemma3", "text_config": {"model_type": "t5"}}, "got 't5'"),
+        ({"model_type": "gemma3", "text_config": {"model_type": "t5"}}, "'t5' is not supported"),
     ],
 )
 def test_refusals_name_the_key(keys, message):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from majestic import InputError
 from majestic.workload import Gemm, Layers, read
-from majestic.workload._gemm_table import TEMPLATE, table_text
+from majestic.workload.importers.gemm_table import TEMPLATE, table_text
 
 PAIR = (Gemm("a", 4096, 20, 3), Gemm("b", 5, 60, 7))
 CLEAN = "name,m,k,n\na,4096,20,3\nb,5,60,7\n"
@@ -74,7 +74,7 @@ def test_a_doubtful_row_is_kept_and_pointed_out(row):
         ("name,m,k,n,m\na,1,2,3,4", "column m more than once"),
         ("name,m,k,n,repeats\na,1,2,3,4", "'repeats' is not known. Name it repeat"),
         ("name,m,k,n,dtype\na,1,2,3,FP8", "'dtype' is not known. Name it type_a or type_b"),
-        ("name,m,k,n,type_a\na,1,2,3,INT8", "Row 2: .*type_a must be one of BF16, FP8"),
+        ("name,m,k,n,type_a\na,1,2,3,INT3", "Row 2: .*type_a must be one of BF16, "),
         (CLEAN + "c,1,,3", "Row 4: k must be"),
         (CLEAN + "c", "Row 4: m must be"),
         (CLEAN + "c,1.5,2,3", "Row 4: m must be"),

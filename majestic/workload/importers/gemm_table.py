@@ -8,7 +8,7 @@ from majestic._checks import InputError
 from majestic._files import to_csv
 from majestic._tables import Table
 from majestic.workload._gemm import FIELDS, OPERAND_TYPES, Gemm, Layers
-from majestic.workload._rows import BATCH_HEADERS, Sheet, first_column
+from majestic.workload.importers._rows import BATCH_HEADERS, Sheet, first_column
 
 TEMPLATE = (
     Gemm("qkv", 512, 4096, 6144, repeat=32),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from majestic._checks import InputError, refusal, shown
 from majestic._tables import Row, Table
 from majestic.workload._gemm import Gemm, Layers
-from majestic.workload._rows import BATCH_HEADERS, Sheet, first_column
+from majestic.workload.importers._rows import BATCH_HEADERS, Sheet, first_column
 
 COLUMNS = (
     "IFMAP Height",

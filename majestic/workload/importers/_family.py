@@ -1,0 +1,105 @@
+"""A config.json seen through its family's entry in data/families.toml."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from majestic._checks import InputError, flag, refusal
+from majestic._provenance import load_data
+from majestic.workload._gemm import one_whole
+
+_SIZE_KEYS = (
+    "num_hidden_layers",
+    "hidden_size",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "head_dim",
+    "intermediate_size",
+    "vocab_size",
+    "max_position_embeddings",
+)
+
+
+@dataclass(frozen=True)
+class Family:
+    """The data file explains the fields."""
+
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    text: str = ""
+    windows: str = ""
+    sparse: str = ""
+    recurrent: str = ""
+    gated: bool = True
+    mlp: str = "mlp"
+
+
+@cache
+def families() -> Mapping[str, Family]:
+    found: dict[str, Family] = {}
+    for kind, entry in load_data("families").items():
+        own = dict(entry)
+        base = found[own.pop("like")] if "like" in own else Family()
+        sizes = {k: size or None for k, size in zip(_SIZE_KEYS, own.pop("sizes", ()), strict=False)}
+        own["defaults"] = {**base.defaults, **sizes, **own.get("defaults", {})}
+        own["spellings"] = {**base.spellings, **own.get("spellings", {})}
+        found[kind] = replace(base, **own)
+    return found
+
+
+@dataclass(frozen=True)
+class Config:
+    """Look-ups by a key's usual name; messages use the name that the file gives it."""
+
+    kind: str
+    given: dict[str, Any]
+
+    @property
+    def family(self) -> Family:
+        return families()[self.kind]
+
+    def knows(self, key: str) -> bool:
+        return key in self.family.defaults
+
+    def spelling(self, key: str) -> str:
+        names = self.family.spellings.get(key, (key,))
+        return next((name for name in names if name in self.given), names[-1] if names else "")
+
+    def get(self, key: str) -> Any:
+        """A null in the file stays None: it does not mean the default."""
+        name, default = self.spelling(key), self.family.defaults.get(key)
+        return self.given.get(name, default) if name else default
+
+    def size(self, key: str, low: int = 1) -> int:
+        if (value := self.optional(key, low)) is None:
+            raise InputError(f"{self.spelling(key)} is missing or null, and {self.kind} needs it")
+        return value
+
+    def optional(self, key: str, low: int = 1) -> int | None:
+        value = self.get(key)
+        return None if value is None else one_whole(self.spelling(key), value, low)
+
+    def is_on(self, key: str) -> bool:
+        value = self.get(key)
+        if isinstance(value, list):
+            raise refusal(key, "true or false", value)
+        return value is not None and bool(flag(key, value))
+
+    def numbers(self, key: str) -> set[int]:
+        if not isinstance(listed := self.get(key), list | None):
+            raise self.refusal(key, "a list of layer numbers")
+        return {one_whole(f"Each of {key}", layer, low=0) for layer in listed or ()}
+
+    def marked(self, key: str, layers: int, yes: Sequence[Any], no: Sequence[Any]) -> set[int]:
+        """The layers whose entry is among `yes`, in a list or a string of one entry a layer."""
+        entries = self.get(key)
+        if not isinstance(entries, list | str) or len(entries) != layers:
+            raise self.refusal(key, f"a list with one entry for each of {layers} layers")
+        for entry in entries:
+            if entry not in (known := (*no, *yes)):
+                raise refusal(f"Each of {self.spelling(key)}", " or ".join(map(str, known)), entry)
+        return {layer for layer, entry in enumerate(entries) if entry in yes}
+
+    def refusal(self, key: str, requirement: str) -> InputError:
+        return refusal(self.spelling(key), requirement, self.get(key))

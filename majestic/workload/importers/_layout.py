@@ -1,0 +1,104 @@
+"""Which of a config's layers have which parts."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from majestic.workload._model import MAX_LAYERS
+from majestic.workload.importers._family import Config
+
+# In a Mamba hybrid a layer is one of these alone. Each has a letter and names of several ages.
+_SINGLE_PARTS = {
+    "attention": ("*", "full_attention", "attention"),
+    "recurrent": ("M", "linear_attention", "mamba"),
+    "dense": ("-", "mlp"),
+    "sparse": ("E", "moe"),
+}
+
+
+class Layout(NamedTuple):
+    """How many layers there are, and the numbers of those that have each part."""
+
+    layers: int
+    attention: Collection[int]
+    recurrent: Collection[int]
+    dense: Collection[int]
+    sparse: Collection[int]
+    windowed: Collection[int] = ()
+    indexed: Collection[int] = ()
+
+
+def layout(config: Config) -> Layout:
+    if config.family.recurrent == "mamba":
+        return _single_parts(config)
+    layers = config.size("num_hidden_layers")
+    if layers > MAX_LAYERS:
+        raise config.refusal("num_hidden_layers", f"at most {MAX_LAYERS:,}")
+    every, sparse, recurrent = set(range(layers)), set(_sparse(config, layers)), set()
+    if config.family.recurrent and config.get("layer_types") is None:
+        recurrent = _but_every(config.size("full_attention_interval"), layers)
+    elif config.family.recurrent:
+        recurrent = config.marked("layer_types", layers, ["linear_attention"], ["full_attention"])
+    more = _windowed(config, layers), _indexed(config, layers)
+    return Layout(layers, every - recurrent, recurrent, every - sparse, sparse, *more)
+
+
+def _single_parts(config: Config) -> Layout:
+    key = "hybrid_override_pattern" if config.get("layer_types") is None else "layer_types"
+    entries = config.get(key)
+    if not isinstance(entries, list | str) or not 0 < len(entries) <= MAX_LAYERS:
+        raise config.refusal(key, f"the kinds of 1 to {MAX_LAYERS:,} layers")
+    known = [name for names in _SINGLE_PARTS.values() for name in names]
+    parts = (config.marked(key, len(entries), names, known) for names in _SINGLE_PARTS.values())
+    return Layout(len(entries), *parts)
+
+
+def _but_every(period: int, layers: int) -> set[int]:
+    return {layer for layer in range(layers) if (layer + 1) % period}
+
+
+def _windowed(config: Config, layers: int) -> Collection[int]:
+    rule = config.family.windows
+    if not rule or (rule.endswith("if enabled") and not config.is_on("use_sliding_window")):
+        return ()
+    if not config.optional("sliding_window", low=0):
+        return ()
+    if config.get("layer_types") is not None:
+        local = "chunked_attention" if rule == "chunked" else "sliding_attention"
+        return config.marked("layer_types", layers, [local], ["full_attention"])
+    if rule == "chunked" and config.get("no_rope_layers"):
+        return config.marked("no_rope_layers", layers, [1], [0])
+    if rule == "late if enabled":
+        return range(config.size("max_window_layers", low=0), layers)
+    if rule == "early alternate if enabled":
+        return _but_every(2, min(config.size("max_window_layers", low=0), layers))
+    if rule in ("pattern", "chunked"):
+        return _but_every(config.size("sliding_window_pattern"), layers)
+    return _but_every(2, layers) if rule == "alternate" else range(layers)
+
+
+def _sparse(config: Config, layers: int) -> Collection[int]:
+    rule = config.family.sparse
+    if not rule or (rule == "stepped" and config.size("num_experts", low=0) == 0):
+        return ()
+    if rule == "all":
+        return range(layers)
+    if config.knows("index_topk") and config.get("mlp_layer_types") is not None:
+        return config.marked("mlp_layer_types", layers, ["sparse"], ["dense"])
+    if rule == "late":
+        return range(config.optional("first_k_dense_replace", low=0) or 0, layers)
+    if rule == "interleaved" and config.get("moe_layers") is not None:
+        return config.numbers("moe_layers") & set(range(layers))
+    step = config.size("decoder_sparse_step")
+    return set(range(step - 1, layers, step)) - config.numbers("mlp_only_layers")
+
+
+def _indexed(config: Config, layers: int) -> Collection[int]:
+    """The others of such a model reuse the choice of the last layer that has an indexer."""
+    if not config.knows("index_topk_freq"):
+        return range(layers) if config.knows("index_topk") else ()
+    for key in ("indexer_types", "index_topk_pattern"):
+        if config.get(key) is not None:
+            return config.marked(key, layers, ["full", "F"], ["shared", "S"])
+    period = config.size("index_topk_freq", low=0) or 1
+    first = config.size("index_skip_topk_offset", low=0)
+    return [layer for layer in range(layers) if max(layer - first + 1, 0) % period == 0]
