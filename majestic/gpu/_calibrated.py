@@ -86,8 +86,9 @@ class Model:
         math_ns = math_ns / c.compute_efficiency
         step_bytes = (tile_m * self.types.a_bytes + tile_n * self.types.b_bytes) * STEP_K
         feed_ns = step_bytes / (sm_gbps * c.feed_ratio) + c.step_ns
+        feed_ns = feed_ns + c.past_128_rows_step_ns * (m > 128)
         step_ns = np.maximum(math_ns, feed_ns) + c.stall_share * np.minimum(math_ns, feed_ns)
-        steps = np.ceil(k / (split * STEP_K))
+        steps = np.maximum(np.ceil(k / (split * STEP_K)), c.least_steps)
         epilogue_ns = c.epilogue_passes * tile_m * tile_n * self._activation_bytes / sm_gbps
         wave_ns = steps * step_ns + (c.tile_ns + epilogue_ns)
 
@@ -114,7 +115,9 @@ class Model:
         a_bytes = gemms.batch * gemms.m * gemms.k * self._activation_bytes
         cost = c.quantise_l2_cost + (1 - c.quantise_l2_cost) * self._missed(a_bytes)
         quantise_ns = c.quantise_passes * cost * a_bytes / self.chip.memory_gbps
-        return c.launch_ns + c.ramp_ns * _rise(a_bytes, c.ramp_kib * 1024) + quantise_ns
+        scales_ns = c.scale_k_ns * gemms.k + c.scale_rows_ns * _rise(gemms.m, c.scale_rows)
+        launch_ns = c.launch_ns + c.past_64_rows_ns * (gemms.m > 64)
+        return launch_ns + c.ramp_ns * _rise(a_bytes, c.ramp_kib * 1024) + quantise_ns + scales_ns
 
     def _missed(self, footprint_bytes: Floats) -> Floats:
         """The share of a working set that L2 does not keep from one run to the next."""

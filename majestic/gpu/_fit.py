@@ -14,6 +14,7 @@ MAX_BAND_RATIO = 1e6
 MAX_ERROR_PCT = 1e9
 
 _Nanoseconds = Annotated[float, Field(ge=0.01, le=1e8)]
+_Optional = Annotated[float, Field(ge=0, le=1e8)]
 _Share = Annotated[float, Field(ge=0.001, le=1)]
 _Ratio = Annotated[float, Field(ge=0.001, le=1000)]
 _Side = Annotated[int, Field(ge=1, le=MAX_DIMENSION)]
@@ -21,6 +22,8 @@ _Macs = Annotated[float, Field(ge=1, le=1e28)]
 
 # Sides that are each in range can still make a GEMM far smaller or larger than any measured.
 _MACS_MARGIN = 2
+# The launch_ns and p90 error of the FP8 fits that older chip files took from presets, unmarked.
+_UNMARKED = ((12030.0, 7.04), (11830.0, 7.05), (13510.0, 8.23))
 
 
 class Coefficients(Record):
@@ -56,6 +59,14 @@ class Coefficients(Record):
     miss_ns: _Nanoseconds
 
     overlap_norm: float = Field(ge=1, le=12)
+
+    # Fitted for 8-bit and 4-bit types only, whose libraries pick a kernel by m alone.
+    past_64_rows_ns: _Optional = 0
+    past_128_rows_step_ns: _Optional = 0
+    least_steps: _Optional = 0
+    scale_k_ns: _Optional = 0
+    scale_rows_ns: _Optional = 0
+    scale_rows: _Optional = 0
 
 
 class Coverage(Record):
@@ -97,6 +108,13 @@ class Fit(Record):
     high_ratio: float = Field(ge=1, le=MAX_BAND_RATIO)
     coverage: Coverage
     coefficients: Coefficients
+    shipped: bool = False
+    """Whether it came with a preset, rather than from the user's measurements."""
+
+    @property
+    def is_users(self) -> bool:
+        mark = (self.coefficients.launch_ns, self.p90_error_pct)
+        return not self.shipped and mark not in _UNMARKED
 
     @field_validator("dtype")
     @classmethod

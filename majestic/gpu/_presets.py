@@ -41,7 +41,9 @@ def _preset(key: str) -> Chip:
     fields = {name: f.value for name, f in _figures(key).items() if name in Chip.model_fields}
     fitted = files("majestic") / "data" / "fits" / f"{key}.json"
     fits = load_chip(fitted.read_bytes()).fits if fitted.is_file() else ()
-    return Chip.model_validate({"name": _data()["chips"][key]["name"], **fields, "fits": fits})
+    fields["name"] = _data()["chips"][key]["name"]
+    marked = [fit.model_copy(update={"shipped": True}) for fit in fits]
+    return Chip.model_validate({**fields, "fits": marked})
 
 
 def _figures(key: str) -> dict[str, Figure]:

@@ -51,4 +51,5 @@ class Record(BaseModel):
 
     @model_serializer(mode="wrap")
     def _without_absent_fields(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in dump(self).items() if value not in (None, (), [])}
+        fields = type(self).model_fields
+        return {name: v for name, v in dump(self).items() if v or fields[name].is_required()}

@@ -1,5 +1,6 @@
 """Least squares on log time: the coefficients that best explain one type's measurements."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,14 @@ _TYPICAL = {
     "miss_ns": 1500,
     "overlap_norm": 3,
 }
+_TYPICAL_WHEN_QUANTISED = {
+    "past_64_rows_ns": 200,
+    "past_128_rows_step_ns": 30,
+    "least_steps": 5,
+    "scale_k_ns": 0.02,
+    "scale_rows_ns": 200,
+    "scale_rows": 200,
+}
 # The choice of kernel makes the loss bumpy, so the search also begins from these departures.
 _STARTS: tuple[dict[str, float], ...] = (
     {},
@@ -56,7 +65,7 @@ _NEGLIGIBLE_WORK = 0.01
 _LEAST_LAUNCH = 0.7
 
 _FIELDS = Coefficients.model_json_schema()["properties"]
-_LOW, _HIGH = (np.array([f[end] for f in _FIELDS.values()]) for end in ("minimum", "maximum"))
+_LEAST_OPTIONAL = 1e-4
 
 
 class Sample(NamedTuple):
@@ -74,12 +83,14 @@ def fit_coefficients(sample: Sample, chip: Chip, types: Operands) -> Coefficient
     """Try each start on a few rows, then finish the best on up to `_MAX_ROWS`."""
     launch_ns, least_launch_ns = _launch_ns(sample, chip, types)
     typical = _TYPICAL | {"launch_ns": launch_ns}
-    least = dict(zip(_FIELDS, _LOW, strict=True)) | {"launch_ns": least_launch_ns}
-    trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, types, _logs(typical), _logs(least))
+    if types.wider_bytes < 2:
+        typical |= _TYPICAL_WHEN_QUANTISED
+    least = dict.fromkeys(typical, _LEAST_OPTIONAL) | {"launch_ns": least_launch_ns}
+    trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, types, typical, least)
     best = min((trial.solve(_logs(typical | start)) for start in _STARTS), key=lambda s: s.cost)
     if len(sample.time_ns) > _TRIAL_ROWS:
         best = trial._replace(sample=sample.at_most(_MAX_ROWS)).solve(best.unknowns)
-    return Coefficients(**dict(zip(_FIELDS, map(rounded, np.exp(best.unknowns)), strict=True)))
+    return Coefficients(**dict(zip(typical, map(rounded, np.exp(best.unknowns)), strict=True)))
 
 
 def _launch_ns(sample: Sample, chip: Chip, types: Operands) -> tuple[float, float]:
@@ -96,8 +107,14 @@ def _launch_ns(sample: Sample, chip: Chip, types: Operands) -> tuple[float, floa
 
 
 def _logs(values: dict[str, float]) -> Floats:
-    inside: Floats = np.clip([values[name] for name in _FIELDS], _LOW * 1.001, _HIGH / 1.001)
+    """Of the values, each brought just inside its field's range."""
+    low, high = _ends(values, "minimum"), _ends(values, "maximum")
+    inside: Floats = np.clip(list(values.values()), low * 1.001, high / 1.001)
     return np.log(inside)
+
+
+def _ends(names: Iterable[str], end: str) -> Floats:
+    return np.array([_FIELDS[name][end] for name in names])
 
 
 class _Problem(NamedTuple):
@@ -106,21 +123,21 @@ class _Problem(NamedTuple):
     sample: Sample
     chip: Chip
     types: Operands
-    typical_logs: Floats
-    least_logs: Floats
+    typical: dict[str, float]
+    least: dict[str, float]
 
     def solve(self, start: Floats) -> Solution:
         return solve(
             self._log_errors,
             start,
-            (self.least_logs, np.log(_HIGH)),
+            (_logs(self.least), np.log(_ends(self.typical, "maximum"))),
             jacobian=self._jacobian,
-            typical=self.typical_logs,
+            typical=_logs(self.typical),
             pull=_PULL,
         )
 
     def _model(self, logs: Floats) -> Model:
-        values = dict(zip(_FIELDS, np.exp(logs), strict=True))
+        values = dict(zip(self.typical, np.exp(logs), strict=True))
         return Model(self.chip, self.types, Coefficients.model_construct(**values))
 
     def _log_errors(self, logs: Floats) -> Floats:

@@ -14,7 +14,7 @@ def test_presets_survive_files_and_links(key, tmp_path):
     dumped = json.dumps(chip.model_dump(mode="json"))
     copies = {gpu.load_chip(tmp_path / "chip.json"), gpu.Chip.model_validate(json.loads(dumped))}
     assert copies == {chip}
-    assert len(dumped) < 2500
+    assert len(dumped) < 500 + 1000 * len(chip.fits)
 
 
 def test_absent_figures_take_no_room():

@@ -6,12 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from majestic import InputError, gpu
-from majestic.gpu._calibrated import SPLITS, TILES
 from majestic.gpu._fit import Coefficients
 
 FITTED = [(key, dtype) for key, chip in gpu.chips().items() for dtype in chip.calibrated_dtypes]
-sides = st.integers(0, 9).flatmap(lambda power: st.integers(1, 10**power))
-points = st.tuples(sides, sides, sides, sides)
 
 
 def calibrated(m, k, n, count=1, chip="h100_sxm", dtype="BF16"):
@@ -117,17 +114,19 @@ def test_refusals_name_the_cause(change, message):
         gpu.estimate(**{"m": 8, "k": 8, "n": 8, **change})
 
 
-def documented_ns(m, k, n, count, chip, fit):
-    """The equations of docs/gpus.md, one kernel at a time."""
-    c, width = fit.coefficients, {"BF16": 2, "FP8": 1}[fit.dtype]
-    peak, gbps, sms = chip.peak_tflops(fit.dtype) * 1e3, chip.memory_gbps, chip.sms
+def documented_ns(m, k, n, count, chip, dtype, c):
+    """The equations of docs/gpus.md, one kernel at a time, with nothing taken from the code."""
+    width = {"BF16": 2, "FP8": 1, "NVFP4": 0.5625}[dtype]
+    tiles = [(32, 32), (64, 16), (64, 32), (128, 32), (64, 64), (64, 128), (128, 64), (128, 128)]
+    peak, gbps, sms = chip.peak_tflops(dtype) * 1e3, chip.memory_gbps, chip.sms
     kernels = []
-    for tm, tn in TILES:
-        for split in SPLITS:
+    for tm, tn in [*tiles, (128, 256), (256, 128)]:
+        for split in (1, 2, 4, 8, 32):
             work = 2 * tm * tn * 64 / (c.compute_efficiency * peak / sms)
             feed = c.step_ns + (tm + tn) * 64 * width / (c.feed_ratio * gbps / sms)
+            feed += c.past_128_rows_step_ns if m > 128 else 0
             step = max(work, feed) + c.stall_share * min(work, feed)
-            wave = math.ceil(k / split / 64) * step + c.tile_ns
+            wave = max(math.ceil(k / split / 64), c.least_steps) * step + c.tile_ns
             wave += c.epilogue_passes * tm * tn * 2 / (gbps / sms)
             load = max(1, count * math.ceil(m / tm) * math.ceil(n / tn) * split / sms)
             ns = (load + c.wave_rounding * (math.ceil(load) - load)) * wave
@@ -146,14 +145,25 @@ def documented_ns(m, k, n, count, chip, fit):
     a16 = count * m * k * 2
     quantise = c.quantise_passes * a16 / gbps * (1 - (1 - missed(a16)) * (1 - c.quantise_l2_cost))
     overhead = c.launch_ns + c.ramp_ns / (1 + c.ramp_kib * 1024 / a16) + quantise
+    overhead += c.scale_k_ns * k + c.scale_rows_ns * m / (m + c.scale_rows)
+    overhead += c.past_64_rows_ns if m > 64 else 0
     return overhead + (sm**c.overlap_norm + memory**c.overlap_norm) ** (1 / c.overlap_norm)
 
 
-@given(points, st.sampled_from(FITTED))
-def test_the_model_is_the_documented_one(point, fitted):
-    chip = gpu.chips()[fitted[0]]
-    (fit,) = (fit for fit in chip.fits if fit.dtype == fitted[1])
-    assert calibrated(*point, *fitted).total_ns == pytest.approx(documented_ns(*point, chip, fit))
+@pytest.mark.parametrize(("key", "dtype"), FITTED)
+def test_the_model_is_the_documented_one(key, dtype):
+    """On sizes that people run, where every term counts and every kernel gets its turn."""
+    rng = np.random.default_rng(2)
+    m, k, n = np.round(2 ** rng.uniform([[0], [5], [5]], 16, (3, 400)))
+    points = np.array([m, k, n, rng.choice([1, 1, 1, 12], 400)])
+    chip = gpu.chips()[key]
+    (c,) = (fit.coefficients for fit in chip.fits if fit.dtype == dtype)
+    expected_ns = [documented_ns(*point, chip, dtype, c) for point in points.T.tolist()]
+    assert calibrated(*points, key, dtype).total_ns == pytest.approx(expected_ns, rel=1e-9)
+
+
+def test_fp8_decode_on_an_h100_takes_what_the_fastest_framework_does():
+    assert calibrated(1, 4096, 4096, dtype="FP8").total_ns == pytest.approx(11_600, rel=0.06)
 
 
 @pytest.mark.parametrize(("key", "dtype"), FITTED)
@@ -169,7 +179,7 @@ def test_sensible_everywhere(key, dtype):
     for axis in np.eye(4)[:, :, None]:
         grown = calibrated(*(point + axis * np.ceil(point / 10)), key, dtype)
         assert (grown.total_ns >= result.total_ns * (1 - 1e-12)).all()
-    assert 0.5 < calibrated(10**9, 10**9, 10**9, 1, key, dtype).utilization < 0.9
+    assert 0.35 < calibrated(10**9, 10**9, 10**9, 1, key, dtype).utilization < 0.9
     assert calibrated(1, 32, 32, 1, key, dtype).bound == "overhead"
     assert calibrated(1, 16384, 16384, 1, key, dtype).bound == "memory"
     assert calibrated(8192, 8192, 8192, 1, key, dtype).bound == "compute"

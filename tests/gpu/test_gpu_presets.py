@@ -100,7 +100,7 @@ def test_only_measured_chips_and_types_are_calibrated():
         "a100_sxm_80gb": ("BF16",),
         "h100_sxm": both,
         "h200_sxm": both,
-        "b200_sxm": both,
+        "b200_sxm": (*both, "NVFP4"),
     }
 
 
