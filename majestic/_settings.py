@@ -104,6 +104,11 @@ class Number(Setting):
         return super().to_text(value).removesuffix(".0")
 
 
+def limits_of(setting: Setting) -> Number:
+    assert isinstance(setting, Number)
+    return setting
+
+
 @dataclass(frozen=True)
 class Flag(Setting):
     def to_array(self, name: str, raw: object) -> NDArray[Any]:

@@ -1,14 +1,32 @@
-from majestic.ui import controls, groups, rates, shell
+from majestic.ui import controls, groups, rates, shell, state, workload
 
 COUNTS = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "aius_per_server")
+SCHEDULE = ("overlap", "edge", "multicast", "launch_ns", "pass_ns")
+
+
+def the_gemm() -> None:
+    groups.gemm(what_ifs=())
+    controls.control("count")
+
+
+def the_workload() -> None:
+    workload.chooser()
+    groups.aius()
+    groups.workload_types()
+    groups.workload_schedule(())
 
 
 def sidebar() -> None:
-    controls.control("clock_ghz", "rate_scale", "bandwidth_gbps", "bandwidth_scope", "memory_gbps")
+    controls.control(
+        "subject", "clock_ghz", "rate_scale", "bandwidth_gbps", "bandwidth_scope", "memory_gbps"
+    )
     controls.control("sram_mib", "tiles_per_mind")
     controls.folded("Hierarchy", lambda: controls.control(*COUNTS, "sxm_mib", "tile_step"))
-    controls.folded("The GEMM", lambda: groups.gemm(what_ifs=()))
-    controls.folded("Schedule", lambda: controls.control("count", "overlap", "edge"))
+    controls.folded("Schedule", lambda: controls.control(*SCHEDULE))
+    if state.scenario().subject == "gemm":
+        controls.folded("The GEMM", the_gemm)
+    else:
+        controls.folded("The workload", the_workload)
 
 
 def axes() -> None:

@@ -1,9 +1,11 @@
-from majestic.scenario.setup import WHAT_IFS
-from majestic.ui import controls, groups, shell
+from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
+from majestic.ui import controls, groups, shell, state
 
 
 def sidebar() -> None:
-    groups.gemm(what_ifs=(*WHAT_IFS, "sram_mib"))
+    groups.gemm(what_ifs=(*WHAT_IFS, *FIXED_COSTS, "sram_mib"))
+    if not state.scenario().auto_tiling:
+        controls.control("allow_split")
     controls.control("target_us")
 
 

@@ -1,23 +1,13 @@
-from majestic.ui import controls, groups, shell, state, workload
-
-
-def types() -> None:
-    controls.row("weights", "activations")
-    controls.control("kv")
-
-
-def server() -> None:
-    controls.control("overlap", "edge", "bandwidth_scope", "memory_gbps", "keep_tiling")
-    if state.scenario().keep_tiling:
-        groups.tiling()
+from majestic.scenario.setup import FIXED_COSTS, READINGS
+from majestic.ui import controls, groups, shell, workload
 
 
 def sidebar() -> None:
     workload.chooser()
     groups.aius()
     controls.control("chips")
-    controls.folded("Types", types)
-    controls.folded("What-ifs", server)
+    controls.folded("Types", groups.workload_types)
+    controls.folded("What-ifs", lambda: groups.workload_schedule((*READINGS, *FIXED_COSTS)))
 
 
 shell.show(

@@ -1,4 +1,4 @@
-"""Exact search over whole numbers in a few vectorised rounds."""
+"""Exact search in a few vectorised rounds."""
 
 from collections.abc import Callable
 
@@ -17,3 +17,15 @@ def largest_where(holds: Callable[[Values], Values], high: int, probes: int = 64
         bad = int(failures[0]) if failures.size else bad
         good = int(tried[held & (tried < bad)].max(initial=good))
     return good
+
+
+def least_where(holds: Callable[[Values], Values], low: float, high: float) -> float | None:
+    """The least of a range, to one part in 2,000, from which `holds`; None if it never does."""
+    while high > low * 1.0005:
+        tried = np.geomspace(low, high, 11)
+        held = np.asarray(holds(tried), dtype=bool)
+        if not held[-1]:
+            return None
+        first = int(held.argmax())
+        low, high = float(tried[max(first - 1, 0)]), float(tried[first])
+    return high

@@ -11,12 +11,16 @@ from majestic._checks import MAX_DIMENSION, Values
 from majestic.analysis._bisect import largest_where
 from majestic.scenario.setup import Setup, setup_of
 from majestic.server import Estimate
+from majestic.server.search import candidates
 
 MAX_BATCH = 65_536
 FREE_MARGIN = 0.10
 """Batching counts as free while latency stays within this much of a single row's."""
 
 SMOOTH_BATCHES = np.unique(np.geomspace(1, MAX_BATCH, 129).round().astype(np.int64))
+
+_MOST_CANDIDATES = 1_500_000
+"""Under automatic tiling, the steps that would take the search past this are only sampled."""
 
 Latency = Callable[[Values], Values]
 
@@ -54,6 +58,8 @@ def curve(setup: Setup, **changes: object) -> Curve:
 def _curve(setup: Setup) -> Curve:
     step = setup.tile_step if setup.auto_tiling else setup.tile_m
     edges = np.arange(step, MAX_BATCH, step)
+    if setup.auto_tiling:
+        edges = edges[: _MOST_CANDIDATES // (2 * candidates(setup.design(m=MAX_BATCH)).per_point)]
     last_free = knee(lambda m: setup.estimate(m=m).total_ns)
     batches = np.unique(np.r_[SMOOTH_BATCHES, edges, edges + 1, last_free])
     return Curve(setup, setup.estimate(m=batches), last_free)
@@ -78,9 +84,7 @@ class Crossings(NamedTuple):
 
 
 def crossings(setup: Setup) -> Crossings:
-    now = setup.result
-    tiling = {"tile_m": now.tile_m, "tile_n": now.tile_n, "tile_k": None, "auto_tiling": False}
-    return _crossings(setup_of(setup, m=1, count=1, **tiling))
+    return _crossings(setup_of(setup, m=1, count=1, **setup.tiling._replace(tile_k=None).changes))
 
 
 @lru_cache(maxsize=64)

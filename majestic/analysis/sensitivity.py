@@ -1,23 +1,30 @@
-"""How much one GEMM's time and bottleneck depend on each assumption."""
+"""How much a subject's time and bottleneck depend on each assumption."""
 
-from typing import NamedTuple
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from majestic._checks import Values
-from majestic.scenario.settings import Number, settings_of
-from majestic.scenario.setup import Setup
-from majestic.server import Estimate
-from majestic.server.hardware import SCOPES
+from majestic._settings import Choice, Flag, Number, limits_of, settings_of
+from majestic._units import at_least, at_most
+from majestic.analysis.subject import Subject
+from majestic.scenario.setup import FIXED_COSTS, READINGS, Setup
+from majestic.server.search import candidates
 
-_SMOOTH = ("rate_scale", "clock_ghz", "bandwidth_gbps", "memory_gbps")
+TRIAL_COST_NS = 1000.0
+"""What a fixed cost is tried at while it is nothing."""
+
+_SMOOTH = ("rate_scale", "clock_ghz", "bandwidth_gbps", "memory_gbps", *FIXED_COSTS)
 _COUNTED = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "tiles_per_mind")
-_PROBES, _ROUNDS = 24, 4
+_PROBES, _ROUNDS = 14, 4
+_MOST_FLIP_CANDIDATES = 20_000_000
 
 
 class Trial(NamedTuple):
     name: str
-    value: float | str
+    value: Any
     total_ns: float
     bottleneck: str
     fits: bool
@@ -30,56 +37,78 @@ class Flip(NamedTuple):
 
 
 def _limits(name: str) -> Number:
-    setting = settings_of(Setup)[name]
-    assert isinstance(setting, Number)
-    return setting
+    return limits_of(settings_of(Setup)[name])
 
 
-def _one_at_a_time(setup: Setup, names: list[str], values: Values) -> Estimate:
-    """Row i of `values` sets the figure `names[i]`; all others keep their current value."""
-    mine = np.array(names)[:, None]
-    varied = {name: np.where(mine == name, values, getattr(setup, name)) for name in names}
-    return setup.estimate(**varied)
+def _trials(subject: Subject, changes: list[tuple[str, Any]]) -> list[Trial]:
+    found = subject.each([{name: value} for name, value in changes])
+    columns = (found.total_ns.tolist(), found.bottleneck.tolist(), found.fits.tolist())
+    return [Trial(*change, *row) for change, *row in zip(changes, *columns, strict=True)]
 
 
-def _trials(name: str, values: Values, result: Estimate, row: Values) -> list[Trial]:
-    columns = (values, result.total_ns[row], result.bottleneck[row], result.fits[row])
-    return [Trial(name, *trial) for trial in zip(*(c.tolist() for c in columns), strict=True)]
+@lru_cache(maxsize=64)
+def halved_and_doubled(subject: Subject) -> list[list[Trial]]:
+    """Each figure's two trials, the widest swing first."""
 
+    def scaled(name: str, factor: float) -> float:
+        limits, value = _limits(name), getattr(subject.setup, name) * factor
+        return min(max(math.ceil(value) if limits.integral else value, limits.low), limits.high)
 
-def halved_and_doubled(setup: Setup) -> list[list[Trial]]:
-    """Each assumption's two trials, the widest swing first."""
-    names = [name for name in (*_SMOOTH, "sram_mib", *_COUNTED) if getattr(setup, name)]
-    values = np.array([[getattr(setup, name)] for name in names]) * [0.5, 2]
-    for row, limits in enumerate(map(_limits, names)):
-        whole = np.ceil(values[row]) if limits.integral else values[row]
-        values[row] = np.clip(whole, limits.low, limits.high)
-    result = _one_at_a_time(setup, names, values)
-    pairs = [_trials(name, values[row], result, row) for row, name in enumerate(names)]
+    names = [name for name in (*_SMOOTH, "sram_mib", *_COUNTED) if getattr(subject.setup, name)]
+    trials = _trials(subject, [(name, scaled(name, by)) for name in names for by in (0.5, 2)])
+    pairs = [trials[i : i + 2] for i in range(0, len(trials), 2)]
     return sorted(pairs, key=lambda pair: -abs(np.log(pair[0].total_ns / pair[1].total_ns)))
 
 
-def across_scopes(setup: Setup) -> list[Trial]:
-    scopes = np.array(SCOPES)
-    return _trials("bandwidth_scope", scopes, setup.estimate(bandwidth_scope=scopes), slice(None))
+@lru_cache(maxsize=64)
+def other_readings(subject: Subject) -> list[Trial]:
+    """Every other answer to what the vendor leaves open, one at a time."""
+    setup, changes = subject.setup, list[tuple[str, Any]]()
+    for name in READINGS:
+        setting = settings_of(Setup)[name]
+        if isinstance(setting, Choice | Flag):
+            options = setting.options if isinstance(setting, Choice) else (False, True)
+            changes += [(name, option) for option in options if option != getattr(setup, name)]
+    changes += [(name, TRIAL_COST_NS) for name in FIXED_COSTS if not getattr(setup, name)]
+    return _trials(subject, changes)
 
 
-def flips(setup: Setup) -> list[Flip]:
-    """For each smooth figure, the nearest value at which the bottleneck changes; nearest first."""
-    names = [name for name in _SMOOTH if getattr(setup, name) for _direction in range(2)]
-    near = now = np.array([getattr(setup, name) for name in names], dtype=np.float64)
-    far = np.array([(_limits(name).low, _limits(name).high) for name in names[::2]]).ravel()
-    rows = np.arange(len(names))
+@lru_cache(maxsize=64)
+def flips(subject: Subject) -> list[Flip] | None:
+    """For each smooth figure, the nearest value that changes the bottleneck; nearest first.
+
+    Values have three figures, and are checked as they are given. None where it is too much work.
+    """
+    setup = subject.setup
+    ends = {name: (max(_limits(name).low, 1e-3), _limits(name).high) for name in _SMOOTH}
+    names = [name for name in _SMOOTH for _direction in range(2)]
+    if setup.auto_tiling:
+        rows = {name: subject.rows[name] for name in ("m", "k", "n")}
+        weighed = candidates(setup.design(**rows)).per_point * np.size(rows["m"])
+        if weighed * len(names) * _PROBES * _ROUNDS > _MOST_FLIP_CANDIDATES:
+            return None
+    # No limit is the top of a range, and no cost its foot.
+    held = {name: getattr(setup, name) for name in _SMOOTH}
+    now = np.array(
+        [ends[name][held[name] is None] if not held[name] else held[name] for name in names]
+    )
+    near, far = now, np.array(list(ends.values())).ravel()
+    rows_at, mine = np.arange(len(names)), np.array(names)[:, None]
+
+    def bottlenecks(values: Values) -> Values:
+        varied = {name: np.where(mine == name, values, held[name]) for name in _SMOOTH}
+        return subject.outcome(**varied).bottleneck
+
     for _ in range(_ROUNDS):
-        ends = np.sort([near, far], axis=0)[:, :, None]
-        probes = np.geomspace(near, far, _PROBES, axis=1).clip(*ends)
-        verdicts = _one_at_a_time(setup, names, probes).bottleneck
-        changed = verdicts != setup.result.bottleneck
+        probes = np.geomspace(near, far, _PROBES, axis=1).clip(
+            *np.sort([near, far], axis=0)[..., None]
+        )
+        changed = bottlenecks(probes) != subject.now.bottleneck
         first = np.where(changed.any(axis=1), changed.argmax(axis=1), _PROBES - 1)
-        near, far = probes[rows, np.maximum(first - 1, 0)], probes[rows, first]
-    nearest: dict[str, Flip] = {}
+        near, far = probes[rows_at, np.maximum(first - 1, 0)], probes[rows_at, first]
+    far = np.array([(at_most, at_least)[row % 2](value) for row, value in enumerate(far)])
+    verdicts, nearest = bottlenecks(far[:, None])[:, 0], dict[str, Flip]()
     for row in np.argsort(np.abs(np.log(far / now)), kind="stable"):
-        if changed[row].any():
-            flip = Flip(names[row], float(far[row]), str(verdicts[row, first[row]]))
-            nearest.setdefault(flip.name, flip)
+        if verdicts[row] != subject.now.bottleneck:
+            nearest.setdefault(names[row], Flip(names[row], float(far[row]), str(verdicts[row])))
     return list(nearest.values())

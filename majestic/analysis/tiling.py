@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from majestic._checks import Values
-from majestic.scenario.setup import Setup, tiling_of
-from majestic.server import Estimate
+from majestic._dtypes import BYTES
+from majestic.scenario.setup import Setup
+from majestic.server import Estimate, Tiling
 from majestic.server.search import (
     K_STEP,
     MAX_TILE_SHAPES,
@@ -55,7 +56,7 @@ class Space:
 
     @cached_property
     def best_per_tile(self) -> Values:
-        """Positions of each tile's best chunk, fastest first."""
+        """Positions of each tile's best chunk and split, fastest first."""
         tile = (self.candidates.tile_m * 2**31 + self.candidates.tile_n)[self.ranked]
         return self.ranked[np.sort(np.unique(tile, return_index=True)[1])]
 
@@ -100,14 +101,15 @@ def ways_out(setup: Setup) -> list[WayOut]:
         fitting = [i for i in ranking(tiles) if tiles.fits[i]]
         chosen = fitting[0] if fitting else 0
         options["tile"] = {"tile_m": tiles.tile_m[chosen], "tile_n": tiles.tile_n[chosen]}
-    if "FP8" in setup.rate_table.types and "BF16" in (setup.type_a, setup.type_b):
-        options["fp8"] = {"type_a": "FP8", "type_b": "FP8"}
+    wide = [name for name in ("type_a", "type_b") if BYTES[getattr(setup, name)] > BYTES["FP8"]]
+    if wide and "FP8" in setup.rate_table.types:
+        options["fp8"] = dict.fromkeys(wide, "FP8")
     ways = []
     for kind in ("tile", "chunks", "fp8"):
         if kind in options:
-            result = _chunked_to_fit(setup.changed(**tiling_of(now) | options[kind]))
+            result = _chunked_to_fit(setup.changed(**setup.tiling.changes | options[kind]))
             if result.fits:
-                ways.append(WayOut(kind, options[kind] | tiling_of(result), result))
+                ways.append(WayOut(kind, options[kind] | Tiling.of(result).changes, result))
     return ways
 
 

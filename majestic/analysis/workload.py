@@ -1,6 +1,5 @@
 """A scenario's workload: its bill of GEMMs, its rivals, and its curve over batch size."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
@@ -9,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from majestic import gpu, workload
 from majestic._checks import MAX_DIMENSION, InputError, Values
 from majestic._units import MIB
 from majestic.analysis._bisect import largest_where
 from majestic.analysis.compare import bases
+from majestic.gpu.dtypes import operands
 from majestic.scenario import Scenario
-from majestic.scenario.setup import TILING, Setup, setup_of
+from majestic.scenario.setup import Setup, setup_of
 from majestic.scenario.workload import WorkloadSettings
 from majestic.workload import Gemm, Layers, Model
 from majestic.workload import _totals as totals
@@ -43,7 +44,7 @@ class Job:
     @property
     def arguments(self) -> dict[str, Any]:
         inputs = self.server.inputs()
-        tiling = tuple(inputs[name] for name in TILING) if self.settings.keep_tiling else None
+        tiling = self.server.tiling if self.settings.keep_tiling else None
         return {name: inputs[name] for name in SERVER_INPUTS} | {"tiling": tiling}
 
 
@@ -56,39 +57,37 @@ class Bill:
     total_ns: float
     macs: int
     dtypes: tuple[str, ...]
-    """Those that its GEMMs compute in."""
+    """Those that its GEMMs compute in on a GPU."""
+
+    @property
+    def launches(self) -> pd.DataFrame:
+        """The GEMMs as they are timed."""
+        return self.frame
 
 
-_BILLS: OrderedDict[Job, Bill] = OrderedDict()
-_BILLS_LOCK = Lock()
-
-
+@cached(LRUCache(_KEPT_BILLS), key=lambda job, progress=None: job, lock=Lock())
 def bill(job: Job, progress: Callable[[int, int], object] | None = None) -> Bill:
-    """Cached by hand, since `progress` must not be part of the key."""
-    with _BILLS_LOCK:
-        if job in _BILLS:
-            _BILLS.move_to_end(job)
-            return _BILLS[job]
     source, step = job.settings.workload, job.settings.step
     gemms = source.gemms(**step) if isinstance(source, Model) else source.gemms
     frame = workload.estimate(gemms, **step, **job.arguments, progress=progress)
     sized = {name: step[name] for name in ("phase", "batch", "tokens", "weights", "kv")}
     footprint = totals.footprint(source if isinstance(source, Model) else gemms, **sized)
-    fp8 = (frame.type_a == "FP8") | (frame.type_b == "FP8")
-    dtypes = tuple(np.unique(np.where(fp8, "FP8", "BF16")).tolist())
+    pairs = frame[["type_a", "type_b"]].drop_duplicates().to_numpy().tolist()
+    dtypes = tuple(sorted({operands(a, b).dtype for a, b in pairs}))
     macs = sum(gemm.macs for gemm in gemms)
-    made = Bill(source, gemms, frame, footprint, float(frame.total_ns.sum()), macs, dtypes)
-    with _BILLS_LOCK:
-        _BILLS[job] = made
-        if len(_BILLS) > _KEPT_BILLS:
-            _BILLS.popitem(last=False)
-    return made
+    return Bill(source, gemms, frame, footprint, float(frame.total_ns.sum()), macs, dtypes)
 
 
 def on_chip_bytes(setup: Setup) -> float:
     """HEX SRAM and SXM of the AIUs in use."""
     hardware = setup.hardware
     return float(setup.aius_in_use * (hardware.sram_mib_per_aiu + hardware.sxm_mib_per_aiu) * MIB)
+
+
+def assumes_memory(job: Job) -> bool:
+    """Whether its time takes backing memory to keep up with more than the chip holds."""
+    held_bytes = bill(job).footprint.resident_bytes
+    return job.server.memory_gbps is None and held_bytes > on_chip_bytes(job.server)
 
 
 class Entrant(NamedTuple):

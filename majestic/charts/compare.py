@@ -7,6 +7,7 @@ import pandas as pd
 
 from majestic._checks import Values
 from majestic._units import duration, percent, sig, time_unit
+from majestic.analysis.subject import Outcome
 from majestic.charts import marks
 from majestic.charts.chart import CURRENT, FITS, IDLE, TERM_COLORS, Chart, Spec, plain
 from majestic.server import Estimate
@@ -127,7 +128,7 @@ def winners_chart(
 
 
 def baseline_chart(
-    before: Estimate, after: Estimate, data: Callable[[], pd.DataFrame], footnote: Sequence[str]
+    before: Outcome, after: Outcome, data: Callable[[], pd.DataFrame], footnote: Sequence[str]
 ) -> Chart:
     pair = (before, after)
     unit_ns, unit = time_unit(max(r.total_ns for r in pair))

@@ -9,6 +9,7 @@ import pandas as pd
 from majestic._checks import Values
 from majestic._units import MIB, counted, duration, sig, size
 from majestic.analysis.sensitivity import Trial
+from majestic.analysis.subject import Outcome
 from majestic.charts import marks
 from majestic.charts.chart import (
     COMPUTE,
@@ -72,7 +73,7 @@ def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
 def tornado_chart(
     rows: Sequence[tuple[str, Sequence[Trial]]],
     scopes: Sequence[tuple[str, Trial]],
-    now: Estimate,
+    now: Outcome,
     footnote: Sequence[str],
 ) -> Chart:
     """Each of `rows` is a figure halved and doubled; each of `scopes` is one other reading."""
@@ -147,7 +148,7 @@ class SweptAxis(NamedTuple):
 
 
 def sweep_chart(
-    grid: Estimate,
+    grid: Estimate | Outcome,
     x: SweptAxis,
     y: SweptAxis,
     data: Callable[[], pd.DataFrame],

@@ -1,36 +1,45 @@
 """One GEMM: where its peak goes, when its passes run, where its tiles sit, and its rate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 
 from majestic._checks import Values
+from majestic._dtypes import TYPES
 from majestic._units import counted, duration, percent, sig, time_unit
 from majestic.charts import marks
-from majestic.charts.chart import COMPUTE, FAINT, IDLE, MAJESTIC, TRANSFER, Chart, Spec
+from majestic.charts.chart import BOTTLENECK, COMPUTE, FAINT, IDLE, MAJESTIC, RIVALS, Chart, Spec
 from majestic.server import Estimate, RateTable
+from majestic.server.equations import BOTTLENECKS, TERMS, Term
 from majestic.server.hardware import rate_factor
 from majestic.server.placement import Pass, timeline
 from majestic.server.rates import STAND_IN, curve
 
+_CAUSES = {"idle": "Idle MINDs", "padding": "Padding", "rate": "Short K"}
+_LOSSES = {"idle": "idle MINDs cost", "padding": "padding costs", "rate": "a short K costs"}
+TYPE_COLORS = dict(zip(dict.fromkeys([*STAND_IN.types, *TYPES]), cycle([*MAJESTIC, *RIVALS[1:]])))
 _TIMELINE_PASSES = 8
 _MOST_MAP_CELLS = 6144
 
 
-def peak_factors(result: Estimate) -> pd.DataFrame:
+def peak_factors(result: Estimate, losses: Mapping[str, float]) -> pd.DataFrame:
     """The share of the peak that is left after each cause in turn."""
-    kept = [result.occupancy, result.tile_fill, result.rate_efficiency, result.busy_share]
-    causes = ["Idle MINDs", "Padding", "Short K", "Waiting on transfer"]
-    left = np.cumprod(kept)
-    return pd.DataFrame(
-        {"cause": causes, "factor": kept, "share_left": left, "tflops": left * result.peak_tflops}
-    )
+    left = np.cumprod(list(losses.values()))
+    columns = {"cause": list(map(_cause, losses)), "factor": list(losses.values())}
+    return pd.DataFrame(columns | {"share_left": left, "tflops": left * result.peak_tflops})
 
 
-def peak_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
-    frame = peak_factors(result)
+def _cause(name: str) -> str:
+    return _CAUSES.get(name) or f"Waiting on {BOTTLENECKS[name]}"
+
+
+def peak_chart(
+    result: Estimate, losses: Mapping[str, float], largest: str, footnote: Sequence[str]
+) -> Chart:
+    frame = peak_factors(result, losses)
     left = np.r_[1, frame.share_left, result.utilization]
     lost = np.r_[0, -np.diff(left)]
     labels = ["Peak", *frame.cause, "Achieved"]
@@ -39,9 +48,10 @@ def peak_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         *(f"  × {sig(factor)}" for factor in frame.factor),
         f"  {percent(result.utilization)}",
     ]
-    bars = {"type": "bar", "orientation": "h", "y": list(range(6))}
+    worst = _LOSSES.get(largest, "waiting costs")
+    bars = {"type": "bar", "orientation": "h", "y": list(range(len(labels)))}
     ends = left + lost
-    colors = [IDLE, IDLE, IDLE, IDLE, TRANSFER, IDLE]
+    colors = [IDLE, *(BOTTLENECK.get(cause, IDLE) for cause in losses), IDLE]
     traces = [
         bars | {"name": "Useful compute", "x": left, "marker": {"color": COMPUTE}},
         bars | {"name": "Lost at this step", "x": lost, "marker": {"color": colors}},
@@ -57,7 +67,7 @@ def peak_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     }
     return Chart(
         "peak",
-        f"Where the peak goes: {sig(result.tflops)} TFLOP/s achieved",
+        f"{percent(result.utilization)} of the peak is reached; {worst} most",
         traces,
         layout,
         lambda: frame,
@@ -67,25 +77,31 @@ def peak_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
 
 def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     frame = timeline(result, _TIMELINE_PASSES)
-    end_ns = max((frame[f"{x}_start_ns"] + frame[f"{x}_ns"]).max() for x in ("transfer", "compute"))
+    paid = [term for term in TERMS.values() if result.terms[term.name]]
+    end_ns = max((frame[f"{t.name}_start_ns"] + frame[t.attribute]).max() for t in paid)
     unit_ns, unit = time_unit(end_ns)
+    lanes = [term for term in paid if term.overlaps and result.overlap]
 
-    def lane(name: str, color: str) -> Spec:
-        lengths_ns = frame[f"{name.lower()}_ns"].to_numpy()
-        texts = [duration(ns) for ns in lengths_ns]
+    def bars(term: Term) -> Spec:
+        lengths_ns = frame[term.attribute].to_numpy()
+        texts, width = (
+            [duration(ns) for ns in lengths_ns],
+            0.6 / (len(lanes) if term in lanes else 1),
+        )
         return {
-            **{"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}},
+            **{"type": "bar", "orientation": "h", "name": term.label},
+            "marker": {"color": BOTTLENECK[term.name]},
             "y": (frame["pass"] - 1).to_numpy(),
-            "base": frame[f"{name.lower()}_start_ns"].to_numpy() / unit_ns,
+            "base": frame[f"{term.name}_start_ns"].to_numpy() / unit_ns,
             "x": lengths_ns / unit_ns,
-            "width": 0.35 if result.overlap else 0.5,
-            "offset": (-0.35 if name == "Transfer" else 0) if result.overlap else -0.25,
+            "width": width,
+            "offset": -0.3 + width * (lanes.index(term) if term in lanes else 0),
             **{"text": texts, "textposition": "inside", "insidetextanchor": "middle"},
             **{"textangle": 0, **marks.hover(texts)},
         }
 
-    shown = f", first {len(frame)} of {sig(result.passes)}" if len(frame) < result.passes else ""
-    end = "Total" if not shown else f"After {len(frame)} passes"
+    whole = len(frame) == result.passes
+    end = "Total" if whole else f"After {len(frame)} of {sig(result.passes)} passes"
     layout = {
         "barmode": "overlay",
         "uniformtext": {"mode": "hide", "minsize": 10},
@@ -94,8 +110,24 @@ def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         | {"range": [len(frame) - 0.3, -0.7 - len(frame) / 20]},
         "shapes": [marks.vertical(end_ns / unit_ns, f"{end} {duration(end_ns)}", left=True)],
     }
-    traces = [lane("Transfer", TRANSFER), lane("Compute", COMPUTE)]
-    return Chart("timeline", f"Pass timeline{shown}", traces, layout, lambda: frame, footnote)
+    longest = max(paid, key=lambda term: result.terms[term.name])
+    title = (
+        f"{longest.label} takes {duration(result.terms[longest.name])} of the "
+        f"{duration(result.total_ns)}, in {counted(result.passes, 'pass', 'passes')}"
+    )
+    traces = [bars(term) for term in paid]
+    return Chart(
+        "timeline", title, traces, layout, lambda: frame, footnote, subtitle=_slices(result)
+    )
+
+
+def _slices(result: Estimate) -> str:
+    if result.slices == 1:
+        return ""
+    return (
+        f"{result.slices:,} MINDs share a tile, each with a slice of {result.span:,} of K, "
+        "and then add their sums"
+    )
 
 
 def map_chart(one: Pass, footnote: Sequence[str]) -> Chart:
@@ -115,13 +147,19 @@ def map_chart(one: Pass, footnote: Sequence[str]) -> Chart:
     # Uneven edges put a thin empty cell between neighbours.
     (x_edges, column), (y_edges, row) = _edges(x), _edges(y)
     z = np.full((len(y_edges) - 1, len(x_edges) - 1), np.nan)
-    z[row, column] = np.where(frame.allocated, 1 + frame.busy_share, 0)
+    # The slices of one tile lie side by side, so every other tile gets another shade.
+    by_tile = cell == "MIND" and one.result.slices > 1
+    shade = by_tile * frame.busy_share * (frame.index // one.result.slices % 2)
+    z[row, column] = np.where(frame.allocated, 1 + frame.busy_share + shade, 0)
     hovertext = np.full(z.shape, "", dtype=object)
-    hovertext[row, column] = _addresses(frame, cell)
-    colors = [[0, FAINT], [0.49, FAINT], [0.5, IDLE], [1, COMPUTE]]
+    hovertext[row, column] = _addresses(frame, cell, one.result.slices)
+    colors = [[0, FAINT], [0.33, FAINT], [1 / 3, IDLE], [2 / 3, COMPUTE], [1, MAJESTIC[1]]]
     heatmap = marks.cells(z, None, hovertext, x=x_edges, y=y_edges, colorscale=colors)
-    heatmap |= {"zmin": 0, "zmax": 2, "xgap": 0, "ygap": 0, "showscale": False}
-    keys = {"Computing": COMPUTE, "Idle": IDLE, "AIU not in use": FAINT}
+    heatmap |= {"zmin": 0, "zmax": 3, "xgap": 0, "ygap": 0, "showscale": False}
+    keys = {"Computing": COMPUTE}
+    if by_tile:
+        keys = {"Slices of one tile, reduced together": COMPUTE, "Of the next": MAJESTIC[1]}
+    keys |= {"Idle": IDLE, "AIU not in use": FAINT}
     legend = [
         marks.dots(name, [None], [None], {"symbol": "square", "size": 11, "color": color})
         for name, color in keys.items()
@@ -139,10 +177,13 @@ def map_chart(one: Pass, footnote: Sequence[str]) -> Chart:
         "annotations": labels,
         "margin": {"l": 10, "r": 10, "b": 6},
     }
-    title = f"Pass {one.number:,} of {one.result.passes:,}: {counted(one.tasks, 'MIND')} busy"
-    key = f"A cell is a {cell}; a band is a majestic_tile" + "; a cluster is a HEX" * (stride == 1)
+    r = one.result
+    title = f"Pass {one.number:,} of {r.passes:,} keeps {one.tasks:,} of {r.slots:,} MINDs busy"
+    key = f"A cell is a {cell}; a band is a majestic_tile"
+    if stride == 1:
+        key += "; a cluster is a HEX"
     traces = [heatmap | {"hoverongaps": False}, *legend]
-    return Chart("aiu-map", title, traces, layout, lambda: frame, [key, *footnote], height=500)
+    return Chart("aiu-map", title, traces, layout, lambda: frame, footnote, 500, subtitle=key)
 
 
 def _edges(starts: Values) -> tuple[Values, Values]:
@@ -150,14 +191,15 @@ def _edges(starts: Values) -> tuple[Values, Values]:
     return np.column_stack([unique, unique + 0.85]).ravel().round(3), 2 * position
 
 
-def _addresses(frame: pd.DataFrame, cell: str) -> list[str]:
-    names = ["aiu", "majestic_tile", "hex", "mind", "gemm", "tile_row", "tile_column"]
+def _addresses(frame: pd.DataFrame, cell: str, slices: int) -> list[str]:
+    names = ["aiu", "majestic_tile", "hex", "mind", "gemm", "tile_row", "tile_column", "slice"]
     rows = frame[names].to_numpy(dtype=np.int64, na_value=-1).tolist()
     first = "" if cell == "MIND" else "From "
     return [
         f"{first}AIU {aiu}, tile {tile}, HEX {hex_}, MIND {mind}"
         + (f"<br>GEMM {gemm}, tile ({row}, {column}) of C" if gemm >= 0 else "")
-        for aiu, tile, hex_, mind, gemm, row, column in rows
+        + (f", slice {slice_ + 1} of {slices}" if gemm >= 0 and slices > 1 else "")
+        for aiu, tile, hex_, mind, gemm, row, column, slice_ in rows
     ]
 
 
@@ -174,7 +216,7 @@ def rate_chart(table: RateTable, result: Estimate | None, footnote: Sequence[str
             k, rates = curve(source, dtype)
             # Straight in K is curved on a log axis, so sample between the rows too.
             between = np.union1d(k, np.geomspace(k[0], k[-1], 60))
-            color = MAJESTIC[dtype == "FP8"]
+            color = TYPE_COLORS[dtype]
             drawn = np.interp(between, k, rates) * scale
             traces.append(marks.line(f"{dtype}, {name}", between, drawn, color, dash))
             traces.append(marks.dots("", k, rates * scale, {"color": color, "size": 6}))
@@ -185,4 +227,10 @@ def rate_chart(table: RateTable, result: Estimate | None, footnote: Sequence[str
         "xaxis": marks.binary_axis("K held in SRAM", ks),
         "yaxis": marks.linear_axis("MACs/cycle per MIND", tickformat=",~r"),
     }
-    return Chart("rate", "MACs/cycle against K", traces, layout, table.to_frame, footnote)
+    title = "MACs/cycle against K"
+    if result:
+        title = (
+            f"A MIND does {sig(result.macs_per_cycle)} MACs a cycle at this K, "
+            f"{percent(result.rate_efficiency)} of its best"
+        )
+    return Chart("rate", title, traces, layout, table.to_frame, footnote)

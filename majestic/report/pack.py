@@ -17,7 +17,7 @@ from majestic.screens import html, wording
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
 from majestic.screens.compare import chip_figures
-from majestic.screens.hardware import figures_table, readings_table
+from majestic.screens.figures import figures_table, readings_table
 from majestic.screens.view import Notice, Part, Table, View, flattened, once
 
 _TEMPLATES = Environment(
@@ -50,7 +50,7 @@ class Pack:
             key for key in self.scenario.chips if key != CUSTOM_CHIP or self.scenario.custom_chip
         )
         chips = [chip_figures(self.scenario, key) for key in keys if compared]
-        return [figures_table(self.scenario), readings_table(), *chips]
+        return [figures_table(self.scenario), readings_table(self.scenario), *chips]
 
     @cached_property
     def _sections(self) -> list[Section]:

@@ -9,7 +9,7 @@ from majestic._checks import InputError, refusal
 from majestic.scenario.array import ArraySettings
 from majestic.scenario.settings import Choice, Choices, Document, Number, Text, declare, settings_of
 from majestic.scenario.setup import HARDWARE, INPUTS, Setup
-from majestic.scenario.workload import WorkloadSettings
+from majestic.scenario.workload import SOURCES, WorkloadSettings
 
 FORMAT_VERSION = 1
 
@@ -38,9 +38,21 @@ def _load_baseline(raw: object) -> Setup:
     return baseline
 
 
-def _dump_baseline(baseline: Setup) -> dict[str, Any]:
-    settings = settings_of(Setup)
-    return {name: settings[name].to_json(v) for name, v in baseline.differences().items()}
+def _dump_pinned(pinned: Setup | WorkloadSettings) -> dict[str, Any]:
+    """What differs from the defaults."""
+    kind = type(pinned)
+    return {
+        name: setting.to_json(value)
+        for name, setting in settings_of(kind).items()
+        if (value := getattr(pinned, name)) != getattr(kind, name)
+    }
+
+
+def _load_workload(raw: object) -> WorkloadSettings:
+    settings = settings_of(WorkloadSettings)
+    if not isinstance(raw, dict) or not raw.keys() <= settings.keys():
+        raise refusal("a baseline's workload", "an object of a workload's settings", raw)
+    return WorkloadSettings(**{name: settings[name].parse(name, v) for name, v in raw.items()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +109,7 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
             "A pinned GEMM and server to compare with",
             kind=Setup,
             load=_load_baseline,
-            dump=_dump_baseline,
+            dump=_dump_pinned,
             describe=lambda setup: f"{setup.m}×{setup.k}×{setup.n}",
         ),
     )
@@ -116,6 +128,20 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
         """An axis is set before its values, in whatever order a link or file has them."""
         names = sorted(values, key=lambda name: name not in ("sweep_x", "sweep_y"))
         return super().salvaged({name: values[name] for name in names})
+
+    baseline_workload: WorkloadSettings | None = declare(
+        None,
+        Document(
+            "Baseline's workload",
+            "The workload that was pinned with the baseline",
+            kind=WorkloadSettings,
+            load=_load_workload,
+            dump=_dump_pinned,
+            describe=lambda pinned: (
+                pinned.preset if pinned.source == "preset" else SOURCES[pinned.source]
+            ),
+        ),
+    )
 
     def chip(self, key: str) -> gpu.Chip:
         if key != CUSTOM_CHIP:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 from majestic._checks import InputError, refusal, shown
@@ -20,6 +21,7 @@ __all__ = ["HARDWARE", "INPUTS", "TILING", "TYPE_OPTIONS"]
 READINGS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
 """The inputs that answer what the vendor leaves open."""
 WHAT_IFS = ("count", *READINGS)
+FIXED_COSTS = ("launch_ns", "pass_ns")
 
 
 def _load_rates(raw: object) -> RateTable:
@@ -154,7 +156,7 @@ class Setup(HardwareFigures, Inputs):
         """The one in use."""
         if self.auto_tiling:
             return Tiling.of(self.result)
-        return Tiling._make(getattr(self, name) for name in TILING)
+        return Tiling(*attrgetter(*TILING)(self))
 
 
 def values_of(scenario: Setup) -> dict[str, Any]:

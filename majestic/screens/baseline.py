@@ -7,84 +7,137 @@ from typing import Any
 import pandas as pd
 
 from majestic._checks import InputError
+from majestic._settings import settings_of
 from majestic._units import duration, percent, sig, size
-from majestic.analysis.workload import Job, bill
+from majestic.analysis.subject import Outcome, Subject
 from majestic.charts.compare import baseline_chart
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.setup import Setup, values_of
-from majestic.screens import wording
+from majestic.scenario.setup import Setup, setup_of, values_of
+from majestic.scenario.workload import WorkloadSettings
+from majestic.screens import advice, wording
 from majestic.screens.view import Block, Table
-from majestic.screens.workload import subject_of
+from majestic.server.equations import TERMS
+from majestic.server.inputs import PER_GEMM
+from majestic.server.tiling import TILING
 
-_RESULTS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "total_ns": ("Total time", duration),
-    "compute_ns": ("Compute", duration),
-    "transfer_ns": ("Transfer", duration),
-    "bottleneck": ("Bound by", str),
+UNPINNED = {"baseline": None, "baseline_workload": None}
+
+_OF_A_GEMM: dict[str, tuple[str, Callable[[Any], str]]] = {
     "passes": ("Passes", sig),
     "tflops": ("TFLOP/s", sig),
     "utilization": ("Share of peak", percent),
     "hex_bytes": ("SRAM needed", size),
-    "fits": ("Fits", lambda fits: "✓ yes" if fits else "✗ no"),
 }
+_OF_A_WORKLOAD = tuple(name for name in settings_of(WorkloadSettings) if name != "step_budget_ms")
+
+
+def pinned(s: Scenario) -> dict[str, Any]:
+    """The changes that make this scenario its own baseline, less any file that is put aside."""
+    unused = {"config": "config", "gemms": "table"}
+    names = (name for name in _OF_A_WORKLOAD if unused.get(name, s.source) == s.source)
+    workload = WorkloadSettings(**{name: getattr(s, name) for name in names})
+    return {"baseline": setup_of(s), "baseline_workload": workload}
 
 
 def baseline_blocks(s: Scenario) -> list[Block]:
     """The first is the verdict, as a sentence."""
-    pinned = s.baseline
-    if pinned is None:
+    if s.baseline is None:
         return ["Pin this scenario, change anything on any screen, and come back to compare."]
+    # A baseline saved with no workload of its own stands for the server alone.
+    workload = {name: getattr(s.baseline_workload or s, name) for name in _OF_A_WORKLOAD}
+    then = replace(s, **values_of(s.baseline), **workload)
     try:
-        before, after = pinned.result, s.result
+        before, after = Subject.of(then).now, Subject.of(s).now
     except InputError as error:
         return [f"No comparison with the baseline is possible. {error}."]
-    rows = [_input_row(name, s, pinned) for name in s.differences(pinned)]
-    changed = "; ".join(f"{label} from {old} to {new}" for label, old, new, _ in rows)
-    rows.append(["Tiling in use", wording.tiling_in(before), wording.tiling_in(after), ""])
-    for name, (label, worded) in _RESULTS.items():
-        old, new = getattr(before, name), getattr(after, name)
-        rows.append([label, worded(old), worded(new), _change(old, new)])
-
-    rows += _workload_rows(s, pinned)
+    inputs = _input_rows(then, s)
+    rows = [*inputs, *_result_rows(then, s), *_other_subject_rows(then, s)]
+    names = " and now ".join(dict.fromkeys([wording.subject(then), wording.subject(s)]))
+    changed = "; ".join(f"{label} from {old} to {new}" for label, old, new, _ in inputs)
+    verdict = (
+        f"{names}. Changed: {changed or 'nothing that it depends on'}. "
+        f"Now {_time(after)} against the baseline's {_time(before)}"
+    )
+    if before.fits and after.fits:
+        verdict += f": {wording.ratio(before.total_ns / after.total_ns)}."
+    else:
+        verdict += ". What does not fit in SRAM cannot run, so there is no ratio."
 
     def data() -> pd.DataFrame:
-        return pd.concat(
-            [before.to_frame().assign(which="baseline"), after.to_frame().assign(which="now")]
+        return pd.DataFrame(
+            {"which": which, "subject": wording.subject(one), "total_ns": now.total_ns}
+            | {TERMS[name].attribute: ns for name, ns in now.terms.items()}
+            | {"fits": now.fits}
+            for which, one, now in (("baseline", then, before), ("now", s, after))
         )
 
-    unrunnable = [
-        name for name, r in (("The baseline", before), ("This scenario", after)) if not r.fits
-    ]
-    verdict = (
-        f"Changed: {changed or 'nothing'}. "
-        f"Now {duration(after.total_ns)} against the baseline's {duration(before.total_ns)}: "
-        f"{wording.ratio(before.total_ns / after.total_ns)}."
-    ) + "".join(f" {name} does not fit in SRAM and cannot run." for name in unrunnable)
-    footnote = [f"Baseline: {'. '.join(wording.footnote(pinned))}"]
-    footnote.append(f"Now: {'. '.join(wording.footnote(s))}")
-    table = Table("baseline-table", "What changed", ["", "Baseline", "Now", "Change"], rows, data)
+    old, new = wording.subject_footnote(then), wording.subject_footnote(s)
+    basis = [old[1]] if old[1] == new[1] else [f"Baseline: {old[1]}", f"Now: {new[1]}"]
+    footnote = [f"Baseline: {old[0]}", f"Now: {new[0]}", *basis]
+    table = Table("baseline-table", "What changed", ["", "Baseline", "Now", "Change"], rows)
     return [verdict, table, baseline_chart(before, after, data, footnote)]
 
 
-def _input_row(name: str, s: Scenario, pinned: Setup) -> list[str]:
-    old, new = pinned.display(name), s.display(name)
-    # A table that was edited in place keeps its name.
-    return [SETTINGS[name].label, old, f"{new} (edited)" if new == old else new, "input"]
+def _time(outcome: Outcome) -> str:
+    return duration(outcome.total_ns) + wording.unrunnable(outcome).replace("; ", " ")
 
 
-def _workload_rows(s: Scenario, pinned: Setup) -> list[list[str]]:
-    """The workload in view on both servers, where both can run it."""
+def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
+    """Those that differ, of the settings that the subject's time depends on."""
+    names = list(settings_of(Setup))
+    if now.subject == "workload":
+        tiled_alone = not (then.keep_tiling or now.keep_tiling)
+        unused = {*PER_GEMM, *((*TILING, "auto_tiling") if tiled_alone else ())}
+        names = [name for name in names if name not in unused]
+        pins = [pinned(one)["baseline_workload"] for one in (then, now)]
+        names += [
+            name for name in _OF_A_WORKLOAD if getattr(pins[0], name) != getattr(pins[1], name)
+        ]
+    rows = []
+    for name in names:
+        if getattr(then, name) != getattr(now, name):
+            old, new = then.display(name), now.display(name)
+            # A table that was edited in place keeps its name.
+            rows.append(
+                [SETTINGS[name].label, old, f"{new} (edited)" if new == old else new, "input"]
+            )
+    return rows
+
+
+def _result_rows(then: Scenario, now: Scenario) -> list[list[str]]:
+    subjects = Subject.of(then), Subject.of(now)
+    before, after = (subject.now for subject in subjects)
+    rows = [["Total time", _time(before), _time(after), _time_change(before, after)]]
+    for name, term in TERMS.items():
+        if any(pair := (before.terms[name], after.terms[name])):
+            rows.append([term.label, *map(duration, pair), _change(*pair)])
+    rows.append(["Largest loss", *map(advice.cause, subjects), ""])
+    if now.subject == "gemm":
+        rows.append(["Tiling in use", str(then.tiling), str(now.tiling), ""])
+        for name, (label, worded) in _OF_A_GEMM.items():
+            pair = getattr(then.result, name), getattr(now.result, name)
+            rows.append([label, *map(worded, pair), _change(*pair)])
+    return rows
+
+
+def _other_subject_rows(then: Scenario, now: Scenario) -> list[list[str]]:
+    """The workload beside a GEMM and the GEMM beside a workload, where both servers can time it."""
+    which = "workload" if now.subject == "gemm" else "gemm"
+    pair = replace(then, subject=which), replace(now, subject=which)
     try:
-        old, new = bill(Job.of(replace(s, **values_of(pinned)))), bill(Job.of(s))
+        before, after = (Subject.of(one).now for one in pair)
     except InputError:
         return []
-    times_ns = old.total_ns, new.total_ns
-    return [[f"Workload: {subject_of(s, new)}", *map(duration, times_ns), _change(*times_ns)]]
+    names = "; now ".join(dict.fromkeys(map(wording.subject, pair)))
+    label = f"{'Workload' if which == 'workload' else 'GEMM'}: {names}"
+    return [[label, _time(before), _time(after), _time_change(before, after)]]
 
 
-def _change(old: Any, new: Any) -> str:
-    if old == new:
+def _time_change(before: Outcome, after: Outcome) -> str:
+    return _change(before.total_ns, after.total_ns) if before.fits and after.fits else ""
+
+
+def _change(old: float, new: float) -> str:
+    if old == new or not old:
         return ""
-    if isinstance(old, str | bool):
-        return "changed"
     return f"{'+' if new > old else '−'}{percent(abs(new / old - 1))}"

@@ -16,8 +16,9 @@ from majestic.analysis.compare import bases
 from majestic.charts import marks
 from majestic.charts.chart import IDLE, MAJESTIC, Chart
 from majestic.charts.curves import Quantity, Series, curves_chart
+from majestic.gpu.dtypes import operands
 from majestic.scenario import Scenario
-from majestic.screens import rivals, wording
+from majestic.screens import advice, rivals, wording
 from majestic.screens.view import Block, Metric, Panel, Table, View
 
 _MOST_PASS_MARKS = 12
@@ -72,12 +73,16 @@ class _Rival(NamedTuple):
 
 def view(s: Scenario) -> View:
     r, own, budget_ns = s.result, batch.curve(s), s.budget_us * 1e3
-    chip, dtype = s.chip(s.batch_chip), r.compute_type
-    beside = [_rival(chip, dtype, b, s.k, s.n, s.count, budget_ns) for b in bases(chip, dtype)]
+    chip, types = s.chip(s.batch_chip), (s.type_a, s.type_b)
+    dtype = operands(*types).dtype
+    beside = [_rival(chip, types, b, s.k, s.n, s.count, budget_ns) for b in bases(chip, dtype)]
     within = batch.within_budget(own, budget_ns)
 
     def chart(measure: _Measure) -> Chart:
         return _chart(s, measure, own, beside)
+
+    def latency() -> list[Block]:
+        return [chart(_LATENCY), _table(s, beside), *rivals.caveats([chip], dtype)]
 
     def pair(first: _Measure, second: _Measure) -> list[Block]:
         return [(chart(first), chart(second))]
@@ -88,7 +93,9 @@ def view(s: Scenario) -> View:
     metrics = [
         Metric("Knee", _batch(own.knee), _cause(own)),
         Metric(f"Within {duration(budget_ns)}", _batch(within), "the largest batch"),
-        Metric(f"Latency at M = {s.m:,}", duration(r.total_ns), f"{percent(r.utilization)} busy"),
+        wording.time_metric(
+            s, f"Latency at M = {s.m:,}", r.total_ns, f"{percent(r.utilization)} of peak"
+        ),
         Metric("Throughput", amount(_THROUGHPUT.of(r)), f"rows/s; {duration(_PER_ROW.of(r))} each"),
     ]
     if beside:
@@ -96,31 +103,30 @@ def view(s: Scenario) -> View:
         note = f"{last.basis}; its knee is at {_batch(last.knee)}"
         metrics.append(Metric(f"{chip.name}, same budget", _batch(last.within_budget), note))
     return View(
-        f"Batching is free {free}, at {duration(own.latency_ns(own.knee))}"
+        f"Batching K×N = {s.k}×{s.n} is free {free}, at {duration(own.latency_ns(own.knee))}"
         + ("." if r.fits else ", but this tiling does not fit in SRAM."),
         metrics,
         [
-            Panel("latency", "Latency", lambda: [chart(_LATENCY), *rivals.caveats([chip], dtype)]),
+            Panel("latency", "Latency", latency, former_keys=("budget",)),
             Panel("throughput", "Throughput", lambda: pair(_THROUGHPUT, _PER_ROW)),
             Panel("busy", "Busy share and intensity", lambda: pair(_BUSY, _INTENSITY)),
-            Panel("budget", "Knees and budget", lambda: [_table(s, beside)]),
         ],
         [
             f"M runs from 1 to {MAX_BATCH:,} with K = {s.k:,} and N = {s.n:,}. Both ends of every "
-            "tile step are computed, so the steps are exact.",
+            "tile step are computed, so the steps are exact; in a vast search, only the first.",
             f"The knee is the largest M whose latency is within {percent(FREE_MARGIN)} of a "
             f"single row's, {duration(own.latency_ns(1))}.",
             f"A pass holds {r.slots:,} tiles. More rows are free until a tile finds no idle MIND, "
             "or has to share a link.",
             "With automatic tiling, each batch size has its own best tiling.",
         ],
-        wording.notices(s),
+        advice.notices(s),
         r.fits,
     )
 
 
 def _batch(m: int) -> str:
-    return "none" if m == 0 else f"{m:,}" + "+" * (m == MAX_BATCH)
+    return "none" if m == 0 else f"{m:,}+" if m == MAX_BATCH else f"{m:,}"
 
 
 def _cause(line: Curve) -> str:
@@ -131,6 +137,8 @@ def _cause(line: Curve) -> str:
         return "another pass begins"
     if step.tile_m[1] != step.tile_m[0] or step.tile_n[1] != step.tile_n[0]:
         return "a larger tile is needed"
+    if step.slices[1] < step.slices[0]:
+        return "K is split fewer ways"
     if step.tiles[1] > step.tiles[0]:
         return "more tiles share a link"
     return "each row now adds time"
@@ -138,10 +146,10 @@ def _cause(line: Curve) -> str:
 
 @lru_cache(maxsize=64)
 def _rival(
-    chip: gpu.Chip, dtype: str, basis: str, k: int, n: int, count: int, budget_ns: float
+    chip: gpu.Chip, types: tuple[str, str], basis: str, k: int, n: int, count: int, budget_ns: float
 ) -> _Rival:
     def estimate(m: Values) -> gpu.Estimate:
-        return gpu.estimate(m, k, n, chip, dtype, basis, count=count)
+        return gpu.estimate(m, k, n, chip, types[0], basis, count=count, type_b=types[1])
 
     def latency_ns(m: Values) -> Values:
         return estimate(m).total_ns
@@ -187,7 +195,7 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
             Series(name, points.m, measure.of(points), rivals.color(points.chip), dash, band)
         )
     ends = own.pass_ends[:_MOST_PASS_MARKS]
-    first = f" (first {len(ends)})" * (len(ends) < len(own.pass_ends))
+    first = f" (first {len(ends)})" if len(ends) < len(own.pass_ends) else ""
     ticks = {"symbol": "line-ns-open", "size": 12, "color": IDLE}
     full = marks.dots(f"Pass is full{first}", own.points.m[ends], series[0].y[ends], ticks)
     budget_ns = s.budget_us * 1e3
@@ -200,7 +208,8 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
         "Batch size M",
         series,
         (s.m, measure.of(s.result)),
-        wording.footnote(s) + [rivals.footnote(s.result.compute_type)] * (len(beside) > 1),
+        wording.footnote(s)
+        + [rivals.footnote(operands(s.type_a, s.type_b).dtype)] * (len(beside) > 1),
         y_limit=limits.get(measure),
         x_limits=[(own.knee, f"knee {own.knee:,}")] * (own.knee < MAX_BATCH),
         extra=[full] * bool(np.size(ends)),

@@ -8,6 +8,7 @@ from majestic.scenario import Scenario
 from majestic.scenario.setup import HARDWARE, WHAT_IFS
 from majestic.screens import (
     array,
+    baseline,
     batch,
     compare,
     hardware,
@@ -19,6 +20,10 @@ from majestic.screens import (
     workload,
 )
 from majestic.screens.view import Action, Block, Notice, Panel, View
+from majestic.server.search import work_limit
+
+MAX_TILINGS = 25_000_000
+"""What a screen's answer may weigh, and again its open tab: about a second's search each."""
 
 _SUBJECTS = {"GEMM": "gemm", "Model": "workload"}
 
@@ -62,7 +67,8 @@ SCREENS = {
 
 def view_or_notice(screen: Screen, scenario: Scenario) -> View | Notice:
     try:
-        return screen.view(scenario)
+        with work_limit(MAX_TILINGS):
+            return screen.view(scenario)
     except InputError as error:
         return _refusal(error, scenario, screen.view)
 
@@ -72,7 +78,8 @@ def blocks_of(screen: Screen, scenario: Scenario, panel: Panel) -> Sequence[Bloc
         return [p.build() for p in screen.view(other).panels if p.key == panel.key]
 
     try:
-        return panel.build()
+        with work_limit(MAX_TILINGS):
+            return panel.build()
     except InputError as error:
         return [_refusal(error, scenario, rebuilt)]
 
@@ -89,7 +96,8 @@ def _refusal(
         except InputError:
             return False
 
-    actions = [action for action in _remedies(scenario) if works(action)]
+    with work_limit(MAX_TILINGS // 2):
+        actions = [action for action in _remedies(scenario) if works(action)]
     return Notice(
         f"{error}.", "error", actions or [reset("Reset everything", *scenario.differences())]
     )
@@ -104,9 +112,12 @@ def _remedies(s: Scenario) -> list[Action]:
     dtype = s.rate_table.types[0]
     typed = ("type_a", "type_b", "weights", "activations", "kv")
     return [
+        reset("Use the vendor's tile step", "tile_step"),
+        reset("Leave split-K out of the search", "allow_split"),
         Action(f"Compute in {dtype}", dict.fromkeys(typed, dtype)),
         reset("Use the stand-in table", "rates"),
         reset("Reset the what-ifs", *WHAT_IFS, *HARDWARE),
+        reset("Ask about the GEMM", "subject"),
         reset("Use prefill", "phase"),
         reset("Reset batch and tokens", "batch", "tokens"),
         reset("Reset the convolution", *(name for name in changed if name.startswith("conv_"))),
@@ -114,6 +125,6 @@ def _remedies(s: Scenario) -> list[Action]:
         reset("Reset the sweep", *(name for name in changed if name.startswith("sweep_"))),
         reset("Lift the weight bandwidth's limit", "weight_bytes_per_cycle"),
         reset("Rank grids on this GEMM", "array_for"),
-        reset("Unpin the baseline", "baseline"),
+        Action("Unpin the baseline", baseline.UNPINNED),
         Action("Leave out your chip", s.without_custom_chip()),
     ]

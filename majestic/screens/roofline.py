@@ -1,18 +1,20 @@
 """Is it compute-bound or bandwidth-bound, and how far from the ridge?"""
 
+import math
 from collections.abc import Iterator
 
 from majestic import gpu
 from majestic._units import bandwidth, percent, sig
+from majestic.analysis import diagnosis
 from majestic.analysis.batch import crossings
-from majestic.charts.chart import BOTTLENECK, CURRENT, MAJESTIC
+from majestic.analysis.subject import Subject
+from majestic.charts.chart import BOTTLENECK, CURRENT
 from majestic.charts.marks import shortened
 from majestic.charts.roofline import Point, Roof, roofline_chart
-from majestic.charts.single import peak_factors
-from majestic.gpu._chip import ridge_of
+from majestic.charts.single import TYPE_COLORS, peak_factors
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup, setup_of
-from majestic.screens import rivals, wording
+from majestic.screens import advice, rivals, wording
 from majestic.screens.view import Block, Metric, Panel, Table, View
 from majestic.server import Estimate
 
@@ -21,10 +23,7 @@ _CEILINGS = {"L2": ("l2_gbps", "L2", "dot"), "shared": ("shared_gbps", "shared m
 
 
 def view(s: Scenario) -> View:
-    r, crossed = s.result, crossings(s)
-    past = r.tiled_intensity >= r.ridge
-    distance = sig(max(r.tiled_intensity / r.ridge, r.ridge / r.tiled_intensity))
-    side = f"compute side, {distance}× past" if past else f"bandwidth side, {distance}× short of"
+    r, crossed, subject = s.result, crossings(s), Subject.of(s, "gemm")
 
     def chart() -> list[Block]:
         points = [
@@ -38,25 +37,29 @@ def view(s: Scenario) -> View:
         ]
         roofs = [*majestic_roofs(s), *_chip_roofs(s)]
         footnote = wording.footnote(s)
-        return [roofline_chart("roofline", "Roofline", roofs, points, footnote), _why(r)]
+        title = f"This GEMM is {_side(s)}, and reaches {percent(_of_roof(s))} of its roof"
+        return [
+            roofline_chart("roofline", title, roofs, points, footnote),
+            _why(s, subject),
+            _losses(r, subject),
+        ]
 
     def crossing(m: int | None) -> str:
         return "never" if m is None else f"M = {m:,}"
 
     cube = f"a cube crosses at {crossed.cube:,}³" if crossed.cube else "nor does any cube"
     return View(
-        f"At {sig(r.tiled_intensity)} FLOP/byte as tiled, this GEMM is on the {side} the ridge.",
+        f"{wording.shape(s)} is {_side(s)}; above all, {advice.cause(subject)}.",
         [
             Metric("Tiled intensity", sig(r.tiled_intensity), "FLOP per byte the tiles move"),
             Metric("Ideal intensity", sig(r.ideal_intensity), "each number moved once"),
             Metric("Ridge", sig(r.ridge), f"FLOP/byte in {r.compute_type}"),
-            Metric("Achieved", f"{sig(r.tflops)} TFLOP/s", f"{percent(_of_roof(r))} of its roof"),
+            Metric("Achieved", f"{sig(r.tflops)} TFLOP/s", f"{percent(_of_roof(s))} of its roof"),
             Metric("Crosses, as tiled", crossing(crossed.tiled_m), "with this K, N and tile"),
             Metric("Crosses, ideally", crossing(crossed.ideal_m), cube),
         ],
         [
-            Panel("roofs", "Roofline", chart),
-            Panel("losses", "Why it is under the roof", lambda: [_why(r), _losses(r)]),
+            Panel("roofs", "Roofline", chart, former_keys=("losses",)),
             Panel("chips", "On each chip", lambda: [_chip_table(s)]),
         ],
         [
@@ -69,7 +72,7 @@ def view(s: Scenario) -> View:
             "tiled intensity = 2·M·K·N / bytes that all tiles move, padding included = "
             f"{sig(r.tiled_intensity)}",
         ],
-        wording.notices(s),
+        advice.notices(s, remedy=True),
         r.fits,
     )
 
@@ -82,8 +85,12 @@ def _on_roof(r: Estimate, intensity: float) -> tuple[float, float, str]:
     return intensity, _roof_tflops(r, intensity), CURRENT
 
 
-def _of_roof(r: Estimate) -> float:
-    return float(r.tflops / _roof_tflops(r, r.tiled_intensity))
+def _of_roof(s: Setup) -> float:
+    r = s.result
+    roof_tflops = _roof_tflops(r, r.tiled_intensity)
+    if s.memory_gbps:
+        roof_tflops = min(roof_tflops, r.peak_tflops * r.ideal_intensity / _memory_ridge(s, r))
+    return float(r.tflops / roof_tflops)
 
 
 def majestic_roofs(setup: Setup) -> Iterator[Roof]:
@@ -91,9 +98,9 @@ def majestic_roofs(setup: Setup) -> Iterator[Roof]:
     fixed = setup_of(setup, m=1, n=1, count=1, tile_m=step, tile_n=step, auto_tiling=False)
     for dtype in setup.rate_table.types:
         r = fixed.estimate(type_a=dtype, type_b=dtype)
-        yield Roof(f"Majestic {dtype}", r.peak_tflops, r.ridge, MAJESTIC[dtype == "FP8"])
+        yield Roof(f"Majestic {dtype}", r.peak_tflops, r.ridge, TYPE_COLORS[dtype])
         if setup.memory_gbps:
-            ridge = ridge_of(r.peak_tflops, setup.memory_gbps * r.aius)
+            ridge = _memory_ridge(setup, r)
             yield Roof(f"{dtype} from memory", r.peak_tflops, ridge, BOTTLENECK["memory"], "dot")
 
 
@@ -103,33 +110,40 @@ def _chip_roofs(s: Scenario) -> Iterator[Roof]:
         dtypes = [dtype for dtype in chip.dtypes if dtype in s.roofs]
         for dtype in dtypes:
             peak = chip.peak_tflops(dtype)
-            yield Roof(f"{name} {dtype}", peak, chip.ridge(dtype), color, _DASHES[dtype])
+            yield Roof(
+                f"{name} {dtype}", peak, chip.ridge(dtype), color, _DASHES.get(dtype, "longdashdot")
+            )
         peak = max(map(chip.peak_tflops, dtypes or chip.dtypes[:1]))
         for roof, (figure, label, dash) in _CEILINGS.items():
             if roof in s.roofs and (gbps := getattr(chip, figure)):
-                yield Roof(f"{name} {label}", peak, ridge_of(peak, gbps), color, dash)
+                yield Roof(f"{name} {label}", peak, 1e3 * peak / gbps, color, dash)
 
 
-def _why(r: Estimate) -> str:
-    causes = [
-        (r.occupancy, f"{percent(1 - r.occupancy)} of MIND slots are idle"),
-        (r.tile_fill, f"{percent(1 - r.tile_fill)} of each tile is padding"),
-        (r.rate_efficiency, f"this K runs at {percent(r.rate_efficiency)} of the top rate"),
-        (r.busy_share, f"{percent(1 - r.busy_share)} of the time goes to waiting on transfer"),
-    ]
-    named = [text for factor, text in sorted(causes) if factor < 0.995]
-    text = f"It achieves {percent(_of_roof(r))} of the roof at its tiled intensity"
-    text += f": {'; '.join(named)}." if named else "."
-    if (r.tiled_intensity >= r.ridge) != (r.bottleneck == "compute"):
-        text += (
-            " The ridge supposes full tiles, every link in use and the top rate; as scheduled, "
-            f"{wording.BOTTLENECKS[r.bottleneck]} takes longest."
-        )
-    return text
+def _side(s: Setup) -> str:
+    """Against whichever of the links' roof and backing memory's is the lower here."""
+    r = s.result
+    reach = {"the ridge": r.tiled_intensity / r.ridge}
+    if s.memory_gbps:
+        reach["backing memory's ridge"] = r.ideal_intensity / _memory_ridge(s, r)
+    ridge, times = min(reach.items(), key=lambda item: item[1])
+    return f"{sig(times)}× past {ridge}" if times >= 1 else f"{sig(1 / times)}× short of {ridge}"
 
 
-def _losses(r: Estimate) -> Table:
-    frame = peak_factors(r)
+def _memory_ridge(s: Setup, r: Estimate) -> float:
+    return float(1e3 * r.peak_tflops / ((s.memory_gbps or math.inf) * r.aius))
+
+
+def _why(s: Setup, subject: Subject) -> str:
+    losses = sorted(diagnosis.losses(subject).items(), key=lambda loss: loss[1])
+    named = "; ".join(advice.loss(name, 1 - kept) for name, kept in losses if kept < 0.995)
+    return (
+        "The roof supposes full tiles, every MIND at work and the top rate. "
+        f"This GEMM reaches {percent(_of_roof(s))} of it: {named or 'nothing is lost'}."
+    )
+
+
+def _losses(r: Estimate, subject: Subject) -> Table:
+    frame = peak_factors(r, diagnosis.losses(subject))
     rows = [["Peak", "", "100%", sig(r.peak_tflops)]]
     rows += [[c, f"× {sig(f)}", percent(left), sig(t)] for c, f, left, t in frame.to_numpy()]
     headers = ["", "Factor", "Left of peak", "TFLOP/s"]

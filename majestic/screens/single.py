@@ -1,104 +1,144 @@
 """How long does this GEMM take, and where does the time go?"""
 
+import re
 from typing import Any
 
-from majestic._units import amount, counted, duration, percent, sig, size
+from majestic._units import counted, duration, percent, sig, size
+from majestic.analysis import diagnosis
+from majestic.analysis.subject import Subject
 from majestic.charts import single as charts
 from majestic.scenario import Scenario
-from majestic.scenario.setup import INPUTS, Setup
-from majestic.screens import wording
+from majestic.scenario.setup import Setup
+from majestic.screens import advice, wording
 from majestic.screens.sram import buffer_table
 from majestic.screens.view import Action, Block, Metric, Panel, Table, View
 from majestic.server import Estimate
-from majestic.server.placement import Pass
+from majestic.server.equations import TERMS, Term
+from majestic.server.inputs import INPUT_SETTINGS
+from majestic.server.placement import Pass, pass_terms
+from majestic.server.result import ATTRIBUTES, design_of
 
 
 def _example(label: str, **changes: Any) -> Action:
     """Every input starts afresh, but the user's hardware stays, and with it the unit of a tile."""
-    fresh = {name: getattr(Setup(), name) for name in INPUTS if name not in ("tile_m", "tile_n")}
+    fresh = {
+        name: getattr(Setup(), name) for name in INPUT_SETTINGS if name not in ("tile_m", "tile_n")
+    }
     return Action(label, fresh | changes)
 
 
-_VENDORS = {"tile_step": 128, "tile_m": 256, "tile_n": 256, "auto_tiling": False, "type_b": "FP8"}
+_VENDORS = {
+    "tile_step": 128,
+    "tile_m": 256,
+    "tile_n": 256,
+    "auto_tiling": False,
+    "aius_per_server": 12,
+}
 EXAMPLES = (
     _example("LLM prefill", m=2048, k=4096, n=14336, auto_tiling=True),
-    _example("LLM decode", m=8, k=4096, n=14336, auto_tiling=True),
+    _example("LLM decode", m=1, k=8192, n=28672, auto_tiling=True),
     _example("Attention heads", m=2048, k=128, n=2048, count=32, auto_tiling=True),
-    _example("Vendor's 4096³", m=4096, k=4096, n=4096, aius=8, aius_per_server=12, **_VENDORS),
+    _example("Vendor's 4096³", m=4096, k=4096, n=4096, aius=8, type_b="FP8", **_VENDORS),
+    _example("Vendor's default", **_VENDORS),
 )
 
 
 def view(s: Scenario) -> View:
-    r, footnote = s.result, wording.footnote(s)
-    time = (
-        f"{duration(r.total_ns)} on {wording.aius(s)}, bound by {wording.BOTTLENECKS[r.bottleneck]}"
-    )
+    r, footnote, subject = s.result, wording.footnote(s), Subject.of(s, "gemm")
     verb = "takes" if r.fits else "does not fit in SRAM. If it did, it would take"
 
     def overview() -> list[Block]:
-        return [(charts.peak_chart(r, footnote), charts.timeline_chart(r, footnote))]
+        cause = diagnosis.largest_loss(subject)[0]
+        peak = charts.peak_chart(r, diagnosis.losses(subject), cause, footnote)
+        return [(peak, charts.timeline_chart(r, footnote))]
 
     def placement() -> list[Block]:
         return [charts.map_chart(Pass(r, min(s.shown_pass, r.passes)), footnote)]
 
+    def figures() -> list[Block]:
+        return [charts.rate_chart(s.rate_table, r, footnote), _time_table(r), buffer_table(r)]
+
     return View(
-        f"{wording.shape(s)} {verb} {time}.",
-        _metrics(r),
+        f"{wording.shape(s)} {verb} {duration(r.total_ns)} on {wording.aius(s)}: "
+        f"{advice.cause(subject)}.",
+        _metrics(s, r),
         [
             Panel("time", "Where the time goes", overview),
             Panel("map", "AIU map", placement),
-            Panel("rate", "MACs/cycle", lambda: [charts.rate_chart(s.rate_table, r, footnote)]),
-            Panel("figures", "Tables", lambda: [_time_table(r), buffer_table(r)]),
+            Panel("figures", "MACs/cycle and tables", figures, former_keys=("rate",)),
         ],
-        _method(s, r),
-        wording.notices(s),
+        _method(r),
+        advice.notices(s, remedy=True),
         r.fits,
     )
 
 
-def _metrics(r: Estimate) -> list[Metric]:
+def _paid(r: Estimate) -> list[Term]:
+    return [TERMS[name] for name, ns in r.terms.items() if ns]
+
+
+def _metrics(s: Scenario, r: Estimate) -> list[Metric]:
     span = f"{duration(r.overlapped_ns)} to {duration(r.unoverlapped_ns)}, full overlap to none"
     verdict = "✓ fits" if r.fits else "✗ overflows"
+    first = pass_terms(r, 1)
+    terms = [
+        Metric(t.label, duration(r.terms[t.name]), f"{duration(first[t.name][0])} in pass 1")
+        for t in _paid(r)
+    ]
     return [
-        Metric("Total time", duration(r.total_ns), span),
-        Metric("Compute", duration(r.compute_ns), f"{duration(r.pass_compute_ns)} a pass"),
-        Metric("Transfer", duration(r.transfer_ns), f"{duration(r.pass_transfer_ns)} a pass"),
+        wording.time_metric(s, "Total time", r.total_ns, span),
+        *terms,
+        Metric("MINDs at work", f"{r.busy_minds:,}", f"of {r.slots:,}; {sig(r.speedup)}× one MIND"),
         Metric("Passes", sig(r.passes), f"{counted(r.tiles, 'tile')} of {r.tile_m}×{r.tile_n}"),
         Metric("TFLOP/s", sig(r.tflops), f"{percent(r.utilization)} of peak"),
-        Metric("MACs", amount(r.macs), f"{sig(r.macs_per_cycle)} a cycle per MIND"),
-        Metric("Speedup", f"{sig(r.speedup)}×", "over one MIND"),
         Metric("SRAM per HEX", size(r.hex_bytes), f"{verdict} {size(r.hardware.sram_bytes)}"),
     ]
 
 
 def _time_table(r: Estimate) -> Table:
-    times = {
-        "Compute": (r.pass_compute_ns, r.compute_ns),
-        "Transfer": (r.pass_transfer_ns, r.transfer_ns),
-        "Total": (r.pass_total_ns, r.total_ns),
-    }
-    rows = [[name, *map(duration, pair)] for name, pair in times.items()]
-    rows.append(["Serial, on one MIND", "", duration(r.serial_ns)])
-    rows.append(["Tiles", f"{min(r.tiles, r.slots):,}", f"{r.tiles:,}"])
-    rows.append(["MACs", "", f"{r.macs:,}"])
+    first = pass_terms(r, 1)
+    rows = [[t.label, duration(first[t.name][0]), duration(r.terms[t.name])] for t in _paid(r)]
+    rows += [
+        ["Total", duration(r.pass_total_ns), duration(r.total_ns)],
+        ["Serial, on one MIND", "", duration(r.serial_ns)],
+        ["Speedup over that", "", f"{sig(r.speedup)}×"],
+        [
+            "Tiles" if r.slices == 1 else "Slices of tiles",
+            f"{r.busy_minds:,}",
+            f"{r.tiles * r.slices:,}",
+        ],
+        ["MACs", "", f"{r.macs:,}"],
+        ["MACs a cycle per MIND", "", sig(r.macs_per_cycle)],
+    ]
     headers = ["", "First pass", f"Overall ({counted(r.passes, 'pass', 'passes')})"]
     return Table("estimate", "Time", headers, rows, r.to_frame)
 
 
-def _method(s: Scenario, r: Estimate) -> list[str]:
-    combined = "the larger of compute and transfer" if r.overlap else "compute + transfer"
-    memory = ", and at least A, B and C once through backing memory" * bool(s.memory_gbps)
+def _filled_in(term: Term, r: Estimate) -> str:
+    def worded(name: str) -> str:
+        value = getattr(r if name in ATTRIBUTES else design_of(r), name)
+        if isinstance(value, str):
+            return value
+        return {"ns": duration, "bytes": size}.get(name.rpartition("_")[2], sig)(float(value))
+
+    method = re.sub(r"\{(\w+)\}", lambda match: worded(match[1]), term.method)
+    return f"{term.label.lower()} = {method} = {duration(r.terms[term.name])}"
+
+
+def _method(r: Estimate) -> list[str]:
+    hidden = [term.label.lower() for term in _paid(r) if term.overlaps and r.overlap]
+    added = [term.label.lower() for term in _paid(r) if not (term.overlaps and r.overlap)]
+    if hidden:
+        added.insert(0, f"the longer of {' and '.join(hidden)}")
     return [
         f"tiles = count × ⌈M / tile_m⌉ × ⌈N / tile_n⌉ = {r.count:,} × ⌈{r.m:,} / {r.tile_m}⌉ × "
         f"⌈{r.n:,} / {r.tile_n}⌉ = {r.tiles:,}",
-        f"passes = ⌈tiles / MIND slots⌉ = ⌈{r.tiles:,} / {r.slots:,}⌉ = {r.passes:,}",
-        f"compute = passes × a tile's MACs / rate / clock, at {sig(r.macs_per_cycle)} MACs/cycle "
-        f"in {r.compute_type} and {s.display('clock_ghz')} = {r.passes:,} × "
-        f"{duration(r.pass_compute_ns)} = {duration(r.compute_ns)}",
-        f"transfer = over all passes, the tiles on the busiest link × {size(r.tile_bytes)} of A, B "
-        f"and C / {s.display('bandwidth_gbps')}{memory} = {duration(r.transfer_ns)}",
-        f"total = {combined} = {duration(r.total_ns)}",
-        f"achieved / peak = slots in use {sig(r.occupancy)} × not padding {sig(r.tile_fill)} × "
+        "A task is what one MIND does in a pass: a tile, or with split-K one slice of it",
+        f"passes = ⌈tiles × slices / MINDs⌉ = ⌈{r.tiles:,} × {r.slices:,} / {r.slots:,}⌉ = "
+        f"{r.passes:,}",
+        *(_filled_in(term, r) for term in _paid(r)),
+        f"total = {' + '.join(added)} = {duration(r.total_ns)}",
+        f"achieved / peak = MINDs in use {sig(r.occupancy)} × not padding {sig(r.tile_fill)} × "
         f"rate at this K {sig(r.rate_efficiency)} × not waiting {sig(r.busy_share)} = "
         f"{percent(r.utilization)} of {sig(r.peak_tflops)} TFLOP/s",
     ]

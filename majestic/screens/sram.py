@@ -6,10 +6,9 @@ from majestic._units import duration, percent, size
 from majestic.analysis.tiling import WayOut, ways_out
 from majestic.charts import sram as charts
 from majestic.scenario import Scenario
-from majestic.scenario.setup import tiling_of
-from majestic.screens import wording
+from majestic.screens import advice, wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
-from majestic.server import Estimate
+from majestic.server import Estimate, Tiling
 
 _MAP_STEPS = 8
 _WAYS = {"tile": "a smaller tile", "chunks": "K in chunks", "fp8": "FP8"}
@@ -20,6 +19,10 @@ def view(s: Scenario) -> View:
     limit = r.hardware.sram_bytes
     # Nothing here depends on the rate table, so the footnote does not cite it.
     footnote = [line for line in wording.footnote(s) if line != wording.rests_on(s)]
+
+    def budget() -> list[Block]:
+        against_k = charts.depth_chart(_by_type(s, r), r, footnote)
+        return [(charts.budget_chart(r, footnote), against_k), buffer_table(r)]
 
     def fit_map() -> list[Block]:
         steps = s.tile_step * np.arange(1, _MAP_STEPS + 1)
@@ -33,17 +36,17 @@ def view(s: Scenario) -> View:
         ("Spare", size(limit - r.hex_bytes)) if r.fits else ("Over by", size(r.hex_bytes - limit))
     )
     return View(
-        f"This tiling {wording.overflow(r)}: it {'fits' if r.fits else 'does not fit'}.",
+        f"{wording.shape(s)} in this tiling {wording.overflow(r)}: "
+        f"it {'fits' if r.fits else 'does not fit'}.",
         [
             Metric("Per HEX", size(r.hex_bytes), f"{percent(r.hex_bytes / limit)} of its SRAM"),
-            Metric("Per MIND", size(r.mind_bytes), f"tiles of {wording.tiling_in(r)}"),
+            Metric("Per MIND", size(r.mind_bytes), f"tiles of {s.tiling}"),
             Metric(*spare, "✓ fits" if r.fits else "✗ overflows"),
             Metric("Largest K that fits", f"{r.largest_k:,}", "whole, with this tile and types"),
         ],
         [
-            Panel("budget", "Budget", lambda: [charts.budget_chart(r, footnote), buffer_table(r)]),
+            Panel("budget", "Budget, and against K", budget, former_keys=("depth",)),
             Panel("tiles", "Which tiles fit", fit_map),
-            Panel("depth", "Against K", lambda: [charts.depth_chart(_by_type(s, r), r, footnote)]),
         ],
         [
             f"A = tile_m × K held × bytes = {r.tile_m} × {r.tile_k:,} in {r.type_a} = "
@@ -72,19 +75,20 @@ def _by_type(s: Scenario, r: Estimate) -> Estimate:
     ends = min(64, r.tile_k, r.largest_k or 64), max(16_384, r.tile_k, min(r.largest_k, 10**9))
     k = np.unique(np.geomspace(*ends, 80).round())
     # Bytes need no rates, so the stand-in serves for a type that the user's table lacks.
-    held = s.changed(rates=None, m=1, n=1, count=1, **tiling_of(r) | {"tile_k": None})
+    held = s.changed(rates=None, m=1, n=1, count=1, **Tiling(r.tile_m, r.tile_n).changes)
     return held.estimate(k=k, type_a=type_a, type_b=type_b)
 
 
 def _ways_out(s: Scenario) -> Notice:
     if why := s.no_room():
-        return wording.no_room_notice(s, why)
+        return advice.no_room_notice(s, why)
 
     def action(way: WayOut) -> Action:
-        tiling, time = wording.tiling_in(way.result), duration(way.result.total_ns)
-        return Action(f"Apply {'FP8, ' * (way.kind == 'fp8')}{tiling}: {time}", way.changes)
+        tiling, time = Tiling.of(way.result), duration(way.result.total_ns)
+        what = f"FP8, {tiling}" if way.kind == "fp8" else tiling
+        return Action(f"Apply {what}: {time}", way.changes)
 
     ways = ways_out(s)
     named = ", ".join(_WAYS[way.kind] for way in ways) or "another tiling"
-    actions = [action(way) for way in ways] or [wording.apply_best(s.best())]
+    actions = [action(way) for way in ways] or [advice.apply_best(s.best())]
     return Notice(f"Not runnable. The ways out, each of which fits: {named}.", "error", actions)

@@ -3,14 +3,14 @@
 from majestic._checks import InputError
 from majestic._units import counted, duration, percent, size
 from majestic.analysis import tiling
+from majestic.analysis.subject import Subject
 from majestic.charts import tiling as charts
 from majestic.scenario import Scenario
-from majestic.scenario.setup import tiling_of
-from majestic.screens import wording
+from majestic.screens import advice, wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.server import Tiling
 from majestic.server.result import tiling_at
-from majestic.server.search import K_STEP
+from majestic.server.search import K_STEP, TIE
 
 _RANKED_ROWS = 12
 
@@ -23,10 +23,14 @@ def view(s: Scenario) -> View:
     by_aius, held = tiling.scaling(s)
     fewest = tiling.fewest_aius(by_aius, target_ns)
     gain = now.total_ns / best.total_ns
-    in_use = tiling_of(now) == tiling_of(best)
+    in_use = s.tiling == Tiling.of(best)
     current = "now" if now.fits else "the current one, which cannot run"
     against = "It is in use" if in_use else f"That is {wording.than(gain)} {current}"
     least_ns = by_aius.total_ns.min()
+
+    def ranked() -> list[Block]:
+        space = tiling.space(s, best)
+        return [charts.space_chart(space, now, footnote), _ranking(space)]
 
     def scaling() -> list[Block]:
         chart = charts.scaling_chart(by_aius, held, now, target_ns, footnote)
@@ -36,22 +40,27 @@ def view(s: Scenario) -> View:
             )
             return [chart, text]
         chosen = s.best(aius=fewest)
-        label = f"Apply {counted(fewest, 'AIU')}, {wording.tiling_in(chosen)}"
-        action = Action(label, tiling_of(chosen) | {"aius": fewest, "auto_tiling": s.auto_tiling})
+        label = f"Apply {counted(fewest, 'AIU')}, {Tiling.of(chosen)}"
+        action = Action(
+            label, Tiling.of(chosen).changes | {"aius": fewest, "auto_tiling": s.auto_tiling}
+        )
         text = f"The target is met from {counted(fewest, 'AIU')}, in {duration(chosen.total_ns)}."
         return [chart, Notice(text, actions=[action])]
 
     text = "A better tiling fits." if now.fits else f"Not runnable now: {wording.overflow(now)}."
-    offer = Notice(text, "info" if now.fits else "error", [wording.apply_best(best)])
+    offer = Notice(text, "info" if now.fits else "error", [advice.apply_best(best)])
     return View(
-        f"The best tiling is {wording.tiling_in(best)}: {duration(best.total_ns)}. {against}.",
+        f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: "
+        f"{duration(best.total_ns)}. {against}.",
         [
-            Metric("Best time", duration(best.total_ns), f"{percent(best.utilization)} of peak"),
+            wording.time_metric(
+                s, "Best time", best.total_ns, f"{percent(best.utilization)} of peak"
+            ),
             Metric("Its SRAM", size(best.hex_bytes), f"of {s.display('sram_mib')} per HEX"),
             Metric(
                 "Current tiling",
                 duration(now.total_ns),
-                wording.tiling_in(now) + wording.unrunnable(now),
+                str(s.tiling) + wording.unrunnable(now),
             ),
             Metric("Gain", wording.ratio(gain), "best against current"),
             Metric(
@@ -61,49 +70,43 @@ def view(s: Scenario) -> View:
             ),
         ],
         [
-            Panel(
-                "space",
-                "Time against SRAM",
-                lambda: [charts.space_chart(tiling.space(s, best), now, footnote)],
-            ),
-            Panel("ranking", "Ranking", lambda: [_ranking(tiling.space(s, best))]),
+            Panel("space", "Every tiling, ranked", ranked, former_keys=("ranking",)),
             Panel("scaling", "Scaling over AIUs", scaling),
         ],
         [
             f"The search covers every tile whose sides are multiples of {s.tile_step}, with all of "
             f"K = {s.k:,} or a chunk that is a multiple of {K_STEP}.",
+            "With split-K allowed, it also tries every split up to K / 64 and the number of MINDs.",
             f"Of those within {s.display('sram_mib')} it takes the least time, and among equal "
             "times the least SRAM.",
             "A tile larger than the padded matrix cannot win, and is not drawn.",
             "The rate table gives one rate for every tile size. A MIND that ran small tiles less "
             "efficiently would favour larger ones than these.",
         ],
-        [] if in_use else [offer],
+        [*([offer] if gain > TIE or not now.fits else []), *advice.split_k(Subject.of(s, "gemm"))],
     )
 
 
 def _ranking(space: tiling.Space) -> Table:
-    every = space.candidates
-    frame = every.to_frame([*charts.COLUMNS, "k"])
-    top = frame.take(space.best_per_tile[:_RANKED_ROWS]).to_dict("records")
-    tilings: list[Tiling] = [tiling_at(every, i) for i in space.best_per_tile[:_RANKED_ROWS]]
+    every, top = space.candidates, space.best_per_tile[:_RANKED_ROWS]
+    tilings = [tiling_at(every, position) for position in top]
     rows = [
         [
             str(rank),
-            str(tilings[rank - 1]),
-            duration(row["total_ns"]),
-            f"+{percent(row['total_ns'] / top[0]['total_ns'] - 1)}" if rank > 1 else "",
-            size(row["hex_bytes"]),
-            f"{row['passes']:,}",
-            row["bottleneck"],
+            str(one),
+            duration(every.total_ns[i]),
+            f"+{percent(every.total_ns[i] / every.total_ns[top[0]] - 1)}" if rank > 1 else "",
+            size(every.hex_bytes[i]),
+            f"{every.busy_minds[i]:,}",
+            f"{every.passes[i]:,}",
         ]
-        for rank, row in enumerate(top, start=1)
+        for rank, (i, one) in enumerate(zip(top, tilings, strict=True), start=1)
     ]
     return Table(
         "tilings",
-        "The best tiles, each with its best chunk of K",
-        ["Rank", "Tiling", "Time", "Over best", "SRAM per HEX", "Passes", "Bound by"],
+        "The best tiles, each with its best cut of K",
+        ["Rank", "Tiling", "Time", "Over best", "SRAM per HEX", "MINDs at work", "Passes"],
         rows,
-        lambda: frame.take(space.ranked)[charts.COLUMNS],
+        lambda: every.to_frame([*charts.COLUMNS, "busy_minds"]).take(space.ranked),
         [Action("Apply", one.changes) for one in tilings],
     )

@@ -1,21 +1,55 @@
-"""Sentences that several screens share."""
+"""Words that several screens share."""
 
-from typing import cast
+from majestic._dtypes import TYPES
+from majestic._settings import settings_of
+from majestic._units import counted, duration, sig, size
+from majestic.analysis import workload as workloads
+from majestic.analysis.subject import Outcome
+from majestic.charts.chart import NOT_RUNNABLE
+from majestic.charts.marks import shortened
+from majestic.scenario import Scenario
+from majestic.scenario.setup import HARDWARE, WHAT_IFS, Setup
+from majestic.screens.view import Metric, Notice
+from majestic.server import Estimate, Tiling
+from majestic.server.hardware import SCOPE_NAMES
+from majestic.server.rates import STAND_IN
+from majestic.workload import Model
 
-from majestic._settings import Number, settings_of
-from majestic._units import MIB, counted, duration, sig, size
-from majestic.scenario.setup import HARDWARE, WHAT_IFS, Setup, tiling_of
-from majestic.screens.view import Action, Notice
-from majestic.server import Estimate, Tiling, equations
-from majestic.server.hardware import HARDWARE_SETTINGS, SCOPE_NAMES, VENDOR
-from majestic.server.rates import curve
-from majestic.server.search import K_STEP
-
-BOTTLENECKS = equations.BOTTLENECKS
+_SAID_ELSEWHERE = ("count", "overlap", "bandwidth_scope")
 
 
 def shape(setup: Setup) -> str:
-    return f"{setup.count:,} of " * (setup.count > 1) + f"{setup.m}×{setup.k}×{setup.n}"
+    sides = f"{setup.m}×{setup.k}×{setup.n}"
+    return sides if setup.count == 1 else f"{setup.count:,} of {sides}"
+
+
+def workload(s: Scenario) -> str:
+    """The workload by name, with the types that its rows were really timed in."""
+    source, frame = s.workload, workloads.bill(workloads.Job.of(s)).frame
+    if isinstance(source, Model):
+        length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
+        parts = [f"{shortened(source.name, 40)} {s.phase}", f"batch {s.batch:,}", length]
+        if {s.weights, s.activations} != {"BF16"}:
+            parts.append(f"{s.activations}×{s.weights}")
+        if s.kv != "BF16":
+            parts.append(f"{s.kv} cache")
+        if s.logits == "all":
+            parts.append("all logits")
+        return ", ".join(parts)
+    if s.source == "conv":
+        c = s.conv
+        image = f"{c.height}×{c.width}×{c.channels}"
+        parts = [f"A {c.filter_height}×{c.filter_width} convolution of {image}"]
+    else:
+        parts = [f"{'Your' if s.gemms else 'The example'} table of {counted(len(frame), 'row')}"]
+    if s.source == "conv" and s.batch > 1:
+        parts.append(f"batch {s.batch:,}")
+    a, b = ("/".join(t for t in TYPES if (frame[x] == t).any()) for x in ("type_a", "type_b"))
+    return ", ".join(parts if a == b == "BF16" else [*parts, f"{a}×{b}"])
+
+
+def subject(s: Scenario) -> str:
+    return workload(s) if s.subject == "workload" else shape(s)
 
 
 def tiling_in(result: Estimate) -> str:
@@ -47,7 +81,7 @@ def what_ifs(setup: Setup) -> dict[str, str]:
     changed, settings = setup.differences(), settings_of(Setup)
     return {
         name: f"{settings[name].label} {setup.display(name)}"
-        for name in (*WHAT_IFS, *HARDWARE)
+        for name in (*WHAT_IFS, "allow_split", *HARDWARE)
         if name in changed
     }
 
@@ -60,66 +94,57 @@ def rests_on(setup: Setup) -> str:
     return f"Times rest on {rates} and one link per {SCOPE_NAMES[setup.bandwidth_scope]}"
 
 
+def time_metric(setup: Setup, label: str, total_ns: float, note: str) -> Metric:
+    """A screen's headline time on the server."""
+    return Metric(label, duration(total_ns), note)
+
+
 def footnote(setup: Setup, subject: str | None = None) -> list[str]:
     """For inside a chart. `subject` stands in for the scenario's own GEMM and its tiling."""
-    lines = []
+    warnings = []
     if subject is None:
-        result = setup.result
-        automatic = "automatic " * setup.auto_tiling
-        subject = f"M×K×N {shape(setup)}, {types(setup)}, {automatic}tile {tiling_in(result)}"
-        if not result.fits:
-            lines.append(f"NOT RUNNABLE: {overflow(result)}")
+        tile = "automatic tile" if setup.auto_tiling else "tile"
+        subject = f"M×K×N {shape(setup)}, {types(setup)}, {tile} {setup.tiling}"
+        if not setup.result.fits:
+            warnings.append(f"{NOT_RUNNABLE}: {overflow(setup.result)}")
     changed = (text for name, text in what_ifs(setup).items() if name not in _SAID_ELSEWHERE)
-    return ["; ".join([subject, aius(setup), overlap(setup), *changed]), rests_on(setup), *lines]
+    return ["; ".join([subject, aius(setup), overlap(setup), *changed]), rests_on(setup), *warnings]
 
 
-_SAID_ELSEWHERE = ("count", "overlap", "bandwidth_scope")
+def workload_footnote(s: Scenario) -> list[str]:
+    job = workloads.Job.of(s)
+    tiling = f"tile {s.tiling}" if job.settings.keep_tiling else "best tiling per GEMM"
+    scenario, basis = footnote(s, f"{workload(s)}; {tiling}; GEMM time only")
+    if workloads.assumes_memory(job):
+        basis += "; backing memory is taken to keep up"
+    fits = workloads.bill(job).frame.fits.all()
+    return [scenario, basis] if fits else [scenario, basis, f"{NOT_RUNNABLE}: SRAM overflows"]
+
+
+def subject_footnote(s: Scenario) -> list[str]:
+    return workload_footnote(s) if s.subject == "workload" else footnote(s)
 
 
 def types(setup: Setup) -> str:
-    return f"{setup.type_a}×{setup.type_b}"
+    stored, computed = (setup.type_a, setup.type_b), setup.result.compute_type
+    if {*stored} <= {computed, *STAND_IN.types}:
+        return "×".join(stored)
+    return f"stored as {'×'.join(stored)}, computed as {computed}"
 
 
 def overflow(result: Estimate) -> str:
-    return f"needs {size(result.hex_bytes)} of a HEX's {size(result.hardware.sram_bytes)}"
+    needed_bytes, held_bytes = result.hex_bytes, result.hardware.sram_bytes
+    if needed_bytes > held_bytes and size(needed_bytes) == size(held_bytes):
+        return f"needs {size(needed_bytes - held_bytes)} more than a HEX's {size(held_bytes)}"
+    return f"needs {size(needed_bytes)} of a HEX's {size(held_bytes)}"
 
 
-def unrunnable(result: Estimate) -> str:
+def unrunnable(result: Estimate | Outcome) -> str:
     """For the note under a time that stands among figures which hold regardless."""
     return "" if result.fits else "; ✗ not runnable"
 
 
-def apply_best(best: Estimate) -> Action:
-    return Action(f"Apply {tiling_in(best)}: {duration(best.total_ns)}", tiling_of(best))
+def notices(s: Scenario) -> list[Notice]:
+    from majestic.screens import advice
 
-
-def no_room_notice(setup: Setup, why: str) -> Notice:
-    step = setup.tile_step
-    needed_mib = setup.estimate(tile_m=step, tile_n=step, tile_k=K_STEP).hex_bytes / MIB
-    changes = {"sram_mib": needed_mib, "auto_tiling": True}
-    if needed_mib > cast(Number, HARDWARE_SETTINGS["sram_mib"]).high:
-        changes = {name: getattr(VENDOR, name) for name in HARDWARE}
-        return Notice(why, "error", [Action("Restore the vendor's hardware", changes)])
-    return Notice(why, "error", [Action(f"Give a HEX {size(needed_mib * MIB)}", changes)])
-
-
-def notices(setup: Setup) -> list[Notice]:
-    """What a screen about this GEMM's time must say first: an overflow, or a rate off the table."""
-    result, found = setup.result, []
-    if not result.fits:
-        best = setup.best()
-        if best.fits:
-            automatic = Action("Tile automatically", {"auto_tiling": True})
-            text = f"Not runnable: {overflow(result)}."
-            found.append(Notice(text, "error", [apply_best(best), automatic]))
-        else:
-            found.append(no_room_notice(setup, str(setup.no_room())))
-    if result.rate_clamped:
-        k, _ = curve(setup.rate_table, result.compute_type)
-        found.append(
-            Notice(
-                f"A chunk of K lies outside the rate table ({k[0]:,.0f} to {k[-1]:,.0f}), "
-                "so the rate at its nearer end is used."
-            )
-        )
-    return found
+    return advice.notices(s)

@@ -4,19 +4,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from majestic import gpu
-from majestic._units import amount, bandwidth, counted, duration, percent, sig, size
+from majestic._units import amount, counted, duration, percent, sig, size
 from majestic.analysis import workload as analysis
+from majestic.analysis.subject import Subject
 from majestic.analysis.workload import Bill, Job
 from majestic.charts import marks
 from majestic.charts import workload as charts
 from majestic.charts.chart import BOTTLENECK
 from majestic.charts.roofline import Point, roofline_chart
 from majestic.scenario import Scenario
-from majestic.screens import rivals, wording
+from majestic.screens import advice, rivals, wording
 from majestic.screens.roofline import majestic_roofs
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.screens.workload_rivals import batch_blocks, totals_blocks
 from majestic.server import Tiling
+from majestic.server.equations import BOTTLENECKS
+from majestic.server.inputs import PER_GEMM
 from majestic.workload import Model
 from majestic.workload._totals import tokens_per_s
 
@@ -27,37 +30,39 @@ _MOST_ROWS, _MOST_POINTS = 200, 500
 
 
 def view(s: Scenario) -> View:
-    job = Job.of(s)
+    job, subject = Job.of(s), Subject.of(s, "workload")
     bill, chips = analysis.bill(job), [s.chip(key) for key in s.chips]
-    frame, subject = bill.frame, subject_of(s, bill)
-    tiling = "the scenario's tiling" if job.settings.keep_tiling else "best tiling per GEMM"
-    footnote = wording.footnote(s, f"{subject}; {tiling}; GEMM time only")
+    frame, name, footnote = bill.frame, wording.workload(s), wording.workload_footnote(s)
     runnable = bool(frame.fits.all())
-    footnote += ["NOT RUNNABLE: some GEMMs overflow SRAM"] * (not runnable)
-    footnote += ["Majestic's time assumes that memory keeps up"] * _assumes_memory(s, bill)
     worst = frame.take([int(frame.total_ns.argmax())]).iloc[0]
     gpu_notes = [f"{ONLY_GEMMS} {EXTRAPOLATED}", *rivals.caveats(chips, *bill.dtypes)]
+
+    def gpus() -> list[Block]:
+        totals = totals_blocks(s, job, chips, footnote)
+        return [*totals, _memory(s, bill, chips, [name]), *gpu_notes]
 
     panels = [
         Panel(
             "time", "Where the time goes", lambda: [charts.time_chart(frame, footnote), ONLY_GEMMS]
         ),
-        Panel("gemms", "Each GEMM", lambda: [_gemm_table(bill)]),
-        Panel("roofs", "Roofline", lambda: [_roofline(s, bill, footnote)]),
         Panel(
-            "gpus", "Against GPUs", lambda: [*totals_blocks(s, job, chips, footnote), *gpu_notes]
+            "gemms",
+            "Each GEMM",
+            lambda: [_gemm_table(bill), _roofline(s, bill, footnote)],
+            former_keys=("roofs",),
         ),
+        Panel("gpus", "Against GPUs, and memory", gpus, former_keys=("memory",)),
         Panel(
             "batches", "By batch size", lambda: [*batch_blocks(s, job, chips, footnote), *gpu_notes]
         ),
-        Panel("memory", "Memory", lambda: [_memory(s, bill, chips, [subject])]),
         Panel("edit", "Edit as a table", list, printed=False),
     ]
+    kinds = f"{counted(len(frame), 'kind')} of GEMM"
     return View(
-        f"{subject}: the GEMMs {'take' if runnable else 'would take, if they all fitted,'} "
-        f"{duration(bill.total_ns)} on {wording.aius(s)}.",
+        f"{name}: the GEMMs {'take' if runnable else 'would take, if they all fitted,'} "
+        f"{duration(bill.total_ns)} on {wording.aius(s)}; {advice.cause(subject)}.",
         [
-            Metric("GEMM time", duration(bill.total_ns), counted(len(frame), "kind") + " of GEMM"),
+            wording.time_metric(s, "GEMM time", bill.total_ns, kinds),
             Metric("Largest share", percent(worst.share), marks.shortened(worst["name"], 40)),
             Metric(
                 "MACs", amount(bill.macs), f"{sig(2 * bill.macs / bill.total_ns / 1e3)} TFLOP/s"
@@ -75,25 +80,8 @@ def view(s: Scenario) -> View:
             "channels, N = filters.",
             ONLY_GEMMS,
         ],
-        list(_notices(s, bill)),
+        [*advice.notices(s, "workload", remedy=True), *_notes(s, bill)],
         runnable,
-    )
-
-
-def subject_of(s: Scenario, bill: Bill) -> str:
-    types = "" if {s.weights, s.activations} == {"BF16"} else f", {s.activations}×{s.weights}"
-    if isinstance(bill.source, Model):
-        length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
-        types += ", FP8 cache" * (s.kv == "FP8") + ", all logits" * (s.logits == "all")
-        return (
-            f"{marks.shortened(bill.source.name, 40)} {s.phase}, batch {s.batch:,}, {length}{types}"
-        )
-    if s.source == "conv":
-        c = s.conv
-        image = f"{c.height}×{c.width}×{c.channels}" + f", batch {c.batch:,}" * (c.batch > 1)
-        return f"A {c.filter_height}×{c.filter_width} convolution of {image}{types}"
-    return (
-        f"{'Your' if s.gemms else 'The example'} table of {counted(len(bill.gemms), 'row')}{types}"
     )
 
 
@@ -121,24 +109,7 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
     return [Metric("Weights", size(held.weight_bytes), "the B of every GEMM")]
 
 
-def _assumes_memory(s: Scenario, bill: Bill) -> bool:
-    return s.memory_gbps is None and bill.footprint.resident_bytes > analysis.on_chip_bytes(s)
-
-
-def _notices(s: Scenario, bill: Bill) -> Iterator[Notice]:
-    if overflows := int((~bill.frame.fits).sum()):
-        text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
-        yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])
-    if _assumes_memory(s, bill):
-        held = bill.footprint
-        gbps = held.keep_up_gbps(bill.total_ns, s.aius_in_use)
-        yield Notice(
-            f"Weights and cache take {size(held.resident_bytes)}, past the "
-            f"{size(analysis.on_chip_bytes(s))} on chip. This time assumes that backing memory "
-            f"keeps up, which would take {bandwidth(gbps)} per AIU on average.",
-            "warning",
-            [Action("Try 2 TB/s per AIU", {"memory_gbps": 2000})],
-        )
+def _notes(s: Scenario, bill: Bill) -> Iterator[Notice]:
     if isinstance(bill.source, Model):
         if s.tokens > (bill.source.max_positions or s.tokens):
             yield Notice(f"The model is configured for {bill.source.max_positions:,} positions.")
@@ -156,17 +127,17 @@ def _gemm_table(bill: Bill) -> Table:
                 f"{g.m}×{g.k}×{g.n}",
                 f"{g.count:,} × {g.repeat:,}",
                 str(Tiling.of(g)),
+                duration(g.each_ns),
                 duration(g.total_ns),
                 percent(g.share),
-                g.bound,
                 percent(g.utilization),
                 "✓" if g.fits else "✗ overflows",
             ]
         )
-        inputs = {name: getattr(g, name) for name in ("m", "k", "n", "count", "type_a", "type_b")}
+        inputs = {name: getattr(g, name) for name in PER_GEMM}
         tiling = Tiling.of(g).changes
         actions.append(Action("Open", inputs | tiling, "single"))
-    title = "Every GEMM, the longest first"
+    title = "Every GEMM, the longest first. Open shows one repeat"
     if len(top) < len(bill.frame):
         title = f"The {len(top)} longest of {len(bill.frame):,} GEMMs; the CSV has them all"
     headers = [
@@ -174,9 +145,9 @@ def _gemm_table(bill: Bill) -> Table:
         "M×K×N",
         "Count × repeat",
         "Tiling",
-        "Time",
+        "Each repeat",
+        "All repeats",
         "Share",
-        "Bound",
         "Of peak",
         "Fits",
     ]
@@ -187,13 +158,16 @@ def _roofline(s: Scenario, bill: Bill, footnote: Sequence[str]) -> Block:
     top: list[Any] = list(bill.frame.nlargest(_MOST_POINTS, "total_ns").itertuples())
     points = [
         Point(g.name, g.ideal_intensity, g.tflops, BOTTLENECK[g.bound])._replace(
-            size=7 + 20 * g.share**0.5, kind=f"Bound by {g.bound}"
+            size=7 + 20 * g.share**0.5, kind=f"Longest part: {BOTTLENECKS[g.bound]}"
         )
         for g in top
     ]
     which = "Every GEMM" if len(top) == len(bill.frame) else f"The {len(top)} longest GEMMs"
-    title = f"{which} at its ideal intensity, sized by share of the time"
-    return roofline_chart("workload-roofline", title, list(majestic_roofs(s)), points, footnote)
+    longest = marks.shortened(top[0].name)
+    title = f"The longest, {longest}, runs at {percent(top[0].utilization)} of the peak"
+    key = f"{which} at its ideal intensity, sized by its share of the time"
+    roofs = list(majestic_roofs(s))
+    return roofline_chart("workload-roofline", title, roofs, points, footnote, subtitle=key)
 
 
 def _memory(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip], footnote: Sequence[str]) -> Block:
@@ -205,5 +179,5 @@ def _memory(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip], footnote: Sequen
         "KV cache": held.kv_bytes,
     }
     capacities = {f"SRAM and SXM of {wording.aius(s)}": analysis.on_chip_bytes(s)}
-    capacities |= {chip.name: chip.memory_gb * 1e9 for chip in chips if chip.memory_gb}
+    capacities |= {chip.name: chip.memory_bytes for chip in chips if chip.memory_bytes}
     return charts.memory_chart({k: float(v) for k, v in needs.items() if v}, capacities, footnote)

@@ -11,7 +11,7 @@ from majestic.server.rates import STAND_IN, RateTable
 
 _DATA = load_data("server")
 FIGURES = {name: Figure(**figure) for name, figure in _DATA["hardware"].items()}
-READINGS: list[dict[str, str]] = _DATA["readings"]
+OPEN_QUESTIONS: list[dict[str, Any]] = _DATA["readings"]
 
 SCOPES = ("mind", "hex", "tile", "aiu", "server")
 SCOPE_NAMES = dict(zip(SCOPES, ("MIND", "HEX", "majestic_tile", "AIU", "server"), strict=True))

@@ -78,6 +78,7 @@ class Inputs:
             "Split K",
             "Cut K into this many slices, each on its own MIND, and add their partial sums",
             high=MAX_SPLIT,
+            slider=(1, 1024),
         ),
     )
     multicast: bool = declare(

@@ -44,12 +44,12 @@ def work_limit(candidates: int) -> Iterator[None]:
 
 def _spend(candidates: int) -> None:
     if allowance := _ALLOWANCE.get():
-        allowance[0] -= candidates
-        if allowance[0] < 0:
+        if candidates > allowance[0]:
             raise InputError(
                 f"This would weigh more than the limit of {allowance[1]:,} tilings for one screen. "
                 "Raise tile_step, lower sram_mib, or turn off automatic tiling or split-K"
             )
+        allowance[0] -= candidates
 
 
 def smallest(design: Design) -> Design:
@@ -147,11 +147,18 @@ def search(design: Design) -> Estimate:
 def _blocks(column: Design, points: int) -> Iterator[Floats]:
     every = candidates(column)
     block = max(1, _BLOCK_CANDIDATES // every.per_point)
+
+    def block_at(start: int) -> tuple[Design, Candidates]:
+        """Fewer points may need fewer candidates."""
+        if block >= points:
+            return column, every
+        part = column.reshaped(lambda values: values[start : start + block])
+        return part, candidates(part)
+
+    # The middle block stands for all, so that a refusal comes before the work.
+    _spend(points * block_at(max(points - block, 0) // 2)[1].per_point)
     for start in range(0, points, block):
-        part = column.reshaped(lambda values: values[start : start + block])  # noqa: B023
-        # Fewer points may need fewer candidates.
-        weighed, held = every if block >= points else candidates(part), min(block, points - start)
-        _spend(held * weighed.per_point)
+        (part, weighed), held = block_at(start), min(block, points - start)
         pieces = min(len(weighed.splits), 1 + weighed.per_point // _BLOCK_CANDIDATES)
         parts = [weighed._replace(splits=s) for s in np.array_split(weighed.splits, pieces)]
         yield _best(part, held, parts)

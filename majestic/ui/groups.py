@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from majestic.scenario.setup import WHAT_IFS
-from majestic.ui import state
+from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
+from majestic.ui import state, workload
 from majestic.ui.controls import control, folded, row, slider
 
 _TILE_STEPS = 8
 
 
-def gemm(*, what_ifs: Sequence[str] = WHAT_IFS) -> None:
+def gemm(*, what_ifs: Sequence[str] = (*WHAT_IFS, *FIXED_COSTS)) -> None:
     """All of the GEMM on the server."""
     control("m", "k", "n")
     types()
@@ -17,6 +17,30 @@ def gemm(*, what_ifs: Sequence[str] = WHAT_IFS) -> None:
     tiling()
     if what_ifs:
         folded("What-ifs", lambda: control(*what_ifs))
+
+
+def subject(*, what_ifs: Sequence[str] = (*WHAT_IFS, *FIXED_COSTS)) -> None:
+    """All of the GEMM or of the workload, whichever the screen is about."""
+    if state.scenario().subject == "gemm":
+        gemm(what_ifs=what_ifs)
+        return
+    workload.chooser()
+    aius()
+    folded("Types", workload_types)
+    folded("What-ifs", lambda: workload_schedule([n for n in what_ifs if n != "count"]))
+
+
+def workload_types() -> None:
+    row("weights", "activations")
+    control("kv")
+
+
+def workload_schedule(what_ifs: Sequence[str]) -> None:
+    control(*what_ifs, "keep_tiling")
+    if state.scenario().keep_tiling:
+        tiling()
+    else:
+        control("allow_split")
 
 
 def types() -> None:
@@ -31,8 +55,10 @@ def aius() -> None:
 def tiling() -> None:
     control("auto_tiling")
     scenario = state.scenario()
-    if not scenario.auto_tiling:
+    if scenario.auto_tiling:
+        control("allow_split")
+    else:
         sides = [scenario.tile_step * steps for steps in range(1, _TILE_STEPS + 1)]
         slider("tile_m", sides)
         slider("tile_n", sides)
-        control("tile_k")
+        control("tile_k", "split_k")

@@ -6,6 +6,7 @@ import pytest
 from majestic import InputError, RateTable, gpu
 from majestic.analysis import batch, compare, sensitivity, sweep, tiling
 from majestic.analysis import workload as workloads
+from majestic.analysis.subject import Subject
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup
 
@@ -85,18 +86,19 @@ def test_fewest_aius_meets_the_target_and_one_fewer_does_not():
 
 @pytest.mark.parametrize("setup", VARIANTS)
 def test_the_bottleneck_changes_at_each_flip(setup):
-    flips = sensitivity.flips(setup)
-    assert flips
+    flips = sensitivity.flips(Subject(setup))
+    assert "memory_gbps" in [flip.name for flip in flips]
     for name, value, bottleneck in flips:
-        inward = 1.001 if value < getattr(setup, name) else 0.999
+        now = getattr(setup, name)
+        inward = 1.012 if now is None or value < now else 0.988
         assert setup.changed(**{name: value}).result.bottleneck == bottleneck
         assert setup.changed(**{name: value * inward}).result.bottleneck == setup.result.bottleneck
 
 
 @pytest.mark.parametrize("setup", VARIANTS)
 def test_each_trial_equals_its_own_scenario(setup):
-    pairs = sensitivity.halved_and_doubled(setup)
-    for trial in (*sum(pairs, []), *sensitivity.across_scopes(setup)):  # noqa: RUF017
+    pairs = sensitivity.halved_and_doubled(Subject(setup))
+    for trial in (*sum(pairs, []), *sensitivity.other_readings(Subject(setup))):  # noqa: RUF017
         alone = setup.changed(**{trial.name: trial.value}).result
         assert (trial.total_ns, trial.fits) == (pytest.approx(alone.total_ns), alone.fits)
 

@@ -6,7 +6,7 @@ from majestic import RateTable, gpu
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.settings import Choice, Choices, Flag, Number, Text
 from majestic.scenario.setup import Setup
-from majestic.scenario.workload import GemmTable
+from majestic.scenario.workload import GemmTable, WorkloadSettings
 from majestic.workload import Gemm, Layers, presets
 
 NAMES = st.sampled_from(["=1+1", "<b>x</b>", 'a, "b"; ü&v=2#', "%{x}"])
@@ -21,6 +21,7 @@ DOCUMENTS = {
     "custom_chip": st.just(gpu.chips()["h200_sxm"])
     | st.builds(gpu.Chip, name=NAMES, bf16_tflops=st.just(500), memory_gbps=st.just(2000)),
     "baseline": st.builds(Setup, m=st.integers(1, 9999), auto_tiling=st.booleans()),
+    "baseline_workload": st.builds(WorkloadSettings, batch=st.integers(1, 99)),
 }
 
 

@@ -77,7 +77,7 @@ def test_charts_of_time_name_the_stand_in_or_the_users_table(name):
 
 @pytest.mark.parametrize("name", [name for name in TIMED if name != "workload"])
 def test_an_overflow_is_marked_and_its_first_fix_fits(name):
-    (notice,) = SCREENS[name].view(VENDORS).notices
+    notice = SCREENS[name].view(VENDORS).notices[0]
     assert notice.level == "error"
     fixed = VENDORS.changed(**notice.actions[0].changes).result
     assert (fixed.fits, round(fixed.total_ns)) == (True, 14_839)
@@ -87,12 +87,12 @@ def test_an_overflow_is_marked_and_its_first_fix_fits(name):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("single", "would take 46.6 µs on 8 AIUs, bound by compute"),
-        ("roofline", "At 158 FLOP/byte as tiled"),
+        ("single", "would take 46.6 µs on 8 AIUs: 83.3% of the MINDs sit idle"),
+        ("roofline", "2.48× past the ridge; above all, 83.3% of the MINDs"),  # 158 / 63.5
         ("batch", "free up to M = 24,576"),  # 1,536 slots / 16 tiles across × 256 rows.
         ("sram", "26 MiB of a HEX's 12 MiB"),
         ("tiling", "128×128, K in chunks of 2,048: 14.8 µs. That is 3.14× faster"),
-        ("hardware", "survives halving or doubling any figure, but not one link per HEX"),
+        ("hardware", "takes 46.6 µs, but 3.44 ms with one link per server"),
     ],
 )
 def test_the_answer_comes_first(name, words):
@@ -146,10 +146,13 @@ def test_a_workloads_row_opens_as_the_same_gemm():
 
 
 def test_a_model_past_on_chip_memory_says_what_that_assumes():
-    (notice,) = SCREENS["workload"].view(Scenario()).notices
-    assert "assumes that backing memory keeps up" in notice.text and "per AIU" in notice.text
-    assert not SCREENS["workload"].view(Scenario(memory_gbps=2000)).notices
-    assert not SCREENS["workload"].view(Scenario(preset="gpt2")).notices
+    def warnings(**settings):
+        notices = SCREENS["workload"].view(Scenario(**settings)).notices
+        return [notice.text for notice in notices if notice.level == "warning"]
+
+    (text,) = warnings()
+    assert "takes backing memory to keep up" in text and "per AIU" in text
+    assert warnings(memory_gbps=2000) == warnings(preset="gpt2") == []
 
 
 def test_the_baseline_tells_two_tables_of_one_name_apart():

@@ -173,7 +173,7 @@ def largest_k(
     """The greatest depth that fits with this tile; may be 0."""
     most = np.floor(operand_room_bytes / (tile_m * a_width + tile_n * b_width))
     rounded_bytes = tile_a_bytes(tile_m, a_width, most) + tile_b_bytes(tile_n, b_width, most)
-    return np.maximum(most - (rounded_bytes > operand_room_bytes), 0)
+    return np.asarray(np.maximum(most - (rounded_bytes > operand_room_bytes), 0))
 
 
 # One task
@@ -196,20 +196,37 @@ def cols(tile_n: Floats, n: Floats) -> Floats:
 
 
 @equation()
-def chunk_cycles(depth: Floats, rates: RateTable, compute_type: Positions) -> Floats:
-    """depth / rate(depth). The rate is linear between the table's rows, and level beyond them."""
-    return by_type(rates, compute_type, lambda k, rate: depth / np.interp(depth, k, rate))
+def chunk_rate(depth: Floats, rates: RateTable, compute_type: Positions) -> Floats:
+    """Linear between the table's rows, and level beyond them."""
+    return by_type(rates, compute_type, lambda k, rate: np.interp(depth, k, rate))
+
+
+@equation()
+def chunk_cycles(depth: Floats, chunk_rate: Floats) -> Floats:
+    return depth / chunk_rate
+
+
+@equation()
+def chunks(span: Floats, depth: Floats) -> Floats:
+    """The full ones in a span."""
+    return np.floor(span / depth)
+
+
+@equation()
+def rest(span: Floats, depth: Floats, chunks: Floats) -> Floats:
+    """The K that they leave."""
+    return span - chunks * depth
+
+
+@equation()
+def rest_rate(rest: Floats, rates: RateTable, compute_type: Positions) -> Floats:
+    return chunk_rate(rest, rates, compute_type)
 
 
 @equation(where="is_chunked", otherwise="chunk_cycles")
-def span_cycles(
-    span: Floats, depth: Floats, chunk_cycles: Floats, rates: RateTable, compute_type: Positions
-) -> Floats:
+def span_cycles(chunks: Floats, chunk_cycles: Floats, rest: Floats, rest_rate: Floats) -> Floats:
     """The table's cycles for one number of C: the span's full chunks, then its remainder."""
-    chunks = np.floor(span / depth)
-    rest = span - chunks * depth
-    rest_cycles = by_type(rates, compute_type, lambda k, rate: rest / np.interp(rest, k, rate))
-    return np.asarray(chunks * chunk_cycles + rest_cycles)
+    return chunks * chunk_cycles + rest / rest_rate
 
 
 @equation(plain)
