@@ -1,17 +1,17 @@
 """The link question asked of Majestic itself: how fast must a link be to keep up with a MIND?"""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from majestic._settings import Number
+from majestic._settings import limits_of
 from majestic.array.bandwidth import bandwidths_around
 from majestic.scenario.setup import Setup
 from majestic.server.hardware import HARDWARE_SETTINGS
 from majestic.server.result import design_of
 
-BANDWIDTH = cast(Number, HARDWARE_SETTINGS["bandwidth_gbps"])
+BANDWIDTH = limits_of(HARDWARE_SETTINGS["bandwidth_gbps"])
 
 
 class MindLink(NamedTuple):

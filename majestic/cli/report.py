@@ -12,6 +12,7 @@ from majestic.cli.options import strictly
 from majestic.cli.output import echo
 from majestic.report import Pack
 from majestic.report.figures import write_figures
+from majestic.report.pack import usual_screens
 from majestic.scenario.file import from_file
 from majestic.scenario.link import LOCAL_APP, address_of, from_link, to_link
 from majestic.screens.catalogue import SCREENS
@@ -21,11 +22,11 @@ from majestic.screens.catalogue import SCREENS
 @click.argument("source", metavar="LINK|SCENARIO_FILE")
 @click.option("-o", "--output", default="review.html", show_default=True, metavar="FILE")
 @click.option("--title", default=Pack.title, show_default=True)
-@click.option("--note", default="", help="Your own words, under the title.")
+@click.option("--note", default="", help="Your own words, under the decision.")
 @click.option(
     "--screens",
     metavar="LIST",
-    help=f"Of {', '.join(SCREENS)}; or all. [default: the Explore screens and the link's own]",
+    help=f"Of {', '.join(SCREENS)}; or all. [default: those of the subject, and the link's own]",
 )
 @click.option("--figures", metavar="DIR", help="Also write each chart as a slide-sized image.")
 @click.option(
@@ -50,15 +51,15 @@ def report(
     is_link = "://" in source or ("=" in source and not os.path.lexists(source))
     scenario = strictly(from_link(source) if is_link else from_file(source))
     base_url, route = address_of(source, list(SCREENS)) if is_link else (LOCAL_APP, "")
+    if route and (subject := SCREENS[route].subject):
+        scenario = scenario.changed(subject=subject)
     if screens is None:
-        chosen = [
-            name for name in SCREENS if name in ("single", "roofline", "batch", "sram", route)
-        ]
+        chosen = list(usual_screens(scenario, route))
     elif screens.strip().lower() == "all":
         chosen = list(SCREENS)
     else:
         chosen = [option("--screens", name, list(SCREENS)) for name in screens.split(",")]
-    pack = Pack(scenario, tuple(chosen), title, note, base_url)
+    pack = Pack(scenario, tuple(chosen), title, note, base_url, route)
     write_output(output, pack.html())
     # With `-o -` the pack has stdout to itself.
     say = partial(echo, err=output == "-")

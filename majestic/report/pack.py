@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from majestic.charts.chart import Chart
+from majestic.charts.chart import NOT_RUNNABLE, Chart
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import LOCAL_APP, to_link, too_large
 from majestic.scenario.scenario import CUSTOM_CHIP
@@ -30,6 +30,18 @@ class Section(NamedTuple):
     view: View
     parts: list[Part]
 
+    @property
+    def basis(self) -> list[str]:
+        """Its subject and then what it rests on, in the words of its first chart."""
+        chart = next((part for part in self.parts if isinstance(part, Chart)), None)
+        return [x for x in chart.footnote if not x.startswith(NOT_RUNNABLE)] if chart else []
+
+
+def usual_screens(scenario: Scenario, asked_on: str) -> tuple[str, ...]:
+    if scenario.subject == "workload":
+        return ("workload", "compare", "hardware", asked_on)
+    return ("single", "roofline", "batch", "sram", asked_on)
+
 
 @dataclass(frozen=True)
 class Pack:
@@ -38,6 +50,8 @@ class Pack:
     title: str = "Majestic review"
     note: str = ""
     base_url: str = LOCAL_APP
+    asked_on: str = ""
+    """The screen that the user was on. If it is among `screens`, its answer is the decision."""
 
     @cached_property
     def _baseline(self) -> list[Part]:
@@ -57,13 +71,16 @@ class Pack:
         # What has a section of its own is not repeated under a screen.
         seen: set[object] = set()
         list(once([*self._baseline, *self._assumptions], seen))
-        sections = []
-        for screen in (SCREENS[name] for name in SCREENS if name in self.screens):
-            view = view_or_notice(screen, self.scenario)
+        sections, scenario = [], self.scenario.changed(tab="")
+        screens = [screen for name, screen in SCREENS.items() if name in self.screens]
+        nearness = {scenario.subject: 0, None: 1}
+        screens.sort(key=lambda x: (x.name != self.asked_on, nearness.get(x.subject, 2)))
+        for screen in screens:
+            view = view_or_notice(screen, scenario)
             if isinstance(view, Notice):
                 view = View(view.text, [], [], [])
             panels = (panel for panel in view.panels if panel.printed)
-            blocks = (block for p in panels for block in blocks_of(screen, self.scenario, p))
+            blocks = (block for p in panels for block in blocks_of(screen, scenario, p))
             sections.append(Section(screen, view, list(once(blocks, seen))))
         return sections
 
@@ -71,6 +88,12 @@ class Pack:
     def charts(self) -> list[Chart]:
         parts = [*self._baseline, *(part for section in self._sections for part in section.parts)]
         return [part for part in parts if isinstance(part, Chart)]
+
+    def _assumed(self, first: Section) -> list[str]:
+        notes, rests_on = first.basis[1:], wording.rests_on(self.scenario)
+        if first.screen.times_majestic and not any(rests_on in note for note in notes):
+            notes.append(rests_on)
+        return [note.removesuffix(".") for note in notes]
 
     def html(self) -> str:
         scenario = self.scenario.changed(tab="")
@@ -84,7 +107,7 @@ class Pack:
             baseline=self._baseline,
             inputs=Table("inputs", "", ["Input", "Key", "Value"], rows),
             assumptions=self._assumptions,
-            rests_on=wording.rests_on(scenario),
+            assumed=self._assumed,
             link=lambda route: to_link(scenario, route, self.base_url),
             oversize=too_large(scenario),
             version=version("majestic"),

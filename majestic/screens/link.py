@@ -11,7 +11,7 @@ from majestic.charts.chart import Chart
 from majestic.charts.link import KINDS, SCOPES, brief, enough, exact, largest_n
 from majestic.scenario import Scenario
 from majestic.scenario.array import MAP_TIMES, MVM_CYCLES_RANGE
-from majestic.screens import wording
+from majestic.screens import advice, wording
 from majestic.screens.array_wording import GENERIC
 from majestic.screens.export import labelled
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
@@ -151,7 +151,7 @@ def _mind_view(s: Scenario, panels: list[Panel]) -> View:
             "Every figure is the server model's, with the tiling in use held.",
             "required bandwidth = bandwidth × time on the links / compute time",
         ],
-        wording.notices(s),
+        advice.notices(s),
         s.result.fits,
     )
 
@@ -159,7 +159,7 @@ def _mind_view(s: Scenario, panels: list[Panel]) -> View:
 def _mind_blocks(s: Scenario) -> list[Block]:
     mind = minds.mind_link(s)
     curves = labelled(minds.by_bandwidth(s, mind), s)
-    blocks: list[Block] = [] if s.tab == "mind" else [_mind_answer(s, mind), *wording.notices(s)]
+    blocks: list[Block] = [] if s.tab == "mind" else [_mind_answer(s, mind), *advice.notices(s)]
     changed = "; ".join(wording.what_ifs(s).values())
     basis = f"{wording.rests_on(s)}. What-ifs: {changed}" if changed else wording.rests_on(s)
     chart = charts.mind_chart(mind, s.result, curves, wording.footnote(s))

@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 
 from majestic._units import duration, percent
+from majestic.analysis.subject import Subject
 from majestic.array import link, systolic
 from majestic.charts.array import number
 from majestic.charts.chart import Chart
@@ -18,14 +19,16 @@ LAYER = Scenario(m=2048, k=1024, n=4096, aius=8, mvm_cycles=37)
 SCENARIOS = {
     "held": LAYER,
     "overflowing": LAYER.changed(k=4096, type_b="FP8", overlap=True, bandwidth_scope="hex"),
-    "automatic": LAYER.changed(k=4096, auto_tiling=True),
+    "automatic": LAYER.changed(k=4096, auto_tiling=True, sweep_x="tile_m", sweep_y="k"),
     "split": LAYER.changed(m=1, k=8192, auto_tiling=True, allow_split=True, sweep_x="aius"),
     "split by hand": LAYER.changed(split_k=3, tile_k=128, count=5, launch_ns=900, sweep_y="tile_k"),
+    "a model": LAYER.changed(subject="workload", preset="gpt2", sweep_x="aius"),
+    "a model, held": LAYER.changed(subject="workload", keep_tiling=True, sweep_x="tile_n"),
 }
 
 
 def time(s):
-    return [duration(s.result.total_ns)]
+    return [duration(Subject.of(s).now.total_ns)]
 
 
 def sram(s):
@@ -66,7 +69,7 @@ def clickable(screen, s):
 @pytest.mark.parametrize("screen", SCREENS)
 @pytest.mark.parametrize("case", SCENARIOS)
 def test_a_click_gives_the_figure_in_the_tip(screen, case):
-    s = SCENARIOS[case]
+    s = SCENARIOS[case].changed(subject=SCREENS[screen].subject or SCENARIOS[case].subject)
     for chart in clickable(screen, s):
         tried = list(points(chart))
         assert tried, chart.name
@@ -84,3 +87,11 @@ def test_those_are_all_the_charts_that_take_a_click():
 def test_a_cell_of_who_wins_where_loads_a_tiling_that_runs():
     (chart, *_) = clickable("compare", LAYER)
     assert LAYER.changed(**chart.changes([4096, 16384, 16384])).result.fits
+
+
+def test_the_outlined_cell_of_a_sweep_is_the_tiling_in_use():
+    s = SCENARIOS["automatic"]
+    (chart,) = clickable("hardware", s)
+    (box,) = chart.layout["shapes"]
+    cell = chart.traces[0]["customdata"][round(box["y0"] + 0.5)][round(box["x0"] + 0.5)]
+    assert list(cell) == [s.result.tile_m, s.k] != [s.tile_m, s.k]
