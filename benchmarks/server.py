@@ -19,7 +19,32 @@ def model(m, k, n):
     return majestic.estimate(m, k, n).total_ns
 
 
-def against_bare(what, shapes, guide):
+def bare_with_all_on(m, k, n):
+    """Split 4 ways, a link per HEX with multicast, fixed costs, and B in NVFP4."""
+    span = np.ceil(k / 4)
+    slices, down, across = np.ceil(k / span), np.ceil(m / 256), np.ceil(n / 256)
+    tasks = down * across * slices
+    passes = np.ceil(tasks / 2304)
+    last = np.minimum(tasks - (passes - 1) * 2304, 4)
+
+    def link_bytes(g):
+        h = np.minimum(g, down * across)
+        p = np.clip(np.sqrt(h * 144 / 512), np.maximum(1, h / across), np.minimum(down, h))
+        return g / h * (p * 512 + h / p * 144) * span + g * 262144
+
+    compute_ns = passes * 65536 * span / np.interp(span, TABLE_K, TABLE_RATE)
+    transfer_ns = ((passes - 1) * link_bytes(4) + link_bytes(last)) / 256
+    reduce_ns = ((passes - 1) * 4 + last) * 1024 * (1 + 1 / slices) * (slices > 1)
+    return compute_ns + transfer_ns + reduce_ns + 1800 + 250 * passes
+
+
+def model_with_all_on(m, k, n):
+    inputs = {"split_k": 4, "bandwidth_scope": "hex", "multicast": True, "type_b": "NVFP4"}
+    hardware = majestic.Hardware(launch_ns=1800, pass_ns=250)
+    return majestic.estimate(m, k, n, **inputs, hardware=hardware).total_ns
+
+
+def against_bare(what, shapes, guide, model=model, bare=bare):
     np.testing.assert_allclose(model(*shapes), bare(*shapes))
     ours, theirs = best_seconds(lambda: model(*shapes)), best_seconds(lambda: bare(*shapes))
     rate = np.broadcast(*shapes).size / ours / 1e6
@@ -36,7 +61,8 @@ def candidates():
 def main():
     rng = np.random.default_rng(0)
     million = rng.integers(1, 65536, (3, 10**6))
-    against_bare("estimate, a million points", million, "3×")
+    against_bare("estimate, a million points", million, "2×")
+    against_bare("  with every new term on", million, "3×", model_with_all_on, bare_with_all_on)
     against_bare("estimate, ten million points", rng.integers(1, 65536, (3, 10**7)), "linear")
     side = np.arange(1, 101) * 97
     against_bare("estimate, a 100³ grid", np.ix_(side, side, side), "5×")
@@ -44,6 +70,11 @@ def main():
 
     one = best_seconds(lambda: majestic.best_tiling(4096, 4096, 4096).total_ns, 30)
     report("best_tiling, one shape", f"{1e3 * one:.2f} ms", "5 ms")
+    split = best_seconds(lambda: majestic.best_tiling(32, 28672, 8192, allow_split=True).total_ns)
+    report("  32×28672×8192 with split-K", f"{1e3 * split:.2f} ms", "50 ms")
+    step = {"phase": "decode", "batch": 32, "tokens": 4096, "allow_split": True}
+    model_s = best_seconds(lambda: majestic.workload.estimate("llama-3.1-70b", **step))
+    report("  a decode step of Llama 3.1 70B with split-K", f"{1e3 * model_s:.1f} ms", "150 ms")
     shapes = rng.integers(4096, 65536, (3, 1000))
 
     def search():

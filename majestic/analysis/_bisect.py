@@ -19,13 +19,10 @@ def largest_where(holds: Callable[[Values], Values], high: int, probes: int = 64
     return good
 
 
-def least_where(holds: Callable[[Values], Values], low: float, high: float) -> float | None:
-    """The least of a range, to one part in 2,000, from which `holds`; None if it never does."""
-    while high > low * 1.0005:
-        tried = np.geomspace(low, high, 11)
-        held = np.asarray(holds(tried), dtype=bool)
-        if not held[-1]:
-            return None
-        first = int(held.argmax())
-        low, high = float(tried[max(first - 1, 0)]), float(tried[first])
+def least_where(holds: Callable[[Values], Values], low: float, high: float, probes: int) -> float:
+    """The least of a range, to one part in 1,000, from which `holds`. It must hold at `high`."""
+    while high > low * 1.001:
+        tried = np.geomspace(low, high, probes + 2)
+        first = int(np.argmax([False, *holds(tried[1:-1]), True]))
+        low, high = float(tried[first - 1]), float(tried[first])
     return high

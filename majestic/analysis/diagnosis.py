@@ -1,7 +1,7 @@
 """What holds a subject back, and what would help. All of it is found by asking the model."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +28,9 @@ _FACTORS = {"idle": "occupancy", "padding": "tile_fill", "rate": "rate_efficienc
 def losses(subject: Subject) -> dict[str, float]:
     """The share that each cause leaves of the peak. Together they multiply to the utilisation.
 
-    Waiting comes last, under the name of the longest term that is waited for.
+    The largest loss comes first. Waiting goes by the name of the term that is waited for longest.
     """
-    result, now = subject.estimate(retile=False), subject.now
+    result, now = subject.held, subject.now
     kept, useful_ns = {}, result.compute_ns
     for cause, factor in _FACTORS.items():
         before_ns, useful_ns = subject.summed(useful_ns), useful_ns * getattr(result, factor)
@@ -42,12 +42,15 @@ def losses(subject: Subject) -> dict[str, float]:
     if wait == "transfer" and subject.setup.memory_gbps:
         unlimited_ns = subject.outcome(retile=False, memory_gbps=None).terms["transfer"]
         wait = "memory" if now.terms["transfer"] > unlimited_ns * (1 + 1e-9) else wait
-    return kept | {wait: min(float(now.terms["compute"] / now.total_ns), 1.0)}
+    kept[wait] = min(float(now.terms["compute"] / now.total_ns), 1.0)
+    # Fuller tiles or more MINDs would not shorten these, so they lead once they take most time.
+    leads = wait in ("memory", "overhead") and kept[wait] < 0.5
+    return dict(sorted(kept.items(), key=lambda loss: 0 if leads and loss[0] == wait else loss[1]))
 
 
 def largest_loss(subject: Subject) -> tuple[str, float]:
     """Its cause, and the share that it loses."""
-    cause, kept = min(losses(subject).items(), key=lambda loss: loss[1])
+    cause, kept = next(iter(losses(subject).items()))
     return cause, 1 - kept
 
 
@@ -127,14 +130,18 @@ def best_remedy(subject: Subject) -> Remedy | None:
 @lru_cache(maxsize=64)
 def keep_up_gbps(subject: Subject) -> float | None:
     """The least backing memory per AIU, to three figures, that costs at most a tenth more time."""
-    retile = None if np.size(subject.rows["repeat"]) <= MOST_RETILED_ROWS else False
-    allowed_ns = WORTHWHILE * subject.now.total_ns
+    allowed_ns, limits = WORTHWHILE * subject.now.total_ns, limits_of(INPUT_SETTINGS["memory_gbps"])
 
-    def holds(gbps: Values) -> Values:
-        return (
-            subject.summed(subject.estimate(retile=retile, memory_gbps=gbps).total_ns) <= allowed_ns
-        )
+    def holds(gbps: Values, retile: bool = False) -> Values:
+        result = subject.estimate(retile=retile, memory_gbps=gbps)
+        return subject.summed(result.total_ns) <= allowed_ns
 
-    limits = limits_of(INPUT_SETTINGS["memory_gbps"])
-    least = least_where(holds, limits.low, limits.high)
-    return least and at_least(least)
+    if not holds(limits.high):
+        return None
+    few_rows = np.size(subject.rows["repeat"]) <= MOST_RETILED_ROWS
+    least = least_where(holds, limits.low, limits.high, 30 if few_rows else 1)
+    if few_rows and subject.setup.auto_tiling:
+        # Other tilings may make do with less, but at an eleventh memory alone takes too long.
+        probes = 2 if subject.setup.allow_split else 13
+        least = least_where(partial(holds, retile=True), max(least / 11, limits.low), least, probes)
+    return at_least(least)

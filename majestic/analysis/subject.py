@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,9 +40,9 @@ class Subject:
     @staticmethod
     def of(s: Scenario, which: str | None = None) -> "Subject":
         if (which or s.subject) == "gemm":
-            return Subject(setup_of(s))
+            return _kept(Subject(setup_of(s)))
         job = Job.of(s)
-        return Subject(replace(job.server, auto_tiling=not job.settings.keep_tiling), job)
+        return _kept(Subject(replace(job.server, auto_tiling=not job.settings.keep_tiling), job))
 
     @cached_property
     def rows(self) -> dict[str, Values]:
@@ -71,7 +71,9 @@ class Subject:
         return (each_ns * self.rows["repeat"]).sum(axis=-1)
 
     def outcome(self, *, retile: bool | None = None, **what_ifs: Any) -> Outcome:
-        result = self.estimate(retile=retile, **what_ifs)
+        return self._outcome_of(self.estimate(retile=retile, **what_ifs))
+
+    def _outcome_of(self, result: Estimate) -> Outcome:
         design, total_ns = design_of(result), self.summed(result.total_ns)
         terms = {name: self.summed(ns) for name, ns in result.terms.items()}
         totals = {TERMS[name].attribute: ns for name, ns in terms.items()}
@@ -85,8 +87,13 @@ class Subject:
         return Outcome(given(total_ns), given(fits), given(bottleneck), terms, given(busy_minds))
 
     @cached_property
+    def held(self) -> Estimate:
+        """Each row as it is tiled now."""
+        return self.estimate(retile=False)
+
+    @cached_property
     def now(self) -> Outcome:
-        return self.outcome(retile=False)
+        return self._outcome_of(self.held)
 
     def each(self, changes: Sequence[Mapping[str, Any]]) -> Outcome:
         """Position i has the changes i, and all else as it is now."""
@@ -96,3 +103,9 @@ class Subject:
             for name in names
         }
         return self.outcome(**varied)
+
+
+@lru_cache(maxsize=16)
+def _kept(subject: Subject) -> Subject:
+    """An equal one from before, which has worked things out already."""
+    return subject

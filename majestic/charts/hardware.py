@@ -94,7 +94,7 @@ def tornado_chart(
     groups = {
         "Halved": [(y, pair[0]) for y, (_, pair) in enumerate(rows)],
         "Doubled": [(y, pair[1]) for y, (_, pair) in enumerate(rows)],
-        "Other bandwidth scope": [(y, t) for y, (_, t) in enumerate(scopes, start=len(rows))],
+        "Other reading": [(y, t) for y, (_, t) in enumerate(scopes, start=len(rows))],
     }
 
     traces = []

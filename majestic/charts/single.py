@@ -36,9 +36,7 @@ def _cause(name: str) -> str:
     return _CAUSES.get(name) or f"Waiting on {BOTTLENECKS[name]}"
 
 
-def peak_chart(
-    result: Estimate, losses: Mapping[str, float], largest: str, footnote: Sequence[str]
-) -> Chart:
+def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence[str]) -> Chart:
     frame = peak_factors(result, losses)
     left = np.r_[1, frame.share_left, result.utilization]
     lost = np.r_[0, -np.diff(left)]
@@ -48,7 +46,7 @@ def peak_chart(
         *(f"  × {sig(factor)}" for factor in frame.factor),
         f"  {percent(result.utilization)}",
     ]
-    worst = _LOSSES.get(largest, "waiting costs")
+    worst = _LOSSES.get(next(iter(losses)), "waiting costs")
     bars = {"type": "bar", "orientation": "h", "y": list(range(len(labels)))}
     ends = left + lost
     colors = [IDLE, *(BOTTLENECK.get(cause, IDLE) for cause in losses), IDLE]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
@@ -149,7 +149,8 @@ class Setup(HardwareFigures, Inputs):
 
     @cached_property
     def result(self) -> Estimate:
-        return self.estimate()
+        """A scenario shares it with every other that has the same setup."""
+        return _result_of(setup_of(self))
 
     @cached_property
     def tiling(self) -> Tiling:
@@ -157,6 +158,11 @@ class Setup(HardwareFigures, Inputs):
         if self.auto_tiling:
             return Tiling.of(self.result)
         return Tiling(*attrgetter(*TILING)(self))
+
+
+@lru_cache(maxsize=64)
+def _result_of(setup: Setup) -> Estimate:
+    return setup.estimate()
 
 
 def values_of(scenario: Setup) -> dict[str, Any]:

@@ -144,7 +144,7 @@ def _stored_only(pairs: set[tuple[str, str]]) -> Iterator[Notice]:
 
 def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
     assert subject.job
-    bill, result = workloads.bill(subject.job), subject.estimate(retile=False)
+    bill, result = workloads.bill(subject.job), subject.held
     if overflows := int((~bill.frame.fits).sum()):
         text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
         yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])

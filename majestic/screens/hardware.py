@@ -28,7 +28,7 @@ def view(s: Scenario) -> View:
     subject, name, footnote = Subject.of(s), wording.subject(s), wording.subject_footnote(s)
     now, h = subject.now, s.hardware
     gemm = s.result if s.subject == "gemm" else None
-    server = subject.estimate(retile=False)
+    server = subject.held
     pairs, readings = sensitivity.halved_and_doubled(subject), _readings(subject)
     flips = sensitivity.flips(subject)
 
@@ -136,7 +136,7 @@ def _nearest(flips: Sequence[Flip] | None) -> Metric:
         return Metric("Nearest flip", "none" if flips == [] else "not sought", "of the bottleneck")
     flip = flips[0]
     note = f"makes {BOTTLENECKS[flip.bottleneck]} the longest part"
-    return Metric(SETTINGS[flip.name].label, _amount(flip), note)
+    return Metric(f"{SETTINGS[flip.name].label} that flips it", _amount(flip), note)
 
 
 def _flip_sentence(now: Outcome, flips: Sequence[Flip] | None, readings: Sequence[Trial]) -> str:

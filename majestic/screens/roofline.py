@@ -38,8 +38,9 @@ def view(s: Scenario) -> View:
         roofs = [*majestic_roofs(s), *_chip_roofs(s)]
         footnote = wording.footnote(s)
         title = f"This GEMM is {_side(s)}, and reaches {percent(_of_roof(s))} of its roof"
+        key = "Backing memory's roof applies at the ideal intensity" if s.memory_gbps else ""
         return [
-            roofline_chart("roofline", title, roofs, points, footnote),
+            roofline_chart("roofline", title, roofs, points, footnote, subtitle=key),
             _why(s, subject),
             _losses(r, subject),
         ]
@@ -134,7 +135,7 @@ def _memory_ridge(s: Setup, r: Estimate) -> float:
 
 
 def _why(s: Setup, subject: Subject) -> str:
-    losses = sorted(diagnosis.losses(subject).items(), key=lambda loss: loss[1])
+    losses = diagnosis.losses(subject).items()
     named = "; ".join(advice.loss(name, 1 - kept) for name, kept in losses if kept < 0.995)
     return (
         "The roof supposes full tiles, every MIND at work and the top rate. "

@@ -48,8 +48,7 @@ def view(s: Scenario) -> View:
     verb = "takes" if r.fits else "does not fit in SRAM. If it did, it would take"
 
     def overview() -> list[Block]:
-        cause = diagnosis.largest_loss(subject)[0]
-        peak = charts.peak_chart(r, diagnosis.losses(subject), cause, footnote)
+        peak = charts.peak_chart(r, diagnosis.losses(subject), footnote)
         return [(peak, charts.timeline_chart(r, footnote))]
 
     def placement() -> list[Block]:

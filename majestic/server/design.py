@@ -34,15 +34,14 @@ class Design:
 
     def _solved(self, name: str) -> Any:
         function, arguments, _, where, otherwise = EQUATIONS[name]
-
-        def elsewhere() -> Any:
-            return getattr(self, otherwise) if isinstance(otherwise, str) else np.float64(otherwise)
-
-        holds = getattr(self, where) if where else np.True_
-        if not holds.any():
-            return elsewhere()
-        value = function(*[getattr(self, argument) for argument in arguments])
-        return value if holds.all() else np.where(holds, value, elsewhere())
+        holds: Any = getattr(self, where) if where else True
+        points = np.count_nonzero(holds) if where else 1
+        if points:
+            value = function(*[getattr(self, argument) for argument in arguments])
+            if not where or points == holds.size:
+                return value
+        other = getattr(self, otherwise) if isinstance(otherwise, str) else np.float64(otherwise)
+        return np.where(holds, value, other) if points else other
 
     @property
     def terms(self) -> dict[str, Floats]:
@@ -50,7 +49,7 @@ class Design:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return common_shape(**self.values)
+        return _shape_of(self.values)
 
     def given(self, **values: ArrayLike) -> "Design":
         """With inputs, or the results of equations, set to these. They are not checked."""
@@ -62,17 +61,20 @@ class Design:
         return self.given(**{name: change(v) for name, v in self.values.items() if v.ndim})
 
 
+def _shape_of(values: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
+    return common_shape(**{name: array for name, array in values.items() if array.ndim})
+
+
 def checked_design(hardware: Hardware | None = None, **inputs: Any) -> Design:
     if not isinstance(hardware, Hardware | None):
         raise refusal("hardware", "a Hardware", hardware)
     h = hardware or VENDOR
     aius = inputs.pop("aius", None)
-    values = _DEFAULTS | {
-        name: INPUT_SETTINGS[name].to_array(name, v) for name, v in inputs.items()
-    }
+    given = {name: v for name, v in inputs.items() if v is not getattr(Inputs, name)}
+    values = _DEFAULTS | {name: INPUT_SETTINGS[name].to_array(name, v) for name, v in given.items()}
     values |= {name: np.asarray(figure) for name, figure in numbers_of(h).items()}
     values["aius"] = _checked_aius(aius, values["aius_per_server"])
-    common_shape(**values)
+    _shape_of(values)
     for name in ("tile_m", "tile_n"):
         check_tile_side(name, values[name], h.tile_step)
     scope_minds = np.choose(values["bandwidth_scope"], minds_per_scope(h))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, make_dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -87,14 +88,22 @@ def curve(table: RateTable, dtype: str) -> tuple[Floats, Floats]:
             f"The rate table {shown(table.name)} has no {dtype.lower()} rates, which this "
             f"GEMM needs. Add that column, or compute in {table.types[0]}"
         )
-    k, rates = np.array(points, dtype=np.float64).T
-    return k, rates
+    return _as_arrays(points)
+
+
+@lru_cache(maxsize=16)
+def _as_arrays(points: Points) -> tuple[Floats, Floats]:
+    rows = np.array(points, dtype=np.float64).T.copy()
+    rows.flags.writeable = False
+    return rows[0], rows[1]
 
 
 def by_type(
     table: RateTable, compute_type: Positions, look_up: Callable[[Floats, Floats], Any]
 ) -> Floats:
     """`look_up(K, MACs/cycle)` on the curve of each design point's type."""
+    if compute_type.size == 1:
+        return np.asarray(look_up(*curve(table, TYPES[compute_type.item()])))
     first, *others = np.flatnonzero(np.bincount(np.ravel(compute_type))).tolist() or [-1]
     found = look_up(*curve(table, TYPES[first] if first >= 0 else table.types[0]))
     for position in others:

@@ -118,6 +118,7 @@ def test_the_losses_multiply_to_the_utilisation(s):
         ({}, "over 99.9% of the MINDs sit idle"),
         ({"m": 1, "k": 4096, "n": 14336, "auto_tiling": True}, "99.2% of the work is padding"),
         ({"m": 2048, "k": 4096, "n": 73728, "memory_gbps": 100}, "waiting on backing memory"),
+        ({"m": 1, "k": 8192, "n": 28672, "memory_gbps": 200}, "waiting on backing memory"),
         ({"m": 2048, "k": 4096, "n": 73728, "launch_ns": 1e6}, "waiting on overhead"),
     ],
 )

@@ -6,7 +6,7 @@ from majestic._checks import Floats
 from majestic._dtypes import BYTES, TYPES
 from majestic.server.equations._registry import Flags, equation, named, plain, whole
 from majestic.server.inputs import EDGES
-from majestic.server.rates import Positions, RateTable, by_type
+from majestic.server.rates import COLUMNS, Positions, RateTable, by_type
 
 C_WIDTH = 4
 """Bytes of one number of C, which accumulates in FP32."""
@@ -32,7 +32,7 @@ def b_width(type_b: Positions) -> Floats:
 def compute_type(type_a: Positions, type_b: Positions, rates: RateTable) -> Positions:
     """The operands' type, if it is one that has rates; else FP8 if either is FP8; else BF16."""
     bf16, fp8 = TYPES.index("BF16"), TYPES.index("FP8")
-    has_rates = np.isin(TYPES, rates.types)
+    has_rates = np.array([bool(getattr(rates, column)) for column in COLUMNS])
     widened = np.where((type_a == fp8) | (type_b == fp8), fp8, bf16)
     return np.where((type_a == type_b) & has_rates[type_a], type_a, widened)
 
