@@ -98,14 +98,16 @@ def _wrapped(line: str, columns: int) -> list[str]:
 
 
 def _two_lines(notes: Sequence[str]) -> tuple[list[str], int]:
-    """A slide's footnote, and the largest type in which it fits. Its end is never cut."""
+    """A slide's footnote, and the largest type in which it fits."""
     text = ". ".join(note.removesuffix(".") for note in notes)
     for font_px, columns in _SLIDE_FOOTNOTE_COLUMNS.items():
         for lines in (notes, _wrapped(text, columns)):
             if len(lines) <= 2 and all(len(line) <= columns for line in lines):
                 return list(lines), font_px
-    last = f"… and more, not shown. {notes[-1][-(columns - 24) :]}"
-    return [_wrapped(text, columns)[0], last], font_px
+    # Neither the scenario nor what it rests on may crowd the other out.
+    halves = notes[0], ". ".join(notes[1:])
+    more = " … (more not shown)"
+    return [textwrap.shorten(half, columns, placeholder=more) for half in halves], font_px
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def times_chart(
     ]
     low, high = marks.extent(majestic_ns, low_ns, high_ns)
     layout = {
-        "xaxis": marks.time_axis("Time", low, high, pad=max(1.5, (high / low) ** 0.2)),
+        "xaxis": marks.time_axis("Time", low, high, pad=max(1.5, (high / low) ** 0.28)),
         "yaxis": marks.rows_axis(labels) | {"showgrid": True},
         "shapes": [marks.vertical(majestic_ns, "", CURRENT)],
         "margin": {"l": marks.label_margin(labels)},

@@ -1,17 +1,57 @@
-"""Exports, from the charts of a review pack: these need no server."""
+"""Every chart as a slide, and exports from a review pack. These need no server."""
 
+import json
+from importlib.resources import files
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from majestic.report import Pack
 from majestic.scenario import Scenario
+from majestic.screens.catalogue import SCREENS
 
 PASTED_SIZE = """async () => {
     const [item] = await navigator.clipboard.read();
     const { width, height } = await createImageBitmap(await item.getType("image/png"));
     return [width, height];
 }"""
+
+# Each line of text that leaves the picture, and each pair that print over one another.
+FAULTS = """async (json) => {
+    const { data, layout } = JSON.parse(json);
+    const chart = document.body.appendChild(document.createElement("div"));
+    await Plotly.newPlot(chart, data, { width: 800, ...layout }, { staticPlot: true });
+    const edge = chart.querySelector("svg").getBoundingClientRect();
+    const lines = [...chart.querySelectorAll("text:not(:has(.line)), text .line")]
+        .map((node) => ({ text: node.textContent.trim(), ...node.getBoundingClientRect().toJSON() }))
+        .filter(({ text, width }) => text && width);
+    Plotly.purge(chart);
+    chart.remove();
+    const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
+    const cut = (a) => shared(a, edge, "left", "right") < a.width - 3
+        || shared(a, edge, "top", "bottom") < a.height - 3;
+    const clash = (a, b) => shared(a, b, "left", "right") > 2 && shared(a, b, "top", "bottom") > 5;
+    return lines.flatMap((a, i) => [
+        ...(cut(a) ? [`cut: ${a.text}`] : []),
+        ...lines.slice(0, i).filter((b) => clash(a, b)).map((b) => `${a.text} over ${b.text}`),
+    ]);
+}"""
+LAYER = Scenario(m=2048, k=4096, n=14336, tile_k=1024)
+CROWDED = LAYER.changed(
+    **{"m": 32, "tile_k": None, "split_k": 2, "type_b": "INT4", "launch_ns": 900, "aius": 8},
+    **{"overlap": True, "bandwidth_scope": "hex", "memory_gbps": 2000, "clock_ghz": 1.25},
+    **{"preset": "llama-3.1-70b", "phase": "decode", "batch": 32, "tokens": 4096},
+)
+
+
+@pytest.mark.parametrize("scenario", [LAYER, CROWDED], ids=["layer", "crowded"])
+def test_no_slide_has_text_that_is_cut_or_overlaps(page, scenario):
+    page.add_script_tag(path=str(files("plotly") / "package_data" / "plotly.min.js"))
+    charts = Pack(scenario, tuple(SCREENS)).charts
+    faults = {chart.name: page.evaluate(FAULTS, json.dumps(chart.slide())) for chart in charts}
+    assert len(faults) > 25
+    assert {name: found for name, found in faults.items() if found} == {}
 
 
 def opened(page, tmp_path):

@@ -19,9 +19,9 @@ def footnote(figure):
 @pytest.mark.parametrize("settings", range(0, 40, 3))
 def test_a_slides_footnote_has_two_lines_and_loses_nothing_without_saying_so(settings):
     clauses = [f"Figure {i} at {i} GB/s" for i in range(settings)]
-    lines = footnote(chart(footnote=["A key", "; ".join(["A GEMM", *clauses]), BASIS]).slide())
+    lines = footnote(chart(footnote=["; ".join(["A GEMM", *clauses]), BASIS, "A caveat"]).slide())
     text = " ".join(lines)
-    assert len(lines) <= 2 and "A GEMM" in text and BASIS in text
+    assert len(lines) <= 2 and "A GEMM" in text and BASIS in text and "A caveat" in text
     assert all(clause in text for clause in clauses) != ("not shown" in text)
     assert settings > 12 or "not shown" not in text
 
