@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from majestic._checks import InputError, Values, refusal, typed_number
-from majestic.scenario.settings import Choice, Number, log_stops, settings_of
-from majestic.scenario.setup import TILING, Setup
+from majestic._settings import Choice, Number, log_stops, settings_of
+from majestic.scenario.setup import Setup
 from majestic.server import Estimate
+from majestic.server.tiling import TILING
 
 MAX_APP_POINTS = 2_000_000
 MAX_CLI_POINTS = 100_000_000

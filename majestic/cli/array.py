@@ -9,10 +9,10 @@ from majestic.array import link as link_model
 from majestic.cli.options import Request, as_json, scenario_flags
 from majestic.cli.output import print_json, print_view
 from majestic.scenario.array import ARRAY_WHAT_IFS, COSTS
-from majestic.scenario.setup import TILING
 from majestic.screens.array import energy_of, result_of
 from majestic.screens.array_shape import ranking_of
 from majestic.server.result import table_label
+from majestic.server.tiling import TILING
 
 
 @click.command()

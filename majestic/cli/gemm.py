@@ -8,7 +8,7 @@ from majestic._checks import InputError
 from majestic.analysis import tiling
 from majestic.cli.options import SERVER_SETTINGS, Request, as_json, scenario_flags
 from majestic.cli.output import attributes_of, print_json, print_view
-from majestic.scenario.setup import TILING
+from majestic.server.tiling import TILING
 
 
 @click.command()

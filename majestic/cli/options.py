@@ -10,14 +10,16 @@ import click
 from majestic import gpu
 from majestic._checks import InputError, printable
 from majestic._files import write_output
+from majestic._settings import Choice, Choices, Flag, Number
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.link import LOCAL_APP, Opened, address_of, from_link, to_link, too_large
 from majestic.scenario.scenario import CUSTOM_CHIP
-from majestic.scenario.settings import Choice, Choices, Flag, Number
-from majestic.scenario.setup import HARDWARE, INPUTS, TILING
 from majestic.screens.catalogue import SCREENS
 from majestic.server import RateTable
+from majestic.server.hardware import HARDWARE
+from majestic.server.inputs import INPUTS
+from majestic.server.tiling import TILING
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -8,13 +8,16 @@ import numpy as np
 
 from majestic._checks import InputError, option
 from majestic._files import to_csv, write_output
+from majestic._settings import MAX_TEXT_LENGTH
 from majestic.analysis import sweep as grids
 from majestic.cli.options import SERVER_SETTINGS, Request, scenario_flags
 from majestic.cli.output import echo, progress_bar
 from majestic.scenario import SETTINGS
-from majestic.scenario.settings import MAX_TEXT_LENGTH
-from majestic.scenario.setup import HARDWARE, INPUTS, TILING, Setup
+from majestic.scenario.setup import Setup
+from majestic.server.hardware import HARDWARE
+from majestic.server.inputs import INPUTS
 from majestic.server.result import ATTRIBUTES
+from majestic.server.tiling import TILING
 
 _RESULTS = (
     *("tiles", "passes", "compute_ns", "transfer_ns", "total_ns", "speedup", "tflops"),

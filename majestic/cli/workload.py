@@ -11,11 +11,12 @@ from majestic.analysis import workload as analysis
 from majestic.cli.options import Request, as_json, scenario_flags
 from majestic.cli.output import print_json, print_view, progress_bar
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.setup import HARDWARE, TILING
 from majestic.scenario.workload import STEP, workload_changes
 from majestic.screens.export import labelled
 from majestic.screens.workload import view
+from majestic.server.hardware import HARDWARE
 from majestic.server.result import table_label
+from majestic.server.tiling import TILING
 from majestic.workload import Layers, Model, presets
 from majestic.workload._estimate import BLOCK_ROWS, SERVER_INPUTS, resolve
 from majestic.workload._totals import tokens_per_s

@@ -12,13 +12,14 @@ from majestic.charts.chart import NOT_RUNNABLE, Chart
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import LOCAL_APP, to_link, too_large
 from majestic.scenario.scenario import CUSTOM_CHIP
-from majestic.scenario.setup import INPUTS, TILING
 from majestic.screens import html, wording
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
 from majestic.screens.compare import chip_figures
 from majestic.screens.figures import figures_table, readings_table
 from majestic.screens.view import Notice, Part, Table, View, flattened, once
+from majestic.server.inputs import INPUTS
+from majestic.server.tiling import TILING
 
 _TEMPLATES = Environment(
     loader=PackageLoader("majestic.report", "."), autoescape=True, undefined=StrictUndefined

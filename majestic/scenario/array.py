@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from majestic._settings import Choice, Flag, Number, declare
 from majestic.array.accesses import LEVELS
 from majestic.array.figures import figures
 from majestic.array.published import eyeriss_cases
 from majestic.array.search import MAX_CELLS
-from majestic.scenario.settings import Choice, Flag, Number, declare
 
 LOADING = ("hide_load", "weight_bytes_per_cycle", "weight_bytes")
 ASSUMPTIONS = ("packing", "sparse")

@@ -10,8 +10,8 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from majestic._checks import InputError, shown, typed_number
 from majestic._files import parse_json
+from majestic._settings import Document
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
-from majestic.scenario.settings import Document
 
 MAX_LINK_CHARACTERS = 8000
 MAX_UNPACKED_BYTES = 2**20

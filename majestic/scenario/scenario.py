@@ -6,10 +6,12 @@ from typing import Any, Self
 
 from majestic import gpu
 from majestic._checks import InputError, refusal
+from majestic._settings import Choice, Choices, Document, Number, Text, declare, settings_of
 from majestic.scenario.array import ArraySettings
-from majestic.scenario.settings import Choice, Choices, Document, Number, Text, declare, settings_of
-from majestic.scenario.setup import HARDWARE, INPUTS, Setup
+from majestic.scenario.setup import Setup
 from majestic.scenario.workload import SOURCES, WorkloadSettings
+from majestic.server.hardware import HARDWARE
+from majestic.server.inputs import INPUTS
 
 FORMAT_VERSION = 1
 
@@ -113,6 +115,19 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
             describe=lambda setup: f"{setup.m}×{setup.k}×{setup.n}",
         ),
     )
+    baseline_workload: WorkloadSettings | None = declare(
+        None,
+        Document(
+            "Baseline's workload",
+            "The workload that was pinned with the baseline",
+            kind=WorkloadSettings,
+            load=_load_workload,
+            dump=_dump_pinned,
+            describe=lambda pinned: (
+                pinned.preset if pinned.source == "preset" else SOURCES[pinned.source]
+            ),
+        ),
+    )
 
     def changed(self, **changes: Any) -> Self:
         """A sweep's values are in the units of its axis, so a new axis starts without them."""
@@ -128,20 +143,6 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
         """An axis is set before its values, in whatever order a link or file has them."""
         names = sorted(values, key=lambda name: name not in ("sweep_x", "sweep_y"))
         return super().salvaged({name: values[name] for name in names})
-
-    baseline_workload: WorkloadSettings | None = declare(
-        None,
-        Document(
-            "Baseline's workload",
-            "The workload that was pinned with the baseline",
-            kind=WorkloadSettings,
-            load=_load_workload,
-            dump=_dump_pinned,
-            describe=lambda pinned: (
-                pinned.preset if pinned.source == "preset" else SOURCES[pinned.source]
-            ),
-        ),
-    )
 
     def chip(self, key: str) -> gpu.Chip:
         if key != CUSTOM_CHIP:

@@ -11,12 +11,10 @@ from majestic._settings import Document, Flag, declare, settings_of
 from majestic.server import Estimate, Hardware, RateTable, Tiling
 from majestic.server.design import Design, check_tile_side, checked_design
 from majestic.server.hardware import HARDWARE, HardwareFigures
-from majestic.server.inputs import INPUT_SETTINGS, INPUTS, SERVER_INPUTS, TYPE_OPTIONS, Inputs
+from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.rates import COLUMNS, STAND_IN, columns_of
 from majestic.server.search import require_room, search
 from majestic.server.tiling import TILING
-
-__all__ = ["HARDWARE", "INPUTS", "TILING", "TYPE_OPTIONS"]
 
 READINGS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
 """The inputs that answer what the vendor leaves open."""
@@ -136,7 +134,7 @@ class Setup(HardwareFigures, Inputs):
 
     def best(self, **overrides: Any) -> Estimate:
         """The best tiling; where nothing fits, the smallest, with `fits` false."""
-        step = overrides.get("tile_step", self.tile_step)
+        step: Any = overrides.get("tile_step", self.tile_step)
         return search(self.design(**overrides | Tiling(step, step)._asdict()))
 
     def no_room(self) -> str | None:
@@ -172,8 +170,3 @@ def values_of(scenario: Setup) -> dict[str, Any]:
 def setup_of(scenario: Setup, **changes: Any) -> Setup:
     """Only what the server model reads: a baseline, or a cache key that other screens miss."""
     return Setup(**values_of(scenario) | changes)
-
-
-def tiling_of(result: Estimate) -> dict[str, Any]:
-    """The changes that give a scenario this result's tiling."""
-    return Tiling.of(result).changes

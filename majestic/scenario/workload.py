@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from majestic._checks import InputError, refusal
 from majestic._files import explain
-from majestic.scenario.settings import Choice, Document, Flag, Number, declare
-from majestic.scenario.setup import TYPE_OPTIONS
+from majestic._settings import Choice, Document, Flag, Number, declare
+from majestic.server.inputs import TYPE_OPTIONS
 from majestic.workload import Conv, Layers, Model, presets, read
 from majestic.workload.importers.gemm_table import TEMPLATE, table_text
 

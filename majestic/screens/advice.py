@@ -10,12 +10,12 @@ from majestic.analysis import workload as workloads
 from majestic.analysis.diagnosis import WORTHWHILE, Schedule
 from majestic.analysis.subject import Subject
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.setup import HARDWARE, Setup
+from majestic.scenario.setup import Setup
 from majestic.screens import wording
 from majestic.screens.view import Action, Notice
 from majestic.server import Estimate, Tiling
 from majestic.server.equations import BOTTLENECKS
-from majestic.server.hardware import VENDOR
+from majestic.server.hardware import HARDWARE, VENDOR
 from majestic.server.rates import STAND_IN, curve
 from majestic.server.search import K_STEP
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from majestic._checks import InputError
 from majestic.scenario import Scenario
-from majestic.scenario.setup import HARDWARE, WHAT_IFS
+from majestic.scenario.setup import WHAT_IFS
 from majestic.screens import (
     array,
     baseline,
@@ -20,6 +20,7 @@ from majestic.screens import (
     workload,
 )
 from majestic.screens.view import Action, Block, Notice, Panel, View
+from majestic.server.hardware import HARDWARE
 from majestic.server.search import work_limit
 
 MAX_TILINGS = 25_000_000

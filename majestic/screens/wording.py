@@ -8,10 +8,10 @@ from majestic.analysis.subject import Outcome
 from majestic.charts.chart import NOT_RUNNABLE
 from majestic.charts.marks import shortened
 from majestic.scenario import Scenario
-from majestic.scenario.setup import HARDWARE, WHAT_IFS, Setup
+from majestic.scenario.setup import WHAT_IFS, Setup
 from majestic.screens.view import Metric, Notice
-from majestic.server import Estimate, Tiling
-from majestic.server.hardware import SCOPE_NAMES
+from majestic.server import Estimate
+from majestic.server.hardware import HARDWARE, SCOPE_NAMES
 from majestic.server.rates import STAND_IN
 from majestic.workload import Model
 
@@ -50,10 +50,6 @@ def workload(s: Scenario) -> str:
 
 def subject(s: Scenario) -> str:
     return workload(s) if s.subject == "workload" else shape(s)
-
-
-def tiling_in(result: Estimate) -> str:
-    return str(Tiling.of(result))
 
 
 def aius(setup: Setup) -> str:

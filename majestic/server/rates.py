@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from majestic._checks import Floats, InputError, number, shown, whole
-from majestic._dtypes import BYTES, TYPES
+from majestic._dtypes import TYPES
 from majestic._files import Source, read_text
 from majestic._provenance import load_data
 from majestic._tables import Row, Table, read_table
@@ -163,4 +163,3 @@ STAND_IN = RateTable(
     fp8=tuple(zip(_DATA["k"], _DATA["fp8"], strict=True)),
 )
 STAND_IN_SOURCE: str = _DATA["source"]
-BYTES_PER_ELEMENT = BYTES

@@ -7,9 +7,9 @@ from typing import Any
 
 import streamlit as st
 
+from majestic._settings import Choice, Choices, Flag, Number, log_stops
 from majestic.scenario import SETTINGS
 from majestic.scenario.scenario import CUSTOM_CHIP
-from majestic.scenario.settings import Choice, Choices, Flag, Number, log_stops
 from majestic.ui import components, state
 
 _MOST_SEGMENTS = 3

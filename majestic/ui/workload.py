@@ -7,10 +7,10 @@ from typing import Any
 import streamlit as st
 
 from majestic._checks import InputError
+from majestic._dtypes import TYPES
 from majestic.analysis.workload import Job, bill
 from majestic.scenario import SETTINGS
 from majestic.scenario.workload import workload_changes
-from majestic.server.rates import TYPES
 from majestic.ui import controls, entry, state
 from majestic.workload import Model, read
 from majestic.workload._gemm import OPERAND_TYPES

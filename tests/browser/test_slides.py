@@ -22,9 +22,10 @@ FAULTS = """async (json) => {
     const { data, layout } = JSON.parse(json);
     const chart = document.body.appendChild(document.createElement("div"));
     await Plotly.newPlot(chart, data, { width: 800, ...layout }, { staticPlot: true });
-    const edge = chart.querySelector("svg").getBoundingClientRect();
+    const box = (node) => node.getBoundingClientRect();
+    const edge = box(chart.querySelector("svg"));
     const lines = [...chart.querySelectorAll("text:not(:has(.line)), text .line")]
-        .map((node) => ({ text: node.textContent.trim(), ...node.getBoundingClientRect().toJSON() }))
+        .map((node) => ({ text: node.textContent.trim(), ...box(node).toJSON() }))
         .filter(({ text, width }) => text && width);
     Plotly.purge(chart);
     chart.remove();

@@ -3,8 +3,8 @@
 from hypothesis import strategies as st
 
 from majestic import RateTable, gpu
+from majestic._settings import Choice, Choices, Flag, Number, Text
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.settings import Choice, Choices, Flag, Number, Text
 from majestic.scenario.setup import Setup
 from majestic.scenario.workload import GemmTable, WorkloadSettings
 from majestic.workload import Gemm, Layers, presets

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from hypothesis import assume, given, settings
 from streamlit.testing.v1 import AppTest
 
+from majestic._settings import Choice, Flag, settings_of
 from majestic._units import percent
 from majestic.array import link
 from majestic.array.wavefront import Wavefront
@@ -18,7 +19,6 @@ from majestic.charts.chart import Chart
 from majestic.cli import main
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.array import ArraySettings
-from majestic.scenario.settings import Choice, Flag, settings_of
 from majestic.screens import wording
 from majestic.screens.array_cases import tpu_actions
 from majestic.screens.array_wording import GENERIC
