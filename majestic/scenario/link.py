@@ -12,6 +12,7 @@ from majestic._checks import InputError, shown, typed_number
 from majestic._files import parse_json
 from majestic._settings import Document
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
+from majestic.server.fit import FITTED
 
 MAX_LINK_CHARACTERS = 8000
 MAX_UNPACKED_BYTES = 2**20
@@ -50,7 +51,9 @@ def without(scenario: Scenario, name: str) -> dict[str, Any]:
     """The changes that remove a document, and any choice of it."""
     if name == "custom_chip":
         return scenario.without_custom_chip()
-    names = (name, "source") if _SOURCE_OF.get(name) == scenario.source else (name,)
+    names: Sequence[str] = (name, "source") if _SOURCE_OF.get(name) == scenario.source else (name,)
+    if name == "fit":
+        names = (name, *(each for each in FITTED if each not in scenario.changed_since_fit))
     return {each: getattr(Scenario, each) for each in names}
 
 

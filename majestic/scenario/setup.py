@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from majestic._checks import InputError, refusal, shown
 from majestic._settings import Document, Flag, declare, settings_of
+from majestic.scenario.fit import MACHINE, FitRecord, loaded
 from majestic.server import Estimate, Hardware, RateTable, Tiling
 from majestic.server.design import Design, check_tile_side, checked_design
 from majestic.server.hardware import HARDWARE, HardwareFigures
@@ -43,6 +44,17 @@ class Setup(HardwareFigures, Inputs):
             dump=lambda table: {"name": table.name, **columns_of(table)},
             describe=lambda table: table.name,
             none="stand-in",
+        ),
+    )
+    fit: FitRecord | None = declare(
+        None,
+        Document(
+            "Fit",
+            "What a fit to your timings found, and how far it holds; never the timings",
+            kind=FitRecord,
+            load=lambda raw: loaded(raw, settings_of(Setup)),
+            dump=lambda record: record.dumped(settings_of(Setup)),
+            describe=str,
         ),
     )
 
@@ -100,6 +112,21 @@ class Setup(HardwareFigures, Inputs):
             for f in fields(other or self)
             if getattr(self, f.name) != (getattr(other, f.name) if other else f.default)
         }
+
+    def usual(self, name: str) -> Any:
+        """A setting's value with no what-if: the fit's, or else the default."""
+        return dict(self.fit.values if self.fit else ()).get(name, getattr(type(self), name))
+
+    @property
+    def changed_since_fit(self) -> list[str]:
+        """The settings in which this is no longer the machine that was measured."""
+        return [name for name in MACHINE if self.fit and getattr(self, name) != self.usual(name)]
+
+    @property
+    def settled(self) -> tuple[str, ...]:
+        """The inputs that the user's timings decided, and that still stand as they found them."""
+        decided = self.fit.settled if self.fit else ()
+        return tuple(name for name in decided if name not in self.changed_since_fit)
 
     def display(self, name: str) -> str:
         return settings_of(type(self))[name].display(getattr(self, name))

@@ -52,6 +52,9 @@ def notices(s: Scenario, which: str = "gemm", *, remedy: bool = False) -> list[N
     """What a screen about this subject's time must say first. `remedy` adds the best change."""
     subject = Subject.of(s, which)
     found = list(_of_workload(s, subject) if subject.job else _of_gemm(s))
+    if s.fit and (far := wording.unmeasured(s, subject.held)):
+        text = f"Far outside the measured range, where the band may not hold: {'; '.join(far)}."
+        found.append(Notice(text, "warning"))
     best = diagnosis.best_remedy(subject) if remedy and subject.now.fits else None
     if best and best.kind != "split":
         found.append(_remedy(subject, best))

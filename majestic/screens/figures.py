@@ -15,19 +15,25 @@ _QUALIFIERS = {"rate_scale", "tile_k"}
 
 def figures_table(setup: Setup) -> Table:
     changed, h, table = setup.differences(), setup.hardware, setup.rate_table
-    rows = [
-        [figure.label, setup.display(name)]
-        + (
-            ["what-if", f"Yours. The vendor's figure is {SETTINGS[name].display(figure.value)}"]
-            if name in changed
-            else [figure.status, figure.source]
+
+    def yours(name: str, status: str, source: str) -> list[str]:
+        return ["fitted", f"Settled: {setup.fit}"] if name in setup.settled else [status, source]
+
+    rows = []
+    for name, figure in FIGURES.items():
+        vendors = f"Yours. The vendor's figure is {SETTINGS[name].display(figure.value)}"
+        origin = (
+            yours(name, "what-if", vendors) if name in changed else [figure.status, figure.source]
         )
-        for name, figure in FIGURES.items()
-    ]
-    origin = ["approximation", STAND_IN_SOURCE] if table.is_stand_in else ["yours", "Your table"]
+        rows.append([figure.label, setup.display(name), *origin])
+    origin = (
+        ["approximation", STAND_IN_SOURCE]
+        if table.is_stand_in
+        else yours("rates", "yours", "Your table")
+    )
     rows.append(["MACs/cycle table", table_label(table), *origin])
     rows += [
-        [SETTINGS[name].label, setup.display(name), "what-if", "Yours"]
+        [SETTINGS[name].label, setup.display(name), *yours(name, "what-if", "Yours")]
         for name in HARDWARE
         if name in changed and name not in FIGURES
     ]
@@ -50,11 +56,16 @@ def readings_table(setup: Setup) -> Table:
     changed = setup.differences().keys() - ({"rates"} if setup.rate_table.is_stand_in else set())
 
     def in_force(question: dict[str, Any]) -> str:
-        own = [name for name in question["what_ifs"] if name in changed]
-        yours = "; ".join(f"{SETTINGS[name].label} {setup.display(name)}" for name in own)
-        if set(own) - _QUALIFIERS:
-            return f"Yours: {yours}."
-        return f"{question['reading']} Yours: {yours}." if own else str(question["reading"])
+        names, marked = question["what_ifs"], []
+        if settled := [name for name in names if name in setup.settled]:
+            marked.append(f"✓ Settled by your timings: {listed(settled)}.")
+        own = [name for name in names if name in changed and name not in settled]
+        if not settled and not set(own) - _QUALIFIERS:
+            marked.append(question["reading"])
+        return " ".join([*marked, f"Yours: {listed(own)}."] if own else marked)
+
+    def listed(names: list[str]) -> str:
+        return "; ".join(f"{SETTINGS[name].label} {setup.display(name)}" for name in names)
 
     rows = [
         [q["question"], in_force(q), ", ".join(SETTINGS[name].label for name in q["what_ifs"])]

@@ -4,7 +4,7 @@ from majestic._dtypes import TYPES
 from majestic._settings import settings_of
 from majestic._units import counted, duration, sig, size
 from majestic.analysis import workload as workloads
-from majestic.analysis.subject import Outcome
+from majestic.analysis.subject import Outcome, Subject
 from majestic.charts.chart import NOT_RUNNABLE
 from majestic.charts.marks import shortened
 from majestic.scenario import Scenario
@@ -13,9 +13,11 @@ from majestic.screens.view import Metric, Notice
 from majestic.server import Estimate
 from majestic.server.hardware import HARDWARE, SCOPE_NAMES
 from majestic.server.rates import STAND_IN
+from majestic.server.result import design_of
 from majestic.workload import Model
 
 _SAID_ELSEWHERE = ("count", "overlap", "bandwidth_scope")
+_FAR_OUTSIDE = "far outside the measured range"
 
 
 def shape(setup: Setup) -> str:
@@ -73,44 +75,79 @@ def than(factor: float) -> str:
 
 
 def what_ifs(setup: Setup) -> dict[str, str]:
-    """Each what-if that is not at its default, in words."""
-    changed, settings = setup.differences(), settings_of(Setup)
+    """Each what-if that is not at its default, or at a fit's value, in words."""
+    settings = settings_of(Setup)
     return {
         name: f"{settings[name].label} {setup.display(name)}"
-        for name in (*WHAT_IFS, "allow_split", *HARDWARE)
-        if name in changed
+        for name in (*WHAT_IFS, "allow_split", *HARDWARE, *setup.changed_since_fit)
+        if getattr(setup, name) != setup.usual(name)
     }
 
 
+def fitted(setup: Setup) -> str:
+    """The fit in force, with whatever now speaks against it; empty where there is none."""
+    if setup.fit is None:
+        return ""
+    clauses = [str(setup.fit)]
+    if not setup.fit.describes:
+        clauses.append("the model does not describe that machine")
+    if labels := [settings_of(Setup)[name].label for name in setup.changed_since_fit]:
+        clauses.append(f"changed by hand since the fit: {', '.join(labels)}")
+    return "; ".join(clauses)
+
+
+def unmeasured(setup: Setup, timed: Estimate) -> list[str]:
+    """Where these GEMMs lie far from the timings of a fit."""
+    return setup.fit.unmeasured(design_of(timed)) if setup.fit else []
+
+
 def rests_on(setup: Setup) -> str:
+    link = f"one link per {SCOPE_NAMES[setup.bandwidth_scope]}"
+    if setup.fit:
+        assumed = "" if "bandwidth_scope" in setup.settled else " assumed"
+        return f"Times are {fitted(setup)}; {link}{assumed}"
     table = setup.rate_table
     rates = "the stand-in MACs/cycle table (our guess)"
     if not table.is_stand_in:
         rates = f"the MACs/cycle table “{table.name}”"
-    return f"Times rest on {rates} and one link per {SCOPE_NAMES[setup.bandwidth_scope]}"
+    return f"Times rest on {rates} and {link}"
 
 
-def time_metric(setup: Setup, label: str, total_ns: float, note: str) -> Metric:
-    """A screen's headline time on the server."""
+def time_metric(
+    setup: Setup, label: str, total_ns: float, note: str, timed: Estimate | None = None
+) -> Metric:
+    """A screen's headline time on the server. `timed` holds its GEMMs, if not the setup's own."""
+    if setup.fit:
+        low, high = (duration(total_ns * ratio) for ratio in setup.fit.band)
+        band = f"{low} to {high} by your timings"
+        if setup.changed_since_fit:
+            band += ", but changed by hand since"
+        elif unmeasured(setup, timed or setup.result):
+            band += f", but {_FAR_OUTSIDE}"
+        note = f"{band}; {note}"
     return Metric(label, duration(total_ns), note)
 
 
 def footnote(setup: Setup, subject: str | None = None) -> list[str]:
     """For inside a chart. `subject` stands in for the scenario's own GEMM and its tiling."""
-    warnings = []
+    warnings, basis = [], rests_on(setup)
     if subject is None:
         tile = "automatic tile" if setup.auto_tiling else "tile"
         subject = f"M×K×N {shape(setup)}, {types(setup)}, {tile} {setup.tiling}"
+        if unmeasured(setup, setup.result):
+            basis += f"; {_FAR_OUTSIDE}"
         if not setup.result.fits:
             warnings.append(f"{NOT_RUNNABLE}: {overflow(setup.result)}")
     changed = (text for name, text in what_ifs(setup).items() if name not in _SAID_ELSEWHERE)
-    return ["; ".join([subject, aius(setup), overlap(setup), *changed]), rests_on(setup), *warnings]
+    return ["; ".join([subject, aius(setup), overlap(setup), *changed]), basis, *warnings]
 
 
 def workload_footnote(s: Scenario) -> list[str]:
     job = workloads.Job.of(s)
     tiling = f"tile {s.tiling}" if job.settings.keep_tiling else "best tiling per GEMM"
     scenario, basis = footnote(s, f"{workload(s)}; {tiling}; GEMM time only")
+    if s.fit and unmeasured(s, Subject.of(s, "workload").held):
+        basis += f"; partly {_FAR_OUTSIDE}"
     if workloads.assumes_memory(job):
         basis += "; backing memory is taken to keep up"
     fits = workloads.bill(job).frame.fits.all()

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from majestic import RateTable, gpu
 from majestic._settings import Choice, Choices, Flag, Number, Text
 from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.fit import FitRecord
 from majestic.scenario.setup import Setup
 from majestic.scenario.workload import GemmTable, WorkloadSettings
 from majestic.workload import Gemm, Layers, presets
@@ -20,6 +21,11 @@ DOCUMENTS = {
     ).map(lambda gemms: GemmTable.of(Layers(gemms))),
     "custom_chip": st.just(gpu.chips()["h200_sxm"])
     | st.builds(gpu.Chip, name=NAMES, bf16_tflops=st.just(500), memory_gbps=st.just(2000)),
+    "fit": st.just(
+        FitRecord(
+            80, (0.95, 1.06), True, ("edge",), ("BF16",), (("m", 8, 99),), (("edge", "clip"),)
+        )
+    ),
     "baseline": st.builds(Setup, m=st.integers(1, 9999), auto_tiling=st.booleans()),
     "baseline_workload": st.builds(WorkloadSettings, batch=st.integers(1, 99)),
 }
