@@ -1,7 +1,7 @@
 """What every fit to measured times shares: the robust loss, the folds, and the band."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,13 +28,13 @@ class Solution(NamedTuple):
 def solve(
     log_errors: Callable[[Floats], Floats],
     start: Floats,
-    bounds: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
+    bounds: tuple[Floats | float, Floats | float] = (-np.inf, np.inf),
     *,
     jacobian: Callable[[Floats], Floats] | None = None,
     typical: Floats | None = None,
     pull: float | Floats = 0.0,
     scatter: float = 0.03,
-    loss: str = "soft_l1",
+    loss: Literal["linear", "soft_l1", "cauchy"] = "soft_l1",
     max_steps: int = 40,
 ) -> Solution:
     """Robust least squares on `log_errors(unknowns)`, which is log(predicted / measured) by row.
@@ -46,17 +46,25 @@ def solve(
     from scipy.optimize import least_squares  # Slow to import, and only fitting needs it.
 
     anchor = start if typical is None else typical
+
+    def residuals(unknowns: Floats) -> Floats:
+        return np.concatenate([log_errors(unknowns), pull * (unknowns - anchor)])
+
+    def slopes(unknowns: Floats) -> Floats:
+        assert jacobian
+        return np.vstack([jacobian(unknowns), pull * np.eye(len(unknowns))])
+
     result = least_squares(
-        lambda x: np.concatenate([log_errors(x), pull * (x - anchor)]),
+        residuals,
         start,
-        (lambda x: np.vstack([jacobian(x), pull * np.eye(len(x))])) if jacobian else "2-point",
+        slopes if jacobian else "2-point",
         bounds=bounds,
         loss=loss,
         f_scale=scatter,
         ftol=1e-4,
         max_nfev=max_steps,
     )
-    return Solution(result.x, float(result.cost), result.jac)
+    return Solution(result.x, float(result.cost), np.asarray(result.jac))
 
 
 def folds(groups: ArrayLike, count: int = FOLDS) -> Iterator[Mask]:

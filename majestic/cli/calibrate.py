@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from majestic.cli.output import echo
+
 if TYPE_CHECKING:
     from majestic.gpu import Calibration
 
@@ -34,21 +36,19 @@ if TYPE_CHECKING:
 def calibrate(file: Path, chip: str, dtype: str | None, name: str | None, out: Path | None) -> None:
     """Fit a GPU to measured times, and save it as a chip file.
 
-    FILE is a table with the columns m, k, n, time_us and optionally dtype.
+    FILE is a table with the columns m, k, n and a time that names its unit, such as time_us.
+    It may also have dtype, count and gpu.
     """
     from majestic import gpu
-    from majestic._checks import InputError
+    from majestic._files import write_output
+    from majestic.gpu.chip_file import chip_file_text
 
     is_file = chip.lower() not in gpu.chips() and (Path(chip).suffix or Path(chip).is_file())
-    measured = gpu.load_chip(chip) if is_file else chip
-    measurements = gpu.read_measurements(file)
+    calibration = gpu.calibrate(file, gpu.load_chip(chip) if is_file else chip, dtype, name)
+    echo(_report(calibration))
     out = out or file.with_suffix(".chip.json")
-    if out.exists() and out.samefile(file):
-        raise InputError(f"--out {str(out)!r} would overwrite the measurements")
-    calibration = gpu.calibrate(measurements, measured, dtype, name)
-    click.echo(_report(calibration))
-    gpu.save_chip(calibration.chip, out)
-    click.echo(f"Saved {out}")
+    write_output(out, chip_file_text(calibration.chip), updates=chip if is_file else None)
+    echo(f"Saved {out}")
 
 
 def _report(calibration: "Calibration") -> str:
@@ -65,4 +65,4 @@ def _report(calibration: "Calibration") -> str:
         lines.append(f"{row['dtype']:<6}{row['rows']:>8,}{row['pairs']:>8,}{before:>20}{after:>22}")
     if kept := [dtype for dtype in chip.calibrated_dtypes if dtype not in set(errors["dtype"])]:
         lines.append(f"Not refitted, and kept from --chip: {', '.join(kept)}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *calibration.notes])

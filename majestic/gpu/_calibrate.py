@@ -15,7 +15,7 @@ from majestic._units import counted, sig
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import MAX_BAND_RATIO, MAX_ERROR_PCT, Coefficients, Coverage, Fit
-from majestic.gpu._measurements import of_type, read_measurements, require_measured_on
+from majestic.gpu._measurements import check_device, of_type, read_measurements
 from majestic.gpu._presets import resolve
 from majestic.gpu._roofline import Gemms, ideal_times
 from majestic.gpu._solver import Sample, fit_coefficients
@@ -60,7 +60,7 @@ def calibrate(
     rows are of `dtype`, or BF16. `name` renames the fitted chip. `progress` is told the share done.
     """
     chip, table = resolve(chip), read_measurements(measurements)
-    require_measured_on(chip, table.attrs["device"])
+    doubts = check_device(chip, table.attrs["device"])
     if name is not None:
         chip = Chip.model_validate({**dict(chip), "name": name})
     by_type, notes = _fittable(of_type(table, dtype), chip)
@@ -80,7 +80,7 @@ def calibrate(
         Chip.model_validate({**dict(chip), "fits": [fits[t] for t in DTYPES if t in fits]}),
         pd.DataFrame([_errors(rows, t) for t, rows in judged.items()]),
         pd.concat(judged.values()).sort_index().reset_index(drop=True),
-        (*table.attrs["notes"], *notes),
+        (*doubts, *table.attrs["notes"], *notes),
     )
 
 

@@ -22,8 +22,11 @@ _Macs = Annotated[float, Field(ge=1, le=1e28)]
 
 # Sides that are each in range can still make a GEMM far smaller or larger than any measured.
 _MACS_MARGIN = 2
-# The launch_ns and p90 error of the FP8 fits that older chip files took from presets, unmarked.
-_UNMARKED = ((12030.0, 7.04), (11830.0, 7.05), (13510.0, 8.23))
+# The launch_ns and p90 error of the fits that older chip files took from presets, unmarked.
+_UNMARKED = (
+    *((1789.0, 15.27), (2433.0, 10.78), (2322.0, 10.42), (1522.0, 14.97)),
+    *((12030.0, 7.04), (11830.0, 7.05), (13510.0, 8.23)),
+)
 
 
 class Coefficients(Record):

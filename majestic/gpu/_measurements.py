@@ -11,8 +11,10 @@ from majestic._units import counted
 from majestic.gpu._chip import Chip
 from majestic.gpu.dtypes import STORED_TYPES, operands
 
-# A part's number, as in "NVIDIA A100-SXM4-80GB", "h100_sxm", "MI300X" or "RTX 4090".
-_PART = re.compile(r"\b(?:(?:g?[abh]|[lv]|mi|[gr]tx ?)\d{2,4}|[lt]4\b|v\d[ep]\b)")
+# What tells chips apart in names such as "NVIDIA A100-SXM4-80GB", "h100_sxm" or "RTX 4090".
+_PART = r"\b(?:(?:g?[abh]|[lpv]|mi|[gr]tx ?)\d{2,4}|[lt]4\b|v\d[ep]\b|cpu\b)"
+_FORM = r"\b(?:sxm|pcie|nvl)"
+_MEMORY = r"\b\d+ ?gb\b"
 
 
 def read_measurements(source: Source | pd.DataFrame) -> pd.DataFrame:
@@ -49,15 +51,19 @@ def of_type(rows: pd.DataFrame, dtype: str | None) -> pd.DataFrame:
     return rows[rows["dtype"] == wanted] if wanted else rows
 
 
-def require_measured_on(chip: Chip, device: str) -> None:
-    """Refuse where the table and the chip each name a part, and not the same one."""
-    theirs, ours = (_parts(name) for name in (device, chip.name))
-    if theirs and ours and theirs.isdisjoint(ours):
-        raise InputError(
-            f"chip: the table was measured on {shown(device)}, not on {chip.name}. Choose that "
-            "chip, or define it with its own peaks, bandwidth and SMs"
-        )
+def check_device(chip: Chip, device: str) -> list[str]:
+    """Refuse a `device` that contradicts the chip's name; note one that does not confirm it."""
+    for pattern in (_PART, _FORM, _MEMORY):
+        theirs, ours = _found(pattern, device), _found(pattern, chip.name)
+        if theirs and ours and theirs.isdisjoint(ours):
+            raise InputError(
+                f"chip: the table was measured on {shown(device)}, not on {chip.name}. Choose that "
+                "chip, or define it with its own peaks, bandwidth and SMs"
+            )
+    if device in ("", chip.name) or _found(_PART, device) & _found(_PART, chip.name):
+        return []
+    return [f"The table names its device {shown(device)}, which is taken to be {chip.name}."]
 
 
-def _parts(name: str) -> set[str]:
-    return {part.replace(" ", "") for part in _PART.findall(name.lower().replace("_", " "))}
+def _found(pattern: str, name: str) -> set[str]:
+    return {word.replace(" ", "") for word in re.findall(pattern, name.lower().replace("_", " "))}

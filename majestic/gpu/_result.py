@@ -14,13 +14,17 @@ from majestic.gpu._fit import Fit
 from majestic.gpu._roofline import Gemms, bytes_moved, flops
 from majestic.gpu.dtypes import PAIRS
 
-IN_MODEL_BAND = (0.8, 1.6)
 BOUNDS = ("compute", "memory", "overhead")
 COLUMNS = (
     *("m", "k", "n", "count", "dtype"),
     *("total_ns", "low_ns", "high_ns", "compute_ns", "memory_ns", "overhead_ns"),
     *("bound", "extrapolated", "flops", "tflops", "intensity", "utilization"),
 )
+
+# Inside a model: the usual spread, a cold start, and the slow kernels that odd sides fall back on.
+_IN_MODEL_LOW, _IN_MODEL_HIGH = 0.8, 1.35
+_COLD_START_NS = 2000
+_ALIGNMENT, _UNALIGNED_SLOWDOWN = 8, 2.2
 
 _DTYPE, _A_BYTES, _B_BYTES = map(np.array, zip(*PAIRS, strict=True))
 _WIDENED = np.array([pair.widened for pair in PAIRS])
@@ -77,13 +81,15 @@ class Estimate:
     @cached_property
     def in_model_low_ns(self) -> Values:
         """With `in_model_high_ns`, the wider band of a GEMM that runs among a model's others."""
-        ratio = self._by_dtype({f.dtype: min(f.low_ratio, IN_MODEL_BAND[0]) for f in self._fits})
+        ratio = self._by_dtype({f.dtype: min(f.low_ratio, _IN_MODEL_LOW) for f in self._fits})
         return spread(self.total_ns * np.maximum(ratio, self.utilization), self.shape)
 
     @cached_property
     def in_model_high_ns(self) -> Values:
-        ratio = self._by_dtype({f.dtype: max(f.high_ratio, IN_MODEL_BAND[1]) for f in self._fits})
-        return spread(self.total_ns * ratio, self.shape)
+        ratio = self._by_dtype({f.dtype: max(f.high_ratio, _IN_MODEL_HIGH) for f in self._fits})
+        aligned = (self._gemms.k % _ALIGNMENT == 0) & (self._gemms.n % _ALIGNMENT == 0)
+        high_ns = self.total_ns * ratio * np.where(aligned, 1, _UNALIGNED_SLOWDOWN) + _COLD_START_NS
+        return spread(high_ns if self._fits else self.total_ns, self.shape)
 
     @cached_property
     def extrapolated(self) -> Values:

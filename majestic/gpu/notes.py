@@ -9,3 +9,7 @@ DATA_CREDIT = (
     "(Apache-2.0), taken inside CUDA graphs with L2 not flushed. FP8 and NVFP4 are the fastest of "
     "TensorRT-LLM, SGLang and vLLM on each shape."
 )
+IN_MODEL_CAVEAT = (
+    "The fits are of GEMMs timed alone with a warm L2. Inside a real model they run slower, small "
+    "ones most, so a workload's band is wider and reaches further up."
+)

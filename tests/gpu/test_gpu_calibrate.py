@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from majestic import InputError, gpu
+from majestic.cli import main
 from majestic.cli.calibrate import calibrate as command
 
 CHIP = gpu.Chip(name="Toy", bf16_tflops=200, fp8_tflops=400, memory_gbps=1000, sms=64)
@@ -126,16 +127,24 @@ def test_a_type_that_cannot_be_fitted_leaves_a_note_and_the_others(toy):
     assert shares == pytest.approx(np.arange(1, 7) / 6)
 
 
-@pytest.mark.parametrize("device", ["a100_sxm_80gb", "NVIDIA A100-SXM4-80GB", "RTX 4090", "H200"])
+@pytest.mark.parametrize(
+    "device", ["a100_sxm_80gb", "NVIDIA A100-SXM4-80GB", "RTX 4090", "H200", "H100 PCIe", "cpu"]
+)
 def test_another_chips_timings_are_refused(device, tmp_path):
     toy_table().assign(gpu=device).to_csv(tmp_path / "times.csv")
     with pytest.raises(InputError, match=f"measured on '{device}', not on H100 SXM"):
         gpu.calibrate(gpu.read_measurements(tmp_path / "times.csv"), "h100_sxm")
 
 
-@pytest.mark.parametrize("device", ["NVIDIA H100 80GB HBM3", "cuda:0"])
-def test_a_device_that_does_not_contradict_the_chip_is_accepted(device):
-    assert gpu.calibrate(toy_table(5).assign(device=device), "h100_sxm").errors["rows"][0] == 50
+@pytest.mark.parametrize(("device", "doubts"), [("NVIDIA H100 80GB HBM3", 0), ("cuda:0", 1)])
+def test_a_device_that_does_not_confirm_the_chip_gets_a_note(device, doubts):
+    notes = gpu.calibrate(toy_table(5).assign(device=device), "h100_sxm").notes
+    assert [device in note for note in notes] == [True] * doubts
+
+
+def test_the_two_a100s_are_told_apart():
+    with pytest.raises(InputError, match="not on A100 80 GB"):
+        gpu.calibrate(toy_table(5).assign(gpu="NVIDIA A100-SXM4-40GB"), "a100_sxm_80gb")
 
 
 def test_a_fit_that_came_with_the_preset_is_not_the_users(tmp_path):
@@ -168,9 +177,10 @@ def test_the_command_fits_one_type_and_keeps_the_other(toy, tmp_path):
 
 def test_the_command_does_not_overwrite_its_input(tmp_path):
     file = str(tmp_path / "times.csv")
-    toy_table().to_csv(file)
-    with pytest.raises(InputError, match="would overwrite"):
-        CliRunner().invoke(command, [file, "--out", file], catch_exceptions=False)
+    toy_table(5).to_csv(file)
+    result = CliRunner().invoke(main, ["calibrate", file, "--out", file])
+    assert "would overwrite" in result.output
+    assert len(gpu.read_measurements(file)) == len(toy_table(5))
 
 
 @pytest.mark.parametrize(("key", "dtype"), TARGETS)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -76,3 +77,10 @@ def test_files_that_cannot_be_read_or_written(tmp_path):
         gpu.load_chip(b"m,k,n")
     with pytest.raises(InputError, match="Cannot write"):
         gpu.save_chip(gpu.Chip(**PLAIN), tmp_path / "absent" / "chip.json")
+
+
+def test_a_file_of_the_first_release_keeps_its_numbers_and_its_fits_stay_the_presets():
+    chip = gpu.load_chip(Path(__file__).with_name("released_h100.chip.json"))
+    result = gpu.estimate([1, 100, 4096], 4096, 4096, chip, "FP8", "calibrated")
+    assert result.total_ns == pytest.approx([18_411.624, 20_009.929, 146_886.491])
+    assert [fit.is_users for fit in chip.fits] == [False, False]

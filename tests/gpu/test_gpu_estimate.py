@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -232,3 +233,21 @@ def test_a_ragged_wave_costs_a_step_in_time():
 )
 def test_shapes_unlike_those_measured_are_flagged(point, outside):
     assert calibrated(*point).extrapolated is outside
+
+
+def test_the_in_model_band_is_wider_most_of_all_for_small_and_odd_shapes():
+    r = calibrated([4096, 64, 4096], [4096, 512, 4096], [4096, 512, 4097])
+    assert ((r.in_model_low_ns <= r.low_ns) & (r.high_ns < r.in_model_high_ns)).all()
+    usual, small, odd = r.in_model_high_ns / r.total_ns
+    assert usual < 1.5 < small < 2.5 < odd
+    ideal = gpu.estimate(64, 511, 511)
+    assert ideal.in_model_low_ns == ideal.total_ns == ideal.in_model_high_ns
+
+
+def test_the_in_model_band_holds_nine_in_ten_gemms_of_real_models(reference):
+    files = (reference / "kernel_reports").glob("*.GEMM.csv")
+    rows = pd.concat(map(pd.read_csv, files))
+    r = calibrated(*(rows[f"param: {side}"] for side in "MKNB"))
+    measured_ns = 1e3 * rows["Kernel Time (µs)_mean"]
+    assert measured_ns.between(r.in_model_low_ns, r.in_model_high_ns).mean() >= 0.9
+    assert measured_ns.between(r.low_ns, r.high_ns).mean() < 0.6
