@@ -7,45 +7,49 @@ import streamlit as st
 from majestic import gpu
 from majestic._checks import InputError
 from majestic.gpu.chip_file import chip_file_text
-from majestic.gpu.dtypes import DTYPES
+from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS
 from majestic.scenario.scenario import CUSTOM_CHIP
-from majestic.screens.calibration import calibration_blocks
-from majestic.ui import blocks, entry, state
+from majestic.screens.calibration import held_out_blocks, lost_fits, whose_fits
+from majestic.screens.view import Action, Notice
+from majestic.ui import blocks, entry, state, work
 
 _FIELDS = {
     "name": "Name",
     "bf16_tflops": "BF16 TFLOP/s",
     "fp8_tflops": "FP8 TFLOP/s",
     "memory_gbps": "Memory GB/s",
-    "memory_gb": "Memory GB",
+    "memory_gb": "Memory GiB",
     "sms": "SMs",
 }
 
 
 def editor() -> None:
-    chip = state.scenario().custom_chip
-    fitted: gpu.Calibration | None = st.session_state.get("calibration")
+    own = state.scenario().custom_chip
     with st.container():
-        if fitted and fitted.chip == chip:
-            blocks.draw(calibration_blocks(fitted), "calibration", times_majestic=False)
+        if own:
+            blocks.draw([*_replaced(own), *whose_fits(own)], "own_chip", times_majestic=False)
     with st.container(horizontal=True, key="pair_chip"):
         with st.container(border=True):
-            _measurements(chip)
+            _measurements(own)
         with st.container(border=True):
-            _figures(chip)
-    if chip:
-        with st.container(horizontal=True):
-            text = chip_file_text(chip)
-            st.download_button("Save the chip file", text, "chip.json", on_click="ignore")
-            st.button("Remove your chip", on_click=_remove)
+            _figures(own)
+    fitted: gpu.Calibration | None = st.session_state.get("calibration")
+    with st.container():
+        if own and fitted and fitted.chip.fits == own.fits:
+            blocks.draw(held_out_blocks(fitted, own.name), "calibration", times_majestic=False)
 
 
 def _using(chip: gpu.Chip) -> dict[str, Any]:
-    return {"custom_chip": chip, "chips": (CUSTOM_CHIP, *state.scenario().chips)}
+    scenario = state.scenario()
+    st.session_state["chips_swapped"] = scenario.custom_chip, chip
+    return {"custom_chip": chip, "chips": (CUSTOM_CHIP, *scenario.chips)}
 
 
-def _remove() -> None:
-    state.apply(**state.scenario().without_custom_chip())
+def _replaced(own: gpu.Chip) -> list[Notice]:
+    old, new = st.session_state.get("chips_swapped", (None, None))
+    if old and new == own and (lost := lost_fits(old, new)):
+        return [Notice(lost, "warning", [Action("Bring it back", {"custom_chip": old})])]
+    return []
 
 
 def _measurements(own: gpu.Chip | None) -> None:
@@ -55,16 +59,36 @@ def _measurements(own: gpu.Chip | None) -> None:
     with st.container(horizontal=True):
         base = st.selectbox("Measured on", list(bases), None, lambda key: bases[key].name, "fit_on")
         dtype = st.selectbox("Type", DTYPES, None, placeholder="The table's, or BF16")
-    file = st.file_uploader("A table with the columns m, k, n and time_us", key="measurements_file")
+    file = entry.staged("A table of m, k, n and a time, such as time_us", "measurements_file")
 
-    def fit() -> dict[str, Any]:
+    def fitted(calibration: gpu.Calibration) -> dict[str, Any]:
+        st.session_state["calibration"] = calibration
+        return _using(calibration.chip)
+
+    def start() -> dict[str, Any]:
         if file is None or base is None:
             raise InputError("Upload the measurements, and choose the chip they were measured on")
-        fitted = gpu.calibrate(file.getvalue(), chip=bases[base], dtype=dtype)
-        st.session_state["calibration"] = fitted
-        return _using(fitted.chip)
+        chip = _starting_point(bases[base], own)
 
-    entry.submit("Fit", fit)
+        def fit(progress: work.Progress) -> gpu.Calibration:
+            return gpu.calibrate(
+                file.content, chip, dtype, progress=lambda share: progress(int(100 * share), 100)
+            )
+
+        work.start("chip_fit", f"Fitting {file.name}", fit, fitted)
+        return {}
+
+    entry.submit("Fit", start, disabled=work.running("chip_fit"))
+    if own:
+        st.caption("A fit of the same type, or on another chip, replaces the one that you have.")
+
+
+def _starting_point(base: gpu.Chip, own: gpu.Chip | None) -> gpu.Chip:
+    """The user's fits of the same hardware carry over. Ours do not: they would pass for theirs."""
+    aside = {"name", "fits"}
+    same = own and own.model_dump(exclude=aside) == base.model_dump(exclude=aside)
+    chip = own if own and same else base
+    return chip.model_copy(update={"fits": tuple(fit for fit in chip.fits if fit.is_users)})
 
 
 def _figures(own: gpu.Chip | None) -> None:
@@ -76,10 +100,30 @@ def _figures(own: gpu.Chip | None) -> None:
             typed[field] = st.text_input(label, str(value or "").removesuffix(".0"), width=130)
 
     def define() -> dict[str, Any]:
-        figures = {field: text.strip() for field, text in typed.items() if text.strip()}
-        return _using(gpu.Chip.model_validate({"name": "My chip"} | figures))
+        figures = {field: text.strip() or None for field, text in typed.items()}
+        figures["name"] = figures["name"] or "My chip"
+        kept = dict(own or {}) | figures
+        chip = gpu.Chip.model_validate({k: v for k, v in kept.items() if v and k != "fits"})
+        return _using(_with_fits_of(own, chip) if own else chip)
 
-    entry.submit("Use this chip", define)
+    with st.container(horizontal=True):
+        entry.submit("Use this chip", define)
+        if own:
+            text = chip_file_text(own)
+            st.download_button("Save the chip file", text, "chip.json", on_click="ignore")
     entry.upload(
-        "Or load a chip file", "chip_file", lambda content, _: _using(gpu.load_chip(content))
+        "Or load a chip file",
+        "chip_file",
+        lambda content, _: _using(gpu.load_chip(content)),
+        holds=["custom_chip"],
     )
+
+
+def _with_fits_of(old: gpu.Chip, new: gpu.Chip) -> gpu.Chip:
+    """A fit's coefficients are shares of the figures that it was made with, and go with them."""
+
+    def rests_on(chip: gpu.Chip, dtype: str) -> tuple[object, ...]:
+        return chip.sms, chip.memory_gbps, getattr(chip, PEAK_FIELDS[dtype])
+
+    fits = tuple(fit for fit in old.fits if rests_on(old, fit.dtype) == rests_on(new, fit.dtype))
+    return new.model_copy(update={"fits": fits})

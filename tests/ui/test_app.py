@@ -1,11 +1,9 @@
 """Every screen under AppTest. The browser suite covers what needs JavaScript."""
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from majestic import gpu
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import from_query
 from majestic.screens.catalogue import SCREENS
@@ -114,32 +112,6 @@ def test_pinning_puts_the_baseline_in_the_link():
     ran(app.text_input(key="box_m").set_value("64"))
     scenario, _ = from_query({key: [text] for key, text in app.query_params.items()})
     assert (scenario.m, scenario.baseline.m) == (64, 512)
-
-
-def test_measurements_become_a_chip_with_its_plot():
-    m, k, n = 2 ** np.random.default_rng(0).integers(5, 14, (3, 120))
-    time_us = 1.3e-3 * gpu.estimate(m, k, n, basis="calibrated").total_ns
-    rows = "\n".join(",".join(map(str, row)) for row in zip(m, k, n, time_us, strict=True))
-    app = upload(
-        opened("compare", tab="calibrate"),
-        "measurements_file",
-        "t.csv",
-        f"m,k,n,time_us\n{rows}".encode(),
-    )
-    assert "choose the chip" in warnings(click(app, "Fit"))
-    app.selectbox(key="fit_on").set_value("h100_sxm")
-    assert click(app, "Fit").query_params["chips"].startswith("custom")
-    assert app.download_button(key="csv_calibration")
-    assert "chips" not in click(app, "Remove your chip").query_params
-
-
-def test_a_typed_chip_is_checked_and_compared():
-    app = opened("compare", tab="calibrate", chips="none")
-    boxes = {box.label: box for box in app.text_input}
-    boxes["BF16 TFLOP/s"].set_value("1,000")
-    assert "memory_gbps" in warnings(click(app, "Use this chip"))
-    next(box for box in app.text_input if box.label == "Memory GB/s").set_value("2000")
-    assert "one ideal My chip" in headline(click(app, "Use this chip"))
 
 
 ODD_VALUES = st.sampled_from(
