@@ -1,21 +1,32 @@
 import streamlit as st
 
-from majestic.scenario.setup import setup_of
-from majestic.ui import chip, controls, groups, shell, state
+from majestic.screens import baseline
+from majestic.ui import chip, controls, groups, shell, state, workload
 
 
 def sidebar() -> None:
-    controls.control("chips")
-    groups.gemm()
+    controls.control("subject", "chips")
+    groups.subject()
+
+
+def prepare() -> None:
+    if state.scenario().subject == "workload":
+        workload.prepare()
+
+
+def budget() -> None:
+    if state.scenario().subject == "workload":
+        controls.control("step_budget_ms")
 
 
 def pin() -> None:
     scenario = state.scenario()
     with st.container(horizontal=True):
-        pinned = {"baseline": setup_of(scenario)}
+        pinned = baseline.pinned(scenario)
         st.button("Pin this scenario", on_click=state.apply, kwargs=pinned, type="primary")
         if scenario.baseline:
-            st.button("Unpin", on_click=state.apply, kwargs={"baseline": None})
+            st.button("Unpin", on_click=state.apply, kwargs=baseline.UNPINNED)
 
 
-shell.show(__file__, sidebar, above={"baseline": pin}, below={"calibrate": chip.editor})
+above = {"winners": budget, "baseline": pin, "presets": chip.editor}
+shell.show(__file__, sidebar, prepare=prepare, above=above)

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from majestic import gpu
-from majestic._checks import Values
-from majestic.analysis.tiling import tile_shapes
+from majestic._checks import Floats, Values
+from majestic.gpu.dtypes import operands
 from majestic.scenario.setup import Setup, setup_of
-from majestic.server import Estimate
-from majestic.server.search import K_STEP
+from majestic.server import Estimate, RateTable
+from majestic.server.design import Design
+from majestic.server.result import design_of
+from majestic.server.search import search
 
 _GPU_COLUMNS = ("total_ns", "low_ns", "high_ns", "tflops", "bound", "extrapolated")
 _MAP_BATCHES = 4 ** np.arange(9)
 _MAP_SIZES = 2 ** np.arange(8, 16)
+_ONE_MAC = RateTable("flat", bf16=((1, 1.0),), fp8=((1, 1.0),))
+_BOUNDLESS_RATE = 1e15
 
 
 def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
@@ -25,34 +29,63 @@ def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
     return [basis for basis, known in offered.items() if set(dtypes) <= set(known)]
 
 
+def gpu_type(setup: Setup) -> str:
+    """What a comparison chip computes this GEMM in, which need not be what Majestic does."""
+    return operands(setup.type_a, setup.type_b).dtype
+
+
+def gpu_bytes(setup: Setup) -> float:
+    """What a comparison chip must hold of this GEMM: A, B and C."""
+    types, m, k, n = operands(setup.type_a, setup.type_b), setup.m, setup.k, setup.n
+    return setup.count * (m * k * types.a_bytes + k * n * types.b_bytes + m * n * types.wider_bytes)
+
+
+def on_chip(setup: Setup, chip: gpu.Chip, basis: str, **sides: Values) -> gpu.Estimate:
+    """The scenario's GEMM, with any of m, k and n replaced."""
+    m, k, n = (sides.get(side, getattr(setup, side)) for side in "mkn")
+    return gpu.estimate(m, k, n, chip, setup.type_a, basis, count=setup.count, type_b=setup.type_b)
+
+
 def against(setup: Setup, chips: Sequence[gpu.Chip]) -> pd.DataFrame:
     """A row for each chip and basis. `ratio` is the chip's time over Majestic's."""
-    r, rows = setup.result, []
+    rows = []
     for chip in chips:
-        for basis in bases(chip, r.compute_type):
-            theirs = gpu.estimate(r.m, r.k, r.n, chip, r.compute_type, basis, count=r.count)
+        for basis in bases(chip, gpu_type(setup)):
+            theirs = on_chip(setup, chip, basis)
             rows.append([chip.name, basis, *(getattr(theirs, name) for name in _GPU_COLUMNS)])
     frame = pd.DataFrame(rows, columns=["chip", "basis", *_GPU_COLUMNS])
     times_ns = frame.total_ns.to_numpy(dtype=float)
     return frame.assign(
-        ratio=times_ns / r.total_ns, break_even_macs_per_cycle=break_even(setup, times_ns)
+        ratio=times_ns / setup.result.total_ns,
+        break_even_macs_per_cycle=break_even(setup, times_ns),
     )
 
 
-def break_even(setup: Setup, times_ns: Values) -> Values:
+def break_even(setup: Setup, times_ns: Values) -> Floats:
     """The flat MACs/cycle per MIND at which Majestic takes each time; NaN where no rate would do.
 
-    No rate table enters. Automatic tiling would bring one in, so it weighs every tile that fits.
+    The best tiling depends on the rate, so automatic tiling alternates between the two. Each
+    round lowers the rate needed, until no tiling needs less.
     """
-    tiles = tile_shapes(setup) | {"tile_k": K_STEP} if setup.auto_tiling else {}
-    design = setup.design(**tiles | ({"split_k": 1} if tiles else {}))
-    at_one_mac_ns = design.given(span_cycles=design.span, rate_factor=1).compute_ns
-    least_ns = design.given(compute_ns=0.0).total_ns
-    times_ns = np.reshape(times_ns, (-1, 1))
-    room_ns = times_ns - least_ns + (design.transfer_ns if setup.overlap else 0)
-    possible = (times_ns > least_ns) & (design.fits | (not setup.auto_tiling))
-    rates = np.where(possible, at_one_mac_ns / np.where(possible, room_ns, 1), np.inf).min(axis=1)
-    return np.where(np.isfinite(rates), rates, np.nan)
+    times_ns = np.atleast_1d(times_ns)
+    flat = setup_of(setup, rates=_ONE_MAC).design()
+    if not setup.auto_tiling:
+        return _rate_needed(flat, times_ns)
+    rates = np.full(times_ns.shape, _BOUNDLESS_RATE)
+    while True:
+        best = design_of(search(flat.given(rate_factor=rates)))
+        needed = np.where(best.fits, _rate_needed(best, times_ns), np.nan)
+        if not (needed < rates * (1 - 1e-9)).any():
+            return needed
+        rates = np.fmin(rates, needed)
+
+
+def _rate_needed(design: Design, times_ns: Floats) -> Floats:
+    """A compute term as long as the whole time hides all that can hide. The excess cannot."""
+    unhidden_ns = design.given(compute_ns=times_ns).total_ns - times_ns
+    possible = design.given(compute_ns=0.0).total_ns < times_ns
+    room_ns = np.where(possible, times_ns - unhidden_ns, np.nan)
+    return np.asarray(design.given(rate_factor=1.0).compute_ns / room_ns)
 
 
 class Contest(NamedTuple):
@@ -64,20 +97,16 @@ class Contest(NamedTuple):
 
 def contest(setup: Setup, chips: Sequence[gpu.Chip], basis: str) -> Contest | None:
     """Batch against matrix size, with Majestic at its best tiling in each cell."""
-    entrants = tuple(chip for chip in chips if basis in bases(chip, setup.result.compute_type))
-    return _contest(setup_of(setup, m=1, k=1, n=1), entrants, basis) if entrants else None
+    entrants = [chip for chip in chips if basis in bases(chip, gpu_type(setup))]
+    if not entrants:
+        return None
+    ours = _best_by_cell(setup_of(setup, m=1, k=1, n=1))
+    sides = {"m": _MAP_BATCHES, "k": _MAP_SIZES[:, None], "n": _MAP_SIZES[:, None]}
+    theirs_ns = np.array([on_chip(setup, chip, basis, **sides).total_ns for chip in entrants])
+    names = np.array([chip.name for chip in entrants])
+    return Contest(ours, names[theirs_ns.argmin(axis=0)], theirs_ns.min(axis=0))
 
 
 @lru_cache(maxsize=32)
-def _contest(setup: Setup, chips: tuple[gpu.Chip, ...], basis: str) -> Contest:
-    size = _MAP_SIZES[:, None]
-    ours = setup.best(m=_MAP_BATCHES, k=size, n=size)
-    dtype = setup.result.compute_type
-    theirs_ns = np.array(
-        [
-            gpu.estimate(_MAP_BATCHES, size, size, chip, dtype, basis, count=setup.count).total_ns
-            for chip in chips
-        ]
-    )
-    names = np.array([chip.name for chip in chips])
-    return Contest(ours, names[theirs_ns.argmin(axis=0)], theirs_ns.min(axis=0))
+def _best_by_cell(setup: Setup) -> Estimate:
+    return setup.best(m=_MAP_BATCHES, k=_MAP_SIZES[:, None], n=_MAP_SIZES[:, None])

@@ -23,17 +23,18 @@ def times_chart(
     rivals: pd.DataFrame,
     footnote: Sequence[str],
 ) -> Chart:
-    """`rivals` has `chip`, `basis`, `total_ns`, `low_ns` and `high_ns`, for a row each."""
+    """`rivals` has `chip`, `basis`, `total_ns`, `low_ns`, `high_ns` and `chips_needed`."""
     label, majestic_ns = majestic
     labels = [
         label,
         *(f"{marks.shortened(c, 20)}, {b}" for c, b in zip(rivals.chip, rivals.basis, strict=True)),
     ]
-    times_ns, low_ns, high_ns = (
-        rivals[c].to_numpy(float) for c in ("total_ns", "low_ns", "high_ns")
-    )
-    y, ideal = np.arange(1, len(labels)), (rivals.basis == "ideal").to_numpy()
-    band = {"array": (high_ns - times_ns)[~ideal], "arrayminus": (times_ns - low_ns)[~ideal]}
+    times_ns = rivals.total_ns.to_numpy(float)
+    y, holds = np.arange(1, len(labels)), (rivals.chips_needed == 1).to_numpy()
+    ideal, fitted = (holds & (rivals.basis == x).to_numpy() for x in ("ideal", "calibrated"))
+    low_ns, high_ns = (np.where(holds, rivals[end], times_ns) for end in ("low_ns", "high_ns"))
+    band = {"array": (high_ns - times_ns)[fitted], "arrayminus": (times_ns - low_ns)[fitted]}
+    crossed = {"color": IDLE, "size": 11, "symbol": "x"}
     marker = {"color": FITS, "size": 11}
     texts = [f"\u2003{duration(ns)}\u2003" for ns in (majestic_ns, *times_ns)]
     # Each time is written on the side away from Majestic's line.
@@ -43,7 +44,8 @@ def times_chart(
     traces = [
         marks.current(majestic_ns, 0, "Majestic, modelled"),
         marks.dots("Ideal roofline", times_ns[ideal], y[ideal], marker | {"symbol": "circle-open"}),
-        marks.dots("Calibrated, with its band", times_ns[~ideal], y[~ideal], marker, error_x=band),
+        marks.dots("Calibrated, with its band", times_ns[fitted], y[fitted], marker, error_x=band),
+        marks.dots("One chip cannot hold it", times_ns[~holds], y[~holds], crossed),
         marks.dots("", ends, np.r_[0, y], {}, mode="text", text=texts)
         | {"textposition": sides, "cliponaxis": False, "hoverinfo": "skip"},
     ]
@@ -60,10 +62,13 @@ def times_chart(
         return pd.concat([own, rivals])
 
     title = f"Majestic takes {duration(majestic_ns)}"
-    if len(rivals):
+    if holds.any():
         # The ideal roofline, since Majestic's time is as unmeasured as that.
-        best = rivals.iloc[np.lexsort((times_ns, ~ideal))[0]]
-        title += f"; the fastest {best.basis} GPU, {duration(best.total_ns)}"
+        best = rivals.iloc[np.lexsort((times_ns, ~ideal, ~holds))[0]]
+        gpu = "GPU" if holds.all() else "GPU that holds it"
+        title += f"; the fastest {best.basis} {gpu}, {duration(best.total_ns)}"
+    elif len(rivals):
+        title += "; none of these GPUs can hold it alone"
     height = 230 + 22 * len(labels)
     return Chart(name, title, traces, layout, data, footnote, height, subtitle=subtitle)
 

@@ -5,8 +5,10 @@ from typing import Any
 import click
 
 from majestic.analysis.compare import against
+from majestic.analysis.workload import Job
 from majestic.cli.options import SERVER_SETTINGS, Request, as_json, scenario_flags
 from majestic.cli.output import attributes_of, print_json, print_view
+from majestic.screens.workload_rivals import standing_of
 
 
 @click.command()
@@ -17,10 +19,19 @@ def compare(as_json: bool, **flags: Any) -> None:
     request = Request.of(flags, "compare")
     scenario = request.scenario
     if not as_json:
-        print_view(request, "compare", "times", *["baseline"] * bool(scenario.baseline))
+        tabs = ["times", "baseline"] if scenario.baseline else ["times"]
+        print_view(request, "compare", *tabs)
         return
-    chips = against(scenario, [scenario.chip(key) for key in scenario.chips])
-    content = {"majestic": attributes_of(scenario.result), "chips": chips.to_dict("records")}
+    chips = [scenario.chip(key) for key in scenario.chips]
+    rows = against(scenario, chips).to_dict("records")
+    content = {"majestic": attributes_of(scenario.result), "chips": rows}
+    if scenario.subject == "workload":
+        standing = standing_of(scenario, Job.of(scenario), chips)
+        content["workload"] = {
+            "name": standing.subject,
+            "total_ns": standing.total_ns,
+            "chips": standing.frame.to_dict("records"),
+        }
     if scenario.baseline:
         content["baseline"] = attributes_of(scenario.baseline.result)
     print_json(request, content)

@@ -2,138 +2,107 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
-
-import pandas as pd
 
 from majestic import gpu
-from majestic._units import duration, sig
+from majestic._units import sig
 from majestic.analysis import compare
-from majestic.charts import compare as charts
+from majestic.analysis.workload import Job, bill
+from majestic.charts.compare import winners_chart
 from majestic.gpu.notes import DATA_CREDIT
 from majestic.scenario import Scenario
 from majestic.scenario.scenario import CUSTOM_CHIP
-from majestic.screens import rivals, wording
+from majestic.screens import advice, rivals, wording, workload_rivals
 from majestic.screens.baseline import baseline_blocks
-from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+from majestic.screens.calibration import fits_table
+from majestic.screens.view import Action, Block, Notice, Panel, Table, View
 
-_MOST_METRICS = 4
+_METHOD = (
+    "Ideal: the longer of FLOPs at the dense peak and of each number moved once at the memory "
+    "bandwidth.",
+    "Calibrated: a closed form with launch overhead, tile and wave quantisation and L2 residency. "
+    "For one GEMM its band is that of a GEMM timed alone with a warm L2. " + DATA_CREDIT,
+    "Break-even: the flat MACs/cycle per MIND at which Majestic takes the chip's time. It does not "
+    "depend on the rate table. If the other terms alone take longer, no rate will do.",
+    "A GPU computes FP16 as BF16, and BF16 with FP8 in FP8. Any other pair moves as it is stored "
+    "and is computed in the wider type.",
+)
 
 
 def view(s: Scenario) -> View:
-    r, chips = s.result, [s.chip(key) for key in s.chips]
-    frame = compare.against(s, chips)
-    rows: list[Any] = list(frame.itertuples())
-    caveats = rivals.caveats(chips, r.compute_type)
-    basis = f"{wording.aius(s)} with {wording.overlap(s)}, against one chip, in {r.compute_type}"
+    chips = [s.chip(key) for key in s.chips]
+    if s.subject == "workload":
+        job, footnote = Job.of(s), wording.workload_footnote(s)
+        standing, dtypes = workload_rivals.standing_of(s, job, chips), bill(job).dtypes
+    else:
+        standing, dtypes = _standing(s, chips), (compare.gpu_type(s),)
 
     def times() -> list[Block]:
-        own = f"Majestic, {wording.aius(s)}" + " (overflows)" * (not r.fits), r.total_ns
-        footnote = [*wording.footnote(s), rivals.footnote(r.compute_type)]
-        return [charts.times_chart("compare", basis, own, frame, footnote), _table(s, frame)]
+        if s.subject == "workload":
+            return [*workload_rivals.totals_blocks(s, job, chips, footnote), *caveats]
+        chart = standing.chart("compare", [*wording.footnote(s), rivals.footnote(*dtypes)])
+        return [chart, _table(s, standing), *caveats]
 
-    by_chip = {row.chip: row for row in rows}
+    def winners() -> list[Block]:
+        if s.subject == "workload":
+            return [*workload_rivals.batch_blocks(s, job, chips, footnote), *caveats]
+        return [*_winners(s, chips), *caveats]
+
+    def figures() -> list[Block]:
+        return [*fits_table(chips), *(chip_figures(s, key) for key in s.chips)]
+
+    caveats = rivals.caveats(chips, *dtypes)
     return View(
-        _headline(s, rows),
+        standing.verdict,
+        standing.metrics(),
         [
-            Metric(
-                f"Majestic, {wording.aius(s)}",
-                duration(r.total_ns),
-                wording.overlap(s) + wording.unrunnable(r),
-            ),
-            *(_metric(name, rows) for name in list(by_chip)[:_MOST_METRICS]),
-        ],
-        [
-            Panel("times", "Times", lambda: [*times(), *caveats]),
-            Panel("winners", "Who wins where", lambda: [*_winners(s, chips), *caveats]),
+            Panel("times", "Times", times),
+            Panel("winners", "Who wins where", winners),
             Panel("baseline", "Baseline", lambda: baseline_blocks(s), printed=False),
-            Panel("presets", "Chip figures", lambda: [chip_figures(s, key) for key in s.chips]),
-            Panel("calibrate", "Your chip", list, printed=False),
+            Panel("presets", "Chips, and your own", figures, former_keys=("calibrate",)),
         ],
-        [
-            "Ideal: the longer of FLOPs at the dense peak and of each number moved once at the "
-            "memory bandwidth.",
-            "Calibrated: a closed form with launch overhead, tile and wave quantisation and L2 "
-            "residency. Its band comes from cross-validation. " + DATA_CREDIT,
-            "Break-even: the flat MACs/cycle per MIND at which Majestic takes the chip's time. It "
-            "does not depend on the rate table. If transfer alone takes longer, no rate will do.",
-            "A GPU computes in FP8 if either operand is FP8, as Majestic does.",
-        ],
-        [*wording.notices(s), *([] if rows else [_nobody(r.compute_type)])],
+        _METHOD,
+        [*advice.notices(s, s.subject), *([] if standing.rows else [_nobody(dtypes)])],
+        standing.runnable,
     )
 
 
-def _nobody(dtype: str) -> Notice:
-    action = Action("Compare with the H100", {"chips": ("h100_sxm",)})
-    return Notice(f"No chosen chip runs {dtype}.", "warning", [action])
+def _standing(s: Scenario, chips: Sequence[gpu.Chip]) -> rivals.Standing:
+    r, times = s.result, compare.against(s, chips)
+    subject = f"{wording.shape(s)} in {s.type_a}"
+    if s.type_b != s.type_a:
+        subject += f"×{s.type_b}"
+    return rivals.Standing(s, subject, r.total_ns, r.fits, compare.gpu_bytes(s), chips, times)
 
 
-def _headline(s: Scenario, rows: Sequence[Any]) -> str:
-    r = s.result
-    takes = "takes" if r.fits else "would take"
-    start = f"Majestic on {wording.aius(s)} {takes} {duration(r.total_ns)}"
-    if not rows:
-        return f"{start}."
-    ideal = min(rows, key=lambda row: (row.basis != "ideal", row.total_ns))
-    calibrated = [
-        f", {wording.than(row.ratio)} a calibrated one"
-        for row in rows
-        if (row.chip, row.basis) == (ideal.chip, "calibrated")
-    ]
-    return f"{start}: {wording.than(ideal.ratio)} one ideal {ideal.chip}{''.join(calibrated)}."
+def _nobody(dtypes: Sequence[str]) -> Notice:
+    able = [key for key, chip in gpu.chips().items() if compare.bases(chip, *dtypes)]
+    action = Action("Use BF16 activations", {"type_a": "BF16", "activations": "BF16"})
+    if able:
+        best = "h100_sxm" if "h100_sxm" in able else able[0]
+        action = Action(f"Compare with the {gpu.chips()[best].name}", {"chips": (best,)})
+    return Notice(f"No chosen chip runs {' and '.join(dtypes)}.", "warning", [action])
 
 
-def _metric(chip: str, rows: Sequence[Any]) -> Metric:
-    *ideal, last = (row for row in rows if row.chip == chip)
-    note = f"calibrated; {duration(ideal[0].total_ns)} ideal" if ideal else "ideal only"
-    return Metric(chip, duration(last.total_ns), note)
-
-
-def _table(s: Scenario, frame: pd.DataFrame) -> Table:
-    r = s.result
-    own = [
-        duration(r.total_ns),
-        "",
-        sig(r.tflops),
-        r.bottleneck,
-        "",
-        f"now {sig(r.macs_per_cycle)}",
-    ]
-    rows = [[f"Majestic, {wording.aius(s)}", "model", *own]]
-    row: Any
-    for row in frame.itertuples():
-        rate = row.break_even_macs_per_cycle
-        rows.append(
-            [
-                row.chip,
-                row.basis + ", outside what was measured" * row.extrapolated,
-                duration(row.total_ns),
-                rivals.band(row),
-                sig(row.tflops),
-                row.bound,
-                wording.ratio(row.ratio),
-                "never" if math.isnan(rate) else sig(rate),
-            ]
-        )
-    headers = [
-        "",
-        "Basis",
-        "Time",
-        "Band",
-        "TFLOP/s",
-        "Bound",
-        "Majestic is",
-        "Break-even MACs/cycle",
-    ]
-    return Table("compare-table", "Side by side", headers, rows, lambda: frame)
+def _table(s: Scenario, standing: rivals.Standing) -> Table:
+    r, frame = s.result, standing.frame
+    rates = ["never" if math.isnan(x) else sig(x) for x in frame.break_even_macs_per_cycle]
+    more = {
+        "TFLOP/s": [sig(r.tflops), *map(sig, frame.tflops)],
+        "Bound": [r.bottleneck, *frame.bound],
+        "Break-even MACs/cycle": [f"now {sig(r.macs_per_cycle)}", *rates],
+    }
+    if frame.extrapolated.any():
+        more["Note"] = ["", *("unlike what was measured" if x else "" for x in frame.extrapolated)]
+    own = {"tflops": r.tflops, "bound": r.bottleneck, "macs_per_cycle": r.macs_per_cycle}
+    return standing.table("compare-table", "Side by side", more, **own)
 
 
 def _winners(s: Scenario, chips: Sequence[gpu.Chip]) -> list[Block]:
     subject = f"{wording.types(s)}, best tiling in each cell, against one chip"
-    footnote = wording.footnote(s, subject + f", count {s.count:,}" * (s.count > 1))
-    caveat = {"ideal": [], "calibrated": [rivals.footnote(s.result.compute_type)]}
+    footnote = wording.footnote(s, f"{subject}, count {s.count:,}" if s.count > 1 else subject)
+    caveat = {"ideal": [], "calibrated": [rivals.footnote(compare.gpu_type(s))]}
     maps = [
-        charts.winners_chart(basis, *contest, s.result, footnote + caveat[basis])
+        winners_chart(basis, *contest, s.result, footnote + caveat[basis])
         for basis in ("ideal", "calibrated")
         if (contest := compare.contest(s, chips, basis))
     ]

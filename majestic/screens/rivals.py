@@ -1,31 +1,148 @@
 """What a screen owes its reader wherever it puts a comparison chip beside Majestic."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
 from majestic import gpu
-from majestic._units import duration
+from majestic._units import duration, size
 from majestic.analysis.compare import bases
-from majestic.charts.chart import RIVALS
+from majestic.charts.chart import RIVALS, Chart
+from majestic.charts.compare import times_chart
 from majestic.gpu.notes import FP8_CAVEAT
+from majestic.scenario.setup import Setup
+from majestic.screens import wording
+from majestic.screens.view import Metric, Table
 
 FLATTERY = (
-    "Majestic's time is an unmeasured model with no launch cost. Set against a calibrated GPU, "
-    "that flatters Majestic; against the ideal GPU, both are on paper."
+    "Majestic's time is a model's. Set against a calibrated GPU, any cost that it leaves out "
+    "flatters Majestic; against the ideal GPU, both are on paper."
 )
+
+_MOST_METRICS = 4
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One subject on Majestic and on each chip. No ratio is taken where either cannot run it."""
+
+    setup: Setup
+    subject: str
+    total_ns: float
+    runnable: bool
+    needed_bytes: float
+    chips: Sequence[gpu.Chip]
+    times: pd.DataFrame
+    """A row for each chip and basis, with `chip`, `basis`, `total_ns`, `low_ns` and `high_ns`."""
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
+        frame = self.times.assign(chips_needed=self.times.chip.map(needed))
+        compared = (frame.chips_needed == 1) & self.runnable
+        return frame.assign(ratio=(frame.total_ns / self.total_ns).where(compared))
+
+    @cached_property
+    def rows(self) -> list[Any]:
+        return list(self.frame.itertuples())
+
+    @property
+    def name(self) -> str:
+        return f"Majestic, {wording.aius(self.setup)}"
+
+    @property
+    def verdict(self) -> str:
+        time = f"{duration(self.total_ns)} on {wording.aius(self.setup)}"
+        if not self.runnable:
+            return f"{self.subject} would take {time}, but overflows SRAM, so it is not compared."
+        able = [row for row in self.rows if row.chips_needed == 1]
+        start = f"{self.subject} takes {time}"
+        if not able:
+            small = f"; no chosen chip can hold its {size(self.needed_bytes)} alone"
+            return f"{start}{small if self.rows else ''}."
+        ideal = min(able, key=lambda row: (row.basis != "ideal", row.total_ns))
+        calibrated = [
+            f", {wording.than(row.ratio)} a calibrated one"
+            for row in able
+            if (row.chip, row.basis) == (ideal.chip, "calibrated")
+        ]
+        return f"{start}: {wording.than(ideal.ratio)} one ideal {ideal.chip}{''.join(calibrated)}."
+
+    def metrics(self) -> list[Metric]:
+        note = wording.overlap(self.setup) if self.runnable else "✗ not runnable"
+        names = list(dict.fromkeys(self.frame.chip))[:_MOST_METRICS]
+        own = wording.time_metric(self.setup, self.name, self.total_ns, note)
+        return [own, *map(self._metric, names)]
+
+    def _metric(self, chip: str) -> Metric:
+        *ideal, last = (row for row in self.rows if row.chip == chip)
+        if last.chips_needed > 1:
+            return Metric(chip, "✗ too small", f"it takes {last.chips_needed:,} to hold this")
+        note = f"calibrated; {duration(ideal[0].total_ns)} ideal" if ideal else "ideal only"
+        return Metric(chip, duration(last.total_ns), note)
+
+    def chart(self, name: str, footnote: Sequence[str]) -> Chart:
+        own = self.name if self.runnable else f"{self.name} (overflows)", self.total_ns
+        subtitle = f"{self.subject}: {wording.aius(self.setup)} against one chip"
+        return times_chart(name, subtitle, own, self.frame, footnote)
+
+    def table(
+        self, name: str, title: str, more: Mapping[str, Sequence[str]], **own_data: object
+    ) -> Table:
+        """`more` has further columns, each with Majestic's cell first."""
+        rows = [[self.name, "model", duration(self.total_ns), "", ""]]
+        rows += [
+            [row.chip, row.basis, duration(row.total_ns), band(row), self._ratio(row)]
+            for row in self.rows
+        ]
+        headers = ["", "Basis", "Time", "Band", "Majestic is", *more]
+        cells = [[*row, *others] for row, *others in zip(rows, *more.values(), strict=True)]
+
+        def data() -> pd.DataFrame:
+            own = {"chip": self.name, "basis": "model", "total_ns": self.total_ns, **own_data}
+            both = pd.concat([pd.DataFrame([own]), self.frame], ignore_index=True)
+            return both.assign(subject=self.subject)
+
+        return Table(name, title, headers, cells, data)
+
+    def _ratio(self, row: Any) -> str:
+        if row.chips_needed > 1:
+            return f"✗ no ratio: it takes {row.chips_needed:,} of them"
+        return wording.ratio(row.ratio) if self.runnable else "✗ not runnable"
+
+
+def chips_needed(chip: gpu.Chip, needed_bytes: float) -> int:
+    """One where the chip does not give its memory."""
+    return max(1, math.ceil(needed_bytes / (chip.memory_bytes or math.inf)))
 
 
 def caveats(chips: Sequence[gpu.Chip], *dtypes: str) -> list[str]:
-    """One paragraph, or none."""
+    """One paragraph, or none. `dtypes` are those that a GPU computes in."""
     said = [
         f"{chip.name} has no {dtype}, so it is left out."
         for chip in chips
         for dtype in dtypes
         if dtype not in chip.dtypes
     ]
+    said += [f"{name} is calibrated by a preset's fit." for name in _borrowers(chips, dtypes)]
     if any("calibrated" in bases(chip, *dtypes) for chip in chips):
-        said += [FLATTERY, *[FP8_CAVEAT] * ("FP8" in dtypes)]
+        said += [FLATTERY, FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else [FLATTERY]
     return [" ".join(said)] if said else []
+
+
+def _borrowers(chips: Sequence[gpu.Chip], dtypes: Sequence[str]) -> list[str]:
+    """The user's chip, in each type whose fit was not made from the user's timings."""
+    return [
+        f"{chip.name} in {fit.dtype}"
+        for chip in chips
+        if chip not in gpu.chips().values()
+        for fit in chip.fits
+        if fit.dtype in dtypes and not fit.is_users
+    ]
 
 
 def color(chip: gpu.Chip) -> str:
@@ -35,10 +152,11 @@ def color(chip: gpu.Chip) -> str:
 
 
 def footnote(*dtypes: str) -> str:
-    quantising = "; its FP8 includes quantising A" * ("FP8" in dtypes)
-    return f"Majestic is unmeasured, so a calibrated GPU flatters it{quantising}"
+    flattery = "Majestic is modelled, so a calibrated GPU flatters it"
+    quantised = [dtype for dtype in ("FP8", "NVFP4") if dtype in dtypes]
+    return f"{flattery}; its {quantised[0]} includes quantising A" if quantised else flattery
 
 
 def band(row: Any) -> str:
     """Of a row with `low_ns` and `high_ns`; empty on the ideal basis."""
-    return f"{duration(row.low_ns)} to {duration(row.high_ns)}" * bool(row.low_ns < row.high_ns)
+    return f"{duration(row.low_ns)} to {duration(row.high_ns)}" if row.low_ns < row.high_ns else ""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,8 +13,8 @@ from majestic.analysis import workload as analysis
 from majestic.analysis.workload import BatchCurve, Bill, Job
 from majestic.charts import marks
 from majestic.charts.chart import MAJESTIC
-from majestic.charts.compare import times_chart
 from majestic.charts.curves import Quantity, Series, curves_chart
+from majestic.gpu.notes import IN_MODEL_CAVEAT
 from majestic.scenario import Scenario
 from majestic.screens import rivals, wording
 from majestic.screens.view import Action, Block, Notice, Table
@@ -25,48 +25,42 @@ _LATENCY = Quantity("step_ns", "Time of a step", partial(marks.time_axis, "Time"
 _RATE = Quantity("tokens_per_s", "Throughput", partial(marks.log_axis, "Tokens/s", label=amount))
 
 
-def _too_small(bill: Bill, chips: Sequence[gpu.Chip]) -> list[str]:
-    """One sentence, or none."""
-    needed = bill.footprint.resident_bytes
-    names = [chip.name for chip in chips if chip.memory_gb and chip.memory_gb * 1e9 < needed]
-    text = f"Hypothetical for {', '.join(names)}: one chip cannot hold these {size(needed)}."
-    return [text] if names else []
+def standing_of(s: Scenario, job: Job, chips: Sequence[gpu.Chip]) -> rivals.Standing:
+    bill, name = analysis.bill(job), wording.workload(s)
+    runnable, needed_bytes = bool(bill.frame.fits.all()), bill.footprint.resident_bytes
+    times = analysis.rivals(job, chips)
+    return rivals.Standing(s, name, bill.total_ns, runnable, needed_bytes, chips, times)
+
+
+def _onward(bill: Bill, chips: Sequence[gpu.Chip]) -> list[Notice]:
+    """What one chip's GEMM time cannot answer, and the screen that does."""
+    needed, actions = bill.footprint.resident_bytes, []
+    if isinstance(bill.source, Model):
+        actions.append(Action("Compare with a node of GPUs", {}, "serving"))
+    if names := [chip.name for chip in chips if rivals.chips_needed(chip, needed) > 1]:
+        text = (
+            f"One {' or '.join(names)} cannot hold these {size(needed)}, so no ratio is taken. "
+            "People run such a model on several, which is much quicker than the time of one."
+        )
+        return [Notice(text, "warning", actions)]
+    text = "This is a whole server against one chip, in GEMM time only."
+    return [Notice(text, actions=actions)] if actions else []
 
 
 def totals_blocks(
     s: Scenario, job: Job, chips: Sequence[gpu.Chip], footnote: Sequence[str]
 ) -> list[Block]:
-    bill, frame = analysis.bill(job), analysis.rivals(job, chips)
-    own = f"Majestic, {wording.aius(s)}"
-    capacity_gb = {chip.name: chip.memory_gb for chip in chips}
-
-    def rate(total_ns: float) -> str:
-        is_model = isinstance(bill.source, Model)
-        return amount(tokens_per_s(total_ns, s.phase, s.batch, s.tokens)) if is_model else ""
-
-    rows = [[own, "model", duration(bill.total_ns), "", rate(bill.total_ns), "", ""]]
-    row: Any
-    for row in frame.itertuples():
-        gb = capacity_gb[row.chip]
-        needed = gb and math.ceil(bill.footprint.resident_bytes / (gb * 1e9))
-        extrapolated = f", {percent(row.extrapolated_share)} extrapolated"
-        rows.append(
-            [
-                row.chip,
-                row.basis + extrapolated * (row.extrapolated_share > 0),
-                duration(row.total_ns),
-                rivals.band(row),
-                rate(row.total_ns),
-                wording.ratio(row.total_ns / bill.total_ns),
-                "" if not needed else "✓" if needed == 1 else f"✗ needs {needed:,} of them",
-            ]
-        )
-    headers = ["", "Basis", "Time", "Band", "Tokens/s", "Majestic is", "Fits in its memory"]
-    notes = [*footnote, rivals.footnote(*bill.dtypes), *_too_small(bill, chips)]
-    title = f"{wording.aius(s)} against one chip"
+    bill, standing = analysis.bill(job), standing_of(s, job, chips)
+    frame, more = standing.frame, {}
+    if isinstance(bill.source, Model):
+        times_ns = [bill.total_ns, *frame.total_ns]
+        more["Tokens/s"] = [amount(tokens_per_s(ns, s.phase, s.batch, s.tokens)) for ns in times_ns]
+    more["Extrapolated"] = ["", *(percent(x) if x else "" for x in frame.extrapolated_share)]
     return [
-        times_chart("workload-gpus", title, (own, bill.total_ns), frame, notes),
-        Table("workload-totals", "Totals", headers, rows, lambda: frame),
+        *_onward(bill, chips),
+        standing.chart("workload-gpus", [*footnote, rivals.footnote(*bill.dtypes)]),
+        standing.table("workload-totals", "Totals", more),
+        *([IN_MODEL_CAVEAT] if (frame.basis == "calibrated").any() else []),
     ]
 
 
@@ -75,26 +69,46 @@ class _Line(NamedTuple):
     color: str
     dash: str
     curve: BatchCurve
+    room: float = math.inf
+    """The largest batch that its memory holds."""
 
     def series(self, column: str) -> Series:
-        x, y = (self.curve.points[name].to_numpy() for name in ("batch", column))
+        points = self.curve.points[self.curve.points.batch <= self.room]
+        x, y = points.batch.to_numpy(), points[column].to_numpy()
         return Series(self.name, x, y, self.color, self.dash)
 
     @property
+    def most(self) -> int:
+        return int(min(self.curve.within_budget, self.room))
+
+    @property
     def largest(self) -> str:
-        most = self.curve.within_budget
-        return f"{most:,}" + "+" * (most == self.curve.limit) if most else "none"
+        if self.room < self.curve.within_budget:
+            return f"{self.most:,} (memory is full)"
+        if self.most == self.curve.limit:
+            return f"{self.most:,}+"
+        return f"{self.most:,}" if self.most else "none"
+
+
+def _room(bill: Bill, batch: int, chip: gpu.Chip) -> float:
+    held = bill.footprint
+    free_bytes = (chip.memory_bytes or math.inf) - held.weight_bytes
+    each_bytes = max(1, (held.resident_bytes - held.weight_bytes) / batch)
+    return free_bytes / each_bytes
 
 
 def _lines(job: Job, chips: Sequence[gpu.Chip], budget_ns: float) -> Iterator[_Line]:
+    """A chip's line ends where its memory does."""
     yield _Line("Majestic", MAJESTIC[0], "solid", analysis.batch_curve(job, None, budget_ns))
     for entrant in analysis.entrants(job, chips):
-        yield _Line(
-            f"{marks.shortened(entrant.chip.name, 16)} {entrant.basis}",
-            rivals.color(entrant.chip),
-            "dash" if entrant.basis == "ideal" else "solid",
-            analysis.batch_curve(job, entrant, budget_ns),
-        )
+        if (room := _room(analysis.bill(job), job.settings.batch, entrant.chip)) >= 1:
+            yield _Line(
+                f"{marks.shortened(entrant.chip.name, 16)} {entrant.basis}",
+                rivals.color(entrant.chip),
+                "dash" if entrant.basis == "ideal" else "solid",
+                analysis.batch_curve(job, entrant, budget_ns),
+                room,
+            )
 
 
 def batch_blocks(
@@ -109,19 +123,13 @@ def batch_blocks(
         [line.series(column) for line in lines] for column in ("total_ns", "tokens_per_s")
     )
     rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
-    limit, footnote = (
-        (budget_ns, f"budget {budget}"),
-        [*footnote, rivals.footnote(*bill.dtypes), *_too_small(bill, chips)],
-    )
+    limit, footnote = (budget_ns, f"budget {budget}"), [*footnote, rivals.footnote(*bill.dtypes)]
     pair = (
         curves_chart(_LATENCY, "Batch", times, (s.batch, bill.total_ns), footnote, y_limit=limit),
         curves_chart(_RATE, "Batch", rates, (s.batch, rate), footnote),
     )
     frame = pd.DataFrame(
-        [
-            (line.name, line.curve.points.total_ns.iloc[0], line.curve.within_budget)
-            for line in lines
-        ],
+        [(line.name, line.curve.points.total_ns.iloc[0], line.most) for line in lines],
         columns=["series", "batch_1_ns", "largest_batch"],
     )
     rows = [
@@ -131,12 +139,8 @@ def batch_blocks(
     headers = ["", "Time at batch 1", f"Largest batch within {budget}"]
     answer = "; ".join(f"{line.largest} on {line.name}" for line in lines)
     return [
-        " ".join(
-            [
-                f"Largest batch within {budget}, memory capacity aside: {answer}.",
-                *_too_small(bill, chips),
-            ]
-        ),
+        *_onward(bill, chips),
+        f"Largest batch within {budget}: {answer}. A chip's line ends where its memory is full.",
         pair,
         Table("workload-budget", "Under the latency budget", headers, rows, lambda: frame),
     ]
