@@ -1,12 +1,12 @@
 """GEMM time on the Majestic AI accelerator server.
 
-The public interface is the names in `__all__` here and in `majestic.gpu`, `majestic.array` and
-`majestic.workload`. Every other module is private and may change.
+The public interface is the names in `__all__` here and in `majestic.gpu`, `majestic.array`,
+`majestic.study` and `majestic.workload`. Every other module is private and may change.
 """
 
 from importlib.metadata import version as _version
 
-from majestic import array, gpu, workload
+from majestic import array, gpu, study, workload
 from majestic._checks import InputError
 from majestic.server import Estimate, Hardware, RateTable, best_tiling, estimate
 
@@ -19,6 +19,7 @@ __all__ = [
     "best_tiling",
     "estimate",
     "gpu",
+    "study",
     "workload",
 ]
 __version__ = _version("majestic")

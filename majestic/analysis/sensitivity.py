@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from majestic._checks import Values
-from majestic._settings import Choice, Flag, Number, limits_of, settings_of
+from majestic._settings import Number, limits_of, settings_of
 from majestic._units import at_least, at_most
 from majestic.analysis.subject import Subject
 from majestic.scenario.setup import FIXED_COSTS, READINGS, Setup
+from majestic.server.readings import alternatives
 from majestic.server.search import candidates
 
 TRIAL_COST_NS = 1000.0
@@ -63,12 +64,8 @@ def halved_and_doubled(subject: Subject) -> list[list[Trial]]:
 @lru_cache(maxsize=64)
 def other_readings(subject: Subject) -> list[Trial]:
     """Every other answer to what the vendor leaves open, one at a time."""
-    setup, changes = subject.setup, list[tuple[str, Any]]()
-    for name in READINGS:
-        setting = settings_of(Setup)[name]
-        if isinstance(setting, Choice | Flag):
-            options = setting.options if isinstance(setting, Choice) else (False, True)
-            changes += [(name, option) for option in options if option != getattr(setup, name)]
+    setup = subject.setup
+    changes = [(name, value) for name, value in alternatives(setup.inputs()) if name in READINGS]
     changes += [(name, TRIAL_COST_NS) for name in FIXED_COSTS if not getattr(setup, name)]
     return _trials(subject, changes)
 

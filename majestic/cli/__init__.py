@@ -9,7 +9,7 @@ import click
 
 from majestic._checks import InputError, printable
 from majestic._files import one_command
-from majestic.cli import app, array, calibrate, compare, gemm, report, sweep, workload
+from majestic.cli import app, array, calibrate, compare, gemm, report, study, sweep, workload
 
 
 class _Commands(click.Group):
@@ -53,6 +53,7 @@ for _command in (
     compare.compare,
     calibrate.calibrate,
     workload.workload,
+    study.study,
     array.array,
     array.link,
     report.report,

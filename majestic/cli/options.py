@@ -51,7 +51,9 @@ def scenario_flags(*names: str, **renamed: str) -> Callable[[Command], Command]:
         help = "A chip file, compared as the chip custom."
         decorators.append(click.option("--chip-file", metavar="FILE", help=help))
     decorators += [
-        click.option("--rates", metavar="FILE", help="Your MACs/cycle table: k, bf16, fp8."),
+        click.option(
+            "--rates", metavar="FILE", help="Your MACs/cycle table: k and a column a type."
+        ),
         click.option("--scenario", metavar="FILE", help="Start from a scenario file."),
         click.option("--link", metavar="URL", help="Start from a link of the app."),
         click.option("--save-scenario", metavar="FILE", help="Write the scenario to a file."),
@@ -73,6 +75,14 @@ def strictly(opened: Opened) -> Scenario:
     return opened.scenario
 
 
+def starting_point(flags: Mapping[str, Any]) -> Scenario:
+    if flags["scenario"] and flags["link"]:
+        raise InputError("Give --scenario or --link, not both")
+    if flags["scenario"]:
+        return strictly(from_file(flags["scenario"]))
+    return strictly(from_link(flags["link"])) if flags["link"] else Scenario()
+
+
 @dataclass(frozen=True)
 class Request:
     """The scenario that a command's flags describe, and what else they ask for."""
@@ -82,14 +92,7 @@ class Request:
 
     @staticmethod
     def of(flags: Mapping[str, Any], screen: str, **changes: Any) -> "Request":
-        if flags["scenario"] and flags["link"]:
-            raise InputError("Give --scenario or --link, not both")
-        scenario, base_url = Scenario(), LOCAL_APP
-        if flags["scenario"]:
-            scenario = strictly(from_file(flags["scenario"]))
-        if flags["link"]:
-            scenario = strictly(from_link(flags["link"]))
-            base_url, _ = address_of(flags["link"], list(SCREENS))
+        scenario = starting_point(flags)
         given = {name: v for name, v in flags.items() if name in SETTINGS and v is not None}
         if "rates" in given:
             given["rates"] = RateTable.read(flags["rates"], printable(Path(flags["rates"]).name))
@@ -105,4 +108,5 @@ class Request:
             return Request(scenario, None)
         if oversize := too_large(scenario):
             click.echo(f"{oversize} (--save-scenario).", err=True)
+        base_url, _ = address_of(flags["link"] or LOCAL_APP, list(SCREENS))
         return Request(scenario, to_link(scenario, SCREENS[screen].route, base_url))

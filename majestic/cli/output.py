@@ -30,7 +30,7 @@ def _columns(rows: Sequence[Sequence[str]]) -> None:
         echo(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())
 
 
-def _print_blocks(blocks: Iterable[Block]) -> None:
+def print_blocks(blocks: Iterable[Block]) -> None:
     for block in blocks:
         if isinstance(block, str):
             echo()
@@ -39,36 +39,46 @@ def _print_blocks(blocks: Iterable[Block]) -> None:
             echo()
             echo(block.text)
             for action in block.actions:
-                flags = " ".join(_flag(name, value) for name, value in action.changes.items())
-                echo(f"  {action.label}: {flags}")
+                if flags := _flags(action.changes):
+                    echo(f"  {action.label}: {flags}")
         elif isinstance(block, Table):
             echo()
             echo(block.title)
             _columns([block.headers, *block.rows])
 
 
-def _flag(name: str, value: object) -> str:
-    flag = name.replace("_", "-")
-    if isinstance(value, bool):
-        return f"--{flag}" if value else f"--no-{flag}"
-    return f"--{flag} {SETTINGS[name].none if value is None else value}"
+def _flags(changes: Mapping[str, Any]) -> str:
+    """As the running command takes them; nothing if it cannot take them all."""
+    options = {option.name: option for option in click.get_current_context().command.params}
+    if not changes.keys() <= options.keys():
+        return ""
+
+    def flag(name: str, value: object) -> str:
+        if isinstance(value, bool):
+            return (options[name].opts if value else options[name].secondary_opts)[0]
+        return f"{options[name].opts[0]} {SETTINGS[name].to_text(value)}"
+
+    return " ".join(flag(name, value) for name, value in changes.items())
 
 
-def print_view(request: Request, screen_name: str, *panels: str) -> None:
+def print_view(
+    request: Request, screen_name: str, *panels: str, more: Sequence[Block] = ()
+) -> None:
     """The screen's answer, and the words and tables of these of its panels."""
     screen = SCREENS[screen_name]
     view = screen.view(request.scenario)
     echo(view.headline)
     echo()
     _columns(view.metrics)
-    _print_blocks(view.notices)
-    _print_blocks(once(block for p in view.panels if p.key in panels for block in p.build()))
+    print_blocks(view.notices)
+    shown = dict.fromkeys(filter(None, map(view.panel, panels)))
+    print_blocks(once([*(block for panel in shown for block in panel.build()), *more]))
     if screen.times_majestic:
         changed = "; ".join(wording.what_ifs(request.scenario).values())
         basis = f"{wording.rests_on(request.scenario)}."
-        _print_blocks([f"{basis} What-ifs: {changed}." if changed else basis])
+        print_blocks([f"{basis} What-ifs: {changed}." if changed else basis])
     if request.link:
-        _print_blocks([request.link])
+        print_blocks([request.link])
 
 
 def attributes_of(result: Estimate) -> dict[str, Any]:
@@ -76,7 +86,8 @@ def attributes_of(result: Estimate) -> dict[str, Any]:
 
 
 def print_json(request: Request, content: Mapping[str, Any]) -> None:
-    linked = {**content, "link": request.link} if request.link else content
+    fit = {"fit": wording.fitted(request.scenario)} if request.scenario.fit else {}
+    linked = {**fit, **content, **({"link": request.link} if request.link else {})}
     plain = to_jsonable_python(linked, inf_nan_mode="null", fallback=lambda x: x.tolist())
     echo(json.dumps(plain, indent=2))
 

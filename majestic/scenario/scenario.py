@@ -1,12 +1,14 @@
 """The whole scenario: the GEMM and server, and what each screen was asked to show."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 from majestic import gpu
 from majestic._checks import InputError, refusal
 from majestic._settings import Choice, Choices, Document, Number, Text, declare, settings_of
+from majestic.scenario import study as studies
 from majestic.scenario.array import ArraySettings
 from majestic.scenario.setup import Setup
 from majestic.scenario.workload import SOURCES, WorkloadSettings
@@ -129,6 +131,18 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
         ),
     )
 
+    study: studies.Study | None = declare(
+        None,
+        Document(
+            "Study",
+            "Jobs, and options to weigh on them; none is the worked example",
+            kind=studies.Study,
+            load=studies.loaded,
+            dump=studies.Study.dumped,
+            describe=str,
+        ),
+    )
+
     def changed(self, **changes: Any) -> Self:
         """A sweep's values are in the units of its axis, so a new axis starts without them."""
         made = super().changed(**changes)
@@ -140,9 +154,16 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
         return made.changed(**stale) if stale else made
 
     def salvaged(self, values: Mapping[str, object]) -> tuple[Self, list[str]]:
-        """An axis is set before its values, in whatever order a link or file has them."""
+        """An axis is set before its values, in whatever order a link or file has them.
+
+        A study loses only its bad cells.
+        """
+        values, faults = dict(values), list[str]()
+        with suppress(InputError):  # What is no study at all is refused with the rest.
+            values["study"], faults = studies.salvaged(values.get("study"))
         names = sorted(values, key=lambda name: name not in ("sweep_x", "sweep_y"))
-        return super().salvaged({name: values[name] for name in names})
+        scenario, problems = super().salvaged({name: values[name] for name in names})
+        return scenario, problems + [f"study: {fault}" for fault in faults]
 
     def chip(self, key: str) -> gpu.Chip:
         if key != CUSTOM_CHIP:

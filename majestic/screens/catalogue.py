@@ -16,6 +16,7 @@ from majestic.screens import (
     roofline,
     single,
     sram,
+    study,
     tiling,
     workload,
 )
@@ -60,6 +61,7 @@ SCREENS = {
         Screen("compare", "Compare", "GEMM", compare.view),
         Screen("workload", "Workload", "Model", workload.view),
         Screen("hardware", "Hardware", "Hardware", hardware.view),
+        Screen("study", "Study", "Hardware", study.view),
         Screen("array", "Array", "Arrays", array.view, times_majestic=False),
         Screen("link", "Link", "Arrays", link.view, times_majestic=False),
     )
@@ -126,6 +128,7 @@ def _remedies(s: Scenario) -> list[Action]:
         reset("Reset the sweep", *(name for name in changed if name.startswith("sweep_"))),
         reset("Lift the weight bandwidth's limit", "weight_bytes_per_cycle"),
         reset("Rank grids on this GEMM", "array_for"),
+        reset("Open the study's worked example", "study"),
         Action("Unpin the baseline", baseline.UNPINNED),
         Action("Leave out your chip", s.without_custom_chip()),
     ]

@@ -7,6 +7,7 @@ from majestic._settings import Choice, Choices, Flag, Number, Text
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.fit import FitRecord
 from majestic.scenario.setup import Setup
+from majestic.scenario.study import loaded
 from majestic.scenario.workload import GemmTable, WorkloadSettings
 from majestic.workload import Gemm, Layers, presets
 
@@ -25,6 +26,17 @@ DOCUMENTS = {
         FitRecord(
             80, (0.95, 1.06), True, ("edge",), ("BF16",), (("m", 8, 99),), (("edge", "clip"),)
         )
+    ),
+    "study": st.builds(
+        lambda name, m, sram_mib: loaded(
+            {
+                "jobs": [{"m": m, "k": 900, "n": 70}],
+                "options": [{"name": name, "sram_mib": sram_mib}],
+            }
+        ),
+        NAMES,
+        st.integers(1, 9999),
+        st.sampled_from([0.1, 24]),
     ),
     "baseline": st.builds(Setup, m=st.integers(1, 9999), auto_tiling=st.booleans()),
     "baseline_workload": st.builds(WorkloadSettings, batch=st.integers(1, 99)),

@@ -1,0 +1,167 @@
+"""A scenario's study: its grid, the growth of each figure, and the scenario behind each cell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from majestic._checks import Floats
+from majestic._settings import Number, limits_of, log_stops
+from majestic._units import counted
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.setup import Setup, setup_of
+from majestic.scenario.study import EXAMPLE, JOB_KEYS, Cells, Entry, Study, changes_of, job_of
+from majestic.scenario.workload import STEP, WorkloadSettings
+from majestic.server.hardware import HARDWARE
+from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
+from majestic.study import Job, comparison
+from majestic.study.comparison import AS_SET, Grid, Reading
+from majestic.workload import Gemm, Model
+from majestic.workload._estimate import Progress
+
+MOST_OF_THE_GAIN = 0.9
+
+_REACH = 8
+"""How many times past an option's value its figure is followed."""
+_SOURCES = {"preset": "preset", "config": "config", "gemms": "table"}
+_TYPE_OF = {"activations": "type_a", "weights": "type_b"}
+
+
+@dataclass(frozen=True)
+class Question:
+    """Only what a study's figures depend on, so that other settings leave caches alone."""
+
+    study: Study
+    server: Setup
+
+    @staticmethod
+    def of(s: Scenario) -> "Question":
+        unused = {name: getattr(Setup, name) for name in (*PER_GEMM, "tile_k", "split_k")}
+        tiles = {"tile_m": s.tile_step, "tile_n": s.tile_step, "auto_tiling": True}
+        return Question(s.study or EXAMPLE, setup_of(s, **unused, **tiles))
+
+    @property
+    def today(self) -> dict[str, Any]:
+        inputs = self.server.inputs()
+        return comparison.today_of({name: inputs[name] for name in (*SERVER_INPUTS, "hardware")})
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [_job(entry) for entry in self.study.jobs]
+
+    @property
+    def options(self) -> dict[str, Cells]:
+        return {dict(entry)["name"]: changes_of(entry) for entry in self.study.options}
+
+    def cell(self, job: Entry, reading: Reading, change: Mapping[str, Any]) -> Cells:
+        """The changes that give a scenario this job, under this reading and option."""
+        values = comparison.applied(self.today, reading, change)
+        changes = _opening(job) | {n: values[n] for n in (*reading.changes, *change, "rate_scale")}
+        if changes["subject"] == "workload":
+            return changes
+        return {_TYPE_OF.get(n, n): v for n, v in changes.items() if n in _TYPE_OF or n not in STEP}
+
+
+def _opening(job: Entry) -> Cells:
+    own = changes_of(job)
+    if "m" in own:
+        defaults = {name: getattr(Setup, name) for name in PER_GEMM}
+        return defaults | own | {"subject": "gemm", "auto_tiling": True}
+    source = next(source for key, source in _SOURCES.items() if key in own)
+    defaults = {name: getattr(WorkloadSettings, name) for name in STEP}
+    return defaults | own | {"subject": "workload", "source": source, "keep_tiling": False}
+
+
+def _job(entry: Entry) -> Job:
+    cells, s = dict(entry), Scenario().changed(**_opening(entry))
+    if s.subject == "gemm":
+        shape = f"{s.m}×{s.k}×{s.n}"
+        parts = [shape if s.count == 1 else f"{s.count:,} of {shape}"]
+        step = {name: getattr(s, dtype) for name, dtype in _TYPE_OF.items()}
+        workload: Any = Gemm(shape, s.m, s.k, s.n, s.count)
+    else:
+        workload, step, parts = s.workload, s.step, [cells.get("name", s.preset)]
+    if isinstance(workload, Model):
+        length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
+        parts = [f"{parts[0]} {s.phase}", f"batch {s.batch:,}", length]
+    rest = (n for n in cells if n in ("logits", "kv", *_TYPE_OF, *_TYPE_OF.values()))
+    parts += [f"{n} {cells[n]}" for n in rest if cells[n] != getattr(Scenario, n)]
+    return Job(workload, cells["share"], name=", ".join(parts), **step)
+
+
+def subject_as_job(s: Scenario) -> Cells:
+    if s.subject == "gemm":
+        job = {name: getattr(s, name) for name in ("m", "k", "n")}
+    else:
+        names = {"config": s.display("config"), "conv": "Your convolution"}
+        job = job_of(s.workload, names.get(s.source, "Your table"))
+    keys = next(keys for kind, keys in JOB_KEYS.items() if kind in job)
+    return {name: value for name, value in s.differences().items() if name in keys} | job
+
+
+@cached(LRUCache(64), key=lambda question, progress=None: question, lock=Lock())
+def grid(question: Question, progress: Progress | None = None) -> Grid:
+    options = {
+        dict(o)["name"]: changes_of(o) | {"cost": dict(o)["cost"]} for o in question.study.options
+    }
+    readings = comparison.readings_of(question.today, question.server.settled)
+    return comparison.grid_of(question.jobs, options, question.today, readings, progress)
+
+
+class Growth(NamedTuple):
+    """The speedup, as set, as one figure moves."""
+
+    name: str
+    today: float | None
+    options: dict[str, float]
+    values: Floats
+    speedups: Floats
+
+    @property
+    def enough(self) -> int:
+        """The position nearest to today's at which most of the best gain has come."""
+        gains = self.speedups - 1
+        good = np.flatnonzero(gains >= min(MOST_OF_THE_GAIN * np.nanmax(gains), np.nanmax(gains)))
+        return int(good[np.abs(self.values[good] - (self.today or 0)).argmin()])
+
+
+@cached(LRUCache(64), key=lambda question, progress=None: question, lock=Lock())
+def growth(question: Question, progress: Progress | None = None) -> list[Growth]:
+    figures: dict[str, dict[str, float]] = {}
+    for option, changes in question.options.items():
+        (name, value), *others = changes.items()
+        if (
+            not others
+            and name in (*HARDWARE, *SERVER_INPUTS)
+            and isinstance(SETTINGS[name], Number)
+        ):
+            figures.setdefault(name, {})[option] = value
+    today, found = question.today | {"aius": question.server.aius_in_use}, []
+    for position, (name, options) in enumerate(figures.items()):
+        values = _values(name, today, [value for value in options.values() if value is not None])
+        points = [AS_SET, *(Reading("", {name: value}) for value in values)]
+
+        def part(done: int, total: int, before: int = position) -> None:
+            if progress:
+                progress(before * total + done, len(figures) * total)
+
+        timed = comparison.grid_of(question.jobs, {}, question.today, points, part)
+        speedups = comparison.speedup(timed.shares, timed.today_ns[0], timed.today_ns[1:])
+        if np.isfinite(speedups).any():
+            found.append(Growth(name, today[name], options, np.array(values), speedups))
+    return found
+
+
+def _values(name: str, today: Mapping[str, Any], asked: list[float]) -> list[float]:
+    limits, now = limits_of(SETTINGS[name]), today[name]
+    most = today["aius_per_server"] if name == "aius" else limits.high
+    anchors = [min(value, most) for value in (now, *asked) if value]
+    if not anchors:
+        return []
+    low = min(anchors) / _REACH if now and any(value < now for value in asked) else min(anchors)
+    high = min(max(anchors) * _REACH, most)
+    stops = log_stops(max(low, limits.low), high, integral=limits.integral, per_octave=4)
+    return sorted({*anchors, *(x for x in stops if x == round(x) or not limits.integral)})

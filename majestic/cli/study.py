@@ -1,0 +1,122 @@
+"""`majestic study`."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from majestic._checks import InputError, printable, shown
+from majestic._files import to_csv, write_output
+from majestic.analysis import study as analysis
+from majestic.charts.study import CANNOT_RUN
+from majestic.cli.options import Request, as_json, scenario_flags, starting_point
+from majestic.cli.output import print_json, print_view, progress_bar
+from majestic.scenario import study as studies
+from majestic.screens.export import labelled
+from majestic.screens.study import Answer
+from majestic.screens.view import Table
+from majestic.server.hardware import HARDWARE
+from majestic.server.inputs import SERVER_INPUTS
+from majestic.server.result import table_label
+from majestic.study import verdict
+from majestic.study.ranking import times
+from majestic.workload._estimate import resolve
+
+_HEAD = re.compile(r"(?:(.*?):)?\s*([A-Za-z][\w-]*\s*=[^:]*)")
+
+
+@click.command(epilog=f"An option may change {', '.join(studies.CHANGES)}.")
+@click.option(
+    "--job",
+    "jobs",
+    multiple=True,
+    metavar="WORKLOAD[: SETTINGS]",
+    help="A preset, a file or MxKxN, as in 'llama-3.1-70b: share=0.6, phase=decode'. Repeat it.",
+)
+@click.option(
+    "--option",
+    "options",
+    multiple=True,
+    metavar="[NAME:] CHANGES",
+    help="As in '2x SRAM: sram_mib=24, cost=1.5'. Repeat it.",
+)
+@scenario_flags(*SERVER_INPUTS, *HARDWARE)
+@click.option("--csv", "csv_path", metavar="FILE", help="Also write every option and reading.")
+@as_json
+def study(
+    jobs: tuple[str, ...],
+    options: tuple[str, ...],
+    csv_path: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Find which change to the server pays most on a mix of jobs, under every reading.
+
+    --job and --option replace those of the link or scenario file, or else of the worked example.
+    The other flags describe today's server.
+    """
+    raw = (starting_point(flags).study or studies.EXAMPLE).raw()
+    given = {"jobs": [*map(_job, jobs)], "options": [*map(_option, options)]}
+    changes = {"study": studies.loaded({part: given[part] or raw[part] for part in raw})}
+    request = Request.of(flags, "study", **changes if jobs or options else {})
+    question = analysis.Question.of(request.scenario)
+    if not question.study.is_ready:
+        raise InputError("A study needs a --job with a share, and an --option")
+    with progress_bar(100, "Timing", long=sys.stderr.isatty()) as bar:
+        analysis.grid(question, lambda done, total: bar.update(100 * done // total - bar.pos))
+    answer = Answer(question)
+    if csv_path:
+        write_output(csv_path, to_csv(labelled(answer.data(), request.scenario)))
+    if as_json:
+        print_json(request, _content(answer))
+    elif csv_path != "-":
+        print_view(request, "study", "verdict", more=[_readings(answer)])
+
+
+def _split(text: str) -> tuple[str, dict[str, str]]:
+    parts = _HEAD.fullmatch(text)
+    return ((parts[1] or "").strip(), studies.typed_changes(parts[2])) if parts else (text, {})
+
+
+def _job(text: str) -> dict[str, Any]:
+    head, settings = (text, {}) if os.path.lexists(text) else _split(text)
+    try:
+        name = printable(Path(head).stem)[:60]
+        return (studies.typed_workload(head) or studies.job_of(resolve(head), name)) | settings
+    except InputError as error:
+        raise InputError(f"--job {shown(text)}: {error}") from None
+
+
+def _option(text: str) -> dict[str, Any]:
+    name, changes = _split(text)
+    return {"name": name} | changes
+
+
+def _readings(answer: Answer) -> Table:
+    rows = [
+        [reading.label, *(times(x) if x > 0 else CANNOT_RUN for x in speedups)]
+        for reading, speedups in zip(answer.grid.readings, answer.grid.speedups.T, strict=True)
+    ]
+    return Table("readings", "Under each reading", ["", *answer.grid.options], rows)
+
+
+def _content(answer: Answer) -> dict[str, Any]:
+    grid = answer.grid
+    jobs = [
+        {"job": name, "share": share, "total_ns": today_ns}
+        | {"speedups": dict(zip(grid.options, today_ns / option_ns, strict=True))}
+        for name, share, today_ns, option_ns in zip(
+            answer.names, grid.shares, grid.today_ns[0], grid.option_ns[:, 0].T, strict=True
+        )
+    ]
+    return {
+        "verdict": verdict(answer.rows),
+        "winners": answer.ranking.winners,
+        "upsets": answer.ranking.upsets,
+        "rows": answer.rows.to_dict("records"),
+        "jobs": jobs,
+        "rate_table": table_label(answer.question.server.rate_table),
+    }

@@ -1,0 +1,33 @@
+"""The other answers to what the vendor leaves open. A study and the sensitivity both try them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from majestic._settings import Choice, Flag
+from majestic._units import duration
+from majestic.server.hardware import HARDWARE_SETTINGS
+from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS
+
+
+def alternatives(inputs: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Every value but the one in `inputs`, of each flag or choice that holds for a whole server."""
+    found: list[tuple[str, Any]] = []
+    for name in SERVER_INPUTS:
+        setting = INPUT_SETTINGS[name]
+        if isinstance(setting, Choice | Flag):
+            options = setting.options if isinstance(setting, Choice) else (False, True)
+            found += [(name, option) for option in options if option != inputs[name]]
+    return found
+
+
+def worded(name: str, value: Any) -> str:
+    """A reading, or a fixed cost, as it stands after "with"."""
+    setting = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}[name]
+    label = "split-K" if name == "allow_split" else setting.label.lower()
+    if isinstance(value, bool):
+        return label if value else f"no {label}"
+    if setting.unit == "ns":
+        return f"a {label} of {duration(value)}"
+    if name == "edge":
+        return {"clip": "edge tiles clipped", "pad": "edge tiles padded"}[value]
+    return f"{label} {setting.display(value)}"

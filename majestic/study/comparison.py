@@ -1,0 +1,210 @@
+"""Every job under every option and every reading."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from majestic._checks import Floats, InputError, option, refusal, shown
+from majestic._settings import Number, Text, limits_of
+from majestic.server import Hardware, RateTable
+from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, numbers_of
+from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
+from majestic.server.readings import alternatives, worded
+from majestic.study.timing import STEP, Job, rows_of, timed
+from majestic.workload._estimate import Progress
+
+MOST = 12
+"""Jobs, and options."""
+COST = Number("Cost", "In any one unit: area, watts or money", 1e-9, 1e15, False, none="none")
+NAME = Text("Name", "What the verdict and the charts call it")
+
+_INPUTS = (*SERVER_INPUTS, "split_k")
+_SETTINGS = {**{name: INPUT_SETTINGS[name] for name in _INPUTS}, **HARDWARE_SETTINGS}
+_KEYWORDS = (*_SETTINGS, *STEP, "hardware", "rates", "tiling")
+
+
+class Reading(NamedTuple):
+    label: str
+    changes: Mapping[str, Any]
+    rate_factor: float = 1.0
+
+
+AS_SET = Reading("as set", {})
+
+
+def readings_of(today: Mapping[str, Any], settled: Collection[str]) -> list[Reading]:
+    others = [(name, value) for name, value in alternatives(today) if name not in settled]
+    found = [AS_SET, *(Reading(worded(name, value), {name: value}) for name, value in others)]
+    if "rates" in settled:
+        return found
+    return [*found, Reading("half the rates", {}, 0.5), Reading("twice the rates", {}, 2.0)]
+
+
+def applied(
+    today: Mapping[str, Any], reading: Reading, change: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The option overrides a reading, but a wrong rate table is as wrong with it as without."""
+    values = {**today, **reading.changes, **change}
+    limits = limits_of(HARDWARE_SETTINGS["rate_scale"])
+    scale = values["rate_scale"] * reading.rate_factor
+    values["rate_scale"] = min(max(scale, limits.low), limits.high)
+    if (
+        values["aius"]
+        and values["aius_per_server"] < today["aius_per_server"]
+        and "aius" not in change
+    ):
+        values["aius"] = min(values["aius"], values["aius_per_server"])
+    return values
+
+
+@dataclass(frozen=True)
+class Grid:
+    options: Sequence[str]
+    readings: Sequence[Reading]
+    shares: Floats
+    today_ns: Floats
+    """By reading and job."""
+    option_ns: Floats
+    """By option, reading and job; NaN where the job cannot run."""
+    why_not: Sequence[str]
+    costs: Sequence[float | None]
+
+    @property
+    def speedups(self) -> Floats:
+        """By option and reading."""
+        return speedup(self.shares, self.today_ns, self.option_ns)
+
+    def frame(self) -> pd.DataFrame:
+        rows = pd.DataFrame(
+            product(self.options, (reading.label for reading in self.readings)),
+            columns=["option", "reading"],
+        ).assign(speedup=self.speedups.ravel())
+        rows["runs"] = rows.speedup.notna()
+        rows["why_not"] = np.where(rows.runs, "", np.repeat(self.why_not, len(self.readings)))
+        if any(self.costs):
+            rows["cost"] = np.repeat(np.array(self.costs, dtype=float), len(self.readings))
+            rows["gain_per_cost"] = (rows.speedup - 1) / rows.cost
+        return rows
+
+
+def speedup(shares: Floats, today_ns: Floats, changed_ns: Floats) -> Floats:
+    return np.asarray(shares.sum() / (shares * (changed_ns / today_ns)).sum(axis=-1))
+
+
+def compare(
+    jobs: Sequence[Job],
+    options: Mapping[str, Mapping[str, Any]],
+    *,
+    settled: Collection[str] = (),
+    progress: Progress | None = None,
+    **keywords: Any,
+) -> pd.DataFrame:
+    """The speedup of a mix of jobs under each option and each reading, "as set" first.
+
+    The columns are `option`, `reading`, `speedup`, `runs` and `why_not`; where an option has a
+    cost, also `cost` and `gain_per_cost`. An option under which a job cannot run has NaN.
+
+    Args:
+        options: By name, each one's changes: hardware figures, or keywords as below. Its `cost`,
+            if it has one, is in any unit that the options share.
+        settled: The readings to leave out, as `Fit.settled` names them.
+        progress: Called as `progress(done, total)`.
+        keywords: Today's server, as for `workload.estimate`. A job's own keywords come first.
+
+    Raises:
+        InputError: naming the job or option, and the value that cannot be used.
+    """
+    today = today_of(keywords)
+    known = [*dict(alternatives(today)), *HARDWARE_SETTINGS, "rates"]
+    names = [settled] if isinstance(settled, str) else settled
+    readings = readings_of(today, [option("settled", name, known) for name in names])
+    _check_counts(jobs, options)
+    return grid_of(jobs, options, today, readings, progress).frame()
+
+
+def today_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = {name: getattr(Inputs, name) for name in _INPUTS} | {"tiling": None}
+    return defaults | _checked({"hardware": VENDOR}) | _checked(keywords)
+
+
+def grid_of(
+    jobs: Sequence[Job],
+    options: Mapping[str, Mapping[str, Any]],
+    today: Mapping[str, Any],
+    readings: Sequence[Reading],
+    progress: Progress | None = None,
+) -> Grid:
+    checked = [_option(name, changes) for name, changes in options.items()]
+    changes = [{}, *(change for change, _ in checked)]
+    times_ns = np.empty((len(changes), len(readings), len(jobs)))
+    why_not, total, done = [""] * len(changes), 100 * len(changes) * len(jobs), 0.0
+
+    def advance(part: float) -> None:
+        nonlocal done
+        done += part
+        if progress:
+            progress(round(100 * done), total)
+
+    for (i, change), (j, job) in product(enumerate(changes), enumerate(jobs)):
+        who = f"Job {j + 1} ({job.name})" if job.name else f"Job {j + 1}"
+        servers = [applied({**today, **job.step}, reading, change) for reading in readings]
+        try:
+            times_ns[i, :, j], why = timed(rows_of(job, servers[0]), servers, advance)
+        except InputError as error:
+            under = f", under the option {shown([*options][i - 1])}" if i else ""
+            raise InputError(f"{who}{under}: {error}") from None
+        if i == 0 and np.isnan(times_ns[0, 0, j]):
+            raise InputError(f"{who} cannot run today: {why}")
+        why_not[i] = why_not[i] or (why and f"{who} cannot run: {why}")
+        done = i * len(jobs) + j + 1
+    advance(0)
+    shares, costs = np.array([job.share for job in jobs]), [cost for _, cost in checked]
+    why_not = [why or why_not[0] for why in why_not[1:]]
+    return Grid(
+        [*options], readings, shares / shares.sum(), times_ns[0], times_ns[1:], why_not, costs
+    )
+
+
+def _check_counts(jobs: object, options: object) -> None:
+    if not isinstance(jobs, Sequence) or not all(isinstance(job, Job) for job in jobs):
+        raise refusal("jobs", "a list of Job", jobs)
+    if not isinstance(options, Mapping):
+        raise refusal("options", "a mapping of names to changes", options)
+    for what, count in (("jobs", len(jobs)), ("options", len(options))):
+        if not 1 <= count <= MOST:
+            raise InputError(f"A study takes from 1 to {MOST} {what}; got {count}")
+    if not any(job.share for job in jobs):
+        raise InputError("Every job's share is 0. Give one of them some of the time")
+
+
+def _option(name: object, changes: object) -> tuple[dict[str, Any], float | None]:
+    if not NAME.parse("An option's name", name):
+        raise refusal("An option's name", "some text", name)
+    try:
+        if not isinstance(changes, Mapping):
+            raise refusal("its changes", "a mapping, such as {'sram_mib': 24}", changes)
+        own = {key: value for key, value in changes.items() if key != "cost"}
+        return _checked(own), COST.parse("cost", changes.get("cost"))
+    except InputError as error:
+        raise InputError(f"Option {shown(name)}: {error}") from None
+
+
+def _checked(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """With a Hardware spelled out as its figures. A step is checked where a job takes it."""
+    values = dict(keywords)
+    for name in values.keys() - _KEYWORDS:
+        raise InputError(f"{shown(name)} is not one of {', '.join(_KEYWORDS)}")
+    if (hardware := values.pop("hardware", None)) is not None:
+        if not isinstance(hardware, Hardware):
+            raise refusal("hardware", "a Hardware", hardware)
+        values = numbers_of(hardware) | {"rates": hardware.rates} | values
+    if not isinstance(values.get("rates", VENDOR.rates), RateTable):
+        raise refusal("rates", "a RateTable", values["rates"])
+    tiling = values.get("tiling")
+    if not (tiling is None or (isinstance(tiling, tuple | list) and len(tiling) in (3, 4))):
+        raise refusal("tiling", "(tile_m, tile_n, tile_k) or None", tiling)
+    return values | {n: _SETTINGS[n].parse(n, v) for n, v in values.items() if n in _SETTINGS}

@@ -1,0 +1,92 @@
+"""Who wins a study, and which readings would change that."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+TIE = 1.005
+"""Speedups closer than this are the same, to the figures that are printed."""
+
+
+class Ranking(NamedTuple):
+    speedups: dict[str, float]
+    """As set, of the options that run: the fastest first."""
+    leaders: dict[str, list[str]]
+    """By reading: the best option and those that tie with it; none where none gains."""
+
+    @staticmethod
+    def of(rows: pd.DataFrame) -> "Ranking":
+        by_reading = {
+            str(reading): of_it.dropna(subset="speedup").sort_values(
+                "speedup", ascending=False, kind="stable"
+            )
+            for reading, of_it in rows.groupby("reading", sort=False)
+        }
+        leaders = {
+            reading: list(x.option[(x.speedup > TIE) & (x.speedup * TIE >= x.speedup.max())])
+            for reading, x in by_reading.items()
+        }
+        as_set = next(iter(by_reading.values()))
+        return Ranking(dict(zip(as_set.option, as_set.speedup, strict=True)), leaders)
+
+    @property
+    def winners(self) -> list[str]:
+        return next(iter(self.leaders.values()))
+
+    @property
+    def upsets(self) -> dict[str, list[str]]:
+        """The readings under which the answer is another, with their leaders."""
+        return {
+            reading: leaders
+            for reading, leaders in self.leaders.items()
+            if (leaders or self.winners) and set(leaders).isdisjoint(self.winners)
+        }
+
+    @property
+    def held(self) -> str:
+        return f"{len(self.leaders) - len(self.upsets)} of {len(self.leaders)} readings"
+
+    @property
+    def lead(self) -> str:
+        if not self.speedups:
+            return "No option can run every job"
+        if not self.winners:
+            return "No option gains"
+        best = times(self.speedups[self.winners[0]])
+        return f"{_named(self.winners)} {'wins' if len(self.winners) == 1 else 'tie'} at {best}"
+
+    @property
+    def unless(self) -> str:
+        if not self.upsets:
+            return "No one reading changes that"
+        readings: dict[str, list[str]] = {}
+        for reading, leaders in self.upsets.items():
+            outcome = f"{_named(leaders)} would win" if leaders else "no option would gain"
+            readings.setdefault(outcome, []).append(reading)
+        ways = [f"with {_listed(names, 'or')}, {outcome}" for outcome, names in readings.items()]
+        return f"But {'; '.join(ways)}"
+
+
+def times(speedup: float) -> str:
+    return f"{speedup:,.2f}×" if speedup >= 0.1 else f"{speedup:.2g}×"
+
+
+def verdict(rows: pd.DataFrame) -> str:
+    """Of the rows of `compare`: who wins, by how much, how often, and what would change it."""
+    ranking = Ranking.of(rows)
+    if not ranking.speedups:
+        return f"{ranking.lead}."
+    behind = [(n, x) for n, x in ranking.speedups.items() if n not in ranking.winners]
+    lead = ranking.lead
+    if behind and ranking.winners:
+        lead += f", ahead of {_named(behind[0][:1])} at {times(behind[0][1])}"
+    return f"{lead}. That holds under {ranking.held}. {ranking.unless}."
+
+
+def _named(options: Iterable[object]) -> str:
+    return _listed([f"“{name}”" for name in options], "and")
+
+
+def _listed(items: list[str], word: str) -> str:
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if items[1:] else items[0]

@@ -1,0 +1,18 @@
+from majestic.scenario.setup import READINGS
+from majestic.server.hardware import HARDWARE
+from majestic.ui import controls, groups, shell, study
+
+
+def sidebar() -> None:
+    groups.aius()
+    controls.control(*READINGS, "allow_split")
+    controls.folded("Today's hardware", lambda: controls.control(*HARDWARE))
+
+
+shell.show(
+    __file__,
+    sidebar,
+    prepare=study.prepare,
+    above={"jobs": study.prepare_growth},
+    below={"edit": study.editors},
+)
