@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV as spreadsheets save it and as people type or paste it."""
+"""The one reader of users' tables: workbooks, and CSV as people save, type or paste it."""
 
 import csv
 import io
@@ -11,7 +11,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from majestic._checks import MAX_DIMENSION, InputError, refusal, shown, typed_number
-from majestic._files import unguarded
+from majestic._files import Source, read_bytes, read_text, unguarded
+from majestic._workbooks import refuse_other_kinds, sheets
 
 MAX_ROWS = 100_000
 
@@ -26,6 +27,9 @@ class Row(NamedTuple):
     line: int
     """Counted from 1 at the top of the file, as a spreadsheet numbers its rows."""
     cells: tuple[str, ...]
+    """Without the empty ones at its end."""
+    width: int = 0
+    """How many it had with those."""
 
     def text(self, column: int | None) -> str:
         """A cell without its padding; empty where the row or the table lacks that column."""
@@ -50,13 +54,18 @@ class Table:
             raise InputError(f"The header has the column {name} more than once")
         return self.headers.index(name) if name in self.headers else None
 
-    def require_aligned(self) -> None:
+    def require_aligned(self, *, short_rows: bool = True) -> None:
         """Refuse cells beyond the header: an unquoted `4,096` would shift its neighbours."""
         for row in self.rows:
             if len(row.cells) > len(self.headers):
                 raise row.error(
                     f"it has {len(row.cells)} cells and the header has {len(self.headers)}. "
                     f"Put quotes around a value that holds the separator {self.separator!r}"
+                )
+            if not short_rows and row.width < len(self.headers):
+                raise row.error(
+                    f"it has {row.width} cells and the header has {len(self.headers)}. Give every "
+                    "column a cell, even if an empty one"
                 )
 
     def whole(self, row: Row, column: int, low: int = 1, high: int = MAX_DIMENSION) -> int:
@@ -111,6 +120,29 @@ def _readings(text: str) -> tuple[float, float]:
         return float(text), float(text)
     text = _DIGIT_GAP.sub("", text)
     return typed_number(text), typed_number(text.translate(_SWAP_MARKS))
+
+
+def open_table(
+    source: Source,
+    is_header: Callable[[Sequence[str]], bool],
+    expected: str,
+    text_columns: Collection[str] = (),
+) -> Table:
+    """`read_table` of a text file, or of the one sheet of a workbook that has such a header."""
+
+    def has_header(text: str) -> bool:
+        return any(is_header(_headers(r)) for r in islice(_rows(text, ","), _HEADER_SEARCH_ROWS))
+
+    content = source if isinstance(source, bytes) else read_bytes(source)
+    refuse_other_kinds(content)
+    if not content.startswith(b"PK\3\4"):
+        return read_table(read_text(content), is_header, expected, text_columns)
+    texts = sheets(read_bytes(content))
+    found = [title for title, text in texts.items() if has_header(text)] or list(texts)[:1]
+    if len(found) > 1:
+        titles = ", ".join(map(shown, found[:5]))
+        raise InputError(f"Several sheets hold such a table: {titles}. Hide or delete all but one")
+    return read_table(texts[found[0]] if found else "", is_header, expected, text_columns)
 
 
 def read_table(
@@ -177,6 +209,6 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                yield Row(line, tuple(cells))
+                yield Row(line, tuple(cells), len(raw))
     except csv.Error as error:
         raise InputError(f"Row {reader.line_num}: {error}. Is a quote left open?") from None

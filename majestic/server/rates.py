@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from majestic._checks import Floats, InputError, number, shown, whole
 from majestic._dtypes import TYPES
-from majestic._files import Source, read_text
+from majestic._files import Source
 from majestic._provenance import load_data
-from majestic._tables import Row, Table, read_table
+from majestic._tables import Row, Table, open_table
 
 MAX_NAME_LENGTH = 60
 COLUMNS = tuple(dtype.lower() for dtype in TYPES)
@@ -54,8 +54,8 @@ class RateTable(_FurtherColumns):  # type: ignore[misc]
     def read(cls, source: Source, name: str | None = None) -> Self:
         """From a table with the column `k` and one for each type: a path, or its bytes."""
         expected = "the column k and a type's, such as bf16 or fp8"
-        table = read_table(read_text(source), _is_header, expected)
-        table.require_aligned()
+        table = open_table(source, _is_header, expected)
+        table.require_aligned(short_rows=False)
         if name is None:
             name = "" if isinstance(source, bytes) else Path(os.fspath(source)).name
         columns: dict[str, Any] = {column: _read_column(table, column) for column in COLUMNS}
