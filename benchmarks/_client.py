@@ -16,13 +16,14 @@ class User:
     def __init__(self, connection, route, query):
         self._socket, self._route, self._page_hash = connection, route, ""
         self.query, self.sliders, self.errors, self.headline = query, {}, [], ""
+        self._channel = self._fragment = self._page = None
 
-    async def rerun(self, widget=None):
+    async def rerun(self, widget=None, fragment=""):
         """Seconds from the request to the script's end, as the user would wait."""
         request = BackMsg()
         state = request.rerun_script
         state.query_string, state.page_name = self.query, self._route
-        state.page_script_hash = self._page_hash
+        state.page_script_hash, state.fragment_id = self._page_hash, fragment
         if widget:
             state.widget_states.widgets.add(**widget)
         start = time.perf_counter()
@@ -38,7 +39,7 @@ class User:
             elif kind == "navigation":
                 self._page_hash = message.navigation.page_script_hash
             elif kind == "delta":
-                self._see(message.delta.new_element)
+                self._see(message.delta.new_element, message.delta.fragment_id)
 
     def _acknowledge_at_once(self):
         """Streamlit's socket waits on acknowledgements, which Linux delays by 40 ms."""
@@ -46,7 +47,7 @@ class User:
             raw = self._socket.transport.get_extra_info("socket")
             raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
-    def _see(self, element):
+    def _see(self, element, fragment):
         kind = element.WhichOneof("type")
         if kind == "exception":
             self.errors.append(element.exception.message)
@@ -55,15 +56,28 @@ class User:
         elif kind == "bidi_component" and "slider_" in element.bidi_component.id:
             component = element.bidi_component
             self.sliders[component.id.rpartition("slider_")[2]] = component
+        elif kind == "bidi_component" and element.bidi_component.id.endswith("-page"):
+            self._channel, self._fragment = element.bidi_component.id, fragment
+            self._page = json.loads(element.bidi_component.json)
 
     def shown(self, name):
         return json.loads(self.sliders[name].json)["value"]
 
+    def stops(self, name):
+        return json.loads(self.sliders[name].json)["stops"]
+
     async def move(self, name, value):
-        move = {"value": value, "id": time.perf_counter(), "final": True}
+        move = {"value": value, "at": time.perf_counter(), "session": self._page["session"]}
         return await self.rerun(
             {"id": self.sliders[name].id, "json_value": json.dumps({"move": move})}
         )
+
+    async def ahead(self, name, values):
+        """Asks for frames, as a hover does, and returns the values of those that came."""
+        events = [{"event": "frames", "value": {"name": name, "values": values}}]
+        trigger = f"$$STREAMLIT_INTERNAL_KEY_{self._channel}__events"
+        await self.rerun({"id": trigger, "json_trigger_value": json.dumps(events)}, self._fragment)
+        return [value for value, _ in self._page["frames"]["stops"]]
 
 
 @asynccontextmanager

@@ -46,13 +46,19 @@ def streamlit_run(script, *flags):
     return command
 
 
-@contextmanager
-def serving(command=majestic_app, cwd=ROOT):
-    """Ready when its port accepts a connection, so that the caller makes the first request."""
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    process = subprocess.Popen(command(port), cwd=cwd, stdout=subprocess.DEVNULL)
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command=majestic_app, cwd=ROOT, port=None, **environment):
+    """Ready when its port accepts a connection, so that the caller makes the first request."""
+    port = port or free_port()
+    process = subprocess.Popen(
+        command(port), cwd=cwd, env=os.environ | environment, stdout=subprocess.DEVNULL
+    )
     try:
         for _ in range(600):
             with socket.socket() as probe:
