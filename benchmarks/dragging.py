@@ -33,7 +33,8 @@ WATCH = """(charts) => {
             (plot) => plot.querySelector(".gtitle"));
         if (plots.length < charts) seen.blanks++;
         else plots.forEach(({ textContent }, chart) => {
-            if (last[chart] && textContent !== last[chart]) seen.changes.push(chart);
+            if (last[chart] && textContent !== last[chart])
+                seen.changes.push([chart, Date.now()]);
             last[chart] = textContent;
         });
         requestAnimationFrame(look);
@@ -58,18 +59,23 @@ async def drag(page, name):
     await page.mouse.down()
     charts = await page.locator(".js-plotly-plot").count()
     await page.evaluate(WATCH, charts)
-    start, moves = time.perf_counter(), []
-    while (elapsed := time.perf_counter() - start) < DRAG_S:
+    start, moves = time.time(), []
+    while (elapsed := time.time() - start) < DRAG_S:
         moves.append(asyncio.create_task(move(0.3 + 0.65 * abs(2 * elapsed / DRAG_S - 1))))
         await asyncio.sleep(1 / 60)
     seen = await page.evaluate("seen")
-    seconds = time.perf_counter() - start
+    seconds = time.time() - start
     await asyncio.gather(*moves)
-    return min(map(seen["changes"].count, range(charts))) / seconds, seen["blanks"]
+
+    def rate(until_s):
+        changed = [chart for chart, ms in seen["changes"] if ms / 1e3 < start + until_s]
+        return min(map(changed.count, range(charts))) / until_s
+
+    return rate(seconds), rate(DRAG_S / 2), seen["blanks"]
 
 
 async def measure(page, relay, route, delay_s):
-    """Updates a second of the slowest chart, and frames with a blank one."""
+    """Updates a second of the slowest chart, in all and on the way out; and blank frames."""
     relay.round_trip_s = 0
     await page.mouse.move(0, 0)
     await page.goto(f"{relay.url}/{route}?{LAYER}")
@@ -89,11 +95,11 @@ async def run(ours, released):
         page = await browser.new_page(viewport={"width": 1440, "height": 900})
         for route in sys.argv[1:] or (*GOALS, "workload"):
             for delay_s in (0, DELAY_S):
-                rate, blanks = await measure(page, ours, route, delay_s)
-                before, _ = await measure(page, released, route, delay_s)
+                rate, outward, blanks = await measure(page, ours, route, delay_s)
+                before, *_ = await measure(page, released, route, delay_s)
                 report(
                     f"/{route}, dragging {SLIDERS[route]}, {1e3 * delay_s:.0f} ms of delay",
-                    f"{rate:.1f} a second, {blanks} blank; release {before:.1f}",
+                    f"{rate:.1f}/s (out {outward:.1f}), {blanks} blank; release {before:.1f}",
                     str(GOALS.get(route, "")),
                 )
 

@@ -16,8 +16,8 @@ from majestic.ui import blocks, state
 
 Path = list[str | int]
 
-_MOST_STOPS = 48
-_BATCH_S = 0.2
+_MOST_STOPS = 64
+_BATCH_S = 0.4
 _LONGEST_WAIT_S = 0.6
 
 # All users share one interpreter, so one frame is worked out at a time, and none during a run.

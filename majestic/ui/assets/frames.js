@@ -2,6 +2,7 @@
 const HOVER_MS = 60;
 const BURST_MS = 600;
 const LOST_MS = 5000;
+const FIRST_BATCH = 20;
 const IDLE_BUDGET_S = 3;
 
 const stores = new Map(); // By setting.
@@ -31,11 +32,12 @@ function fetchFrames() {
   const { name } = slider.settings;
   const { frames, spentS } = storeOf(name);
   if (!slider.held && (spentS > IDLE_BUDGET_S || !slider.parentNode.matches(":hover, :focus-within"))) return;
-  // Every fourth stop comes early, so that a fast drag soon has a frame close by.
-  const missing = ranked(slider, (place) => (place % 4 ? 4 : 1)).filter((stop) => !frames.has(stop));
+  // Every eighth, fourth and second stop comes early, so that a fast drag has a frame close by.
+  const missing = ranked(slider, (place) => 1 / Math.min(place & -place || 8, 8)).filter((stop) => !frames.has(stop));
   if (!missing.length) return;
   askedAt = performance.now();
-  ask("frames", { name, values: missing.slice(0, 8 + 2 * frames.size) });
+  // Any request has Streamlit redraw the page, so after a quick first batch they are few and large.
+  ask("frames", { name, values: missing.slice(0, frames.size ? 64 : FIRST_BATCH) });
 }
 
 // Not while an answer is arriving: a request would repeat the controls as they were before it.
