@@ -7,8 +7,8 @@ import numpy as np
 import majestic
 from benchmarks._timing import best_seconds, peak_mb, report
 from majestic.workload import Gemm, estimate, presets, read
-from majestic.workload._totals import batch_curve
 from majestic.workload.importers.gemm_table import table_text
+from majestic.workload.totals import batch_curve
 
 ROWS = 10_000
 LOOPED_ROWS = 200

@@ -20,7 +20,7 @@ from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
 from majestic.study import Job, comparison
 from majestic.study.comparison import AS_SET, Grid, Reading
 from majestic.workload import Gemm, Model
-from majestic.workload._estimate import Progress
+from majestic.workload.timing import Progress
 
 MOST_OF_THE_GAIN = 0.9
 

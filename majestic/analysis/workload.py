@@ -19,9 +19,8 @@ from majestic.gpu.dtypes import operands
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup, setup_of
 from majestic.scenario.workload import WorkloadSettings
-from majestic.workload import Gemm, Layers, Model
-from majestic.workload import _totals as totals
-from majestic.workload._estimate import SERVER_INPUTS
+from majestic.workload import Gemm, Layers, Model, totals
+from majestic.workload.timing import SERVER_INPUTS
 
 MAX_BATCH = 4096
 

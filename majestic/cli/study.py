@@ -23,7 +23,7 @@ from majestic.server.inputs import SERVER_INPUTS
 from majestic.server.result import table_label
 from majestic.study import verdict
 from majestic.study.ranking import times
-from majestic.workload._estimate import resolve
+from majestic.workload.timing import resolve
 
 _HEAD = re.compile(r"(?:(.*?):)?\s*([A-Za-z][\w-]*\s*=[^:]*)")
 

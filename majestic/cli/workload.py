@@ -18,8 +18,8 @@ from majestic.server.hardware import HARDWARE
 from majestic.server.result import table_label
 from majestic.server.tiling import TILING
 from majestic.workload import Layers, Model, presets
-from majestic.workload._estimate import BLOCK_ROWS, SERVER_INPUTS, resolve
-from majestic.workload._totals import tokens_per_s
+from majestic.workload.timing import BLOCK_ROWS, SERVER_INPUTS, resolve
+from majestic.workload.totals import tokens_per_s
 
 _CONV = [name for name in SETTINGS if name.startswith("conv_")]
 _SERVER = [name for name in SERVER_INPUTS if name != "hardware"]

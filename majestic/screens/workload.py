@@ -21,7 +21,7 @@ from majestic.server import Tiling
 from majestic.server.equations import BOTTLENECKS
 from majestic.server.inputs import PER_GEMM
 from majestic.workload import Model
-from majestic.workload._totals import tokens_per_s
+from majestic.workload.totals import tokens_per_s
 
 ONLY_GEMMS = "Only GEMM time is counted: no softmax, norms, activations or communication."
 EXTRAPOLATED = "Calibrated GPU times for batched GEMMs, such as attention's, are extrapolated."

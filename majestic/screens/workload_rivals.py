@@ -19,7 +19,7 @@ from majestic.scenario import Scenario
 from majestic.screens import rivals, wording
 from majestic.screens.view import Action, Block, Notice, Table
 from majestic.workload import Model
-from majestic.workload._totals import tokens_per_s
+from majestic.workload.totals import tokens_per_s
 
 _LATENCY = Quantity("step_ns", "Time of a step", partial(marks.time_axis, "Time", pad=1.6))
 _RATE = Quantity("tokens_per_s", "Throughput", partial(marks.log_axis, "Tokens/s", label=amount))

@@ -13,7 +13,7 @@ from majestic.serving.bill import PARTS, checked_load
 from majestic.serving.fit import ACCURACY
 from majestic.serving.node import Node
 from majestic.serving.server import Server
-from majestic.workload._estimate import Workload
+from majestic.workload.timing import Workload
 
 _BLOCK_POINTS = 4096
 

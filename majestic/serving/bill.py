@@ -13,8 +13,8 @@ from majestic._checks import Floats, InputError, common_shape, option, shown, wh
 from majestic._dtypes import BYTES, TYPES
 from majestic.serving.fit import FITTED, Coefficients
 from majestic.workload import Gemm, Model
-from majestic.workload._estimate import resolve
-from majestic.workload._model import WEIGHT_TYPES
+from majestic.workload.model import WEIGHT_TYPES
+from majestic.workload.timing import resolve
 
 MAX_USERS, MAX_TOKENS = 10**6, 2**22
 MAX_POINTS, MAX_LENGTHS = 10**6, 10**4

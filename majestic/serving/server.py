@@ -18,7 +18,7 @@ from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.result import design_of
 from majestic.serving.bill import ATTENTION, Load, Pass, blocks
 from majestic.serving.fit import LEAST_LAYER_NS
-from majestic.workload._estimate import _checked_settings as checked_settings
+from majestic.workload.timing import checked_settings
 
 MEMORY_GIB = Number(
     "Memory size",

@@ -15,7 +15,7 @@ from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, numbers_of
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.readings import alternatives, worded
 from majestic.study.timing import STEP, Job, rows_of, timed
-from majestic.workload._estimate import Progress
+from majestic.workload.timing import Progress
 
 MOST = 12
 """Jobs, and options."""

@@ -13,7 +13,7 @@ from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
 from majestic.server.search import search, smallest
 from majestic.workload import Gemm, Model
-from majestic.workload._estimate import Columns, Workload, columns, resolve
+from majestic.workload.timing import Columns, Workload, columns, resolve
 
 STEP = ("phase", "batch", "tokens", "logits", "weights", "activations", "kv")
 SHARE = Number("Share", "A job's part of today's time", 0, 1e12, integral=False)

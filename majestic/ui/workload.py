@@ -13,9 +13,9 @@ from majestic.scenario import SETTINGS
 from majestic.scenario.workload import workload_changes
 from majestic.ui import controls, entry, state
 from majestic.workload import Model, read
-from majestic.workload._gemm import OPERAND_TYPES
-from majestic.workload._model import MAX_NAME_LENGTH
+from majestic.workload.gemm import OPERAND_TYPES
 from majestic.workload.importers.gemm_table import table_frame
+from majestic.workload.model import MAX_NAME_LENGTH
 
 _MOST_EDITED_ROWS = 10_000
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 
 from majestic._checks import refusal
-from majestic.workload._gemm import Gemm, one_whole
+from majestic.workload.gemm import Gemm, one_whole
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from majestic.workload._gemm import ONE_MORE_ROW, Gemm
+from majestic.workload.gemm import ONE_MORE_ROW, Gemm
 
 if TYPE_CHECKING:
-    from majestic.workload._model import Model
+    from majestic.workload.model import Model
 
 CHECKPOINT = "checkpoint"
 

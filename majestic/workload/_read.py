@@ -7,10 +7,10 @@ from pathlib import Path
 from majestic._checks import refusal
 from majestic._files import Source, parse_json_object, read_text
 from majestic._tables import read_table
-from majestic.workload._gemm import Layers
-from majestic.workload._model import Model
+from majestic.workload.gemm import Layers
 from majestic.workload.importers import conv_list, gemm_table
 from majestic.workload.importers.config import from_config
+from majestic.workload.model import Model
 
 _JSON = re.compile(r'\A\s*(?:\{|\[\s*\{)|"model_type"\s*:')
 _EXPECTED = (

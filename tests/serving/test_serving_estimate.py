@@ -11,7 +11,7 @@ import majestic
 from majestic import InputError, gpu, serving, workload
 from majestic.serving.bill import experts_reached
 from majestic.serving.fit import ACCURACY, ENGINES, FITTED
-from majestic.workload._totals import footprint
+from majestic.workload.totals import footprint
 
 GIB = 2**30
 NODE = serving.Node(chip="h100_sxm", gpus=8, engine="vllm")

@@ -4,7 +4,7 @@ import pytest
 import majestic
 from majestic import Hardware, InputError, gpu
 from majestic.workload import Gemm, _estimate, estimate, presets
-from majestic.workload._totals import Footprint, batch_curve, footprint, gpu_total
+from majestic.workload.totals import Footprint, batch_curve, footprint, gpu_total
 
 GEMMS = [Gemm("a", 300, 4096, 5000, 3, 7), Gemm("b", 9000, 100, 2, type_a="FP8", type_b="BF16")]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from majestic._checks import InputError, flag, refusal
 from majestic._provenance import load_data
-from majestic.workload._gemm import one_whole
+from majestic.workload.gemm import one_whole
 
 _SIZE_KEYS = (
     "num_hidden_layers",

@@ -8,12 +8,12 @@ from pydantic import ValidationError
 from majestic._checks import InputError, refusal, shown
 from majestic._dtypes import named
 from majestic._files import explain
-from majestic.workload._gemm import one_whole
 from majestic.workload._lowering import matrices
-from majestic.workload._model import MAX_NAME_LENGTH, Experts, Indexer, Latent, Model, Recurrent
+from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config, families
 from majestic.workload.importers._layout import Layout, layout
 from majestic.workload.importers._quantisation import stored
+from majestic.workload.model import MAX_NAME_LENGTH, Experts, Indexer, Latent, Model, Recurrent
 
 _LANGUAGE_MODEL = re.compile(r".*(?:For(?:CausalLM|ConditionalGeneration|MaskedLM)|LMHeadModel)")
 _DRAFT = re.compile("eagle|draft|medusa|mtp|nextn", re.IGNORECASE)

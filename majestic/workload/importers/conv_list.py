@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from majestic._checks import InputError, refusal, shown
 from majestic._tables import Row, Table
-from majestic.workload._gemm import Gemm, Layers
+from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._rows import BATCH_HEADERS, Sheet, first_column
 
 COLUMNS = (

@@ -7,7 +7,7 @@ import pandas as pd
 from majestic._checks import InputError
 from majestic._files import to_csv
 from majestic._tables import Table
-from majestic.workload._gemm import FIELDS, OPERAND_TYPES, Gemm, Layers
+from majestic.workload.gemm import FIELDS, OPERAND_TYPES, Gemm, Layers
 from majestic.workload.importers._rows import BATCH_HEADERS, Sheet, first_column
 
 TEMPLATE = (

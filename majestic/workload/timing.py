@@ -16,9 +16,9 @@ from majestic.server import inputs
 from majestic.server.equations import TERMS
 from majestic.server.hardware import numbers_of
 from majestic.server.tiling import TILING
-from majestic.workload._gemm import SIZES, Gemm, Layers, blamed
-from majestic.workload._model import Model, presets
 from majestic.workload._read import read
+from majestic.workload.gemm import SIZES, Gemm, Layers, blamed
+from majestic.workload.model import Model, presets
 
 Workload: TypeAlias = str | os.PathLike[str] | bytes | Model | Layers | Sequence[Gemm]
 Tiling: TypeAlias = tuple[int, int, int | None] | server.Tiling
@@ -126,7 +126,7 @@ def timed(
     progress: Progress | None = None,
 ) -> Columns:
     """These attributes of the server's estimate of each row."""
-    settings = _checked_settings(tiling, server_inputs)
+    settings = checked_settings(tiling, server_inputs)
     model = server.best_tiling if tiling is None else server.estimate
 
     def run(part: Columns) -> Columns:
@@ -164,7 +164,7 @@ def _sliced(rows: Columns, start: int, stop: int) -> Columns:
     return {name: values[start:stop] for name, values in rows.items()}
 
 
-def _checked_settings(tiling: Tiling | None, server_inputs: dict[str, Any]) -> dict[str, Any]:
+def checked_settings(tiling: Tiling | None, server_inputs: dict[str, Any]) -> dict[str, Any]:
     for name in server_inputs.keys() - {*SERVER_INPUTS, "split_k"}:
         raise refusal("A server input", f"one of {', '.join(SERVER_INPUTS)}", name)
     settings = dict(server_inputs)

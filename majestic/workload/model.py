@@ -15,7 +15,7 @@ from majestic._checks import MAX_DIMENSION, InputError, option, refusal, shown
 from majestic._dtypes import BYTES, TYPES
 from majestic._provenance import load_data
 from majestic.workload import _lowering as lowering
-from majestic.workload._gemm import Gemm, one_whole
+from majestic.workload.gemm import Gemm, one_whole
 
 PHASES = ("prefill", "decode")
 LOGITS = ("last", "all")

@@ -11,9 +11,9 @@ import pandas as pd
 from majestic import gpu
 from majestic._checks import InputError, option
 from majestic._dtypes import BYTES, TYPES
-from majestic.workload._estimate import Columns, Tiling, columns, naming_the_row, timed
-from majestic.workload._gemm import Gemm
-from majestic.workload._model import PHASES, WEIGHT_TYPES, Model
+from majestic.workload.gemm import Gemm
+from majestic.workload.model import PHASES, WEIGHT_TYPES, Model
+from majestic.workload.timing import Columns, Tiling, columns, naming_the_row, timed
 
 
 class GpuTotal(NamedTuple):
