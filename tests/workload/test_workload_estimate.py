@@ -3,7 +3,7 @@ import pytest
 
 import majestic
 from majestic import Hardware, InputError, gpu
-from majestic.workload import Gemm, _estimate, estimate, presets
+from majestic.workload import Gemm, estimate, presets, timing
 from majestic.workload.totals import Footprint, batch_curve, footprint, gpu_total
 
 GEMMS = [Gemm("a", 300, 4096, 5000, 3, 7), Gemm("b", 9000, 100, 2, type_a="FP8", type_b="BF16")]
@@ -55,7 +55,7 @@ def test_macs_stay_exact_past_int64():
 def test_blocks_report_progress_and_change_nothing(monkeypatch):
     gemms = [Gemm(f"g{i}", 1000 * i, 700 * i, 90 * i) for i in range(1, 8)]
     at_once, calls = estimate(gemms), []
-    monkeypatch.setattr(_estimate, "BLOCK_ROWS", 3)
+    monkeypatch.setattr(timing, "BLOCK_ROWS", 3)
     assert estimate(gemms, progress=lambda *call: calls.append(call)).equals(at_once)
     assert calls == [(3, 7), (6, 7), (7, 7)]
 
