@@ -9,10 +9,4 @@ def sidebar() -> None:
     controls.folded("Today's hardware", lambda: controls.control(*HARDWARE))
 
 
-shell.show(
-    __file__,
-    sidebar,
-    prepare=study.prepare,
-    above={"jobs": study.prepare_growth},
-    below={"edit": study.editors},
-)
+shell.show(__file__, sidebar, prepare=study.prepare, below={"edit": study.editors})

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -11,21 +12,24 @@ from cachetools import LRUCache, cached
 from majestic._checks import Floats
 from majestic._settings import Number, limits_of, log_stops
 from majestic._units import counted
+from majestic.analysis.subject import Subject
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.setup import Setup, setup_of
+from majestic.scenario.setup import Setup, setup_of, values_of
 from majestic.scenario.study import EXAMPLE, JOB_KEYS, Cells, Entry, Study, changes_of, job_of
 from majestic.scenario.workload import STEP, WorkloadSettings
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
+from majestic.server.result import design_of
 from majestic.study import Job, comparison
 from majestic.study.comparison import AS_SET, Grid, Reading
-from majestic.workload import Gemm, Model
+from majestic.workload import Gemm, Layers, Model
 from majestic.workload.timing import Progress
 
 MOST_OF_THE_GAIN = 0.9
 
 _REACH = 8
 """How many times past an option's value its figure is followed."""
+_MODEL_ROWS, _SMALL_ROWS = 10, 160
 _SOURCES = {"preset": "preset", "config": "config", "gemms": "table"}
 _TYPE_OF = {"activations": "type_a", "weights": "type_b"}
 
@@ -43,18 +47,25 @@ class Question:
         tiles = {"tile_m": s.tile_step, "tile_n": s.tile_step, "auto_tiling": True}
         return Question(s.study or EXAMPLE, setup_of(s, **unused, **tiles))
 
-    @property
+    @cached_property
     def today(self) -> dict[str, Any]:
         inputs = self.server.inputs()
         return comparison.today_of({name: inputs[name] for name in (*SERVER_INPUTS, "hardware")})
 
-    @property
+    @cached_property
     def jobs(self) -> list[Job]:
         return [_job(entry) for entry in self.study.jobs]
 
     @property
     def options(self) -> dict[str, Cells]:
         return {dict(entry)["name"]: changes_of(entry) for entry in self.study.options}
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is about as much work as the worked example, or less."""
+        tables = (job.workload for job in self.jobs if isinstance(job.workload, Layers))
+        rows = sum(len(table.gemms) for table in tables) + _MODEL_ROWS * len(self.jobs)
+        return rows * len(self.study.options) <= _SMALL_ROWS
 
     def cell(self, job: Entry, reading: Reading, change: Mapping[str, Any]) -> Cells:
         """The changes that give a scenario this job, under this reading and option."""
@@ -93,13 +104,32 @@ def _job(entry: Entry) -> Job:
 
 
 def subject_as_job(s: Scenario) -> Cells:
-    if s.subject == "gemm":
-        job = {name: getattr(s, name) for name in ("m", "k", "n")}
-    else:
+    job = {name: getattr(s, name) for name in ("m", "k", "n")}
+    if s.subject == "workload":
         names = {"config": s.display("config"), "conv": "Your convolution"}
         job = job_of(s.workload, names.get(s.source, "Your table"))
     keys = next(keys for kind, keys in JOB_KEYS.items() if kind in job)
-    return {name: value for name, value in s.differences().items() if name in keys} | job
+    own = {name: v for name, v in s.differences().items() if name in keys}
+    return own | {key: value for key, value in job.items() if key not in STEP}
+
+
+def prepare(question: Question, grown: bool, progress: Progress | None = None) -> None:
+    """Fill the caches, outside a screen's limit on its work."""
+    if question.study.is_ready:
+        grid(question, progress)
+        far_from_fit(question)
+        if grown:
+            growth(question, progress)
+
+
+@lru_cache(maxsize=64)
+def far_from_fit(question: Question) -> list[str]:
+    """What the jobs ask that a fit's timings did not come near."""
+    if not (fit := question.server.fit):
+        return []
+    today = Scenario(**values_of(question.server))
+    jobs = (Subject.of(today.changed(**_opening(job))) for job in question.study.jobs)
+    return list(dict.fromkeys(far for job in jobs for far in fit.unmeasured(design_of(job.held))))
 
 
 @cached(LRUCache(64), key=lambda question, progress=None: question, lock=Lock())

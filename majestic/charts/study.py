@@ -145,12 +145,13 @@ def growth_chart(growth: Growth, footnote: Sequence[str]) -> Chart:
     if best > TIE:
         most = f"{percent(MOST_OF_THE_GAIN)} of the best gain drawn"
         traces.append(marks.answer(values[at], speedups[at], most, hoverinfo="skip"))
-        pays = "still pays at" if 2 * values[at] > values[-1] else "pays little past"
+        pays = "still pays at" if at >= len(values) - 2 else "pays little past"
         title = f"{setting.label} {pays} {said(values[at])}, where it gives {times(speedups[at])}"
     axis_title = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
+    axis = marks.binary_axis if values[0] >= 1 and values[-1] > 4 * values[0] else marks.log_axis
     span = [min(np.nanmin(speedups), 1) - 0.03, max(best * 1.05, 1.1)]
     layout = {
-        "xaxis": marks.log_axis(axis_title, values, pad=1.1),
+        "xaxis": axis(axis_title, values, pad=1.1),
         "yaxis": {"title": {"text": _SPEEDUP}, "ticksuffix": "×", "range": span},
         "shapes": [marks.horizontal(1, "", IDLE)],
     }

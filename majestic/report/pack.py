@@ -1,5 +1,6 @@
 """What goes into a review pack, and its HTML."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -8,17 +9,20 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from majestic._checks import InputError
+from majestic.analysis import study
 from majestic.charts.chart import NOT_RUNNABLE, Chart
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.link import LOCAL_APP, to_link, too_large
+from majestic.scenario.link import LOCAL_APP, in_use, to_link, too_large
 from majestic.scenario.scenario import CUSTOM_CHIP
+from majestic.scenario.workload import STEP
 from majestic.screens import html, wording
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
 from majestic.screens.compare import chip_figures
 from majestic.screens.figures import figures_table, readings_table
 from majestic.screens.view import Notice, Part, Table, View, flattened, once
-from majestic.server.inputs import INPUTS
+from majestic.server.inputs import INPUTS, SERVER_INPUTS
 from majestic.server.tiling import TILING
 
 _TEMPLATES = Environment(
@@ -39,9 +43,13 @@ class Section(NamedTuple):
 
 
 def usual_screens(scenario: Scenario, asked_on: str) -> tuple[str, ...]:
+    if asked_on == "study":
+        return ("study",)
+    usual = ["single", "roofline", "batch", "sram"]
     if scenario.subject == "workload":
-        return ("workload", "compare", "hardware", asked_on)
-    return ("single", "roofline", "batch", "sram", asked_on)
+        usual = ["workload", "compare", "hardware"]
+    more = ["study" if scenario.study else "", asked_on]
+    return tuple(dict.fromkeys(filter(None, [*usual, *more])))
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,9 @@ class Pack:
         screens = [screen for name, screen in SCREENS.items() if name in self.screens]
         nearness = {scenario.subject: 0, None: 1}
         screens.sort(key=lambda x: (x.name != self.asked_on, nearness.get(x.subject, 2)))
+        if "study" in self.screens:
+            with suppress(InputError):  # Its section will say why.
+                study.prepare(study.Question.of(scenario), grown=True)
         for screen in screens:
             view = view_or_notice(screen, scenario)
             if isinstance(view, Notice):
@@ -96,9 +107,18 @@ class Pack:
             notes.append(rests_on)
         return [note.removesuffix(".") for note in notes]
 
+    def _inputs(self) -> list[str]:
+        """Those of the subjects that its screens speak of."""
+        screens = [section.screen for section in self._sections if section.screen.name != "study"]
+        subjects = {screen.subject or self.scenario.subject for screen in screens}
+        names = [*INPUTS, "auto_tiling"] if "gemm" in subjects else []
+        if "workload" in subjects:
+            names += ["preset", *STEP] if self.scenario.source == "preset" else ["source"]
+        return [*names, *SERVER_INPUTS]
+
     def html(self) -> str:
         scenario = self.scenario.changed(tab="")
-        names = dict.fromkeys([*INPUTS, "auto_tiling", *scenario.differences()])
+        names = dict.fromkeys([*self._inputs(), *in_use(scenario).differences()])
         rows = [[SETTINGS[name].label, name, scenario.display(name)] for name in names]
         if scenario.auto_tiling:
             rows = [[*row[:2], "automatic"] if row[1] in TILING else row for row in rows]

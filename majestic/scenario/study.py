@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from majestic._checks import InputError, refusal, shown
+from majestic._checks import InputError, refusal, shown, typed_number
 from majestic._settings import settings_of
 from majestic._units import counted
 from majestic.scenario.setup import Setup
@@ -110,6 +110,8 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
 
 def _job(row: Cells, faults: list[str]) -> Cells:
     """Empty where it names no workload that can be used."""
+    if str(row.get("share")).endswith("%"):
+        row = row | {"share": typed_number(row["share"][:-1]) / 100}
     kind = next((key for key in JOB_KEYS if row.get(key) is not None), None)
     cells = _cells(row, JOB_KEYS[kind], faults) if kind else {}
     if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind or ""])):

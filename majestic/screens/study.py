@@ -27,6 +27,8 @@ _METHOD = (
     "may change the winner where neither does alone. Those that a fit has settled are left out.",
     f"Speedups within {percent(TIE - 1)} tie. Gain per cost is (speedup − 1) / cost, in your unit.",
 )
+_TITLE_LENGTH, _MIX_LENGTH = 140, 170
+"""The most that a slide holds."""
 _EDIT = Panel("edit", "Jobs and options", list, printed=False)
 
 
@@ -70,7 +72,7 @@ class Answer:
     @cached_property
     def footnote(self) -> list[str]:
         server, mix = self.question.server, " + ".join(self.mix)
-        if len(mix) > 170:
+        if len(mix) > _MIX_LENGTH:
             largest = self.mix[self.grid.shares.argmax()]
             mix = f"A mix of {counted(len(self.mix), 'job')}, led by {largest}"
         scenario, basis, *rest = wording.footnote(server, mix)
@@ -96,7 +98,9 @@ class Answer:
             name = ranking.winners[0]
             yield Metric("Best speedup", times(ranking.speedups[name]), shortened(name, 40))
             own = speedups[self.grid.options.index(name)]
-            yield Metric("Its range", _range(own), f"over {counted(len(own), 'reading')}")
+            yield Metric(
+                "Its range", _range(own), f"over {len(own)} readings of what the vendor leaves open"
+            )
             if upsets := [i for i, r in enumerate(self.grid.readings) if r.label in ranking.upsets]:
                 # The reading under which the winner keeps least of its gain.
                 worst = min(upsets, key=lambda i: own[i])
@@ -110,8 +114,10 @@ class Answer:
     def notices(self, s: Scenario) -> Iterator[Notice]:
         if self.question.study == EXAMPLE:
             edit = [Action("Edit it", {"tab": _EDIT.key})] if s.tab != _EDIT.key else []
-            empty = Action("Start afresh", {"study": Study((), ()), "tab": ""})
+            empty = Action("Start afresh", {"study": Study((), ()), "tab": _EDIT.key})
             yield Notice("These jobs and options are a worked example.", actions=[*edit, empty])
+        if far := analysis.far_from_fit(self.question):
+            yield Notice(f"Far outside the fit's measured range: {'; '.join(far[:4])}.", "warning")
         today = self.question.today
         for (name, changes), why in zip(
             self.question.options.items(), self.grid.why_not, strict=True
@@ -129,9 +135,12 @@ class Answer:
         grid, job = self.grid, int(self.grid.shares.argmax())
         if not self.ranking.speedups:
             return [self._options_table()]
+        title = f"{self.ranking.lead}. {self.ranking.unless}"
+        if len(title) > _TITLE_LENGTH:
+            title = f"{len(self.ranking.upsets)} of {len(grid.readings)} readings change the winner"
         cells = charts.cell_chart(
             "study-readings",
-            f"{self.ranking.lead}. {self.ranking.unless}",
+            title,
             pd.DataFrame(grid.speedups.T, [r.label for r in grid.readings], [*grid.options]),
             [[self._opens(job, ns) for ns in row] for row in grid.option_ns[:, :, job].T],
             lambda r, o: self.question.cell(
@@ -152,9 +161,8 @@ class Answer:
         if self.ranking.winners:
             own = speedups[self.ranking.winners[0]].to_numpy()
             job = int((grid.shares * (1 - 1 / own)).argmax())
-            title = (
-                f"“{self.ranking.winners[0]}” saves most on {self.names[job]}: {times(own[job])}"
-            )
+            winner = shortened(self.ranking.winners[0], 40)
+            title = f"“{winner}” saves most on {self.names[job]}: {times(own[job])}"
         cells = charts.cell_chart(
             "study-jobs",
             title,

@@ -84,8 +84,9 @@ def verdict(rows: pd.DataFrame) -> str:
     return f"{lead}. That holds under {ranking.held}. {ranking.unless}."
 
 
-def _named(options: Iterable[object]) -> str:
-    return _listed([f"“{name}”" for name in options], "and")
+def _named(options: Iterable[str]) -> str:
+    names = [f"“{name[:39]}…”" if len(name) > 40 else f"“{name}”" for name in options]
+    return _listed(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"], "and")
 
 
 def _listed(items: list[str], word: str) -> str:

@@ -2,9 +2,10 @@
 
 import csv
 import io
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
-from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -18,7 +19,6 @@ from majestic.screens import wording
 from majestic.screens.catalogue import SCREENS, Screen
 from majestic.server.hardware import HARDWARE
 from majestic.ui import entry, navigation, state, work
-from majestic.ui.text import as_text
 from majestic.workload import presets, read
 
 _JOB_COLUMNS = ("share", "phase", "batch", "tokens")
@@ -31,19 +31,13 @@ def _study() -> Study:
 
 def prepare() -> None:
     """Time the study behind a progress bar; the screen then finds it cached."""
-    question = analysis.Question.of(state.scenario())
+    s = state.scenario()
+    asked = analysis.Question.of(s), s.tab == "jobs"
     # The screen itself reports a refusal, with its remedies.
     with suppress(InputError):
-        if question.study.is_ready:
-            work.result("study", "Timing the study", question, lambda p: analysis.grid(question, p))
-
-
-def prepare_growth() -> None:
-    question = analysis.Question.of(state.scenario())
-    with suppress(InputError):
-        work.result(
-            "growth", "Growing each figure", question, lambda p: analysis.growth(question, p)
-        )
+        work.result("study", "Timing the study", asked, partial(analysis.prepare, *asked))
+        # Found in a cache it came quickly, but a slider's stops would not.
+        work.jobs()["study"].slow |= not asked[0].is_small
 
 
 def editors() -> None:
@@ -74,6 +68,11 @@ def editors() -> None:
     st.caption(
         f"Write changes as `sram_mib=24, clock_ghz=1.2`, of {', '.join(f'`{n}`' for n in CHANGES)}."
     )
+
+
+def _revised(**parts: list[Cells]) -> Cells:
+    """Checked here, since an editor keeps its edits only if they are refused at once."""
+    return {"study": studies.loaded(_study().raw() | parts)}
 
 
 def _job_row(job: studies.Entry) -> Cells:
@@ -109,11 +108,11 @@ def _jobs(content: bytes) -> Cells:
         if not (workload := known.get(text.lower()) or studies.typed_workload(text)):
             raise refusal(f"Job {number}: workload", "a preset, a shape or an added file", text)
         jobs.append(workload | row)
-    return {"study": _study().raw() | {"jobs": jobs}}
+    return _revised(jobs=jobs)
 
 
 def _options(content: bytes) -> Cells:
-    return {"study": _study().raw() | {"options": _typed_rows(content, "Option", "changes")}}
+    return _revised(options=_typed_rows(content, "Option", "changes"))
 
 
 def _file_job(content: bytes, file_name: str) -> Cells:
@@ -121,17 +120,17 @@ def _file_job(content: bytes, file_name: str) -> Cells:
 
 
 def _with_job(job: Cells) -> Cells:
-    raw = _study().raw()
-    shares = [other["share"] for other in raw["jobs"]]
+    jobs = _study().raw()["jobs"]
+    shares = [other["share"] for other in jobs]
     share = float(f"{sum(shares) / len(shares):.2g}") if any(shares) else 1
-    return {"study": raw | {"jobs": [*raw["jobs"], job | {"share": share}]}}
+    return _revised(jobs=[*jobs, job | {"share": share}])
 
 
 def _with_option(names: list[str]) -> Cells:
     """The what-ifs move into the option: left in force, they would be part of today's server."""
-    s, raw = state.scenario(), _study().raw()
-    options = [*raw["options"], {name: getattr(s, name) for name in names}]
-    return {"study": raw | {"options": options}} | {name: s.usual(name) for name in names}
+    s = state.scenario()
+    options = [*_study().raw()["options"], {name: getattr(s, name) for name in names}]
+    return _revised(options=options) | {name: s.usual(name) for name in names}
 
 
 def adder(screen: Screen) -> None:
@@ -143,24 +142,25 @@ def adder(screen: Screen) -> None:
     )
     if not popover.open:
         return
-    s = state.scenario().changed(subject=screen.subject or state.scenario().subject)
+    subject = screen.subject or state.scenario().subject
 
-    def add(changes: Any, argument: Any) -> None:
+    def add(changes: Callable[[], Cells]) -> None:
         st.session_state["study_adder"] = False
-        if state.attempt(lambda: changes(argument())):
+        if state.attempt(changes):
             st.toast(f"Added. The study has {_study()}.")
 
+    def job() -> Cells:
+        return _with_job(analysis.subject_as_job(state.scenario().changed(subject=subject)))
+
     with popover, st.container(width=420):
-        label = "Add this GEMM as a job" if s.subject == "gemm" else "Add this workload as a job"
-        st.button(label, on_click=add, args=(_with_job, lambda: analysis.subject_as_job(s)))
-        what_ifs = {name: text for name, text in wording.what_ifs(s).items() if name in CHANGES}
-        figures = [name for name in what_ifs if name in HARDWARE] or [*what_ifs]
-        names = st.multiselect("What-ifs", what_ifs, figures, what_ifs.__getitem__, wrap=True)
-        st.button(
-            "Move them into an option",
-            on_click=add,
-            args=(_with_option, lambda: names),
-            disabled=not names,
-        )
-        st.caption(as_text(f"Those that stay are today's server. The study has {_study()}."))
+        what = "GEMM" if subject == "gemm" else "workload"
+        st.button(f"Add this {what} as a job", on_click=add, args=(job,))
+        s = state.scenario()
+        what_ifs = wording.what_ifs(s) | ({"aius": wording.aius(s)} if s.aius else {})
+        known = [name for name in what_ifs if name in CHANGES]
+        figures = [name for name in known if name in HARDWARE] or known
+        names = st.multiselect("What-ifs", known, figures, what_ifs.__getitem__, wrap=True)
+        option = partial(_with_option, names)
+        st.button("Move them into an option", on_click=add, args=(option,), disabled=not names)
+        st.caption(f"Those that stay describe today's server. The study has {_study()}.")
         st.html(navigation.link("Open the study", SCREENS["study"], navigation.query_text({})))
