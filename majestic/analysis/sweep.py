@@ -41,8 +41,11 @@ class Axis:
 
 
 def reads_two_ways(text: str) -> bool:
-    """`14,336` is taken as a list, though it may have been meant as one number."""
-    return bool(_GROUPED.fullmatch(text.strip())) and ",0" not in text
+    """`14,336` is taken as a list, though it may be one number. `64,128,256` is plainly a list."""
+    if not _GROUPED.fullmatch(text.strip()) or ",0" in text:
+        return False
+    items = [int(item) for item in text.split(",")]
+    return len(items) == 2 or items not in (sorted(items), sorted(items, reverse=True))
 
 
 def list_warning(name: str, text: str) -> str:
@@ -53,7 +56,7 @@ def parse_axis(name: str, text: str) -> Axis:
     setting = settings_of(Setup)[name]
     if isinstance(setting, Number) and ":" in text:
         return _range(name, setting, text)
-    is_one_number = _GROUPED.fullmatch(text.strip()) and not reads_two_ways(text)
+    is_one_number = _GROUPED.fullmatch(text.strip()) and ",0" in text
     values = [setting.parse(name, item) for item in ([text] if is_one_number else text.split(","))]
     return Axis.of(name, values)
 
@@ -68,6 +71,8 @@ def _range(name: str, setting: Number, text: str) -> Axis:
     step = typed_number(step_text[geometric:])
     if first is None or last is None or first > last or not int(geometric) < step < math.inf:
         raise refusal(name, f"{SYNTAX}, and rising", text)
+    if geometric and first == 0:
+        raise refusal(name, "a range that starts above 0, to grow by a factor", text)
     if setting.integral and not geometric and not step.is_integer():
         raise refusal(name, "a range with a whole step", text)
     steps = (math.log(last / first, step) if geometric else (last - first) / step) + 1e-9

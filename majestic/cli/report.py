@@ -50,7 +50,10 @@ def report(
     """Write a review pack: one HTML file that opens offline and prints to PDF."""
     is_link = "://" in source or ("=" in source and not os.path.lexists(source))
     scenario = strictly(from_link(source) if is_link else from_file(source))
-    base_url, route = address_of(source, list(SCREENS)) if is_link else (LOCAL_APP, "")
+    # A file names no screen. A study in it is the question that its author asked.
+    base_url, route = LOCAL_APP, "study" if scenario.study else ""
+    if is_link:
+        base_url, route = address_of(source, list(SCREENS))
     if route and (subject := SCREENS[route].subject):
         scenario = scenario.changed(subject=subject)
     if screens is None:

@@ -1,12 +1,11 @@
 """`majestic workload`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from majestic._checks import InputError
-from majestic._files import to_csv
+from majestic._files import to_csv, write_output
 from majestic.analysis import workload as analysis
 from majestic.cli.options import Request, as_json, scenario_flags
 from majestic.cli.output import print_json, print_view, progress_bar
@@ -49,10 +48,10 @@ def workload(
     with progress_bar(rows, "Tiling", long=rows > BLOCK_ROWS) as bar:
         bill = analysis.bill(analysis.Job.of(scenario), lambda done, _: bar.update(done - bar.pos))
     if csv_path:
-        Path(csv_path).write_text(to_csv(labelled(bill.frame, scenario)), encoding="utf-8")
+        write_output(csv_path, to_csv(labelled(bill.frame, scenario)))
     if as_json:
         print_json(request, _content(scenario, bill))
-    else:
+    elif csv_path != "-":
         print_view(
             request, "workload", "gemms", "gpus", *["batches"] * bool(flags["step_budget_ms"])
         )

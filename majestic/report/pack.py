@@ -42,6 +42,10 @@ class Section(NamedTuple):
         return [x for x in chart.footnote if not x.startswith(NOT_RUNNABLE)] if chart else []
 
 
+def _kind(part: Part) -> str:
+    return "Chart" if isinstance(part, Chart) else type(part).__name__
+
+
 def usual_screens(scenario: Scenario, asked_on: str) -> tuple[str, ...]:
     if asked_on == "study":
         return ("study",)
@@ -133,7 +137,7 @@ class Pack:
             oversize=too_large(scenario),
             version=version("majestic"),
             html=html,
-            kind=lambda part: type(part).__name__,
+            kind=_kind,
             export_js=(files("majestic") / "ui" / "assets" / "export.js").read_text("utf-8"),
             plotly_js=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         )

@@ -10,6 +10,8 @@ from click.testing import CliRunner
 import majestic
 from majestic.cli import main
 from majestic.scenario.link import from_link
+from majestic.screens.catalogue import SCREENS, blocks_of
+from majestic.screens.view import View
 
 VENDORS = "--m 4,096 --k 4096 --n 4096 --type-b fp8 --aius 8"
 
@@ -66,6 +68,7 @@ def test_gemm_says_what_it_rests_on_and_the_flags_it_offers_fit():
         ("tune --sram-mib 0.5", "needs 768 KiB"),
         ("tune --sram-mib 0.5 --json", "needs 768 KiB"),
         ("sweep --tile-m 128:512:100", "tile_m must be a multiple of 128; got 228"),
+        ("sweep --sxm-mib 0:64:x2", "sxm_mib must be a range that starts above 0"),
         ("sweep --aius 1:13", "aius must be"),
         ("sweep --m 1:4 --columns time", "--columns must be one of"),
         ("compare --chips h900", "chips must be one of"),
@@ -107,6 +110,30 @@ def test_tune():
     assert "met from 6 AIUs" in run(f"tune {VENDORS}").stdout
 
 
+def test_tune_offers_split_k_beside_the_vendors_schedule_and_its_flags_give_that_time():
+    layer = "--m 1 --k 8192 --n 28672"
+    printed = run(f"tune {layer}").stdout
+    assert "50.2 µs" in printed.splitlines()[0]
+    offer, button = printed.partition("Split-K would take ")[2].splitlines()[:2]
+    assert offer.startswith("5.73 µs with 2,240 MINDs") and "50.2 µs with 224" in offer
+    assert "assumes" in offer
+    applied = as_json(f"gemm {layer} {button.rpartition(': ')[2]}")
+    assert applied["fits"] and applied["total_ns"] == pytest.approx(5730, abs=5)
+    assert as_json(f"tune {layer} --allow-split")["total_ns"] == applied["total_ns"]
+    assert "Split-K would" not in run("tune --m 8192 --k 1024 --n 8192").stdout
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["gemm", "tune", "compare", "array", "link", "workload gpt2 --step-budget-ms 9", "study"],
+)
+def test_every_tab_that_a_command_prints_exists(line, monkeypatch):
+    found, panel = {}, View.panel
+    monkeypatch.setattr(View, "panel", lambda view, key: found.setdefault(key, panel(view, key)))
+    run(line)
+    assert found and None not in found.values(), found
+
+
 def test_sweep_writes_the_grid_in_order():
     done = run("sweep --m 1:3 --type-b bf16,fp8 --sram-mib 2:4:x2 --overlap false,true --k 300")
     frame = pd.read_csv(io.StringIO(done.stdout))
@@ -131,6 +158,34 @@ def test_a_sweep_says_how_it_read_a_comma_and_links_to_its_heatmap():
     assert "n 14,336 is read as a list" in done.stderr
     scenario, _ = from_link(done.stderr.splitlines()[-1])
     assert (scenario.tab, scenario.sweep_x, scenario.sweep_x_values) == ("sweep", "aius", "1:4")
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "values", "warned"),
+    [
+        ("aius", "1,all", [1, 12], False),
+        ("m", "64,128,256", [64, 128, 256], False),
+        ("m", "512,256,128", [512, 256, 128], False),
+        ("m", "1,048,576", [1048576], False),
+        ("m", "128,256", [128, 256], True),
+        ("m", "16,777,216", [16, 777, 216], True),
+    ],
+)
+def test_a_list_is_questioned_only_if_it_could_be_one_number(flag, text, values, warned):
+    done = run(f"sweep --{flag} {text} --columns {flag}")
+    assert done.stdout.split() == [flag, *map(str, values)]
+    assert ("For one number" in done.stderr) == warned
+
+
+def test_the_apps_sweep_takes_and_refuses_the_same_values():
+    def blocks(query):
+        s = from_link(f"/hardware?{query}").scenario
+        return blocks_of(SCREENS["hardware"], s, SCREENS["hardware"].view(s).panel("sweep"))
+
+    (refusal,) = blocks("sweep_x=sxm_mib&sweep_x_values=0:64:x2")
+    assert "starts above 0" in refusal.text
+    (chart,) = blocks("sweep_x=aius&sweep_x_values=1,all&sweep_y=m&sweep_y_values=64,128,256")
+    assert chart.data().aius.tolist() == [1, 1, 1, 12, 12, 12]
 
 
 def test_compare_gives_both_bases_and_loads_a_chip_file(tmp_path):

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from majestic import RateTable
 from majestic.cli import main
+from majestic.report import Pack
 from majestic.scenario import Scenario
 from majestic.scenario.file import to_file_text
 from majestic.scenario.link import from_link
@@ -18,8 +19,12 @@ def report(*arguments):
 
 def pack_text(tmp_path, source, *flags):
     assert report(source, "-o", tmp_path / "r.html", *flags).exit_code == 0
-    page = (tmp_path / "r.html").read_text("utf-8").partition("<script>")[0]
-    return html.unescape(re.sub("<[^>]*>", "", page.partition("<body>")[2]))
+    return text_of((tmp_path / "r.html").read_text("utf-8"))
+
+
+def text_of(page):
+    body = page.partition("<script>")[0].partition("<body>")[2]
+    return html.unescape(re.sub("<[^>]*>", "", body))
 
 
 def test_a_pack_opens_with_the_decision_its_subject_and_what_it_assumes(tmp_path):
@@ -47,6 +52,26 @@ def test_a_pack_with_ones_own_table_and_links_claims_none_of_ours(tmp_path):
     text = pack_text(tmp_path, tmp_path / "s.json", "--screens", "single,compare,hardware,workload")
     assert "“lab” and one link per HEX" in text.partition("Other verdicts")[0]
     assert not re.search("(the|use a) stand-in|a link of its own|and one link per MIND", text)
+
+
+def test_no_screen_of_a_pack_claims_our_readings_over_the_users(tmp_path):
+    rates = RateTable("lab", bf16=((64, 900), (8192, 2000)), fp8=((64, 1900), (8192, 4000)))
+    study = {"jobs": [{"m": 9, "k": 999, "n": 999}], "options": [{"clock_ghz": 2}]}
+    s = Scenario(rates=rates, bandwidth_scope="hex", preset="gpt2", study=study)
+    pack = Pack(s, tuple(SCREENS))
+    ours = "(the|use a) stand-in|a link of its own|and one link per MIND"
+    assert re.search(ours, text_of(Pack(Scenario(), ("single",)).html()))
+    assert not re.search(ours, text_of(pack.html()))
+    assert not re.search(ours, " ".join(line for c in pack.charts for line in c.footnote))
+    assert pack.html().count("<figure ") == len(pack.charts)
+
+
+def test_a_released_tab_key_is_taken_by_a_pack_and_by_a_command(tmp_path):
+    link = "http://127.0.0.1:8501/tiling?v=1&k=999&tab=ranking"
+    done = report(link, "--screens", "tiling", "-o", tmp_path / "r.html", "--print-link")
+    assert done.stdout.splitlines()[-1] == link
+    assert "The best tiles" in text_of((tmp_path / "r.html").read_text("utf-8"))
+    assert "The best tiles" in CliRunner().invoke(main, ["tune", "--link", link]).stdout
 
 
 def test_a_pack_never_overwrites_its_scenario(tmp_path):

@@ -2,8 +2,10 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -88,6 +90,50 @@ def test_a_sweep_refused_midway_keeps_the_old_file(tmp_path):
     (tmp_path / "o.csv").write_text("old")
     run("sweep --aius 1:8 --aius-per-server 12,4,8 -o", tmp_path / "o.csv", fails=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_ctrl_c_during_a_sweep_keeps_the_old_file(tmp_path):
+    old = tmp_path / "old.csv"
+    old.write_text("old")
+    command = [sys.executable, "-m", "majestic", "sweep", "--m", "1:3000000", "-o", old]
+
+    def interruptible():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background shell leaves it ignored.
+
+    with subprocess.Popen(command, cwd=ROOT, preexec_fn=interruptible) as sweep:
+        while sweep.poll() is None and sum(f.stat().st_size for f in tmp_path.iterdir()) < 1000:
+            time.sleep(0.05)
+        sweep.send_signal(signal.SIGINT)
+    assert sweep.returncode == 1
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["workload {0} --csv {0}", "workload {0} --save-scenario {0}", "study --job {0} --csv {0}"],
+)
+def test_no_command_overwrites_its_table(tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.csv").write_text("m,k,n\n8,8,8\n")
+    assert "overwrite an input" in run(line.format("mine.csv"), fails=True).stderr
+    assert Path("mine.csv").read_text() == "m,k,n\n8,8,8\n"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sweep --m 1:3 -o",
+        "gemm --save-scenario",
+        "workload gpt2 --csv",
+        "study --job 8x8x8 --csv",
+        "report /?v=1 --screens sram -o",
+    ],
+)
+def test_a_full_disk_is_one_line(line):
+    done = run(line, "/dev/full", fails=True)
+    assert done.stderr == "Error: Cannot write '/dev/full': No space left on device\n"
 
 
 def test_a_new_axis_drops_the_old_values_but_a_link_keeps_them_in_any_order():
