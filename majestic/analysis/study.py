@@ -70,7 +70,8 @@ class Question:
     def cell(self, job: Entry, reading: Reading, change: Mapping[str, Any]) -> Cells:
         """The changes that give a scenario this job, under this reading and option."""
         values = comparison.applied(self.today, reading, change)
-        changes = _opening(job) | {n: values[n] for n in (*reading.changes, *change, "rate_scale")}
+        names = (*reading.changes, *change, "rate_scale", "aius", "aius_per_server")
+        changes = _opening(job) | {name: values[name] for name in names}
         if changes["subject"] == "workload":
             return changes
         return {_TYPE_OF.get(n, n): v for n, v in changes.items() if n in _TYPE_OF or n not in STEP}
@@ -187,11 +188,10 @@ def growth(question: Question, progress: Progress | None = None) -> list[Growth]
 
 def _values(name: str, today: Mapping[str, Any], asked: list[float]) -> list[float]:
     limits, now = limits_of(SETTINGS[name]), today[name]
-    most = today["aius_per_server"] if name == "aius" else limits.high
-    anchors = [min(value, most) for value in (now, *asked) if value]
+    anchors = [value for value in (now, *asked) if value]
     if not anchors:
         return []
     low = min(anchors) / _REACH if now and any(value < now for value in asked) else min(anchors)
-    high = min(max(anchors) * _REACH, most)
+    high = min(max(anchors) * _REACH, limits.high)
     stops = log_stops(max(low, limits.low), high, integral=limits.integral, per_octave=4)
     return sorted({*anchors, *(x for x in stops if x == round(x) or not limits.integral)})

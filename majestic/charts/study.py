@@ -17,7 +17,6 @@ from majestic.scenario import SETTINGS
 from majestic.study.comparison import Grid
 from majestic.study.ranking import TIE, Ranking, times
 
-CANNOT_RUN = "✗ cannot run"
 _SPEEDUP = "Speedup of the whole mix"
 _GRID_COLUMNS = 84
 """The letters that fit side by side under a slide's heatmap."""
@@ -70,7 +69,7 @@ def gain_chart(grid: Grid, ranking: Ranking, data: Data, footnote: Sequence[str]
         marks.dots("As set", as_set, runs, marker | {"color": FITS}, hoverinfo="skip"),
     ]
     labels = [
-        f"{marks.shortened(name)}: {times(x) if np.isfinite(x) else CANNOT_RUN}"
+        f"{marks.shortened(name)}: {times(x)}"
         for name, x in zip(names, speedups[:, 0], strict=True)
     ]
     layout = {
@@ -99,7 +98,7 @@ def cell_chart(
     leads = (values > TIE) & (values * TIE >= best)
     text, tips = np.empty(values.shape, object), np.empty(values.shape, object)
     for (row, column), x in np.ndenumerate(values):
-        said = times(x) if np.isfinite(x) else CANNOT_RUN
+        said = times(x)
         text[row, column] = f"<b>★{said}</b>" if leads[row, column] else said
         if np.isnan(x) and not wide:
             text[row, column] = "✗"

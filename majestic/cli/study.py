@@ -11,7 +11,6 @@ import click
 from majestic._checks import InputError, printable, shown
 from majestic._files import to_csv, write_output
 from majestic.analysis import study as analysis
-from majestic.charts.study import CANNOT_RUN
 from majestic.cli.options import Request, as_json, scenario_flags, starting_point
 from majestic.cli.output import print_json, print_view, progress_bar
 from majestic.scenario import study as studies
@@ -97,7 +96,7 @@ def _option(text: str) -> dict[str, Any]:
 
 def _readings(answer: Answer) -> Table:
     rows = [
-        [reading.label, *(times(x) if x > 0 else CANNOT_RUN for x in speedups)]
+        [reading.label, *map(times, speedups)]
         for reading, speedups in zip(answer.grid.readings, answer.grid.speedups.T, strict=True)
     ]
     return Table("readings", "Under each reading", ["", *answer.grid.options], rows)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from majestic._checks import InputError, refusal, shown, typed_number
+from majestic._checks import InputError, refusal, shown
 from majestic._settings import settings_of
 from majestic._units import counted
 from majestic.scenario.setup import Setup
 from majestic.scenario.workload import STEP, WorkloadSettings, workload_changes
-from majestic.server.hardware import HARDWARE
+from majestic.server.hardware import HARDWARE, MAX_AIUS
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
 from majestic.study.comparison import COST, MOST, NAME
 from majestic.study.timing import SHARE
@@ -30,6 +30,7 @@ JOB_KEYS = {
 
 _KEY = re.compile(r"(?:^|[,;\s]+)([A-Za-z][\w-]*)\s*=")
 _SHAPE = re.compile(r"\s*([\d,]+)\s*[x×*]\s*([\d,]+)\s*[x×*]\s*([\d,]+)\s*", re.IGNORECASE)
+_PERCENTAGE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%\s*")
 _NAME_LENGTH = 150
 
 Cells = dict[str, Any]
@@ -110,8 +111,8 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
 
 def _job(row: Cells, faults: list[str]) -> Cells:
     """Empty where it names no workload that can be used."""
-    if str(row.get("share")).endswith("%"):
-        row = row | {"share": typed_number(row["share"][:-1]) / 100}
+    if percentage := _PERCENTAGE.fullmatch(str(row.get("share"))):
+        row = row | {"share": float(percentage[1]) / 100}
     kind = next((key for key in JOB_KEYS if row.get(key) is not None), None)
     cells = _cells(row, JOB_KEYS[kind], faults) if kind else {}
     if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind or ""])):
@@ -125,6 +126,9 @@ def _job(row: Cells, faults: list[str]) -> Cells:
 def _option(row: Cells, faults: list[str]) -> Cells:
     cells = _cells(row, ("name", "cost", *CHANGES), faults)
     name, cost = cells.pop("name", ""), cells.pop("cost", None)
+    most = cells.get("aius_per_server", MAX_AIUS)
+    if (cells.get("aius") or 0) > most:
+        faults.append(f"aius must be at most its aius_per_server, {most}; got {cells.pop('aius')}")
     if not cells:
         faults[:] = faults or ["it needs a change, such as sram_mib=24"]
         return {}

@@ -29,6 +29,7 @@ _METHOD = (
 )
 _TITLE_LENGTH, _MIX_LENGTH = 140, 170
 """The most that a slide holds."""
+_WORK = ("phase", "batch", "tokens", "logits")
 _EDIT = Panel("edit", "Jobs and options", list, printed=False)
 
 
@@ -83,12 +84,13 @@ class Answer:
 
     def data(self) -> pd.DataFrame:
         """The rows, with what they are about."""
-        scope, options = self.question.server.bandwidth_scope, self.question.options
+        server, options = self.question.server, self.question.options
+        scope = server.bandwidth_scope
         scopes = {r.label: r.changes.get("bandwidth_scope", scope) for r in self.grid.readings}
         return self.rows.assign(
             changes=self.rows.option.map(lambda name: changes_text(options[name])),
             jobs=" + ".join(self.mix),
-            what_ifs="; ".join(wording.what_ifs(self.question.server).values()),
+            today="; ".join([wording.aius(server), *wording.what_ifs(server).values()]),
             bandwidth_scope=self.rows.reading.map(scopes),
         )
 
@@ -118,6 +120,9 @@ class Answer:
             yield Notice("These jobs and options are a worked example.", actions=[*edit, empty])
         if far := analysis.far_from_fit(self.question):
             yield Notice(f"Far outside the fit's measured range: {'; '.join(far[:4])}.", "warning")
+        for entry, job in zip(self.question.study.jobs, self.question.jobs, strict=True):
+            if job.workload.notes and "preset" not in dict(entry):
+                yield Notice(f"{job.name}: {'. '.join(job.workload.notes)}.")
         today = self.question.today
         for (name, changes), why in zip(
             self.question.options.items(), self.grid.why_not, strict=True
@@ -127,9 +132,11 @@ class Answer:
             elif all(key in today and today[key] == value for key, value in changes.items()):
                 undo = {key: s.usual(key) for key in changes}
                 actions = [Action("Reset that what-if", undo)] if undo != changes else []
-                yield Notice(
-                    f"Today's server has “{name}” already, so it gains nothing.", "info", actions
-                )
+                text = f"Today's server has “{name}” already, so it gains nothing."
+                yield Notice(text, "info", actions)
+            elif not changes.keys().isdisjoint(_WORK):
+                text = f"“{name}” changes the work, so its speedup is that of a step, not a token."
+                yield Notice(text, "warning")
 
     def by_reading(self) -> list[Block]:
         grid, job = self.grid, int(self.grid.shares.argmax())
@@ -196,9 +203,7 @@ class Answer:
             self.as_set.to_dict("records"), self.changes, self.grid.speedups, strict=True
         ):
             wins = sum(row["option"] in leaders for leaders in self.ranking.leaders.values())
-            figures = (
-                [times(row["speedup"]), _range(own)] if row["runs"] else [charts.CANNOT_RUN, ""]
-            )
+            figures = [times(row["speedup"]), _range(own) if row["runs"] else ""]
             costs = [row[name] for name in ("cost", "gain_per_cost") if name in row]
             rows.append(
                 [row["option"], changes_text(changes), *figures, f"{wins} of {len(own)}"]

@@ -48,16 +48,17 @@ def applied(
     today: Mapping[str, Any], reading: Reading, change: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The option overrides a reading, but a wrong rate table is as wrong with it as without."""
-    values = {**today, **reading.changes, **change}
+    asked = {**reading.changes, **change}
+    values = {**today, **asked}
     limits = limits_of(HARDWARE_SETTINGS["rate_scale"])
     scale = values["rate_scale"] * reading.rate_factor
     values["rate_scale"] = min(max(scale, limits.low), limits.high)
-    if (
-        values["aius"]
-        and values["aius_per_server"] < today["aius_per_server"]
-        and "aius" not in change
-    ):
-        values["aius"] = min(values["aius"], values["aius_per_server"])
+    if values["aius"] and values["aius"] > values["aius_per_server"]:
+        # Where only one of the two is asked for, the other follows it.
+        if "aius" in asked and "aius_per_server" not in asked:
+            values["aius_per_server"] = values["aius"]
+        if "aius_per_server" in asked and "aius" not in asked:
+            values["aius"] = values["aius_per_server"]
     return values
 
 
@@ -151,8 +152,9 @@ def grid_of(
 
     for (i, change), (j, job) in product(enumerate(changes), enumerate(jobs)):
         who = f"Job {j + 1} ({job.name})" if job.name else f"Job {j + 1}"
-        servers = [applied({**today, **job.step}, reading, change) for reading in readings]
         try:
+            own = {**today, **_checked(job.keywords)}
+            servers = [applied(own, reading, change) for reading in readings]
             times_ns[i, :, j], why = timed(rows_of(job, servers[0]), servers, advance)
         except InputError as error:
             under = f", under the option {shown([*options][i - 1])}" if i else ""

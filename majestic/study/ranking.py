@@ -1,10 +1,12 @@
 """Who wins a study, and which readings would change that."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
 
+CANNOT_RUN = "✗ cannot run"
 TIE = 1.005
 """Speedups closer than this are the same, to the figures that are printed."""
 
@@ -69,6 +71,8 @@ class Ranking(NamedTuple):
 
 
 def times(speedup: float) -> str:
+    if math.isnan(speedup):
+        return CANNOT_RUN
     return f"{speedup:,.2f}×" if speedup >= 0.1 else f"{speedup:.2g}×"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from majestic._checks import Floats, InputError, refusal
+from majestic._checks import Floats, InputError
 from majestic._settings import Number
 from majestic.server import Estimate, Hardware, Tiling
 from majestic.server.design import Design, checked_design
@@ -27,22 +27,20 @@ class Job:
     Args:
         workload: Whatever `workload.estimate` takes, or one Gemm.
         name: What messages call it.
-        step: `phase`, `batch`, `tokens`, `logits`, `weights`, `activations` and `kv`.
+        keywords: As for `workload.estimate`, such as `phase`, `batch`, `weights` or `aius`.
     """
 
     def __init__(
-        self, workload: Workload | Gemm, share: float = 1.0, *, name: str = "", **step: Any
+        self, workload: Workload | Gemm, share: float = 1.0, *, name: str = "", **keywords: Any
     ) -> None:
-        for key in step.keys() - STEP:
-            raise refusal("A job's keyword", f"one of share, name, {', '.join(STEP)}", key)
         self.workload = resolve([workload] if isinstance(workload, Gemm) else workload)
         self.share: float = SHARE.parse("share", share)
         self.name = name or (self.workload.name if isinstance(self.workload, Model) else "")
-        self.step = step
+        self.keywords = keywords
 
     def __repr__(self) -> str:
-        step = "".join(f", {key}={value!r}" for key, value in self.step.items())
-        return f"Job({self.name!r}, share={self.share:g}{step})"
+        rest = "".join(f", {key}={value!r}" for key, value in self.keywords.items())
+        return f"Job({self.name!r}, share={self.share:g}{rest})"
 
 
 def rows_of(job: Job, values: Mapping[str, Any]) -> Columns:
