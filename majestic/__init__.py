@@ -1,12 +1,13 @@
 """GEMM time on the Majestic AI accelerator server.
 
 The public interface is the names in `__all__` here and in `majestic.gpu`, `majestic.array`,
-`majestic.study` and `majestic.workload`. Every other module is private and may change.
+`majestic.serving`, `majestic.study` and `majestic.workload`. Every other module is private and may
+change.
 """
 
 from importlib.metadata import version as _version
 
-from majestic import array, gpu, study, workload
+from majestic import array, gpu, serving, study, workload
 from majestic._checks import InputError
 from majestic.server import Estimate, Hardware, RateTable, best_tiling, estimate
 
@@ -19,6 +20,7 @@ __all__ = [
     "best_tiling",
     "estimate",
     "gpu",
+    "serving",
     "study",
     "workload",
 ]

@@ -84,7 +84,7 @@ def curves_chart(
         if one.band:
             edge = {"line": {"width": 0}, "hoverinfo": "skip"}
             traces.append(marks.line("", one.x, one.band[0], one.color) | edge)
-            fill = {"fill": "tonexty", "fillcolor": _translucent(one.color)}
+            fill = {"fill": "tonexty", "fillcolor": translucent(one.color)}
             traces.append(marks.line("", one.x, one.band[1], one.color) | edge | fill)
             ys += one.band
         tip = f"%{{x:,}}: {quantity.column} %{{y:,.3~r}}"
@@ -118,6 +118,6 @@ def curves_chart(
     return Chart(name, answer.title, traces, layout, data, footnote)
 
 
-def _translucent(color: str) -> str:
+def translucent(color: str, opacity: float = 0.2) -> str:
     red, green, blue = bytes.fromhex(color[1:])
-    return f"rgba({red},{green},{blue},0.2)"
+    return f"rgba({red},{green},{blue},{opacity})"

@@ -9,7 +9,18 @@ import click
 
 from majestic._checks import InputError, printable
 from majestic._files import one_command
-from majestic.cli import app, array, calibrate, compare, gemm, report, study, sweep, workload
+from majestic.cli import (
+    app,
+    array,
+    calibrate,
+    compare,
+    gemm,
+    report,
+    serving,
+    study,
+    sweep,
+    workload,
+)
 
 
 class _Commands(click.Group):
@@ -53,6 +64,7 @@ for _command in (
     compare.compare,
     calibrate.calibrate,
     workload.workload,
+    serving.serving,
     study.study,
     array.array,
     array.link,

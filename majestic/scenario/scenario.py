@@ -10,6 +10,7 @@ from majestic._checks import InputError, refusal
 from majestic._settings import Choice, Choices, Document, Number, Text, declare, settings_of
 from majestic.scenario import study as studies
 from majestic.scenario.array import ArraySettings
+from majestic.scenario.serving import ServingSettings
 from majestic.scenario.setup import Setup
 from majestic.scenario.workload import SOURCES, WorkloadSettings
 from majestic.server.hardware import HARDWARE
@@ -60,7 +61,7 @@ def _load_workload(raw: object) -> WorkloadSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scenario(ArraySettings, WorkloadSettings, Setup):
+class Scenario(ServingSettings, ArraySettings, WorkloadSettings, Setup):
     subject: str = declare(
         "gemm",
         Choice(
@@ -95,6 +96,7 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
     chips: tuple[str, ...] = declare(
         ("a100_sxm_80gb", "h100_sxm", "b200_sxm"), Choices("Chips", "Chips to compare with", _CHIPS)
     )
+    node_chip: str = declare("h100_sxm", Choice("Rival", "The chip of the node to tie", _CHIPS))
     custom_chip: gpu.Chip | None = declare(
         None,
         Document(
@@ -179,8 +181,8 @@ class Scenario(ArraySettings, WorkloadSettings, Setup):
         """The changes that remove the user's chip, and every choice of it."""
         lists = {"chips": self.chips, "roofline_chips": self.roofline_chips}
         kept = {name: [key for key in keys if key != CUSTOM_CHIP] for name, keys in lists.items()}
-        beside = Scenario.batch_chip if self.batch_chip == CUSTOM_CHIP else self.batch_chip
-        return {**kept, "batch_chip": beside, "custom_chip": None}
+        chosen = (n for n in ("batch_chip", "node_chip") if getattr(self, n) == CUSTOM_CHIP)
+        return {**kept, **{name: getattr(Scenario, name) for name in chosen}, "custom_chip": None}
 
 
 SETTINGS = settings_of(Scenario)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from majestic import gpu
 from majestic._units import sig
 from majestic.analysis import compare
+from majestic.analysis.subject import Subject
 from majestic.analysis.workload import Job, bill
 from majestic.charts.compare import winners_chart
 from majestic.gpu.notes import DATA_CREDIT
@@ -61,7 +62,7 @@ def view(s: Scenario) -> View:
             Panel("presets", "Chips, and your own", figures, former_keys=("calibrate",)),
         ],
         _METHOD,
-        [*advice.notices(s, s.subject), *([] if standing.rows else [_nobody(dtypes)])],
+        [*advice.notices(s, s.subject, remedy=True), *([] if standing.rows else [_nobody(dtypes)])],
         standing.runnable,
     )
 
@@ -88,7 +89,7 @@ def _table(s: Scenario, standing: rivals.Standing) -> Table:
     rates = ["never" if math.isnan(x) else sig(x) for x in frame.break_even_macs_per_cycle]
     more = {
         "TFLOP/s": [sig(r.tflops), *map(sig, frame.tflops)],
-        "Bound": [r.bottleneck, *frame.bound],
+        "Held back by": [advice.cause(Subject.of(s)), *frame.bound],
         "Break-even MACs/cycle": [f"now {sig(r.macs_per_cycle)}", *rates],
     }
     if frame.extrapolated.any():

@@ -7,7 +7,7 @@ from majestic.server.result import table_label
 
 _OF_NO_ONE_GEMM = (
     *("workload", "step-ns", "tokens-per-s", "link", "wavefront", "convolution", "published"),
-    *("hierarchy", "hardware", "readings", "figures", "calibration", "winners"),
+    *("hierarchy", "hardware", "readings", "figures", "calibration", "winners", "serving"),
 )
 
 

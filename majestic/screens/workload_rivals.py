@@ -18,6 +18,7 @@ from majestic.gpu.notes import IN_MODEL_CAVEAT
 from majestic.scenario import Scenario
 from majestic.screens import rivals, wording
 from majestic.screens.view import Action, Block, Notice, Table
+from majestic.serving.bill import MAX_TOKENS, MAX_USERS
 from majestic.workload import Model
 from majestic.workload.totals import tokens_per_s
 
@@ -32,11 +33,12 @@ def standing_of(s: Scenario, job: Job, chips: Sequence[gpu.Chip]) -> rivals.Stan
     return rivals.Standing(s, name, bill.total_ns, runnable, needed_bytes, chips, times)
 
 
-def _onward(bill: Bill, chips: Sequence[gpu.Chip]) -> list[Notice]:
+def _onward(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip]) -> list[Notice]:
     """What one chip's GEMM time cannot answer, and the screen that does."""
     needed, actions = bill.footprint.resident_bytes, []
     if isinstance(bill.source, Model):
-        actions.append(Action("Compare with a node of GPUs", {}, "serving"))
+        load = {"concurrency": min(s.batch, MAX_USERS), "prompt_tokens": min(s.tokens, MAX_TOKENS)}
+        actions.append(Action("Compare with a node of GPUs", load, "serving"))
     if names := [chip.name for chip in chips if rivals.chips_needed(chip, needed) > 1]:
         text = (
             f"One {' or '.join(names)} cannot hold these {size(needed)}, so no ratio is taken. "
@@ -57,7 +59,7 @@ def totals_blocks(
         more["Tokens/s"] = [amount(tokens_per_s(ns, s.phase, s.batch, s.tokens)) for ns in times_ns]
     more["Extrapolated"] = ["", *(percent(x) if x else "" for x in frame.extrapolated_share)]
     return [
-        *_onward(bill, chips),
+        *_onward(s, bill, chips),
         standing.chart("workload-gpus", [*footnote, rivals.footnote(*bill.dtypes)]),
         standing.table("workload-totals", "Totals", more),
         *([IN_MODEL_CAVEAT] if (frame.basis == "calibrated").any() else []),
@@ -139,7 +141,7 @@ def batch_blocks(
     headers = ["", "Time at batch 1", f"Largest batch within {budget}"]
     answer = "; ".join(f"{line.largest} on {line.name}" for line in lines)
     return [
-        *_onward(bill, chips),
+        *_onward(s, bill, chips),
         f"Largest batch within {budget}: {answer}. A chip's line ends where its memory is full.",
         pair,
         Table("workload-budget", "Under the latency budget", headers, rows, lambda: frame),

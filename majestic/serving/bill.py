@@ -121,8 +121,6 @@ class Load:
         yield from model.remarks(self.weights)
         if model.experts and self.weights in _FOUR_BIT_EXPERTS:
             yield f"Only the routed experts are {self.weights}, as in such checkpoints"
-        if model.recurrent or model.indexer:
-            yield "No measured run had recurrent layers or sparse attention: the band may not hold"
         if np.any(self.prompt_tokens + self.output_tokens > (model.max_positions or np.inf)):
             yield f"A request is longer than the model's {model.max_positions:,} positions"
 

@@ -34,6 +34,7 @@ class Coefficients(NamedTuple):
 
 
 _SHIPPED = json.loads((files("majestic") / "data" / "serving.json").read_text("utf-8"))
+SOURCE: str = _SHIPPED["source"]
 MEASURED_CHIPS: list[str] = _SHIPPED["chips"]
 FITTED = Coefficients(**_SHIPPED["coefficients"])
 ACCURACY = Accuracy(**_SHIPPED["left_out"])

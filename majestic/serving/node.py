@@ -46,7 +46,7 @@ class Node:
                 raise refusal(name, f"one of {', '.join(map(str, allowed))}", given)
             object.__setattr__(self, name, int(count))
         if not (self.spec.memory_gb and self.spec.bf16_tflops):
-            raise InputError(f"chip: to serve, {self.spec.name} needs memory_gb and bf16_tflops")
+            raise InputError(f"The chip {self.spec.name} needs memory_gb and bf16_tflops to serve")
 
     def __str__(self) -> str:
         return f"{self.gpus} × {self.spec.name}"
@@ -76,6 +76,8 @@ class Node:
             yield f"{name} is taken to have an H100's {_STAND_IN.nvlink_gbps:g} GB/s between chips"
         if load.weights in TYPES and load.weights not in (*self.spec.dtypes, "FP16"):
             yield f"{name} has no {load.weights} peak, so it computes in BF16"
+        if load.model.recurrent or load.model.indexer:
+            yield "No measured run had recurrent layers or sparse attention: the band may not hold"
         if heads % self.gpus:
             yield f"An engine may refuse to split {heads:,} heads over {self.gpus} GPUs"
 

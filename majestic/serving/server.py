@@ -16,6 +16,7 @@ from majestic.server.design import Design
 from majestic.server.equations.schedule import C_WIDTH
 from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.result import design_of
+from majestic.server.tiling import TILING
 from majestic.serving.bill import ATTENTION, Load, Pass, blocks
 from majestic.serving.fit import LEAST_LAYER_NS
 from majestic.workload.timing import checked_settings
@@ -105,9 +106,29 @@ class Server:
         # GEMMs that pad to one shape share a tiling, and most of a curve's do.
         shapes = np.stack([rows["k"], rows["n"], padded_m, count, rows["type_b"]])
         (k, n, padded_m, count, type_b), back = np.unique(shapes, axis=1, return_inverse=True)
-        types = {"type_a": self.activations, "type_b": np.array(TYPES)[type_b.astype(int)]}
-        design = design_of(self._time(padded_m, k, n, count=count, **types, **inputs))
+        gemms = {"m": padded_m, "k": k, "n": n, "count": count}
+        gemms["type_b"] = np.array(TYPES)[type_b.astype(int)]
+        inputs = inputs | {"type_a": self.activations}
+        if inputs.get("allow_split"):
+            tiling = _best_by_matrix(gemms, inputs)
+            del inputs["allow_split"]
+            design = design_of(server.estimate(**gemms, **inputs | tiling))
+        else:
+            design = design_of(self._time(**gemms, **inputs))
         return design.reshaped(lambda v: v[..., back.ravel()] if v.shape[-1] > 1 else v).given(m=m)
+
+
+def _best_by_matrix(gemms: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
+    """The best tilings of GEMMs in order of k and n.
+
+    A search weighs every split and tile that suits any of its GEMMs, so apart is far quicker.
+    """
+    starts = 1 + np.flatnonzero((np.diff(gemms["k"]) != 0) | (np.diff(gemms["n"]) != 0))
+    found = [
+        server.best_tiling(**{name: values[rows] for name, values in gemms.items()}, **inputs)
+        for rows in np.split(np.arange(len(gemms["k"])), starts)
+    ]
+    return {name: np.hstack([getattr(best, name) for best in found]) for name in TILING}
 
 
 def _fused(d: Design, step: Pass) -> Design:
