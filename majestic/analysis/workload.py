@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -19,8 +19,9 @@ from majestic.gpu.dtypes import operands
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup, setup_of
 from majestic.scenario.workload import WorkloadSettings
+from majestic.server.equations import TERMS
 from majestic.workload import Gemm, Layers, Model, totals
-from majestic.workload.timing import SERVER_INPUTS
+from majestic.workload.timing import SERVER_INPUTS, launch_of
 
 MAX_BATCH = 4096
 
@@ -58,10 +59,19 @@ class Bill:
     dtypes: tuple[str, ...]
     """Those that its GEMMs compute in on a GPU."""
 
-    @property
+    @cached_property
     def launches(self) -> pd.DataFrame:
-        """The GEMMs as they are timed."""
-        return self.frame
+        """The GEMMs as they are timed: rows that share passes are one."""
+        frame, launch = self.frame, launch_of(self.frame)
+        if launch.max() + 1 == len(frame):
+            return frame
+        summed = ["count", "macs", "each_ns", "total_ns", "share"]
+        summed += [term.attribute for term in TERMS.values()]
+        rules = dict.fromkeys(frame, "first") | dict.fromkeys(summed, "sum") | {"m": "max"}
+        joined = frame.groupby(launch).agg(rules)
+        if "measured_ns" in frame:
+            joined["measured_ns"] = frame.measured_ns.groupby(launch).sum(skipna=False)
+        return joined
 
 
 @cached(LRUCache(_KEPT_BILLS), key=lambda job, progress=None: job, lock=Lock())
@@ -106,7 +116,7 @@ def rivals(job: Job, chips: Sequence[gpu.Chip]) -> pd.DataFrame:
 
 @lru_cache(maxsize=64)
 def _gpu_total(job: Job, entrant: Entrant) -> totals.GpuTotal:
-    types = {"weights": job.settings.weights, "activations": job.settings.activations}
+    types = {name: getattr(job.settings, name) for name in ("weights", "activations", "kv")}
     return totals.gpu_total(bill(job).gemms, *entrant, **types)
 
 

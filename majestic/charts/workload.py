@@ -7,7 +7,7 @@ import pandas as pd
 
 from majestic._units import duration, percent, size, time_unit
 from majestic.charts import marks
-from majestic.charts.chart import IDLE, MAJESTIC, TERM_COLORS, Chart, Spec, plain
+from majestic.charts.chart import IDLE, MAJESTIC, RIVALS, TERM_COLORS, Chart, Spec, plain
 from majestic.server.equations import TERMS
 
 _MOST_BARS = 12
@@ -63,6 +63,35 @@ def time_chart(bill: pd.DataFrame, footnote: Sequence[str]) -> Chart:
     title = f"“{labels[0]}” takes {percent(times_ns[0] / total_ns)} of the {duration(total_ns)}"
     height = max(280, 190 + 22 * len(labels))
     return Chart("workload-time", title, traces, layout, lambda: bill, footnote, height)
+
+
+def measured_chart(title: str, bill: pd.DataFrame, rival: str, footnote: Sequence[str]) -> Chart:
+    """The longest of rows that all have a `measured_ns`."""
+    top = bill.nlargest(_MOST_BARS, "measured_ns")
+    labels, rows = [marks.shortened(name, 36) for name in top["name"]], np.arange(len(top))
+    unit_ns, unit = time_unit(max(top.measured_ns.max(), top.total_ns.max()))
+    series = {
+        "Majestic, modelled": (top.total_ns, MAJESTIC[0]),
+        rival: (top.measured_ns, RIVALS[0]),
+    }
+    traces: list[Spec] = [
+        {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
+        | {"x": times_ns.to_numpy() / unit_ns, "y": rows, "text": [*map(duration, times_ns)]}
+        | {"textposition": "outside", "constraintext": "none", "cliponaxis": False}
+        | marks.hover(
+            [f"{plain(x)}: {duration(ns)}" for x, ns in zip(top["name"], times_ns, strict=True)]
+        )
+        for name, (times_ns, color) in series.items()
+    ]
+    which = "" if len(top) == len(bill) else f" of the {len(top)} longest"
+    layout = {
+        "barmode": "group",
+        "xaxis": marks.linear_axis(f"Time{which}, all repeats ({unit})"),
+        "yaxis": marks.rows_axis(labels),
+        "margin": {"l": marks.label_margin(labels), "r": 70},
+    }
+    height = 220 + 36 * len(top)
+    return Chart("workload-measured", title, traces, layout, lambda: bill, footnote, height)
 
 
 def memory_chart(

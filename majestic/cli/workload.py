@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from majestic._checks import InputError
+from majestic._checks import InputError, refusal
 from majestic._files import to_csv, write_output
 from majestic.analysis import workload as analysis
-from majestic.cli.options import Request, as_json, scenario_flags
-from majestic.cli.output import print_json, print_view, progress_bar
+from majestic.cli.options import Request, as_json, scenario_flags, starting_point
+from majestic.cli.output import echo, print_json, print_view, progress_bar
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.workload import STEP, workload_changes
+from majestic.scenario.workload import STEP, SYMBOLIC_SIZE, renamed, workload_changes
 from majestic.screens.export import labelled
 from majestic.screens.workload import view
 from majestic.server.hardware import HARDWARE
@@ -22,7 +22,7 @@ from majestic.workload.totals import tokens_per_s
 
 _CONV = [name for name in SETTINGS if name.startswith("conv_")]
 _SERVER = [name for name in SERVER_INPUTS if name != "hardware"]
-_FOR_MODELS = ("phase", "batch", "tokens", "logits", "kv")
+_FOR_MODELS = ("phase", "batch", "tokens", "logits")
 
 
 @click.command(epilog=f"Presets: {', '.join(presets())}.")
@@ -30,20 +30,26 @@ _FOR_MODELS = ("phase", "batch", "tokens", "logits", "kv")
 @scenario_flags(
     *STEP, "step_budget_ms", "chips", *_SERVER, *TILING, "keep_tiling", *HARDWARE, *_CONV
 )
+@click.option("--name", metavar="TEXT", help="What to call a config.json's model.")
+@click.option(
+    "--dim", "dims", metavar="NAME=SIZE", multiple=True, help="A symbolic size of an ONNX file."
+)
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write every GEMM to a CSV file.")
 @as_json
 def workload(
     workload_source: str | None, csv_path: str | None, as_json: bool, **flags: Any
 ) -> None:
-    """Time every GEMM of a preset, a config.json, a table or a SCALE-Sim topology.
+    """Time every GEMM of a preset, a config.json, an ONNX file, a profiler trace or a table.
 
     For one convolution, give --conv-* flags in place of a file.
     """
     request = Request.of(flags, "workload", **_source(workload_source, flags))
     scenario = request.scenario
     source = scenario.workload
-    if scenario.source == "table" and (unused := [n for n in _FOR_MODELS if flags[n] is not None]):
-        click.echo(f"A table's sizes are fixed, so --{', --'.join(unused)} is not used.", err=True)
+    if scenario.source == "table" and isinstance(source, Layers):
+        used = ("batch", "tokens") if workload_source and source.origin == "graph" else ()
+        if unused := [n for n in _FOR_MODELS if flags[n] is not None and n not in used]:
+            echo(f"A table's sizes are fixed, so --{', --'.join(unused)} is not used.", err=True)
     rows = len(source.gemms) if isinstance(source, Layers) else 0
     with progress_bar(rows, "Tiling", long=rows > BLOCK_ROWS) as bar:
         bill = analysis.bill(analysis.Job.of(scenario), lambda done, _: bar.update(done - bar.pos))
@@ -52,9 +58,8 @@ def workload(
     if as_json:
         print_json(request, _content(scenario, bill))
     elif csv_path != "-":
-        print_view(
-            request, "workload", "gemms", "gpus", *["batches"] * bool(flags["step_budget_ms"])
-        )
+        budget = ["batches"] if flags["step_budget_ms"] else []
+        print_view(request, "workload", "gemms", "gpus", *budget)
 
 
 def _source(argument: str | None, flags: dict[str, Any]) -> dict[str, Any]:
@@ -65,8 +70,26 @@ def _source(argument: str | None, flags: dict[str, Any]) -> dict[str, Any]:
     if not (argument or typed_conv or flags["link"] or flags["scenario"]):
         raise InputError(f"Give a FILE, or a PRESET: {', '.join(presets())}")
     if argument:
-        return changes | workload_changes(resolve(argument))
+        return changes | workload_changes(_read(argument, flags))
+    if flags["name"] or flags["dims"]:
+        raise InputError("--name and --dim go with a FILE")
     return changes | {"source": "conv"} if typed_conv else changes
+
+
+def _read(argument: str, flags: dict[str, Any]) -> Model | Layers:
+    given = {name: flags[name] for name in ("batch", "tokens") if flags[name] is not None}
+    step, dims = starting_point(flags).changed(**given), {}
+    for pair in flags["dims"]:
+        name, _, size = pair.rpartition("=")
+        if not name:
+            raise refusal("--dim", "written as NAME=SIZE", pair)
+        dims[name] = SYMBOLIC_SIZE.parse(name, size)
+    source = resolve(argument, batch=step.batch, tokens=step.tokens, dims=dims)
+    if flags["name"] is None:
+        return source
+    if not isinstance(source, Model):
+        raise InputError("--name is for a model, and this file holds a list of GEMMs")
+    return renamed(source, flags["name"])
 
 
 def _content(s: Scenario, bill: analysis.Bill) -> dict[str, Any]:
@@ -77,6 +100,8 @@ def _content(s: Scenario, bill: analysis.Bill) -> dict[str, Any]:
             "kv_elements_per_token": bill.source.kv_elements_per_token,
             "tokens_per_s": tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens),
         }
+    if "measured_ns" in bill.frame:
+        content["measured_ns"] = bill.frame.measured_ns.sum()
     rivals = analysis.rivals(analysis.Job.of(s), [s.chip(key) for key in s.chips])
     return content | {
         **vars(bill.footprint),

@@ -1,6 +1,6 @@
 """The settings that describe a workload: a model, a table of GEMMs, or one convolution."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -8,13 +8,15 @@ from pydantic import ValidationError
 
 from majestic._checks import InputError, refusal
 from majestic._files import explain
-from majestic._settings import Choice, Document, Flag, Number, declare
+from majestic._settings import Choice, Document, Flag, Number, Text, declare
 from majestic.server.inputs import TYPE_OPTIONS
-from majestic.workload import Conv, Layers, Model, presets, read
+from majestic.workload import Conv, Gemm, Layers, Model, presets, read
 from majestic.workload.importers.gemm_table import TEMPLATE, table_text
+from majestic.workload.model import WEIGHT_TYPES
 
 SOURCES = {"preset": "Preset", "config": "config.json", "table": "Table", "conv": "Convolution"}
 STEP = ("phase", "batch", "tokens", "logits", "weights", "activations", "kv")
+SYMBOLIC_SIZE = Number("Size", "Of an axis of an ONNX graph's input", 0)
 
 
 @dataclass(frozen=True)
@@ -23,14 +25,16 @@ class GemmTable:
 
     text: str
     notes: tuple[str, ...] = ()
+    origin: str = "table"
+    device: str = ""
 
     @staticmethod
     def of(layers: Layers) -> "GemmTable":
-        return GemmTable(table_text(layers.gemms), layers.notes)
+        return GemmTable(table_text(layers.gemms), layers.notes, layers.origin, layers.device)
 
     @cached_property
     def layers(self) -> Layers:
-        return Layers(_read_table(self.text).gemms, self.notes)
+        return Layers(_read_table(self.text).gemms, self.notes, self.origin, self.device)
 
 
 @lru_cache(maxsize=4)
@@ -49,8 +53,21 @@ def _load_table(raw: object) -> GemmTable:
         is_lines(raw.get("csv")) and is_lines(raw.get("notes", []))
     ):
         raise refusal("a table of GEMMs", "an object whose csv is a list of lines", raw)
-    layers = _read_table("".join(f"{line}\n" for line in raw["csv"]))
-    return GemmTable.of(Layers(layers.gemms, (*raw.get("notes", ()), *layers.notes)))
+    text, notes = "".join(f"{line}\n" for line in raw["csv"]), raw.get("notes", [])
+    layers = _read_table(text)
+    source = {key: raw[key] for key in ("origin", "device") if key in raw}
+    table = GemmTable.of(Layers(layers.gemms, **source))
+    # A table that we wrote comes with its notes. Reading it again would only repeat them.
+    if table.text != text or not notes:
+        notes = [*notes, *layers.notes]
+    return replace(table, notes=tuple(dict.fromkeys(notes)))
+
+
+def _dump_table(table: GemmTable) -> dict[str, Any]:
+    content = {"csv": table.text.split("\n")[:-1], "notes": table.notes}
+    if table.origin == "table":
+        return content
+    return content | {"origin": table.origin, "device": table.device}
 
 
 def _load_model(raw: object) -> Model:
@@ -92,7 +109,7 @@ class WorkloadSettings:
             "Rows of name, m, k, n and optionally count, repeat, type_a and type_b",
             kind=GemmTable,
             load=_load_table,
-            dump=lambda table: {"csv": table.text.split("\n")[:-1], "notes": table.notes},
+            dump=_dump_table,
             describe=lambda table: f"{len(table.layers.gemms):,} rows",
         ),
     )
@@ -112,7 +129,14 @@ class WorkloadSettings:
         "last",
         Choice("Logits", "Positions that reach the LM head", {"last": "last", "all": "all"}),
     )
-    weights: str = _type("Weights", "Type of the weights: B, where a row names none")
+    weights: str = declare(
+        "BF16",
+        Choice(
+            "Weights",
+            "Type of the weights: B, where a row names none. checkpoint is each matrix as stored",
+            {name: name for name in WEIGHT_TYPES},
+        ),
+    )
     activations: str = _type("Activations", "Type of the activations: A, where a row names none")
     kv: str = _type("KV cache", "Type of the KV cache")
     keep_tiling: bool = declare(
@@ -138,6 +162,8 @@ class WorkloadSettings:
     conv_filter_width: int = _conv(3, "Filter width", 16)
     conv_stride: int = _conv(1, "Stride", 8)
     conv_padding: int = _conv(1, "Padding", 8, low=0)
+    conv_groups: int = _conv(1, "Groups", 4096)
+    conv_dilation: int = _conv(1, "Dilation", 16)
 
     @property
     def conv(self) -> Conv:
@@ -160,6 +186,23 @@ class WorkloadSettings:
     @property
     def step(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in STEP}
+
+
+def renamed(model: Model, name: str) -> Model:
+    return _load_model(model.model_dump() | {"name": Text("Name", "").parse("name", name)})
+
+
+def open_rows(settings: WorkloadSettings) -> tuple[Gemm, ...]:
+    """The workload as a table. A model's rows name no type, so that they follow the settings."""
+    source = settings.workload
+    if isinstance(source, Layers):
+        return source.gemms
+
+    def opened(gemm: Gemm) -> Gemm:
+        as_stored = gemm.b_holds == "weights" and settings.weights not in TYPE_OPTIONS
+        return replace(gemm, type_a=None, type_b=gemm.type_b if as_stored else None)
+
+    return tuple(map(opened, source.gemms(**settings.step)))
 
 
 def workload_changes(workload: Model | Layers) -> dict[str, Any]:

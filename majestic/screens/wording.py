@@ -31,7 +31,9 @@ def workload(s: Scenario) -> str:
     if isinstance(source, Model):
         length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
         parts = [f"{shortened(source.name, 40)} {s.phase}", f"batch {s.batch:,}", length]
-        if {s.weights, s.activations} != {"BF16"}:
+        if s.weights not in TYPES:
+            parts.append(f"{s.activations}×weights as stored")
+        elif {s.weights, s.activations} != {"BF16"}:
             parts.append(f"{s.activations}×{s.weights}")
         if s.kv != "BF16":
             parts.append(f"{s.kv} cache")
@@ -42,6 +44,9 @@ def workload(s: Scenario) -> str:
         c = s.conv
         image = f"{c.height}×{c.width}×{c.channels}"
         parts = [f"A {c.filter_height}×{c.filter_width} convolution of {image}"]
+        parts += [f"{c.groups:,} groups"] if c.groups > 1 else []
+    elif source.origin != "table":
+        parts = [f"Your {source.origin}", counted(len(frame), "row")]
     else:
         parts = [f"{'Your' if s.gemms else 'The example'} table of {counted(len(frame), 'row')}"]
     if s.source == "conv" and s.batch > 1:

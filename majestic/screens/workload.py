@@ -1,7 +1,10 @@
 """How long do a whole model's GEMMs take, and which dominate?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from majestic import gpu
 from majestic._units import amount, counted, duration, percent, sig, size
@@ -13,33 +16,38 @@ from majestic.charts import workload as charts
 from majestic.charts.chart import BOTTLENECK
 from majestic.charts.roofline import Point, roofline_chart
 from majestic.scenario import Scenario
+from majestic.scenario.workload import workload_changes
 from majestic.screens import advice, rivals, wording
+from majestic.screens import workload_measured as measured
 from majestic.screens.roofline import majestic_roofs
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.screens.workload_rivals import batch_blocks, totals_blocks
 from majestic.server import Tiling
-from majestic.server.equations import BOTTLENECKS
+from majestic.server.equations import BOTTLENECKS, TERMS
 from majestic.server.inputs import PER_GEMM
-from majestic.workload import Model
+from majestic.workload import Layers, Model
+from majestic.workload.gemm import WARNING
+from majestic.workload.timing import open_types
 from majestic.workload.totals import tokens_per_s
 
 ONLY_GEMMS = "Only GEMM time is counted: no softmax, norms, activations or communication."
 EXTRAPOLATED = "Calibrated GPU times for batched GEMMs, such as attention's, are extrapolated."
 
-_MOST_ROWS, _MOST_POINTS = 200, 500
+_MOST_ROWS, _MOST_POINTS, _MOST_RETYPED_ROWS = 200, 500, 2_000
 
 
 def view(s: Scenario) -> View:
     job, subject = Job.of(s), Subject.of(s, "workload")
     bill, chips = analysis.bill(job), [s.chip(key) for key in s.chips]
-    frame, name, footnote = bill.frame, wording.workload(s), wording.workload_footnote(s)
+    frame, name, footnote = _by_kind(bill), wording.workload(s), wording.workload_footnote(s)
     runnable = bool(frame.fits.all())
     worst = frame.take([int(frame.total_ns.argmax())]).iloc[0]
     gpu_notes = [f"{ONLY_GEMMS} {EXTRAPOLATED}", *rivals.caveats(chips, *bill.dtypes)]
 
     def gpus() -> list[Block]:
         totals = totals_blocks(s, job, chips, footnote)
-        return [*totals, _memory(s, bill, chips, [name]), *gpu_notes]
+        memory = _memory(s, bill, chips, [name])
+        return [*measured.blocks(bill, footnote), *totals, memory, *gpu_notes]
 
     panels = [
         Panel(
@@ -68,21 +76,42 @@ def view(s: Scenario) -> View:
                 "MACs", amount(bill.macs), f"{sig(2 * bill.macs / bill.total_ns / 1e3)} TFLOP/s"
             ),
             *_own_metrics(s, bill),
+            *measured.metrics(bill),
         ],
         panels,
         [
-            f"total = over {counted(len(frame), 'row')}, repeat × the time of count GEMMs "
+            f"total = over {counted(len(bill.launches), 'row')}, repeat × the time of count GEMMs "
             f"that share passes = {duration(bill.total_ns)}",
             "Grouped-query attention reads K and V once per KV head. Prefill counts the full score "
             "matrix. Latent attention decodes in its absorbed form.",
-            "Tokens spread evenly over as many experts as they can reach.",
+            "Tokens spread evenly over as many experts as they can reach. Where some get a row "
+            "more, all share passes as if each had it.",
             "A convolution is lowered by im2col: M = batch × output pixels, K = filter pixels × "
             "channels, N = filters.",
             ONLY_GEMMS,
         ],
-        [*advice.notices(s, "workload", remedy=True), *_notes(s, bill)],
+        [*_warnings(bill), *advice.notices(s, "workload", remedy=True), *_notes(s, bill)],
         runnable,
     )
+
+
+def _by_kind(bill: Bill) -> pd.DataFrame:
+    """A graph has a row a node, so those that differ only in their layer are added up."""
+    frame = bill.launches
+    if isinstance(bill.source, Model) or bill.source.origin != "graph":
+        return frame
+    keys = [frame["name"].str.replace(r"\d+", "*", regex=True), frame.m, frame.k, frame.n]
+    summed = ["total_ns", "share", *(term.attribute for term in TERMS.values())]
+    kinds = frame.groupby(keys, sort=False).agg(
+        node=("name", "first"),
+        nodes=("name", "size"),
+        fits=("fits", "all"),
+        **{name: (name, "sum") for name in summed},
+    )
+    kinds = kinds.reset_index()
+    names = kinds["name"].where(kinds.nodes > 1, kinds.pop("node"))
+    # A path says most at its end.
+    return kinds.assign(name=names.str.replace(r"^.{2,}(.{27})$", r"…\1", regex=True))
 
 
 def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
@@ -106,19 +135,57 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
             ),
             Metric("Memory blow-up", f"{sig(c.blowup)}×", elements),
         ]
-    return [Metric("Weights", size(held.weight_bytes), "the B of every GEMM")]
+    recorded = bill.source.origin in ("trace", "report")
+    note = "counted anew for each call" if recorded else "the B of every GEMM"
+    cache = [Metric("KV cache", size(held.kv_bytes))] if held.kv_bytes else []
+    return [Metric("Weights", size(held.weight_bytes), note), *cache]
+
+
+def _warnings(bill: Bill) -> Iterator[Notice]:
+    """What may make the total wrong stands right beside it."""
+    for note in bill.source.notes:
+        if note.startswith(WARNING):
+            yield Notice(f"{note}.", "warning")
 
 
 def _notes(s: Scenario, bill: Bill) -> Iterator[Notice]:
-    if isinstance(bill.source, Model):
-        if s.tokens > (bill.source.max_positions or s.tokens):
-            yield Notice(f"The model is configured for {bill.source.max_positions:,} positions.")
-    elif bill.source.notes:
-        yield Notice(" ".join(f"{note}." for note in bill.source.notes))
+    source, actions = bill.source, []
+    if isinstance(source, Model):
+        notes = list(source.remarks(s.weights))
+        if s.tokens > (source.max_positions or s.tokens):
+            notes.append(f"The model is configured for {source.max_positions:,} positions")
+        if source.checkpoint and s.weights != "checkpoint":
+            actions.append(Action("Use the checkpoint's types", {"weights": "checkpoint"}))
+    else:
+        notes = [note for note in source.notes if not note.startswith(WARNING)]
+        yield from _own_types(s, source)
+    if notes:
+        yield Notice(" ".join(f"{note}." for note in notes), actions=actions)
+
+
+def _own_types(s: Scenario, source: Layers) -> Iterator[Notice]:
+    """A type that is chosen, and that rows overrule, would seem to do nothing."""
+    types = open_types(s.weights, s.activations, s.kv)
+
+    def overrules(own: str | None, role: str) -> bool:
+        return types[role] != "BF16" and own not in (None, types[role])
+
+    gemms, actions = source.gemms, []
+    rows = sum(overrules(g.type_a, "activations") or overrules(g.type_b, g.b_holds) for g in gemms)
+    if not rows:
+        return
+    if len(gemms) <= _MOST_RETYPED_ROWS:
+        opened = tuple(replace(g, type_a=None, type_b=None) for g in gemms)
+        actions.append(
+            Action("Use the chosen types", workload_changes(replace(source, gemms=opened)))
+        )
+    text = f"Types named in the table overrule those chosen, in {counted(rows, 'row')}."
+    yield Notice(text, actions=actions)
 
 
 def _gemm_table(bill: Bill) -> Table:
-    top: list[Any] = list(bill.frame.nlargest(_MOST_ROWS, "total_ns").itertuples(index=False))
+    frame, has_times = bill.launches, not measured.rows(bill).empty
+    top: list[Any] = list(frame.nlargest(_MOST_ROWS, "total_ns").itertuples(index=False))
     rows, actions = [], []
     for g in top:
         rows.append(
@@ -129,6 +196,7 @@ def _gemm_table(bill: Bill) -> Table:
                 str(Tiling.of(g)),
                 duration(g.each_ns),
                 duration(g.total_ns),
+                *(measured.cells(g) if has_times else ()),
                 percent(g.share),
                 percent(g.utilization),
                 "✓" if g.fits else "✗ overflows",
@@ -137,9 +205,10 @@ def _gemm_table(bill: Bill) -> Table:
         inputs = {name: getattr(g, name) for name in PER_GEMM}
         tiling = Tiling.of(g).changes
         actions.append(Action("Open", inputs | tiling, "single"))
-    title = "Every GEMM, the longest first. Open shows one repeat"
-    if len(top) < len(bill.frame):
-        title = f"The {len(top)} longest of {len(bill.frame):,} GEMMs; the CSV has them all"
+    title = "Every GEMM, the longest first"
+    if len(top) < len(frame):
+        title = f"The {len(top)} longest of {len(frame):,} GEMMs, all of which are in the data"
+    title += ". Open shows one repeat"
     headers = [
         "GEMM",
         "M×K×N",
@@ -147,6 +216,7 @@ def _gemm_table(bill: Bill) -> Table:
         "Tiling",
         "Each repeat",
         "All repeats",
+        *(measured.HEADERS if has_times else ()),
         "Share",
         "Of peak",
         "Fits",
@@ -155,14 +225,14 @@ def _gemm_table(bill: Bill) -> Table:
 
 
 def _roofline(s: Scenario, bill: Bill, footnote: Sequence[str]) -> Block:
-    top: list[Any] = list(bill.frame.nlargest(_MOST_POINTS, "total_ns").itertuples())
+    top: list[Any] = list(bill.launches.nlargest(_MOST_POINTS, "total_ns").itertuples())
     points = [
         Point(g.name, g.ideal_intensity, g.tflops, BOTTLENECK[g.bound])._replace(
             size=7 + 20 * g.share**0.5, kind=f"Longest part: {BOTTLENECKS[g.bound]}"
         )
         for g in top
     ]
-    which = "Every GEMM" if len(top) == len(bill.frame) else f"The {len(top)} longest GEMMs"
+    which = "Every GEMM" if len(top) == len(bill.launches) else f"The {len(top)} longest GEMMs"
     longest = marks.shortened(top[0].name)
     title = f"The longest, {longest}, runs at {percent(top[0].utilization)} of the peak"
     key = f"{which} at its ideal intensity, sized by its share of the time"

@@ -1,7 +1,7 @@
 """Choosing and editing a workload."""
 
 from contextlib import suppress
-from pathlib import PurePath
+from dataclasses import dataclass, replace
 from typing import Any
 
 import streamlit as st
@@ -10,14 +10,44 @@ from majestic._checks import InputError
 from majestic._dtypes import TYPES
 from majestic.analysis.workload import Job, bill
 from majestic.scenario import SETTINGS
-from majestic.scenario.workload import workload_changes
-from majestic.ui import controls, entry, state
-from majestic.workload import Model, read
-from majestic.workload.gemm import OPERAND_TYPES
+from majestic.scenario.link import carried
+from majestic.scenario.workload import (
+    SYMBOLIC_SIZE,
+    GemmTable,
+    open_rows,
+    renamed,
+    workload_changes,
+)
+from majestic.ui import controls, entry, state, work
+from majestic.ui.text import as_text
+from majestic.workload import Gemm, Layers, Model, read
+from majestic.workload.gemm import B_HOLDS, OPERAND_TYPES
+from majestic.workload.importers import File, onnx_graph, read_file
 from majestic.workload.importers.gemm_table import table_frame
-from majestic.workload.model import MAX_NAME_LENGTH
 
+_KEY = "workload_file"
+_MOST_UPLOADED_MB = 512
+_MOST_BYTES_AT_ONCE = 2**19
 _MOST_EDITED_ROWS = 10_000
+
+
+@dataclass
+class _Graph:
+    """An ONNX file with symbolic sizes. The session keeps it: a scenario holds only GEMMs."""
+
+    file: File
+    sizes: dict[str, str]
+    """As they were typed."""
+    table: GemmTable | None = None
+    """What it last gave."""
+
+    def changes(self) -> dict[str, Any]:
+        if missing := [name for name, text in self.sizes.items() if not text.strip()]:
+            raise InputError(f"Give it a size for {', '.join(missing)}, in the sidebar")
+        dims = {name: SYMBOLIC_SIZE.parse(name, text) for name, text in self.sizes.items()}
+        changes = workload_changes(read_file(self.file._replace(dims=dims)))
+        self.table = changes["gemms"]
+        return changes
 
 
 def chooser() -> None:
@@ -25,19 +55,64 @@ def chooser() -> None:
     controls.control("source")
     if scenario.source == "preset":
         controls.control("preset")
+    if scenario.source == "config" and (model := scenario.config):
+        state.bind("config_name", model.name, lambda name: {"config": renamed(model, name)})
+        st.text_input("Name", model.name, key="config_name")
     if scenario.source in ("preset", "config"):
         controls.row("phase", "logits")
         controls.control("batch", "tokens")
     if scenario.source == "conv":
         controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
-    entry.upload("Or upload a config.json or a layer list", "workload_file", _changes)
+    _graph_sizes()
+    label = "Or upload a config.json, an ONNX file, a profiler trace or a table"
+    entry.receive(label, _KEY, _take, max_upload_size=_MOST_UPLOADED_MB)
+    entry.documents([name for name in carried(scenario) if name in ("config", "gemms")], _KEY)
 
 
-def _changes(content: bytes, file_name: str) -> dict[str, Any]:
-    source, stem = read(content), PurePath(file_name).stem[:MAX_NAME_LENGTH]
-    if isinstance(source, Model) and stem not in ("", "config"):
-        source = source.model_copy(update={"name": stem})
+def _take(upload: entry.File) -> None:
+    scenario = state.scenario()
+    file = File(*upload, scenario.batch, scenario.tokens, {})
+    st.session_state.pop("graph", None)
+    if onnx_graph.accepts(file.content):
+        state.attempt(lambda: _graph_changes(file), file.name)
+    elif len(file.content) <= _MOST_BYTES_AT_ONCE:
+        state.attempt(lambda: _changes(file), file.name)
+    else:
+        label = f"Reading {file.name}"
+        work.start(_KEY, label, lambda report: _changes(file._replace(progress=report)), dict)
+
+
+def _changes(file: File) -> dict[str, Any]:
+    source = read_file(file)
+    if isinstance(source, Model) and source.checkpoint:
+        return workload_changes(source) | {"weights": "checkpoint"}
     return workload_changes(source)
+
+
+def _graph_changes(file: File) -> dict[str, Any]:
+    file, sizes = onnx_graph.outline(file)
+    graph = _Graph(file, {name: str(size or "") for name, size in sizes.items()})
+    if sizes:
+        st.session_state["graph"] = graph
+    return graph.changes()
+
+
+def _graph_sizes() -> None:
+    graph: _Graph | None = st.session_state.get("graph")
+    scenario = state.scenario()
+    if not graph or (graph.table and (scenario.source, scenario.gemms) != ("table", graph.table)):
+        return
+
+    def typed(name: str, key: str) -> None:
+        graph.sizes[name] = st.session_state[key]
+        state.attempt(graph.changes, graph.file.name)
+
+    st.caption(as_text(f"Sizes of {graph.file.name}"))
+    for name, text in graph.sizes.items():
+        key = f"size_{id(graph)}_{name}"
+        st.text_input(as_text(name), text, key=key, on_change=typed, args=(name, key))
+    if not graph.table:
+        st.button("Remove", on_click=st.session_state.pop, args=("graph", None), type="tertiary")
 
 
 def prepare() -> None:
@@ -55,21 +130,38 @@ def prepare() -> None:
 
 
 def editor() -> None:
-    scenario = state.scenario()
     try:
-        source = scenario.workload
-        gemms = source.gemms(**scenario.step) if isinstance(source, Model) else source.gemms
+        source, gemms = state.scenario().workload, open_rows(state.scenario())
     except InputError:
         return
     if len(gemms) > _MOST_EDITED_ROWS:
         st.caption(f"A table of over {_MOST_EDITED_ROWS:,} rows is edited in its file.")
         return
-    st.caption("count GEMMs share passes, as heads do; repeat ones run in turn, as layers do.")
-    types = st.column_config.SelectboxColumn(options=TYPES)
-    entry.table(
-        table_frame(gemms).astype(dict.fromkeys(OPERAND_TYPES, "string")),
-        f"gemms_{hash(gemms)}",
-        "Use this table",
-        lambda csv: workload_changes(read(csv)),
-        column_config=dict.fromkeys(OPERAND_TYPES, types),
+    st.caption(
+        "count GEMMs share passes, as heads do; repeat ones run in turn, as layers do. An empty "
+        "type follows Types in the sidebar, by what B holds."
     )
+    config = dict.fromkeys(OPERAND_TYPES, st.column_config.SelectboxColumn(options=("", *TYPES)))
+    config["b_holds"] = st.column_config.SelectboxColumn(options=B_HOLDS)
+    entry.table(
+        table_frame([replace(gemm, measured_ns=None) for gemm in gemms]),
+        "gemms",
+        "Use this table",
+        lambda csv: workload_changes(_with_times(read(csv), source)),
+        column_config=config,
+    )
+
+
+def _with_times(edited: Model | Layers, before: Model | Layers) -> Model | Layers:
+    """A measured time stays with its row for as long as that is the work that was measured."""
+
+    def work_of(gemm: Gemm) -> Gemm:
+        return replace(gemm, name="any", measured_ns=None)
+
+    if isinstance(edited, Model) or isinstance(before, Model):
+        return edited
+    times: dict[Gemm, list[float | None]] = {}
+    for gemm in before.gemms:
+        times.setdefault(work_of(gemm), []).append(gemm.measured_ns)
+    gemms = [replace(g, measured_ns=(times.get(work_of(g)) or [None]).pop(0)) for g in edited.gemms]
+    return Layers(tuple(gemms), edited.notes, before.origin, before.device)

@@ -1,8 +1,8 @@
 """Whole models and layer lists as a bill of GEMMs."""
 
 from majestic.workload._conv import Conv
-from majestic.workload._read import read
 from majestic.workload.gemm import Gemm, Layers
+from majestic.workload.importers import read
 from majestic.workload.model import Model, presets
 from majestic.workload.timing import estimate
 

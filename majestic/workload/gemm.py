@@ -6,17 +6,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from majestic._checks import MAX_DIMENSION, InputError, option, refusal, shown, whole
+from majestic._checks import (
+    MAX_DIMENSION,
+    InputError,
+    number,
+    option,
+    printable,
+    refusal,
+    shown,
+    whole,
+)
 from majestic._dtypes import TYPES
 from majestic._files import unguarded
 
 SIZES = ("m", "k", "n", "count", "repeat")
 OPERAND_TYPES = ("type_a", "type_b")
-FIELDS = ("name", *SIZES, *OPERAND_TYPES)
+WARNING = "Warning: "
+"""Begins a note on something that may make the total wrong."""
 B_HOLDS = ("weights", "kv", "activations")
+ORIGINS = ("table", "graph", "trace", "report")
 ONE_MORE_ROW = " (+1 row)"
 """Ends the name of experts that share passes with those of that name, which have a row fewer."""
 
+_LONGEST_DEVICE = 60
 _GAP = re.compile(r"(?:\x1b\[[\d;]*m|[\s\x00-\x1f\x7f-\x9f])+")
 
 
@@ -36,7 +48,7 @@ def blamed(name: str, cause: object) -> InputError:
 
 def _tidy(name: str) -> str:
     """One line with no terminal codes, in the form that survives a trip through CSV."""
-    return unguarded(_GAP.sub(" ", name).strip()).strip()
+    return unguarded(printable(_GAP.sub(" ", name)).strip()).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +57,8 @@ class Gemm:
 
     `count` of them share passes, as attention heads do; that group runs `repeat` times in turn,
     as layers do. A type of None leaves the choice to the caller of `estimate`, whose
-    `weights`, `kv` or `activations` applies to B as `b_holds` says.
+    `weights`, `kv` or `activations` applies to B as `b_holds` says. `measured_ns` is the time
+    that the user's own machine took for all of them.
     """
 
     name: str
@@ -57,6 +70,7 @@ class Gemm:
     type_a: str | None = None
     type_b: str | None = None
     b_holds: str = "weights"
+    measured_ns: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not (name := _tidy(self.name)):
@@ -69,6 +83,9 @@ class Gemm:
                 if (dtype := getattr(self, field)) is not None:
                     object.__setattr__(self, field, option(field, dtype, TYPES))
             object.__setattr__(self, "b_holds", option("b_holds", self.b_holds, B_HOLDS))
+            if self.measured_ns is not None:
+                measured_ns = number("measured_ns", self.measured_ns, 1e-3, 1e18)
+                object.__setattr__(self, "measured_ns", measured_ns.item())
         except InputError as error:
             raise blamed(self.name, error) from None
 
@@ -80,16 +97,24 @@ class Gemm:
 
 @dataclass(frozen=True)
 class Layers:
-    """The GEMMs of a table, with a note on each thing in it that was skipped or interpreted."""
+    """The GEMMs of a file, with a note on each thing in it that was skipped or interpreted."""
 
     gemms: tuple[Gemm, ...]
     notes: tuple[str, ...] = ()
+    origin: str = "table"
+    """The kind of file: one of `ORIGINS`."""
+    device: str = ""
+    """What the file says that the rows' times were measured on."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.gemms, Iterable):
             raise refusal("A list of GEMMs", "a sequence of Gemm", self.gemms)
         object.__setattr__(self, "gemms", tuple(self.gemms))
         object.__setattr__(self, "notes", tuple(self.notes))
+        object.__setattr__(self, "origin", option("origin", self.origin, ORIGINS))
+        if not isinstance(self.device, str):
+            raise refusal("device", "some text", self.device)
+        object.__setattr__(self, "device", _tidy(self.device[:_LONGEST_DEVICE]))
         if not self.gemms:
             raise InputError("A list of GEMMs needs at least one")
         for position, gemm in enumerate(self.gemms, start=1):

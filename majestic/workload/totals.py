@@ -12,8 +12,8 @@ from majestic import gpu
 from majestic._checks import InputError, option
 from majestic._dtypes import BYTES, TYPES
 from majestic.workload.gemm import Gemm
-from majestic.workload.model import PHASES, WEIGHT_TYPES, Model
-from majestic.workload.timing import Columns, Tiling, columns, naming_the_row, timed
+from majestic.workload.model import PHASES, Model
+from majestic.workload.timing import Columns, Tiling, columns, naming_the_row, open_types, timed
 
 
 class GpuTotal(NamedTuple):
@@ -37,10 +37,6 @@ class Footprint:
     @property
     def resident_bytes(self) -> int:
         return self.weight_bytes + self.kv_bytes + self.state_bytes
-
-    def keep_up_gbps(self, total_ns: float, aius: int) -> float:
-        """The mean bandwidth per AIU that moves the active weights and the cache once a step."""
-        return (self.active_weight_bytes + self.kv_bytes) / total_ns / aius
 
 
 def step_tokens(phase: str, batch: int, tokens: int) -> int:
@@ -89,9 +85,10 @@ def gpu_total(
     *,
     weights: str = "BF16",
     activations: str = "BF16",
+    kv: str = "BF16",
 ) -> GpuTotal:
-    """Each row is one batched launch, run `repeat` times, in FP8 if either operand is."""
-    rows = columns(gemms, weights, activations)
+    """Each row is one batched launch, run `repeat` times."""
+    rows = columns(gemms, weights, activations, kv)
     result, repeat = _on_gpu(rows, chip, basis), rows["repeat"]
     total_ns = float(result.total_ns @ repeat)
     return GpuTotal(
@@ -104,9 +101,10 @@ def gpu_total(
 
 def _on_gpu(rows: Columns, chip: str | gpu.Chip, basis: str) -> gpu.Estimate:
     def run(part: Columns) -> gpu.Estimate:
-        dtype = np.where((part["type_a"] == "FP8") | (part["type_b"] == "FP8"), "FP8", "BF16")
         m, k, n, count = (part[size] for size in ("m", "k", "n", "count"))
-        return gpu.estimate(m, k, n, chip, dtype, basis, count=count)
+        return gpu.estimate(
+            m, k, n, chip, part["type_a"], basis, count=count, type_b=part["type_b"]
+        )
 
     return naming_the_row(run, rows)
 
@@ -130,15 +128,11 @@ def footprint(
             workload.state_bytes(batch),
         )
 
-    def b_bytes(holds: str, dtype: str) -> int:
+    types = open_types(weights, "BF16", kv)
+
+    def b_bytes(holds: str) -> int:
         rows = (gemm for gemm in workload if gemm.b_holds == holds)
-        return sum(math.ceil(g.macs // g.m * BYTES[g.type_b or dtype]) for g in rows)
+        return sum(math.ceil(g.macs // g.m * BYTES[g.type_b or types[holds]]) for g in rows)
 
-    held = b_bytes("weights", open_type(weights))
-    return Footprint(held, held, b_bytes("kv", kv))
-
-
-def open_type(weights: str) -> str:
-    """The type of weights that name none. A list of GEMMs has no checkpoint to take it from."""
-    weights = option("weights", weights, WEIGHT_TYPES)
-    return weights if weights in TYPES else "BF16"
+    held = b_bytes("weights")
+    return Footprint(held, held, b_bytes("kv"))

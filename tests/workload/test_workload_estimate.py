@@ -107,6 +107,39 @@ def test_gpu_total_is_in_fp8_if_either_operand_is():
     assert gpu_total(GEMMS, "h100_sxm").total_ns == pytest.approx(7 * first + second)
 
 
+@pytest.mark.parametrize("weights", ["INT8", "INT4", "MXFP4", "NVFP4"])
+def test_narrow_weights_reach_the_gpu_as_fewer_bytes(weights):
+    gemms = [Gemm("decode", 1, 16384, 65536)]
+    wide, narrow = (gpu_total(gemms, "h100_sxm", weights=w).total_ns for w in ("BF16", weights))
+    bits = {"INT8": 8, "INT4": 4, "MXFP4": 4.25, "NVFP4": 4.5}[weights]
+    assert narrow / wide == pytest.approx(bits / 16, rel=0.01)
+
+
+def test_open_types_follow_what_b_holds():
+    gemms = [Gemm("g", 1, 2, 3, b_holds=holds) for holds in ("weights", "kv", "activations")]
+    bill = estimate(gemms, weights="NVFP4", kv="INT8", activations="FP16")
+    assert (list(bill.type_b), set(bill.type_a)) == (["NVFP4", "INT8", "FP16"], {"FP16"})
+
+
+def test_experts_with_a_row_more_share_passes_with_the_others():
+    bill = estimate("mixtral-8x7b", phase="decode", batch=129, tokens=4096)
+    down = bill[bill["name"].str.startswith("expert down")]
+    assert (list(down.m), list(down["count"])) == ([32, 33], [6, 2])
+    assert down.macs.sum() == 2 * 129 * 14336 * 4096 * 32
+    together = majestic.best_tiling(33, 14336, 4096, count=8)
+    assert down.each_ns.sum() == pytest.approx(together.total_ns)
+    assert down.tflops.tolist() == pytest.approx(
+        [2 * down.macs.sum() / down.total_ns.sum() / 1e3] * 2
+    )
+
+
+@pytest.mark.parametrize("key", ["mixtral-8x7b", "qwen3-30b-a3b"])
+def test_a_larger_batch_is_never_quicker(key):
+    batches = [*range(1, 20), *range(125, 135), *range(508, 520)]
+    curve = batch_curve(presets()[key], batches, phase="decode", tokens=4096)
+    assert (np.diff(curve.total_ns) > -1e-3).all()
+
+
 def test_active_weights_grow_with_the_experts_reached():
     model, expert = presets()["mixtral-8x7b"], 32 * 3 * 4096 * 14336
     for batch, idle in [(1, 6), (3, 2), (5, 0)]:
@@ -118,7 +151,3 @@ def test_active_weights_grow_with_the_experts_reached():
 def test_a_list_holds_its_b_operands():
     found = footprint(GEMMS, weights="FP8")
     assert found.resident_bytes == 4096 * 5000 * 21 + 100 * 2 * 2
-
-
-def test_keep_up_bandwidth():
-    assert Footprint(9 * 10**9, 5 * 10**9, 10**9).keep_up_gbps(total_ns=1e6, aius=12) == 500

@@ -1,13 +1,16 @@
+import csv
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from majestic import InputError
-from majestic.workload import Gemm, Layers, read
+from majestic.workload import Conv, Gemm, Layers, estimate, read
 from majestic.workload.importers.gemm_table import TEMPLATE, table_text
 
+FILES = Path(__file__).parent / "files"
 PAIR = (Gemm("a", 4096, 20, 3), Gemm("b", 5, 60, 7))
 CLEAN = "name,m,k,n\na,4096,20,3\nb,5,60,7\n"
 CONV = (
@@ -72,8 +75,8 @@ def test_a_doubtful_row_is_kept_and_pointed_out(row):
         ("c,1,2,3\n" + CLEAN, "Row 1: it holds numbers but lies above the header, which is row 2"),
         ("name,m,k\na,1,2", "no column n"),
         ("name,m,k,n,m\na,1,2,3,4", "column m more than once"),
-        ("name,m,k,n,repeats\na,1,2,3,4", "'repeats' is not known. Name it repeat"),
-        ("name,m,k,n,dtype\na,1,2,3,FP8", "'dtype' is not known. Name it type_a or type_b"),
+        ("name,m,k,n,repaet\na,1,2,3,4", "'repaet' is not known. Name it repeat"),
+        ("name,m,k,n,calls,repeat\na,1,2,3,4,5", "calls and repeat mean the same"),
         ("name,m,k,n,type_a\na,1,2,3,INT3", "Row 2: .*type_a must be one of BF16, "),
         (CLEAN + "c,1,,3", "Row 4: k must be"),
         (CLEAN + "c", "Row 4: m must be"),
@@ -109,6 +112,73 @@ def test_convolution_lists_go_by_position_and_round_up():
 def test_convolution_batch_and_second_stride():
     found = layers(f"{CONV} Stride Width, Batch Size\nc, 9, 9, 1, 1, 2, 3, 2, 4, 10")
     assert found == Layers((Gemm("c", 10 * 5 * 3, 2, 3),))
+
+
+@pytest.mark.parametrize(
+    "case",
+    list(csv.DictReader((FILES / "field" / "expected.csv").read_text("utf-8").splitlines())),
+    ids=lambda case: case["file"],
+)
+def test_tables_from_benchmarks_and_profilers(case):
+    assert estimate(FILES / "field" / case["file"]).macs.sum() == int(case["macs"])
+
+
+def test_types_as_other_programs_spell_them():
+    def types(name):
+        return [(g.type_a, g.type_b) for g in read(FILES / "field" / name).gemms]
+
+    assert types("torch_dtype.csv") == [("BF16", "BF16"), ("FP8", "FP8"), ("FP16", "FP16")]
+    assert types("blas_bench.csv") == [("FP8", "FP8")]
+    (note,) = layers("m,k,n,dtype\n1,2,3,torch.float32").notes
+    assert "no FP32" in note and "row 2" in note
+
+
+@pytest.mark.parametrize(
+    ("cells", "warned"),
+    [((8, 12), True), (("fp8", "bf16"), True), ((0.5, 1.5), False), (("x", "y"), False)],
+)
+def test_a_column_that_may_change_the_meaning_gets_a_warning(cells, warned):
+    (note,) = layers("m,k,n,extra\n1,2,3,{}\n4,5,6,{}".format(*cells)).notes
+    assert note.startswith("Warning: the column 'extra'") == warned
+
+
+def test_the_library_says_that_batch_leaves_a_table_alone():
+    bill = estimate(CLEAN.encode(), batch=8)
+    assert (list(bill.m), *bill.attrs["notes"]) == (
+        [4096, 5],
+        "A table's sizes are fixed, so batch is not used",
+    )
+
+
+@pytest.mark.parametrize("name", ["layers.csv", "layers.xlsx"])
+def test_a_list_that_libreoffice_saved(name):
+    found = read(FILES / "libreoffice" / name)
+    assert found.gemms == (
+        Gemm("qkv; fused", 4096, 1024, 3072, repeat=24),
+        Gemm('mlp "up", gated', 4096, 1024, 8192, repeat=24),
+        Gemm("head", 1, 1024, 128_256),
+    )
+    assert found.notes == ("Skipped as totals: row 8 ('Total')",)
+
+
+def test_libreoffices_other_forms_are_refused_with_their_cause():
+    with pytest.raises(InputError, match=r"Row 4: m '4.096' could be read two ways"):
+        read(FILES / "libreoffice" / "semicolons.csv")
+    with pytest.raises(InputError, match=r"OpenDocument file \(.ods\).*Save it as .xlsx or CSV"):
+        read(FILES / "libreoffice" / "layers.ods")
+
+
+@given(*[st.integers(1, 3)] * 4, st.integers(0, 2), st.integers(7, 12))
+def test_a_convolution_has_the_macs_of_sliding_its_filter(
+    extent, stride, dilation, groups, pad, side
+):
+    starts = range(-pad, side + pad, stride)
+    places = sum(start + dilation * (extent - 1) < side + pad for start in starts)
+    sizes = side, side, 2 * groups, 5 * groups, extent, extent, stride, pad
+    gemm = Conv(*sizes, groups=groups, dilation=dilation).gemm()
+    assert (gemm.macs, gemm.count) == (places**2 * extent**2 * 2 * 5 * groups, groups)
+    cells = "convolution", side, side, extent, extent, *sizes[2:4], stride, dilation, pad, groups
+    assert layers(f"{CONV}Dilation,Padding,Groups\n{','.join(map(str, cells))}").gemms == (gemm,)
 
 
 def test_real_topologies_lose_no_row(reference):

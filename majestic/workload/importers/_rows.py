@@ -3,31 +3,84 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import pairwise
 from operator import add
 
 from majestic._checks import InputError, shown, typed_number
+from majestic._dtypes import named
 from majestic._tables import Row, Table
+from majestic.workload.gemm import OPERAND_TYPES, WARNING
+from majestic.workload.importers._file import WIDE_NOTE, is_wide, listed, operand_type
 
-BATCH_HEADERS = ("batch", "batch_size", "batchsize", "batches")
+# The columns that any list may have, and the headers that each goes by.
+_TYPE = "(?:d|data_?)?type|precision"
+_COMMON = {
+    "batch": "batch(?:_?size|es)?",
+    "count": "b|batch_?(?:count|cnt)|count",
+    "repeat": "repeats?|repetitions|(?:name|op|operation|repeat)_count|call_?count"
+    "|(?:n|num|number|no|total)?_?(?:of_)?(?:calls|occurrences|invocations|instances|launches)",
+    "type_a": f"(?:a|act|activations?|input)_?(?:{_TYPE})|(?:{_TYPE})_?a",
+    "type_b": f"(?:b|w|weights?)_?(?:{_TYPE})|(?:{_TYPE})_?b",
+}
+_BOTH_TYPES = re.compile(f"(?:{_TYPE})(?:_a_b)?")
+_HARMLESS = re.compile(r"ld[a-e]|stride_[a-e]|(?:\w+_)?(?:id|index|idx)|no|row|alpha|beta")
+_SMALL = 4096
 
 _TOTAL = re.compile(r"(?:grand |sub-? ?)?(?:totals?|sum|average|mean)\W*", re.IGNORECASE)
 _SPLIT_NUMBER = re.compile(r"\d{1,3},0\d\d")
-_LISTED_ROWS = 5
 
 
 class Sheet:
     """A table with its name column, and the notes that reading it gives rise to."""
 
-    def __init__(self, table: Table, name_column: int | None) -> None:
-        names = () if name_column is None else (table.headers[name_column],)
-        self.table = replace(table, text_columns=names)
-        self._name_column = name_column
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.used: set[int | None] = set()
+        self._name_column: int | None = None
         self._notes: list[str] = []
         self._row_notes: dict[str, list[Row]] = defaultdict(list)
+        spellings = dict(_COMMON)
+        if "count" in table.headers and {"b", "batch_count"} & set(table.headers):
+            # Beside a batch count, a plain count is of calls.
+            spellings["count"] = spellings["count"].removesuffix("|count")
+            spellings["repeat"] += "|count"
+        self.columns = {name: self.claim(pattern) for name, pattern in spellings.items()}
+        # A column called type may as well hold kinds of layer.
+        both = (c for c, header in enumerate(table.headers) if _BOTH_TYPES.fullmatch(header))
+        self._both_types = next(
+            (c for c in both if table.headers[c] != "type" or self._has_types(c)), None
+        )
+        self.used.add(self._both_types)
+
+    def claim(self, pattern: str) -> int | None:
+        """The one column whose header is spelled so."""
+        found = [header for header in self.table.headers if re.fullmatch(pattern, header)]
+        if len(set(found)) > 1:
+            raise InputError(f"The columns {' and '.join(found)} mean the same here. Keep one")
+        column = self.table.column(found[0]) if found else None
+        self.used.add(column)
+        return column
+
+    def name_by(self, column: int | None) -> None:
+        self._name_column = column
+        self.used.add(column)
+        if column is not None:
+            self.table = replace(self.table, text_columns=(self.table.headers[column],))
+
+    def factor(self, row: Row, name: str) -> int:
+        return self.optional(row, self.columns[name])
+
+    def types(self, row: Row) -> tuple[str | None, str | None]:
+        """One cell may name both, or each in turn: `('c10::Half', 'c10::Half')`."""
+        both = [word.strip(" '\"()[]") for word in row.text(self._both_types).split(",")]
+        texts = [row.text(self.columns[name]) for name in OPERAND_TYPES]
+        text_a, text_b = texts[0] or both[0], texts[1] or both[:2][-1]
+        if is_wide(text_a) or is_wide(text_b):
+            self.note(WIDE_NOTE, row)
+        return operand_type("type_a", text_a), operand_type("type_b", text_b)
 
     def name(self, row: Row, position: int) -> str:
         return row.text(self._name_column) or f"GEMM {position}"
@@ -49,26 +102,46 @@ class Sheet:
             name = row.text(self._name_column) or next(filter(None, row.cells))
             return f"row {row.line} ({shown(name)})"
 
-        rest = len(rows) - _LISTED_ROWS
-        return ", ".join(map(label, rows[:_LISTED_ROWS])) + (f" and {rest:,} more" * (rest > 0))
+        return listed([label(row) for row in rows])
 
-    def leave_unused(self, used: Collection[int | None], absent: Iterable[str]) -> None:
-        """Note the other columns, but refuse one that may be a misspelling of an `absent` one."""
-        headers = self.table.headers
-        unused = [h for column, h in enumerate(headers) if h and column not in used]
-        absent = list(absent)
-        for header in unused:
-            if meant := get_close_matches(header, absent, n=2, cutoff=0.7):
+    def leave_unused(self, absent: Iterable[str] = ()) -> None:
+        """Note the other columns, but refuse one that may be a misspelling of an absent one."""
+        unused = {c: h for c, h in enumerate(self.table.headers) if h and c not in self.used}
+        absent = [*absent, *(name for name, column in self.columns.items() if column is None)]
+        harmless = []
+        for column, header in unused.items():
+            if header != "type" and (meant := get_close_matches(header, absent, n=2, cutoff=0.7)):
                 raise InputError(
                     f"The column {shown(header)} is not known. Name it {' or '.join(sorted(meant))}"
                     " if that is meant; otherwise remove it"
                 )
-        if unused:
-            self.note(f"Columns not used: {', '.join(unused)}")
+            if self._has_types(column):
+                advice = "If it gives an operand's type, name it type_a, type_b or dtype"
+            elif self._has_factors(column) and not _HARMLESS.fullmatch(header):
+                advice = "If it multiplies the work, name it count or repeat"
+            else:
+                harmless.append(header)
+                continue
+            self.note(f"{WARNING}the column {shown(header)} is not used. {advice}")
+        if harmless:
+            self.note(f"Columns not used: {', '.join(harmless)}")
 
-    def optional(self, row: Row, column: int | None) -> int:
-        """A factor that an empty cell leaves at 1."""
-        return self.table.whole(row, column) if column is not None and row.text(column) else 1
+    def _cells(self, column: int) -> set[str]:
+        return {row.text(column) for row in self.table.rows} - {""}
+
+    def _has_types(self, column: int) -> bool:
+        return any(named(cell) or is_wide(cell) for cell in self._cells(column))
+
+    def _has_factors(self, column: int) -> bool:
+        values = set(map(typed_number, self._cells(column)))
+        varies = len(values) > 1 or (len(self.table.rows) == 1 and values - {0, 1})
+        return bool(varies) and all(0 <= v <= _SMALL and v.is_integer() for v in values)
+
+    def optional(self, row: Row, column: int | None, low: int = 1) -> int:
+        """An empty cell gives `low`."""
+        return (
+            self.table.whole(row, column, low) if column is not None and row.text(column) else low
+        )
 
     def layer_rows(self, sizes: Sequence[int], *, titles: bool) -> list[tuple[Row, list[int]]]:
         """The rows that are layers, each with its numbers in the columns `sizes`."""
@@ -133,7 +206,3 @@ def _is_title(row: Row) -> bool:
     """One cell of words. With three numbers it is a layer typed with another separator."""
     cells = list(filter(None, row.cells))
     return len(cells) == 1 and len(re.findall(r"(?<!\w)\d+(?!\w)", cells[0])) < 3
-
-
-def first_column(table: Table, spellings: Sequence[str]) -> int | None:
-    return next((table.column(name) for name in spellings if name in table.headers), None)

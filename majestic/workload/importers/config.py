@@ -1,30 +1,40 @@
 """A Hugging Face config.json, read as transformers would build it."""
 
 import re
+from pathlib import PurePath
 from typing import Any
 
 from pydantic import ValidationError
 
 from majestic._checks import InputError, refusal, shown
 from majestic._dtypes import named
-from majestic._files import explain
+from majestic._files import explain, parse_json_object, read_text
 from majestic.workload._lowering import matrices
 from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config, families
+from majestic.workload.importers._file import File
 from majestic.workload.importers._layout import Layout, layout
 from majestic.workload.importers._quantisation import stored
 from majestic.workload.model import MAX_NAME_LENGTH, Experts, Indexer, Latent, Model, Recurrent
 
+_JSON = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*\{)|\A[^\0]{0,9999}"model_type"\s*:')
 _LANGUAGE_MODEL = re.compile(r".*(?:For(?:CausalLM|ConditionalGeneration|MaskedLM)|LMHeadModel)")
 _DRAFT = re.compile("eagle|draft|medusa|mtp|nextn", re.IGNORECASE)
 
 
-def from_config(content: dict[str, Any], name: str = "") -> Model:
-    """`name` falls back on the file's `_name_or_path`, then on its `model_type`."""
+def accepts(content: bytes) -> bool:
+    return bool(_JSON.match(content)) and b"\0" not in content[:8]
+
+
+def read(file: File) -> Model:
+    """It is named after its file, or else its `_name_or_path`, or else its `model_type`."""
+    content = parse_json_object(read_text(file.content), "config")
+    stem = PurePath(file.name.removesuffix(".gz")).stem
+    name = "" if re.fullmatch(r"config(?: ?\(\d+\))?", stem) else stem
     config = _text_model(content)
     origin = content.get("_name_or_path")
     names = (name, origin.rstrip("/").rpartition("/")[2] if isinstance(origin, str) else "")
-    name = next(filter(None, map(printable, names)), content["model_type"])
+    name = next(filter(None, map(_printable, names)), content["model_type"])
     parts, (head, notes) = layout(config), _head(content, config)
     if families()[content["model_type"]].text:
         notes.append("Only the text model is timed; vision is left out")
@@ -45,14 +55,17 @@ def from_config(content: dict[str, Any], name: str = "") -> Model:
     return model.model_copy(update={"checkpoint": checkpoint, "notes": tuple(notes)})
 
 
-def printable(name: str) -> str:
+def _printable(name: str) -> str:
     return "".join(filter(str.isprintable, name[:MAX_NAME_LENGTH])).strip()
 
 
 def _text_model(content: dict[str, Any]) -> Config:
     kind = content.get("model_type")
     if kind is None:
-        raise InputError("The JSON file has no model_type, so it is not a model's config.json")
+        raise InputError(
+            "The JSON file has no model_type and no traceEvents, so it is neither a model's "
+            "config.json nor a profiler trace"
+        )
     config = _supported("model_type", kind, content)
     if config.family.text and (text := content.get("text_config")) is not None:
         if not isinstance(text, dict):

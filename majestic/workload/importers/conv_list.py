@@ -1,12 +1,13 @@
-"""SCALE-Sim's convolution lists, lowered by im2col under SCALE-Sim's own rules."""
+"""SCALE-Sim's convolution lists, lowered by im2col, with groups, padding and dilation too."""
 
 import re
 from collections.abc import Sequence
 
 from majestic._checks import InputError, refusal, shown
 from majestic._tables import Row, Table
+from majestic.workload._conv import check_groups, conv_sizes, positions
 from majestic.workload.gemm import Gemm, Layers
-from majestic.workload.importers._rows import BATCH_HEADERS, Sheet, first_column
+from majestic.workload.importers._rows import Sheet
 
 COLUMNS = (
     "IFMAP Height",
@@ -27,6 +28,9 @@ _KINDS = {
     "ifmap": "ifmap",
     "filter side": r"filter.?[hw]",
 }
+_GROUPS, _PADDING, _DILATION = "(?:num_|n_)?groups?|g", "pad(?:s|ding)?", "dilations?(?:_rate)?"
+_AXES = ("_?(?:h|height|y)", "_?(?:w|width|x)")
+_SIDES = ("Height", "Width")
 _DEPTHWISE = "DP"
 _LOOKS_DEPTHWISE = re.compile(r"(?<![a-z])d[wp](?![a-z])|dwconv|depthwise", re.IGNORECASE)
 
@@ -41,61 +45,75 @@ def _kind(header: str) -> str | None:
 
 
 def layers(table: Table) -> Layers:
-    sizes = _size_columns(table.headers)
-    batch = first_column(table, BATCH_HEADERS)
-    after = sizes[-1] + 1
+    sheet = Sheet(table)
+    group_column = sheet.claim(_GROUPS)
+    paddings, dilations = (
+        [sheet.claim(f"{word}(?:{axis})?") for axis in _AXES] for word in (_PADDING, _DILATION)
+    )
+    free = [column for column in range(len(table.headers) + 8) if column not in sheet.used]
+    name_column, *sizes, after = _by_position(table.headers, free)
     stride_across = after if _kind(Row(0, table.headers).text(after)) == "stride" else None
-    name_column = sizes[0] - 1 if sizes[0] and sizes[0] - 1 != batch else None
-    sheet = Sheet(table, name_column)
-    absent = ("batch", "batch_size") if batch is None else ()
-    sheet.leave_unused({name_column, *sizes, batch, stride_across}, absent)
+    sheet.name_by(name_column if name_column >= 0 else None)
+    sheet.used.update((*sizes, stride_across))
+    named = {"groups": group_column, "padding": paddings[0], "dilation": dilations[0]}
+    sheet.leave_unused(name for name, column in named.items() if column is None)
+    if paddings != [None, None]:
+        sheet.note("With a padding column, output sizes round down as in PyTorch")
 
     gemms = []
     rows = sheet.layer_rows(sizes, titles=True)
-    for position, (row, (*shape, stride)) in enumerate(rows, start=1):
-        name = sheet.name(row, position)
+    for position, (row, (*sides, channels, filters, stride)) in enumerate(rows, start=1):
+        name, groups = sheet.name(row, position), sheet.optional(row, group_column)
         across = sheet.optional(row, stride_across) if row.text(stride_across) else stride
-        images = sheet.optional(row, batch)
+        places, count, repeat = (sheet.factor(row, name) for name in ("batch", "count", "repeat"))
+        for axis in zip(
+            sides[:2], sides[2:], (stride, across), paddings, dilations, _SIDES, strict=True
+        ):
+            places *= _outputs(sheet, row, *axis)
+        if groups == 1 and _DEPTHWISE in name:
+            groups, filters = channels, channels * filters
+            sheet.note("Depthwise, as DP in the name says, with one GEMM per channel", row)
+        elif groups == 1 and _LOOKS_DEPTHWISE.search(name):
+            sheet.note("Read as written, not as depthwise, which DP in a name or groups mark", row)
         try:
-            gemms.append(_lowered(name, shape, (stride, across), images))
+            check_groups(groups, channels, filters)
+            m, k, n, _ = conv_sizes(places, (filters, channels // groups, *sides[2:]), groups)
+            gemms.append(Gemm(name, m, k, n, groups * count, repeat, *sheet.types(row)))
         except InputError as error:
             raise row.error(error) from None
-        if _DEPTHWISE in name:
-            sheet.note("Depthwise, as DP in the name says, with one GEMM per channel", row)
-        elif _LOOKS_DEPTHWISE.search(name):
-            sheet.note("Read as written, not as depthwise, which only DP in a name marks", row)
     return Layers(tuple(gemms), sheet.notes)
 
 
-def _size_columns(headers: tuple[str, ...]) -> range:
-    """The seven that follow the name. A header that contradicts its place is refused."""
-    kinds = [_kind(header) for header in headers]
-    first = kinds.index("ifmap") if "ifmap" in kinds else 1
-    columns = range(first, first + len(COLUMNS))
-    for column, wanted in zip(columns, COLUMNS, strict=True):
-        header = Row(0, headers).text(column)
+def _by_position(headers: tuple[str, ...], free: list[int]) -> list[int]:
+    """The name's column or -1, the seven of sizes, and the next. Refuses a header out of place."""
+    texts = [Row(0, headers).text(column) for column in free]
+    first = next((place for place, text in enumerate(texts) if _kind(text) == "ifmap"), 1)
+    for column, header, wanted in zip(free[first:], texts[first:], COLUMNS, strict=False):
         if not header or _kind(header) not in (_kind(wanted.lower()), None):
             raise InputError(
                 f"Column {column + 1} must be {wanted}; got {shown(header)}. A convolution list "
                 f"goes by position: Layer name, {', '.join(COLUMNS)}"
             )
-    return columns
+    return [-1, *free][first : first + len(COLUMNS) + 2]
 
 
-def _lowered(name: str, shape: Sequence[int], strides: tuple[int, int], images: int) -> Gemm:
-    height, width, filter_height, filter_width, channels, filters = shape
-    patches = (
-        images
-        * _positions("Height", height, filter_height, strides[0])
-        * _positions("Width", width, filter_width, strides[1])
-    )
-    if _DEPTHWISE in name:
-        return Gemm(name, patches, filter_height * filter_width, filters, count=channels)
-    return Gemm(name, patches, filter_height * filter_width * channels, filters)
-
-
-def _positions(side_name: str, side: int, extent: int, stride: int) -> int:
-    """SCALE-Sim rounds up: a last, partial step counts."""
-    if extent > side:
-        raise refusal(f"Filter {side_name}", f"at most the IFMAP {side_name}, {side:,}", extent)
-    return -((extent - side) // stride) + 1
+def _outputs(
+    sheet: Sheet,
+    row: Row,
+    side: int,
+    extent: int,
+    stride: int,
+    padding_column: int | None,
+    dilation_column: int | None,
+    side_name: str,
+) -> int:
+    """Along one axis. SCALE-Sim has no padding and rounds up: a last, partial step counts."""
+    word, dilation = row.text(padding_column).lower(), sheet.optional(row, dilation_column)
+    if word == "same":
+        return -(-side // stride)
+    padding = 0 if word == "valid" else sheet.optional(row, padding_column, low=0)
+    if positions(side, extent, stride, padding, dilation) < 1:
+        requirement = f"at most the IFMAP {side_name}, {side:,}, allowing for padding and dilation"
+        raise row.error(refusal(f"Filter {side_name}", requirement, extent))
+    partial = stride - 1 if padding_column is None else 0
+    return positions(side + partial, extent, stride, padding, dilation)

@@ -1,14 +1,15 @@
 """Tables of GEMMs, ours and SCALE-Sim's. Columns go by name, so M, N, K and m, k, n both work."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import pandas as pd
 
 from majestic._checks import InputError
 from majestic._files import to_csv
-from majestic._tables import Table
-from majestic.workload.gemm import FIELDS, OPERAND_TYPES, Gemm, Layers
-from majestic.workload.importers._rows import BATCH_HEADERS, Sheet, first_column
+from majestic._tables import Row, Table
+from majestic.workload.gemm import Gemm, Layers
+from majestic.workload.importers._rows import Sheet
 
 TEMPLATE = (
     Gemm("qkv", 512, 4096, 6144, repeat=32),
@@ -19,7 +20,9 @@ TEMPLATE = (
 
 _DIMENSIONS = ("m", "k", "n")
 _NAME_HEADERS = ("name", "layer_name", "layer", "gemm", "op", "l")
-_OPTIONAL = ("count", "repeat", *OPERAND_TYPES)
+_RARE_COLUMNS = ("b_holds", "measured_ns")
+_UNITS_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6}
+_UNIT = f"(?:{'|'.join(_UNITS_NS)})"
 
 
 def is_header(names: Sequence[str]) -> bool:
@@ -27,33 +30,41 @@ def is_header(names: Sequence[str]) -> bool:
     return sum(dimension in names for dimension in _DIMENSIONS) >= 2
 
 
-def layers(table: Table) -> Layers:
-    sizes = [_required(table, dimension) for dimension in _DIMENSIONS]
-    optional = {name: table.column(name) for name in _OPTIONAL}
-    optional["batch"] = first_column(table, BATCH_HEADERS)
-    name_column = first_column(table, _NAME_HEADERS)
-    unclaimed = 0 not in (*sizes, *optional.values())
-    if name_column is None and unclaimed and not table.rows[0].text(0).isdecimal():
+def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
+    sheet, sizes = Sheet(table), [_required(table, dimension) for dimension in _DIMENSIONS]
+    sheet.used.update(sizes)
+    b_holds = sheet.claim("b_holds")
+    total = sheet.claim(f"measured_{_UNIT}|kernel_time_{_UNIT}_sum")
+    each = sheet.claim(f"us|kernel_time_{_UNIT}_mean") if total is None else None
+    name_column = next((table.column(n) for n in _NAME_HEADERS if n in table.headers), None)
+    if name_column is None and 0 not in sheet.used and not table.rows[0].text(0).isdecimal():
         name_column = 0
-    sheet = Sheet(table, name_column)
-    absent = [name for name, column in optional.items() if column is None]
-    sheet.leave_unused({name_column, *sizes, *optional.values()}, absent)
-    if optional["batch"] is not None:
+    sheet.name_by(name_column)
+    if other_columns_matter:
+        sheet.leave_unused()
+    if sheet.columns["batch"] is not None:
         sheet.note("The batch column multiplies m")
 
     gemms = []
     # SCALE-Sim's lists have section titles. In our own table a lone name is an unfinished row.
     rows = sheet.layer_rows(sizes, titles="name" not in table.headers)
     for position, (row, (m, k, n)) in enumerate(rows, start=1):
-        count, repeat, batch = (
-            sheet.optional(row, optional[name]) for name in ("count", "repeat", "batch")
-        )
-        types = (row.text(optional[name]) or None for name in OPERAND_TYPES)
+        count, repeat, batch = (sheet.factor(row, name) for name in ("count", "repeat", "batch"))
+        measured_ns = _time_ns(sheet, row, total) or _time_ns(sheet, row, each) * repeat or None
         try:
-            gemms.append(Gemm(sheet.name(row, position), m * batch, k, n, count, repeat, *types))
+            more = *sheet.types(row), row.text(b_holds) or "weights", measured_ns
+            gemms.append(Gemm(sheet.name(row, position), m * batch, k, n, count, repeat, *more))
         except InputError as error:
             raise row.error(error) from None
     return Layers(tuple(gemms), sheet.notes)
+
+
+def _time_ns(sheet: Sheet, row: Row, column: int | None) -> float:
+    """0 where the row has none."""
+    if column is None or row.text(column).lower() in ("", "nan", "n/a", "-"):
+        return 0.0
+    unit = next(word for word in sheet.table.headers[column].split("_") if word in _UNITS_NS)
+    return sheet.table.positive(row, column, 0, 1e18) * _UNITS_NS[unit]
 
 
 def _required(table: Table, name: str) -> int:
@@ -66,7 +77,14 @@ def _required(table: Table, name: str) -> int:
 
 def table_frame(gemms: Sequence[Gemm]) -> pd.DataFrame:
     """The GEMMs as a table to edit."""
-    return pd.DataFrame({field: [getattr(gemm, field) for gemm in gemms] for field in FIELDS})
+    columns = {f: [getattr(gemm, f.name) for gemm in gemms] for f in fields(Gemm)}
+    return pd.DataFrame(
+        {
+            f.name: values
+            for f, values in columns.items()
+            if f.name not in _RARE_COLUMNS or set(values) != {f.default}
+        }
+    )
 
 
 def table_text(gemms: Sequence[Gemm]) -> str:

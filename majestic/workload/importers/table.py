@@ -1,0 +1,23 @@
+"""CSV files and workbooks. The header says which kind of list one holds."""
+
+from majestic._tables import open_table
+from majestic.workload.gemm import Layers
+from majestic.workload.importers import conv_list, gemm_table, kernel_report
+from majestic.workload.importers._file import File
+
+_KINDS = (conv_list, kernel_report, gemm_table)
+_EXPECTED = (
+    "the columns m, k and n, or with those of a SCALE-Sim convolution list "
+    f"({', '.join(conv_list.COLUMNS)})"
+)
+
+
+def accepts(content: bytes) -> bool:
+    """Whatever is left: the table reader names a file of another kind."""
+    return True
+
+
+def read(file: File) -> Layers:
+    table = open_table(file.content, lambda row: any(k.is_header(row) for k in _KINDS), _EXPECTED)
+    found: Layers = next(kind for kind in _KINDS if kind.is_header(table.headers)).layers(table)
+    return found
