@@ -9,16 +9,19 @@ from importlib.metadata import version as _version
 
 from majestic import array, gpu, serving, study, workload
 from majestic._checks import InputError
+from majestic.analysis.fit import Fit, fit
 from majestic.server import Estimate, Hardware, RateTable, best_tiling, estimate
 
 __all__ = [
     "Estimate",
+    "Fit",
     "Hardware",
     "InputError",
     "RateTable",
     "array",
     "best_tiling",
     "estimate",
+    "fit",
     "gpu",
     "serving",
     "study",

@@ -11,8 +11,8 @@ import pandas as pd
 
 from majestic._checks import InputError, refusal, shown
 from majestic._dtypes import TYPES, named
-from majestic._files import Source, read_text
-from majestic._tables import Row, Table, read_table
+from majestic._files import Source
+from majestic._tables import Row, Table, open_table
 from majestic._units import counted
 
 SIDES = ("m", "k", "n")
@@ -29,7 +29,8 @@ _UNITS_NS = {
 }
 # Only these may stand beside the unit, so that neither "GB/s" nor "std (µs)" passes for a time.
 _TIME_WORDS = (
-    "time|latency|duration|runtime|elapsed|measured|kernel|gemm|gpu|cuda|total|in|clock"
+    "time|t|latency|duration|runtime|elapsed|measured|kernel|gemm|gpu|cuda|total|in|clock"
+    "|wall|exec|execution|run|device|hw|num"
     "|median|p50|mean|avg|average|min|best"
 )
 _TIME_HEADER = re.compile(
@@ -41,8 +42,14 @@ _OTHER_NAMES = {
     "type_a": ("a_type", "dtype_a", "a_dtype"),
     "type_b": ("b_type", "dtype_b", "b_dtype"),
     "device": ("gpu", "chip", "device_name", "gpu_name"),
+    "aius": ("aiu", "avail_aius", "num_aius", "n_aius", "aiu_count"),
+    "tile_m": ("m_tile", "block_m"),
+    "tile_n": ("n_tile", "block_n"),
+    "tile_k": ("k_tile", "block_k", "k_chunk", "chunk_k"),
+    "split_k": ("k_split", "k_splits"),
 }
-_TEXT = [word for name in ("dtype", *OPERANDS, "device") for word in (name, *_OTHER_NAMES[name])]
+_WORDED = ("dtype", *OPERANDS, "device")
+_TEXT = [word for name in _WORDED for word in (name, *_OTHER_NAMES[name])]
 _FP32 = re.compile(r"(torch\.)?(fp32|f32(_r)?|float(32)?)", re.IGNORECASE)
 
 
@@ -69,15 +76,17 @@ def read_timings(
     `optional` names further columns of whole numbers, which are NaN where blank or "all". Rows
     with no time, or of a type outside `types`, are left out with a note.
     """
-    table = read_table(_text(source), _is_header, _EXPECTED, _TEXT)
+    table = open_table(_content(source), _is_header, _EXPECTED, _TEXT)
     table.require_aligned()
     time, unit_ns = _time_column(table, clock_ghz)
     columns = {
         name: column
-        for name in (*SIDES, *_OTHER_NAMES, *optional)
+        for name in (*SIDES, "count", *_WORDED, *optional)
         if (column := _column(table, name)) is not None
     }
     notes = _unused(table, {time, *columns.values()})
+    if "cycles" in table.headers[time]:
+        notes.append(f"Cycles are taken at a clock of {clock_ghz:g} GHz.")
     device = _one_device(table, columns.get("device"))
     rows = [row for row in table.rows if row.text(time)]
     if not rows:
@@ -102,12 +111,12 @@ def read_timings(
     return Timings(frame, device, tuple(notes))
 
 
-def _text(source: Source | pd.DataFrame) -> str:
+def _content(source: Source | pd.DataFrame) -> Source:
     if isinstance(source, pd.DataFrame):
-        return source.to_csv(index=False)
+        return source.to_csv(index=False).encode("utf-8", "replace")
     if not isinstance(source, str | bytes | os.PathLike):
         raise refusal("measurements", f"a file or a DataFrame with {_EXPECTED}", source)
-    return read_text(source)
+    return source
 
 
 def _is_header(headers: Sequence[str]) -> bool:
@@ -131,8 +140,9 @@ def _time_column(table: Table, clock_ghz: float | None) -> tuple[int, float]:
 
 
 def _column(table: Table, name: str) -> int | None:
-    """Under its own name, or else the first of its others."""
-    names = (name, *_OTHER_NAMES.get(name, ()))
+    """Under its own name, or else the first of its others. Words may run together: `tileM`."""
+    spellings = (name, *_OTHER_NAMES.get(name, ()))
+    names = (word for spelling in spellings for word in (spelling, spelling.replace("_", "")))
     return table.column(next((word for word in names if word in table.headers), name))
 
 
@@ -181,4 +191,5 @@ def _typed(
 
 
 def _whole_or_nan(table: Table, row: Row, column: int) -> float:
-    return math.nan if row.text(column).lower() in ("", "all") else table.whole(row, column)
+    is_blank = row.text(column).lower() in ("", "all", "none")
+    return math.nan if is_blank else table.whole(row, column)

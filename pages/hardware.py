@@ -1,4 +1,4 @@
-from majestic.ui import controls, groups, rates, shell, state, workload
+from majestic.ui import controls, fit, groups, rates, shell, state, workload
 
 COUNTS = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "aius_per_server")
 SCHEDULE = ("overlap", "edge", "multicast", "launch_ns", "pass_ns")
@@ -33,4 +33,5 @@ def axes() -> None:
     controls.row("sweep_x", "sweep_x_values", "sweep_y", "sweep_y_values")
 
 
-shell.show(__file__, sidebar, above={"sweep": axes}, below={"rates": rates.editor})
+below = {"rates": rates.editor, "fit": fit.editor}
+shell.show(__file__, sidebar, above={"sweep": axes}, below=below)

@@ -14,7 +14,7 @@ def what_ifs() -> None:
 
 
 def sidebar() -> None:
-    workload.chooser()
+    workload.chooser(step=False)
     controls.control("concurrency", "node_chip", "gpus", "memory_gbps", "memory_gib", "rate_scale")
     controls.folded("Lengths and types", requests)
     controls.folded("Nodes", lambda: controls.control("engine", "expert_parallel", "chips"))

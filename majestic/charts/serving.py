@@ -77,7 +77,7 @@ def throughput_chart(
         "legend": {"traceorder": "normal"},
     }
     named = {line.name: r for line, r in curves.items()}
-    key = "Users grow up each line. The shade is the rival's band, which held nine in ten measured runs"
+    key = "Users grow up each line. The shade is the rival's band: nine in ten measured runs"
     data = partial(_frame, named)
     return Chart("serving-users", title, traces, layout, data, notes, 460, subtitle=key)
 

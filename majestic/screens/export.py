@@ -3,11 +3,12 @@
 import pandas as pd
 
 from majestic.scenario.setup import Setup
+from majestic.screens import wording
 from majestic.server.result import table_label
 
 _OF_NO_ONE_GEMM = (
     *("workload", "step-ns", "tokens-per-s", "link", "wavefront", "convolution", "published"),
-    *("hierarchy", "hardware", "readings", "figures", "calibration", "winners", "serving"),
+    *("hierarchy", "hardware", "readings", "figures", "calibration", "winners", "serving", "fit"),
 )
 
 
@@ -19,4 +20,6 @@ def file_stem(name: str, setup: Setup) -> str:
 def labelled(frame: pd.DataFrame, setup: Setup) -> pd.DataFrame:
     """With the rate table and the reading of the links that its times rest on."""
     basis = {"rate_table": table_label(setup.rate_table), "bandwidth_scope": setup.bandwidth_scope}
+    if setup.fit:
+        basis["fit"] = wording.fitted(setup)
     return frame.assign(**{name: value for name, value in basis.items() if name not in frame})

@@ -13,7 +13,7 @@ from majestic.charts import hardware as charts
 from majestic.charts.single import rate_chart
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.setup import FIXED_COSTS
-from majestic.screens import advice, wording
+from majestic.screens import advice, fit, wording
 from majestic.screens.figures import figures_table, readings_table
 from majestic.screens.sweep import sweep_blocks
 from majestic.screens.view import Block, Metric, Notice, Panel, View
@@ -82,6 +82,7 @@ def view(s: Scenario) -> View:
             Panel("sensitivity", "Which assumption matters", tornado),
             Panel("sweep", "Two-axis sweep", lambda: sweep_blocks(s)),
             Panel("rates", "Rate table", rates),
+            Panel("fit", "Fit to your timings", lambda: fit.in_force(s)),
             Panel("figures", "Open questions and figures", figures, former_keys=("questions",)),
         ],
         [

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -73,8 +74,20 @@ def _metric(s: Scenario, each: Entrant) -> Metric:
         return Metric(each.name, _TOO_SMALL, f"it holds {counted(each.last, 'user')}")
     note = f"{sig(r.tokens_per_s)} tokens/s" if s.memory_gbps else "a bound, not an estimate"
     if isinstance(each.machine, Node):
-        note = rivals.band(r)
-    return Metric(_label(s, each), duration(r.tpot_ns), f"a token; {note}")
+        return Metric(each.name, duration(r.tpot_ns), f"a token; {rivals.band(r)}")
+    timed = _decode_step(s, each.s.allow_split).held if s.fit else None
+    return wording.time_metric(s, _label(s, each), r.tpot_ns, f"a token; {note}", timed)
+
+
+def _decode(s: Scenario) -> dict[str, Any]:
+    context = s.prompt_tokens + math.ceil(s.output_tokens / 2)
+    return {"phase": "decode", "batch": s.concurrency, "tokens": context}
+
+
+def _decode_step(s: Scenario, allow_split: bool) -> Subject:
+    return Subject.of(
+        s.changed(**_decode(s), keep_tiling=False, allow_split=allow_split), "workload"
+    )
 
 
 def _memory(s: Scenario, field: Contest) -> Metric:
@@ -203,13 +216,11 @@ def _step(s: Scenario, field: Contest, notes: Sequence[str]) -> list[Block]:
         for part, label in PARTS.items()
         if any(r.terms[part] for r in steps.values())
     ]
-    context = s.prompt_tokens + math.ceil(s.output_tokens / 2)
-    decode = {"phase": "decode", "batch": s.concurrency, "tokens": context}
-    subject = Subject.of(s.changed(**decode, keep_tiling=False, allow_split=False), "workload")
-    cause = f"In the server's GEMMs on the vendor's schedule, {advice.cause(subject)}."
+    cause = advice.cause(_decode_step(s, allow_split=False))
+    gemms = Action("Open these GEMMs", _decode(s), "workload")
     return [
         step_chart(title, steps, notes),
-        Notice(cause, actions=[Action("Open these GEMMs", decode, "workload")]),
+        Notice(f"In the server's GEMMs on the vendor's schedule, {cause}.", actions=[gemms]),
         Table("serving-terms", "The parts of a token's time", ["", *steps], rows),
         _assumed(field),
     ]

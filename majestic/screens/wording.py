@@ -9,7 +9,7 @@ from majestic.charts.chart import NOT_RUNNABLE
 from majestic.charts.marks import shortened
 from majestic.scenario import Scenario
 from majestic.scenario.setup import WHAT_IFS, Setup
-from majestic.screens.view import Metric, Notice
+from majestic.screens.view import Metric
 from majestic.server import Estimate
 from majestic.server.hardware import HARDWARE, SCOPE_NAMES
 from majestic.server.rates import STAND_IN
@@ -129,7 +129,7 @@ def time_metric(
             band += ", but changed by hand since"
         elif unmeasured(setup, timed or setup.result):
             band += f", but {_FAR_OUTSIDE}"
-        note = f"{band}; {note}"
+        note = f"{note}; {band}"
     return Metric(label, duration(total_ns), note)
 
 
@@ -180,9 +180,3 @@ def overflow(result: Estimate) -> str:
 def unrunnable(result: Estimate | Outcome) -> str:
     """For the note under a time that stands among figures which hold regardless."""
     return "" if result.fits else "; ✗ not runnable"
-
-
-def notices(s: Scenario) -> list[Notice]:
-    from majestic.screens import advice
-
-    return advice.notices(s)

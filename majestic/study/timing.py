@@ -13,7 +13,7 @@ from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
 from majestic.server.search import search, smallest
 from majestic.workload import Gemm, Model
-from majestic.workload.timing import Columns, Workload, columns, resolve
+from majestic.workload.timing import Columns, Workload, columns, launches, resolve
 
 STEP = ("phase", "batch", "tokens", "logits", "weights", "activations", "kv")
 SHARE = Number("Share", "A job's part of today's time", 0, 1e12, integral=False)
@@ -33,7 +33,9 @@ class Job:
     def __init__(
         self, workload: Workload | Gemm, share: float = 1.0, *, name: str = "", **keywords: Any
     ) -> None:
-        self.workload = resolve([workload] if isinstance(workload, Gemm) else workload)
+        sizes = {size: keywords[size] for size in ("batch", "tokens") if size in keywords}
+        source = [workload] if isinstance(workload, Gemm) else workload
+        self.workload = resolve(source, dims=keywords.pop("dims", None), **sizes)
         self.share: float = SHARE.parse("share", share)
         self.name = name or (self.workload.name if isinstance(self.workload, Model) else "")
         self.keywords = keywords
@@ -47,7 +49,8 @@ def rows_of(job: Job, values: Mapping[str, Any]) -> Columns:
     step = {name: values[name] for name in STEP if name in values}
     source = job.workload
     gemms = source.gemms(**step) if isinstance(source, Model) else source.gemms
-    return columns(gemms, step.get("weights", "BF16"), step.get("activations", "BF16"))
+    types = {name: step[name] for name in ("weights", "activations", "kv") if name in step}
+    return launches(columns(gemms, **types))
 
 
 def timed(

@@ -18,6 +18,8 @@ from majestic.ui.text import as_text
 
 Changes = Mapping[str, Any]
 
+_USUAL_UPLOAD_MB = 20
+
 
 class File(NamedTuple):
     content: bytes
@@ -34,6 +36,7 @@ def receive(label: str, key: str, take: Callable[[File], object], **options: Any
             take(File(file.getvalue(), file.name))
             st.session_state[f"turn_{key}"] = turn + 1
 
+    options.setdefault("max_upload_size", _USUAL_UPLOAD_MB)
     st.file_uploader(label, key=widget, on_change=uploaded, **options)
 
 

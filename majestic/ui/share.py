@@ -9,6 +9,7 @@ import streamlit as st
 
 from majestic._checks import InputError
 from majestic.report import Pack
+from majestic.report.pack import usual_screens
 from majestic.scenario import SETTINGS
 from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.link import Opened, carried, in_use, to_link, too_large
@@ -87,9 +88,8 @@ def _pack(screen: Screen, base_url: str) -> None:
     kept: dict[str, Any] = {"persist_state": "session", "width": 420}
     title = st.text_input("Title", "Majestic review", key="pack_title", **kept)
     note = st.text_area("Note", key="pack_note", **kept)
-    first = "workload" if state.outgoing().subject == "workload" else "single"
     # Until the user has chosen, the pack follows the screen in view.
-    chosen = st.session_state.get("pack_chosen", list(dict.fromkeys([first, screen.name])))
+    chosen = st.session_state.get("pack_chosen", list(usual_screens(state.outgoing(), screen.name)))
     key = f"pack_screens_{screen.name}"
 
     def choose() -> None:
@@ -107,7 +107,7 @@ def _pack(screen: Screen, base_url: str) -> None:
     )
     # Not a download button: that would make the file before a note just typed had arrived.
     if st.button("Download the review pack", type="primary"):
-        text = Pack(state.outgoing(), tuple(screens), title, note, base_url).html()
+        text = Pack(state.outgoing(), tuple(screens), title, note, base_url, screen.name).html()
         file = {"name": "majestic-review.html", "type": "text/html", "text": text}
         components.mount("download", key="download", data=file | {"id": time.time()})
     st.caption("One HTML file that opens offline and prints to PDF.")

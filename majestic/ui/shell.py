@@ -13,7 +13,7 @@ from majestic.scenario.link import too_large
 from majestic.screens import html, wording
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, reset, view_or_notice
 from majestic.screens.view import Notice, View
-from majestic.ui import blocks, components, frames, navigation, page, share, state, work
+from majestic.ui import blocks, components, frames, navigation, page, share, state, study, work
 from majestic.ui.text import as_text
 
 Layout = Callable[[], None]
@@ -79,6 +79,7 @@ def show(
         quick = time.thread_time() - began < _SLOWEST_FRAME_S and not work.slow()
         with st.sidebar:
             share.header(screen)
+            study.adder(screen)
             sidebar()
         with status:
             _problems()

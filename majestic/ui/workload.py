@@ -50,7 +50,8 @@ class _Graph:
         return changes
 
 
-def chooser() -> None:
+def chooser(*, step: bool = True) -> None:
+    """Without `step`, only a model's name: for a screen that sets the phase and sizes itself."""
     scenario = state.scenario()
     controls.control("source")
     if scenario.source == "preset":
@@ -58,10 +59,10 @@ def chooser() -> None:
     if scenario.source == "config" and (model := scenario.config):
         state.bind("config_name", model.name, lambda name: {"config": renamed(model, name)})
         st.text_input("Name", model.name, key="config_name")
-    if scenario.source in ("preset", "config"):
+    if step and scenario.source in ("preset", "config"):
         controls.row("phase", "logits")
         controls.control("batch", "tokens")
-    if scenario.source == "conv":
+    if step and scenario.source == "conv":
         controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
     _graph_sizes()
     label = "Or upload a config.json, an ONNX file, a profiler trace or a table"

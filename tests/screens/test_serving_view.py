@@ -70,7 +70,8 @@ def test_no_ratio_is_worded_until_a_bandwidth_is_given():
 def test_where_nothing_suffices_the_cause_is_named_and_each_button_lifts_it():
     s = LLAMA.changed(bandwidth_scope="aiu")
     assert "needs more than faster memory" in view(s).headline
-    assert "on link transfer" in (notice := view(s).notices[0]).text and notice.actions
+    notice = view(s).notices[0]
+    assert "on link transfer" in notice.text and notice.actions
     for action in notice.actions:
         assert any(serving_tie.needs(contest(s.changed(**action.changes))))
 
@@ -88,7 +89,8 @@ def test_each_chip_starts_at_the_fewest_gpus_that_hold_the_model_and_its_users()
 def test_a_machine_that_is_too_small_gets_no_ratio_and_buttons_that_work(changes):
     s = LLAMA.changed(memory_gbps=2000, **changes)
     assert "cannot hold" in view(s).headline and "× slower" not in view(s).headline
-    assert (actions := view(s).notices[0].actions)
+    actions = view(s).notices[0].actions
+    assert actions
     for action in actions:
         assert "a token" in view(s.changed(**action.changes)).headline
 

@@ -75,7 +75,7 @@ def test_charts_of_time_name_the_stand_in_or_the_users_table(name):
         assert chart.name in untimed or "lab &lt;b&gt;run" in chart.to_json(500)
 
 
-@pytest.mark.parametrize("name", [name for name in TIMED if name not in ("workload", "study")])
+@pytest.mark.parametrize("name", sorted({*TIMED} - {"workload", "serving", "study"}))
 def test_an_overflow_is_marked_and_its_first_fix_fits(name):
     notice = SCREENS[name].view(VENDORS).notices[0]
     assert notice.level == "error"

@@ -1,5 +1,7 @@
 """Every screen under AppTest. The browser suite covers what needs JavaScript."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -94,9 +96,7 @@ def test_an_uploaded_workload_travels_in_the_link():
     )
     assert headline(opened("workload", **app.query_params)) == headline(app)
     assert "Your table of 1 row: the GEMMs take 2.04 µs" in headline(app)
-    assert "nemotron_h" in warnings(
-        upload(app, "workload_file", "c.json", b'{"model_type": "nemotron_h"}')
-    )
+    assert "rwkv" in warnings(upload(app, "workload_file", "c.json", b'{"model_type": "rwkv"}'))
     assert "Your table" in headline(app)
 
 
@@ -145,17 +145,21 @@ ODD_VALUES = st.sampled_from(
     )
 )
 def test_any_query_loads_and_each_rejected_value_is_named(name, query):
-    shown = warnings(app := opened(name, **query))
+    app = opened(name, **query)
+    shown = [warning.value for warning in app.warning]
     assert app.subheader or app.error
     taken = app.session_state["session"].scenario
+    refusals = [text for text in shown if text.startswith("Not applied")]
     for key, text in query.items():
+        named = any(re.search(rf"(?<!\w){re.escape(key)}(?!\w)", each) for each in refusals)
         try:
-            accepted = SETTINGS[key].parse(key, text) == (
-                getattr(taken, key) or SETTINGS[key].parse(key, text)
-            )
+            given = SETTINGS[key].parse(key, text)
         except (KeyError, ValueError):
-            accepted = key == "v" and text.strip() == "1"
-        assert accepted or key in shown
+            assert named or (key == "v" and text.strip() == "1")
+            continue
+        if key == "aius" and given == taken.aius_per_server:
+            given = None
+        assert getattr(taken, key) == given or named
 
 
 def test_a_workload_too_large_for_a_link_is_offered_as_a_file():

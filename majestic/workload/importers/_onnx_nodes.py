@@ -19,7 +19,9 @@ from majestic.workload.importers import _onnx_shapes as shapes
 from majestic.workload.importers._onnx_shapes import Shape, Tensors, attribute
 
 # The standard operator that each counts as, and the positions of its A and B.
-_COUNTED = {name: (name, (0, 1)) for name in ["MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose"]}
+_COUNTED: dict[str, tuple[str, tuple[int, ...]]] = {
+    name: (name, (0, 1)) for name in ["MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose"]
+}
 _COUNTED |= dict.fromkeys(("LSTM", "GRU", "RNN"), ("LSTM", (0, 1)))
 _COUNTED |= {"MatMulInteger": ("MatMul", (0, 1)), "QLinearMatMul": ("MatMul", (0, 3))}
 _COUNTED |= {"ConvInteger": ("Conv", (0, 1)), "QLinearConv": ("Conv", (0, 3))}

@@ -203,7 +203,8 @@ def _gemms(call: _Call) -> list[Gemm]:
         (*count, m, k), n = dims[first], dims[first + 1][-1]
         parts = [(name, (m, k, n, math.prod(count)), "activations" if count else "weights")]
     elif name in _CONVOLUTIONS:
-        parts = [("convolution", _convolution(*dims[:2], call.args["Concrete Inputs"]), "weights")]
+        sizes = _convolution(dims[0], dims[1], call.args["Concrete Inputs"])
+        parts = [("convolution", sizes, "weights")]
     else:
         axes = (0, 1, 2, 3) if _HEADS_FIRST.fullmatch(name) else (0, 2, 1, 3)
         q, keys, values = ([shape[axis] for axis in axes] for shape in dims[:3])

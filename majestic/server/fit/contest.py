@@ -1,0 +1,177 @@
+"""Which readings the rows support, which figures they fix, and what they leave open."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from majestic._checks import Floats
+from majestic._fitting import Progress
+from majestic.server.fit import FIGURES, FITTED, OPTIONS
+from majestic.server.fit.problem import RATES, Problem, Reading, Trial
+
+# Each is the log of how much less likely a trial is than the best.
+_RULED_OUT = float(np.log(100))
+_END_OF_INTERVAL = 1.92  # 95%.
+_WORTH_REFINING = 30
+
+_ROUNDS, _ALWAYS_REFINED, _ROUGH_SCATTER = 2, 5, 0.1
+_WIDE_RATIO, _WIDE_NS, _AMPLE_RATIO = 1.5, 2000, 4
+_MOST_SCATTER, _MOST_ODD_SHARE = 0.08, 0.2
+_FEWEST_TO_REJECT = 10
+_ODD_SCATTERS, _LEAST_ODD = 5, 0.1
+
+
+class Verdict(NamedTuple):
+    chosen: Trial
+    pinned: list[int]
+    """The figures that were set, not fitted, by position."""
+    rivals: list[Trial]
+    """The readings, and the far ends of each figure, that the rows allow."""
+    runners_up: dict[str, tuple[Trial, float]]
+    """For each reading that was not held, the best trial with another value, and the log of the
+    odds against it."""
+    low: Floats
+    high: Floats
+    undecided: tuple[str, ...]
+    describes: bool
+    odd_error: float
+    """A row whose log error is greater is not explained."""
+
+
+def decide(
+    problem: Problem, before: Reading, held: Collection[str], noise: float, progress: Progress
+) -> Verdict:
+    """`noise` is the scatter among repeated runs, for which the model is not to blame."""
+    options = [[before[name]] if name in held else OPTIONS[name] for name in OPTIONS]
+    readings = [dict(zip(OPTIONS, values, strict=True)) for values in product(*options)]
+    trials = _ranked(problem, readings, progress)
+    lost = [_lost(problem, trial, trials[0]) for trial in trials]
+    survivors = [trial for trial, by in zip(trials, lost, strict=True) if by < _RULED_OUT]
+    chosen = min(survivors, key=lambda t: sum(t.reading[name] != before[name] for name in OPTIONS))
+    runners_up = {}
+    for name in (name for name in OPTIONS if name not in held):
+        other = next(t for t in trials if t.reading[name] != chosen.reading[name])
+        against = _lost(problem, other, trials[0]) - _lost(problem, chosen, trials[0])
+        runners_up[name] = (other, against)
+    undecided = [name for name in OPTIONS if len({t.reading[name] for t in survivors}) > 1]
+
+    rivals = [*survivors, *_extremes(problem, chosen)]
+    low, high = _intervals(problem, chosen, rivals)
+    undecided += _loose(problem, chosen, high - low)
+    chosen, pinned = _with_fewer_figures(problem, chosen, undecided, low[0])
+    low, high = np.minimum(low, chosen.unknowns), np.maximum(high, chosen.unknowns)
+
+    allowed = max(_MOST_SCATTER, 1.5 * noise)
+    odd_error = max(_ODD_SCATTERS * max(min(problem.scatter, allowed), noise), _LEAST_ODD)
+    odd_share = np.mean(np.abs(problem.errors(trials[0])) > odd_error)
+    describes = bool(problem.scatter <= allowed and odd_share <= _MOST_ODD_SHARE)
+    if not describes:
+        undecided = [name for name in FITTED if name not in held]
+    describes |= len(problem.measured_ns) < _FEWEST_TO_REJECT
+    return Verdict(
+        chosen, pinned, rivals, runners_up, low, high, tuple(undecided), describes, odd_error
+    )
+
+
+def _ranked(problem: Problem, readings: Sequence[Reading], progress: Progress) -> list[Trial]:
+    """Every reading roughly, at a scatter that forgives a poor start; then the close ones well."""
+    keys = [problem.signature(reading) for reading in readings]
+    distinct, problem.scatter = dict(zip(keys, readings, strict=True)), _ROUGH_SCATTER
+    fits = {}
+    for key, reading in distinct.items():
+        fits[key] = problem.solved(problem.start(reading), steps=15)
+        progress(0.4 * len(fits) / len(distinct))
+    for done in range(_ROUNDS):
+        best = min(fits.values(), key=lambda trial: trial.loss)
+        for _ in range(3):
+            problem.rescale(best)
+            best = problem.solved(best)
+        ranks = sorted(fits, key=lambda key: fits[key].loss)
+        for rank, key in enumerate(ranks):
+            own = problem.scored(fits[key])
+            starts = [own, problem.scored(_borrowed(problem, best, own.reading))]
+            is_close = min(_lost(problem, start, best) for start in starts) < _WORTH_REFINING
+            if is_close or rank < _ALWAYS_REFINED:
+                starts = [problem.solved(start, steps=20) for start in starts]
+            fits[key] = min(starts, key=lambda trial: trial.loss)
+            progress(0.4 + 0.4 * (done + rank / len(ranks)) / _ROUNDS)
+    trials = (fits[key]._replace(reading=r) for key, r in zip(keys, readings, strict=True))
+    return sorted(trials, key=lambda trial: trial.loss)
+
+
+def _borrowed(problem: Problem, best: Trial, reading: Reading) -> Trial:
+    """The best figures under another reading, with links that take about as long."""
+    other = best._replace(reading=reading)
+    longer = np.median(problem.timed(other).link_ns / problem.timed(best).link_ns)
+    bandwidth = np.clip(best.unknowns[0] + np.log(longer), problem.low[0], problem.high[0])
+    return other.moved(0, bandwidth) if problem.free[0] else other
+
+
+def _lost(problem: Problem, trial: Trial, best: Trial) -> float:
+    """How much less likely it is, in logs. Few rows count for less, as their scatter is unsure."""
+    spare = problem.spare_rows
+    return float(spare / 2 * np.log1p(2 * max(trial.loss - best.loss, 0) / spare))
+
+
+def _extremes(problem: Problem, best: Trial) -> Iterator[Trial]:
+    """Each figure pushed down and up, the others following, until the rows object."""
+    deviations = np.sqrt(np.diag(problem.covariance(best)))
+    for i, sign in product(np.flatnonzero(problem.free[: len(FIGURES)]).tolist(), (-1, 1)):
+        limit = problem.high[i] if sign > 0 else problem.low[i]
+        near, near_lost, step = best, 0.0, min(1.5 * deviations[i], 0.25)
+        while near.unknowns[i] != limit:
+            value = np.median([near.unknowns[i], best.unknowns[i] + sign * step, limit])
+            far = problem.solved(near.moved(i, float(value)), [i], steps=10)
+            if (lost := _lost(problem, far, best)) > _END_OF_INTERVAL:
+                share = np.interp(_END_OF_INTERVAL**0.5, [near_lost**0.5, lost**0.5], [0, 1])
+                near = near._replace(unknowns=(1 - share) * near.unknowns + share * far.unknowns)
+                break
+            near, near_lost, step = far, lost, 3 * max(step, 1e-4)
+        yield near
+
+
+def _intervals(problem: Problem, chosen: Trial, rivals: list[Trial]) -> tuple[Floats, Floats]:
+    """All that the rivals span. The rates are too many to push, so they take the curvature's."""
+    margin = np.zeros(len(chosen.unknowns))
+    margin[RATES] = 1.96 * np.sqrt(np.diag(problem.covariance(chosen)))[RATES]
+    around = np.clip(chosen.unknowns + np.outer([-1, 1], margin), problem.low, problem.high)
+    ends = np.vstack([around, *(trial.unknowns for trial in rivals)])
+    return ends.min(axis=0), ends.max(axis=0)
+
+
+def _loose(problem: Problem, chosen: Trial, widths: Floats) -> Iterator[str]:
+    """The figures whose intervals are too wide to act on."""
+    if widths[0] > np.log(_WIDE_RATIO):
+        yield "bandwidth_gbps"
+    # With as many passes in every row, only the sum of the fixed costs shows.
+    summed = problem.free[1:3].all() and np.ptp(problem.design.passes) == 0
+    for i in (1, 2):
+        if summed or widths[i] > max(chosen.unknowns[i], _WIDE_NS / problem.shortest_ns):
+            yield FIGURES[i]
+    curves = zip(problem.types, widths[RATES].reshape(-1, len(problem.knots)), strict=True)
+    for dtype, curve in curves:
+        depths = problem.design.depth[problem.design.compute_type == dtype]
+        if np.median(np.interp(depths, problem.knots, curve)) > np.log(_WIDE_RATIO):
+            yield "rates"
+            return
+
+
+def _with_fewer_figures(
+    problem: Problem, best: Trial, undecided: list[str], least_bandwidth: float
+) -> tuple[Trial, list[int]]:
+    """An undecided figure goes back to what it was, if the rows allow that.
+
+    A link too fast to show has only a lower bound, and is set amply above that.
+    """
+    values = list(enumerate(problem.before[: len(FIGURES)]))[::-1]
+    if (ample := least_bandwidth + np.log(_AMPLE_RATIO)) < best.unknowns[0]:
+        values.append((0, ample))
+    chosen, pinned = best, list[int]()
+    for i, value in values:
+        if FIGURES[i] in undecided and i not in pinned:
+            kept = problem.solved(chosen.moved(i, value), [*pinned, i])
+            if _lost(problem, kept, best) < _END_OF_INTERVAL:
+                chosen, pinned = kept, [*pinned, i]
+    return chosen, pinned

@@ -1,0 +1,233 @@
+"""Measured rows as a least-squares problem: the figures that suit them best under one reading."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic._checks import Floats
+from majestic._dtypes import TYPES
+from majestic._fitting import Mask, rounded, solve
+from majestic._settings import limits_of
+from majestic.server.design import Design
+from majestic.server.fit import FIGURES
+from majestic.server.hardware import HARDWARE_SETTINGS, Hardware, minds_per_scope
+from majestic.server.inputs import INPUT_SETTINGS
+from majestic.server.rates import STAND_IN, curve
+
+TAILS = 4
+"""Errors follow Student's t with so many degrees of freedom, which shrugs off outliers."""
+RATES = slice(len(FIGURES), None)
+
+_HALF_OCTAVES = [step * 2**power for power in range(4, 14) for step in (2, 3)]
+_KNOTS = np.array([1, 2, 4, 8, 16, *_HALF_OCTAVES, 2**15, 2**16, 2**18, 2**22, 2**30], dtype=float)
+_ALWAYS_COVERED = (64, 8192)
+# How far the log of a curve, over the stand-in's, is expected to move from one knot to the next.
+_SLOPE, _BEND, _BETWEEN_TYPES = 0.06, 0.04, 0.015
+# How far its mean may be from the stand-in's: enough to hold it only where no row speaks.
+_LEVEL = 1.5
+# Before the rows say otherwise, the scatter is taken to be as if so many had shown it.
+_USUAL_SCATTER, _USUAL_ROWS = 0.03, 2
+_RATE_RANGE = (2e-3, 5e8)
+_WEAK_PULL, _NUDGE = 0.05, 1e-6
+# What no fitted figure changes, and so is worked out once.
+_STEADY = (
+    *("span", "depth", "chunks", "rest", "rows", "cols", "passes", "slices", "c_bytes"),
+    *("tile_bytes", "link_tasks", "full_link_tasks", "last_link_tasks", "memory_ns"),
+)
+
+Reading = Mapping[str, Any]
+
+
+class Trial(NamedTuple):
+    reading: Reading
+    unknowns: Floats
+    """Log bandwidth, the two fixed costs in shortest times, then each type's log rates."""
+    loss: float = 0.0
+    """The negative log of its likelihood."""
+
+    def moved(self, position: int, value: float) -> "Trial":
+        unknowns = self.unknowns.copy()
+        unknowns[position] = value
+        return self._replace(unknowns=unknowns)
+
+
+class Problem:
+    def __init__(self, design: Design, measured_ns: Floats, held: Collection[str]) -> None:
+        """`design` has a value for each row, and the figures that stay where they are `held`."""
+        self.design, self.measured_ns, self.scatter = design, measured_ns, _USUAL_SCATTER
+        self.shortest_ns, self.spare_rows = float(measured_ns.min()), float(len(measured_ns))
+        commonest = np.argsort(-np.bincount(design.compute_type), kind="stable")
+        self.types = [t for t in commonest if t in design.compute_type and "rates" not in held]
+        low, high = _ALWAYS_COVERED
+        first = np.searchsorted(_KNOTS, min(low, design.depth.min()), side="right") - 1
+        self.knots = _KNOTS[first : np.searchsorted(_KNOTS, max(high, design.depth.max())) + 1]
+        usual = [TYPES[t] if TYPES[t] in STAND_IN.types else "BF16" for t in self.types]
+        curves = [np.log(np.interp(self.knots, *curve(STAND_IN, dtype))) for dtype in usual]
+        fixed_costs = np.array([design.launch_ns, design.pass_ns]) / self.shortest_ns
+        self.before = np.r_[np.log(design.bandwidth_gbps), fixed_costs, np.ravel(curves)]
+        self.free = np.ones(len(self.before), dtype=bool)
+        self.free[: len(FIGURES)] = [name not in held for name in FIGURES]
+        links, cost = (limits_of(HARDWARE_SETTINGS[name]) for name in FIGURES[:2])
+        costs = [(0, min(2, cost.high / 2 / self.shortest_ns))] * 2
+        rates = [np.log(_RATE_RANGE)] * len(self.before[RATES])
+        self.low, self.high = np.array([np.log([2 * links.low, links.high / 2]), *costs, *rates]).T
+        self._look_ups = {"chunk_rate": self._weights("depth"), "rest_rate": self._weights("rest")}
+        self._smoothness, self._freedom = self._smoothing(), np.ones(len(self.types))
+        self._designs: dict[tuple[Any, ...], Design] = {}
+
+    def _weights(self, length: str) -> Floats:
+        """Times the table's rates, these give the rate that each row looks up."""
+        k = getattr(self.design, length)
+        weights = np.array([np.interp(k, self.knots, one) for one in np.eye(len(self.knots))])
+        by_type = [weights * (self.design.compute_type == dtype) for dtype in self.types]
+        return np.reshape(by_type, (-1, len(k))).T
+
+    def _smoothing(self) -> list[Floats]:
+        """By type, rows that keep the first curve smooth and each other curve like the first."""
+        knots, types = np.eye(len(self.knots)), np.eye(len(self.types))
+        slopes, bends = np.diff(knots, axis=0), np.diff(knots, 2, axis=0)
+        first = [np.kron(one, np.vstack([slopes / _SLOPE, bends / _BEND])) for one in types[:1]]
+        others = [np.kron(one - types[0], slopes / _BETWEEN_TYPES) for one in types[1:]]
+        return [np.pad(rows, [(0, 0), (len(FIGURES), 0)]) for rows in first + others]
+
+    @property
+    def _roughness(self) -> Floats:
+        scaled = map(np.divide, self._smoothness, self._freedom)
+        levels = np.kron(np.eye(len(self.types)), np.ones(len(self.knots)) / len(self.knots))
+        return np.vstack([np.pad(levels / _LEVEL, [(0, 0), (len(FIGURES), 0)]), *scaled])
+
+    def figures(self, unknowns: Floats) -> list[float]:
+        """In their own units. Less than a thousandth of the shortest time is no cost at all."""
+        costs_ns = np.where(unknowns[1:3] < 1e-3, 0, unknowns[1:3]) * self.shortest_ns
+        return [rounded(x) for x in (np.exp(unknowns[0]), *costs_ns, *np.exp(unknowns[RATES]))]
+
+    def hardware(self, unknowns: Floats) -> Hardware:
+        figures = self.figures(unknowns)
+        curves = np.reshape(figures[RATES], (-1, len(self.knots)))
+        columns: dict[str, Any] = {
+            TYPES[dtype].lower(): np.c_[self.knots, rates]
+            for dtype, rates in zip(self.types, curves, strict=True)
+        }
+        fitted: dict[str, Any] = {x: figures[i] for i, x in enumerate(FIGURES) if self.free[i]}
+        return replace(self.design.hardware, **fitted, rates=replace(self.design.rates, **columns))
+
+    def _under(self, reading: Reading) -> Design:
+        if (key := tuple(reading.values())) in self._designs:
+            return self._designs[key]
+        values = {name: INPUT_SETTINGS[name].to_array(name, v) for name, v in reading.items()}
+        sharers = minds_per_scope(self.design.hardware)[int(values["bandwidth_scope"])]
+        d = self.design.given(**values, minds_per_link=sharers)
+        return self._designs.setdefault(key, d.given(**{x: getattr(d, x) for x in _STEADY}))
+
+    def timed(self, trial: Trial, nudges: Any = (0,) * 5) -> Design:
+        bandwidth, launch, each_pass = (trial.unknowns[i] + nudges[i] for i in range(3))
+        rates = np.exp(trial.unknowns[RATES])
+        looked_up = {
+            name: (weights @ rates) * (1 + nudge)
+            for (name, weights), nudge in zip(self._look_ups.items(), nudges[3:], strict=True)
+            if self.types
+        }
+        return self._under(trial.reading).given(
+            bandwidth_gbps=np.exp(bandwidth),
+            launch_ns=launch * self.shortest_ns,
+            pass_ns=each_pass * self.shortest_ns,
+            **looked_up,
+        )
+
+    def signature(self, reading: Reading) -> bytes:
+        """Equal for readings that give these rows the same terms."""
+        d = self._under(reading)
+        terms = np.r_[d.rows * d.cols, d.link_ns, d.reduce_ns, d.overlap]
+        return bytes(terms.astype(np.float32))
+
+    def errors(self, trial: Trial) -> Floats:
+        """Log(predicted / measured) by row."""
+        return np.asarray(np.log(self.timed(trial).total_ns / self.measured_ns))
+
+    def scored(self, trial: Trial) -> Trial:
+        bends = self._roughness @ (trial.unknowns - self.before)
+        squares = np.r_[self.errors(trial) / self.scatter, bends] ** 2
+        return trial._replace(loss=float((TAILS + 1) / 2 * np.log1p(squares / TAILS).sum()))
+
+    def _slopes(self, trial: Trial) -> Floats:
+        """One evaluation nudges all five quantities through which the unknowns act."""
+        log_ns = np.log(self.timed(trial, _NUDGE * np.eye(5, 6, 1)[..., None]).total_ns)
+        slopes, rates = (log_ns[1:] - log_ns[0]) / _NUDGE, np.exp(trial.unknowns[RATES])
+        by_rate = np.zeros((len(self.measured_ns), len(rates)))
+        for weights, slope in zip(self._look_ups.values(), slopes[3:], strict=True):
+            by_rate += weights * rates * (slope / np.maximum(weights @ rates, 1e-9))[:, None]
+        return np.hstack([slopes[:3].T, by_rate])
+
+    def start(self, reading: Reading) -> Trial:
+        """Compute and transfer each as long as they can be, so that neither hides the other."""
+        d, unknowns = self.timed(Trial(reading, self.before)), self.before.copy()
+        unknowns[0] += np.log(np.percentile(d.link_ns / self.measured_ns, 85))
+        unknowns[1:3] = 0.1
+        shares = np.log(d.compute_ns / self.measured_ns)
+        levels = [np.percentile(shares[self.design.compute_type == t], 85) for t in self.types]
+        unknowns[RATES] += np.repeat(levels, len(self.knots))
+        return Trial(reading, np.where(self.free, unknowns, self.before))
+
+    def solved(
+        self, start: Trial, pinned: Collection[int] = (), rows: Mask | None = None, steps: int = 30
+    ) -> Trial:
+        """The best figures near `start`, but for the unknowns that are `pinned` there."""
+        trial, free = start._replace(unknowns=start.unknowns.copy()), self.free.copy()
+        free[list(pinned)] = False
+        used = slice(None) if rows is None else rows
+        roughness, knee = self.scatter * self._roughness, self.scatter * TAILS**0.5
+
+        def errors(values: Floats) -> Floats:
+            trial.unknowns[free] = values
+            bends = roughness @ (trial.unknowns - self.before)
+            return np.concatenate([self.errors(trial)[used], bends])
+
+        def jacobian(values: Floats) -> Floats:
+            trial.unknowns[free] = values
+            return np.vstack([self._slopes(trial)[used], roughness])[:, free]
+
+        if free.any():
+            low, high = self.low[free], self.high[free]
+            inset = 1e-4 * (high - low)  # The solver is slow to leave a bound.
+            values = np.clip(trial.unknowns[free], low + inset, high - inset)
+            options: dict[str, Any] = {"jacobian": jacobian, "pull": _WEAK_PULL * self.scatter}
+            options |= {"scatter": knee, "loss": "cauchy", "max_steps": steps}
+            trial.unknowns[free] = solve(errors, values, (low, high), **options).unknowns
+        return self.scored(trial)
+
+    def covariance(self, trial: Trial) -> Floats:
+        """Of the unknowns. Outliers, and the bends of a real dip, count for little."""
+        bends = self._roughness @ (trial.unknowns - self.before)
+        squares = np.r_[self.errors(trial) / self.scatter, bends] ** 2
+        slopes = np.vstack([self._slopes(trial) / self.scatter, self._roughness]) * self.free
+        curvature = slopes.T * _trust(squares) @ slopes + _WEAK_PULL**2 * np.eye(len(self.free))
+        return np.asarray(np.linalg.inv(curvature) * self.free)
+
+    def rescale(self, trial: Trial) -> None:
+        """Learn the scatter, and how smooth each curve is, from this fit: MacKay's updates."""
+        covariance, squares = self.covariance(trial), self.errors(trial) ** 2
+
+        def taken_up(slopes: Floats, squares: Floats) -> float:
+            """How many unknowns these rows fix."""
+            return float(_trust(squares) @ np.sum(slopes @ covariance * slopes, axis=1))
+
+        bent = taken_up(self._slopes(trial) / self.scatter, squares / self.scatter**2)
+        self.spare_rows = max(len(squares) - bent, 0) + _USUAL_ROWS
+        variance = max(2.2 * np.median(squares), 1e-6)
+        for _ in range(20):
+            weighed = float(_trust(squares / variance) @ squares)
+            variance = (weighed + _USUAL_ROWS * _USUAL_SCATTER**2) / self.spare_rows
+        self.scatter = float(np.sqrt(variance))
+        for i, rows in enumerate(self._smoothness):
+            scaled = rows / self._freedom[i]
+            bends = (scaled @ (trial.unknowns - self.before)) ** 2
+            shown = max(len(self.knots) - 1 - taken_up(scaled, bends), 0)
+            weighed = float(_trust(bends) @ bends) * self._freedom[i] ** 2
+            self._freedom[i] = np.sqrt((weighed + 1) / (shown + 1))
+
+
+def _trust(squares: Floats) -> Floats:
+    """The weight that Student's t gives to errors whose squares, in scatters, are these."""
+    return (TAILS + 1) / (TAILS + squares)
