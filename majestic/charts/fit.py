@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from majestic._units import counted, duration, percent
+from majestic._units import duration, percent, sig
 from majestic.analysis.fit import Fit
 from majestic.charts import marks
 from majestic.charts.chart import COMPUTE, FAINT, IDLE, OVERFLOW, Chart, Spec
@@ -48,7 +48,7 @@ def _dots(name: str, rows: pd.DataFrame, marker: Spec) -> list[Spec]:
     return [marks.dots(name, x, y, marker, **marks.hover(tips))]
 
 
-def rates_chart(rates: pd.DataFrame, footnote: Sequence[str]) -> Chart:
+def rates_chart(rates: pd.DataFrame, footnote: Sequence[str], *, settled: bool) -> Chart:
     """`rates` holds those rows of a fit's figures."""
     traces, top = [], 1.3 * rates["value"].max()
     for dtype, curve in rates.groupby("type", sort=False):
@@ -61,6 +61,8 @@ def rates_chart(rates: pd.DataFrame, footnote: Sequence[str]) -> Chart:
         "yaxis": marks.linear_axis("MACs/cycle per MIND", tickformat=",~r", range=[0, top]),
     }
     best = rates.sort_values("value").iloc[-1]
-    title = f"A MIND reaches about {counted(round(best['value']), 'MAC')} a cycle in {best['type']}"
+    title = f"A MIND reaches about {sig(best['value'])} MACs a cycle in {best['type']}"
+    if not settled:
+        title = "These timings do not settle the MACs/cycle"
     key = "The shade is the 95% interval: wide where few rows speak"
     return Chart("fit-rates", title, traces, layout, lambda: rates, footnote, subtitle=key)

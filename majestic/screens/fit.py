@@ -19,6 +19,7 @@ from majestic.server.fit import FIGURES, FITTED
 _MOST_LISTED = 12
 _EVEN, _OVERWHELMING = 1.5, 1e6
 _UNDECIDED = "Undecided"
+_LABELS = {"bandwidth_scope": "who shares a link"}
 
 
 def in_force(s: Scenario) -> list[Block]:
@@ -35,7 +36,8 @@ def in_force(s: Scenario) -> list[Block]:
 
 
 def _labels(names: Iterable[str]) -> str:
-    return ", ".join(SETTINGS[name].label for name in names) or "nothing"
+    labels = (_LABELS.get(name) or SETTINGS[name].label.lower() for name in names)
+    return ", ".join(labels) or "nothing"
 
 
 def verdict(fitted: Fitted) -> Notice:
@@ -49,10 +51,12 @@ def verdict(fitted: Fitted) -> Notice:
     settled = [name for name in fit.readings.get("input", ()) if name in fit.settled]
     said = [f"The model is {fit.summary}."]
     if settled:
-        found = "; ".join(f"{SETTINGS[name].label} {after.display(name)}" for name in settled)
-        said.append(f"The timings support: {found}.")
+        found = ", ".join(
+            f"{SETTINGS[name].label.lower()} {after.display(name)}" for name in settled
+        )
+        said.append(f"The timings support {found}.")
     if fit.undecided:
-        said.append(f"They cannot settle: {_labels(fit.undecided)}.")
+        said.append(f"They cannot settle {_labels(fit.undecided)}.")
     return Notice(" ".join(said))
 
 
@@ -60,7 +64,8 @@ def evidence(fitted: Fitted) -> list[Block]:
     fit = fitted.fit
     footnote = [f"Your {counted(len(fit.rows), 'timing')}", wording.rests_on(fitted.after)]
     rates, timings = _rates(fit), timings_chart(fit, footnote)
-    charts = timings if rates.empty else (timings, rates_chart(rates, footnote))
+    settled = "rates" in fit.settled
+    charts = timings if rates.empty else (timings, rates_chart(rates, footnote, settled=settled))
     findings = [*_readings(fit, fitted.before), *_figures(fit, fitted.before)]
     headers = ["Input", "Fitted", "Status", "Evidence"]
     table = Table("fit-findings", "What the timings say", headers, findings, lambda: fit.figures)

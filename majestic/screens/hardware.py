@@ -56,15 +56,17 @@ def view(s: Scenario) -> View:
         tables: list[Block] = [figures_table(s), f"Statuses. {meanings}."]
         return [readings_table(s), charts.hierarchy_chart(h, source), *tables]
 
-    unknown = max(readings, key=swing)
+    takes = f"{name} takes {duration(now.total_ns)}"
+    if open_readings := [trial for trial in readings if trial.name not in s.settled]:
+        unknown = max(open_readings, key=swing)
+        takes += f", but {duration(unknown.total_ns)} with {_trial(unknown)}"
     doubled = min((pair[1] for pair in pairs if pair[1].fits >= now.fits), key=lambda t: t.total_ns)
     gain = now.total_ns / doubled.total_ns
     best = "no one figure, doubled, makes it faster"
     if gain > 1.005:
         best = f"doubling “{SETTINGS[doubled.name].label}” pays most, {wording.ratio(gain)}"
     return View(
-        f"{name} takes {duration(now.total_ns)}, but {duration(unknown.total_ns)} with "
-        f"{_trial(unknown)}; {best}.",
+        f"{takes}; {best}.",
         [
             wording.time_metric(s, "Total time", now.total_ns, advice.cause(subject)),
             Metric("Peak", f"{sig(server.peak_tflops.max())} TFLOP/s", wording.aius(s)),

@@ -69,12 +69,13 @@ def _result(file: entry.File, fitted: Fitted) -> None:
     scenario, verdict = state.scenario(), words.verdict(fitted)
     if scenario.fit != fitted.after.fit or scenario.changed_since_fit:
         apply = Action("Apply this fit", fitted.changes)
-        verdict = Notice(verdict.text, verdict.level, [apply])
-    blocks.notice(verdict, "fit_verdict")
+        blocks.notice(Notice(verdict.text, verdict.level, [apply]), "fit_verdict")
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(as_text(f"From {file.name}."), width="content")
         st.button("Fit again with this scenario", on_click=_start, args=(file,), type="tertiary")
-        st.button("Forget them", on_click=st.session_state.pop, args=(_KEY, None), type="tertiary")
+        st.button(
+            "Forget the timings", on_click=st.session_state.pop, args=(_KEY, None), type="tertiary"
+        )
     blocks.draw(words.evidence(fitted), "fitted", times_majestic=False)
     if next_step := words.next_step(fitted.fit):
         with st.container(horizontal=True, vertical_alignment="center"):
