@@ -68,7 +68,7 @@ def view(s: Scenario) -> View:
     return View(
         f"{takes}; {best}.",
         [
-            wording.time_metric(s, "Total time", now.total_ns, advice.cause(subject)),
+            wording.time_metric(s, "Total time", now.total_ns, advice.cause(subject), server),
             Metric("Peak", f"{sig(server.peak_tflops.max())} TFLOP/s", wording.aius(s)),
             Metric(
                 "Links",

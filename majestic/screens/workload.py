@@ -70,7 +70,7 @@ def view(s: Scenario) -> View:
         f"{name}: the GEMMs {'take' if runnable else 'would take, if they all fitted,'} "
         f"{duration(bill.total_ns)} on {wording.aius(s)}; {advice.cause(subject)}.",
         [
-            wording.time_metric(s, "GEMM time", bill.total_ns, kinds),
+            wording.time_metric(s, "GEMM time", bill.total_ns, kinds, subject.held),
             Metric("Largest share", percent(worst.share), marks.shortened(worst["name"], 40)),
             Metric(
                 "MACs", amount(bill.macs), f"{sig(2 * bill.macs / bill.total_ns / 1e3)} TFLOP/s"
