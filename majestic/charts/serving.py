@@ -166,7 +166,7 @@ def step_chart(title: str, steps: Mapping[str, Estimate], notes: Sequence[str]) 
     traces.append(
         marks.dots("", totals_ns / unit_ns, rows, {}, mode="text", hoverinfo="skip", **words)
     )
-    labels = [marks.shortened(name, 32) for name in steps]
+    labels = [marks.shortened(name, 36) for name in steps]
     layout = {
         "barmode": "stack",
         "xaxis": marks.linear_axis(

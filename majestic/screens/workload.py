@@ -247,7 +247,10 @@ def _memory(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip], footnote: Sequen
         "Weights, resident": held.weight_bytes,
         "Weights, active in this step": held.active_weight_bytes,
         "KV cache": held.kv_bytes,
+        "Recurrent state": held.state_bytes,
     }
+    if held.resident_bytes == held.active_weight_bytes:
+        needs = {"Weights": held.weight_bytes}
     capacities = {f"SRAM and SXM of {wording.aius(s)}": analysis.on_chip_bytes(s)}
     capacities |= {chip.name: chip.memory_bytes for chip in chips if chip.memory_bytes}
     return charts.memory_chart({k: float(v) for k, v in needs.items() if v}, capacities, footnote)

@@ -19,6 +19,8 @@ from majestic.ui.text import as_text
 Changes = Mapping[str, Any]
 
 _USUAL_UPLOAD_MB = 20
+LARGE_UPLOAD_MB = 500
+"""For ONNX files and traces. .streamlit/config.toml allows as much."""
 
 
 class File(NamedTuple):
@@ -41,13 +43,17 @@ def receive(label: str, key: str, take: Callable[[File], object], **options: Any
 
 
 def upload(
-    label: str, key: str, changes: Callable[[bytes, str], Changes], holds: Sequence[str] = ()
+    label: str,
+    key: str,
+    changes: Callable[[bytes, str], Changes],
+    holds: Sequence[str] = (),
+    **options: Any,
 ) -> None:
     """`changes` turns the file's content and name into settings; a refusal changes nothing.
 
     `holds` names the settings that such a file fills. Those in use are listed, to be removed.
     """
-    receive(label, key, lambda file: state.attempt(lambda: changes(*file), file.name))
+    receive(label, key, lambda file: state.attempt(lambda: changes(*file), file.name), **options)
     documents([name for name in carried(state.scenario()) if name in holds], key)
 
 

@@ -53,7 +53,9 @@ def editors() -> None:
         "A workload is a shape such as 1x8192x28672, `this GEMM`, a file added below, or one of "
         f"{', '.join(presets())}. Under other: `weights=FP8, kv=FP8`, or for a shape `type_b=FP8`."
     )
-    entry.upload("Add a file as a job", "study_file", _file_job)
+    entry.upload(
+        "Add a file as a job", "study_file", _file_job, max_upload_size=entry.LARGE_UPLOAD_MB
+    )
     st.markdown("**Options.** A cost is optional, and in any one unit: area, watts or money.")
     rows = [
         (dict(option)["name"], changes_text(changes_of(option)), dict(option)["cost"])
@@ -116,7 +118,9 @@ def _options(content: bytes) -> Cells:
 
 
 def _file_job(content: bytes, file_name: str) -> Cells:
-    return _with_job(studies.job_of(read(content), PurePath(file_name).stem[:60]))
+    s = state.scenario()
+    workload = read(content, batch=s.batch, tokens=s.tokens)
+    return _with_job(studies.job_of(workload, PurePath(file_name).stem[:60]))
 
 
 def _with_job(job: Cells) -> Cells:

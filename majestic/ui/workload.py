@@ -26,7 +26,6 @@ from majestic.workload.importers import File, onnx_graph, read_file
 from majestic.workload.importers.gemm_table import table_frame
 
 _KEY = "workload_file"
-_MOST_UPLOADED_MB = 512
 _MOST_BYTES_AT_ONCE = 2**19
 _MOST_EDITED_ROWS = 10_000
 
@@ -66,7 +65,7 @@ def chooser(*, step: bool = True) -> None:
         controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
     _graph_sizes()
     label = "Or upload a config.json, an ONNX file, a profiler trace or a table"
-    entry.receive(label, _KEY, _take, max_upload_size=_MOST_UPLOADED_MB)
+    entry.receive(label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB)
     entry.documents([name for name in carried(scenario) if name in ("config", "gemms")], _KEY)
 
 

@@ -87,14 +87,14 @@ def gpu_total(
     activations: str = "BF16",
     kv: str = "BF16",
 ) -> GpuTotal:
-    """Each row is one batched launch, run `repeat` times."""
+    """Each row is one batched launch, run `repeat` times. The band is that inside a model."""
     rows = columns(gemms, weights, activations, kv)
     result, repeat = _on_gpu(rows, chip, basis), rows["repeat"]
     total_ns = float(result.total_ns @ repeat)
     return GpuTotal(
         total_ns,
-        float(result.low_ns @ repeat),
-        float(result.high_ns @ repeat),
+        float(result.in_model_low_ns @ repeat),
+        float(result.in_model_high_ns @ repeat),
         float((result.total_ns * result.extrapolated) @ repeat) / total_ns,
     )
 

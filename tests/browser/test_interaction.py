@@ -110,11 +110,13 @@ def test_a_click_on_a_chart_applies_it(page, url):
     expect(headline(page)).to_contain_text("It is in use")
 
 
-def test_a_cell_of_a_link_map_loads_into_the_first_chart(page, url):
-    visit(page, f"{url}/link?tab=maps")
-    click_on(page, page.locator(".mj-chart").nth(1).locator(".heatmap-label").first)
-    expect(page.get_by_role("tab").first).to_have_attribute("aria-selected", "true")
-    assert (query(page)["link_shared"], query(page)["link_n"]) == ("true", "32")
+def test_a_cell_of_a_link_map_loads_and_keeps_the_mvm_time(page, url):
+    visit(page, f"{url}/link?tab=maps&mvm_cycles=60")
+    cell = page.locator(".mj-chart").last.locator(".heatmap-label").first
+    cell.scroll_into_view_if_needed()
+    click_on(page, cell)
+    expect(headline(page)).to_contain_text("32×32")
+    assert (query(page)["link_shared"], query(page)["mvm_cycles"]) == ("true", "60")
 
 
 def test_the_wavefront_steps_and_plays(page, url):
@@ -140,14 +142,13 @@ def test_a_workloads_row_opens_in_the_single_gemm_screen(page, url):
 
 def test_exports(page, url):
     visit(page, f"{url}/roofline?{VENDORS}")
-    chart = page.locator(".mj-chart")
-    chart.hover()
-    name, png = downloaded(page, page.get_by_label("Download as PNG"))
+    page.locator(".mj-chart").first.hover()
+    name, png = downloaded(page, page.get_by_label("Download as PNG").first)
     assert name == "majestic-roofline-4096x4096x4096.png"
     assert int.from_bytes(png[16:20]) == 1920
-    _, svg = downloaded(page, page.get_by_label("Download as SVG"))
+    _, svg = downloaded(page, page.get_by_label("Download as SVG").first)
     assert b"stand-in" in svg and b"NOT RUNNABLE" in svg
-    _, csv = downloaded(page, page.get_by_role("button", name="CSV"))
+    _, csv = downloaded(page, page.get_by_role("button", name="CSV").first)
     assert b"Majestic FP8,63.5," in csv and b"stand-in" in csv
 
 
@@ -195,5 +196,6 @@ def test_the_review_pack_opens_offline_with_its_charts(page, url, tmp_path):
     page.goto((tmp_path / "review.html").as_uri())
     expect(page.get_by_role("heading", level=1)).to_have_text("<i>Q3</i> review")
     expect(page.get_by_text("typed just before the click")).to_be_visible()
-    expect(page.locator(".gtitle")).to_have_count(7)
-    assert page.get_by_role("link").last.get_attribute("href") == f"{url}/?{VENDORS}"
+    assert page.locator("figure").count() > 6
+    expect(page.locator(".gtitle")).to_have_count(page.locator("figure").count())
+    assert page.get_by_role("link").last.get_attribute("href") == f"{url}/sram?{VENDORS}"

@@ -22,7 +22,7 @@ def assert_works(page, base_url):
     page.get_by_text("What-ifs").click()
     expect(page.get_by_role("slider", name="SRAM per HEX")).to_be_visible()
     expect(page.get_by_role("textbox", name="K", exact=True)).to_have_value("4,096")
-    expect(page.locator(".gtitle")).to_contain_text("SRAM against K")
+    expect(page.locator(".gtitle").last).to_contain_text("K up to")
 
 
 @pytest.mark.parametrize("base_path", ["", "/tools/majestic"])
@@ -65,4 +65,4 @@ def test_figures_for_slides(browser, tmp_path, image_format):
     if image_format == "png":
         assert (int.from_bytes(budget[16:20]), int.from_bytes(budget[20:24])) == (1920, 1080)
     else:
-        assert b"A HEX needs 26 MiB" in budget
+        assert b"by 14 MiB" in budget

@@ -3,7 +3,7 @@ import pytest
 
 import majestic
 from majestic import Hardware, InputError, gpu
-from majestic.workload import Gemm, estimate, presets, timing
+from majestic.workload import Gemm, estimate, presets, read, timing
 from majestic.workload.totals import Footprint, batch_curve, footprint, gpu_total
 
 GEMMS = [Gemm("a", 300, 4096, 5000, 3, 7), Gemm("b", 9000, 100, 2, type_a="FP8", type_b="BF16")]
@@ -151,3 +151,17 @@ def test_active_weights_grow_with_the_experts_reached():
 def test_a_list_holds_its_b_operands():
     found = footprint(GEMMS, weights="FP8")
     assert found.resident_bytes == 4096 * 5000 * 21 + 100 * 2 * 2
+
+
+def test_a_workloads_gpu_band_holds_the_gemms_of_real_models(reference):
+    reports = sorted((reference / "kernel_reports").glob("*.h100*.csv"))
+    assert len(reports) == 3
+    for gemms in (read(report).gemms for report in reports):
+        total = gpu_total(gemms, "h100_sxm", "calibrated")
+        assert total.low_ns < sum(gemm.measured_ns for gemm in gemms) < total.high_ns
+
+
+def test_a_workloads_gpu_band_is_wider_than_that_of_a_gemm_alone():
+    alone = gpu.estimate(64, 4096, 4096, "h100_sxm", basis="calibrated")
+    total = gpu_total([Gemm("a", 64, 4096, 4096)], "h100_sxm", "calibrated")
+    assert total.low_ns < alone.low_ns and total.high_ns > 1.2 * alone.high_ns

@@ -109,6 +109,11 @@ def test_convolution_lists_go_by_position_and_round_up():
     assert [note.partition(": row ")[2][0] for note in found.notes] == ["3", "5", "6"]
 
 
+def test_a_convolution_list_under_scalesims_own_names_may_be_in_any_order():
+    header = "Strides,Num Filter,Channels,Filter Width,Filter Height,IFMAP Width,IFMAP Height,Name"
+    assert layers(f"{header}\n2,8,6,5,3,21,10,c1").gemms == (Gemm("c1", 5 * 9, 90, 8),)
+
+
 def test_convolution_batch_and_second_stride():
     found = layers(f"{CONV} Stride Width, Batch Size\nc, 9, 9, 1, 1, 2, 3, 2, 4, 10")
     assert found == Layers((Gemm("c", 10 * 5 * 3, 2, 3),))

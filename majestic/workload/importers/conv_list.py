@@ -51,7 +51,7 @@ def layers(table: Table) -> Layers:
         [sheet.claim(f"{word}(?:{axis})?") for axis in _AXES] for word in (_PADDING, _DILATION)
     )
     free = [column for column in range(len(table.headers) + 8) if column not in sheet.used]
-    name_column, *sizes, after = _by_position(table.headers, free)
+    name_column, *sizes, after = _by_name(table.headers, free) or _by_position(table.headers, free)
     stride_across = after if _kind(Row(0, table.headers).text(after)) == "stride" else None
     sheet.name_by(name_column if name_column >= 0 else None)
     sheet.used.update((*sizes, stride_across))
@@ -82,6 +82,19 @@ def layers(table: Table) -> Layers:
         except InputError as error:
             raise row.error(error) from None
     return Layers(tuple(gemms), sheet.notes)
+
+
+def _by_name(headers: tuple[str, ...], free: list[int]) -> list[int]:
+    """As `_by_position`, for a header that has SCALE-Sim's own names once each, out of order."""
+    wanted = [name.lower().replace(" ", "_") for name in COLUMNS]
+    if any(headers.count(name) != 1 for name in wanted):
+        return []
+    sizes = [headers.index(name) for name in wanted]
+    if sizes == sorted(sizes):
+        return []
+    name = next((column for column, header in enumerate(headers) if "name" in header), -1)
+    across = (column for column, header in enumerate(headers) if _kind(header) == "stride")
+    return [name, *sizes, next((column for column in across if column not in sizes), free[-1])]
 
 
 def _by_position(headers: tuple[str, ...], free: list[int]) -> list[int]:
