@@ -128,7 +128,9 @@ def bind(key: str, value: Any, changes: Callable[[Any], Changes]) -> None:
     if given[-1] != value:
         given.append(value)
         session().receipt = uuid4().hex
-    if st.session_state.get(key) != value:
+    # What was typed just after a restart can be read only once its widget has been made again.
+    is_unread = key not in st.session_state and _RECEIPT not in st.session_state
+    if st.session_state.get(key) != value and not is_unread:
         st.session_state[key] = value
 
 

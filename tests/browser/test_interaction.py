@@ -199,3 +199,38 @@ def test_the_review_pack_opens_offline_with_its_charts(page, url, tmp_path):
     assert page.locator("figure").count() > 6
     expect(page.locator(".gtitle")).to_have_count(page.locator("figure").count())
     assert page.get_by_role("link").last.get_attribute("href") == f"{url}/sram?{VENDORS}"
+
+
+def type_in_cell(page, column_share, text):
+    """In the first row of the first editor, which is a canvas."""
+    grid = page.get_by_test_id("stDataFrame").first
+    place = grid.bounding_box()
+    page.mouse.click(place["x"] + column_share * place["width"], place["y"] + 50)
+    page.wait_for_timeout(500)
+    page.keyboard.press("Enter")
+    page.locator("#portal textarea, .gdg-clip-region textarea").fill(text)
+    page.wait_for_timeout(200)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("not in use yet")).to_be_visible()
+    settle(page)
+
+
+def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
+    visit(page, f"{url}/study?v=1&tab=edit")
+    type_in_cell(page, 0.78, "2,048")
+    for tab in ("Verdict", "Jobs and options"):
+        page.get_by_role("tab", name=tab).click()
+        settle(page)
+    page.get_by_role("button", name="Use these jobs").click()
+    page.wait_for_function("location.search.includes('study=')")
+    settle(page)
+    page.get_by_role("tab", name="Verdict").click()
+    expect(page.locator(".mj-chart").first).to_contain_text("context 2,048")
+
+
+def test_a_bad_cell_is_named_and_the_edits_stay(page, url):
+    visit(page, f"{url}/study?v=1&tab=edit")
+    type_in_cell(page, 0.78, "lots")
+    page.get_by_role("button", name="Use these jobs").click()
+    expect(page.locator(".st-key-status")).to_contain_text("Job 1: tokens")
+    expect(page.get_by_text("not in use yet")).to_be_visible()
