@@ -27,3 +27,13 @@ def test_importing_the_models_loads_no_interface():
     heavy = "{'streamlit', 'plotly', 'scipy'}"
     code = f"import majestic, sys; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_private_module_is_imported_only_within_its_package():
+    imports = re.compile(r"^ *from (majestic[\w.]*?)(?:\._| import _)", re.MULTILINE)
+    paths = [*(ROOT / "majestic").rglob("*.py"), *(ROOT / "pages").glob("*.py")]
+    found = [(path, name) for path in paths for name in imports.findall(path.read_text("utf-8"))]
+    assert len(found) > 100
+    assert not [
+        (p, name) for p, name in found if not p.is_relative_to(ROOT.joinpath(*name.split(".")))
+    ]
