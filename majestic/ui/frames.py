@@ -19,19 +19,24 @@ Path = list[str | int]
 _MOST_STOPS = 64
 _BATCH_S = 0.4
 _LONGEST_WAIT_S = 0.6
+_LONGEST_TURN_S = 0.4
 
-# All users share one interpreter, so one frame is worked out at a time, and none during a run.
+# All users share one interpreter, and threads that contend for it waste a sixth of it. So runs and
+# frames take turns, and no frame starts while a run waits.
 _RUNS: set[int] = set()
 _TURN = threading.Lock()
 
 
 @contextmanager
 def held_back() -> Iterator[None]:
-    """Around a real request."""
+    """Around a real request. It does not wait for a slow one to end."""
     _RUNS.add(threading.get_ident())
+    has_turn = _TURN.acquire(timeout=_LONGEST_TURN_S)
     try:
         yield
     finally:
+        if has_turn:
+            _TURN.release()
         _RUNS.discard(threading.get_ident())
 
 

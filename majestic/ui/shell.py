@@ -1,9 +1,11 @@
 """What surrounds every screen: navigation, the answer first, its tabs, and the sidebar."""
 
+import gc
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 
 import streamlit as st
@@ -27,8 +29,16 @@ _SLOWEST_FRAME_S = 1.0
 _STARTED = ContextVar("started", default=False)
 
 
+@cache
+def _spare_the_collector() -> None:
+    """Once a process. Searching the libraries' objects for garbage took an eighth of each run."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def start(folder: Path, entered_by: str | None = None) -> None:
     """Run the page of this folder that the URL asks for, or else the one that Streamlit ran."""
+    _spare_the_collector()
     pages = {
         name: st.Page(
             folder / f"{name}.py", title=screen.title, url_path=name, default=not screen.route
@@ -72,8 +82,8 @@ def show(
         # Filled later, but always there, so that the charts keep their place and stay mounted.
         status, channel = st.container(key="status"), st.container(key="channel")
         with suppress(work.Pending):
-            with st.container():
-                if prepare:
+            if prepare:
+                with st.container():
                     prepare()
             _screen(screen, above or {}, below or {})
         quick = time.thread_time() - began < _SLOWEST_FRAME_S and not work.slow()
@@ -123,6 +133,9 @@ def _answer(view: View) -> None:
     blocks.part("metrics", html.metrics_html(view.metrics, runnable=view.runnable))
     with st.container():
         blocks.draw(view.notices, "view")
+        if not view.panel(tab := state.scenario().tab):
+            keys = ", ".join(panel.key for panel in view.panels)
+            st.warning(as_text(f"Not applied: {refusal('tab', f'one of {keys}', tab)}."))
 
 
 def _basis(screen: Screen) -> None:
@@ -143,18 +156,14 @@ def _tabs(screen: Screen, view: View, above: Extras, below: Extras) -> None:
     scenario, key = state.scenario(), f"tabs_{screen.name}"
     panels = view.panels
     opened = view.panel(scenario.tab) or panels[0]
-    with st.container():
-        if scenario.tab and not view.panel(scenario.tab):
-            keys = ", ".join(panel.key for panel in panels)
-            st.warning(as_text(f"Not applied: {refusal('tab', f'one of {keys}', scenario.tab)}."))
     keys_by_label = {panel.label: panel.key for panel in panels} | {panels[0].label: ""}
     state.bind(key, opened.label, lambda label: {"tab": keys_by_label.get(label, "")})
     tabs = st.tabs(list(keys_by_label), default=opened.label, key=key, on_change="rerun")
     with tabs[panels.index(opened)]:
         # Each in a container, so that a control that comes or goes does not remount the charts.
         with suppress(work.Pending):
-            with st.container():
-                if opened.key in above:
+            if opened.key in above:
+                with st.container():
                     above[opened.key]()
             with st.container():
                 content = blocks_of(screen, scenario, opened)
