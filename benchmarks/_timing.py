@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 from collections.abc import Callable
+from pathlib import Path
 
 
 def best_seconds(work: Callable[[], object], repeats: int = 7) -> float:
@@ -22,6 +23,12 @@ def peak_mb(work: Callable[[], object]) -> float:
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
+
+
+def stolen_s() -> float:
+    """CPU time that a virtual machine's host has kept from it, which spoils any timing."""
+    stat = Path("/proc/stat")
+    return int(stat.read_text().split()[8]) / 100 if stat.exists() else 0.0
 
 
 def report(what: str, measured: str, guide: str = "") -> None:

@@ -12,10 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from playwright.async_api import async_playwright
 
 from benchmarks._client import LAYER, SLIDERS
-from benchmarks._timing import report
+from benchmarks._timing import report, stolen_s
 from majestic.scenario import SETTINGS
 from tests.browser import harness
 from tests.browser.relay import relayed
@@ -23,6 +24,7 @@ from tests.browser.relay import relayed
 RELEASE = "7a2b670"
 GOALS = {"": 25, "roofline": 25, "batch": 25, "sram": 25, "tiling": 18, "compare": 18}
 DELAY_S, HOVER_S, DRAG_S = 0.15, 0.3, 3
+RUNS = 3
 
 # Looks at every frame, on both pages alike: are all the charts there, and has any changed?
 WATCH = """(charts) => {
@@ -95,11 +97,17 @@ async def run(ours, released):
         page = await browser.new_page(viewport={"width": 1440, "height": 900})
         for route in sys.argv[1:] or (*GOALS, "workload"):
             for delay_s in (0, DELAY_S):
-                rate, outward, blanks = await measure(page, ours, route, delay_s)
-                before, *_ = await measure(page, released, route, delay_s)
+                began, stolen = time.time(), stolen_s()
+                runs = [
+                    [await measure(page, relay, route, delay_s) for relay in (ours, released)]
+                    for _ in range(RUNS)
+                ]
+                (rate, outward, _), (before, *_) = np.median(runs, axis=0)
+                blanks, lost = sum(run[0][2] for run in runs), stolen_s() - stolen
                 report(
                     f"/{route}, dragging {SLIDERS[route]}, {1e3 * delay_s:.0f} ms of delay",
-                    f"{rate:.1f}/s (out {outward:.1f}), {blanks} blank; release {before:.1f}",
+                    f"{rate:.1f}/s (out {outward:.1f}), {blanks} blank; release {before:.1f}; "
+                    f"{lost / (time.time() - began):.0%} of a core stolen",
                     str(GOALS.get(route, "")),
                 )
 
