@@ -1,6 +1,7 @@
 """Axes, lines, limits and labels that the charts share."""
 
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -153,7 +154,8 @@ def horizontal(y: float, text: str, color: str = IDLE, *, beside: bool = False) 
     """Labelled above its left end, or `beside` the plot in a right margin of BESIDE_PX."""
     label = {"text": f" {plain(text)}", "textposition": "start", "yanchor": "bottom"}
     if beside:
-        lines = "<br>".join(f" {plain(line)}" for line in textwrap.wrap(text, 10))
+        with_units = re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", text)
+        lines = "<br>".join(f" {plain(line)}" for line in textwrap.wrap(with_units, 10))
         label = {"text": lines, "textposition": "end", "xanchor": "left", "yanchor": "middle"}
     return _limit(color, label) | {"y0": y, "y1": y, "xref": "paper", "x0": 0, "x1": 1}
 

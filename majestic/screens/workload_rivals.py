@@ -13,7 +13,7 @@ from majestic.analysis import workload as analysis
 from majestic.analysis.workload import BatchCurve, Bill, Job
 from majestic.charts import marks
 from majestic.charts.chart import MAJESTIC
-from majestic.charts.curves import Quantity, Series, curves_chart
+from majestic.charts.curves import Answer, Quantity, Series, curves_chart
 from majestic.gpu.notes import IN_MODEL_CAVEAT
 from majestic.scenario import Scenario
 from majestic.screens import rivals, wording
@@ -126,8 +126,14 @@ def batch_blocks(
     )
     rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
     limit, footnote = (budget_ns, f"budget {budget}"), [*footnote, rivals.footnote(*bill.dtypes)]
+    title, now = (
+        f"Majestic's largest batch within {budget}: {lines[0].largest}",
+        (s.batch, bill.total_ns),
+    )
+    at = (lines[0].most, budget_ns) if 0 < lines[0].most < lines[0].curve.limit else None
+    largest = Answer(title, at, "Largest batch")
     pair = (
-        curves_chart(_LATENCY, "Batch", times, (s.batch, bill.total_ns), footnote, y_limit=limit),
+        curves_chart(_LATENCY, "Batch", times, now, footnote, y_limit=limit, answer=largest),
         curves_chart(_RATE, "Batch", rates, (s.batch, rate), footnote),
     )
     frame = pd.DataFrame(
