@@ -1,4 +1,4 @@
-"""Twenty users on loopback, each moving a slider every second: without and with work ahead."""
+"""Twenty users on loopback, each moving a slider every second or two, and with work ahead."""
 
 import asyncio
 import random
@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from benchmarks._client import LAYER, SLIDERS, user
-from benchmarks._timing import report
+from benchmarks._timing import report, stolen_s
 from tests.browser.harness import serving
 
 USERS, SECONDS = 20, 45
@@ -27,14 +27,14 @@ async def hover(someone, slider, until):
     return frames
 
 
-async def one_user(url, number, moves, ahead=False):
+async def one_user(url, number, moves, ahead=False, period_s=1):
     """Each has a clock and values of their own, so that any leak between users shows."""
     route, slider = list(SLIDERS.items())[number % len(SLIDERS)]
     rng, clock = random.Random(number), f"clock_ghz={1 + (number + 1) / 128}"
     seconds, faults, frames = [], 0, 0
     async with user(url, route, f"{LAYER}&{clock}") as someone:
-        start = time.perf_counter() + rng.random()
-        for tick in range(moves):
+        start = time.perf_counter() + period_s * rng.random()
+        for tick in range(0, moves * period_s, period_s):
             frames += await hover(someone, slider, start + tick) if ahead else 0
             await asyncio.sleep(max(0, start + tick - time.perf_counter()))
             value = rng.randrange(1, 200) * USERS + number
@@ -51,15 +51,19 @@ def percentiles(seconds):
 async def run(server):
     alone = [(await one_user(server.url, number, 3))[0][1:] for number in range(len(SLIDERS))]
     report("baseline: one user at a time", percentiles(alone))
-    for ahead in (False, True):
-        team = asyncio.gather(*(one_user(server.url, n, SECONDS, ahead) for n in range(USERS)))
+    for period_s, ahead in ((1, False), (2, False), (2, True)):
+        moves, stolen = SECONDS // period_s, stolen_s()
+        team = asyncio.gather(
+            *(one_user(server.url, n, moves, ahead, period_s) for n in range(USERS))
+        )
         memory = []
         for _ in range(3):
             await asyncio.sleep(SECONDS / 3 - 1)
             memory.append(f"{resident_mb(server.pid):.0f}")
         seconds, faults, errors, frames = zip(*await team, strict=True)
-        who = f"{USERS} users, all asking for frames" if ahead else f"{USERS} users"
+        who = f"{USERS} users, a move every {period_s} s{', asking for frames' if ahead else ''}"
         report(who, percentiles(seconds), "p95 250 ms")
+        report("  stolen by the host", f"{(stolen_s() - stolen) / SECONDS:.0%} of a core")
         report(
             f"  of {np.size(seconds):,} reruns and {sum(frames):,} frames",
             f"{sum(errors)} errors, {sum(faults)} foreign states",

@@ -1,6 +1,6 @@
 import streamlit as st
 
-from majestic._checks import InputError
+from majestic import InputError
 from majestic.screens.single import EXAMPLES
 from majestic.ui import blocks, controls, groups, shell, state
 

@@ -95,7 +95,9 @@ def label_margin(labels: Iterable[str]) -> int:
 
 
 def shortened(text: str, length: int = 28) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    """The end stays, since names that are alike mostly differ there."""
+    tail = length // 4
+    return text if len(text) <= length else f"{text[: length - 1 - tail]}…{text[-tail:]}"
 
 
 def extent(*values: Values) -> tuple[float, float]:

@@ -110,9 +110,10 @@ def cell_chart(
     points = np.moveaxis(np.indices(values.shape), 0, -1)
     trace = marks.cells(shade, text, tips, points, zmin=-reach, zmax=reach, colorscale=colors)
     trace |= {"showscale": False, "hovertemplate": "%{hovertext}<extra></extra>"}
+    trace["textfont"]["size"] = 13 if wide else 10
     labels = [marks.shortened(label, 56 if wide else 30) for label in speedups.index]
     width = _GRID_COLUMNS // len(options) - 2 * wide
-    heads = [textwrap.wrap(option, width, max_lines=3, placeholder="…") for option in options]
+    heads = [textwrap.wrap(marks.shortened(option, 3 * width - 4), width) for option in options]
     ticks = {"ticktext": ["<br>".join(map(plain, lines)) for lines in heads], "showline": False}
     layout = {
         "xaxis": marks.category_axis("", options, tickfont={"size": 13 if wide else 10}) | ticks,

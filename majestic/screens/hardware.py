@@ -12,7 +12,6 @@ from majestic.analysis.subject import Outcome, Subject
 from majestic.charts import hardware as charts
 from majestic.charts.single import rate_chart
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.setup import FIXED_COSTS
 from majestic.screens import advice, fit, wording
 from majestic.screens.figures import figures_table, readings_table
 from majestic.screens.sweep import sweep_blocks
@@ -20,6 +19,7 @@ from majestic.screens.view import Block, Metric, Notice, Panel, View
 from majestic.server.equations import BOTTLENECKS
 from majestic.server.hardware import SCOPE_NAMES
 from majestic.server.rates import STAND_IN
+from majestic.server.readings import worded
 
 _MOST_BARS = 13
 
@@ -119,15 +119,7 @@ def _capital(text: str) -> str:
 
 
 def _trial(trial: Trial) -> str:
-    setting = SETTINGS[trial.name]
-    if isinstance(trial.value, bool):
-        label = "split-K" if trial.name == "allow_split" else setting.label.lower()
-        return label if trial.value else f"no {label}"
-    if trial.name in FIXED_COSTS:
-        return f"a {setting.label.lower()} of {duration(trial.value)}"
-    if trial.name == "edge":
-        return {"clip": "edge tiles clipped", "pad": "edge tiles padded"}[trial.value]
-    return f"{setting.label.lower()} {setting.display(trial.value)}"
+    return worded(trial.name, trial.value)
 
 
 def _amount(flip: Flip) -> str:

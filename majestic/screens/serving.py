@@ -10,6 +10,7 @@ from majestic._units import at_least, counted, duration, percent, sig, size, typ
 from majestic.analysis import serving as analysis
 from majestic.analysis.serving import Contest, Entrant
 from majestic.analysis.subject import Subject
+from majestic.analysis.workload import on_chip_bytes
 from majestic.charts import marks
 from majestic.charts.chart import MAJESTIC, NOT_RUNNABLE
 from majestic.charts.serving import Line, step_chart, throughput_chart
@@ -108,6 +109,11 @@ def _notices(s: Scenario, field: Contest) -> Iterator[Notice]:
         yield from serving_tie.held_back(s, field)
     elif rival.now.low_ns <= ours.now.tpot_ns <= rival.now.high_ns:
         yield Notice("On the vendor's schedule that is within the node's band: too close to call.")
+    if ours.now.resident_bytes <= on_chip_bytes(s):
+        yield Notice(
+            f"All of this would fit in the {size(on_chip_bytes(s))} on chip. It is still taken to "
+            "come from backing memory on each step, which may ask too much of that memory."
+        )
     yield from (Notice(f"Left out: {why}.") for why in field.left_out)
     if doubts := [f"{note}." for note in rival.now.notes if note not in ours.now.notes]:
         yield Notice(" ".join(doubts))
@@ -120,6 +126,7 @@ def _ways_to_fit(s: Scenario, rival: Entrant) -> list[Action]:
         Action("Use FP8", {"weights": "FP8", "kv": "FP8"}),
         Action("Use 4-bit weights", {"weights": "INT4"}),
         Action("Use B200s in FP8", {"node_chip": "b200_sxm", "weights": "FP8", "kv": "FP8"}),
+        Action("Serve one user in 4 bits", {"concurrency": 1, "weights": "INT4", "gpus": FEWEST}),
     ]
     changed = [(action, s.changed(**action.changes)) for action in actions]
     return [action for action, c in changed if analysis.node_of(c, c.node_chip).now.fits][:2]
@@ -128,8 +135,8 @@ def _ways_to_fit(s: Scenario, rival: Entrant) -> list[Action]:
 def _footnote(s: Scenario, field: Contest) -> list[str]:
     ours = field.servers[0]
     load = (
-        f"{_model(s)}, {counted(s.concurrency, 'user')}, {s.prompt_tokens:,} tokens in and "
-        f"{s.output_tokens:,} out, {s.weights} weights, {s.kv} cache; GPUs on "
+        f"{_model(s)}, {counted(s.concurrency, 'user')}, {counted(s.prompt_tokens, 'token')} in "
+        f"and {s.output_tokens:,} out, {s.weights} weights, {s.kv} cache; GPUs on "
         f"{ENGINES[s.engine]}{' with expert parallelism' if s.expert_parallel else ''}"
     )
     server = f"Majestic with {duration(ours.machine.layer_ns)} a layer"

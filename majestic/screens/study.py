@@ -144,7 +144,7 @@ class Answer:
             return [self._options_table()]
         title = f"{self.ranking.lead}. {self.ranking.unless}"
         if len(title) > _TITLE_LENGTH:
-            title = f"{len(self.ranking.upsets)} of {len(grid.readings)} readings change the winner"
+            title = f"The answer holds under {self.ranking.held}"
         cells = charts.cell_chart(
             "study-readings",
             title,

@@ -1,4 +1,4 @@
-"""Files on /workload: what is timed is what the labels say, and a link holds only what is in use."""
+"""Files on /workload: labels say what was timed, and a link holds only what is in use."""
 
 import json
 
