@@ -6,12 +6,12 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from majestic._checks import MAX_DIMENSION, InputError, refusal, shown, typed_number
 from majestic._files import Source, read_bytes, read_text, unguarded
+from majestic._lazy import cached_property
 from majestic._workbooks import refuse_other_kinds, sheets
 
 MAX_ROWS = 100_000

@@ -1,13 +1,14 @@
 """The server against nodes of GPUs: their curves, their most users, and what a tie would take."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from majestic import serving
 from majestic._checks import Floats, InputError, Values
+from majestic._lazy import cached_property
 from majestic._units import at_least
 from majestic.analysis._bisect import largest_where
 from majestic.scenario import Scenario

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from majestic._checks import Floats
+from majestic._lazy import cached_property
 from majestic._settings import Number, limits_of, log_stops
 from majestic._units import counted
 from majestic.analysis.subject import Subject

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from majestic._checks import InputError, Values, spread
+from majestic._lazy import cached_property
 from majestic.analysis.workload import Job, bill
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup, setup_of

@@ -1,13 +1,13 @@
 """The space of tilings around one GEMM: all that fit, the ways out of an overflow, and scaling."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from majestic._checks import Values
 from majestic._dtypes import BYTES
+from majestic._lazy import cached_property
 from majestic.scenario.setup import Setup
 from majestic.server import Estimate, Tiling
 from majestic.server.search import (

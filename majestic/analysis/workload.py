@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from cachetools import LRUCache, cached
 
 from majestic import gpu, workload
 from majestic._checks import MAX_DIMENSION, InputError, Values
+from majestic._lazy import cached_property
 from majestic._units import MIB
 from majestic.analysis._bisect import largest_where
 from majestic.analysis.compare import bases

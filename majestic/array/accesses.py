@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,7 @@ from majestic._checks import (
     refusal,
     spread,
 )
+from majestic._lazy import cached_property
 from majestic.array._counts import Counts, exact_sum, table
 from majestic.array.figures import values
 from majestic.array.schedule import DATAFLOWS, OS, WS, Schedule

@@ -1,7 +1,6 @@
 """Cycles, buffer accesses and utilisation of one GEMM on a generic systolic array."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from majestic._checks import (
     spread,
     whole,
 )
+from majestic._lazy import cached_property
 from majestic.array._counts import Counts, exact_multiple, require_one_case, table
 from majestic.array.schedule import DATAFLOWS, Schedule
 

@@ -4,13 +4,13 @@ Every figure here is a whole number below 2^53 or a ratio, so float64 holds it w
 """
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from majestic._checks import Floats, choice, common_shape, flag, number, refusal, whole
+from majestic._lazy import cached_property
 
 DATAFLOWS = ("os", "ws", "is")
 OS, WS, IS = range(3)

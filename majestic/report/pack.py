@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import version
 from importlib.resources import files
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from majestic._checks import InputError
+from majestic._lazy import cached_property
 from majestic.analysis import study
 from majestic.charts.chart import NOT_RUNNABLE, Chart
 from majestic.scenario import SETTINGS, Scenario

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
 from majestic._checks import InputError, refusal, shown
+from majestic._lazy import cached_property
 from majestic._settings import Document, Flag, declare, settings_of
 from majestic.scenario.fit import MACHINE, FitRecord, loaded
 from majestic.server import Estimate, Hardware, RateTable, Tiling

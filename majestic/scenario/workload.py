@@ -1,13 +1,14 @@
 """The settings that describe a workload: a model, a table of GEMMs, or one convolution."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
 
 from majestic._checks import InputError, refusal
 from majestic._files import explain
+from majestic._lazy import cached_property
 from majestic._settings import Choice, Document, Flag, Number, Text, declare
 from majestic.server.inputs import TYPE_OPTIONS
 from majestic.workload import Conv, Gemm, Layers, Model, presets, read

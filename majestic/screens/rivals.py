@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from majestic import gpu
+from majestic._lazy import cached_property
 from majestic._units import duration, size
 from majestic.analysis.compare import bases
 from majestic.charts.chart import RIVALS, Chart

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from majestic._lazy import cached_property
 from majestic._units import counted, duration, percent, sig
 from majestic.analysis import study as analysis
 from majestic.analysis.study import Question

@@ -1,7 +1,6 @@
 """What an estimate tells its caller: its inputs, and every equation that is reported."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from majestic._checks import Values, spread
+from majestic._lazy import cached_property
 from majestic.server.design import Design, check_task_count
 from majestic.server.equations import EQUATIONS, TERMS, peak, schedule, time
 from majestic.server.hardware import HARDWARE, Hardware, numbers_of

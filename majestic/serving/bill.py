@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from majestic._checks import Floats, InputError, common_shape, option, shown, whole
 from majestic._dtypes import BYTES, TYPES
+from majestic._lazy import cached_property
 from majestic.serving.fit import FITTED, Coefficients
 from majestic.workload import Gemm, Model
 from majestic.workload.model import WEIGHT_TYPES

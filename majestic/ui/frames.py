@@ -18,7 +18,7 @@ Path = list[str | int]
 
 _MOST_STOPS = 64
 _BATCH_S = 0.4
-_LONGEST_WAIT_S = 0.6
+_LONGEST_WAIT_S = 1.0
 _LONGEST_TURN_S = 0.4
 
 # All users share one interpreter, and threads that contend for it waste a sixth of it. So runs and
@@ -41,19 +41,23 @@ def held_back() -> Iterator[None]:
 
 
 def batch(screen: Screen, name: str, values: Sequence[Any]) -> dict[str, Any]:
-    """As many of these stops as a moment allows: the first whole, and the rest as they differ."""
+    """The stops that a moment allows, if any: the first whole, and the rest as they differ."""
     frames: list[dict[str, Any]] = []
     values, start, spent_s = values[:_MOST_STOPS], time.monotonic(), 0.0
-    while len(frames) < len(values) and not (frames and time.monotonic() - start > _BATCH_S):
+    while len(frames) < len(values):
+        if time.monotonic() - start > (_BATCH_S if frames else _LONGEST_WAIT_S):
+            break
         # Reading the session is also where Streamlit ends a run that its user has overtaken.
-        scenario, overdue = state.scenario(), time.monotonic() - start > _LONGEST_WAIT_S
-        if (_RUNS or _TURN.locked()) and not overdue:
-            time.sleep(0.02)
+        scenario = state.scenario()
+        if _RUNS or not _TURN.acquire(blocking=False):
+            time.sleep(0.04)
             continue
-        with _TURN:
+        try:
             began = time.thread_time()
             frames.append(frame(screen, scenario, {name: values[len(frames)]}))
             spent_s += time.thread_time() - began
+        finally:
+            _TURN.release()
         # Lets the server's own thread in, to take any request.
         time.sleep(0.001)
     stops = [[v, list(differences(frames[0], f, []))] for v, f in zip(values, frames, strict=False)]
