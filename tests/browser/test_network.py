@@ -57,7 +57,7 @@ def test_a_drag_needs_no_round_trip_and_no_frame_outlives_its_scenario(page, url
             expect(headline(page)).to_contain_text(f"×{k}×")
             settle(page)
             slider.hover()
-            page.wait_for_timeout(4000)
+            page.wait_for_timeout(7000)
             relay.round_trip_s = 6
             before = box(page, "M").input_value().replace(",", "")
             drag(page, "M", to=0.6 if k == "512" else 0.75, release=False)
