@@ -13,15 +13,14 @@ from majestic.charts.curves import translucent
 from majestic.charts.single import TYPE_COLORS
 
 _MOST_DOTS = 1500
-_OUTLINE = {"fill": "toself", "line": {"width": 0}, "hoverinfo": "skip"}
 
 
 def timings_chart(fit: Fit, footnote: Sequence[str]) -> Chart:
     rows = fit.rows
     ends = np.array(marks.extent(rows["predicted_ns"]))
     low, high = (ends * ratio for ratio in fit.band)
-    band = marks.line("Band", [*ends, *ends[::-1]], [*low, *high[::-1]], IDLE, fillcolor=FAINT)
-    traces = [band | _OUTLINE, marks.line("Exact", ends, ends, IDLE, "dash", hoverinfo="skip")]
+    band = marks.shade("Band", [*ends, *ends[::-1]], [*low, *high[::-1]], FAINT)
+    traces = [band, marks.line("Exact", ends, ends, IDLE, "dash", hoverinfo="skip")]
     odd = rows["unexplained"]
     traces += _dots("Your timings", rows[~odd], {"color": COMPUTE, "size": 6})
     traces += _dots("Not explained", rows[odd], {"color": OVERFLOW, "size": 9, "symbol": "x"})
@@ -54,8 +53,8 @@ def rates_chart(rates: pd.DataFrame, footnote: Sequence[str], *, settled: bool) 
     for dtype, curve in rates.groupby("type", sort=False):
         k, color = curve["k"].to_numpy(float), TYPE_COLORS[str(dtype)]
         edge = [*curve["low"], *curve["high"].clip(upper=top)[::-1]]
-        interval = marks.line("", [*k, *k[::-1]], edge, color, fillcolor=translucent(color))
-        traces += [interval | _OUTLINE, marks.line(str(dtype), k, curve["value"].to_numpy(), color)]
+        interval = marks.shade("", [*k, *k[::-1]], edge, translucent(color))
+        traces += [interval, marks.line(str(dtype), k, curve["value"].to_numpy(), color)]
     layout = {
         "xaxis": marks.binary_axis("K held in SRAM", rates["k"].to_numpy(float)),
         "yaxis": marks.linear_axis("MACs/cycle per MIND", tickformat=",~r", range=[0, top]),

@@ -112,6 +112,12 @@ def line(name: str, x: Values, y: Values, color: str, dash: str = "solid", **mor
     return trace | {"name": plain(name)} if name else trace
 
 
+def shade(name: str, x: Values, y: Values, color: str) -> Spec:
+    """The area within an outline, which takes no hover."""
+    fill = {"fill": "toself", "fillcolor": color, "line": {"width": 0}}
+    return line(name, x, y, color, hoverinfo="skip") | fill
+
+
 def dots(name: str, x: Values, y: Values, marker: Spec, **more: Any) -> Spec:
     trace = {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **more}
     return trace | {"name": plain(name)} if name else trace

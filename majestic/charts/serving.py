@@ -26,8 +26,7 @@ class Line(NamedTuple):
 
 
 def _shade(x: Floats, y: Floats, color: str) -> Spec:
-    fill = {"fill": "toself", "fillcolor": translucent(color, 0.15), "line": {"width": 0}}
-    return marks.line("", x, y, color, hoverinfo="skip") | fill
+    return marks.shade("", x, y, translucent(color, 0.15))
 
 
 def _frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:

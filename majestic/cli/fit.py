@@ -13,7 +13,6 @@ from majestic.cli.output import echo, print_blocks, print_json, progress_bar
 from majestic.scenario import SETTINGS
 from majestic.scenario.setup import setup_of
 from majestic.screens import fit as words
-from majestic.screens.view import flattened
 from majestic.server.fit import FITTED
 
 _STEPS = 100
@@ -31,11 +30,12 @@ def fit(file: Path | None, plan: str | None, as_json: bool, **flags: Any) -> Non
     input fixed, and stands in for an absent column. With no FILE, prints a plan of what to measure.
     """
     if file is None:
-        rows = first_plan(Request.of(flags, "hardware").scenario)
+        request = Request.of(flags, "hardware")
+        rows = first_plan(request.scenario)
         if plan or not as_json:
             write_output(plan or "-", to_csv(rows))
         if as_json:
-            print_json(Request.of(flags, "hardware"), {"plan": rows.to_dict("records")})
+            print_json(request, {"plan": rows.to_dict("records")})
         return
     unsaved = flags | {"save_scenario": None, "print_link": False}
     setup = setup_of(Request.of(unsaved, "hardware").scenario)
@@ -53,7 +53,7 @@ def fit(file: Path | None, plan: str | None, as_json: bool, **flags: Any) -> Non
 
 def _report(fitted: Fitted, plan: str | None, link: str | None) -> None:
     echo(words.verdict(fitted).text)
-    print_blocks([*flattened(words.evidence(fitted)), *words.rates_table(fitted.fit)])
+    print_blocks([*words.evidence(fitted), *words.rates_table(fitted.fit)])
     if next_step := words.next_step(fitted.fit):
         where = f"They head {plan}." if plan else "--plan FILE writes them, above your timings."
         print_blocks([f"{next_step} {where}"])

@@ -73,9 +73,9 @@ def _metric(s: Scenario, each: Entrant) -> Metric:
     r = each.now
     if not r.fits:
         return Metric(each.name, _TOO_SMALL, f"it holds {counted(each.last, 'user')}")
-    note = f"{sig(r.tokens_per_s)} tokens/s" if s.memory_gbps else "a bound, not an estimate"
     if isinstance(each.machine, Node):
         return Metric(each.name, duration(r.tpot_ns), f"a token; {rivals.band(r)}")
+    note = f"{sig(r.tokens_per_s)} tokens/s" if s.memory_gbps else "a bound, not an estimate"
     timed = _decode_step(s, each.s.allow_split).held if s.fit else None
     return wording.time_metric(s, _label(s, each), r.tpot_ns, f"a token; {note}", timed)
 

@@ -126,11 +126,9 @@ def batch_blocks(
     )
     rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
     limit, footnote = (budget_ns, f"budget {budget}"), [*footnote, rivals.footnote(*bill.dtypes)]
-    title, now = (
-        f"Majestic's largest batch within {budget}: {lines[0].largest}",
-        (s.batch, bill.total_ns),
-    )
-    at = (lines[0].most, budget_ns) if 0 < lines[0].most < lines[0].curve.limit else None
+    ours, now = lines[0], (s.batch, bill.total_ns)
+    at = (ours.most, budget_ns) if 0 < ours.most < ours.curve.limit else None
+    title = f"Majestic's largest batch within {budget}: {ours.largest}"
     largest = Answer(title, at, "Largest batch")
     pair = (
         curves_chart(_LATENCY, "Batch", times, now, footnote, y_limit=limit, answer=largest),

@@ -50,7 +50,8 @@ def rows_of(job: Job, values: Mapping[str, Any]) -> Columns:
     source = job.workload
     gemms = source.gemms(**step) if isinstance(source, Model) else source.gemms
     types = {name: step[name] for name in ("weights", "activations", "kv") if name in step}
-    return launches(columns(gemms, **types))
+    joined, _ = launches(columns(gemms, **types))
+    return joined
 
 
 def timed(

@@ -71,9 +71,7 @@ def _measurements(own: gpu.Chip | None) -> None:
         chip = _starting_point(bases[base], own)
 
         def fit(progress: work.Progress) -> gpu.Calibration:
-            return gpu.calibrate(
-                file.content, chip, dtype, progress=lambda share: progress(int(100 * share), 100)
-            )
+            return gpu.calibrate(file.content, chip, dtype, progress=lambda done: progress(done, 1))
 
         work.start("chip_fit", f"Fitting {file.name}", fit, fitted)
         return {}

@@ -1,5 +1,7 @@
 """The user's own timings: upload or paste them, see the fit, and apply it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -37,7 +39,7 @@ def editor() -> None:
                 "It may also give the tiling, split_k, the types, aius and count; the scenario "
                 "supplies the rest. A link gets the fitted figures, and never the timings."
             )
-            _plan("Nothing measured yet? Download a plan", first_plan(state.scenario()))
+            _plan("Nothing measured yet? Download a plan", partial(first_plan, state.scenario()))
         with st.container():
             example = "m,k,n,time_us\n2048,1024,4096,21.4"
             pasted = st.text_area("Or paste them", key="timings_pasted", placeholder=example)
@@ -56,7 +58,7 @@ def _start(file: entry.File) -> None:
     setup, state.session().problems = setup_of(state.scenario()), []
 
     def fit(progress: work.Progress) -> Fitted:
-        return fit_to(setup, file.content, progress=lambda share: progress(int(100 * share), 100))
+        return fit_to(setup, file.content, progress=lambda done: progress(done, 1))
 
     def keep(fitted: Fitted) -> dict[str, Any]:
         st.session_state[_KEY] = _Loaded(file, fitted)
@@ -80,8 +82,8 @@ def _result(file: entry.File, fitted: Fitted) -> None:
     if next_step := words.next_step(fitted.fit):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"{next_step} Fill in their times, and upload the whole file.")
-            _plan("Download them, with your timings", plan_with_timings(fitted.fit))
+            _plan("Download them, with your timings", partial(plan_with_timings, fitted.fit))
 
 
-def _plan(label: str, rows: pd.DataFrame) -> None:
-    st.download_button(label, lambda: to_csv(rows), "timings.csv", "text/csv", on_click="ignore")
+def _plan(label: str, rows: Callable[[], pd.DataFrame]) -> None:
+    st.download_button(label, lambda: to_csv(rows()), "timings.csv", "text/csv", on_click="ignore")

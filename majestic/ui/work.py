@@ -12,7 +12,7 @@ from majestic.ui import state
 from majestic.ui.text import as_text
 
 T = TypeVar("T")
-Progress = Callable[[int, int], None]
+Progress = Callable[[float, float], None]
 """Takes the steps done and the steps in all. It raises once the work is no longer wanted."""
 
 _PATIENCE_S = 0.7
@@ -46,7 +46,7 @@ class Job:
         self.stopped = True
 
     def run(self, function: Callable[[Progress], object]) -> None:
-        def progress(done: int, total: int) -> None:
+        def progress(done: float, total: float) -> None:
             if self.stopped:
                 raise CancelledError
             self.share_done = min(done / max(total, 1), 1.0)

@@ -155,13 +155,13 @@ def launch_of(rows: Columns | pd.DataFrame) -> NDArray[np.intp]:
     return np.unique(first, return_inverse=True)[1]
 
 
-def launches(rows: Columns) -> Columns:
-    """The rows as they are timed. A pass lasts as long as its largest GEMM."""
+def launches(rows: Columns) -> tuple[Columns, NDArray[np.intp]]:
+    """The rows as they are timed, and each row's launch. A pass lasts as its largest GEMM does."""
     launch = launch_of(rows)
     _, first, sharing = np.unique(launch, return_index=True, return_counts=True)
     joined = {name: values[first] for name, values in rows.items()}
     count = np.bincount(launch, weights=rows["count"]).astype(np.int64)
-    return joined | {"m": joined["m"] + sharing - 1, "count": count}
+    return joined | {"m": joined["m"] + sharing - 1, "count": count}, launch
 
 
 def timed(
@@ -180,7 +180,7 @@ def timed(
         result = model(**shapes, **settings)
         return {name: getattr(result, name) for name in attributes}
 
-    launch, joined = launch_of(rows), launches(rows)
+    joined, launch = launches(rows)
     total, blocks = len(joined["name"]), []
     for start in range(0, total, BLOCK_ROWS):
         blocks.append(naming_the_row(run, _sliced(joined, start, start + BLOCK_ROWS)))
