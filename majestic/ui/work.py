@@ -140,7 +140,7 @@ def bars() -> None:
             st.rerun()
         for key, job in watched.items():
             with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):
-                st.progress(job.share_done, as_text(f"{job.label}…"))
+                st.progress(job.share_done, f"{as_text(job.label)}…")
                 st.button("Stop", f"stop_{key}", on_click=job.stop)
 
     if watched:
