@@ -32,7 +32,7 @@ WATCH = """(charts) => {
     const last = [];
     (function look() {
         const plots = [...document.querySelectorAll(".js-plotly-plot")].filter(
-            (plot) => plot.querySelector(".gtitle"));
+            (plot) => plot.querySelector(".gtitle, .mj-sketch"));
         if (plots.length < charts) seen.blanks++;
         else plots.forEach(({ textContent }, chart) => {
             if (last[chart] && textContent !== last[chart])

@@ -12,7 +12,7 @@ from majestic.screens.html import STYLE
 _SCRIPTS = {
     "slider": ("slider",),
     "download": ("download",),
-    "chart": ("base", "player", "export", "chart"),
+    "chart": ("base", "player", "export", "marks", "sketch", "chart"),
     "page": ("base", "page", "frames", "tables"),
 }
 _REGISTERED: dict[str, Any] = {}

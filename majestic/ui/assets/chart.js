@@ -1,6 +1,3 @@
-// A frame takes no hover or click, which would be read against another scenario, and draws sooner.
-const STILL = { staticPlot: true };
-
 // A plotly chart that stays mounted and redraws in place, in the colours of the page's theme.
 export default function ({ data, parentElement, setTriggerValue }) {
   const chart = (parentElement.chart ??= build(parentElement));
@@ -21,10 +18,10 @@ function build(parent) {
   chart.role = "figure";
   // Otherwise the tab searches every mark for something to focus, after each redraw.
   chart.tabIndex = 0;
-  chart.pictures = new Map();
+  chart.canvas = Object.assign(document.createElement("canvas"), { className: "mj-sketch" });
   // A slider's frame, until `show` is called with none.
   chart.show = (figure) => {
-    chart.frame = figure && JSON.stringify(figure);
+    chart.frame = figure;
     draw(chart);
   };
   chart.observer = new ResizeObserver(() => draw(chart));
@@ -41,25 +38,28 @@ function loadPlotly(path) {
 
 async function draw(chart) {
   await loadPlotly(chart.settings.plotly);
-  const spec = chart.frame ?? chart.settings.spec;
   const theme = (key) => getComputedStyle(chart).getPropertyValue(`--st-${key}-color`);
   // Reading these costs a layout, which a slider's frames can do without.
   if (!chart.frame || !chart.look) chart.look = [theme("text"), theme("background"), chart.clientWidth];
   const [ink, paper, width] = chart.look;
-  const state = [ink, width, !chart.frame, spec].join();
-  if (!width || state === chart.drawn) return;
+  if (!width) return;
+  if (chart.frame && canSketch(chart.frame)) {
+    chart.canvas.textContent = sketch(chart.canvas, chart.frame, ink, width).join("\n");
+    if (!chart.canvas.isConnected) chart.prepend(chart.canvas);
+    return;
+  }
+  chart.canvas.remove();
+  const spec = chart.frame ? JSON.stringify(chart.frame) : chart.settings.spec;
+  const state = [ink, width, spec].join();
+  if (state === chart.drawn) return;
   chart.drawn = state;
   chart.ariaLabel = chart.settings.title;
-  // A stop that this drag has passed before needs no plotting.
-  chart.picture?.remove();
-  if (!chart.frame) chart.pictures.clear();
-  chart.picture = chart.pictures.get(state);
-  if (chart.picture) return chart.prepend(chart.picture);
 
   const figure = JSON.parse(spec);
   const modebar = { bgcolor: paper, color: "#8f98a3", activecolor: ink };
   Object.assign(figure.layout, { width, font: { color: ink }, paper_bgcolor: paper, modebar });
-  chart.config ??= {
+  // Plotly lays the page out whenever it is given a configuration, even the same one.
+  const config = chart.data ? undefined : {
     displaylogo: false,
     modeBarButtons: [[...exportButtons(() => chart.settings.name), "resetScale2d"]],
   };
@@ -67,14 +67,7 @@ async function draw(chart) {
     chart.player ??= buildPlayer(chart);
     figure.layout.height -= PLAYER_PX;
   }
-  // Plotly lays the page out whenever it is given a configuration, even the same one.
-  const [config, before] = [chart.frame ? STILL : chart.config, chart.configured];
-  chart.configured = config;
-  await Plotly.react(chart, figure.data, figure.layout, config === before ? undefined : config);
-  if (config === STILL && state === chart.drawn) {
-    chart.pictures.set(state, chart.querySelector(".plot-container").cloneNode(true));
-    chart.pictures.get(state).classList.add("mj-picture");
-  }
+  await Plotly.react(chart, figure.data, figure.layout, config);
   chart.player?.load(figure, spec);
   chart.removeAllListeners?.("plotly_click");
   chart.on?.("plotly_click", ({ points }) => {

@@ -4,13 +4,10 @@ const BURST_MS = 600;
 const LOST_MS = 5000;
 const FIRST_BATCH = 20;
 const IDLE_BUDGET_S = 3;
-const MOST_SKIPPED = 4;
-const REST_MS = 100;
 
 const stores = new Map(); // By setting.
 const moving = new Set(); // Sliders whose last move the server has not answered.
-const plotted = new Set(); // Frames of which the charts hold a picture.
-let near, askedAt, fetchTimer, burstTimer, restTimer, keyed, painted, painting, lastPlace;
+let near, askedAt, fetchTimer, burstTimer, keyed, painted, painting;
 
 const sliderOf = (event) => event.target.closest?.(".mj-slider")?.querySelector("input");
 const valueOf = (slider) => slider.settings.stops[slider.valueAsNumber];
@@ -89,22 +86,13 @@ function paint() {
   let stored;
   if (slider) {
     const { frames } = storeOf(slider.settings.name);
-    const ready = ranked(slider).filter((stop) => frames.has(stop) || stop === slider.settings.value);
-    // A thumb that is skipping stops anyway gets a neighbour that is plotted, and its own at rest.
-    const skipped = Math.min(Math.abs(slider.valueAsNumber - lastPlace) || 0, MOST_SKIPPED);
-    const isPlotted = (stop) => plotted.has(frames.get(stop)) && frames.get(stop) !== painted;
-    const nearest = ready.slice(0, 1 + 2 * (skipped >> 1)).find(isPlotted) ?? ready[0];
-    lastPlace = slider.valueAsNumber;
-    clearTimeout(restTimer);
-    if (nearest !== ready[0]) restTimer = setTimeout(paint, REST_MS);
+    const nearest = ranked(slider).find((stop) => frames.has(stop) || stop === slider.settings.value);
     stored = frames.get(nearest);
     slider.tell(valueOf(slider), nearest);
   }
   document.body.classList.toggle("mj-moving", Boolean(slider));
   if (stored === painted) return;
   painted = stored;
-  if (stored) plotted.add(stored);
-  else plotted.clear();
   swap(stored && whole(stored));
 }
 
