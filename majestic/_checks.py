@@ -65,6 +65,8 @@ def _as_array(field: str, value: object) -> NDArray[Any]:
 def _ranged(
     field: str, value: object, low: float, high: float, requirement: str, *, integral: bool
 ) -> Floats:
+    if type(value) is int and low <= value <= high:  # A screen checks dozens of these.
+        return np.array(float(value))
     given = _as_array(field, value)
     if given.dtype.kind in "iuf":
         # Always a copy, so that a lazy result cannot change with the caller's array.

@@ -1,7 +1,7 @@
-"""An attribute that is worked out on first use."""
+"""What is worked out only on first use."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
@@ -14,3 +14,27 @@ class cached_property(functools.cached_property[T]):
     def __init__(self, func: Callable[[Any], T]) -> None:
         super().__init__(func)
         self.lock = nullcontext()
+
+
+class Later(Sequence[T]):
+    """A list that is made when it is first read. A slider's frames read much less than a page."""
+
+    def __init__(self, make: Callable[[], Iterable[T]]) -> None:
+        self._make = make
+
+    @cached_property
+    def _items(self) -> list[T]:
+        return list(self._make())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __eq__(self, other: object) -> bool:
+        return self._items == other
+
+    def tolist(self) -> list[T]:
+        """As an array has, which is how a figure is written."""
+        return self._items

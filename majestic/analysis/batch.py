@@ -41,8 +41,9 @@ class Curve:
     """At both ends of every tile step, so that a line through them draws each step exactly."""
     knee: int
 
-    def latency_ns(self, m: Values) -> Values:
-        return self.setup.estimate(m=m).total_ns
+    def at(self, name: str, m: int) -> Values:
+        """A result's attribute at one row, the knee, or the batch after it."""
+        return getattr(self.points, name)[np.searchsorted(self.points.m, m)]
 
     @property
     def pass_ends(self) -> Values:
@@ -61,7 +62,9 @@ def _curve(setup: Setup) -> Curve:
     if setup.auto_tiling:
         edges = edges[: _MOST_CANDIDATES // (2 * candidates(setup.design(m=MAX_BATCH)).per_point)]
     last_free = knee(lambda m: setup.estimate(m=m).total_ns)
-    batches = np.unique(np.r_[SMOOTH_BATCHES, edges, edges + 1, last_free])
+    batches = np.unique(
+        np.r_[SMOOTH_BATCHES, edges, edges + 1, last_free, min(last_free + 1, MAX_BATCH)]
+    )
     return Curve(setup, setup.estimate(m=batches), last_free)
 
 

@@ -53,12 +53,10 @@ def against(setup: Setup, chips: Sequence[gpu.Chip]) -> pd.DataFrame:
         for basis in bases(chip, gpu_type(setup)):
             theirs = on_chip(setup, chip, basis)
             rows.append([chip.name, basis, *(getattr(theirs, name) for name in _GPU_COLUMNS)])
-    frame = pd.DataFrame(rows, columns=["chip", "basis", *_GPU_COLUMNS])
-    times_ns = frame.total_ns.to_numpy(dtype=float)
-    return frame.assign(
-        ratio=times_ns / setup.result.total_ns,
-        break_even_macs_per_cycle=break_even(setup, times_ns),
-    )
+    times_ns = np.array([row[2] for row in rows])
+    more = zip(rows, times_ns / setup.result.total_ns, break_even(setup, times_ns), strict=True)
+    columns = ["chip", "basis", *_GPU_COLUMNS, "ratio", "break_even_macs_per_cycle"]
+    return pd.DataFrame([[*row, *figures] for row, *figures in more], columns=columns)
 
 
 def break_even(setup: Setup, times_ns: Values) -> Floats:

@@ -78,6 +78,7 @@ _SLIDE_LAYOUT = {
 _SLIDE_TITLE_PX, _SLIDE_TITLE_COLUMNS = 20, 74
 _SLIDE_FOOTNOTE_COLUMNS = {11: 148, 10: 164, 9: 182, 8: 204}  # By size of type.
 _FOOTNOTE_COLUMNS, _AXIS_PX = 92, 51
+_POINTER = {"hovertext", "hovertemplate", "hoverinfo", "customdata"}
 _UNNAMED = {"name": "", "showlegend": False}
 
 
@@ -158,8 +159,11 @@ class Chart:
         figure: Spec = {"data": traces, "layout": layout}
         return figure | {"frames": self.frames} if self.frames else figure
 
-    def to_json(self, columns: int = _FOOTNOTE_COLUMNS) -> str:
+    def to_json(self, columns: int = _FOOTNOTE_COLUMNS, *, still: bool = False) -> str:
+        """A `still` is only looked at, so it has nothing for a hover or a click."""
         spec = self.spec(columns)
+        if still:
+            spec["data"] = [{key: t[key] for key in t if key not in _POINTER} for t in spec["data"]]
         return to_json(spec, fallback=lambda array: array.tolist(), inf_nan_mode="null").decode()
 
     def slide(self) -> Spec:

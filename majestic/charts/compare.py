@@ -24,14 +24,14 @@ def times_chart(
     footnote: Sequence[str],
 ) -> Chart:
     """`rivals` has `chip`, `basis`, `total_ns`, `low_ns`, `high_ns` and `chips_needed`."""
-    label, majestic_ns = majestic
+    (label, majestic_ns), bases = majestic, rivals.basis.to_numpy()
     labels = [
         label,
-        *(f"{marks.shortened(c, 20)}, {b}" for c, b in zip(rivals.chip, rivals.basis, strict=True)),
+        *(f"{marks.shortened(c, 20)}, {b}" for c, b in zip(rivals.chip, bases, strict=True)),
     ]
     times_ns = rivals.total_ns.to_numpy(float)
-    y, holds = np.arange(1, len(labels)), (rivals.chips_needed == 1).to_numpy()
-    ideal, fitted = (holds & (rivals.basis == x).to_numpy() for x in ("ideal", "calibrated"))
+    y, holds = np.arange(1, len(labels)), rivals.chips_needed.to_numpy() == 1
+    ideal, fitted = (holds & (bases == basis) for basis in ("ideal", "calibrated"))
     low_ns, high_ns = (np.where(holds, rivals[end], times_ns) for end in ("low_ns", "high_ns"))
     band = {"array": (high_ns - times_ns)[fitted], "arrayminus": (times_ns - low_ns)[fitted]}
     crossed = {"color": IDLE, "size": 11, "symbol": "x"}
@@ -64,9 +64,9 @@ def times_chart(
     title = f"Majestic takes {duration(majestic_ns)}"
     if holds.any():
         # The ideal roofline, since Majestic's time is as unmeasured as that.
-        best = rivals.iloc[np.lexsort((times_ns, ~ideal, ~holds))[0]]
+        best = np.lexsort((times_ns, ~ideal, ~holds))[0]
         gpu = "GPU" if holds.all() else "GPU that holds it"
-        title += f"; the fastest {best.basis} {gpu}, {duration(best.total_ns)}"
+        title += f"; the fastest {bases[best]} {gpu}, {duration(times_ns[best])}"
     elif len(rivals):
         title += "; none of these GPUs can hold it alone"
     height = 230 + 22 * len(labels)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from majestic._checks import Values
 from majestic._dtypes import TYPES
+from majestic._lazy import Later
 from majestic._units import counted, duration, percent, sig, time_unit
 from majestic.charts import marks
 from majestic.charts.chart import BOTTLENECK, COMPUTE, FAINT, IDLE, MAJESTIC, RIVALS, Chart, Spec
@@ -25,11 +26,11 @@ _TIMELINE_PASSES = 8
 _MOST_MAP_CELLS = 6144
 
 
-def peak_factors(result: Estimate, losses: Mapping[str, float]) -> pd.DataFrame:
-    """The share of the peak that is left after each cause in turn."""
+def peak_factors(result: Estimate, losses: Mapping[str, float]) -> dict[str, Values]:
+    """The share of the peak that is left after each cause in turn, as columns."""
     left = np.cumprod(list(losses.values()))
     columns = {"cause": list(map(_cause, losses)), "factor": list(losses.values())}
-    return pd.DataFrame(columns | {"share_left": left, "tflops": left * result.peak_tflops})
+    return columns | {"share_left": left, "tflops": left * result.peak_tflops}
 
 
 def _cause(name: str) -> str:
@@ -37,13 +38,13 @@ def _cause(name: str) -> str:
 
 
 def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence[str]) -> Chart:
-    frame = peak_factors(result, losses)
-    left = np.r_[1, frame.share_left, result.utilization]
+    steps = peak_factors(result, losses)
+    left = np.r_[1, steps["share_left"], result.utilization]
     lost = np.r_[0, -np.diff(left)]
-    labels = ["Peak", *frame.cause, "Achieved"]
+    labels = ["Peak", *steps["cause"], "Achieved"]
     texts = [
         f"  {sig(result.peak_tflops)} TFLOP/s",
-        *(f"  × {sig(factor)}" for factor in frame.factor),
+        *(f"  × {sig(factor)}" for factor in steps["factor"]),
         f"  {percent(result.utilization)}",
     ]
     worst = _LOSSES.get(next(iter(losses)), "waiting costs")
@@ -68,20 +69,21 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
         f"{percent(result.utilization)} of the peak is reached; {worst} most",
         traces,
         layout,
-        lambda: frame,
+        lambda: pd.DataFrame(steps),
         footnote,
     )
 
 
 def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
-    frame = timeline(result, _TIMELINE_PASSES)
+    times = timeline(result, _TIMELINE_PASSES)
+    passes = times["pass"]
     paid = [term for term in TERMS.values() if result.terms[term.name]]
-    end_ns = max((frame[f"{t.name}_start_ns"] + frame[t.attribute]).max() for t in paid)
+    end_ns = max((times[f"{t.name}_start_ns"] + times[t.attribute]).max() for t in paid)
     unit_ns, unit = time_unit(end_ns)
     lanes = [term for term in paid if term.overlaps and result.overlap]
 
     def bars(term: Term) -> Spec:
-        lengths_ns = frame[term.attribute].to_numpy()
+        lengths_ns = times[term.attribute]
         texts, width = (
             [duration(ns) for ns in lengths_ns],
             0.6 / (len(lanes) if term in lanes else 1),
@@ -89,8 +91,8 @@ def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         return {
             **{"type": "bar", "orientation": "h", "name": term.label},
             "marker": {"color": BOTTLENECK[term.name]},
-            "y": (frame["pass"] - 1).to_numpy(),
-            "base": frame[f"{term.name}_start_ns"].to_numpy() / unit_ns,
+            "y": passes - 1,
+            "base": times[f"{term.name}_start_ns"] / unit_ns,
             "x": lengths_ns / unit_ns,
             "width": width,
             "offset": -0.3 + width * (lanes.index(term) if term in lanes else 0),
@@ -98,14 +100,14 @@ def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
             **{"textangle": 0, **marks.hover(texts)},
         }
 
-    whole = len(frame) == result.passes
-    end = "Total" if whole else f"After {len(frame)} of {sig(result.passes)} passes"
+    whole = len(passes) == result.passes
+    end = "Total" if whole else f"After {len(passes)} of {sig(result.passes)} passes"
     layout = {
         "barmode": "overlay",
         "uniformtext": {"mode": "hide", "minsize": 10},
         "xaxis": marks.linear_axis(f"Time ({unit})", range=[0, 1.03 * end_ns / unit_ns]),
-        "yaxis": marks.rows_axis([f"Pass {number}" for number in frame["pass"]])
-        | {"range": [len(frame) - 0.3, -0.7 - len(frame) / 20]},
+        "yaxis": marks.rows_axis([f"Pass {number}" for number in passes])
+        | {"range": [len(passes) - 0.3, -0.7 - len(passes) / 20]},
         "shapes": [marks.vertical(end_ns / unit_ns, f"{end} {duration(end_ns)}", left=True)],
     }
     longest = max(paid, key=lambda term: result.terms[term.name])
@@ -115,7 +117,13 @@ def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     )
     traces = [bars(term) for term in paid]
     return Chart(
-        "timeline", title, traces, layout, lambda: frame, footnote, subtitle=_slices(result)
+        "timeline",
+        title,
+        traces,
+        layout,
+        lambda: pd.DataFrame(times),
+        footnote,
+        subtitle=_slices(result),
     )
 
 
@@ -149,10 +157,14 @@ def map_chart(one: Pass, footnote: Sequence[str]) -> Chart:
     by_tile = cell == "MIND" and one.result.slices > 1
     shade = by_tile * frame.busy_share * (frame.index // one.result.slices % 2)
     z[row, column] = np.where(frame.allocated, 1 + frame.busy_share + shade, 0)
-    hovertext = np.full(z.shape, "", dtype=object)
-    hovertext[row, column] = _addresses(frame, cell, one.result.slices)
+
+    def hovertext() -> Values:
+        tips = np.full(z.shape, "", dtype=object)
+        tips[row, column] = _addresses(frame, cell, one.result.slices)
+        return tips.tolist()
+
     colors = [[0, FAINT], [0.33, FAINT], [1 / 3, IDLE], [2 / 3, COMPUTE], [1, MAJESTIC[1]]]
-    heatmap = marks.cells(z, None, hovertext, x=x_edges, y=y_edges, colorscale=colors)
+    heatmap = marks.cells(z, None, Later(hovertext), x=x_edges, y=y_edges, colorscale=colors)
     heatmap |= {"zmin": 0, "zmax": 3, "xgap": 0, "ygap": 0, "showscale": False}
     keys = {"Computing": COMPUTE}
     if by_tile:

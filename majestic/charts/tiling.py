@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from majestic._checks import Values
+from majestic._lazy import Later
 from majestic._units import counted, duration, size
 from majestic.analysis.tiling import Space, fewest_aius
 from majestic.charts import marks
@@ -30,11 +31,14 @@ def space_chart(space: Space, now: Estimate, footnote: Sequence[str]) -> Chart:
 
     def dots(name: str, positions: Values, marker: Spec) -> Spec:
         drawn = positions[:: -(-len(positions) // _MOST_DOTS)]
-        tilings, x, y = _tilings(every, drawn), every.hex_bytes[drawn], every.total_ns[drawn]
-        tips = [
-            f"{tiling}<br>{duration(ns)} in {size(n_bytes)}"
-            for tiling, ns, n_bytes in zip(tilings, y.tolist(), x.tolist(), strict=True)
-        ]
+        x, y = every.hex_bytes[drawn], every.total_ns[drawn]
+        tilings = Later(lambda: _tilings(every, drawn))
+        tips = Later(
+            lambda: (
+                f"{tiling}<br>{duration(ns)} in {size(n_bytes)}"
+                for tiling, ns, n_bytes in zip(tilings, y.tolist(), x.tolist(), strict=True)
+            )
+        )
         return marks.dots(name, x, y, marker, **marks.clickable(tips, tilings))
 
     fitting = f"{space.size:,} that fit" + (" (a sample)" if space.size > _MOST_DOTS else "")

@@ -1,8 +1,9 @@
 """The one diagnosis that every screen gives, and the notices that come with a button."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from majestic._dtypes import TYPES
+from majestic._lazy import Later
 from majestic._settings import limits_of
 from majestic._units import MIB, at_least, bandwidth, duration, percent, size, typed
 from majestic.analysis import diagnosis
@@ -48,8 +49,12 @@ def loss(name: str, lost: float) -> str:
     return f"{share} of the time is spent waiting on {BOTTLENECKS[name]}"
 
 
-def notices(s: Scenario, which: str = "gemm", *, remedy: bool = False) -> list[Notice]:
+def notices(s: Scenario, which: str = "gemm", *, remedy: bool = False) -> Sequence[Notice]:
     """What a screen about this subject's time must say first. `remedy` adds the best change."""
+    return Later(lambda: _notices(s, which, remedy))
+
+
+def _notices(s: Scenario, which: str, remedy: bool) -> list[Notice]:
     subject = Subject.of(s, which)
     found = list(_of_workload(s, subject) if subject.job else _of_gemm(s))
     if s.fit and (far := wording.unmeasured(s, subject.held)):

@@ -103,7 +103,7 @@ def view(s: Scenario) -> View:
         note = f"{last.basis}; its knee is at {_batch(last.knee)}"
         metrics.append(Metric(f"{chip.name}, same budget", _batch(last.within_budget), note))
     return View(
-        f"Batching K×N = {s.k}×{s.n} is free {free}, at {duration(own.latency_ns(own.knee))}"
+        f"Batching K×N = {s.k}×{s.n} is free {free}, at {duration(own.at('total_ns', own.knee))}"
         + ("." if r.fits else ", but this tiling does not fit in SRAM."),
         metrics,
         [
@@ -115,7 +115,7 @@ def view(s: Scenario) -> View:
             f"M runs from 1 to {MAX_BATCH:,} with K = {s.k:,} and N = {s.n:,}. Both ends of every "
             "tile step are computed, so the steps are exact; in a vast search, only the first.",
             f"The knee is the largest M whose latency is within {percent(FREE_MARGIN)} of a "
-            f"single row's, {duration(own.latency_ns(1))}.",
+            f"single row's, {duration(own.at('total_ns', 1))}.",
             f"A pass holds {r.slots:,} tiles. More rows are free until a tile finds no idle MIND, "
             "or has to share a link.",
             "With automatic tiling, each batch size has its own best tiling.",
@@ -132,14 +132,17 @@ def _batch(m: int) -> str:
 def _cause(line: Curve) -> str:
     if line.knee == MAX_BATCH:
         return "beyond this chart"
-    step = line.setup.estimate(m=[line.knee, line.knee + 1])
-    if step.passes[1] > step.passes[0]:
+
+    def rise(name: str) -> Values:
+        return line.at(name, line.knee + 1) - line.at(name, line.knee)
+
+    if rise("passes") > 0:
         return "another pass begins"
-    if step.tile_m[1] != step.tile_m[0] or step.tile_n[1] != step.tile_n[0]:
+    if rise("tile_m") or rise("tile_n"):
         return "a larger tile is needed"
-    if step.slices[1] < step.slices[0]:
+    if rise("slices") < 0:
         return "K is split fewer ways"
-    if step.tiles[1] > step.tiles[0]:
+    if rise("tiles") > 0:
         return "more tiles share a link"
     return "each row now adds time"
 
@@ -228,5 +231,5 @@ def _table(s: Scenario, beside: Sequence[_Rival]) -> Table:
     ]
     headers = ["", "Latency of one row", "Knee", f"Largest batch within {duration(budget_ns)}"]
     worded = [[name, duration(ns), _batch(knee), _batch(most)] for name, ns, knee, most in rows]
-    frame = pd.DataFrame(rows, columns=["series", "one_row_ns", "knee", "largest_batch"])
-    return Table("batch-budget", "Knees and the latency budget", headers, worded, lambda: frame)
+    data = partial(pd.DataFrame, rows, columns=["series", "one_row_ns", "knee", "largest_batch"])
+    return Table("batch-budget", "Knees and the latency budget", headers, worded, data)

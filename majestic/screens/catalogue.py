@@ -1,7 +1,7 @@
 """The screens, and the way on from a scenario that one of them cannot show."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from majestic._checks import InputError
 from majestic.scenario import Scenario
@@ -71,11 +71,15 @@ SCREENS = {
 
 
 def view_or_notice(screen: Screen, scenario: Scenario) -> View | Notice:
+    def whole(of: Scenario) -> View:
+        view = screen.view(of)
+        return replace(view, notices=list(view.notices))
+
     try:
         with work_limit(MAX_TILINGS):
-            return screen.view(scenario)
+            return whole(scenario)
     except InputError as error:
-        return _refusal(error, scenario, screen.view)
+        return _refusal(error, scenario, whole)
 
 
 def blocks_of(screen: Screen, scenario: Scenario, panel: Panel) -> Sequence[Block]:

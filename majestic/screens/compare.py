@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from majestic import gpu
+from majestic._lazy import Later
 from majestic._units import sig
 from majestic.analysis import compare
 from majestic.analysis.subject import Subject
@@ -51,7 +52,7 @@ def view(s: Scenario) -> View:
     def figures() -> list[Block]:
         return [*fits_table(chips), *(chip_figures(s, key) for key in s.chips)]
 
-    caveats = rivals.caveats(chips, *dtypes)
+    caveats, advised = rivals.caveats(chips, *dtypes), advice.notices(s, s.subject, remedy=True)
     return View(
         standing.verdict,
         standing.metrics(),
@@ -62,7 +63,7 @@ def view(s: Scenario) -> View:
             Panel("presets", "Chips, and your own", figures, former_keys=("calibrate",)),
         ],
         _METHOD,
-        [*advice.notices(s, s.subject, remedy=True), *([] if standing.rows else [_nobody(dtypes)])],
+        Later(lambda: [*advised, *([] if standing.rows else [_nobody(dtypes)])]),
         standing.runnable,
     )
 
@@ -85,15 +86,16 @@ def _nobody(dtypes: Sequence[str]) -> Notice:
 
 
 def _table(s: Scenario, standing: rivals.Standing) -> Table:
-    r, frame = s.result, standing.frame
-    rates = ["never" if math.isnan(x) else sig(x) for x in frame.break_even_macs_per_cycle]
+    r, rows = s.result, standing.rows
+    needed = (row.break_even_macs_per_cycle for row in rows)
+    rates = ["never" if math.isnan(rate) else sig(rate) for rate in needed]
     more = {
-        "TFLOP/s": [sig(r.tflops), *map(sig, frame.tflops)],
-        "Held back by": [advice.cause(Subject.of(s)), *frame.bound],
+        "TFLOP/s": [sig(r.tflops), *(sig(row.tflops) for row in rows)],
+        "Held back by": [advice.cause(Subject.of(s)), *(row.bound for row in rows)],
         "Break-even MACs/cycle": [f"now {sig(r.macs_per_cycle)}", *rates],
     }
-    if frame.extrapolated.any():
-        more["Note"] = ["", *("unlike what was measured" if x else "" for x in frame.extrapolated)]
+    if any(row.extrapolated for row in rows):
+        more["Note"] = ["", *("unlike what was measured" * row.extrapolated for row in rows)]
     own = {"tflops": r.tflops, "bound": r.bottleneck, "macs_per_cycle": r.macs_per_cycle}
     return standing.table("compare-table", "Side by side", more, **own)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from majestic import gpu
@@ -42,9 +43,10 @@ class Standing:
     @cached_property
     def frame(self) -> pd.DataFrame:
         needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
-        frame = self.times.assign(chips_needed=self.times.chip.map(needed))
-        compared = (frame.chips_needed == 1) & self.runnable
-        return frame.assign(ratio=(frame.total_ns / self.total_ns).where(compared))
+        counts = np.array([needed[name] for name in self.times.chip], dtype=np.int64)
+        ratios = self.times.total_ns.to_numpy(float) / self.total_ns
+        compared = (counts == 1) & self.runnable
+        return self.times.assign(chips_needed=counts, ratio=np.where(compared, ratios, np.nan))
 
     @cached_property
     def rows(self) -> list[Any]:
@@ -74,7 +76,7 @@ class Standing:
 
     def metrics(self) -> list[Metric]:
         note = wording.overlap(self.setup) if self.runnable else "✗ not runnable"
-        names = list(dict.fromkeys(self.frame.chip))[:_MOST_METRICS]
+        names = list(dict.fromkeys(row.chip for row in self.rows))[:_MOST_METRICS]
         own = wording.time_metric(self.setup, self.name, self.total_ns, note)
         return [own, *map(self._metric, names)]
 

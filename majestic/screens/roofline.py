@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import pandas as pd
+
 from majestic import gpu
 from majestic._units import bandwidth, percent, sig
 from majestic.analysis import diagnosis
@@ -144,11 +146,14 @@ def _why(s: Setup, subject: Subject) -> str:
 
 
 def _losses(r: Estimate, subject: Subject) -> Table:
-    frame = peak_factors(r, diagnosis.losses(subject))
+    steps = peak_factors(r, diagnosis.losses(subject))
     rows = [["Peak", "", "100%", sig(r.peak_tflops)]]
-    rows += [[c, f"× {sig(f)}", percent(left), sig(t)] for c, f, left, t in frame.to_numpy()]
+    rows += [
+        [c, f"× {sig(f)}", percent(left), sig(t)]
+        for c, f, left, t in zip(*steps.values(), strict=True)
+    ]
     headers = ["", "Factor", "Left of peak", "TFLOP/s"]
-    return Table("losses", "From peak to achieved", headers, rows, lambda: frame)
+    return Table("losses", "From peak to achieved", headers, rows, lambda: pd.DataFrame(steps))
 
 
 def _chip_table(s: Scenario) -> Table:

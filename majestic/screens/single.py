@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from majestic._lazy import Later
 from majestic._units import counted, duration, percent, sig, size
 from majestic.analysis import diagnosis
 from majestic.analysis.subject import Subject
@@ -66,7 +67,7 @@ def view(s: Scenario) -> View:
             Panel("map", "AIU map", placement),
             Panel("figures", "MACs/cycle and tables", figures, former_keys=("rate",)),
         ],
-        _method(r),
+        Later(lambda: _method(r)),
         advice.notices(s, remedy=True),
         r.fits,
     )

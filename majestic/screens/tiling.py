@@ -1,6 +1,7 @@
 """Which tiling is best, and how many AIUs does a latency target need?"""
 
 from majestic._checks import InputError
+from majestic._lazy import Later
 from majestic._units import counted, duration, percent, size
 from majestic.analysis import tiling
 from majestic.analysis.subject import Subject
@@ -16,7 +17,8 @@ _RANKED_ROWS = 12
 
 
 def view(s: Scenario) -> View:
-    now, best, footnote = s.result, s.best(), wording.footnote(s)
+    now, footnote = s.result, wording.footnote(s)
+    best = now if s.auto_tiling else s.best()
     if not best.fits:
         raise InputError(s.no_room())
     target_ns = s.target_us * 1e3
@@ -49,6 +51,7 @@ def view(s: Scenario) -> View:
 
     text = "A better tiling fits." if now.fits else f"Not runnable now: {wording.overflow(now)}."
     offer = Notice(text, "info" if now.fits else "error", [advice.apply_best(best)])
+    offers = [offer] if gain > TIE or not now.fits else []
     return View(
         f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: "
         f"{duration(best.total_ns)}. {against}.",
@@ -83,7 +86,7 @@ def view(s: Scenario) -> View:
             "The rate table gives one rate for every tile size. A MIND that ran small tiles less "
             "efficiently would favour larger ones than these.",
         ],
-        [*([offer] if gain > TIE or not now.fits else []), *advice.split_k(Subject.of(s, "gemm"))],
+        Later(lambda: [*offers, *advice.split_k(Subject.of(s, "gemm"))]),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from majestic import gpu
+from majestic._lazy import Later
 from majestic._units import amount, counted, duration, percent, sig, size
 from majestic.analysis import workload as analysis
 from majestic.analysis.subject import Subject
@@ -90,7 +91,13 @@ def view(s: Scenario) -> View:
             "channels, N = filters.",
             ONLY_GEMMS,
         ],
-        [*_warnings(bill), *advice.notices(s, "workload", remedy=True), *_notes(s, bill)],
+        Later(
+            lambda: [
+                *_warnings(bill),
+                *advice.notices(s, "workload", remedy=True),
+                *_notes(s, bill),
+            ]
+        ),
         runnable,
     )
 

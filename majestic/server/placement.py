@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from majestic._checks import Floats, whole
+from majestic._checks import Floats, Values, whole
 from majestic.server.equations import TERMS
 from majestic.server.result import Estimate, design_of
 
@@ -68,7 +68,7 @@ def pass_terms(result: Estimate, passes: int) -> dict[str, Floats]:
     return {name: np.broadcast_to(ns, passes) for name, ns in alone.terms.items()}
 
 
-def timeline(result: Estimate, most_passes: int) -> pd.DataFrame:
+def timeline(result: Estimate, most_passes: int) -> dict[str, Values]:
     """When each term of the first passes starts, and how long it takes.
 
     A pass moves its operands, computes, and then pays for the rest. With overlap, each term that
@@ -89,4 +89,4 @@ def timeline(result: Estimate, most_passes: int) -> pd.DataFrame:
     columns = {"pass": np.arange(1, passes + 1)}
     for name in order:
         columns |= {f"{name}_start_ns": starts_ns[name], f"{name}_ns": times_ns[name]}
-    return pd.DataFrame(columns)
+    return columns

@@ -49,9 +49,13 @@ def html_parts(blocks: Sequence[Block], where: str) -> dict[str, str]:
     return parts
 
 
-def chart_specs(blocks: Sequence[Block]) -> dict[str, str]:
+def chart_specs(blocks: Sequence[Block], *, still: bool = False) -> dict[str, str]:
     rows = [_charts(block) for block in blocks]
-    return {one.name: one.to_json(_FOOTNOTE_COLUMNS[len(row)]) for row in rows for one in row}
+    return {
+        one.name: one.to_json(_FOOTNOTE_COLUMNS[len(row)], still=still)
+        for row in rows
+        for one in row
+    }
 
 
 def _charts(block: Block) -> Sequence[Chart]:

@@ -11,7 +11,8 @@ from pydantic_core import from_json
 from majestic._checks import InputError
 from majestic.scenario import Scenario
 from majestic.screens import html
-from majestic.screens.catalogue import Screen
+from majestic.screens.catalogue import MAX_TILINGS, Screen
+from majestic.server.search import work_limit
 from majestic.ui import blocks, state
 
 Path = list[str | int]
@@ -68,16 +69,18 @@ def frame(screen: Screen, scenario: Scenario, changes: Mapping[str, Any]) -> dic
     """All that follows the thumb. The browser dims whatever a frame lacks."""
     try:
         moved = scenario.changed(**changes)
-        view = screen.view(moved)
-        panel = view.panel(moved.tab) or view.panels[0]
-        content = panel.build()
+        with work_limit(MAX_TILINGS):
+            view = screen.view(moved)
+            panel = view.panel(moved.tab) or view.panels[0]
+            content = panel.build()
     except InputError as error:
         return {"headline": f"{error}.", "parts": {}, "charts": {}}
+    specs = blocks.chart_specs(content, still=True)
     parts = {"metrics": html.metrics_html(view.metrics, runnable=view.runnable)}
     return {
         "headline": view.headline,
         "parts": parts | blocks.html_parts(content, panel.key),
-        "charts": {name: from_json(spec) for name, spec in blocks.chart_specs(content).items()},
+        "charts": {name: from_json(spec) for name, spec in specs.items()},
     }
 
 
