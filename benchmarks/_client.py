@@ -11,6 +11,8 @@ import websockets
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
+_FOR_RERUN = ForwardMsg.FINISHED_EARLY_FOR_RERUN
+
 
 class User:
     def __init__(self, connection, route, query):
@@ -32,7 +34,7 @@ class User:
             self._acknowledge_at_once()
             message = ForwardMsg.FromString(await self._socket.recv())
             kind = message.WhichOneof("type")
-            if kind == "script_finished":
+            if kind == "script_finished" and message.script_finished != _FOR_RERUN:
                 return time.perf_counter() - start
             if kind == "page_info_changed":
                 self.query = message.page_info_changed.query_string

@@ -1,7 +1,7 @@
+from majestic.ui import blocks, controls, shell, state, workload
 from majestic.scenario import SETTINGS
 from majestic.scenario.array import ASSUMPTIONS, COSTS, LOADING
 from majestic.screens.array_cases import TABS, tpu_actions
-from majestic.ui import blocks, controls, shell, state, workload
 
 
 def gemm_and_grid() -> None:

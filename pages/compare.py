@@ -1,7 +1,7 @@
 import streamlit as st
 
-from majestic.screens import baseline
 from majestic.ui import chip, controls, groups, shell, state, workload
+from majestic.screens import baseline
 
 
 def sidebar() -> None:

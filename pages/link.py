@@ -1,5 +1,5 @@
-from majestic.screens.view import Action
 from majestic.ui import blocks, controls, groups, shell, state
+from majestic.screens.view import Action
 
 
 def generic() -> None:

@@ -1,5 +1,5 @@
-from majestic.scenario.setup import FIXED_COSTS, READINGS
 from majestic.ui import controls, groups, shell, workload
+from majestic.scenario.setup import FIXED_COSTS, READINGS
 
 
 def requests() -> None:

@@ -1,8 +1,8 @@
 import streamlit as st
 
+from majestic.ui import blocks, controls, groups, shell, state
 from majestic import InputError
 from majestic.screens.single import EXAMPLES
-from majestic.ui import blocks, controls, groups, shell, state
 
 
 def sidebar() -> None:

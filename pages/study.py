@@ -1,6 +1,6 @@
+from majestic.ui import controls, groups, shell, study
 from majestic.scenario.setup import READINGS
 from majestic.server.hardware import HARDWARE
-from majestic.ui import controls, groups, shell, study
 
 
 def sidebar() -> None:

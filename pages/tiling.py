@@ -1,5 +1,5 @@
-from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
 from majestic.ui import controls, groups, shell, state
+from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
 
 
 def sidebar() -> None:

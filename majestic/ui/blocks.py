@@ -7,12 +7,12 @@ from typing import Literal
 import pandas as pd
 import streamlit as st
 
+from majestic.ui import components, state
 from majestic._files import to_csv
 from majestic.charts.chart import Chart
 from majestic.screens import html
 from majestic.screens.export import file_stem, labelled
 from majestic.screens.view import Action, Block, Notice, Table
-from majestic.ui import components, state
 from majestic.ui.text import as_text
 
 _ALERTS = {"error": st.error, "warning": st.warning, "info": st.info}

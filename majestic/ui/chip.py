@@ -4,6 +4,7 @@ from typing import Any
 
 import streamlit as st
 
+from majestic.ui import blocks, entry, state, work
 from majestic import gpu
 from majestic._checks import InputError
 from majestic.gpu.chip_file import chip_file_text
@@ -11,7 +12,6 @@ from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS
 from majestic.scenario.scenario import CUSTOM_CHIP
 from majestic.screens.calibration import held_out_blocks, lost_fits, whose_fits
 from majestic.screens.view import Action, Notice
-from majestic.ui import blocks, entry, state, work
 
 _FIELDS = {
     "name": "Name",

@@ -7,10 +7,10 @@ from typing import Any
 
 import streamlit as st
 
+from majestic.ui import components, state
 from majestic._settings import Choice, Choices, Flag, Number, log_stops
 from majestic.scenario import SETTINGS
 from majestic.scenario.scenario import CUSTOM_CHIP
-from majestic.ui import components, state
 
 _MOST_SEGMENTS = 3
 _MOST_LINEAR_STOPS = 64

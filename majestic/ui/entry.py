@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 import streamlit as st
 
+from majestic.ui import state
 from majestic._checks import InputError
 from majestic._files import to_csv
 from majestic.scenario import SETTINGS
 from majestic.scenario.link import carried, without
 from majestic.screens.view import Action
-from majestic.ui import state
 from majestic.ui.text import as_text
 
 Changes = Mapping[str, Any]

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 import streamlit as st
 
+from majestic.ui import blocks, entry, state, work
 from majestic._checks import InputError
 from majestic._files import to_csv
 from majestic.analysis.fit import Fitted, first_plan, fit_to, plan_with_timings
 from majestic.scenario.setup import setup_of
 from majestic.screens import fit as words
 from majestic.screens.view import Action, Notice
-from majestic.ui import blocks, entry, state, work
 from majestic.ui.text import as_text
 
 _KEY = "server_fit"

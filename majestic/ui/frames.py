@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from majestic.ui import blocks, state
 from majestic._checks import InputError
 from majestic.scenario import Scenario
 from majestic.screens import html
 from majestic.screens.catalogue import MAX_TILINGS, Screen
 from majestic.server.search import work_limit
-from majestic.ui import blocks, state
 
 Path = list[str | int]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
 from majestic.ui import state, workload
+from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
 from majestic.ui.controls import control, folded, row, slider
 
 _TILE_STEPS = 8

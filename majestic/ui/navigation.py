@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
+from majestic.ui import state
 from majestic.scenario.link import LOCAL_APP, address_of, to_query
 from majestic.screens.catalogue import SCREENS, Screen
-from majestic.ui import state
 
 
 def base_url() -> str:

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
+from majestic.ui import blocks, components, frames, navigation, state
 from majestic.screens.catalogue import SCREENS, Screen
 from majestic.screens.view import Action
-from majestic.ui import blocks, components, frames, navigation, state
 
 _KEY = "page"
 

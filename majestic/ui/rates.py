@@ -2,9 +2,9 @@
 
 import streamlit as st
 
+from majestic.ui import entry, state
 from majestic._files import to_csv
 from majestic.server.rates import STAND_IN, RateTable
-from majestic.ui import entry, state
 
 
 def editor() -> None:

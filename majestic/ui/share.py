@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import streamlit as st
 
+from majestic.ui import components, entry, navigation, state
 from majestic._checks import InputError
 from majestic.report import Pack
 from majestic.report.pack import usual_screens
@@ -14,7 +15,6 @@ from majestic.scenario import SETTINGS
 from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.link import Opened, carried, in_use, to_link, too_large
 from majestic.screens.catalogue import SCREENS, Screen
-from majestic.ui import components, entry, navigation, state
 from majestic.ui.text import as_text
 
 _THIS_MACHINE = re.compile(r"127(\.\d+){3}|(.+\.)?localhost|::1?|0\.0\.0\.0")

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import streamlit as st
 
+from majestic.ui import blocks, components, frames, navigation, page, share, state, study, work
 from majestic._checks import refusal
 from majestic.scenario.link import too_large
 from majestic.screens import html, wording
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, reset, view_or_notice
 from majestic.screens.view import Notice, View
-from majestic.ui import blocks, components, frames, navigation, page, share, state, study, work
 from majestic.ui.text import as_text
 
 Layout = Callable[[], None]

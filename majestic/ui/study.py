@@ -10,6 +10,7 @@ from pathlib import PurePath
 import pandas as pd
 import streamlit as st
 
+from majestic.ui import entry, navigation, state, work
 from majestic._checks import InputError, refusal
 from majestic._files import unguarded
 from majestic.analysis import study as analysis
@@ -18,7 +19,6 @@ from majestic.scenario.study import CHANGES, EXAMPLE, Cells, Study, changes_of, 
 from majestic.screens import wording
 from majestic.screens.catalogue import SCREENS, Screen
 from majestic.server.hardware import HARDWARE
-from majestic.ui import entry, navigation, state, work
 from majestic.workload import presets, read
 
 _JOB_COLUMNS = ("share", "phase", "batch", "tokens")

@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from majestic.ui import controls, entry, state, work
 from majestic._checks import InputError
 from majestic._dtypes import TYPES
 from majestic.analysis.workload import Job, bill
@@ -18,7 +19,6 @@ from majestic.scenario.workload import (
     renamed,
     workload_changes,
 )
-from majestic.ui import controls, entry, state, work
 from majestic.ui.text import as_text
 from majestic.workload import Gemm, Layers, Model, read
 from majestic.workload.gemm import B_HOLDS, OPERAND_TYPES

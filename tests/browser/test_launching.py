@@ -8,6 +8,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
+from majestic.screens.catalogue import SCREENS
 from tests.browser import harness
 
 DEEP_LINK = "sram?v=1&k=4096&type_b=FP8&tab=depth"
@@ -66,3 +67,24 @@ def test_figures_for_slides(browser, tmp_path, image_format):
         assert (int.from_bytes(budget[16:20]), int.from_bytes(budget[20:24])) == (1920, 1080)
     else:
         assert b"by 14 MiB" in budget
+
+
+# Streamlit runs each user's page on a thread, so after a restart a team's pages import at once.
+IMPORT_TOGETHER = """
+import ast, pathlib
+from concurrent.futures import ThreadPoolExecutor
+
+def imports(page):
+    body = ast.parse(page.read_text("utf-8")).body
+    found = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
+    return compile(ast.Module(found, []), page, "exec")
+
+import streamlit
+pages = [imports(page) for page in pathlib.Path("pages").glob("*.py")]
+print(len(list(ThreadPoolExecutor(len(pages)).map(lambda page: exec(page, {}), pages))))
+"""
+
+
+def test_every_page_can_be_a_cold_servers_first_at_the_same_moment():
+    command = [sys.executable, "-c", IMPORT_TOGETHER]
+    assert int(subprocess.check_output(command, cwd=harness.ROOT, timeout=120)) == len(SCREENS)
