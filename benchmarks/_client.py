@@ -18,7 +18,8 @@ class User:
     def __init__(self, connection, route, query):
         self._socket, self._route, self._page_hash = connection, route, ""
         self.query, self.sliders, self.errors, self.headline = query, {}, [], ""
-        self._channel = self._fragment = self._page = None
+        self._channel = self._fragment = None
+        self._cache, self._framed = {}, []
 
     async def rerun(self, widget=None, fragment=""):
         """Seconds from the request to the script's end, as the user would wait."""
@@ -26,6 +27,7 @@ class User:
         state = request.rerun_script
         state.query_string, state.page_name = self.query, self._route
         state.page_script_hash, state.fragment_id = self._page_hash, fragment
+        state.cached_message_hashes.extend(self._cache)
         if widget:
             state.widget_states.widgets.add(**widget)
         start = time.perf_counter()
@@ -33,7 +35,10 @@ class User:
         while True:
             self._acknowledge_at_once()
             message = ForwardMsg.FromString(await self._socket.recv())
+            message = self._cache.get(message.ref_hash, message)
             kind = message.WhichOneof("type")
+            if message.delta.new_element.bidi_component.css_content:
+                self._cache[message.hash] = message  # A browser keeps what is large and unchanging.
             if kind == "script_finished" and message.script_finished != _FOR_RERUN:
                 return time.perf_counter() - start
             if kind == "page_info_changed":
@@ -55,31 +60,34 @@ class User:
             self.errors.append(element.exception.message)
         elif kind == "heading":
             self.headline = element.heading.body
-        elif kind == "bidi_component" and "slider_" in element.bidi_component.id:
-            component = element.bidi_component
-            self.sliders[component.id.rpartition("slider_")[2]] = component
-        elif kind == "bidi_component" and element.bidi_component.id.endswith("-page"):
-            self._channel, self._fragment = element.bidi_component.id, fragment
-            self._page = json.loads(element.bidi_component.json)
+        elif (component := element.bidi_component).component_name == "majestic_sliders":
+            data = json.loads(component.json)
+            whose = {"id": component.id, "session": data["session"]}
+            self.sliders |= {slider["name"]: slider | whose for slider in data["sliders"]}
+        elif component.component_name == "majestic_page":
+            self._channel, self._fragment = component.id, fragment
+        elif component.component_name == "majestic_frames":
+            batch = json.loads(json.loads(component.json)["batch"])
+            self._framed += [value for value, _ in batch["stops"]]
 
     def shown(self, name):
-        return json.loads(self.sliders[name].json)["value"]
+        return self.sliders[name]["value"]
 
     def stops(self, name):
-        return json.loads(self.sliders[name].json)["stops"]
+        return self.sliders[name]["stops"]
 
     async def move(self, name, value):
-        move = {"value": value, "at": time.perf_counter(), "session": self._page["session"]}
-        return await self.rerun(
-            {"id": self.sliders[name].id, "json_value": json.dumps({"move": move})}
-        )
+        slider = self.sliders[name]
+        move = {"value": value, "at": time.perf_counter(), "session": slider["session"]}
+        return await self.rerun({"id": slider["id"], "json_value": json.dumps({name: move})})
 
     async def ahead(self, name, values):
         """Asks for frames, as a hover does, and returns the values of those that came."""
+        self._framed = []
         events = [{"event": "frames", "value": {"name": name, "values": values}}]
         trigger = f"$$STREAMLIT_INTERNAL_KEY_{self._channel}__events"
         await self.rerun({"id": trigger, "json_trigger_value": json.dumps(events)}, self._fragment)
-        return [value for value, _ in self._page["frames"]["stops"]]
+        return self._framed
 
 
 @asynccontextmanager

@@ -23,7 +23,7 @@ async def hover(someone, slider, until):
     """The worst case: before each move, every stop is wanted anew."""
     frames = 0
     while time.perf_counter() < until - BATCH_S and frames < len(stops := someone.stops(slider)):
-        frames += len(await someone.ahead(slider, stops[frames:][: 64 if frames else 20]))
+        frames += len(await someone.ahead(slider, stops[frames:]))
     return frames
 
 

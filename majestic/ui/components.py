@@ -9,37 +9,37 @@ from streamlit.components.v1 import declare_component
 
 from majestic.screens.html import STYLE
 
-_SCRIPTS = {
-    "slider": ("slider",),
-    "download": ("download",),
-    "chart": ("base", "player", "export", "marks", "sketch", "chart"),
-    "page": ("base", "page", "frames", "tables"),
-}
+_SCRIPTS = (
+    *("base", "page", "slider", "frames", "tables", "download"),
+    *("player", "export", "marks", "sketch", "chart"),
+)
+_COMPONENTS = ("page", "sliders", "frames", "download", "chart")
+# Streamlit sends a component's code with its data each time, but what is unchanged only once.
+_CALL = """export default async (component) =>
+  (await (window.majestic ??= Promise.withResolvers()).promise).{}(component);"""
 _REGISTERED: dict[str, Any] = {}
 
 
 @cache
-def _asset(name: str) -> str:
-    return (files("majestic.ui") / "assets" / name).read_text("utf-8")
+def _sources() -> dict[str, dict[str, str]]:
+    def read(name: str) -> str:
+        return (files("majestic.ui") / "assets" / name).read_text("utf-8")
 
-
-def _script(parts: tuple[str, ...]) -> str:
-    return "\n".join(_asset(f"{part}.js") for part in parts)
+    # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
+    assets = {"js": "\n".join(read(f"{x}.js") for x in _SCRIPTS), "css": STYLE + read("app.css")}
+    return {"assets": assets} | {name: {"js": _CALL.format(name)} for name in _COMPONENTS}
 
 
 def install() -> None:
     """Once a run: registrations belong to a runtime, and a process may see several."""
-    sources = {name: {"js": _script(parts)} for name, parts in _SCRIPTS.items()}
-    # `st.html` would parse the sheet, and restyle the whole page, on every rerun.
-    sources["style"] = {"css": STYLE + _asset("app.css")}
-    for name, source in sources.items():
+    for name, source in _sources().items():
         # Unisolated, because plotly puts its styles in the document's head.
         _REGISTERED[name] = st.components.v2.component(
             f"majestic_{name}", **source, isolate_styles=False
         )
     # Never mounted. Declaring it has any Streamlit server serve the installed plotly.js.
     _REGISTERED["plotly"] = declare_component("plotly", path=str(files("plotly") / "package_data"))
-    mount("style", key="style")
+    mount("assets", key="assets")
 
 
 def mount(name: str, **arguments: Any) -> None:

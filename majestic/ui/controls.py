@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import streamlit as st
 
 from majestic.ui import components, state
-from majestic._settings import Choice, Choices, Flag, Number, log_stops
+from majestic._settings import Choice, Choices, Flag, Number, limits_of, log_stops
 from majestic.scenario import SETTINGS
 from majestic.scenario.scenario import CUSTOM_CHIP
 
@@ -17,16 +18,18 @@ _MOST_LINEAR_STOPS = 64
 
 
 def control(*names: str) -> None:
-    for name in names:
-        setting = SETTINGS[name]
-        if isinstance(setting, Number):
-            slider(name)
-        elif isinstance(setting, Flag):
-            st.toggle(setting.label, **_bound(name))
-        elif isinstance(setting, Choice):
-            _choice(name, setting)
-        else:
-            st.text_input(setting.label, **_bound(name))
+    for are_numbers, together in groupby(names, lambda name: isinstance(SETTINGS[name], Number)):
+        if are_numbers:
+            _sliders([_slider(name) for name in together])
+            continue
+        for name in together:
+            setting = SETTINGS[name]
+            if isinstance(setting, Flag):
+                st.toggle(setting.label, **_bound(name))
+            elif isinstance(setting, Choice):
+                _choice(name, setting)
+            else:
+                st.text_input(setting.label, **_bound(name))
 
 
 def row(*names: str) -> None:
@@ -34,20 +37,16 @@ def row(*names: str) -> None:
         control(*names)
 
 
-def _bound(
-    name: str, shown: Any = None, prefix: str = "set", default: str = "value"
-) -> dict[str, Any]:
+def _bound(name: str, shown: Any = None, default: str = "value") -> dict[str, Any]:
     """The arguments of a widget that shows the scenario's value, or else `shown`.
 
     The value is also the widget's `default`: one that is mounted afresh, as on a switch of screen,
     shows that and not its state.
     """
-    key = f"{prefix}_{name}"
+    key = f"set_{name}"
     value = getattr(state.scenario(), name) if shown is None else shown
     state.bind(key, value, lambda given: {name: given})
-    # A slider's box has no label to hang help on.
-    help = None if prefix == "box" else SETTINGS[name].help
-    return {"key": key, default: value, "help": help}
+    return {"key": key, default: value, "help": SETTINGS[name].help}
 
 
 def _choice(name: str, setting: Choice) -> None:
@@ -66,36 +65,49 @@ def _choice(name: str, setting: Choice) -> None:
         st.selectbox(setting.label, options, options.index(arguments.pop("default")), **arguments)
 
 
-def slider(name: str, stops: Sequence[float] | None = None, value: float | None = None) -> None:
-    """A live slider over `stops`, with a box for exact entry. `value` overrides what is shown."""
-    setting = SETTINGS[name]
-    assert isinstance(setting, Number)
+def slider(name: str, stops: Sequence[float], value: float | None = None) -> None:
+    """Over stops of its own. `value` overrides what is shown."""
+    _sliders([_slider(name, stops, value)])
+
+
+def _slider(
+    name: str, stops: Sequence[float] | None = None, value: float | None = None
+) -> dict[str, Any]:
+    setting = limits_of(SETTINGS[name])
     value = getattr(state.scenario(), name) if value is None else value
     if stops is None:
         stops = stops_between(*setting.slider or (setting.low, setting.high), setting.integral)
     positions: list[float | None] = [*sorted({*stops, *([] if value is None else [value])})]
     if setting.none and name != "aius":
         positions.append(None)
-    text = setting.none if value is None else f"{value:,.10g}"
-    label = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
-    key = f"slider_{name}"
+    return {
+        "name": name,
+        "label": f"{setting.label} ({setting.unit})" if setting.unit else setting.label,
+        "help": setting.help,
+        "stops": positions,
+        "value": value,
+        "text": setting.none if value is None else f"{value:,.10g}",
+        "none": setting.none,
+        "moved": state.session().moved.get(name, 0),
+    }
 
-    session = state.session()
 
-    def moved(held: Mapping[str, Any] | None) -> dict[str, Any]:
-        """The browser repeats its last move with every request, even to a restarted server."""
-        move = (held or {}).get("move")
-        if not move or move["session"] != session.id or move["at"] <= session.moved:
-            return {}
-        session.moved = move["at"]
-        return {name: move["value"]}
+def _sliders(sliders: Sequence[Mapping[str, Any]]) -> None:
+    """Live sliders, each with a box for exact entry. As one element they cost a rerun far less."""
+    session, key = state.session(), f"sliders_{'_'.join(one['name'] for one in sliders)}"
+
+    def moved(moves: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The browser repeats its last moves with every request, even to a restarted server."""
+        fresh = {
+            name: move
+            for name, move in (moves or {}).items()
+            if move["session"] == session.id and move["at"] > session.moved.get(name, 0)
+        }
+        session.moved |= {name: move["at"] for name, move in fresh.items()}
+        return {name: move["value"] for name, move in fresh.items()}
 
     state.watch(key, None, moved)
-    data = {"stops": positions, "value": value, "none": setting.none}
-    data |= {"name": name, "label": label, "help": setting.help}
-    with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
-        components.mount("slider", key=key, data=data, on_move_change=lambda: None)
-        st.text_input(label, label_visibility="collapsed", width=104, **_bound(name, text, "box"))
+    components.mount("sliders", key=key, data={"sliders": sliders, "session": session.id})
 
 
 @lru_cache(maxsize=256)

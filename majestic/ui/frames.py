@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from majestic.ui import blocks, state
 from majestic._checks import InputError
@@ -17,9 +17,11 @@ from majestic.server.search import work_limit
 
 Path = list[str | int]
 
-_MOST_STOPS = 64
-_BATCH_S = 0.4
-_LONGEST_WAIT_S = 1.0
+_MOST_STOPS = 128
+_FIRST_BATCH_S = 0.15
+_BATCH_S = 0.3
+_REQUEST_S = 1.2
+"""Streamlit has a click on a link or a row wait for as long."""
 _LONGEST_TURN_S = 0.4
 
 # All users share one interpreter, and threads that contend for it waste a sixth of it. So runs and
@@ -41,28 +43,37 @@ def held_back() -> Iterator[None]:
         _RUNS.discard(threading.get_ident())
 
 
-def batch(screen: Screen, name: str, values: Sequence[Any]) -> dict[str, Any]:
-    """The stops that a moment allows, if any: the first whole, and the rest as they differ."""
-    frames: list[dict[str, Any]] = []
-    values, start, spent_s = values[:_MOST_STOPS], time.monotonic(), 0.0
-    while len(frames) < len(values):
-        if time.monotonic() - start > (_BATCH_S if frames else _LONGEST_WAIT_S):
-            break
-        # Reading the session is also where Streamlit ends a run that its user has overtaken.
-        scenario = state.scenario()
-        if _RUNS or not _TURN.acquire(blocking=False):
-            time.sleep(0.04)
-            continue
-        try:
-            began = time.thread_time()
-            frames.append(frame(screen, scenario, {name: values[len(frames)]}))
-            spent_s += time.thread_time() - began
-        finally:
-            _TURN.release()
+def batches(screen: Screen, name: str, values: Sequence[Any]) -> Iterator[str]:
+    """The stops that a moment allows, as JSON: in each, one whole and the rest as they differ."""
+    left, start, due_s = list(values[:_MOST_STOPS]), time.monotonic(), _FIRST_BATCH_S
+    while True:
+        frames, began = list[tuple[Any, dict[str, Any]]](), time.thread_time()
+        while left and time.monotonic() - start < (due_s if frames else _REQUEST_S):
+            if made := _in_turn(screen, {name: left[0]}):
+                frames.append((left.pop(0), made))
+        is_last = not left or time.monotonic() - start > _REQUEST_S - _FIRST_BATCH_S
+        first = frames[0][1] if frames else None
+        stops = [(value, list(differences(first, made, []))) for value, made in frames]
+        batch = {"name": name, "first": first, "stops": stops, "is_last": is_last}
+        yield to_json(batch | {"spent_s": time.thread_time() - began}).decode()
+        if is_last:
+            return
+        due_s = min(time.monotonic() - start + _BATCH_S, _REQUEST_S)
+
+
+def _in_turn(screen: Screen, changes: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A frame, or after a short wait None, if anyone else needs the interpreter."""
+    # Reading the session is also where Streamlit ends a run that its user has overtaken.
+    scenario = state.scenario()
+    if _RUNS or not _TURN.acquire(blocking=False):
+        time.sleep(0.04)
+        return None
+    try:
+        return frame(screen, scenario, changes)
+    finally:
+        _TURN.release()
         # Lets the server's own thread in, to take any request.
-        time.sleep(0.001)
-    stops = [[v, list(differences(frames[0], f, []))] for v, f in zip(values, frames, strict=False)]
-    return {"name": name, "first": frames[:1], "stops": stops, "spent_s": spent_s}
+        time.sleep(0.0002)
 
 
 def frame(screen: Screen, scenario: Scenario, changes: Mapping[str, Any]) -> dict[str, Any]:

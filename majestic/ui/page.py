@@ -18,6 +18,7 @@ def mount(screen: Screen, *, quick: bool) -> None:
     session, drawn, run = state.session(), state.scenario(), time.time()
     data: dict[str, Any] = {
         "run": run,
+        "at": run,
         "quick": quick,
         "query": urlencode(session.query or {}, doseq=True),
         # A frame is good for as long as these, less its own setting, stay as they are.
@@ -38,15 +39,16 @@ def mount(screen: Screen, *, quick: bool) -> None:
     @st.fragment
     def channel() -> None:
         state.read_controls()
-        reply = {"moved": session.moved, "session": session.id}
+        reply, wanted = {}, quick and asked("frames")
         if (action := session.destination) and action.route:
-            reply["destination"] = navigation.path_of(SCREENS[action.route], action.changes)
+            path = navigation.path_of(SCREENS[action.route], action.changes)
+            reply, wanted = {"destination": path, "at": time.time()}, None
         elif session.scenario is not drawn:
             st.rerun()
-        elif quick and (wanted := asked("frames")):
-            reply["frames"] = frames.batch(screen, wanted["name"], wanted["values"])
         callbacks = {"on_go_change": go, "on_row_change": row, "on_frames_change": lambda: None}
-        components.mount("page", key=_KEY, data=data | reply | {"at": time.time()}, **callbacks)
+        components.mount("page", key=_KEY, data=data | reply, **callbacks)
         session.destination = None
+        for number, batch in enumerate(frames.batches(screen, **wanted) if wanted else ()):
+            components.mount("frames", key=f"frames_{number}", data={"run": run, "batch": batch})
 
     channel()

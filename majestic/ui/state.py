@@ -25,6 +25,7 @@ FIRST = Scenario(m=2048, k=4096, n=14336, auto_tiling=True)
 """Where the bare address leads: a layer of Llama 3.1 8B."""
 
 _RECEIPT = "receipt"
+_ABSENT = object()
 _ASIDE = {"tab", "subject"}
 """Changing only these is not working on a GEMM."""
 
@@ -49,8 +50,8 @@ class Session:
     destination: Action | None = None
     subject: str | None = None
     """That of the screen in view."""
-    moved: float = 0
-    """The browser's time of the last move of a slider that was applied."""
+    moved: dict[str, float] = field(default_factory=dict)
+    """For each slider, the browser's time of the last move that was applied."""
     id: str = field(default_factory=lambda: uuid4().hex)
 
 
@@ -143,9 +144,12 @@ def watch(key: str, value: Any, changes: Callable[[Any], Changes]) -> list[Any]:
 
 def read_controls() -> None:
     current, caught_up = session(), _caught_up()
-    held = {key: st.session_state[key] for key in list(current.controls) if key in st.session_state}
+    # All are read before any is taken, since each reading is a point at which a run may be ended.
+    held = {key: st.session_state.get(key, _ABSENT) for key in list(current.controls)}
     changes: dict[str, Any] = {}
     for key, value in held.items():
+        if value is _ABSENT:
+            continue
         control = current.controls[key]
         if caught_up:
             del control.given[:-1]

@@ -1,3 +1,4 @@
+import re
 from urllib.parse import urlsplit
 
 import pytest
@@ -60,7 +61,7 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
     entries = page.evaluate("history.length")
     page.locator(".mj-chart").first.evaluate("chart => { chart.dataset.original = true }")
     drag(page, "M", to=0.9, release=False)
-    expect(page.locator("[data-original]")).not_to_contain_text("256×512×256")
+    expect(page.locator("[data-original] .mj-sketch")).to_contain_text(re.compile(r"\d{5}×512×256"))
     assert query(page) == {"k": "512"}
     # Let go in mid-flight: the thumb's last place must win over the reports before it.
     page.mouse.move(700, 500)

@@ -1,6 +1,9 @@
 """The app under AppTest, for the tests of every screen."""
 
+import json
+import time
 from concurrent.futures import wait
+from types import SimpleNamespace
 
 from streamlit.testing.v1 import AppTest
 
@@ -32,6 +35,25 @@ def headline(app):
 
 def click(app, label):
     return ran(next(button for button in app.button if button.label.startswith(label)).click())
+
+
+def entered(app, name, text):
+    """Into a slider's box, which AppTest does not know: this sets what the browser would send."""
+    session = app.session_state["session"]
+    key = next(c.key for c in sliders(app) if name in c.names)
+    app.session_state[key] = {name: {"value": text, "at": time.time(), "session": session.id}}
+    return ran(app)
+
+
+def sliders(app):
+    found = [each.proto for each in app.get("bidi_component") if "-sliders_" in each.proto.id]
+    return [
+        SimpleNamespace(
+            key=each.id.rpartition("-")[2],
+            names=[slider["name"] for slider in json.loads(each.json)["sliders"]],
+        )
+        for each in found
+    ]
 
 
 def upload(app, key, name, content):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import from_query
 from majestic.screens.catalogue import SCREENS
-from tests.ui.driver import click, headline, opened, ran, upload, warnings
+from tests.ui.driver import click, entered, headline, opened, ran, sliders, upload, warnings
 
 VENDORS = {"v": "1", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
 TABS = [(name, p.key) for name, screen in SCREENS.items() for p in screen.view(Scenario()).panels]
@@ -28,15 +28,15 @@ def test_every_tab_runs(name, tab):
 @pytest.mark.parametrize("name", SCREENS)
 def test_every_folded_control_and_popover_opens(name):
     app = ran(opened(name))
-    closed = len(app.text_input)
+    closed = len(app.text_input) + len(sliders(app))
     for key in ("Share", "Review pack", *(f"fold_{e.label}" for e in app.expander)):
         app.session_state[key] = True
-    assert len(ran(app).text_input) > closed
+    assert len(ran(app).text_input) + len(sliders(app)) > closed
     assert app.code[0].value.endswith(f"/{SCREENS[name].route}?v=1")
 
 
 def test_typing_a_value_changes_the_answer_and_the_link():
-    app = ran(opened().text_input(key="box_k").set_value(" 1,280 "))
+    app = entered(opened(), "k", " 1,280 ")
     assert "27.7 µs" in headline(app)
     assert app.query_params == {"v": "1", "k": "1280"}
 
@@ -54,7 +54,7 @@ def test_typing_a_value_changes_the_answer_and_the_link():
     ],
 )
 def test_a_bad_entry_gets_a_notice_and_loses_nothing(field, value):
-    app = ran(opened(**VENDORS).text_input(key=f"box_{field}").set_value(value))
+    app = entered(opened(**VENDORS), field, value)
     assert f"{field} must be" in warnings(app) and value in warnings(app)
     assert app.query_params == VENDORS
     assert "46.6 µs" in headline(app)
@@ -109,7 +109,7 @@ def test_a_model_becomes_a_table_with_the_same_time():
 
 def test_pinning_puts_the_baseline_in_the_link():
     app = click(opened("compare", tab="baseline", m="512"), "Pin")
-    ran(app.text_input(key="box_m").set_value("64"))
+    entered(app, "m", "64")
     scenario, _ = from_query({key: [text] for key, text in app.query_params.items()})
     assert (scenario.m, scenario.baseline.m) == (64, 512)
 
@@ -166,5 +166,5 @@ def test_a_workload_too_large_for_a_link_is_offered_as_a_file():
     rows = "".join(f"layer {i * 7919 % 10007},{i},{3 * i},{i * i}\n" for i in range(1, 2500))
     app = upload(opened("workload"), "workload_file", "big.csv", f"name,m,k,n\n{rows}".encode())
     assert app.download_button(key="save_oversize") and app.query_params["omitted"] == "gemms"
-    assert "2,499 rows" in headline(ran(app.text_input(key="box_aius").set_value("4")))
+    assert "2,499 rows" in headline(entered(app, "aius", "4"))
     assert "Ask for the scenario file" in warnings(opened("workload", **app.query_params))

@@ -12,7 +12,7 @@ from majestic.screens.export import labelled
 from majestic.screens.view import flattened
 from tests.cli.test_commands import as_json, run
 from tests.server import invented
-from tests.ui.driver import click, opened, ran, upload, warnings
+from tests.ui.driver import click, entered, opened, upload, warnings
 
 TABLE = invented.measured(invented.gemms(80, 2), invented.server(2), 2)
 CSV = TABLE.to_csv(index=False)
@@ -38,7 +38,7 @@ def test_an_upload_changes_nothing_until_it_is_applied_and_a_link_then_carries_i
     assert link["bandwidth_scope"] == "tile" and len(str(link)) < 2000
     shared = opened(**link | {"tab": ""})
     assert CLAIM in said(shared) and "stand-in" not in said(shared)
-    ran(app.text_input(key="box_bandwidth_gbps").set_value("100"))
+    entered(app, "bandwidth_gbps", "100")
     assert "changed by hand since the fit: Link bandwidth" in said(app)
     assert click(app, "Remove the fit").query_params.keys() == {"v", "tab", "bandwidth_gbps"}
 

@@ -1,3 +1,8 @@
+// All of these files are one module, which the first component of a run loads. It outlives them.
+const app = document.querySelector("[data-testid=stApp]");
+const components = {};
+(window.majestic ??= Promise.withResolvers()).resolve(components);
+export default () => {};
+
 // Streamlit's own script lies at BASE/static/js/, whatever the route or proxy.
 const baseAddress = () => new URL("../..", document.querySelector("script[src*='static/js/']").src);
-

@@ -1,6 +1,6 @@
 // A plotly chart that stays mounted and redraws in place, in the colours of the page's theme.
-export default function ({ data, parentElement, setTriggerValue }) {
-  const chart = (parentElement.chart ??= build(parentElement));
+components.chart = ({ data, parentElement, setTriggerValue }) => {
+  const chart = (parentElement.chart ??= buildChart(parentElement));
   chart.settings = data;
   chart.onClick = (values) => setTriggerValue("click", values);
   chart.style.height = `${data.height - (chart.player ? PLAYER_PX : 0)}px`;
@@ -10,9 +10,9 @@ export default function ({ data, parentElement, setTriggerValue }) {
     chart.player?.pause();
     window.Plotly?.purge(chart);
   };
-}
+};
 
-function build(parent) {
+function buildChart(parent) {
   const chart = parent.appendChild(document.createElement("div"));
   chart.className = "mj-chart";
   chart.role = "figure";
@@ -29,8 +29,9 @@ function build(parent) {
   return chart;
 }
 
+let plotlyLoaded;
 function loadPlotly(path) {
-  return (window.plotlyLoaded ??= new Promise((onload, onerror) => {
+  return (plotlyLoaded ??= new Promise((onload, onerror) => {
     const script = document.createElement("script");
     document.head.append(Object.assign(script, { src: new URL(path, baseAddress()), onload, onerror }));
   }));
@@ -44,7 +45,7 @@ async function draw(chart) {
   const [ink, paper, width] = chart.look;
   if (!width) return;
   if (chart.frame && canSketch(chart.frame)) {
-    chart.canvas.textContent = sketch(chart.canvas, chart.frame, ink, width).join("\n");
+    chart.canvas.textContent = sketch(chart.canvas, chart.frame, ink, paper, width).join("\n");
     if (!chart.canvas.isConnected) chart.prepend(chart.canvas);
     return;
   }

@@ -1,8 +1,8 @@
 // Saves a file that the server has just made, once.
-export default function ({ data, parentElement }) {
+components.download = ({ data, parentElement }) => {
   if (parentElement.saved === data.id) return;
   parentElement.saved = data.id;
   const href = URL.createObjectURL(new Blob([data.text], { type: data.type }));
   Object.assign(document.createElement("a"), { href, download: data.name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
+};

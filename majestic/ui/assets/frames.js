@@ -2,12 +2,11 @@
 const HOVER_MS = 60;
 const BURST_MS = 600;
 const LOST_MS = 5000;
-const FIRST_BATCH = 20;
 const IDLE_BUDGET_S = 3;
 
 const stores = new Map(); // By setting.
 const moving = new Set(); // Sliders whose last move the server has not answered.
-let near, askedAt, fetchTimer, burstTimer, keyed, painted, painting;
+let near, askedAt, fetchTimer, burstTimer, keyed, painted, painting, inView;
 
 const sliderOf = (event) => event.target.closest?.(".mj-slider")?.querySelector("input");
 const valueOf = (slider) => slider.settings.stops[slider.valueAsNumber];
@@ -21,8 +20,8 @@ function storeOf(name) {
 
 // The stops by their distance from the thumb.
 function ranked(slider, weight = () => 1) {
-  const distance = (place) => Math.abs(place - slider.valueAsNumber) * weight(place);
-  const { stops } = slider.settings;
+  const [thumb, { stops }] = [slider.valueAsNumber, slider.settings];
+  const distance = (place) => Math.abs(place - thumb) * weight(place);
   return [...stops.keys()].sort((a, b) => distance(a) - distance(b)).map((place) => stops[place]);
 }
 
@@ -36,9 +35,21 @@ function fetchFrames() {
   const missing = ranked(slider, (place) => 1 / Math.min(place & -place || 8, 8)).filter((stop) => !frames.has(stop));
   if (!missing.length) return;
   askedAt = performance.now();
-  // Any request has Streamlit redraw the page, so after a quick first batch they are few and large.
-  ask("frames", { name, values: missing.slice(0, frames.size ? 64 : FIRST_BATCH) });
+  ask("frames", { name, values: missing });
 }
+
+// A request has Streamlit redraw the whole page, so each is answered by several of these.
+components.frames = ({ data, parentElement }) => {
+  if (data.run !== page.run || parentElement.taken === data.batch) return;
+  const { name, first, stops, spent_s, is_last } = JSON.parse((parentElement.taken = data.batch));
+  const store = storeOf(name);
+  store.spentS += spent_s;
+  for (const [value, changes] of stops) store.frames.set(value, { first, changes });
+  painting ??= requestAnimationFrame(paint);
+  if (!is_last) return;
+  askedAt = undefined;
+  fetchFrames();
+};
 
 // Not while an answer is arriving: a request would repeat the controls as they were before it.
 function fetchSoon() {
@@ -47,35 +58,24 @@ function fetchSoon() {
   fetchTimer = setTimeout(() => (idle() ? fetchFrames() : fetchSoon()), HOVER_MS);
 }
 
-function answered(isRerun) {
+function answered() {
   askedAt = undefined;
-  if (page.frames) {
-    const { name, first, stops, spent_s } = page.frames;
-    const store = storeOf(name);
-    store.spentS += spent_s;
-    for (const [value, changes] of stops) store.frames.set(value, { first: first[0], changes });
-  }
-  for (const slider of moving) if (!slider.held && slider.sentAt <= page.moved) settle(slider);
-  if (isRerun) painted = null;
+  for (const slider of moving) if (!slider.isConnected) settle(slider);
+  painted = inView = null;
   paint();
-  if (isRerun) fetchSoon();
-  else fetchFrames();
+  fetchSoon();
 }
 
 function settle(slider) {
   moving.delete(slider);
-  slider.moving = slider.held = false;
+  slider.held = slider.sent = null;
   slider.show();
 }
 
 function whole({ first, changes }) {
-  const root = structuredClone({ first });
-  for (const [path, value] of changes) {
-    const steps = ["first", ...path];
-    const last = steps.pop();
-    steps.reduce((part, step) => part[step], root)[last] = value;
-  }
-  return root.first;
+  const put = (part, [step, ...rest], value) =>
+    step === undefined ? value : Object.assign(part.slice?.() ?? { ...part }, { [step]: put(part[step], rest, value) });
+  return changes.reduce((frame, [path, value]) => put(frame, path, value), first);
 }
 
 function paint() {
@@ -97,21 +97,25 @@ function paint() {
 }
 
 // Streamlit's own nodes stay as they are, hidden behind ours.
+function cover(parent, property, content) {
+  let ours = parent?.querySelector(":scope > .mj-frame");
+  if (!parent || !content) return ours?.remove();
+  if (!ours) parent.prepend((ours = Object.assign(document.createElement("div"), { className: "mj-frame" })));
+  if (ours.content !== content) ours[property] = ours.content = content;
+}
+
 function swap(frame) {
   const main = app.querySelector("[data-testid=stMain]");
-  for (const old of main.querySelectorAll(".mj-frame")) old.remove();
-  const cover = (parent, content) =>
-    parent?.prepend(Object.assign(document.createElement("div"), { className: "mj-frame" }, content));
-  if (frame) cover(main.querySelector("h3"), { textContent: frame.headline });
-  for (const part of main.querySelectorAll("[data-part]")) {
-    const innerHTML = frame?.parts[part.dataset.part];
-    if (innerHTML) cover(part, { innerHTML });
-    part.classList.toggle("mj-behind", Boolean(frame && !innerHTML));
-  }
-  for (const chart of main.querySelectorAll(".mj-chart")) {
-    const figure = frame?.charts[chart.settings.key];
-    chart.show(figure);
-    chart.classList.toggle("mj-behind", Boolean(frame && !figure));
+  const blocks = [...main.querySelectorAll("[data-part], .mj-chart")];
+  // What is out of view as a drag begins is left behind, since laying it out would slow the rest.
+  inView = frame && (inView ?? blocks.filter((block) => block.getBoundingClientRect().top < innerHeight));
+  cover(main.querySelector("h3"), "textContent", frame?.headline);
+  for (const block of blocks) {
+    const { parts, charts } = inView?.includes(block) ? frame : {};
+    const content = block.show ? charts?.[block.settings.key] : parts?.[block.dataset.part];
+    if (block.show) block.show(content);
+    else cover(block, "innerHTML", content);
+    block.classList.toggle("mj-behind", Boolean(frame && !content));
   }
 }
 
@@ -119,8 +123,8 @@ function release() {
   clearTimeout(burstTimer);
   for (const slider of moving) {
     if (!slider.held) continue;
-    [slider.held, slider.sentAt] = [false, Date.now()];
-    slider.report({ value: valueOf(slider), at: slider.sentAt, session: page.session });
+    slider.held = false;
+    slider.report(valueOf(slider));
   }
 }
 
@@ -133,7 +137,7 @@ listen("pointerover focusin", (event) => {
 listen("input", (event) => {
   if (!sliderOf(event)) return;
   near = event.target;
-  near.moving = near.held = true;
+  near.held = true;
   moving.add(near);
   painting ??= requestAnimationFrame(paint);
   if (askedAt === undefined) fetchFrames();

@@ -16,8 +16,13 @@ const sideOf = (position, ...words) => SIDES[words.find((word) => position.inclu
 const ENTITIES = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&#123;": "{", "&#36;": "$" };
 const bare = (markup) => markup.replace(/<[^>]*>/g, "").replace(/&[#\w]+;/g, (code) => ENTITIES[code] ?? code);
 
+// Setting a font has the browser restyle the page, even if it is the same one.
+function setFont(pen, font) {
+  if (pen.fontSet !== font) pen.font = `${(pen.fontSet = font)} ${pen.family}`;
+}
+
 function widthOf(pen, markup, size) {
-  pen.font = `${size}px ${pen.family}`;
+  setFont(pen, `${size}px`);
   return Math.max(...markup.split("<br>").map((line) => pen.measureText(bare(line)).width));
 }
 
@@ -28,7 +33,7 @@ function write(pen, markup, x, y, { across = 0, down = 0, size = 13, color = pen
   pen.textAlign = ["right", "center", "left"][across + 1];
   lines.forEach((line, i) => {
     const ownSize = line.match(/^<span style="font-size:(\d+)/)?.[1];
-    pen.font = `${line.startsWith("<b>") ? "bold " : ""}${ownSize ?? size}px ${pen.family}`;
+    setFont(pen, `${line.startsWith("<b>") ? "bold " : ""}${ownSize ?? size}px`);
     pen.fillStyle = (ownSize && line.match(/^[^>]*color:(#\w+)/)?.[1]) || color;
     pen.fillText(bare(line), x, y + size * (0.75 + LINE_EM * i + ((down - 1) * heightEm) / 2));
     pen.written.push(bare(line));

@@ -1,16 +1,15 @@
-// Links, Back and the connection. This module outlives its component, which each screen remounts.
-const app = document.querySelector("[data-testid=stApp]");
+// Links, Back and the connection.
 let page, ask;
 let touched = false;
 
-export default function ({ data, setTriggerValue }) {
+components.page = ({ data, setTriggerValue }) => {
   const previous = page;
   [page, ask] = [data, setTriggerValue];
   if (data.at === previous?.at) return;
   if (!location.search) history.replaceState({}, "", `?${data.query}`);
   if (data.destination) go(data.destination);
-  else answered(data.run !== previous?.run);
-}
+  else answered();
+};
 
 // Streamlit takes this for Back: it opens the address as it stands, and adds no entry of its own.
 const followAddress = () => dispatchEvent(new PopStateEvent("popstate"));

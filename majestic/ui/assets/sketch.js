@@ -3,6 +3,13 @@
 const KEY_PX = 40;
 const KEY_GAP_PX = 5;
 const KEY_ROW_PX = 19;
+const tickFormat = (options) => new Intl.NumberFormat("en", { maximumSignificantDigits: 6, ...options });
+const TICK_FORMATS = {
+  ".0%": tickFormat({ style: "percent" }),
+  ",~r": tickFormat(),
+  plain: tickFormat({ useGrouping: false }),
+  large: tickFormat({ notation: "compact" }),
+};
 
 function canSketch({ data, layout, frames }) {
   const isFixed = ({ range, type, tickvals }) => range && (tickvals || type !== "log");
@@ -16,14 +23,15 @@ function canSketch({ data, layout, frames }) {
 }
 
 // Returns the lines of text that it wrote.
-function sketch(canvas, { data, layout }, ink, width) {
+function sketch(canvas, { data, layout }, ink, paper, width) {
   const { height, margin, title, template, shapes = [] } = layout;
-  const pen = canvas.getContext("2d");
+  const pen = canvas.getContext("2d", { alpha: false });
   const [across, down] = [width, height].map((side) => Math.round(side * devicePixelRatio));
   if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
   pen.reset();
   pen.scale(devicePixelRatio, devicePixelRatio);
-  Object.assign(pen, { ink, family: template.layout.font.family, written: [] });
+  Object.assign(pen, { ink, family: template.layout.font.family, fontSet: null, written: [] });
+  box(pen, paper, 0, 0, width + 1, height + 1);
 
   const { size } = title.font;
   write(pen, title.text, title.pad.l, height * (1 - title.y) - 0.75 * size, { across: 1, down: 1, size });
@@ -41,6 +49,7 @@ function sketch(canvas, { data, layout }, ink, width) {
       if (trace.cliponaxis !== false) pen.clip();
       draw(pen, at, trace, data[i - 1]);
       pen.restore();
+      pen.fontSet = null;
     });
   barLabels(pen, at.labels, layout.uniformtext?.minsize);
   for (const one of shapes) if (one.layer !== "below") shape(pen, at, one);
@@ -94,9 +103,7 @@ function ticksOf({ range: [low, high], tickvals, ticktext, dtick, tickformat, ti
   if (tickvals) return tickvals.map((value, i) => [value, ticktext[i]]);
   const rough = (high - low) / (Math.max(4, Math.min(most, 9)) + 1);
   const step = dtick ?? [2, 5, 10].map((digit) => digit * 10 ** Math.floor(Math.log10(rough))).find((s) => s > rough);
-  const style = tickformat?.endsWith("%") ? "percent" : "decimal";
-  const notation = !tickformat && high >= 1e4 ? "compact" : "standard";
-  const { format } = new Intl.NumberFormat("en", { style, notation, maximumSignificantDigits: 6, useGrouping: !!tickformat });
+  const { format } = TICK_FORMATS[tickformat ?? (high < 1e4 ? "plain" : "large")];
   const ticks = [];
   for (let i = Math.ceil(low / step); i * step <= high; i++) ticks.push([i * step, format(i * step).replace("K", "k") + ticksuffix]);
   return ticks;
@@ -120,6 +127,7 @@ function axis(pen, name, settings, scale, { left, right, top, bottom }) {
   pen.rotate(-Math.PI / 2);
   write(pen, settings.title.text, 0, 0, { down: -1 });
   pen.restore();
+  pen.fontSet = null;
 }
 
 const placeOf = (at, item, name, value) => (item[`${name}ref`] === "paper" ? at.paper : at)[name](value);
