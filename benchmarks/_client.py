@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+import zlib
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -67,7 +68,7 @@ class User:
         elif component.component_name == "majestic_page":
             self._channel, self._fragment = component.id, fragment
         elif component.component_name == "majestic_frames":
-            batch = json.loads(json.loads(component.json)["batch"])
+            batch = json.loads(zlib.decompress(component.bytes))
             self._framed += [value for value, _ in batch["stops"]]
 
     def shown(self, name):
@@ -91,12 +92,12 @@ class User:
 
 
 @asynccontextmanager
-async def user(server_url, route="", query=""):
+async def user(server_url, route="", query="", kind=User):
     address = f"ws://{urlsplit(server_url).netloc}/_stcore/stream"
     async with websockets.connect(
         address, subprotocols=["streamlit"], max_size=None, proxy=None
     ) as connection:
-        someone = User(connection, route, query)
+        someone = kind(connection, route, query)
         await someone.rerun()
         yield someone
 

@@ -5,23 +5,19 @@ Name routes as arguments to measure only those; the first screen's is "".
 
 import asyncio
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 from playwright.async_api import async_playwright
 
 from benchmarks._client import LAYER, SLIDERS
+from benchmarks._release import serving_release
 from benchmarks._timing import report, stolen_s
 from majestic.scenario import SETTINGS
 from tests.browser import harness
 from tests.browser.relay import relayed
 
-RELEASE = "7a2b670"
 GOALS = {"": 25, "roofline": 25, "batch": 25, "sram": 25, "tiling": 18, "compare": 18}
 DELAY_S, HOVER_S, DRAG_S = 0.15, 0.3, 3
 RUNS = 3
@@ -113,17 +109,13 @@ async def run(ours, released):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        archive = Path(folder, "release.zip")
-        subprocess.run(["git", "archive", "-o", archive, RELEASE], cwd=harness.ROOT, check=True)
-        shutil.unpack_archive(archive, folder)
-        with (
-            harness.serving() as ours,
-            harness.serving(cwd=folder, PYTHONPATH=folder) as released,
-            relayed(ours.url, 0) as to_ours,
-            relayed(released.url, 0) as to_released,
-        ):
-            asyncio.run(run(to_ours, to_released))
+    with (
+        harness.serving() as ours,
+        serving_release() as released,
+        relayed(ours.url, 0) as to_ours,
+        relayed(released.url, 0) as to_released,
+    ):
+        asyncio.run(run(to_ours, to_released))
 
 
 if __name__ == "__main__":

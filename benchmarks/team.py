@@ -1,4 +1,4 @@
-"""Twenty users on loopback, each moving a slider every second or two, and with work ahead."""
+"""Twenty users on loopback, each moving a slider at a steady pace, beside the first release."""
 
 import asyncio
 import random
@@ -7,11 +7,15 @@ import time
 
 import numpy as np
 
-from benchmarks._client import LAYER, SLIDERS, user
+from benchmarks._client import LAYER, SLIDERS, User, user
+from benchmarks._release import ReleasedUser, serving_release
 from benchmarks._timing import report, stolen_s
 from tests.browser.harness import serving
 
-USERS, SECONDS = 20, 45
+USERS, SECONDS = 20, 36
+PERIODS_S = (1, 2, 3, 4)
+ARRIVAL_S = 3
+"""For all to open their pages, which is not what is timed."""
 BATCH_S = 0.5
 
 
@@ -27,54 +31,67 @@ async def hover(someone, slider, until):
     return frames
 
 
-async def one_user(url, number, moves, ahead=False, period_s=1):
+async def one_user(url, kind, number, moves, period_s, ahead=False):
     """Each has a clock and values of their own, so that any leak between users shows."""
     route, slider = list(SLIDERS.items())[number % len(SLIDERS)]
-    rng, clock = random.Random(number), f"clock_ghz={1 + (number + 1) / 128}"
+    rng, clock = (
+        random.Random(f"{number} {period_s} {ahead}"),
+        f"clock_ghz={1 + (number + 1) / 128}",
+    )
     seconds, faults, frames = [], 0, 0
-    async with user(url, route, f"{LAYER}&{clock}") as someone:
-        start = time.perf_counter() + period_s * rng.random()
-        for tick in range(0, moves * period_s, period_s):
-            frames += await hover(someone, slider, start + tick) if ahead else 0
-            await asyncio.sleep(max(0, start + tick - time.perf_counter()))
+    async with user(url, route, f"{LAYER}&{clock}", kind) as someone:
+        start = time.perf_counter() + (ARRIVAL_S + period_s * rng.random()) * bool(period_s)
+        for move in range(moves):
+            due = start + move * period_s
+            frames += await hover(someone, slider, due) if ahead else 0
+            await asyncio.sleep(max(0, due - time.perf_counter()))
             value = rng.randrange(1, 200) * USERS + number
             seconds.append(await someone.move(slider, value))
             faults += someone.shown(slider) != value or clock not in someone.query.split("&")
-        return seconds, faults, len(someone.errors), frames
+        return seconds, faults + len(someone.errors), frames
 
 
 def percentiles(seconds):
     p50, p95 = 1e3 * np.percentile(seconds, [50, 95])
-    return f"median {p50:.0f} ms, p95 {p95:.0f} ms"
+    return f"{p50:.0f}, {p95:.0f} ms"
 
 
-async def run(server):
-    alone = [(await one_user(server.url, number, 3))[0][1:] for number in range(len(SLIDERS))]
-    report("baseline: one user at a time", percentiles(alone))
-    for period_s, ahead in ((1, False), (2, False), (2, True)):
-        moves, stolen = SECONDS // period_s, stolen_s()
-        team = asyncio.gather(
-            *(one_user(server.url, n, moves, ahead, period_s) for n in range(USERS))
-        )
-        memory = []
-        for _ in range(3):
-            await asyncio.sleep(SECONDS / 3 - 1)
-            memory.append(f"{resident_mb(server.pid):.0f}")
-        seconds, faults, errors, frames = zip(*await team, strict=True)
-        who = f"{USERS} users, a move every {period_s} s{', asking for frames' if ahead else ''}"
-        report(who, percentiles(seconds), "p95 250 ms")
-        report("  stolen by the host", f"{(stolen_s() - stolen) / SECONDS:.0%} of a core")
+async def alone(server, kind):
+    return [(await one_user(server.url, kind, n, 6, 0))[0][1:] for n in range(len(SLIDERS))]
+
+
+async def team(server, kind, period_s, ahead=False):
+    moves = SECONDS // period_s
+    users = (one_user(server.url, kind, n, moves, period_s, ahead) for n in range(USERS))
+    seconds, faults, frames = zip(*await asyncio.gather(*users), strict=True)
+    return seconds, sum(faults), sum(frames)
+
+
+async def run(ours, released):
+    times = [percentiles(await alone(*pair)) for pair in ((ours, User), (released, ReleasedUser))]
+    report("one user at a time: median, p95", "{}; release {}".format(*times))
+    for period_s in PERIODS_S:
+        stolen, began = stolen_s(), time.time()
+        before, _, _ = await team(released, ReleasedUser, period_s)
+        for ahead in (False, True):
+            seconds, faults, frames = await team(ours, User, period_s, ahead)
+            who = f"  all asking for frames; {frames:,} came"
+            beside = "" if ahead else f"; release {percentiles(before)}"
+            who = who if ahead else f"{USERS} users, a move every {period_s} s"
+            report(who, percentiles(seconds) + beside, "p95 250 ms")
+            report(
+                "    errors and foreign states; memory",
+                f"{faults}; {resident_mb(ours.pid):.0f} MB",
+                "0; flat",
+            )
         report(
-            f"  of {np.size(seconds):,} reruns and {sum(frames):,} frames",
-            f"{sum(errors)} errors, {sum(faults)} foreign states",
-            "0",
+            "  stolen by the host", f"{(stolen_s() - stolen) / (time.time() - began):.0%} of a core"
         )
-        report("  server memory, at each third", f"{', '.join(memory)} MB", "flat")
 
 
 def main():
-    with serving() as server:
-        asyncio.run(run(server))
+    with serving() as ours, serving_release() as released:
+        asyncio.run(run(ours, released))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def table(result: object, columns: Sequence[str]) -> pd.DataFrame:
     for name in columns:
         values = np.ravel(getattr(result, name))
         # Stating the type stops pandas from trying to narrow very large integers.
-        series[name] = pd.Series(values, dtype=object if values.dtype == object else None)
+        series[name] = pd.Series(values, dtype=object) if values.dtype == object else values
     return pd.DataFrame(series)
 
 

@@ -52,24 +52,26 @@ def _bandwidth_axis(title: str, points: Values, *limits: Values) -> Spec:
     return marks.linear_axis(title, range=[0, top], exponentformat="power")
 
 
-def _plateaus(curves: pd.DataFrame, y: str) -> Spec:
+def _points(curves: pd.DataFrame, y: str, column: str, value: object) -> tuple[Values, Values]:
+    """The bandwidths and `y` of the rows that have this value."""
+    chosen = curves[column].to_numpy() == value
+    return curves.bandwidth.to_numpy()[chosen], curves[y].to_numpy()[chosen]
+
+
+def _plateaus(curves: pd.DataFrame, quantity: str) -> Spec:
     """The start of each plateau, labelled with its bandwidth."""
-    knees = curves[curves.plateau]
-    x = knees.bandwidth.tolist()
+    x, y = _points(curves, quantity, "plateau", True)
     labels = {"mode": "markers+text", "text": [enough(at) for at in x], "cliponaxis": False}
     labels |= {"textposition": "top left", "hoverinfo": "text"}
-    return marks.dots(
-        "Never waits from here", x, knees[y].tolist(), {"size": 9, "color": TRANSFER}, **labels
-    )
+    return marks.dots("Never waits from here", x, y, {"size": 9, "color": TRANSFER}, **labels)
 
 
 def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
     curves = now.by_bandwidth(shared=list(KINDS))
     traces = []
     for shared, kind in KINDS.items():
-        curve = curves[curves.shared == shared]
         style = (COMPUTE, "solid") if shared == now.shared else (IDLE, "dot")
-        points = curve.bandwidth.to_numpy(), curve.utilization.to_numpy()
+        points = _points(curves, "utilization", "shared", shared)
         traces.append(marks.line(f"{kind} ({SCOPES[shared]})", *points, *style, **_SHARE_TIP))
     name = f"{brief(now.bandwidth)} B/cycle: {percent(now.utilization)}"
     knees = _plateaus(curves, "utilization")
@@ -91,9 +93,8 @@ def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -
     """`curves` has one for each MVM time."""
     traces = []
     for position, time in enumerate(curves.mvm_cycles.unique()):
-        curve = curves[curves.mvm_cycles == time]
         dash = "solid" if time == now.mvm_cycles else _DASHES[position]
-        points = curve.bandwidth.to_numpy(), curve.throughput.to_numpy()
+        points = _points(curves, "throughput", "mvm_cycles", time)
         name = f"{brief(time)} cycles"
         traces.append(marks.line(name, *points, MAJESTIC[position], dash, **_VALUE_TIP))
     traces += [

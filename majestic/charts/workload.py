@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from majestic._checks import Values
 from majestic._units import duration, percent, size, time_unit
 from majestic.charts import marks
 from majestic.charts.chart import IDLE, MAJESTIC, RIVALS, TERM_COLORS, Chart, Spec, plain
@@ -13,28 +14,29 @@ from majestic.server.equations import TERMS
 _MOST_BARS = 12
 
 
-def _exposed(bill: pd.DataFrame) -> pd.DataFrame:
-    """Each row's terms, less what overlap hides, so that they add up to its time."""
-    terms = pd.DataFrame({name: bill[term.attribute] for name, term in TERMS.items()})
-    overlapping = terms[[name for name, term in TERMS.items() if term.overlaps]]
-    shorter = overlapping.rank(axis=1, method="first", ascending=False) > 1
-    shorter[np.isclose(terms.sum(axis=1), bill.total_ns)] = False
-    return terms.mask(shorter.reindex(columns=terms.columns, fill_value=False), 0)
+def _exposed(bill: pd.DataFrame) -> Values:
+    """A row for each term, less what overlap hides, so that a column adds up to its GEMM's time."""
+    terms = np.array([bill[term.attribute].to_numpy(float) for term in TERMS.values()])
+    overlaps = np.array([term.overlaps for term in TERMS.values()])[:, None]
+    is_longest = np.arange(len(terms))[:, None] == np.where(overlaps, terms, -1).argmax(axis=0)
+    all_add = np.isclose(terms.sum(axis=0), bill.total_ns.to_numpy())
+    return np.where(overlaps & ~is_longest & ~all_add, 0, terms)
 
 
 def time_chart(bill: pd.DataFrame, footnote: Sequence[str]) -> Chart:
-    ranked = bill.sort_values("total_ns", ascending=False, kind="stable", ignore_index=True)
+    each_ns = bill.total_ns.to_numpy()
     # The rest share one last bar.
-    bar_of = np.minimum(ranked.index, _MOST_BARS)
-    terms, fits = _exposed(ranked).groupby(bar_of).sum(), ranked.fits.groupby(bar_of).all()
-    names, total_ns = ranked["name"][:_MOST_BARS].tolist(), ranked.total_ns.sum()
+    ranked, starts = np.argsort(-each_ns, kind="stable"), np.arange(min(len(bill), _MOST_BARS + 1))
+    terms = dict(zip(TERMS, np.add.reduceat(_exposed(bill)[:, ranked], starts, 1), strict=True))
+    fits = np.logical_and.reduceat(bill.fits.to_numpy()[ranked], starts)
+    names, total_ns = bill["name"].to_numpy()[ranked[:_MOST_BARS]].tolist(), each_ns.sum()
     if len(ranked) > _MOST_BARS:
         names.append(f"{len(ranked) - _MOST_BARS:,} more")
-    times_ns, rows = terms.sum(axis=1).to_numpy(), list(range(len(names)))
+    times_ns, rows = np.sum(list(terms.values()), axis=0), starts.tolist()
     unit_ns, unit = time_unit(times_ns.max())
     traces: list[Spec] = [
         {"type": "bar", "orientation": "h", "name": term.label, "width": 0.7, "y": rows}
-        | {"x": terms[key].to_numpy() / unit_ns, "marker": {"color": TERM_COLORS[key]}}
+        | {"x": terms[key] / unit_ns, "marker": {"color": TERM_COLORS[key]}}
         | marks.hover(
             [f"{plain(x)}: {duration(ns)}" for x, ns in zip(names, terms[key], strict=True)]
         )

@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from majestic.ui import blocks, state
 from majestic._checks import InputError
@@ -16,6 +17,7 @@ from majestic.screens.catalogue import MAX_TILINGS, Screen
 from majestic.server.search import work_limit
 
 Path = list[str | int]
+T = TypeVar("T")
 
 _MOST_STOPS = 128
 _FIRST_BATCH_S = 0.15
@@ -23,55 +25,63 @@ _BATCH_S = 0.3
 _REQUEST_S = 1.2
 """Streamlit has a click on a link or a row wait for as long."""
 _LONGEST_TURN_S = 0.4
+_SENDING_S = 0.03
 
 # All users share one interpreter, and threads that contend for it waste a sixth of it. So runs and
-# frames take turns, and no frame starts while a run waits.
+# frames take turns, and no frame starts while a run waits or its answer is going out.
 _RUNS: set[int] = set()
-_TURN = threading.Lock()
+_TURN, _NEXT_FRAME = threading.Lock(), threading.Lock()
+_last_run_ended = 0.0
 
 
 @contextmanager
 def held_back() -> Iterator[None]:
     """Around a real request. It does not wait for a slow one to end."""
+    global _last_run_ended
     _RUNS.add(threading.get_ident())
     has_turn = _TURN.acquire(timeout=_LONGEST_TURN_S)
     try:
         yield
     finally:
+        _last_run_ended = time.monotonic()
         if has_turn:
             _TURN.release()
         _RUNS.discard(threading.get_ident())
 
 
-def batches(screen: Screen, name: str, values: Sequence[Any]) -> Iterator[str]:
-    """The stops that a moment allows, as JSON: in each, one whole and the rest as they differ."""
-    left, start, due_s = list(values[:_MOST_STOPS]), time.monotonic(), _FIRST_BATCH_S
-    while True:
-        frames, began = list[tuple[Any, dict[str, Any]]](), time.thread_time()
-        while left and time.monotonic() - start < (due_s if frames else _REQUEST_S):
-            if made := _in_turn(screen, {name: left[0]}):
+def batches(screen: Screen, name: str, values: Sequence[Any]) -> Iterator[dict[str, Any]]:
+    """The stops that a moment allows: in each batch, one whole and the rest as they differ."""
+    left, start = list(values[:_MOST_STOPS]), time.monotonic()
+    due, end, is_last = start + _FIRST_BATCH_S, start + _REQUEST_S, False
+    while not is_last:
+        frames, began_s = list[tuple[Any, dict[str, Any]]](), time.thread_time()
+        while left and time.monotonic() < due:
+            # Reading the session is also where Streamlit ends a run that its user has overtaken.
+            scenario = state.scenario()
+            if made := _in_turn(partial(frame, screen, scenario, {name: left[0]}), due):
                 frames.append((left.pop(0), made))
-        is_last = not left or time.monotonic() - start > _REQUEST_S - _FIRST_BATCH_S
-        first = frames[0][1] if frames else None
-        stops = [(value, list(differences(first, made, []))) for value, made in frames]
-        batch = {"name": name, "first": first, "stops": stops, "is_last": is_last}
-        yield to_json(batch | {"spent_s": time.thread_time() - began}).decode()
-        if is_last:
-            return
-        due_s = min(time.monotonic() - start + _BATCH_S, _REQUEST_S)
+        is_last = not left or time.monotonic() > end - _FIRST_BATCH_S
+        due = min(time.monotonic() + _BATCH_S, end)
+        if frames or is_last:
+            first = frames[0][1] if frames else None
+            stops = [(value, list(differences(first, made, []))) for value, made in frames]
+            batch = {"name": name, "first": first, "stops": stops, "is_last": is_last}
+            yield batch | {"spent_s": time.thread_time() - began_s}
 
 
-def _in_turn(screen: Screen, changes: Mapping[str, Any]) -> dict[str, Any] | None:
-    """A frame, or after a short wait None, if anyone else needs the interpreter."""
-    # Reading the session is also where Streamlit ends a run that its user has overtaken.
-    scenario = state.scenario()
-    if _RUNS or not _TURN.acquire(blocking=False):
-        time.sleep(0.04)
+def _in_turn(work: Callable[[], T], deadline: float) -> T | None:
+    """None if real requests leave no room for it in time."""
+    if not _NEXT_FRAME.acquire(timeout=max(deadline - time.monotonic(), 0)):
         return None
     try:
-        return frame(screen, scenario, changes)
+        while _RUNS or time.monotonic() < _last_run_ended + _SENDING_S:
+            if time.monotonic() > deadline:
+                return None
+            time.sleep(_SENDING_S / 2)
+        with _TURN:
+            return work()
     finally:
-        _TURN.release()
+        _NEXT_FRAME.release()
         # Lets the server's own thread in, to take any request.
         time.sleep(0.0002)
 

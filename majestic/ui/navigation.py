@@ -18,7 +18,10 @@ def base_url() -> str:
 
 def query_text(changes: Mapping[str, Any]) -> str:
     """For another screen, where this one's tab means nothing."""
-    return urlencode(to_query(state.outgoing().changed(**{"tab": "", **changes})))
+    scenario = state.outgoing()
+    if changes or scenario.tab:
+        scenario = scenario.changed(**{"tab": "", **changes})
+    return urlencode(to_query(scenario))
 
 
 def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:

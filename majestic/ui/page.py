@@ -1,16 +1,23 @@
 """The browser's side channel: what it asks for here reruns nothing else on the page."""
 
 import time
+import zlib
 from typing import Any
 from urllib.parse import urlencode
 
 import streamlit as st
+from pydantic_core import to_json
 
 from majestic.ui import blocks, components, frames, navigation, state
 from majestic.screens.catalogue import SCREENS, Screen
 from majestic.screens.view import Action
 
 _KEY = "page"
+
+
+def _packed(batch: dict[str, Any]) -> bytes:
+    """Frames are much alike, and shrink well. Compressing the whole socket would slow each run."""
+    return zlib.compress(to_json(batch), level=1)
 
 
 def mount(screen: Screen, *, quick: bool) -> None:
@@ -49,6 +56,6 @@ def mount(screen: Screen, *, quick: bool) -> None:
         components.mount("page", key=_KEY, data=data | reply, **callbacks)
         session.destination = None
         for number, batch in enumerate(frames.batches(screen, **wanted) if wanted else ()):
-            components.mount("frames", key=f"frames_{number}", data={"run": run, "batch": batch})
+            components.mount("frames", key=f"frames_{number}", data=_packed(batch | {"run": run}))
 
     channel()

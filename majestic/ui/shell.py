@@ -1,10 +1,12 @@
 """What surrounds every screen: navigation, the answer first, its tabs, and the sidebar."""
 
 import gc
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from copy import copy
 from functools import cache
 from pathlib import Path
 
@@ -30,21 +32,30 @@ _STARTED = ContextVar("started", default=False)
 
 
 @cache
-def _spare_the_collector() -> None:
-    """Once a process. Searching the libraries' objects for garbage took an eighth of each run."""
+def _tune_the_interpreter() -> None:
+    """Once a process."""
+    # Searching the libraries' objects for garbage took an eighth of each run.
     gc.freeze()
     gc.set_threshold(20_000)
+    # The server's thread waits this long for a busy one, at each message that it takes or sends.
+    sys.setswitchinterval(0.001)
 
 
-def start(folder: Path, entered_by: str | None = None) -> None:
-    """Run the page of this folder that the URL asks for, or else the one that Streamlit ran."""
-    _spare_the_collector()
-    pages = {
+@cache
+def _pages(folder: Path) -> dict[str, st.Page]:
+    """To be copied, since Streamlit marks the one that a run may call."""
+    return {
         name: st.Page(
             folder / f"{name}.py", title=screen.title, url_path=name, default=not screen.route
         )
         for name, screen in SCREENS.items()
     }
+
+
+def start(folder: Path, entered_by: str | None = None) -> None:
+    """Run the page of this folder that the URL asks for, or else the one that Streamlit ran."""
+    _tune_the_interpreter()
+    pages = {name: copy(page) for name, page in _pages(folder).items()}
     token = _STARTED.set(True)
     try:
         asked_for = st.navigation(list(pages.values()), position="hidden")
@@ -92,9 +103,8 @@ def show(
             study.adder(screen)
             sidebar()
         with status:
+            work.bars()
             _problems()
-            with st.container():
-                work.bars()
         state.write_address()
     with channel:
         page.mount(screen, quick=quick)
@@ -120,12 +130,11 @@ def _problems() -> None:
     scenario, problems = state.scenario(), list(state.session().problems)
     problems[_MOST_PROBLEMS:] = ["; ".join(problems[_MOST_PROBLEMS:])]
     texts = [f"Not applied: {problem}." for problem in problems if problem]
-    with st.container():
-        blocks.draw([Notice(text, "warning") for text in texts], "problem")
-        if oversize := too_large(scenario):
-            with st.container(horizontal=True, vertical_alignment="center", key="notice_oversize"):
-                st.warning(f"{oversize}.")
-                share.save_button("save_oversize")
+    blocks.draw([Notice(text, "warning") for text in texts], "problem")
+    if oversize := too_large(scenario):
+        with st.container(horizontal=True, vertical_alignment="center", key="notice_oversize"):
+            st.warning(f"{oversize}.")
+            share.save_button("save_oversize")
 
 
 def _answer(view: View) -> None:

@@ -56,9 +56,9 @@ class Session:
 
 
 def session() -> Session:
-    if "session" not in st.session_state:
-        st.session_state["session"] = Session()
-    found: Session = st.session_state["session"]
+    found: Session | None = st.session_state.get("session")
+    if found is None:
+        found = st.session_state["session"] = Session()
     return found
 
 

@@ -39,9 +39,10 @@ function fetchFrames() {
 }
 
 // A request has Streamlit redraw the whole page, so each is answered by several of these.
-components.frames = ({ data, parentElement }) => {
-  if (data.run !== page.run || parentElement.taken === data.batch) return;
-  const { name, first, stops, spent_s, is_last } = JSON.parse((parentElement.taken = data.batch));
+components.frames = async ({ data }) => {
+  const text = new Blob([data]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const { run, name, first, stops, spent_s, is_last } = await new Response(text).json();
+  if (run !== page.run) return;
   const store = storeOf(name);
   store.spentS += spent_s;
   for (const [value, changes] of stops) store.frames.set(value, { first, changes });
