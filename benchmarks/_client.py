@@ -12,7 +12,10 @@ import websockets
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
-_FOR_RERUN = ForwardMsg.FINISHED_EARLY_FOR_RERUN
+_FINISHED = {
+    False: ForwardMsg.FINISHED_SUCCESSFULLY,
+    True: ForwardMsg.FINISHED_FRAGMENT_RUN_SUCCESSFULLY,
+}
 
 
 class User:
@@ -20,7 +23,7 @@ class User:
         self._socket, self._route, self._page_hash = connection, route, ""
         self.query, self.sliders, self.errors, self.headline = query, {}, [], ""
         self._channel = self._fragment = None
-        self._cache, self._framed = {}, []
+        self._cache, self.framed = {}, []
 
     async def rerun(self, widget=None, fragment=""):
         """Seconds from the request to the script's end, as the user would wait."""
@@ -40,7 +43,7 @@ class User:
             kind = message.WhichOneof("type")
             if message.delta.new_element.bidi_component.css_content:
                 self._cache[message.hash] = message  # A browser keeps what is large and unchanging.
-            if kind == "script_finished" and message.script_finished != _FOR_RERUN:
+            if kind == "script_finished" and message.script_finished == _FINISHED[bool(fragment)]:
                 return time.perf_counter() - start
             if kind == "page_info_changed":
                 self.query = message.page_info_changed.query_string
@@ -69,7 +72,7 @@ class User:
             self._channel, self._fragment = component.id, fragment
         elif component.component_name == "majestic_frames":
             batch = json.loads(zlib.decompress(component.bytes))
-            self._framed += [value for value, _ in batch["stops"]]
+            self.framed += [value for value, _ in batch["stops"]]
 
     def shown(self, name):
         return self.sliders[name]["value"]
@@ -83,12 +86,10 @@ class User:
         return await self.rerun({"id": slider["id"], "json_value": json.dumps({name: move})})
 
     async def ahead(self, name, values):
-        """Asks for frames, as a hover does, and returns the values of those that came."""
-        self._framed = []
+        """Asks for frames, as a hover does. The values of those that come join `framed`."""
         events = [{"event": "frames", "value": {"name": name, "values": values}}]
         trigger = f"$$STREAMLIT_INTERNAL_KEY_{self._channel}__events"
         await self.rerun({"id": trigger, "json_trigger_value": json.dumps(events)}, self._fragment)
-        return self._framed
 
 
 @asynccontextmanager

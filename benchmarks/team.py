@@ -1,9 +1,10 @@
-"""Twenty users on loopback, each moving a slider at a steady pace, beside the first release."""
+"""Twenty users on loopback, each moving a slider once in a period, beside the first release."""
 
 import asyncio
 import random
 import subprocess
 import time
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from tests.browser.harness import serving
 
 USERS, SECONDS = 20, 36
 PERIODS_S = (1, 2, 3, 4)
+DRAG_S = 1.5
 ARRIVAL_S = 3
 """For all to open their pages, which is not what is timed."""
-BATCH_S = 0.5
 
 
 def resident_mb(pid):
@@ -24,11 +25,14 @@ def resident_mb(pid):
 
 
 async def hover(someone, slider, until):
-    """The worst case: before each move, every stop is wanted anew."""
-    frames = 0
-    while time.perf_counter() < until - BATCH_S and frames < len(stops := someone.stops(slider)):
-        frames += len(await someone.ahead(slider, stops[frames:]))
-    return frames
+    """Until the release cuts it short. As the worst case, every stop is wanted anew."""
+    someone.framed = []
+    await asyncio.sleep(max(0, until - DRAG_S - time.perf_counter()))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(until - time.perf_counter()):
+            while missing := [x for x in someone.stops(slider) if x not in someone.framed]:
+                await someone.ahead(slider, missing)
+    return len(someone.framed)
 
 
 async def one_user(url, kind, number, moves, period_s, ahead=False):
@@ -38,11 +42,11 @@ async def one_user(url, kind, number, moves, period_s, ahead=False):
         random.Random(f"{number} {period_s} {ahead}"),
         f"clock_ghz={1 + (number + 1) / 128}",
     )
-    seconds, faults, frames = [], 0, 0
+    timing, seconds, faults, frames = random.Random(number), [], 0, 0
     async with user(url, route, f"{LAYER}&{clock}", kind) as someone:
-        start = time.perf_counter() + (ARRIVAL_S + period_s * rng.random()) * bool(period_s)
+        start = time.perf_counter() + ARRIVAL_S * bool(period_s)
         for move in range(moves):
-            due = start + move * period_s
+            due = start + (move + timing.random()) * period_s
             frames += await hover(someone, slider, due) if ahead else 0
             await asyncio.sleep(max(0, due - time.perf_counter()))
             value = rng.randrange(1, 200) * USERS + number

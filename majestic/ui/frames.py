@@ -25,10 +25,10 @@ _BATCH_S = 0.3
 _REQUEST_S = 1.2
 """Streamlit has a click on a link or a row wait for as long."""
 _LONGEST_TURN_S = 0.4
-_SENDING_S = 0.03
+_LULL_S = 0.1
 
 # All users share one interpreter, and threads that contend for it waste a sixth of it. So runs and
-# frames take turns, and no frame starts while a run waits or its answer is going out.
+# frames take turns, and no frame starts until the runs have paused and their answers are out.
 _RUNS: set[int] = set()
 _TURN, _NEXT_FRAME = threading.Lock(), threading.Lock()
 _last_run_ended = 0.0
@@ -74,10 +74,10 @@ def _in_turn(work: Callable[[], T], deadline: float) -> T | None:
     if not _NEXT_FRAME.acquire(timeout=max(deadline - time.monotonic(), 0)):
         return None
     try:
-        while _RUNS or time.monotonic() < _last_run_ended + _SENDING_S:
+        while _RUNS or time.monotonic() < _last_run_ended + _LULL_S:
             if time.monotonic() > deadline:
                 return None
-            time.sleep(_SENDING_S / 2)
+            time.sleep(_LULL_S / 4)
         with _TURN:
             return work()
     finally:
