@@ -1,10 +1,11 @@
 """A user without a browser: speaks Streamlit's protocol to a server on loopback."""
 
+import asyncio
 import json
 import socket
 import time
 import zlib
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,7 +24,7 @@ class User:
         self._socket, self._route, self._page_hash = connection, route, ""
         self.query, self.sliders, self.errors, self.headline = query, {}, [], ""
         self._channel = self._fragment = None
-        self._cache, self.framed = {}, []
+        self._cache, self._framed = {}, []
 
     async def rerun(self, widget=None, fragment=""):
         """Seconds from the request to the script's end, as the user would wait."""
@@ -72,24 +73,27 @@ class User:
             self._channel, self._fragment = component.id, fragment
         elif component.component_name == "majestic_frames":
             batch = json.loads(zlib.decompress(component.bytes))
-            self.framed += [value for value, _ in batch["stops"]]
+            self._framed += [value for value, _ in batch["stops"]]
 
     def shown(self, name):
         return self.sliders[name]["value"]
-
-    def stops(self, name):
-        return self.sliders[name]["stops"]
 
     async def move(self, name, value):
         slider = self.sliders[name]
         move = {"value": value, "at": time.perf_counter(), "session": slider["session"]}
         return await self.rerun({"id": slider["id"], "json_value": json.dumps({name: move})})
 
-    async def ahead(self, name, values):
-        """Asks for frames, as a hover does. The values of those that come join `framed`."""
-        events = [{"event": "frames", "value": {"name": name, "values": values}}]
+    async def drag(self, name, until):
+        """Asks for frames till the release cuts it short. As the worst case, none is kept."""
+        self._framed = []
         trigger = f"$$STREAMLIT_INTERNAL_KEY_{self._channel}__events"
-        await self.rerun({"id": trigger, "json_trigger_value": json.dumps(events)}, self._fragment)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(until - time.perf_counter()):
+                while values := [x for x in self.sliders[name]["stops"] if x not in self._framed]:
+                    events = [{"event": "frames", "value": {"name": name, "values": values}}]
+                    widget = {"id": trigger, "json_trigger_value": json.dumps(events)}
+                    await self.rerun(widget, self._fragment)
+                await asyncio.Event().wait()
 
 
 @asynccontextmanager

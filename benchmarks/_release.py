@@ -1,6 +1,7 @@
 """The first release on loopback, as the baseline of the same run."""
 
 import json
+import random
 import shutil
 import subprocess
 import tempfile
@@ -36,3 +37,8 @@ class ReleasedUser(User):
     async def move(self, name, value):
         move = {"move": {"value": value, "id": time.perf_counter(), "final": True}}
         return await self.rerun({"id": self.sliders[name]["id"], "json_value": json.dumps(move)})
+
+    async def drag(self, name, until):
+        """It asks for a whole run at each stop, once the last has been answered."""
+        while time.perf_counter() < until:
+            await self.move(name, random.choice([x for x in self.sliders[name]["stops"] if x]))

@@ -4,7 +4,6 @@ import asyncio
 import random
 import subprocess
 import time
-from contextlib import suppress
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from benchmarks._release import ReleasedUser, serving_release
 from benchmarks._timing import report, stolen_s
 from tests.browser.harness import serving
 
-USERS, SECONDS = 20, 36
-PERIODS_S = (1, 2, 3, 4)
+USERS, SECONDS = 20, 30
+LOADS = [(period_s, drags) for period_s in (1, 2, 3, 5) for drags in (False, True)[:period_s]]
+"""How often each user lets go of a slider, and whether a drag comes first."""
 DRAG_S = 1.5
 ARRIVAL_S = 3
 """For all to open their pages, which is not what is timed."""
@@ -24,35 +24,26 @@ def resident_mb(pid):
     return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1000
 
 
-async def hover(someone, slider, until):
-    """Until the release cuts it short. As the worst case, every stop is wanted anew."""
-    someone.framed = []
-    await asyncio.sleep(max(0, until - DRAG_S - time.perf_counter()))
-    with suppress(TimeoutError):
-        async with asyncio.timeout(until - time.perf_counter()):
-            while missing := [x for x in someone.stops(slider) if x not in someone.framed]:
-                await someone.ahead(slider, missing)
-    return len(someone.framed)
-
-
-async def one_user(url, kind, number, moves, period_s, ahead=False):
+async def one_user(url, kind, number, moves, period_s, drags=False):
     """Each has a clock and values of their own, so that any leak between users shows."""
     route, slider = list(SLIDERS.items())[number % len(SLIDERS)]
     rng, clock = (
-        random.Random(f"{number} {period_s} {ahead}"),
+        random.Random(f"{number} {period_s} {drags}"),
         f"clock_ghz={1 + (number + 1) / 128}",
     )
-    timing, seconds, faults, frames = random.Random(number), [], 0, 0
+    timing, seconds, faults = random.Random(number), [], 0
     async with user(url, route, f"{LAYER}&{clock}", kind) as someone:
         start = time.perf_counter() + ARRIVAL_S * bool(period_s)
         for move in range(moves):
             due = start + (move + timing.random()) * period_s
-            frames += await hover(someone, slider, due) if ahead else 0
+            if drags:
+                await asyncio.sleep(max(0, due - DRAG_S - time.perf_counter()))
+                await someone.drag(slider, until=due)
             await asyncio.sleep(max(0, due - time.perf_counter()))
             value = rng.randrange(1, 200) * USERS + number
             seconds.append(await someone.move(slider, value))
             faults += someone.shown(slider) != value or clock not in someone.query.split("&")
-        return seconds, faults + len(someone.errors), frames
+        return seconds, faults + len(someone.errors)
 
 
 def percentiles(seconds):
@@ -61,36 +52,28 @@ def percentiles(seconds):
 
 
 async def alone(server, kind):
-    return [(await one_user(server.url, kind, n, 6, 0))[0][1:] for n in range(len(SLIDERS))]
+    users = [await one_user(server.url, kind, number, 6, 0) for number in range(len(SLIDERS))]
+    return percentiles([seconds[1:] for seconds, _ in users])
 
 
-async def team(server, kind, period_s, ahead=False):
+async def team(server, kind, period_s, drags):
     moves = SECONDS // period_s
-    users = (one_user(server.url, kind, n, moves, period_s, ahead) for n in range(USERS))
-    seconds, faults, frames = zip(*await asyncio.gather(*users), strict=True)
-    return seconds, sum(faults), sum(frames)
+    users = (one_user(server.url, kind, n, moves, period_s, drags) for n in range(USERS))
+    seconds, faults = zip(*await asyncio.gather(*users), strict=True)
+    return percentiles(seconds), sum(faults)
 
 
 async def run(ours, released):
-    times = [percentiles(await alone(*pair)) for pair in ((ours, User), (released, ReleasedUser))]
-    report("one user at a time: median, p95", "{}; release {}".format(*times))
-    for period_s in PERIODS_S:
+    both = (ours, User), (released, ReleasedUser)
+    report("one user: median, p95", "{}; release {}".format(*[await alone(*one) for one in both]))
+    for period_s, drags in LOADS:
         stolen, began = stolen_s(), time.time()
-        before, _, _ = await team(released, ReleasedUser, period_s)
-        for ahead in (False, True):
-            seconds, faults, frames = await team(ours, User, period_s, ahead)
-            who = f"  all asking for frames; {frames:,} came"
-            beside = "" if ahead else f"; release {percentiles(before)}"
-            who = who if ahead else f"{USERS} users, a move every {period_s} s"
-            report(who, percentiles(seconds) + beside, "p95 250 ms")
-            report(
-                "    errors and foreign states; memory",
-                f"{faults}; {resident_mb(ours.pid):.0f} MB",
-                "0; flat",
-            )
-        report(
-            "  stolen by the host", f"{(stolen_s() - stolen) / (time.time() - began):.0%} of a core"
-        )
+        (times, faults), (before, _) = [await team(*one, period_s, drags) for one in both]
+        who = f"{USERS} users, a {'drag' if drags else 'move'} every {period_s} s"
+        report(who, f"{times}; release {before}", "p95 250 ms")
+        share = (stolen_s() - stolen) / (time.time() - began)
+        memory = f"{resident_mb(ours.pid):.0f} MB"
+        report("", f"{faults} errors or foreign states; {memory}; {share:.0%} of a core stolen")
 
 
 def main():

@@ -7,9 +7,10 @@ it. And only the few tilings that tie for the best time need their least SRAM fo
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,13 +30,25 @@ TIE = 1 + 1e-12
 """Times this close differ by rounding alone."""
 
 _BLOCK_CANDIDATES = 150_000
-_ALLOWANCE: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
+
+
+@dataclass
+class _Allowance:
+    limit: int
+    pause: Callable[[], object]
+    spent: int = 0
+
+
+_ALLOWANCE: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
 
 
 @contextmanager
-def work_limit(candidates: int) -> Iterator[None]:
-    """Within this, all searches together may weigh that many candidates, and are then refused."""
-    token = _ALLOWANCE.set([candidates, candidates])
+def work_limit(candidates: int, pause: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Within this, all searches together may weigh that many candidates, and are then refused.
+
+    Each calls `pause` first, where work that can wait may give way.
+    """
+    token = _ALLOWANCE.set(_Allowance(candidates, pause))
     try:
         yield
     finally:
@@ -44,12 +57,13 @@ def work_limit(candidates: int) -> Iterator[None]:
 
 def _spend(candidates: int) -> None:
     if allowance := _ALLOWANCE.get():
-        if candidates > allowance[0]:
+        allowance.pause()
+        if allowance.spent + candidates > allowance.limit:
             raise InputError(
-                f"This would weigh more than the limit of {allowance[1]:,} tilings for one screen. "
-                "Raise tile_step, lower sram_mib, or turn off automatic tiling or split-K"
+                f"This would weigh more than the limit of {allowance.limit:,} tilings for one "
+                "screen. Raise tile_step, lower sram_mib, or turn off automatic tiling or split-K"
             )
-        allowance[0] -= candidates
+        allowance.spent += candidates
 
 
 def smallest(design: Design) -> Design:

@@ -1,15 +1,13 @@
 """A slider's stops, worked out ahead of the hand, for the browser to swap with no round trip."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import from_json
 
-from majestic.ui import blocks, state
+from majestic.ui import blocks, state, turns
 from majestic._checks import InputError
 from majestic.scenario import Scenario
 from majestic.screens import html
@@ -17,36 +15,12 @@ from majestic.screens.catalogue import MAX_TILINGS, Screen
 from majestic.server.search import work_limit
 
 Path = list[str | int]
-T = TypeVar("T")
 
 _MOST_STOPS = 128
 _FIRST_BATCH_S = 0.15
 _BATCH_S = 0.3
 _REQUEST_S = 1.2
 """Streamlit has a click on a link or a row wait for as long."""
-_LONGEST_TURN_S = 0.4
-_LULL_S = 0.1
-
-# All users share one interpreter, and threads that contend for it waste a sixth of it. So runs and
-# frames take turns, and no frame starts until the runs have paused and their answers are out.
-_RUNS: set[int] = set()
-_TURN, _NEXT_FRAME = threading.Lock(), threading.Lock()
-_last_run_ended = 0.0
-
-
-@contextmanager
-def held_back() -> Iterator[None]:
-    """Around a real request. It does not wait for a slow one to end."""
-    global _last_run_ended
-    _RUNS.add(threading.get_ident())
-    has_turn = _TURN.acquire(timeout=_LONGEST_TURN_S)
-    try:
-        yield
-    finally:
-        _last_run_ended = time.monotonic()
-        if has_turn:
-            _TURN.release()
-        _RUNS.discard(threading.get_ident())
 
 
 def batches(screen: Screen, name: str, values: Sequence[Any]) -> Iterator[dict[str, Any]]:
@@ -58,7 +32,7 @@ def batches(screen: Screen, name: str, values: Sequence[Any]) -> Iterator[dict[s
         while left and time.monotonic() < due:
             # Reading the session is also where Streamlit ends a run that its user has overtaken.
             scenario = state.scenario()
-            if made := _in_turn(partial(frame, screen, scenario, {name: left[0]}), due):
+            if made := turns.spare(partial(frame, screen, scenario, {name: left[0]}), end):
                 frames.append((left.pop(0), made))
         is_last = not left or time.monotonic() > end - _FIRST_BATCH_S
         due = min(time.monotonic() + _BATCH_S, end)
@@ -69,29 +43,15 @@ def batches(screen: Screen, name: str, values: Sequence[Any]) -> Iterator[dict[s
             yield batch | {"spent_s": time.thread_time() - began_s}
 
 
-def _in_turn(work: Callable[[], T], deadline: float) -> T | None:
-    """None if real requests leave no room for it in time."""
-    if not _NEXT_FRAME.acquire(timeout=max(deadline - time.monotonic(), 0)):
-        return None
-    try:
-        while _RUNS or time.monotonic() < _last_run_ended + _LULL_S:
-            if time.monotonic() > deadline:
-                return None
-            time.sleep(_LULL_S / 4)
-        with _TURN:
-            return work()
-    finally:
-        _NEXT_FRAME.release()
-        # Lets the server's own thread in, to take any request.
-        time.sleep(0.0002)
-
-
-def frame(screen: Screen, scenario: Scenario, changes: Mapping[str, Any]) -> dict[str, Any]:
+def frame(
+    screen: Screen, scenario: Scenario, changes: Mapping[str, Any], pause: Callable[[], None]
+) -> dict[str, Any]:
     """All that follows the thumb. The browser dims whatever a frame lacks."""
     try:
         moved = scenario.changed(**changes)
-        with work_limit(MAX_TILINGS):
+        with work_limit(MAX_TILINGS, pause):
             view = screen.view(moved)
+            pause()
             panel = view.panel(moved.tab) or view.panels[0]
             content = panel.build()
     except InputError as error:

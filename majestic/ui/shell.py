@@ -12,7 +12,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from majestic.ui import blocks, components, frames, navigation, page, share, state, study, work
+from majestic.ui import blocks, components, navigation, page, share, state, study, turns, work
 from majestic._checks import refusal
 from majestic.scenario.link import too_large
 from majestic.screens import html, wording
@@ -84,7 +84,7 @@ def show(
         start(path.parent, path.stem)
         return
     screen, began = SCREENS[path.stem], time.thread_time()
-    with frames.held_back():
+    with turns.run():
         st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
         state.read_address(screen.subject)
         work.collect()

@@ -30,6 +30,22 @@ def test_a_value_typed_without_enter_goes_to_the_next_screen(page, url, round_tr
             assert query(page)["m"] == box(page, "M").input_value() == m
 
 
+def test_values_typed_faster_than_the_answers_come_are_all_kept(page, url):
+    with relayed(url, 0) as relay:
+        visit(page, f"{relay.url}/?{LAYER}")
+        relay.round_trip_s = 0.6
+        for label, text in (("AIUs", "4"), ("N", "1,000"), ("K", "lots"), ("M", "7")):
+            box(page, label).fill(text)
+        expect(headline(page)).to_contain_text("2048×1024×1000")
+        settle(page)
+        # An answer has come while M is still being typed.
+        page.keyboard.type("11")
+        page.keyboard.press("Tab")
+        expect(headline(page)).to_contain_text("711×1024×1000")
+        expect(headline(page)).to_contain_text("4 AIUs")
+        assert box(page, "K").input_value() == "1,024"
+
+
 def test_a_restart_is_shown_and_the_first_value_after_it_is_kept(page):
     port = harness.free_port()
     with relayed(f"http://127.0.0.1:{port}", 0) as relay:

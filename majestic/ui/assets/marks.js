@@ -75,10 +75,12 @@ function dot(pen, marker, i, x, y, largest = Infinity) {
     pen.lineTo(x + radius * reach * Math.sin(angle), y - radius * reach * Math.cos(angle));
   });
   pen.closePath();
-  pen.globalAlpha = marker.opacity ?? 1;
+  // Plotly takes markers of several sizes for bubbles.
+  const isBubble = Array.isArray(marker.size);
+  pen.globalAlpha = marker.opacity ?? (isBubble ? 0.7 : 1);
   pen.fillStyle = color;
   if (!open) pen.fill();
-  stroke(pen, null, { color, width: open ? 1 : 0, ...marker.line });
+  stroke(pen, null, { color: open || !isBubble ? color : "white", width: open || isBubble ? 1 : 0, ...marker.line });
   pen.globalAlpha = 1;
 }
 
@@ -111,7 +113,7 @@ function scatter(pen, at, { x, y, mode, line, marker, text, ...more }, before) {
 // White or grey, whichever reads on the bar.
 function inkOn(color) {
   const [red, green, blue] = color.match(/\w\w/g).map((hex) => parseInt(hex, 16));
-  return 0.299 * red + 0.587 * green + 0.114 * blue < 128 ? "white" : "#444";
+  return 0.299 * red + 0.587 * green + 0.114 * blue < 142 ? "white" : "#444";
 }
 
 function bar(pen, at, { x, y, base, marker, width = 0.8, offset = -width / 2, text, textfont }) {

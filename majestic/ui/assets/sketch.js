@@ -141,8 +141,8 @@ function shape(pen, at, item) {
   const { text, textposition, xanchor = "left", yanchor, font } = item.label;
   const side = sideOf(textposition, "left", "right");
   if (item.type === "rect") {
-    const x = (x0 + x1 + side * (x1 - x0 - 6)) / 2;
-    return write(pen, text, x, Math.max(y0, y1) - 6, { across: -side, down: -1, ...font });
+    const x = (x0 + x1 + side * (x1 - x0 - 12)) / 2;
+    return write(pen, text, x, Math.max(y0, y1) - 2, { across: -side, down: -1, ...font });
   }
   const [x, y] = corners[textposition === "start" ? 0 : 1];
   const [across, down] = [-SIDES[xanchor], -(SIDES[yanchor] ?? 0)];
