@@ -15,6 +15,7 @@ from majestic.server import Estimate, RateTable
 from majestic.server.design import Design
 from majestic.server.result import design_of
 from majestic.server.search import search
+from majestic.server.tiling import TILING
 
 _GPU_COLUMNS = ("total_ns", "low_ns", "high_ns", "tflops", "bound", "extrapolated")
 _MAP_BATCHES = 4 ** np.arange(9)
@@ -62,14 +63,15 @@ def against(setup: Setup, chips: Sequence[gpu.Chip]) -> pd.DataFrame:
 def break_even(setup: Setup, times_ns: Values) -> Floats:
     """The flat MACs/cycle per MIND at which Majestic takes each time; NaN where no rate would do.
 
-    The best tiling depends on the rate, so automatic tiling alternates between the two. Each
-    round lowers the rate needed, until no tiling needs less.
+    The best tiling depends on the rate, so automatic tiling alternates between the two. From
+    what the tiling in use needs, each round lowers the rate, until no tiling needs less.
     """
     times_ns = np.atleast_1d(times_ns)
     flat = setup_of(setup, rates=_ONE_MAC).design()
     if not setup.auto_tiling:
         return _rate_needed(flat, times_ns)
-    rates = np.full(times_ns.shape, _BOUNDLESS_RATE)
+    in_use = flat.given(**{name: getattr(design_of(setup.result), name) for name in TILING})
+    rates = np.fmin(np.where(in_use.fits, _rate_needed(in_use, times_ns), np.nan), _BOUNDLESS_RATE)
     while True:
         best = design_of(search(flat.given(rate_factor=rates)))
         needed = np.where(best.fits, _rate_needed(best, times_ns), np.nan)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,8 @@ class Standing:
 
     @cached_property
     def rows(self) -> list[Any]:
-        return list(self.frame.itertuples())
+        names, rows = list(self.frame), self.frame.to_numpy(object)
+        return [SimpleNamespace(**dict(zip(names, row, strict=True))) for row in rows]
 
     @property
     def name(self) -> str:
