@@ -51,7 +51,7 @@ class Standing:
 
     @cached_property
     def rows(self) -> list[Any]:
-        names, rows = list(self.frame), self.frame.to_numpy(object)
+        names, rows = list(self.frame.columns), self.frame.to_numpy(object)
         return [SimpleNamespace(**dict(zip(names, row, strict=True))) for row in rows]
 
     @property

@@ -27,6 +27,7 @@ def mount(screen: Screen, *, quick: bool) -> None:
         "run": run,
         "at": run,
         "quick": quick,
+        "moved": dict(session.moved),
         "query": urlencode(session.query or {}, doseq=True),
         # A frame is good for as long as these, less its own setting, stay as they are.
         "basis": {name: str(hash(value)) for name, value in drawn.differences().items()},

@@ -77,6 +77,15 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
     )
 
 
+def test_a_slider_inside_a_tab_ends_on_plotlys_chart_too(page, url):
+    visit(page, f"{url}/?v=1&m=65536&n=65536&tab=map")
+    drag(page, "Pass", to=1, release=False)
+    expect(page.locator(".mj-sketch")).to_contain_text("Pass 29 of 29")
+    page.mouse.up()
+    expect(page.locator(".gtitle")).to_contain_text("Pass 29 of 29")
+    expect(page.locator(".mj-sketch, .mj-frame, .mj-behind, .mj-moving")).to_have_count(0)
+
+
 def test_keyboard_and_exact_entry(page, url):
     visit(page, f"{url}/?v=1")
     page.get_by_role("slider", name="Tile M").press("ArrowRight")

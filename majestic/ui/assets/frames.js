@@ -61,7 +61,8 @@ function fetchSoon() {
 
 function answered() {
   askedAt = undefined;
-  for (const slider of moving) if (!slider.isConnected) settle(slider);
+  const isAnswered = (slider) => !slider.held && slider.sent?.at <= page.moved[slider.settings.name];
+  for (const slider of moving) if (!slider.isConnected || isAnswered(slider)) settle(slider);
   painted = inView = null;
   paint();
   fetchSoon();
