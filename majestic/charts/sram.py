@@ -1,6 +1,8 @@
 """A HEX's SRAM: what fills it, which tiles fit, and how deep K may go."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,25 +20,24 @@ from majestic.charts.chart import (
 from majestic.server import Estimate, Tiling
 
 
-def buffers(result: Estimate) -> pd.DataFrame:
-    """Bytes of A, B and C at each level."""
+def buffers(result: Estimate) -> list[dict[str, Any]]:
+    """Bytes of A, B and C at each level, the HEX last."""
     h = result.hardware
     held = {"Tile": 1, "MIND": h.tiles_per_mind, "HEX": h.tiles_per_hex}
     tile = {"A": result.tile_a_bytes, "B": result.tile_b_bytes, "C": result.tile_c_bytes}
     tile["total"] = sum(tile.values())
-    rows = [
+    return [
         {"level": level, "tiles": tiles} | {f"{name}_bytes": tiles * b for name, b in tile.items()}
         for level, tiles in held.items()
     ]
-    return pd.DataFrame(rows)
 
 
 def budget_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
-    frame, limit = buffers(result), result.hardware.sram_bytes
+    levels, limit = buffers(result), result.hardware.sram_bytes
     unit_bytes, unit = size_unit(max(limit, result.hex_bytes))
     traces = []
     for name, color in zip("ABC", MAJESTIC, strict=False):
-        n_bytes = float(frame[f"{name}_bytes"].iloc[-1])
+        n_bytes = float(levels[-1][f"{name}_bytes"])
         text = f"{name}: {size(n_bytes)}"
         bar: Spec = {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
         bar |= {"x": [n_bytes / unit_bytes], "y": [0], "width": 0.5, "text": [text], "textangle": 0}
@@ -65,7 +66,8 @@ def budget_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     title = f"It fits: a HEX needs {size(result.hex_bytes)} of its {size(limit)}"
     if not result.fits:
         title = f"It overflows a HEX's {size(limit)} by {size(result.hex_bytes - limit)}"
-    return Chart("sram-budget", title, traces, layout, lambda: frame, footnote, height=280)
+    data = partial(pd.DataFrame, levels)
+    return Chart("sram-budget", title, traces, layout, data, footnote, height=280)
 
 
 def _verdict(fits: bool, n_bytes: float) -> str:

@@ -1,6 +1,7 @@
 """Does it fit in a HEX, and if not, what does?"""
 
 import numpy as np
+import pandas as pd
 
 from majestic._units import duration, percent, size
 from majestic.analysis.tiling import WayOut, ways_out
@@ -63,10 +64,11 @@ def view(s: Scenario) -> View:
 
 
 def buffer_table(r: Estimate) -> Table:
-    frame = charts.buffers(r)
-    rows = [[level, f"{tiles}", *map(size, sizes)] for level, tiles, *sizes in frame.to_numpy()]
+    levels = charts.buffers(r)
+    rows = [[name, f"{tiles}", *map(size, held)] for name, tiles, *held in map(dict.values, levels)]
     rows[-1][-1] += f" {'✓ within' if r.fits else '✗ over'} {size(r.hardware.sram_bytes)}"
-    return Table("sram", "SRAM", ["", "Tiles held", "A", "B", "C", "Total"], rows, lambda: frame)
+    headers = ["", "Tiles held", "A", "B", "C", "Total"]
+    return Table("sram", "SRAM", headers, rows, lambda: pd.DataFrame(levels))
 
 
 def _by_type(s: Scenario, r: Estimate) -> Estimate:

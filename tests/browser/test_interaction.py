@@ -103,6 +103,7 @@ def test_apply_a_page_switch_and_back(page, url):
     page.get_by_role("link", name="SRAM").click()
     page.get_by_role("button", name="Apply FP8").click()
     expect(headline(page)).to_contain_text("it fits")
+    settle(page)
     page.go_back()
     expect(headline(page)).to_contain_text("26 MiB")
     page.go_back()
