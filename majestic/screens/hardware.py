@@ -105,12 +105,10 @@ def view(s: Scenario) -> View:
 def _readings(subject: Subject) -> list[Trial]:
     """Split-K is a choice of tiling too, so it is the best split against the best tiling."""
     trials, both = sensitivity.other_readings(subject), diagnosis.schedules(subject)
-    if both is None or not both.exact:
+    if both is None or not both.exact or both.vendors.total_ns <= both.split.total_ns:
         return trials
     split = not diagnosis.is_split(subject)
     other = subject.outcome(retile=True, allow_split=split)
-    if both.vendors.total_ns <= both.split.total_ns:
-        return trials
     return [*trials, Trial("allow_split", split, other.total_ns, str(other.bottleneck), True)]
 
 
