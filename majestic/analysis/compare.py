@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from majestic import gpu
 from majestic._checks import Floats, Values
@@ -47,17 +46,17 @@ def on_chip(setup: Setup, chip: gpu.Chip, basis: str, **sides: Values) -> gpu.Es
     return gpu.estimate(m, k, n, chip, setup.type_a, basis, count=setup.count, type_b=setup.type_b)
 
 
-def against(setup: Setup, chips: Sequence[gpu.Chip]) -> pd.DataFrame:
+def against(setup: Setup, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
     """A row for each chip and basis. `ratio` is the chip's time over Majestic's."""
     rows = []
     for chip in chips:
         for basis in bases(chip, gpu_type(setup)):
             theirs = on_chip(setup, chip, basis)
-            rows.append([chip.name, basis, *(getattr(theirs, name) for name in _GPU_COLUMNS)])
-    times_ns = np.array([row[2] for row in rows])
-    more = zip(rows, times_ns / setup.result.total_ns, break_even(setup, times_ns), strict=True)
-    columns = ["chip", "basis", *_GPU_COLUMNS, "ratio", "break_even_macs_per_cycle"]
-    return pd.DataFrame([[*row, *figures] for row, *figures in more], columns=columns)
+            figures = {name: getattr(theirs, name) for name in _GPU_COLUMNS}
+            ratio = theirs.total_ns / setup.result.total_ns
+            rows.append({"chip": chip.name, "basis": basis, **figures, "ratio": ratio})
+    rates = break_even(setup, np.array([row["total_ns"] for row in rows])).tolist()
+    return [row | {"break_even_macs_per_cycle": x} for row, x in zip(rows, rates, strict=True)]
 
 
 def break_even(setup: Setup, times_ns: Values) -> Floats:

@@ -14,6 +14,7 @@ from majestic.server.search import (
     K_STEP,
     MAX_TILE_SHAPES,
     TIE,
+    Candidates,
     candidates,
     counting_to,
     fitting_chunks,
@@ -24,7 +25,10 @@ MAX_CANDIDATES = 200_000
 
 def tile_shapes(setup: Setup) -> dict[str, Values]:
     """Every tile whose C fits, up to the padded matrix, as overrides for `Setup.estimate`."""
-    every = candidates(setup.design(), every_tile=True)
+    return _sides(candidates(setup.design(), every_tile=True), setup)
+
+
+def _sides(every: Candidates, setup: Setup) -> dict[str, Values]:
     return {"tile_m": every.steps_m * setup.tile_step, "tile_n": every.steps_n * setup.tile_step}
 
 
@@ -63,8 +67,8 @@ class Space:
 
 def space(setup: Setup, best: Estimate) -> Space:
     """`best` is the setup's best tiling, which must fit."""
-    sides = tile_shapes(setup)
-    splits = candidates(setup.design()).splits
+    every = candidates(setup.design(), every_tile=True)
+    sides, splits = _sides(every, setup), every.splits
     # Splits are thinned where their product with the tiles would be vast.
     splits = splits[:: -(-len(splits) * len(sides["tile_m"]) // MAX_TILE_SHAPES)]
     shapes = {name: np.tile(values, len(splits)) for name, values in sides.items()}
@@ -121,13 +125,12 @@ def _chunked_to_fit(setup: Setup) -> Estimate:
     return setup.estimate(tile_k=chunked.tile_k[ranking(chunked)[0]])
 
 
-def scaling(setup: Setup) -> tuple[Estimate, Estimate]:
-    """From one AIU to all of them: with the best tiling at each, and with the current one."""
-    aius = np.arange(1, setup.aius_per_server + 1)
-    return setup.best(aius=aius), setup.estimate(aius=aius, tile_m=setup.result.tile_m)
+def scaling(setup: Setup) -> Estimate:
+    """From one AIU to all of them, with the best tiling at each."""
+    return setup.best(aius=np.arange(1, setup.aius_per_server + 1))
 
 
 def fewest_aius(best: Estimate, target_ns: float) -> int | None:
-    """`best` is the first result of `scaling`."""
+    """`best` is the result of `scaling`."""
     enough = best.aius[best.fits & (best.total_ns <= target_ns)]
     return int(enough[0]) if enough.size else None

@@ -1,6 +1,7 @@
 """Majestic against chips, against a baseline, and a fit against its measurements."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,19 +21,19 @@ def times_chart(
     name: str,
     subtitle: str,
     majestic: tuple[str, float],
-    rivals: pd.DataFrame,
+    rivals: Sequence[SimpleNamespace],
     footnote: Sequence[str],
 ) -> Chart:
-    """`rivals` has `chip`, `basis`, `total_ns`, `low_ns`, `high_ns` and `chips_needed`."""
-    (label, majestic_ns), bases = majestic, rivals.basis.to_numpy()
-    labels = [
-        label,
-        *(f"{marks.shortened(c, 20)}, {b}" for c, b in zip(rivals.chip, bases, strict=True)),
-    ]
-    times_ns = rivals.total_ns.to_numpy(float)
-    y, holds = np.arange(1, len(labels)), rivals.chips_needed.to_numpy() == 1
+    """Each rival has `chip`, `basis`, `total_ns`, `low_ns`, `high_ns` and `chips_needed`."""
+
+    def column(name: str) -> Values:
+        return np.array([getattr(row, name) for row in rivals])
+
+    (label, majestic_ns), bases, times_ns = majestic, column("basis"), column("total_ns")
+    labels = [label, *(f"{marks.shortened(row.chip, 20)}, {row.basis}" for row in rivals)]
+    y, holds = np.arange(1, len(labels)), column("chips_needed") == 1
     ideal, fitted = (holds & (bases == basis) for basis in ("ideal", "calibrated"))
-    low_ns, high_ns = (np.where(holds, rivals[end], times_ns) for end in ("low_ns", "high_ns"))
+    low_ns, high_ns = np.where(holds, [column("low_ns"), column("high_ns")], times_ns)
     band = {"array": (high_ns - times_ns)[fitted], "arrayminus": (times_ns - low_ns)[fitted]}
     crossed = {"color": IDLE, "size": 11, "symbol": "x"}
     marker = {"color": FITS, "size": 11}
@@ -58,8 +59,8 @@ def times_chart(
     }
 
     def data() -> pd.DataFrame:
-        own = pd.DataFrame([{"chip": label, "basis": "model", "total_ns": majestic_ns}])
-        return pd.concat([own, rivals])
+        own = {"chip": label, "basis": "model", "total_ns": majestic_ns}
+        return pd.DataFrame([own, *map(vars, rivals)])
 
     title = f"Majestic takes {duration(majestic_ns)}"
     if holds.any():
@@ -67,7 +68,7 @@ def times_chart(
         best = np.lexsort((times_ns, ~ideal, ~holds))[0]
         gpu = "GPU" if holds.all() else "GPU that holds it"
         title += f"; the fastest {bases[best]} {gpu}, {duration(times_ns[best])}"
-    elif len(rivals):
+    elif rivals:
         title += "; none of these GPUs can hold it alone"
     height = 230 + 22 * len(labels)
     return Chart(name, title, traces, layout, data, footnote, height, subtitle=subtitle)

@@ -23,14 +23,13 @@ def compare(as_json: bool, **flags: Any) -> None:
         print_view(request, "compare", *tabs)
         return
     chips = [scenario.chip(key) for key in scenario.chips]
-    rows = against(scenario, chips).to_dict("records")
-    content = {"majestic": attributes_of(scenario.result), "chips": rows}
+    content = {"majestic": attributes_of(scenario.result), "chips": against(scenario, chips)}
     if scenario.subject == "workload":
         standing = standing_of(scenario, Job.of(scenario), chips)
         content["workload"] = {
             "name": standing.subject,
             "total_ns": standing.total_ns,
-            "chips": standing.frame.to_dict("records"),
+            "chips": [vars(row) for row in standing.rows],
         }
     if scenario.baseline:
         content["baseline"] = attributes_of(scenario.baseline.result)

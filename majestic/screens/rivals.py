@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from majestic import gpu
@@ -38,21 +37,18 @@ class Standing:
     runnable: bool
     needed_bytes: float
     chips: Sequence[gpu.Chip]
-    times: pd.DataFrame
+    times: Sequence[Mapping[Any, Any]]
     """A row for each chip and basis, with `chip`, `basis`, `total_ns`, `low_ns` and `high_ns`."""
 
     @cached_property
-    def frame(self) -> pd.DataFrame:
+    def rows(self) -> list[SimpleNamespace]:
+        """Each of `times`, with `chips_needed` and `ratio`."""
         needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
-        counts = np.array([needed[name] for name in self.times.chip], dtype=np.int64)
-        ratios = self.times.total_ns.to_numpy(float) / self.total_ns
-        compared = (counts == 1) & self.runnable
-        return self.times.assign(chips_needed=counts, ratio=np.where(compared, ratios, np.nan))
-
-    @cached_property
-    def rows(self) -> list[Any]:
-        names, rows = list(self.frame.columns), self.frame.to_numpy(object)
-        return [SimpleNamespace(**dict(zip(names, row, strict=True))) for row in rows]
+        rows = [SimpleNamespace(**row, chips_needed=needed[row["chip"]]) for row in self.times]
+        for row in rows:
+            is_compared = row.chips_needed == 1 and self.runnable
+            row.ratio = row.total_ns / self.total_ns if is_compared else math.nan
+        return rows
 
     @property
     def name(self) -> str:
@@ -92,7 +88,7 @@ class Standing:
     def chart(self, name: str, footnote: Sequence[str]) -> Chart:
         own = self.name if self.runnable else f"{self.name} (overflows)", self.total_ns
         subtitle = f"{self.subject}: {wording.aius(self.setup)} against one chip"
-        return times_chart(name, subtitle, own, self.frame, footnote)
+        return times_chart(name, subtitle, own, self.rows, footnote)
 
     def table(
         self, name: str, title: str, more: Mapping[str, Sequence[str]], **own_data: object
@@ -108,8 +104,7 @@ class Standing:
 
         def data() -> pd.DataFrame:
             own = {"chip": self.name, "basis": "model", "total_ns": self.total_ns, **own_data}
-            both = pd.concat([pd.DataFrame([own]), self.frame], ignore_index=True)
-            return both.assign(subject=self.subject)
+            return pd.DataFrame([own, *map(vars, self.rows)]).assign(subject=self.subject)
 
         return Table(name, title, headers, cells, data)
 

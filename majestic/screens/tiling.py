@@ -22,7 +22,7 @@ def view(s: Scenario) -> View:
     if not best.fits:
         raise InputError(s.no_room())
     target_ns = s.target_us * 1e3
-    by_aius, held = tiling.scaling(s)
+    by_aius = tiling.scaling(s)
     fewest = tiling.fewest_aius(by_aius, target_ns)
     gain = now.total_ns / best.total_ns
     in_use = s.tiling == Tiling.of(best)
@@ -35,6 +35,7 @@ def view(s: Scenario) -> View:
         return [charts.space_chart(space, now, footnote), _ranking(space)]
 
     def scaling() -> list[Block]:
+        held = s.estimate(aius=by_aius.aius, tile_m=now.tile_m)
         chart = charts.scaling_chart(by_aius, held, now, target_ns, footnote)
         if fewest is None:
             text = (

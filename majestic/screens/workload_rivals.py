@@ -29,7 +29,7 @@ _RATE = Quantity("tokens_per_s", "Throughput", partial(marks.log_axis, "Tokens/s
 def standing_of(s: Scenario, job: Job, chips: Sequence[gpu.Chip]) -> rivals.Standing:
     bill, name = analysis.bill(job), wording.workload(s)
     runnable, needed_bytes = bool(bill.frame.fits.all()), bill.footprint.resident_bytes
-    times = analysis.rivals(job, chips)
+    times = analysis.rivals(job, chips).to_dict("records")
     return rivals.Standing(s, name, bill.total_ns, runnable, needed_bytes, chips, times)
 
 
@@ -53,16 +53,17 @@ def totals_blocks(
     s: Scenario, job: Job, chips: Sequence[gpu.Chip], footnote: Sequence[str]
 ) -> list[Block]:
     bill, standing = analysis.bill(job), standing_of(s, job, chips)
-    frame, more = standing.frame, {}
+    rows, more = standing.rows, {}
     if isinstance(bill.source, Model):
-        times_ns = [bill.total_ns, *frame.total_ns]
+        times_ns = [bill.total_ns, *(row.total_ns for row in rows)]
         more["Tokens/s"] = [amount(tokens_per_s(ns, s.phase, s.batch, s.tokens)) for ns in times_ns]
-    more["Extrapolated"] = ["", *(percent(x) if x else "" for x in frame.extrapolated_share)]
+    shares = (row.extrapolated_share for row in rows)
+    more["Extrapolated"] = ["", *(percent(share) if share else "" for share in shares)]
     return [
         *_onward(s, bill, chips),
         standing.chart("workload-gpus", [*footnote, rivals.footnote(*bill.dtypes)]),
         standing.table("workload-totals", "Totals", more),
-        *([IN_MODEL_CAVEAT] if (frame.basis == "calibrated").any() else []),
+        *([IN_MODEL_CAVEAT] if any(row.basis == "calibrated" for row in rows) else []),
     ]
 
 

@@ -79,9 +79,9 @@ def test_every_way_out_fits_and_takes_the_time_it_states(k):
 
 
 def test_fewest_aius_meets_the_target_and_one_fewer_does_not():
-    fewest = tiling.fewest_aius(tiling.scaling(LAYER)[0], 100_000)
+    fewest = tiling.fewest_aius(tiling.scaling(LAYER), 100_000)
     assert LAYER.best(aius=fewest).total_ns <= 100_000 < LAYER.best(aius=fewest - 1).total_ns
-    assert tiling.fewest_aius(tiling.scaling(LAYER)[0], 1) is None
+    assert tiling.fewest_aius(tiling.scaling(LAYER), 1) is None
 
 
 @pytest.mark.parametrize("setup", VARIANTS)
@@ -105,11 +105,11 @@ def test_each_trial_equals_its_own_scenario(setup):
 
 @pytest.mark.parametrize("setup", VARIANTS[:3])
 def test_at_the_break_even_rate_the_times_are_equal(setup):
-    (row, _) = compare.against(setup, [gpu.chips()["h100_sxm"]]).itertuples()
-    rate = row.break_even_macs_per_cycle
+    (row, _) = compare.against(setup, [gpu.chips()["h100_sxm"]])
+    rate = row["break_even_macs_per_cycle"]
     flat = setup.changed(rates=RateTable("flat", bf16=((1, rate),)))
-    assert flat.result.total_ns == pytest.approx(row.total_ns)
-    assert compare.break_even(flat, row.total_ns) == pytest.approx([rate])
+    assert flat.result.total_ns == pytest.approx(row["total_ns"])
+    assert compare.break_even(flat, row["total_ns"]) == pytest.approx([rate])
     assert np.isnan(compare.break_even(setup, 1.0)).all()
 
 

@@ -39,11 +39,11 @@ def test_the_break_even_rate_ties_the_whole_model_and_never_means_never(changes,
 
 def test_a_gpu_computes_int8_as_int8_though_majestic_does_not():
     setup = Setup(m=8192, k=8192, n=8192, type_a="INT8", type_b="INT8")
-    (row,) = compare.against(setup, [gpu.chips()["h100_sxm"]]).itertuples()
-    assert (row.basis, row.tflops) == ("ideal", pytest.approx(1979))
+    (row,) = compare.against(setup, [gpu.chips()["h100_sxm"]])
+    assert (row["basis"], row["tflops"]) == ("ideal", pytest.approx(1979))
 
 
 def test_no_chip_runs_int4_against_int4():
     setup = Setup(type_a="INT4", type_b="INT4", auto_tiling=True)
-    assert compare.against(setup, CHIPS).empty
+    assert compare.against(setup, CHIPS) == []
     assert compare.contest(setup, CHIPS, "ideal") is None
