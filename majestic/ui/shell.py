@@ -32,13 +32,14 @@ _STARTED = ContextVar("started", default=False)
 
 
 @cache
-def _tune_the_interpreter() -> None:
-    """Once a process."""
+def _prepare_the_process() -> None:
     # Searching the libraries' objects for garbage took an eighth of each run.
     gc.freeze()
-    gc.set_threshold(20_000)
+    # Seldom for young garbage, yet often enough for old: closed sessions are cycles.
+    gc.set_threshold(20_000, 3, 3)
     # The server's thread waits this long for a busy one, at each message that it takes or sends.
     sys.setswitchinterval(0.001)
+    turns.lock_state_by_session()
 
 
 @cache
@@ -54,7 +55,7 @@ def _pages(folder: Path) -> dict[str, st.Page]:
 
 def start(folder: Path, entered_by: str | None = None) -> None:
     """Run the page of this folder that the URL asks for, or else the one that Streamlit ran."""
-    _tune_the_interpreter()
+    _prepare_the_process()
     pages = {name: copy(page) for name, page in _pages(folder).items()}
     token = _STARTED.set(True)
     try:

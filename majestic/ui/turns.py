@@ -7,7 +7,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from streamlit.runtime.state import SafeSessionState
 
 T = TypeVar("T")
 
@@ -22,6 +25,17 @@ _last_run_ended = 0.0
 
 class _NoRoom(Exception):
     pass
+
+
+def lock_state_by_session() -> None:
+    """Streamlit gives each run a lock of its own, so one that overtakes another may crash."""
+    locks, original = WeakValueDictionary[int, Any](), SafeSessionState.__init__
+
+    def init(self: SafeSessionState, state: Any, yield_callback: Callable[[], None]) -> None:
+        original(self, state, yield_callback)
+        vars(self)["_lock"] = locks.setdefault(id(state), self._lock)
+
+    SafeSessionState.__init__ = init  # type: ignore[method-assign]
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import threading
 import time
 
 import pytest
+from streamlit.runtime.state import SafeSessionState, SessionState
 
 from majestic.ui import blocks, frames, state, turns
 from majestic.screens import html
@@ -80,3 +81,23 @@ def test_spare_work_that_has_begun_lets_a_run_pass():
 
     turns.spare(work, time.monotonic() + 60)
     assert order == ["run", "work"]
+
+
+def test_a_run_waits_for_one_of_its_own_session_to_be_done_with_the_state():
+    turns.lock_state_by_session()
+    ours, order = SessionState(), []
+
+    def write(name, session):
+        SafeSessionState(session, lambda: None)["key"] = 1
+        order.append(name)
+
+    overtaking = threading.Thread(target=write, args=("overtaking", ours))
+    other = threading.Thread(target=write, args=("other user", SessionState()))
+    with SafeSessionState(ours, lambda: None).query_params():
+        overtaking.start()
+        other.start()
+        other.join(60)
+        overtaking.join(0.1)
+        order.append("overtaken")
+    overtaking.join()
+    assert order == ["other user", "overtaken", "overtaking"]
