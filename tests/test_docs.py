@@ -1,0 +1,164 @@
+"""A program that follows the manual works: its examples run, and each name in it exists."""
+
+import inspect
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import accelerator_calculator
+import majestic
+from majestic.cli import main
+from majestic.scenario import SETTINGS, Scenario
+from majestic.screens.catalogue import SCREENS
+from tests.conftest import ROOT
+
+FOR_DEVELOPERS = ("architecture.md", "validation.md")
+PAGES = {
+    path.name: path.read_text("utf-8")
+    for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    if path.name not in FOR_DEVELOPERS
+}
+MANUAL = "\n".join(PAGES.values())
+SPELLED_OTHERWISE = {
+    *main.commands,
+    "python3",
+    "repaet",
+    "moe_layer_freq",
+    *("dw", "f16_r", "measured_ms", "measured_us", "median_ns", "pad_h", "rise", "weight_dtype"),
+}
+"""Not the product's names, or headers that a reader builds from parts."""
+MODULES = [majestic, *filter(inspect.ismodule, (getattr(majestic, n) for n in majestic.__all__))]
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
+
+
+def commands(text):
+    """Less those that serve the app or start a browser, which tests/browser runs."""
+    lines = "".join(blocks(text, "sh")).replace("\\\n", " ")
+    found = re.findall(r"^majestic (?!app\b)(?!.*--figures)(.*)", lines, re.M)
+    return [shlex.split(re.sub(r" > \S+", "", line), comments=True) for line in found]
+
+
+def run(arguments):
+    done = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert done.exit_code == 0, (arguments, done.output)
+    return done.stdout
+
+
+@pytest.fixture
+def readers_files(tmp_path, monkeypatch):
+    """The files that the examples take the reader to have."""
+    monkeypatch.chdir(tmp_path)
+    for name, language, mark in (
+        ("rates.csv", "csv", "k,bf16"),
+        ("scenario.json", "json", "format"),
+    ):
+        Path(name).write_text(next(b for b in blocks(MANUAL, language) if mark in b), "utf-8")
+    config = {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "vocab_size": 50257}
+    Path("config.json").write_text(json.dumps(config))
+    shapes = [
+        (m, k, n)
+        for m in (1, 16, 64, 256, 512, 1024, 4096)
+        for k in (256, 512, 1024)
+        for n in (512, 4096)
+    ]
+    rows = pd.DataFrame(shapes, columns=["m", "k", "n"])
+    rows.assign(time_ns=majestic.estimate(**rows).total_ns).to_csv("timings.csv", index=False)
+    on_gpu = majestic.gpu.estimate(**rows, chip="h100_sxm").total_ns
+    rows.assign(time_ns=on_gpu).to_csv("times.csv", index=False)
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```" in text])
+def test_the_examples_run(page, readers_files):
+    names = {"majestic": majestic}
+    for code in blocks(PAGES[page], "python"):
+        exec(code, names)
+    for arguments in commands(PAGES[page]):
+        run(arguments)
+
+
+def test_examples_are_found():
+    assert len(blocks(MANUAL, "python")) >= 8 and len(commands(MANUAL)) >= 12
+
+
+def test_every_documented_flag_exists():
+    ours = {f for c in main.commands.values() for p in c.params for f in p.opts + p.secondary_opts}
+    for script in (ROOT / "accelerator_calculator.py", *(ROOT / "scripts").glob("*.py")):
+        ours |= set(re.findall(r'"(--[\w-]+)"', script.read_text("utf-8")))
+    ours |= {f"--{name}" for name in inspect.signature(accelerator_calculator.compute).parameters}
+    documented = set(re.findall(r"(?<=[ `\[])--[A-Za-z][\w-]*(?![\w.-]*\.\w)", MANUAL))
+    assert len(documented) > 50
+    assert sorted(documented - ours - {"--help"}) == []
+
+
+def test_every_documented_route_and_command_exists():
+    routes = set(re.findall(r"`/(\w*)[`?]", MANUAL))
+    assert routes == {screen.route for screen in SCREENS.values()}
+    assert set(re.findall(r"(?:^|`)majestic ([a-z]+)", MANUAL, re.M)) <= set(main.commands)
+
+
+def members(thing):
+    """Its attributes and arguments, and those of its methods."""
+    names = set()
+    if inspect.isclass(thing):
+        names |= {name for base in thing.__mro__ for name in inspect.get_annotations(base)}
+        names |= set(dir(thing))
+    methods = [method for _, method in inspect.getmembers(thing, inspect.isroutine)]
+    for function in (thing, *methods):
+        if getattr(function, "__module__", None) and callable(function):
+            try:
+                names |= set(inspect.signature(function).parameters)
+            except ValueError:
+                continue
+    return names
+
+
+def public_names():
+    names = set(dir(accelerator_calculator))
+    for module in MODULES:
+        names |= set(module.__all__)
+        names.update(*(members(getattr(module, name)) for name in module.__all__))
+    for name, setting in SETTINGS.items():
+        names |= {name, *getattr(setting, "options", ())}
+    for screen in SCREENS.values():
+        names |= {panel.key for panel in screen.view(Scenario()).panels}
+    for line in (
+        "gemm",
+        "tune",
+        "compare",
+        "workload gpt2",
+        "serving gpt2",
+        "array",
+        "link",
+        "study",
+    ):
+        names |= set(re.findall(r'"(\w+)"', run([*line.split(), "--json"])))
+    return names | set(majestic.workload.estimate("gpt2"))
+
+
+def words_of_files():
+    """Columns and keys that readers look for and writers give: those in strings, and in data."""
+    texts = [path.read_text("utf-8") for path in (ROOT / "majestic").rglob("*.toml")]
+    for path in (ROOT / "accelerator_calculator.py", *(ROOT / "majestic").rglob("*.py")):
+        texts += re.findall(r'(?<!")"([^"\n]+)"', path.read_text("utf-8"))
+    return set(re.findall(r"\w+", " ".join(texts).lower()))
+
+
+def test_every_documented_name_exists():
+    documented = set(re.findall(r"`([a-z]\w+|[A-Z][a-z]\w+(?=\())(?:\([^`]*\))?`", MANUAL))
+    assert len(documented) > 300
+    assert sorted(documented - public_names() - words_of_files() - SPELLED_OTHERWISE) == []
+
+
+def test_every_documented_path_exists():
+    modules = {module.__name__.rpartition(".")[2]: module for module in MODULES}
+    paths = re.findall(rf"`(?:majestic\.)?({'|'.join(modules)})\.(?!md|json|csv)(\w+)", MANUAL)
+    assert len(paths) > 10
+    assert [path for path in paths if not hasattr(modules[path[0]], path[1])] == []
