@@ -28,14 +28,17 @@ class GemmTable:
     notes: tuple[str, ...] = ()
     origin: str = "table"
     device: str = ""
+    uncounted: tuple[str, ...] = ()
 
     @staticmethod
     def of(layers: Layers) -> "GemmTable":
-        return GemmTable(table_text(layers.gemms), layers.notes, layers.origin, layers.device)
+        about = layers.notes, layers.origin, layers.device, layers.uncounted
+        return GemmTable(table_text(layers.gemms), *about)
 
     @cached_property
     def layers(self) -> Layers:
-        return Layers(_read_table(self.text).gemms, self.notes, self.origin, self.device)
+        gemms = _read_table(self.text).gemms
+        return Layers(gemms, self.notes, self.origin, self.device, self.uncounted)
 
 
 @lru_cache(maxsize=4)
@@ -51,12 +54,12 @@ def _load_table(raw: object) -> GemmTable:
         return isinstance(value, list) and all(isinstance(line, str) for line in value)
 
     if not isinstance(raw, dict) or not (
-        is_lines(raw.get("csv")) and is_lines(raw.get("notes", []))
+        is_lines(raw.get("csv")) and all(is_lines(raw.get(k, [])) for k in ("notes", "uncounted"))
     ):
         raise refusal("a table of GEMMs", "an object whose csv is a list of lines", raw)
     text, notes = "".join(f"{line}\n" for line in raw["csv"]), raw.get("notes", [])
     layers = _read_table(text)
-    source = {key: raw[key] for key in ("origin", "device") if key in raw}
+    source = {key: raw[key] for key in ("origin", "device", "uncounted") if key in raw}
     table = GemmTable.of(Layers(layers.gemms, **source))
     # A table that we wrote comes with its notes. Reading it again would only repeat them.
     if table.text != text or not notes:
@@ -66,6 +69,8 @@ def _load_table(raw: object) -> GemmTable:
 
 def _dump_table(table: GemmTable) -> dict[str, Any]:
     content = {"csv": table.text.split("\n")[:-1], "notes": table.notes}
+    if table.uncounted:
+        content["uncounted"] = table.uncounted
     if table.origin == "table":
         return content
     return content | {"origin": table.origin, "device": table.device}

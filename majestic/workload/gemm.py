@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -24,6 +24,8 @@ OPERAND_TYPES = ("type_a", "type_b")
 WARNING = "Warning: "
 """Begins a note on something that may make the total wrong."""
 B_HOLDS = ("weights", "kv", "activations")
+OP_KINDS = ("gemm", "expert", "scores", "values")
+"""`scores` and `values` are the halves of a fused attention, whose score matrix is never moved."""
 ORIGINS = ("table", "graph", "trace", "report")
 ONE_MORE_ROW = " (+1 row)"
 """Ends the name of experts that share passes with those of that name, which have a row fewer."""
@@ -71,6 +73,20 @@ class Gemm:
     type_b: str | None = None
     b_holds: str = "weights"
     measured_ns: float | None = None
+    _: KW_ONLY
+    op_kind: str = "gemm"
+    unmasked_share: float = 1.0
+    """The part of the work that a mask or a window leaves. `macs` counts all of it."""
+    b_matrices: int | None = None
+    """How many different k × n matrices memory holds for this row; None is `count` × `repeat`.
+
+    It is fewer where steps use the same weights again, and more where some experts stand idle.
+    0 says that B is the one which the row before has just used, so that it is not read again.
+    """
+    b_new_share: float = 0.0
+    """The part of a cache that this same step has made, as a prefill does its keys and values."""
+    routed_rows: int | None = None
+    """The rows of all `count` experts together, where some have fewer than m."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not (name := _tidy(self.name)):
@@ -86,13 +102,29 @@ class Gemm:
             if self.measured_ns is not None:
                 measured_ns = number("measured_ns", self.measured_ns, 1e-3, 1e18)
                 object.__setattr__(self, "measured_ns", measured_ns.item())
+            self._check_behaviour()
         except InputError as error:
             raise blamed(self.name, error) from None
 
+    def _check_behaviour(self) -> None:
+        """Defaults skip the checks, which 100,000 rows would feel."""
+        if self.op_kind != "gemm":
+            object.__setattr__(self, "op_kind", option("op_kind", self.op_kind, OP_KINDS))
+        for field, low, default in (("unmasked_share", 1e-12, 1.0), ("b_new_share", 0, 0.0)):
+            if (share := getattr(self, field)) != default:
+                object.__setattr__(self, field, number(field, share, low, 1).item())
+        most_rows = self.m * self.count
+        for field, low, high in (
+            ("b_matrices", 0, MAX_DIMENSION**2),
+            ("routed_rows", 1, most_rows),
+        ):
+            if (given := getattr(self, field)) is not None:
+                object.__setattr__(self, field, int(whole(field, given, low, high).item()))
+
     @property
     def macs(self) -> int:
-        """Of all `count` × `repeat` GEMMs."""
-        return self.m * self.k * self.n * self.count * self.repeat
+        """Of all `count` × `repeat` GEMMs, as a FLOP counter gives them."""
+        return (self.routed_rows or self.m * self.count) * self.k * self.n * self.repeat
 
 
 @dataclass(frozen=True)
@@ -105,12 +137,15 @@ class Layers:
     """The kind of file: one of `ORIGINS`."""
     device: str = ""
     """What the file says that the rows' times were measured on."""
+    uncounted: tuple[str, ...] = ()
+    """A phrase for each piece of work that the file shows and the GEMMs lack."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.gemms, Iterable):
             raise refusal("A list of GEMMs", "a sequence of Gemm", self.gemms)
         object.__setattr__(self, "gemms", tuple(self.gemms))
         object.__setattr__(self, "notes", tuple(self.notes))
+        object.__setattr__(self, "uncounted", tuple(self.uncounted))
         object.__setattr__(self, "origin", option("origin", self.origin, ORIGINS))
         if not isinstance(self.device, str):
             raise refusal("device", "some text", self.device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from typing import Any
 
 import pandas as pd
 
@@ -20,7 +21,8 @@ TEMPLATE = (
 
 _DIMENSIONS = ("m", "k", "n")
 _NAME_HEADERS = ("name", "layer_name", "layer", "gemm", "op", "l")
-_RARE_COLUMNS = ("b_holds", "measured_ns")
+_BEHAVIOUR = ("op_kind", "unmasked_share", "b_matrices", "b_new_share", "routed_rows")
+_RARE_COLUMNS = ("b_holds", "measured_ns", *_BEHAVIOUR)
 _UNITS_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6}
 _UNIT = f"(?:{'|'.join(_UNITS_NS)})"
 
@@ -34,6 +36,7 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
     sheet, sizes = Sheet(table), [_required(table, dimension) for dimension in _DIMENSIONS]
     sheet.used.update(sizes)
     b_holds = sheet.claim("b_holds")
+    behaviour = {name: at for name in _BEHAVIOUR if (at := sheet.claim(name)) is not None}
     total = sheet.claim(f"measured_{_UNIT}|kernel_time_{_UNIT}_sum")
     each = sheet.claim(f"us|kernel_time_{_UNIT}_mean") if total is None else None
     name_column = next((table.column(n) for n in _NAME_HEADERS if n in table.headers), None)
@@ -53,7 +56,9 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
         measured_ns = _time_ns(sheet, row, total) or _time_ns(sheet, row, each) * repeat or None
         try:
             more = *sheet.types(row), row.text(b_holds) or "weights", measured_ns
-            gemms.append(Gemm(sheet.name(row, position), m * batch, k, n, count, repeat, *more))
+            given: dict[str, Any] = {f: row.text(at) for f, at in behaviour.items() if row.text(at)}
+            name = sheet.name(row, position)
+            gemms.append(Gemm(name, m * batch, k, n, count, repeat, *more, **given))
         except InputError as error:
             raise row.error(error) from None
     return Layers(tuple(gemms), sheet.notes)
