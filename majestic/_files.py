@@ -1,11 +1,14 @@
 """Users' files in and out, with the limits and guards that every format shares."""
 
 import errno
+import gzip
+import io
 import json
 import os
 import secrets
 import shutil
 import sys
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -50,15 +53,23 @@ def read_bytes(source: Source, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
     return source
 
 
-def read_text(source: Source) -> str:
-    content = read_bytes(source)
+def gunzipped(content: bytes, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
+    """What a gzip file holds; any other content as it is."""
+    if not content.startswith(b"\x1f\x8b"):
+        return content
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"Line {line} is not UTF-8 text. Save the file as UTF-8 (in a spreadsheet, CSV UTF-8)"
-        ) from None
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit_bytes + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"The gzip file is damaged or cut short: {error}") from None
+    return read_bytes(unpacked, limit_bytes)
+
+
+def read_text(source: Source) -> str:
+    """As its byte-order mark says; or else UTF-8; or else Windows-1252, as Excel saves CSV."""
+    from bs4 import UnicodeDammit  # Slow to load.
+
+    decoded = UnicodeDammit(read_bytes(source), user_encodings=["utf-8", "windows-1252"])
+    return decoded.unicode_markup or ""
 
 
 def write_output(

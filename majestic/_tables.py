@@ -1,25 +1,27 @@
-"""The one reader of users' tables: workbooks, and CSV as people save, type or paste it."""
+"""A user's table: its rows, and its numbers as people write them. `_table_files` reads one."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from majestic._checks import MAX_DIMENSION, InputError, refusal, shown, typed_number
-from majestic._files import Source, read_bytes, read_text, unguarded
 from majestic._lazy import cached_property
-from majestic._workbooks import refuse_other_kinds, sheets
 
 MAX_ROWS = 100_000
+# The micro sign and the Greek letter look alike, and both get typed.
+TIME_UNITS_NS = {
+    **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1.0),
+    **dict.fromkeys(["us", "µs", "μs", "usec", "microseconds"], 1e3),
+    **dict.fromkeys(["ms", "msec", "milliseconds"], 1e6),
+    **dict.fromkeys(["s", "sec", "seconds"], 1e9),
+}
 
-_SEPARATORS = (",", ";", "\t", "|", " ")
-_HEADER_SEARCH_ROWS = 100
+_LONGEST_HEADER = 100
+_ROUNDING_ERROR = 1e-12
 _DIGIT_GAP = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
-_MARKDOWN = re.compile(r"```\w*|[-:]{3,}")
+_WORD = re.compile(r"[^\W_]+")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -35,6 +37,9 @@ class Row(NamedTuple):
         """A cell without its padding; empty where the row or the table lacks that column."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
+    def as_headers(self) -> tuple[str, ...]:
+        return tuple(map(_header, self.cells))
+
     def error(self, cause: object) -> InputError:
         return InputError(f"Row {self.line}: {cause}")
 
@@ -48,6 +53,8 @@ class Table:
     separator: str
     text_columns: Collection[str] = ()
     """Columns of free text, whose cells say nothing about how the file writes its numbers."""
+    hidden_rows: tuple[Row, ...] = ()
+    """Those of `rows` that a workbook hides or filters out."""
 
     def column(self, name: str) -> int | None:
         if self.headers.count(name) > 1:
@@ -70,9 +77,11 @@ class Table:
 
     def whole(self, row: Row, column: int, low: int = 1, high: int = MAX_DIMENSION) -> int:
         value = self._value(row, column, integral=True)
-        if not (low <= value <= high and value.is_integer()):
+        # A spreadsheet's arithmetic leaves such values as 14336.00000000001.
+        nearest = round(value) if math.isfinite(value) else low - 1
+        if not (low <= nearest <= high and math.isclose(value, nearest, rel_tol=_ROUNDING_ERROR)):
             raise self._refusal(row, column, f"a whole number from {low:,} to {high:,}")
-        return int(value)
+        return nearest
 
     def positive(self, row: Row, column: int, low: float = 1e-9, high: float = 1e12) -> float:
         value = self._value(row, column, integral=False)
@@ -84,7 +93,10 @@ class Table:
         return Row(0, self.headers).text(column) or f"column {column + 1}"
 
     def _refusal(self, row: Row, column: int, requirement: str) -> InputError:
-        return row.error(refusal(self._name(column), requirement, row.text(column)))
+        cause = str(refusal(self._name(column), requirement, row.text(column)))
+        if row.text(column).startswith("="):
+            cause += ", a formula with no saved result. Open the file in a spreadsheet, and save it"
+        return row.error(cause)
 
     def _value(self, row: Row, column: int, *, integral: bool) -> float:
         text = row.text(column)
@@ -93,7 +105,7 @@ class Table:
             return comma if math.isnan(point) else point
         if self._decimal_mark:
             return point if self._decimal_mark == "." else comma
-        if integral and "," in text and not comma.is_integer():
+        if integral and "," in text and not (comma.is_integer() and self._may_pad_decimals):
             return point
         raise row.error(
             f"{self._name(column)} {shown(text)} could be read two ways, as {point:.12g} or "
@@ -101,14 +113,33 @@ class Table:
         )
 
     @cached_property
+    def distinct(self) -> tuple[set[str], ...]:
+        """What each column holds, but for empty cells."""
+        columns = tuple(set[str]() for _ in self.headers)
+        for row in self.rows:
+            for cells, cell in zip(columns, row.cells, strict=False):
+                cells.add(cell)
+        return tuple(cells - {""} for cells in columns)
+
+    @cached_property
+    def _numbers(self) -> dict[str, tuple[float, float]]:
+        columns = zip(self.headers, self.distinct, strict=True)
+        texts = set[str]().union(*(cells for h, cells in columns if h not in self.text_columns))
+        return {text: both for text in texts if not all(map(math.isnan, both := _readings(text)))}
+
+    @cached_property
+    def _may_pad_decimals(self) -> bool:
+        """Whether `3,000` could be 3: only if the file writes all its numbers that way."""
+        return all(text.endswith(",000") for text in self._numbers)
+
+    @cached_property
     def _decimal_mark(self) -> str | None:
         """The mark that the file's other numbers prove, if they agree on one."""
-        proven = set()
-        for row in self.rows:
-            for header, cell in zip(self.headers, row.cells, strict=False):
-                point, comma = _readings(cell)
-                if header not in self.text_columns and math.isnan(point) != math.isnan(comma):
-                    proven.add("," if math.isnan(point) else ".")
+        proven = {
+            "," if math.isnan(point) else "."
+            for point, comma in self._numbers.values()
+            if math.isnan(point) or math.isnan(comma)
+        }
         if not proven and self.separator == ",":
             return "."
         return proven.pop() if len(proven) == 1 else None
@@ -122,93 +153,5 @@ def _readings(text: str) -> tuple[float, float]:
     return typed_number(text), typed_number(text.translate(_SWAP_MARKS))
 
 
-def open_table(
-    source: Source,
-    is_header: Callable[[Sequence[str]], bool],
-    expected: str,
-    text_columns: Collection[str] = (),
-) -> Table:
-    """`read_table` of a text file, or of the one sheet of a workbook that has such a header."""
-
-    def has_header(text: str) -> bool:
-        return any(is_header(_headers(r)) for r in islice(_rows(text, ","), _HEADER_SEARCH_ROWS))
-
-    content = source if isinstance(source, bytes) else read_bytes(source)
-    refuse_other_kinds(content)
-    if not content.startswith(b"PK\3\4"):
-        return read_table(read_text(content), is_header, expected, text_columns)
-    texts = sheets(read_bytes(content))
-    found = [title for title, text in texts.items() if has_header(text)] or list(texts)[:1]
-    if len(found) > 1:
-        titles = ", ".join(map(shown, found[:5]))
-        raise InputError(f"Several sheets hold such a table: {titles}. Hide or delete all but one")
-    return read_table(texts[found[0]] if found else "", is_header, expected, text_columns)
-
-
-def read_table(
-    text: str,
-    is_header: Callable[[Sequence[str]], bool],
-    expected: str,
-    text_columns: Collection[str] = (),
-) -> Table:
-    """Read from the first row that `is_header` accepts; that row also settles the separator.
-
-    `is_header` sees names as `Table.headers` holds them. `expected` describes the header for the
-    message, as in "the columns k and bf16".
-    """
-    for separator in _SEPARATORS:
-        rows = _rows(text, separator)
-        stray = None
-        for row in islice(rows, _HEADER_SEARCH_ROWS):
-            headers = _headers(row)
-            if is_header(headers):
-                if stray:
-                    raise stray.error(
-                        f"it holds numbers but lies above the header, which is row {row.line}. "
-                        "Move the header to the top"
-                    )
-                return Table(headers, _body(rows, headers), separator, text_columns)
-            stray = stray or (row if _is_mostly_numbers(row) else None)
-    first = next(_rows(text, ","), None)
-    if first is None:
-        raise InputError(f"The table is empty. It needs a header with {expected}")
-    raise InputError(
-        f"No header with {expected} was found; the table begins {shown(','.join(first.cells))}"
-    )
-
-
-def _is_mostly_numbers(row: Row) -> bool:
-    """Unlike a title. Sorting a sheet with its header leaves such rows above it."""
-    is_number = [not math.isnan(typed_number(cell)) for cell in row.cells if cell]
-    return sum(is_number) >= max(2, len(is_number) / 2) and not row.cells[0].startswith("#")
-
-
-def _headers(row: Row) -> tuple[str, ...]:
-    return tuple("_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in row.cells)
-
-
-def _body(rows: Iterator[Row], headers: tuple[str, ...]) -> tuple[Row, ...]:
-    def is_data(row: Row) -> bool:
-        is_comment = row.cells[0].startswith("#") and not any(map(str.isdecimal, row.cells))
-        is_markup = _MARKDOWN.fullmatch("".join(row.cells))
-        return not (is_comment or is_markup) and _headers(row) != headers
-
-    body = tuple(islice(filter(is_data, rows), MAX_ROWS + 1))
-    if len(body) > MAX_ROWS:
-        raise InputError(f"The table has more than the limit of {MAX_ROWS:,} rows")
-    if not body:
-        raise InputError("The table has a header and no rows")
-    return body
-
-
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        for line, raw in enumerate(reader, start=1):
-            cells = [unguarded(cell.strip()) for cell in raw]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield Row(line, tuple(cells), len(raw))
-    except csv.Error as error:
-        raise InputError(f"Row {reader.line_num}: {error}. Is a quote left open?") from None
+def _header(cell: str) -> str:
+    return "_".join(_WORD.findall(cell[:_LONGEST_HEADER].lower()))

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from majestic._checks import InputError, refusal, shown
-from majestic._dtypes import TYPES, named
+from majestic._dtypes import TYPES, is_fp32, named
 from majestic._files import Source
-from majestic._tables import Row, Table, open_table
+from majestic._kernel_logs import begins_log, read_log
+from majestic._table_files import Wanted, open_table
+from majestic._tables import TIME_UNITS_NS, Row, Table
 from majestic._units import counted
 
 SIDES = ("m", "k", "n")
@@ -20,13 +22,6 @@ OPERANDS = ("type_a", "type_b")
 
 _EXPECTED = "the columns m, k, n and a time that names its unit, such as time_us or latency (ms)"
 _TIME_RANGE_NS = (1e-3, 1e13)
-# The micro sign and the Greek letter look alike, and both get typed.
-_UNITS_NS = {
-    **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1.0),
-    **dict.fromkeys(["us", "µs", "μs", "usec", "microseconds"], 1e3),
-    **dict.fromkeys(["ms", "msec", "milliseconds"], 1e6),
-    **dict.fromkeys(["s", "sec", "seconds"], 1e9),
-}
 # Only these may stand beside the unit, so that neither "GB/s" nor "std (µs)" passes for a time.
 _TIME_WORDS = (
     "time|t|latency|duration|runtime|elapsed|measured|kernel|gemm|gpu|cuda|total|in|clock"
@@ -34,7 +29,7 @@ _TIME_WORDS = (
     "|median|p50|mean|avg|average|min|best"
 )
 _TIME_HEADER = re.compile(
-    rf"(?:(?:{_TIME_WORDS})_?)*({'|'.join(_UNITS_NS)}|cycles)(?:_(?:{_TIME_WORDS}))*"
+    rf"(?:(?:{_TIME_WORDS})_?){{0,6}}({'|'.join(TIME_UNITS_NS)}|cycles)(?:_(?:{_TIME_WORDS}))*"
 )
 _OTHER_NAMES = {
     "count": ("b", "batch", "batch_count", "batch_size"),
@@ -50,7 +45,6 @@ _OTHER_NAMES = {
 }
 _WORDED = ("dtype", *OPERANDS, "device")
 _TEXT = [word for name in _WORDED for word in (name, *_OTHER_NAMES[name])]
-_FP32 = re.compile(r"(torch\.)?(fp32|f32(_r)?|float(32)?)", re.IGNORECASE)
 
 
 class Timings(NamedTuple):
@@ -76,7 +70,9 @@ def read_timings(
     `optional` names further columns of whole numbers, which are NaN where blank or "all". Rows
     with no time, or of a type outside `types`, are left out with a note.
     """
-    table = open_table(_content(source), _is_header, _EXPECTED, _TEXT)
+    table = open_table(_content(source), Wanted(_is_header, _EXPECTED, _TEXT, begins_log))
+    log = None if table.headers else read_log(table)
+    table = log.table if log else table
     table.require_aligned()
     time, unit_ns = _time_column(table, clock_ghz)
     columns = {
@@ -84,10 +80,15 @@ def read_timings(
         for name in (*SIDES, "count", *_WORDED, *optional)
         if (column := _column(table, name)) is not None
     }
-    notes = _unused(table, {time, *columns.values()})
+    if log:
+        notes = [f"{note}." for note in log.notes] + [f"Left out {x}." for x in log.uncounted]
+    else:
+        notes = _unused(table, {time, *columns.values()})
+    if hidden := len(table.hidden_rows):
+        notes.append(f"The workbook hides {counted(hidden, 'row')}. Hidden rows are used too.")
     if "cycles" in table.headers[time]:
         notes.append(f"Cycles are taken at a clock of {clock_ghz:g} GHz.")
-    device = _one_device(table, columns.get("device"))
+    device = log.device if log else _one_device(table, columns.get("device"))
     rows = [row for row in table.rows if row.text(time)]
     if not rows:
         raise InputError(f"No row has a time yet: fill in the column {table.headers[time]}")
@@ -97,7 +98,7 @@ def read_timings(
     rows, typed = _typed(rows, filled, types, notes)
 
     low, high = (ns / unit_ns for ns in _TIME_RANGE_NS)
-    scale = unit_ns / _UNITS_NS[unit]
+    scale = unit_ns / TIME_UNITS_NS[unit]
     data: dict[str, Sequence[object]] = {
         **{side: [table.whole(row, columns[side]) for row in rows] for side in SIDES},
         f"time_{unit}": [table.positive(row, time, low, high) * scale for row in rows],
@@ -133,7 +134,7 @@ def _time_column(table: Table, clock_ghz: float | None) -> tuple[int, float]:
         names = ", ".join(m[0] for _, m in found)
         raise InputError(f"The header has a time more than once: {names}. Keep the measured one")
     if match[1] != "cycles":
-        return column, _UNITS_NS[match[1]]
+        return column, TIME_UNITS_NS[match[1]]
     if clock_ghz is None:
         raise InputError(f"{match[0]}: this chip's clock is not known. Give the times in µs")
     return column, 1 / clock_ghz
@@ -175,7 +176,7 @@ def _typed(
         cells = [row.text(filled.get(name)) or row.text(filled.get("dtype")) for name in operands]
         if not all(cells):
             raise row.error("it has no type, though other rows have. Fill it in")
-        names = ["FP32" if _FP32.fullmatch(cell) else named(cell) for cell in cells]
+        names = ["FP32" if is_fp32(cell) else named(cell) for cell in cells]
         if odd := [cell for cell, name in zip(cells, names, strict=True) if name not in types]:
             unknown[odd[0]] += 1
         else:

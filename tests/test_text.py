@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from majestic._files import to_csv
-from majestic._tables import read_table
+from majestic._table_files import Wanted, open_table
 from majestic._units import amount, duration, sig, size
 from majestic.charts.chart import plain
 from majestic.ui.text import as_text
@@ -31,7 +31,7 @@ def test_csv_keeps_formulas_as_text_and_reads_back():
     names = ["=1+1", "@sum", "-x", "+y", "plain"]
     text = to_csv(pd.DataFrame({"name": names, "value": [-1, 2, 3, 4, 5]}))
     assert text.splitlines()[1:3] == ["'=1+1,-1", "'@sum,2"]
-    table = read_table(text, lambda headers: "name" in headers, "name")
+    table = open_table(text.encode(), Wanted(lambda headers: "name" in headers, "name"))
     assert [row.text(0) for row in table.rows] == names
 
 

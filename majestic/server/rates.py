@@ -15,7 +15,8 @@ from majestic._checks import Floats, InputError, number, shown, whole
 from majestic._dtypes import TYPES
 from majestic._files import Source
 from majestic._provenance import load_data
-from majestic._tables import Row, Table, open_table
+from majestic._table_files import Wanted, open_table
+from majestic._tables import Row, Table
 
 MAX_NAME_LENGTH = 60
 COLUMNS = tuple(dtype.lower() for dtype in TYPES)
@@ -54,7 +55,7 @@ class RateTable(_FurtherColumns):  # type: ignore[misc]
     def read(cls, source: Source, name: str | None = None) -> Self:
         """From a table with the column `k` and one for each type: a path, or its bytes."""
         expected = "the column k and a type's, such as bf16 or fp8"
-        table = open_table(source, _is_header, expected)
+        table = open_table(source, Wanted(_is_header, expected))
         table.require_aligned(short_rows=False)
         if name is None:
             name = "" if isinstance(source, bytes) else Path(os.fspath(source)).name

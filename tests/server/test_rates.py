@@ -65,9 +65,9 @@ def test_a_bad_table_is_refused_by_row_and_cause(text, message):
         read(text)
 
 
-def test_another_encoding_is_refused_with_the_fix():
-    with pytest.raises(InputError, match="Save the file as UTF-8"):
-        RateTable.read(CLEAN.encode("utf-16"))
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp1252"])
+def test_the_encodings_that_excel_saves(encoding):
+    assert RateTable.read(f"Mesuré\n{CLEAN}".encode(encoding)) == RateTable.read(CLEAN.encode())
 
 
 def test_one_column_serves_its_type_and_names_what_is_missing():

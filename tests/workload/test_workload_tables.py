@@ -214,3 +214,56 @@ def test_table_text_reads_back(gemms):
 def test_formulas_stay_text_and_the_template_reads():
     assert "\n'=1+1," in table_text([Gemm("=1+1", 1, 2, 3)])
     assert layers(table_text(TEMPLATE)) == Layers(TEMPLATE)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["€²", "Q×K – tête"])
+def test_names_survive_the_encodings_that_excel_saves(name, encoding):
+    assert read(f"name\tm\tk\tn\r\n{name}\t1\t2\t3".encode(encoding)).gemms == (
+        Gemm(name, 1, 2, 3),
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        ("m,k,n\n14336.00000000001,4095.9999999999995,1", (14336, 4096, 1)),
+        ("m\tk\tn\n3,000\t512\t8", (3000, 512, 8)),
+        ("m\tk\tn\n3,000\t4,096\t1,000", (3000, 4096, 1000)),
+        ("m;k;n\n3,000;4096,000;8,000", (3, 4096, 8)),
+        ('m,k,n,remark\n1,2,3,"two lines,\nof 1 remark"', (1, 2, 3)),
+    ],
+)
+def test_sizes_as_spreadsheets_write_them(text, sizes):
+    (gemm,) = layers(text).gemms
+    assert (gemm.m, gemm.k, gemm.n) == sizes
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("m,k,n\n14336.001,1,1", "m must be a whole number"),
+        ("m;k;n\n3,000;4,000;8,000", "could be read two ways"),
+        ('m,k,n,note\n1,2,3,"wide\n4,5,6,\n7,8,9,\n', "Row 2: a quote opens here"),
+        ('m,k,n,note\n1,2,3,"wide\n4,5,6,', "Row 2: a quote opens here"),
+        ('name;m;k;n\n"a;1;2;3\n"b;4;5;6\nc;7;8;9', "Row 2: a quote opens here.* line 3"),
+        ("m,k,n,num_layers\n" + "1,2,3,4\n" * 4, "num_layers is 4 in every row, and 4 rows"),
+    ],
+)
+def test_what_would_change_the_total_unseen_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        layers(text)
+
+
+@pytest.mark.parametrize("header", ["num_layers", "n_layer", "Layers", "num_hidden_layers"])
+def test_a_number_of_layers_is_the_repeat(header):
+    found = layers(f"name,m,k,n,{header}\na,1,2,3,32\nb,4,5,6,32")
+    assert [gemm.repeat for gemm in found.gemms] == [32, 32]
+    assert "is read as repeat" in found.notes[0]
+
+
+@pytest.mark.parametrize(("header", "cells"), [("heads", (8, 8)), ("layers", (1, 2))])
+def test_any_other_column_that_may_multiply_is_a_warning(header, cells):
+    found = layers("m,k,n,{}\n1,2,3,{}\n4,5,6,{}".format(header, *cells))
+    assert [gemm.repeat for gemm in found.gemms] == [1, 1]
+    assert found.notes[0].startswith(f"Warning: the column '{header}' is not used")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -10,10 +10,10 @@ from itertools import pairwise
 from operator import add
 
 from majestic._checks import InputError, shown, typed_number
-from majestic._dtypes import named
+from majestic._dtypes import is_wide, named
 from majestic._tables import Row, Table
 from majestic.workload.gemm import OPERAND_TYPES, WARNING
-from majestic.workload.importers._file import WIDE_NOTE, is_wide, listed, operand_type
+from majestic.workload.importers._file import WIDE_NOTE, listed, operand_type
 
 # The columns that any list may have, and the headers that each goes by.
 _TYPE = "(?:d|data_?)?type|precision"
@@ -26,6 +26,9 @@ _COMMON = {
     "type_b": f"(?:b|w|weights?)_?(?:{_TYPE})|(?:{_TYPE})_?b",
 }
 _BOTH_TYPES = re.compile(f"(?:{_TYPE})(?:_a_b)?")
+_LAYERS = re.compile(
+    "(?:(?:n|num|number|no|total)_?(?:of_)?(?:hidden_)?)?(?:layers|blocks)|n_layer|layers?_count"
+)
 _HARMLESS = re.compile(r"ld[a-e]|stride_[a-e]|(?:\w+_)?(?:id|index|idx)|no|row|alpha|beta")
 _SMALL = 4096
 
@@ -54,6 +57,8 @@ class Sheet:
             (c for c in both if table.headers[c] != "type" or self._has_types(c)), None
         )
         self.used.add(self._both_types)
+        for row in table.hidden_rows:
+            self.note(f"{WARNING}hidden rows are counted; delete them to leave them out", row)
 
     def claim(self, pattern: str) -> int | None:
         """The one column whose header is spelled so."""
@@ -63,6 +68,27 @@ class Sheet:
         column = self.table.column(found[0]) if found else None
         self.used.add(column)
         return column
+
+    def repeat_by_layers(self, sizes: Sequence[int]) -> None:
+        """A number of layers is the repeat, unless the table has one or lists every layer."""
+        headers = self.table.headers
+        found = (c for c, header in enumerate(headers) if _LAYERS.fullmatch(header))
+        column = next((c for c in found if c not in self.used and self._has_factors(c)), None)
+        if column is None or self.columns["repeat"] is not None:
+            return
+        values = set(map(typed_number, self.table.distinct[column]))
+        if 0 in values or values == set(range(1, len(self.table.rows) + 1)):
+            return  # They may be the layers' numbers.
+        alike = max(Counter(tuple(map(row.text, sizes)) for row in self.table.rows).values())
+        if len(values) == 1 and alike > max(1, min(values) / 2):
+            raise InputError(
+                f"The column {headers[column]} is {min(values):g} in every row, and {alike:,} rows "
+                "have one shape. Name it repeat if each row runs that often; remove it if the "
+                "table already lists every layer"
+            )
+        self.columns["repeat"] = column
+        self.used.add(column)
+        self.note(f"The column {headers[column]} is read as repeat: how often each row runs")
 
     def name_by(self, column: int | None) -> None:
         self._name_column = column
@@ -126,16 +152,12 @@ class Sheet:
         if harmless:
             self.note(f"Columns not used: {', '.join(harmless)}")
 
-    def _cells(self, column: int) -> set[str]:
-        return {row.text(column) for row in self.table.rows} - {""}
-
     def _has_types(self, column: int) -> bool:
-        return any(named(cell) or is_wide(cell) for cell in self._cells(column))
+        return any(named(cell) or is_wide(cell) for cell in self.table.distinct[column])
 
     def _has_factors(self, column: int) -> bool:
-        values = set(map(typed_number, self._cells(column)))
-        varies = len(values) > 1 or (len(self.table.rows) == 1 and values - {0, 1})
-        return bool(varies) and all(0 <= v <= _SMALL and v.is_integer() for v in values)
+        values = set(map(typed_number, self.table.distinct[column]))
+        return bool(values - {0, 1}) and all(0 <= v <= _SMALL and v.is_integer() for v in values)
 
     def optional(self, row: Row, column: int | None, low: int = 1) -> int:
         """An empty cell gives `low`."""

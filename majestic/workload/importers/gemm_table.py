@@ -8,7 +8,7 @@ import pandas as pd
 
 from majestic._checks import InputError
 from majestic._files import to_csv
-from majestic._tables import Row, Table
+from majestic._tables import TIME_UNITS_NS, Row, Table
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._rows import Sheet
 
@@ -23,8 +23,7 @@ _DIMENSIONS = ("m", "k", "n")
 _NAME_HEADERS = ("name", "layer_name", "layer", "gemm", "op", "l")
 _BEHAVIOUR = ("op_kind", "unmasked_share", "b_matrices", "b_new_share", "routed_rows")
 _RARE_COLUMNS = ("b_holds", "measured_ns", *_BEHAVIOUR)
-_UNITS_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6}
-_UNIT = f"(?:{'|'.join(_UNITS_NS)})"
+_UNIT = f"(?:{'|'.join(TIME_UNITS_NS)})"
 
 
 def is_header(names: Sequence[str]) -> bool:
@@ -44,6 +43,7 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
         name_column = 0
     sheet.name_by(name_column)
     if other_columns_matter:
+        sheet.repeat_by_layers(sizes)
         sheet.leave_unused()
     if sheet.columns["batch"] is not None:
         sheet.note("The batch column multiplies m")
@@ -68,8 +68,8 @@ def _time_ns(sheet: Sheet, row: Row, column: int | None) -> float:
     """0 where the row has none."""
     if column is None or row.text(column).lower() in ("", "nan", "n/a", "-"):
         return 0.0
-    unit = next(word for word in sheet.table.headers[column].split("_") if word in _UNITS_NS)
-    return sheet.table.positive(row, column, 0, 1e18) * _UNITS_NS[unit]
+    unit = next(word for word in sheet.table.headers[column].split("_") if word in TIME_UNITS_NS)
+    return sheet.table.positive(row, column, 0, 1e18) * TIME_UNITS_NS[unit]
 
 
 def _required(table: Table, name: str) -> int:

@@ -1,6 +1,7 @@
-"""CSV files and workbooks. The header says which kind of list one holds."""
+"""CSV files, workbooks and benchmarks' logs. The header says which kind of list one holds."""
 
-from majestic._tables import open_table
+from majestic._kernel_logs import begins_log, read_log
+from majestic._table_files import Wanted, open_table
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import conv_list, gemm_table, kernel_report
 from majestic.workload.importers._file import File
@@ -18,6 +19,12 @@ def accepts(content: bytes) -> bool:
 
 
 def read(file: File) -> Layers:
-    table = open_table(file.content, lambda row: any(k.is_header(row) for k in _KINDS), _EXPECTED)
+    wanted = Wanted(lambda row: any(k.is_header(row) for k in _KINDS), _EXPECTED, (), begins_log)
+    table = open_table(file.content, wanted)
+    if not table.headers:
+        log = read_log(table)
+        listed = gemm_table.layers(log.table)
+        notes = (*log.notes, *listed.notes)
+        return Layers(listed.gemms, notes, "report", log.device, log.uncounted)
     found: Layers = next(kind for kind in _KINDS if kind.is_header(table.headers)).layers(table)
     return found
