@@ -44,7 +44,9 @@ def read_bytes(source: Source, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
         path = Path(source)
         try:
             with path.open("rb") as file:
-                source = file.read(limit_bytes + 1)
+                # `read` sets aside all that it is asked for. A pipe has no size to go by.
+                size = os.fstat(file.fileno()).st_size or limit_bytes
+                source = file.read(min(size, limit_bytes) + 1)
         except OSError as error:
             raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}") from None
         _in_use.get({})[path] = "an input"

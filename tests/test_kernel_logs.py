@@ -31,7 +31,7 @@ TUNABLE = """Validator,PT_VERSION,2.10.0
 Validator,GCN_ARCH_NAME,gfx942:sramecc+:xnack-
 GemmAndBiasTunableOp_BFloat16_TN,tn_3072_48_1024_ld_1024_1024_3072,Default,0.012
 GemmStridedBatchedTunableOp_Half_NN,nn_64_32_128_B_8_ld_64_128_64,Gemm_Hipblaslt_7,0.003
-ScaledGemmTunableOp_Float8_e4m3fnuz_BFloat16_Half_TN,tn_16_32_64_ld_64_64_16_rw_0_bias_None,Default,1e-3
+ScaledGemmTunableOp_Float8_e4m3fnuz_BFloat16_Half_TN,tn_16_32_64_ld_64_64_16_rw_0,Default,1e-3
 """
 CUTLASS = """Problem,Provider,OperationKind,Operation,Disposition,Status,m,n,k,A,B,batch_count,Runtime
 1,CUTLASS,gemm,slow,passed,success,1024,2048,512,bf16:row,e4m3:column,1,0.014
