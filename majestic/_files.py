@@ -70,8 +70,9 @@ def read_text(source: Source) -> str:
     """As its byte-order mark says; or else UTF-8; or else Windows-1252, as Excel saves CSV."""
     from bs4 import UnicodeDammit  # Slow to load.
 
-    decoded = UnicodeDammit(read_bytes(source), user_encodings=["utf-8", "windows-1252"])
-    return decoded.unicode_markup or ""
+    if not (content := read_bytes(source)):
+        return ""  # It would log a failure.
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def write_output(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from majestic._checks import InputError, shown
+from majestic._checks import InputError, refusal, shown, typed_number
 from majestic._dtypes import is_wide, named
 from majestic._tables import Row, Table
 from majestic._units import counted
@@ -15,6 +15,7 @@ from majestic._units import counted
 _HEADERS = ("name", "m", "k", "n", "count", "type_a", "type_b", "us")
 _BANNER = re.compile(r"(?:hipblaslt|rocblas)_version_.*|problem_id_\d+")
 _DEVICE = re.compile(r"Device ID \d+ : (.+?)(?: gfx.*)?")
+_NUMBER = re.compile(r"\d[\d.,]*")
 _SOLUTION_NUMBER = re.compile(r"^\d+_")
 _TUNABLE_NAME = re.compile(r"(\w*?Gemm\w*?)TunableOp_(.+)_[NT]{2}")
 _TUNABLE_SIZES = re.compile(r"[nt]{2}_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_\w*)?")
@@ -46,7 +47,7 @@ def begins_log(names: Sequence[str]) -> bool:
     return (
         _is_blas_header(names)
         or _is_cutlass_header(names)
-        or "tunableop_" in names[0]
+        or (len(names) > 1 and bool(_TUNABLE_SIZES.fullmatch(names[1])))
         or (names[0] == "validator" and len(names) == 3)
         or bool(_BANNER.fullmatch(names[0]))
     )
@@ -118,9 +119,9 @@ def _results(raw: Table) -> Iterator[tuple[Row, Table | None]]:
     """Each line of results, with the lines under its header as a table. TunableOp has no header."""
     blocks: list[tuple[tuple[str, ...], list[Row]]] = []
     for row in raw.rows:
-        if "TunableOp_" in row.text(0):
+        if "TunableOp_" in row.text(0) or _TUNABLE_SIZES.fullmatch(row.text(1)):
             yield row, None
-        elif sum(map(str.isdecimal, row.cells)) > 1:
+        elif sum(bool(_NUMBER.fullmatch(cell)) for cell in row.cells) > 1:
             if not blocks:
                 raise row.error("it holds results, but has no header above it")
             blocks[-1][1].append(row)
@@ -146,7 +147,7 @@ def _sizes(block: Table, row: Row, order: str) -> tuple[int, ...]:
 
 def _time(block: Table, row: Row, name: str, unit_us: float) -> float | None:
     column = block.column(name)
-    if column is None or row.text(column).lower() in ("", "nan", "-nan", "inf"):
+    if column is None or not row.has_time(column):
         return None
     return block.positive(row, column, 0) * unit_us or None
 
@@ -154,7 +155,9 @@ def _time(block: Table, row: Row, name: str, unit_us: float) -> float | None:
 def _blas(block: Table, row: Row) -> _Run:
     """hipblaslt-bench and rocblas-bench."""
     cells = dict(zip(block.headers, row.cells, strict=False))
-    if cells.get("grouped_gemm", "0") not in ("0", "false"):
+    if cells.get("transa", "N").upper() not in ("N", "T", "C"):
+        raise row.error(refusal("transA", "N, T or C", cells["transa"]))
+    if typed_number(cells.get("grouped_gemm", "0")) != 0:
         raise _UncountedError("grouped GEMMs")
     types = cells.get("b_type", ""), cells.get("a_type", "")
     variant = tuple(cells.get(name, "") for name in ("transa", "transb"))

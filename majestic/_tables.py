@@ -37,6 +37,10 @@ class Row(NamedTuple):
         """A cell without its padding; empty where the row or the table lacks that column."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
+    def has_time(self, column: int | None) -> bool:
+        """Not where the cell is blank, or marks a run that failed."""
+        return self.text(column).lower() not in ("", "nan", "-nan", "n/a", "#n/a", "-")
+
     def as_headers(self) -> tuple[str, ...]:
         return tuple(map(_header, self.cells))
 

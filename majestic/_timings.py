@@ -89,7 +89,7 @@ def read_timings(
     if "cycles" in table.headers[time]:
         notes.append(f"Cycles are taken at a clock of {clock_ghz:g} GHz.")
     device = log.device if log else _one_device(table, columns.get("device"))
-    rows = [row for row in table.rows if row.text(time)]
+    rows = [row for row in table.rows if row.has_time(time)]
     if not rows:
         raise InputError(f"No row has a time yet: fill in the column {table.headers[time]}")
     if blank := len(table.rows) - len(rows):

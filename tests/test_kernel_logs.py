@@ -1,5 +1,6 @@
 import csv
 import gzip
+import re
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,8 @@ GemmAndBiasTunableOp_BFloat16_TN,tn_3072_48_1024_ld_1024_1024_3072,Default,0.012
 GemmStridedBatchedTunableOp_Half_NN,nn_64_32_128_B_8_ld_64_128_64,Gemm_Hipblaslt_7,0.003
 ScaledGemmTunableOp_Float8_e4m3fnuz_BFloat16_Half_TN,tn_16_32_64_ld_64_64_16_rw_0,Default,1e-3
 """
-CUTLASS = """Problem,Provider,OperationKind,Operation,Disposition,Status,m,n,k,A,B,batch_count,Runtime
+CUTLASS = """\
+Problem,Provider,OperationKind,Operation,Disposition,Status,m,n,k,A,B,batch_count,Runtime
 1,CUTLASS,gemm,slow,passed,success,1024,2048,512,bf16:row,e4m3:column,1,0.014
 1,CUTLASS,gemm,fast,not_verified,success,1024,2048,512,bf16:row,e4m3:column,1,0.011
 1,CUTLASS,gemm,wrong,incorrect,success,1024,2048,512,bf16:row,e4m3:column,1,0.001
@@ -48,6 +50,8 @@ LOGS = {
         TUNABLE,
         [(48, 1024, 3072, 1, "BF16", "BF16", 12), BATCHED, (32, 64, 16, 1, "BF16", "FP8", 1)],
     ),
+    "tunable with tabs": (TUNABLE.split("\n")[3].replace(",", "\t"), [BATCHED]),
+    "cutlass with points": (re.sub(r"(?<=,)(\d+)(?=,)", r"\1.0", CUTLASS), CUTLASS_ROWS),
     "cutlass": (CUTLASS, CUTLASS_ROWS),
     "cutlass on the console": (CONSOLE, CUTLASS_ROWS),
     "cutlass from Excel": (CUTLASS.replace(",", ";").replace(".", ","), CUTLASS_ROWS),

@@ -50,7 +50,7 @@ def test_counts_types_the_device_and_optional_columns_are_all_read():
 
 
 def test_rows_that_cannot_be_used_leave_the_rest_and_a_note():
-    timings = read("dtype,m,k,n,us\nfp6,1,1,1,1\nbf16,2,1,1,1\nbf16,3,1,1,\nfloat32,4,1,1,1")
+    timings = read("dtype,m,k,n,us\nfp6,1,1,1,1\nbf16,2,1,1,1\nbf16,3,1,1,NaN\nfloat32,4,1,1,1")
     assert timings.rows.m.to_dict() == {3: 2}
     assert timings.notes[0] == "Left out 1 row with no time."
     assert timings.notes[1].startswith("Left out 2 rows of type 'fp6', 'float32'")

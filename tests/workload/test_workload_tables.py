@@ -267,3 +267,9 @@ def test_any_other_column_that_may_multiply_is_a_warning(header, cells):
     found = layers("m,k,n,{}\n1,2,3,{}\n4,5,6,{}".format(header, *cells))
     assert [gemm.repeat for gemm in found.gemms] == [1, 1]
     assert found.notes[0].startswith(f"Warning: the column '{header}' is not used")
+
+
+def test_the_rare_columns_take_the_files_own_marks():
+    text = "m;k;n;op_kind;unmasked_share;b_matrices\n1;2;3;scores;0,5;1.024"
+    (gemm,) = layers(text).gemms
+    assert (gemm.op_kind, gemm.unmasked_share, gemm.b_matrices) == ("scores", 0.5, 1024)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from majestic._checks import InputError
+from majestic._checks import MAX_DIMENSION, InputError
 from majestic._files import to_csv
 from majestic._tables import TIME_UNITS_NS, Row, Table
 from majestic.workload.gemm import Gemm, Layers
@@ -54,9 +54,9 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
     for position, (row, (m, k, n)) in enumerate(rows, start=1):
         count, repeat, batch = (sheet.factor(row, name) for name in ("count", "repeat", "batch"))
         measured_ns = _time_ns(sheet, row, total) or _time_ns(sheet, row, each) * repeat or None
+        given = {f: _behaviour(sheet, row, f, at) for f, at in behaviour.items() if row.text(at)}
         try:
             more = *sheet.types(row), row.text(b_holds) or "weights", measured_ns
-            given: dict[str, Any] = {f: row.text(at) for f, at in behaviour.items() if row.text(at)}
             name = sheet.name(row, position)
             gemms.append(Gemm(name, m * batch, k, n, count, repeat, *more, **given))
         except InputError as error:
@@ -64,9 +64,17 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
     return Layers(tuple(gemms), sheet.notes)
 
 
+def _behaviour(sheet: Sheet, row: Row, field: str, column: int) -> Any:
+    if field.endswith("_share"):
+        return sheet.table.positive(row, column, 0, 1)
+    if field == "op_kind":
+        return row.text(column)
+    return sheet.table.whole(row, column, 0, MAX_DIMENSION**2)
+
+
 def _time_ns(sheet: Sheet, row: Row, column: int | None) -> float:
     """0 where the row has none."""
-    if column is None or row.text(column).lower() in ("", "nan", "n/a", "-"):
+    if column is None or not row.has_time(column):
         return 0.0
     unit = next(word for word in sheet.table.headers[column].split("_") if word in TIME_UNITS_NS)
     return sheet.table.positive(row, column, 0, 1e18) * TIME_UNITS_NS[unit]
