@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import pandas as pd
 from pydantic import ValidationError
@@ -39,17 +39,24 @@ def one_command() -> Iterator[None]:
         _in_use.reset(token)
 
 
+@contextmanager
+def opened(source: FilePath) -> Iterator[BinaryIO]:
+    """An input, for a reader that takes it piece by piece."""
+    path = Path(source)
+    try:
+        with path.open("rb") as file:
+            _in_use.get({})[path] = "an input"
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}") from None
+
+
 def read_bytes(source: Source, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
     if not isinstance(source, bytes):
-        path = Path(source)
-        try:
-            with path.open("rb") as file:
-                # `read` sets aside all that it is asked for. A pipe has no size to go by.
-                size = os.fstat(file.fileno()).st_size or limit_bytes
-                source = file.read(min(size, limit_bytes) + 1)
-        except OSError as error:
-            raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}") from None
-        _in_use.get({})[path] = "an input"
+        with opened(source) as file:
+            # `read` sets aside all that it is asked for. A pipe has no size to go by.
+            size = os.fstat(file.fileno()).st_size or limit_bytes
+            source = file.read(min(size, limit_bytes) + 1)
     if len(source) > limit_bytes:
         raise InputError(f"The file is over the limit of {limit_bytes // 2**20} MB")
     return source
