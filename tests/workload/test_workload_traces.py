@@ -1,13 +1,15 @@
 import csv
 import gzip
 import json
+import os
+import threading
 from pathlib import Path
 
 import pytest
 
 from majestic import InputError
 from majestic.workload import Gemm, estimate, read
-from majestic.workload.importers import trace
+from majestic.workload.importers import File, read_file
 
 FOLDER = Path(__file__).parent / "files" / "traces"
 REPORT = (
@@ -18,8 +20,9 @@ REPORT = (
 )
 
 
-def op(name, ts, dur, *dims, tid=1):
-    args = {"Input Dims": dims, "Input type": ["c10::BFloat16"] * len(dims)}
+def op(name, ts, dur, *dims, tid=1, types=None, values=()):
+    args = {"Input Dims": dims, "Input type": types or ["c10::BFloat16"] * len(dims)}
+    args["Concrete Inputs"] = [str(dict(values).get(place, "")) for place in range(24)]
     return {
         "ph": "X",
         "cat": "cpu_op",
@@ -54,7 +57,51 @@ def test_macs_equal_pytorchs_own_count(name, macs, gemms):
     assert sum(gemm.repeat for gemm in found.gemms) == gemms
     assert read(gzip.decompress(path.read_bytes())) == found
     assert "measured_ns" not in estimate(path)
-    assert not any(note.startswith("Warning") for note in found.notes)
+    assert not found.uncounted
+
+
+@pytest.mark.parametrize(
+    ("name", "macs", "type_b"),
+    [
+        ("cnn_training", 35_835_648, None),
+        ("transposed_training", 1_052_352, None),
+        ("attention_training", 29_360_128, None),
+        ("autocast_training", 1_728, "BF16"),
+        ("causal", 153_600, None),
+        ("lstm", 6_681_600, None),
+        ("lstm_packed", 23_296, None),
+        ("lstm_projected", 53_760, None),
+        ("gru_training", 176_832, None),
+        ("int8_weights", 1_572_864, "INT8"),
+        ("int4_weights", 40_960, "INT4"),
+        ("fp4", 268_435_456, "NVFP4"),
+        ("grouped", 2_097_152, "BF16"),
+        ("grouped_along_k", 24_576, "BF16"),
+        ("grouped_on_the_left", 49_152, "BF16"),
+        ("vectors", 396, None),
+    ],
+)
+def test_every_kind_of_operator_counts_as_its_plain_form_does(name, macs, type_b):
+    found = read(FOLDER / f"{name}.json.gz")
+    assert sum(gemm.macs for gemm in found.gemms) == macs
+    assert {gemm.type_b for gemm in found.gemms} == {type_b}
+    assert not found.uncounted
+
+
+def test_fp4s_scales_tell_its_kind():
+    types = ["c10::Float4_e2m1fn_x2"] * 2 + ["c10::Float8_e8m0fnu"] * 2
+    mx = op("aten::_scaled_mm", 0, 1, [4, 32], [32, 16], [8], [32], types=types)
+    nv = op("aten::_scaled_mm_v2", 2, 1, [4, 32], [32, 16], types=types, values={3: [2]})
+    assert [(g.k, g.type_b) for g in read(recorded(mx, nv)).gemms] == [(64, "MXFP4"), (64, "NVFP4")]
+
+
+def test_a_cudnn_layers_backward_pass_is_twice_its_forward_pass():
+    x, weights = [3, 7, 12], [[64, 12], [64, 16], [64], [64]]
+    forward = op("aten::lstm", 0, 1, x, [], weights, values={8: True})
+    backward = op("aten::_cudnn_rnn_backward", 2, 1, x, weights, values={14: True, 21: [True] * 4})
+    gemms = read(recorded(forward, backward)).gemms
+    assert (gemms[1].m, gemms[1].repeat, gemms[1].b_matrices) == (3, 7, 1)
+    assert sum(gemm.macs for gemm in gemms) == 3 * (7 * 3 * 64 * (12 + 16))
 
 
 def test_kernels_go_to_the_call_that_launched_them():
@@ -70,7 +117,8 @@ def test_kernels_go_to_the_call_that_launched_them():
         Gemm("mm 4×8×16", 4, 8, 16, 1, 2, "BF16", "BF16", measured_ns=10_000),
         Gemm("baddbmm 4×8×16", 4, 8, 16, 3, 1, "BF16", "BF16", "activations"),
     )
-    assert (found.origin, found.device, found.notes) == ("trace", "GPU X", ())
+    assert (found.origin, found.device) == ("trace", "GPU X")
+    assert found.uncounted == ("the GPU kernels 'sm90_gemm' × 2",)
 
 
 def test_a_fused_attention_counts_once_and_shares_its_time():
@@ -84,9 +132,155 @@ def test_a_fused_attention_counts_once_and_shares_its_time():
         assert list(bill.measured_ns) == [3000, 3000]
 
 
-def test_calls_that_are_not_counted_are_named():
-    content = recorded(op("aten::mm", 0, 5, [1, 2], [2, 3]), op("aten::convolution_backward", 9, 5))
-    assert "not counted: 'aten::convolution_backward' × 1" in read(content).notes[0]
+@pytest.mark.parametrize(
+    ("name", "values", "pairs"),
+    [
+        ("aten::_flash_attention_forward", {}, 4 * 6),
+        ("aten::_flash_attention_forward", {8: True}, 3 + 4 + 5 + 6),
+        ("aten::_flash_attention_forward", {8: True, 11: 1}, 4 * 2),
+        ("flash_attn::_flash_attn_forward", {5: False, 6: 1, 7: 1}, 3 + 3 + 3 + 2),
+        ("aten::_efficient_attention_forward", {9: 1}, 1 + 2 + 3 + 4),
+        ("aten::_efficient_attention_forward", {9: 2}, 3 + 4 + 5 + 6),
+    ],
+)
+def test_masks_and_windows_leave_their_share(name, values, pairs):
+    q, kv = [1, 4, 8, 16], [1, 6, 2, 16]
+    gemms = read(recorded(op(name, 0, 1, q, kv, kv, values=values))).gemms
+    assert [(g.op_kind, g.b_holds, g.m, g.count) for g in gemms] == [
+        (half, "kv", 16, 2) for half in ("scores", "values")
+    ]
+    assert {(g.unmasked_share, g.b_new_share) for g in gemms} == {(pairs / 24, 4 / 6)}
+
+
+def test_a_mixture_counts_where_its_weights_show_and_is_named_where_not():
+    x = [5, 64]
+    outer = op("vllm::moe_forward", 0, 9, x, [5, 32]), op("aten::mm", 1, 1, x, [64, 32])
+    assert read(recorded(*outer)).uncounted == ("the calls of 'vllm::moe_forward' × 1",)
+    inner = op("vllm::fused_experts", 3, 5, x, [32, 96, 64], [32, 64, 48], [5, 4], [5, 4])
+    found = read(recorded(*outer, inner))
+    assert [(g.op_kind, g.macs, g.b_matrices) for g in found.gemms[1:]] == [
+        ("expert", 5 * 4 * 64 * n, 32) for n in (96, 48)
+    ]
+    assert 4 < found.gemms[1].count < 20 and not found.uncounted
+
+
+def test_calls_that_are_not_counted_are_named_even_beside_one_that_is():
+    graph = {
+        "ph": "X",
+        "cat": "cuda_runtime",
+        "name": "cudaGraphLaunch",
+        "args": {"correlation": 1},
+    }
+    found = read(
+        recorded(
+            *(op("MyAttention", 0, 20), op("aten::mm", 1, 5, [1, 2], [2, 3])),
+            *(op("_C::marlin_gemm", 9, 5), *kernel(10, 1), op("aten::upsample_linear1d", 30, 1)),
+            graph,
+        )
+    )
+    assert found.uncounted == ("the work inside CUDA graphs", "the calls of '_C::marlin_gemm' × 1")
+    assert not found.notes
+
+
+LAYER = [(64, 192), (64, 64), (64, 256), (256, 64)]
+HEAD = [(64, 1000)]
+
+
+def run(rows, shapes, *, first=None):
+    """A pass for each number of rows. `first` gives an event that starts each."""
+    events = []
+    for step, m in enumerate(rows):
+        events += [first(step, 1000 * step)] if first else []
+        events += [
+            op("aten::mm", 1000 * step + 2 * place + 2, 1, [m, k], [k, n])
+            for place, (k, n) in enumerate(shapes)
+        ]
+    return events
+
+
+def held(gemms, b_holds="weights"):
+    rows = (g for g in gemms if g.b_holds == b_holds)
+    return sum((g.b_matrices or g.count * g.repeat) * g.k * g.n for g in rows)
+
+
+def mark(step, ts):
+    return {"ph": "X", "cat": "user_annotation", "name": f"ProfilerStep#{step}", "ts": ts}
+
+
+def look_up(step, ts):
+    return op("aten::embedding", ts, 1, [1000, 64], [1, 8])
+
+
+@pytest.mark.parametrize(
+    ("shapes", "first"), [(LAYER * 3, mark), (LAYER * 3, look_up), (LAYER * 3 + HEAD, None)]
+)
+def test_weights_count_once_over_the_steps(shapes, first):
+    found = read(recorded(*run([8] * 16, shapes, first=first)))
+    assert held(found.gemms) == sum(k * n for k, n in shapes)
+    assert sum(gemm.macs for gemm in found.gemms) == 16 * 8 * held(found.gemms)
+    assert "16 steps" in found.notes[0]
+
+
+def test_like_layers_are_never_taken_for_steps():
+    found = read(recorded(*run([8], LAYER * 12)))
+    assert held(found.gemms) == 12 * sum(k * n for k, n in LAYER)
+    assert "read as one step" in found.notes[0]
+
+
+def test_a_prefill_and_its_decoding_share_weights_and_a_cache():
+    events = run([8, 1, 1, 1], LAYER * 20, first=look_up)
+    for step, queries in enumerate([8, 1, 1, 1]):
+        q, kv = [1, 4, queries, 16], [1, 4, 8 + step, 16]
+        name = "aten::_scaled_dot_product_flash_attention"
+        starts = range(1000 * step + 500, 1000 * step + 520)
+        events += [op(name, ts, 1, q, kv, kv, values={4: True}) for ts in starts]
+    gemms = read(recorded(*events)).gemms
+    assert held(gemms) == 20 * sum(k * n for k, n in LAYER)
+    assert held(gemms, "kv") == pytest.approx(20 * 2 * 4 * 11 * 16, rel=0.01)
+
+
+def test_a_backward_pass_brings_no_weights():
+    backward = op("autograd::engine::evaluate_function: MmBackward0", 100, 99, tid=2)
+    gradients = [
+        op("aten::mm", 101 + 2 * place, 1, *dims, tid=2)
+        for place, dims in enumerate([([8, 32], [32, 64]), ([64, 8], [8, 32])] * 3)
+    ]
+    gemms = read(recorded(*run([8], [(64, 32)] * 3), backward, *gradients)).gemms
+    assert [gemm.b_holds for gemm in gemms] == ["weights", "weights", "activations"]
+    assert held(gemms) == 3 * 64 * 32
+
+
+def test_odd_but_real_events_change_nothing():
+    product = op("aten::mm", 0, 5, [1, 2], [2, 3])
+    odd = [
+        op("aten::add", 9, 1) | {"args": "text"},
+        kernel(20, 1)[1] | {"args": "text", "name": "BYTES"},
+        {"ph": "i", "args": {"Addr": 2**64 - 1}},
+        {},
+    ]
+    clean = read(recorded(product))
+    assert read(b"\xef\xbb\xbf" + recorded(product, *odd).replace(b"BYTES", b"\xff")) == clean
+    assert read(json.dumps([product]).encode()).gemms == clean.gemms
+    unknown = op("aten::bmm", 9, 1) | {"args": "text"}
+    assert read(recorded(product, unknown)).uncounted == ("the calls of 'aten::bmm' × 1",)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_trace_may_come_through_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    content = (FOLDER / "cnn.json.gz").read_bytes()
+    threading.Thread(target=pipe.write_bytes, args=(content,), daemon=True).start()
+    assert read(pipe) == read(content)
+
+
+def test_reading_stops_when_its_progress_raises():
+    def leave(done, total):
+        if done > total / 4:
+            raise InterruptedError(done / total)
+
+    content = recorded(*[op("aten::mm", 0, 5, [1, 2], [2, 3])] * 5000)
+    with pytest.raises(InterruptedError, match=r"^0\.[234]"):
+        read_file(File(content, "", 1, 1, {}, leave))
 
 
 @pytest.mark.parametrize(
@@ -105,12 +299,6 @@ def test_calls_that_are_not_counted_are_named():
 def test_refusals_name_the_cause(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
-
-
-def test_the_limit_counts_what_is_unpacked(monkeypatch):
-    monkeypatch.setattr(trace, "MAX_BYTES", 2**20)
-    with pytest.raises(InputError, match="limit of 1 MB"):
-        read(gzip.compress(b'{"traceEvents": [' + b" " * 2**21 + b"]}"))
 
 
 def test_a_kernel_report_brings_its_times():

@@ -1,22 +1,27 @@
-"""One way in for every file. A format is a module with `accepts` and `read`, in `_FORMATS`."""
+"""One way in for every file. A format is a module with `accepts` and `read`, in `_FORMATS`.
 
-import gzip
+Traces stand apart, as they are streamed.
+"""
+
 import io
 import os
-import zlib
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from majestic._checks import InputError, refusal
-from majestic._files import Source, read_bytes
+from majestic._files import MAX_FILE_BYTES, Source, opened
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import config, onnx_graph, table, trace
-from majestic.workload.importers._file import File
+from majestic.workload.importers._file import File, chunks
 from majestic.workload.model import Model
 
 __all__ = ["File", "read", "read_file"]
 
-_FORMATS = (onnx_graph, trace, config, table)
+_FORMATS = (onnx_graph, config, table)
+_CHUNKS_TO_TELL = 16
+_MOST_PIPED = onnx_graph.MAX_BYTES + 1
 
 
 def read(
@@ -35,21 +40,27 @@ def read(
         raise refusal("The source", "a path or bytes", source)
     if not isinstance(dims, Mapping | None):
         raise refusal("dims", "a mapping of names to sizes", dims)
-    name = "" if isinstance(source, bytes) else Path(source).name
-    return read_file(
-        File(read_bytes(source, onnx_graph.MAX_BYTES), name, batch, tokens, dims or {})
-    )
+    if isinstance(source, bytes):
+        return read_file(File(source, "", batch, tokens, dims or {}))
+    file = File(b"", Path(source).name, batch, tokens, dims or {}, path=Path(source))
+    with opened(source) as stream:
+        # A pipe cannot be read twice.
+        return _read(stream if stream.seekable() else io.BytesIO(stream.read(_MOST_PIPED)), file)
 
 
 def read_file(file: File) -> Model | Layers:
-    if file.content.startswith(b"\x1f\x8b"):
-        try:
-            unpacked = gzip.GzipFile(fileobj=io.BytesIO(file.content)).read(trace.MAX_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"The gzip file is damaged or cut short: {error}") from None
-        file = file._replace(content=read_bytes(unpacked, trace.MAX_BYTES))
-    reader = next(each for each in _FORMATS if each.accepts(file.content))
-    if file.dims and reader is not onnx_graph:
+    return _read(io.BytesIO(file.content), file)
+
+
+def _read(stream: BinaryIO, file: File) -> Model | Layers:
+    head = b"".join(islice(chunks(stream, onnx_graph.MAX_BYTES), _CHUNKS_TO_TELL))
+    is_graph = onnx_graph.accepts(head)
+    if file.dims and not is_graph:
         raise InputError("Only an ONNX file has symbolic sizes to give")
-    found: Model | Layers = reader.read(file)
+    if trace.accepts(head):
+        return trace.read(stream, file)
+    content = io.BytesIO()
+    content.writelines(chunks(stream, onnx_graph.MAX_BYTES if is_graph else MAX_FILE_BYTES))
+    file = file._replace(content=content.getvalue())
+    found: Model | Layers = next(f for f in _FORMATS if f.accepts(file.content)).read(file)
     return found

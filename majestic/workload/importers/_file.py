@@ -1,14 +1,20 @@
 """What an importer is given, and what those that read lists of GEMMs share."""
 
-import re
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+import gzip
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
-from majestic._checks import refusal
-from majestic._dtypes import TYPES, named
+from majestic._checks import InputError, refusal
+from majestic._dtypes import TYPES, is_wide, named
+from majestic._files import MAX_FILE_BYTES
 
+MAX_PACKING = 300
+"""How many times its size a large gzip file may unpack to. Real traces reach about 20."""
+
+_CHUNK_BYTES = 2**18
 _LISTED = 5
-_WIDE = re.compile(r"float(?:32|64)?|fp?(?:32|64)|single|double|[tx]f32|r(?:32|64)f")
 
 WIDE_NOTE = (
     "The server has no FP32 or wider type, so such operands are timed in the types chosen for "
@@ -23,12 +29,34 @@ class File(NamedTuple):
     tokens: int
     dims: Mapping[str, int]
     progress: Callable[[int, int], object] | None = None
+    path: Path | None = None
+    """Where it lies, unless it came as bytes."""
+
+    def report(self, done: int, total: int) -> None:
+        """Long loops call this: it raises once the user has left."""
+        if self.progress:
+            self.progress(done, total)
 
 
-def is_wide(text: str) -> bool:
-    """FP32 or FP64, as in `float`, `torch.float32`, `f32_r` or `CUDA_R_32F`."""
-    word = text.strip().lower().rpartition(".")[2].removeprefix("cuda_").removeprefix("hip_")
-    return bool(_WIDE.fullmatch(word.removesuffix("_r").replace("_", "")))
+def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
+    """The content from its start, unpacked if it is gzipped."""
+    packed_bytes, done = stream.seek(0, 2), 0
+    stream.seek(0)
+    is_packed = stream.read(2) == b"\x1f\x8b"
+    stream.seek(0)
+    source = gzip.GzipFile(fileobj=stream, mode="rb") if is_packed else stream
+    try:
+        while chunk := source.read(_CHUNK_BYTES):
+            done += len(chunk)
+            if max(done, packed_bytes) > limit_bytes:
+                raise InputError(f"The file is over the limit of {limit_bytes // 2**20:,} MB")
+            if done > max(MAX_FILE_BYTES, MAX_PACKING * packed_bytes):
+                raise InputError(
+                    f"The gzip file unpacks to more than the limit of {MAX_PACKING} times its size"
+                )
+            yield chunk
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"The gzip file is damaged or cut short: {error}") from None
 
 
 def operand_type(field: str, text: str) -> str | None:

@@ -2,84 +2,210 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import onnx
-import onnx.inliner
-from google.protobuf.message import DecodeError
 
-from majestic._checks import InputError, shown
-from majestic._dtypes import named
-from majestic._tables import MAX_ROWS
+from majestic._checks import InputError
 from majestic.workload._conv import conv_sizes
 from majestic.workload.gemm import Gemm
-from majestic.workload.importers import _onnx_shapes as shapes
-from majestic.workload.importers._onnx_shapes import Shape, Tensors, attribute
+from majestic.workload.importers import _onnx_fused as fused
+from majestic.workload.importers import _onnx_runtime as runtime
+from majestic.workload.importers._file import File, listed
+from majestic.workload.importers._onnx_model import (
+    Shape,
+    all_nodes,
+    attribute,
+    given,
+    label,
+    name_of,
+)
+from majestic.workload.importers._onnx_operands import Operands
+from majestic.workload.importers._onnx_shapes import Tensors
+from majestic.workload.importers._onnx_spelled import SpelledAttention
+from majestic.workload.importers._operations import held, routed, sharing
 
 # The standard operator that each counts as, and the positions of its A and B.
 _COUNTED: dict[str, tuple[str, tuple[int, ...]]] = {
     name: (name, (0, 1)) for name in ["MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose"]
 }
 _COUNTED |= dict.fromkeys(("LSTM", "GRU", "RNN"), ("LSTM", (0, 1)))
-_COUNTED |= {"MatMulInteger": ("MatMul", (0, 1)), "QLinearMatMul": ("MatMul", (0, 3))}
-_COUNTED |= {"ConvInteger": ("Conv", (0, 1)), "QLinearConv": ("Conv", (0, 3))}
-_COUNTED |= {"MatMulNBits": ("MatMulNBits", (0, 1))}
-_COUNTED |= {name: twin for name, twin in shapes.TWINS.items() if twin[0] in _COUNTED}
+_COUNTED |= dict.fromkeys(("MatMulInteger", *runtime.TRANSPOSING), ("MatMul", (0, 1)))
+_COUNTED |= dict.fromkeys(("ConvInteger", "DeformConv"), ("Conv", (0, 1)))
+_COUNTED |= {"QLinearMatMul": ("MatMul", (0, 3)), "QLinearConv": ("Conv", (0, 3))}
+_COUNTED |= {name: twin for name, twin in runtime.TWINS.items() if twin[0] in _COUNTED}
 _MULTIPLIES = re.compile("MatMul|Gemm|Conv(?!ert)|Attention|Einsum|LSTM|GRU|RNN")
+_MIXTURE_TYPES = {b"fp4": "MXFP4", b"wfp4afp8": "MXFP4", b"nvfp4": "NVFP4", b"fp8": "FP8"}
 
 _Sizes = tuple[int, int, int, int]
+_Row = tuple[Gemm, str]
+"""A GEMM, and the tensor that is its B."""
 
 
-def parsed(content: bytes) -> onnx.ModelProto:
-    """From bytes, so that the library has no folder in which to look for external data."""
-    try:
-        model = onnx.load_model_from_string(content)
-        for tensor in model.graph.initializer:
-            if math.prod(tensor.dims) > shapes.SMALL:
-                tensor.ClearField("raw_data")
-        functions = {(f.domain, f.name): f for f in model.functions}
+class Lowering:
+    """One walk of a graph, at given sizes."""
 
-        @cache
-        def size(domain: str, name: str) -> int:
-            function = functions.get((domain, name))
-            return 1 + sum(size(n.domain, n.op_type) for n in _all(function)) if function else 1
+    def __init__(self, model: onnx.ModelProto, sizes: Mapping[str, int], file: File) -> None:
+        self.tensors = Tensors(model, sizes)
+        self.operands = Operands(self.tensors)
+        self.lacking: dict[str, None] = {}
+        """The lengths that depend on the data, and without which a node cannot be counted."""
+        self.overstates_weights = False
+        self._missed: dict[str, list[str]] = defaultdict(list)
+        self._rows: list[Gemm] = []
+        self._weights: list[str | None] = []
+        spelled = SpelledAttention(model, self.tensors, self._rows)
+        total = sum(1 for _ in all_nodes(model.graph))
+        for done, node in enumerate(self.tensors.walk(model.graph)):
+            file.report(min(done, total), total)
+            self.operands.follow(node)
+            before = len(self._rows)
+            self._take(node)
+            spelled.follow(node, multiplies=len(self._rows) > before)
 
-        if sum(size(node.domain, node.op_type) for node in _all(model.graph)) > MAX_ROWS:
-            raise InputError(f"The graph has more than the limit of {MAX_ROWS:,} nodes")
-        return onnx.inliner.inline_local_functions(model) if functions else model
-    except (DecodeError, RuntimeError, onnx.checker.ValidationError) as error:
-        raise InputError(f"The ONNX file is damaged or cut short: {shown(str(error))}") from None
+    @property
+    def uncounted(self) -> list[str]:
+        return [f"the nodes {listed(names)}{why}" for why, names in self._missed.items()]
 
+    def gemms(self) -> list[Gemm]:
+        """Nodes that use the same weights hold them once, and in one row if they are alike."""
+        rows: dict[int, Gemm] = {}
+        users: dict[Any, dict[Gemm, int]] = defaultdict(dict)
+        for place, (gemm, weights) in enumerate(zip(self._rows, self._weights, strict=True)):
+            first = place
+            if weights:
+                alike = users[weights, held(gemm), gemm.k * gemm.n]
+                first = alike.setdefault(replace(gemm, name="alike"), place)
+            if first == place:
+                rows[place] = gemm
+            else:
+                repeat = rows[first].repeat + gemm.repeat
+                rows[first] = replace(rows[first], repeat=repeat, b_matrices=held(gemm))
+        for (_, matrices, _), alike in users.items():
+            places = list(alike.values())
+            rows |= zip(places, sharing([rows[place] for place in places], matrices), strict=True)
+            self.overstates_weights |= len(places) > matrices
+        return list(rows.values())
 
-def input_symbols(model: onnx.ModelProto) -> list[str]:
-    weights = {tensor.name for tensor in model.graph.initializer}
-    sizes = (d for v in model.graph.input if v.name not in weights for d in shapes.declared(v))
-    factors = (factor for size in sizes for term in shapes.symbols(size) for factor in term)
-    return list(dict.fromkeys(factor for factor in factors if not factor.isdecimal()))
-
-
-def gemms(model: onnx.ModelProto, sizes: Mapping[str, int]) -> tuple[list[Gemm], list[str]]:
-    """The GEMMs, and a description of each node that may multiply and cannot be counted."""
-    tensors, found, missed = Tensors(model, sizes), list[Gemm](), list[str]()
-    for node in tensors.walk(model.graph):
-        inside = (n for a in node.attribute for n in _all(a.g) if _may_multiply(n))
-        missed += [f"{_label(n)} inside a {shown(node.op_type)}" for n in inside]
+    def _take(self, node: onnx.NodeProto) -> None:
+        inside = [label(n) for a in node.attribute for n in all_nodes(a.g) if _may_multiply(n)]
+        if inside:
+            self._missed[" inside a loop or a branch that depends on the data"] += inside
         if node.op_type == "Reshape":
-            _check_reshape(node, tensors)
-        if node.op_type == "Einsum" and len(node.input) == 1:
-            continue
-        if node.op_type in _COUNTED and not attribute(node, "channels_last"):
-            try:
-                found += _lowered(node, tensors)
-            except InputError:
-                raise
-            except (ArithmeticError, LookupError, TypeError, ValueError):
-                missed.append(f"{_label(node)}, whose shapes are not known")
-        elif _may_multiply(node):
-            missed.append(_label(node))
-    return found, missed
+            _check_reshape(node, self.tensors)
+        if not _may_multiply(node):
+            return
+        try:
+            rows = list(self._lowered(node))
+        except InputError:
+            raise
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            unknown = [name for name in node.input if name and name not in self.tensors.shapes]
+            why = ", whose shapes are not known" if unknown else ""
+            self._missed[why].append(label(node))
+            self.lacking |= dict.fromkeys(filter(None, map(self.tensors.lacking.get, unknown)))
+            return
+        for gemm, b in rows:
+            self._rows.append(gemm)
+            self._weights.append(self.operands.source(b))
+
+    def _lowered(self, node: onnx.NodeProto) -> Iterator[_Row]:
+        kind, shapes = node.op_type, self.tensors.shapes
+        if kind in fused.FUSED:
+            return self._attention(node)
+        if kind in runtime.MIXTURES:
+            return self._mixture(node)
+        if kind == "GroupedMatMul":
+            (tokens, k), (experts, *matrix), (_, per_token) = (
+                shapes[name] for name in node.input[:3]
+            )
+            rows = self._row(node, (tokens, k, math.prod(matrix) // k, 1), *node.input[:2])
+            return ((routed(gemm, experts, per_token), name) for gemm, name in rows)
+        if kind in runtime.PACKED:
+            *rows_of_a, k = shapes[node.input[0]]
+            sizes = math.prod(rows_of_a), k, runtime.packed_columns(node, shapes), 1
+            dtype = runtime.PACKED[kind] or self.operands.integer(attribute(node, "bits", 4))
+            return self._row(node, sizes, *node.input[:2], type_b=dtype)
+        if attribute(node, "channels_last"):
+            raise LookupError(kind)
+        kind, positions = _COUNTED[kind]
+        a, b = (node.input[position] for position in positions[:2])
+        if kind == "LSTM":
+            return self._recurrent(node)
+        return self._product(kind, node, a, b)
+
+    def _row(
+        self, node: onnx.NodeProto, sizes: _Sizes, a: str, b: str, part: str = "", **fields: Any
+    ) -> Iterator[_Row]:
+        fields = {"type_a": self.operands.type(a), "type_b": self.operands.type(b)} | fields
+        if 0 not in (*sizes, fields.get("repeat")):
+            yield Gemm(f"{name_of(node)} {part}", *sizes, **fields), b
+
+    def _product(self, kind: str, node: onnx.NodeProto, a: str, b: str) -> Iterator[_Row]:
+        shapes, constants = self.tensors.shapes, self.tensors.constants
+        left, right = runtime.arranged(node, "A", shapes[a]), runtime.arranged(node, "B", shapes[b])
+        if kind in ("Conv", "ConvTranspose"):
+            transposed = kind == "ConvTranspose"
+            batch, _, *sides = left if transposed else shapes[node.output[0]]
+            places, groups = batch * math.prod(sides), attribute(node, "group", 1)
+            return self._row(node, conv_sizes(places, right, groups, transposed=transposed), a, b)
+        m, k, n, count = _contraction(_equation(kind, node, left, right), left, right)
+        if a in constants and b not in constants:
+            return self._row(node, (n, k, m, count), b, a)  # Weights on the left.
+        b_holds = "weights" if b in constants or len(right) <= 2 else "activations"
+        return self._row(node, (m, k, n, count), a, b, b_holds=b_holds)
+
+    def _recurrent(self, node: onnx.NodeProto) -> Iterator[_Row]:
+        x, w, r = node.input[:3]
+        a, b = self.tensors.shapes[x], self.tensors.shapes[w]
+        steps, batch = a[1::-1] if attribute(node, "layout") else a[:2]
+        hidden = attribute(node, "hidden_size") or self.tensors.shapes[r][2]
+        gates, directions = b[1] * b[2] // a[2], b[0]
+        yield from self._row(node, (steps * batch, a[2], gates, directions), x, w, "input")
+        sizes = batch, hidden, gates, directions
+        yield from self._row(node, sizes, x, r, "recurrence", repeat=steps, b_matrices=directions)
+
+    def _attention(self, node: onnx.NodeProto) -> Iterator[_Row]:
+        shapes, first = self.tensors.shapes, node.input[0]
+        grouped = node.op_type == "GroupQueryAttention"
+        each = fused.attention(
+            node, shapes, self.tensors.number(given(node, 6)) if grouped else None
+        )
+        type_a = type_b = self.operands.type(first)
+        if fused.projects(node):
+            k, n = shapes[weights := node.input[1]]
+            yield from self._row(node, (each.batch * each.queries, k, n, 1), first, weights, "qkv")
+            type_a = type_b = self.operands.type(node.output[0])
+        elif grouped and given(node, 3):
+            bits = attribute(node, "kv_cache_bit_width", 8)
+            type_b = (
+                self.operands.integer(bits) if 0 < bits < 8 else self.operands.type(node.input[3])
+            )
+        for gemm in each.gemms(name_of(node), type_a, type_b):
+            yield gemm, ""
+
+    def _mixture(self, node: onnx.NodeProto) -> Iterator[_Row]:
+        shapes, x = self.tensors.shapes, node.input[0]
+        *tokens, hidden = shapes[x]
+        for number, position in enumerate(runtime.MIXTURES[node.op_type], start=1):
+            if not (weights := given(node, position)):
+                continue
+            experts, *matrix = shapes[weights]
+            elements, fields = math.prod(matrix), {}
+            if node.op_type == "QMoE":
+                bits = attribute(node, "expert_weight_bits", 4)
+                bits = attribute(node, f"fc{number}_expert_weight_bits", bits)
+                dtype = _MIXTURE_TYPES.get(attribute(node, "quant_type"))
+                elements = elements * 8 // (bits if not dtype else 8 if dtype == "FP8" else 4)
+                fields["type_b"] = dtype or self.operands.integer(bits)
+            # By the number of elements, as releases differ on the order of the axes.
+            k, n = (elements // hidden, hidden) if number == 2 else (hidden, elements // hidden)
+            sizes = math.prod(tokens), k, n, 1
+            for gemm, b in self._row(node, sizes, x, weights, f"fc{number}", **fields):
+                yield routed(gemm, experts, attribute(node, "k", 1)), b
 
 
 def _check_reshape(node: onnx.NodeProto, tensors: Tensors) -> None:
@@ -87,78 +213,26 @@ def _check_reshape(node: onnx.NodeProto, tensors: Tensors) -> None:
     before, after = (tensors.shapes.get(names[0]) for names in (node.input, node.output))
     if before and after and math.prod(before) != math.prod(after):
         raise InputError(
-            f"The graph cannot run with these sizes: {_label(node)} turns {list(before)} into "
+            f"The graph cannot run with these sizes: {label(node)} turns {list(before)} into "
             f"{list(after)}. Give the sizes that it was exported with"
         )
-
-
-def _all(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for item in node.attribute:
-            yield from _all(item.g)
 
 
 def _may_multiply(node: onnx.NodeProto) -> bool:
     """An operator that is not known may."""
     kind = node.op_type
-    known = onnx.defs.has(kind) or kind in shapes.TWINS or shapes.SAME_SHAPE.fullmatch(kind)
-    return bool(_MULTIPLIES.search(kind)) or not (known or kind == "EmbedLayerNormalization")
+    if _MULTIPLIES.search(kind):
+        return kind != "Einsum" or len(node.input) > 1
+    return not (onnx.defs.has(kind) or runtime.is_harmless(kind))
 
 
-def _name(node: onnx.NodeProto) -> str:
-    return next((name for name in (node.name, *node.output) if name.strip()), node.op_type)
-
-
-def _label(node: onnx.NodeProto) -> str:
-    return f"{shown(_name(node))} ({shown(node.op_type)[1:-1]})"
-
-
-def _lowered(node: onnx.NodeProto, tensors: Tensors) -> list[Gemm]:
-    kind, positions = _COUNTED[node.op_type]
-    names = [node.input[position] for position in positions[:2]]
-    a = shapes.arranged(node, "A", tensors.shapes[names[0]])
-    b = shapes.arranged(node, "B", tensors.shapes[names[1]])
-    stored = (tensors.stored_types.get(name, tensors.types[name]) for name in names)
-    type_a, type_b = (named(onnx.TensorProto.DataType.Name(dtype)) for dtype in stored)
-    parts: list[tuple[str, _Sizes, int]]
-    if kind == "LSTM":
-        steps, batch = a[1::-1] if attribute(node, "layout") else a[:2]
-        hidden = attribute(node, "hidden_size") or tensors.shapes[node.input[2]][2]
-        gates = b[1] * b[2] // a[2]
-        parts = [
-            (" input", (steps * batch, a[2], gates, b[0]), 1),
-            (" recurrence", (batch, hidden, gates, b[0]), steps),
-        ]
-    else:
-        parts = [("", _sizes(kind, node, a, b, tensors), 1)]
-    if kind == "MatMulNBits":
-        type_b = "INT4" if attribute(node, "bits", 4) <= 4 else "INT8"
-    weights = names[1] in tensors.constants or len(b) <= 2 or kind not in ("MatMul", "Einsum")
-    b_holds = "weights" if weights else "activations"
-    return [
-        Gemm(_name(node) + suffix, *sizes, repeat, type_a, type_b, b_holds)
-        for suffix, sizes, repeat in parts
-        if 0 not in (*sizes, repeat)
-    ]
-
-
-def _sizes(kind: str, node: onnx.NodeProto, a: Shape, b: Shape, tensors: Tensors) -> _Sizes:
-    if kind in ("Conv", "ConvTranspose"):
-        transposed = kind == "ConvTranspose"
-        batch, _, *sides = a if transposed else tensors.shapes[node.output[0]]
-        groups = attribute(node, "group", 1)
-        return conv_sizes(batch * math.prod(sides), b, groups, transposed=transposed)
-    if kind == "MatMulNBits":
-        return math.prod(a[:-1]), attribute(node, "K"), attribute(node, "N"), 1
+def _equation(kind: str, node: onnx.NodeProto, a: Shape, b: Shape) -> str:
     if kind == "Gemm":
         left = "km" if attribute(node, "transA") else "mk"
-        equation = f"{left},{'nk' if attribute(node, 'transB') else 'kn'}"
-    elif kind == "MatMul":
-        equation = f"{'...mk' if len(a) > 1 else 'k'},{'...kn' if len(b) > 1 else 'k'}"
-    else:
-        equation = attribute(node, "equation").decode().replace(" ", "")
-    return _contraction(equation, a, b)
+        return f"{left},{'nk' if attribute(node, 'transB') else 'kn'}"
+    if kind == "MatMul":
+        return f"{'...mk' if len(a) > 1 else 'k'},{'...kn' if len(b) > 1 else 'k'}"
+    return str(attribute(node, "equation").decode().replace(" ", ""))
 
 
 def _contraction(equation: str, a: Shape, b: Shape) -> _Sizes:

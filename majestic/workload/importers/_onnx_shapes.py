@@ -15,66 +15,44 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-Shape = tuple[int, ...]
+from majestic._checks import InputError
+from majestic.workload.importers import _onnx_runtime as runtime
+from majestic.workload.importers._onnx_model import (
+    MAX_RANK,
+    SMALL,
+    Shape,
+    attribute,
+    checked_rank,
+    declared,
+    given,
+    is_standard,
+    symbols,
+)
 
-SMALL = 256
 _ARITHMETIC = re.compile(
     "Abs|Add|And|Cast(?:Like)?|Ceil|Clip|Concat|Constant(?:OfShape)?|Div|Equal|Expand|Flatten|Floor"
     "|Gather|(?:Greater|Less)(?:OrEqual)?|Identity|Max|Min|Mod|Mul|Neg|Not|Or|Pad|Pow|Range"
     "|Reciprocal|Reduce(?:Max|Min|Prod|Sum)|Reshape|Round|ScatterND|Slice|Split|Sqrt|Squeeze|Sub"
     "|Tile|Transpose|Unsqueeze|Where"
 )
-# ONNX Runtime's own operators whose outputs (less the statistics) are shaped as their first input.
-SAME_SHAPE = re.compile(
-    r"(?:Fast|Bias|Quick)?Gelu|(?:Skip)?(?:Simplified)?LayerNormalization|RotaryEmbedding"
-    r"|(?:Skip)?GroupNorm|Bias(?:Add|Softmax|Dropout)|QLinear(?:Sigmoid|LeakyRelu|Softmax)"
-)
-# Its operators that are shaped as a standard one is: that one, and the inputs that it takes.
-TWINS = {
-    "FusedConv": ("Conv", (0, 1)),
-    "FusedGemm": ("Gemm", (0, 1)),
-    "QGemm": ("Gemm", (0, 3)),
-    "FusedMatMul": ("MatMul", (0, 1)),
-    "DynamicQuantizeMatMul": ("MatMul", (0, 1)),
-    "MatMulIntegerToFloat": ("MatMul", (0, 1)),
-    "DynamicQuantizeLSTM": ("LSTM", (0, 1, 2)),
-    "QLinearAdd": ("Add", (0, 3)),
-    "QLinearMul": ("Mul", (0, 3)),
-    "QLinearAveragePool": ("AveragePool", (0,)),
-    "QLinearGlobalAveragePool": ("GlobalAveragePool", (0,)),
-    "QuantizeLinear": ("Identity", (0,)),
-    "DequantizeLinear": ("Identity", (0,)),
-}
-
-
-def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
-
-
-def is_standard(node: onnx.NodeProto) -> bool:
-    return node.domain in ("", "ai.onnx")
-
-
-def symbols(dimension: str) -> list[list[str]]:
-    """The factors of each term: exporters write sizes such as `past_length + 1`."""
-    return [[factor.strip() for factor in term.split("*")] for term in dimension.split("+")]
-
-
-def declared(value: onnx.ValueInfoProto) -> list[str]:
-    """Each size as text. One that has no name is called after its place, as in `image[2]`."""
-    return [
-        str(d.dim_value) if d.dim_value > 0 else d.dim_param.strip("?") or f"{value.name}[{axis}]"
-        for axis, d in enumerate(value.type.tensor_type.shape.dim)
-    ]
+_MOST_VALUE_BYTES = 16 * SMALL
+# The input whose length is the rank of the output.
+_SHAPE_INPUT = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0, "Unsqueeze": 1, "Col2Im": 1}
+_SIZED_BY_DATA = re.compile("Range|NonZero|Compress|Unique|NonMaxSuppression|TopK")
+# Optimum writes this for a mask over the past and the new tokens, however many those are.
+_ONE_MORE = re.compile(r"(past_\w+) \+ 1")
 
 
 class Tensors:
     def __init__(self, model: onnx.ModelProto, sizes: Mapping[str, int]) -> None:
         self.shapes: dict[str, Shape] = {}
         self.types: dict[str, int] = {}
-        self.stored_types: dict[str, int] = {}
-        """Of tensors that were dequantised: the type that they came from."""
         self.constants: set[str] = set()
+        """Those that the values of the inputs do not affect."""
+        self.lacking: dict[str, str] = {}
+        """Of a tensor with no shape: the length that depends on the data, and would give it one."""
+        self.lengths: set[str] = set()
+        """The names of all lengths that depend on the data."""
         self._values: dict[str, onnx.TensorProto] = {}
         self._declared: dict[str, onnx.ValueInfoProto] = {}
         self._sizes = sizes
@@ -89,39 +67,66 @@ class Tensors:
         for tensor in graph.initializer:
             self._hold(tensor.name, tensor)
         for node in graph.node:
-            if node.op_type == "If" and node.input[0] in self._values:
-                taken = numpy_helper.to_array(self._values[node.input[0]]).all()
+            if node.op_type == "If" and (taken := self._condition(node.input[0])) is not None:
                 branch = attribute(node, "then_branch" if taken else "else_branch")
                 yield from self.walk(branch)
-                for inner, outer in zip(branch.output, node.output, strict=True):
-                    self._work_out(helper.make_node("Identity", [inner.name], [outer]))
+                ends = zip(branch.output, node.output, strict=True)
+                nodes = [
+                    helper.make_node("Identity", [inner.name], [outer]) for inner, outer in ends
+                ]
             else:
-                self._work_out(node)
-                yield node
+                nodes = [node]
+            for each in nodes:
+                self._work_out(each)
+                yield each
+
+    def elements(self, name: str) -> int:
+        """Zero where the shape is not known."""
+        return math.prod(self.shapes.get(name, [0]))
+
+    def number(self, name: str) -> int | None:
+        """The value of a tensor of one element, where it is known."""
+        with suppress(KeyError, OverflowError, TypeError, ValueError):
+            return int(numpy_helper.to_array(self._values[name]).item())
+        return None
+
+    def _condition(self, name: str) -> int | None:
+        return self._sizes.get(name, self.number(name))
 
     def _hold(self, name: str, tensor: onnx.TensorProto) -> None:
-        self.shapes[name], self.types[name] = tuple(tensor.dims), tensor.data_type
+        self.shapes[name] = tuple(checked_rank(name, tensor.dims))
+        self.types[name] = tensor.data_type
         self.constants.add(name)
-        if math.prod(tensor.dims) <= SMALL and tensor.data_location != tensor.EXTERNAL:
+        is_small = math.prod(tensor.dims) <= SMALL and tensor.ByteSize() <= _MOST_VALUE_BYTES
+        if is_small and tensor.data_location != tensor.EXTERNAL:
             self._values[name] = tensor
 
     def _as_declared(self, name: str) -> None:
-        if (value := self._declared.get(name)) and value.type.tensor_type.HasField("shape"):
-            with suppress(KeyError):
-                self.shapes[name] = tuple(map(self._size, declared(value)))
-                self.types[name] = value.type.tensor_type.elem_type
+        if not (value := self._declared.pop(name, None)):
+            return
+        if value.type.tensor_type.elem_type:
+            self.types[name] = value.type.tensor_type.elem_type
+        if value.type.tensor_type.HasField("shape"):
+            sizes = declared(value)
+            with suppress(KeyError, InputError):
+                self.shapes[name] = tuple(map(self._size, sizes))
 
     def _size(self, text: str) -> int:
+        if past := _ONE_MORE.fullmatch(text):
+            new = past[1].removeprefix("past_")
+            text = f"{past[1]} + {new}" if new in self._sizes else text
         terms = ([int(f) if f.isdecimal() else self._sizes[f] for f in t] for t in symbols(text))
         return sum(map(math.prod, terms))
 
     def _work_out(self, node: onnx.NodeProto) -> None:
         inputs = list(filter(None, node.input))
+        self._check_promised_rank(node)
         # The library raises many kinds of error. Each leaves a shape unknown, which is reported.
         with suppress(Exception):
             if node.op_type == "Constant" and node.attribute[0].name == "value":
                 self._hold(node.output[0], node.attribute[0].t)
             elif node.op_type in ("Shape", "Size"):
+                self.types[node.output[0]] = onnx.TensorProto.INT64
                 shape = self.shapes[inputs[0]][attribute(node, "start") : attribute(node, "end")]
                 value = np.array(shape if node.op_type == "Shape" else math.prod(shape), np.int64)
                 self._hold(node.output[0], numpy_helper.from_array(value))
@@ -130,22 +135,33 @@ class Tensors:
                 self._evaluate(node, inputs)
             else:
                 self._infer_foreign(node)
-        for name in node.output:
+        lacking = next((self.lacking[name] for name in inputs if name in self.lacking), None)
+        for name in filter(None, node.output):
             if name not in self.shapes:
                 self._as_declared(name)
-        if inputs and self.constants.issuperset(inputs):
+            if name in self.shapes:
+                checked_rank(name, self.shapes[name])
+                self.lacking.pop(name, None)
+            # A tensor that is small enough may be the shape of another.
+            if lacking and name not in self._values and self.elements(name) <= MAX_RANK:
+                self.lacking[name] = lacking
+        if node.op_type == "Constant" or (inputs and self.constants.issuperset(inputs)):
             self.constants.update(node.output)
-        if inputs and node.op_type == "DequantizeLinear" and inputs[0] in self.types:
-            self.stored_types[node.output[0]] = self.types[inputs[0]]
-        elif node.op_type in ("Transpose", "Reshape") and inputs[0] in self.stored_types:
-            self.stored_types[node.output[0]] = self.stored_types[inputs[0]]
+
+    def _check_promised_rank(self, node: onnx.NodeProto) -> None:
+        """Inference would build each axis before it returned."""
+        if node.op_type in _SHAPE_INPUT and node.output:
+            length = self.elements(given(node, _SHAPE_INPUT[node.op_type]))
+            checked_rank(node.output[0], range(min(length, MAX_RANK + 1)))
 
     def _infer(self, node: onnx.NodeProto, types: dict[str, int]) -> None:
+        if attribute(node, "num_outputs", 0) > len(node.output):
+            return
         found = onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(node.op_type, self._opset),
             node,
             {
-                name: helper.make_tensor_type_proto(t, self.shapes[name])
+                name: helper.make_tensor_type_proto(t, self.shapes.get(name))
                 for name, t in types.items()
             },
             {name: self._values[name] for name in types if name in self._values},
@@ -153,9 +169,22 @@ class Tensors:
         )
         for name, kind in found.items():
             tensor = kind.tensor_type
-            if tensor.HasField("shape") and all(d.HasField("dim_value") for d in tensor.shape.dim):
-                self.shapes[name] = tuple(d.dim_value for d in tensor.shape.dim)
-                self.types[name] = tensor.elem_type
+            self.types[name] = tensor.elem_type
+            if tensor.HasField("shape"):
+                shape = [d.dim_value if d.HasField("dim_value") else None for d in tensor.shape.dim]
+                self._settle(node, name, shape)
+
+    def _settle(self, node: onnx.NodeProto, name: str, shape: list[Any]) -> None:
+        """One axis whose length depends on the data takes the size given for it, by name."""
+        if shape.count(None) == 1 and _SIZED_BY_DATA.fullmatch(node.op_type):
+            length = f"{node.output[0]}[{shape.index(None)}]"
+            self.lengths.add(length)
+            if length not in self._sizes:
+                self.lacking[name] = length
+                return
+            shape[shape.index(None)] = self._sizes[length]
+        if None not in shape:
+            self.shapes[name] = tuple(shape)
 
     def _evaluate(self, node: onnx.NodeProto, inputs: list[str]) -> None:
         if (
@@ -164,50 +193,27 @@ class Tensors:
             and all(math.prod(self.shapes[name]) <= SMALL for name in node.output)
             and not any(a.t.external_data or a.HasField("sparse_tensor") for a in node.attribute)
         ):
-            given = {name: numpy_helper.to_array(self._values[name]) for name in inputs}
+            known = {name: numpy_helper.to_array(self._values[name]) for name in inputs}
             ends = (
-                [helper.make_empty_tensor_value_info(n) for n in s] for s in (given, node.output)
+                [helper.make_empty_tensor_value_info(n) for n in s] for s in (known, node.output)
             )
             graph = helper.make_graph([node], "", next(ends), next(ends))
             with np.errstate(all="ignore"):
-                results = ReferenceEvaluator(graph, {"": self._opset}).run(None, given)
+                results = ReferenceEvaluator(graph, {"": self._opset}).run(None, known)
             for name, result in zip(node.output, results, strict=True):
                 self._values[name] = numpy_helper.from_array(np.asarray(result))
 
     def _infer_foreign(self, node: onnx.NodeProto) -> None:
-        kind, first = node.op_type, node.input[0]
-        shape, output = self.shapes[first], node.output[0]
-        if kind == "FusedMatMul" and min(len(self.shapes[name]) for name in node.input) > 1:
-            a, b = arranged(node, "A", shape), arranged(node, "B", self.shapes[node.input[1]])
-            self.shapes[output] = (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
-        elif kind in TWINS:
-            standard, positions = TWINS[kind]
+        dtype = runtime.output_type(node, self.types)
+        if node.op_type in runtime.TWINS and not attribute(node, "channels_last"):
+            standard, positions = runtime.TWINS[node.op_type]
             inputs = [node.input[position] for position in positions]
             known = onnx.defs.get_schema(standard, self._opset).attributes
             twin = helper.make_node(standard, inputs, node.output)
             twin.attribute.extend(a for a in node.attribute if a.name in known)
-            if not attribute(node, "channels_last"):
-                self._infer(twin, dict.fromkeys(inputs, onnx.TensorProto.FLOAT))
-        elif kind == "MatMulNBits":
-            self.shapes[output] = (*shape[:-1], attribute(node, "N"))
-        elif kind == "EmbedLayerNormalization":
-            self.shapes[output] = (*shape, self.shapes[node.input[2]][1])
-        elif SAME_SHAPE.fullmatch(kind) or (kind.endswith("Attention") and len(shape) == 3):
-            self.shapes |= dict.fromkeys(filter(None, node.output[:1] + node.output[3:4]), shape)
-        quantised = kind == "QuantizeLinear" or kind.startswith(("QLinear", "QGemm"))
-        floating = onnx.TensorProto.FLOAT
-        usual = (
-            self.types[first] if self.types[first] in (floating, onnx.TensorProto.FLOAT16) else 0
+            self._infer(twin, dict.fromkeys(inputs, onnx.TensorProto.FLOAT))
+        self.types |= dict.fromkeys(node.output, dtype)
+        outputs = zip(
+            node.output, runtime.output_shapes(node, self.shapes, self.types), strict=False
         )
-        self.types |= dict.fromkeys(
-            node.output, onnx.TensorProto.UINT8 if quantised else usual or floating
-        )
-
-
-def arranged(node: onnx.NodeProto, operand: str, shape: Shape) -> Shape:
-    """Operand A or B as it is multiplied: FusedMatMul may move its axes first."""
-    if node.op_type != "FusedMatMul" or len(shape) < 2:
-        return shape
-    if attribute(node, f"transBatch{operand}"):
-        shape = (*shape[1:-1], shape[0], shape[-1])
-    return (*shape[:-2], shape[-1], shape[-2]) if attribute(node, f"trans{operand}") else shape
+        self.shapes |= {name: shape for name, shape in outputs if name and shape is not None}

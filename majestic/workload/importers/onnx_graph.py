@@ -1,14 +1,27 @@
 """ONNX files. Only shapes are read: no weights, no external data, and nothing is run as code."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from majestic._checks import InputError, shown
-from majestic.workload.gemm import WARNING, Layers, one_whole
+from majestic.workload.gemm import Gemm, Layers, one_whole
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
+from majestic.workload.importers._operations import SHARED_NOTE
+
+if TYPE_CHECKING:  # onnx is slow to load.
+    import onnx
+
+    from majestic.workload.importers._onnx_nodes import Lowering
 
 MAX_BYTES = 2048 * 2**20
 """As much as protobuf holds; larger models keep their weights in other files."""
+MAX_ASKED = 8
+"""Past so many lengths that depend on the data, none is asked for and their nodes go uncounted."""
 
+_TRIAL_SIZE = 64
+_CACHE_BRANCH, _TOTAL, _PAST = "use_cache_branch", "total_sequence_length", "past_"
 _BATCH = re.compile(r"[nb]|bs|(?:\w+_)?batch(?:_?(?:size|dim))?", re.IGNORECASE)
 _TOKENS = re.compile(
     r"(?:input_|text_|decoder_|max_)?(?:seq(?:uence)?_?(?:len|length)?|(?:num_|n_)?tokens|length)",
@@ -23,36 +36,62 @@ def accepts(content: bytes) -> bool:
 
 def outline(file: File) -> tuple[File, dict[str, int | None]]:
     """To be read again and again: the file less its weights, and what it takes each size for."""
-    from majestic.workload.importers import _onnx_nodes as nodes  # onnx is slow to load.
+    from majestic.workload.importers._onnx_model import input_symbols, parsed
 
-    model = nodes.parsed(file.content)
-    sizes = _assumed(nodes.input_symbols(model), file)
+    model = parsed(file)
+    names = input_symbols(model)
+    sizes = {n: size for n, size in _assumed(names, file).items() if n not in _implied(names, {})}
+    # One length that depends on the data may hide another, until it is given.
+    with suppress(InputError):
+        while True:
+            trial = {name: size or _TRIAL_SIZE for name, size in sizes.items()}
+            lacking = _lowering(model, _implied(names, trial) | trial, file).lacking
+            if not lacking or len(sizes.keys() - names) + len(lacking) > MAX_ASKED:
+                break
+            sizes |= lacking
     return file._replace(content=model.SerializeToString()), sizes
 
 
 def read(file: File) -> Layers:
-    from majestic.workload.importers import _onnx_nodes as nodes
+    from majestic.workload.importers._onnx_model import all_nodes, input_symbols, parsed
 
-    model = nodes.parsed(file.content)
-    sizes = _sizes(nodes.input_symbols(model), file)
+    model = parsed(file)
+    names = input_symbols(model)
+    outputs = {name for node in all_nodes(model.graph) for name in node.output}
+    lengths = {name for name in file.dims if str(name).rpartition("[")[0] in outputs}
+    _refuse_unknown(set(file.dims) - lengths, names)
+    sizes = _sizes(names, file)
+    found = _lowering(model, sizes, file)
+    _refuse_unknown(set(file.dims), [*names, *found.tensors.lengths])
+    if found.lacking and len(lengths) + len(found.lacking) <= MAX_ASKED:
+        raise _needs(list(found.lacking), ", which depends on the data")
+    if not (gemms := found.gemms()):
+        cause = f" that can be counted, only {listed(found.uncounted)}" if found.uncounted else ""
+        raise InputError(f"The ONNX graph has no multiplying node{cause}")
+    notes = tuple(_notes(found, gemms, sizes))
+    return Layers(tuple(gemms), notes, "graph", uncounted=tuple(found.uncounted))
+
+
+def _lowering(model: "onnx.ModelProto", sizes: dict[str, int], file: File) -> "Lowering":
+    from majestic.workload.importers._onnx_nodes import Lowering
+
     try:
-        gemms, missed = nodes.gemms(model, sizes)
+        return Lowering(model, sizes, file)
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"The ONNX graph is malformed: {shown(str(error))}") from None
-    if not gemms:
-        cause = f" that can be counted: {listed(missed)}" if missed else ""
-        raise InputError(f"The ONNX graph has no multiplying node{cause}")
+
+
+def _notes(found: "Lowering", gemms: list[Gemm], sizes: dict[str, int]) -> Iterator[str]:
     given = [f"{shown(name)[1:-1]} = {size:,}" for name, size in sizes.items()]
-    notes = [f"Read with {', '.join(given)}" if given else "The graph's sizes are all fixed"]
-    if missed:
-        notes.insert(0, f"{WARNING}these nodes may multiply, and are not counted: {listed(missed)}")
+    yield f"Read with {', '.join(given)}" if given else "The graph's sizes are all fixed"
     if any(None in (gemm.type_a, gemm.type_b) for gemm in gemms):
-        notes.append(WIDE_NOTE)
-    if any(gemm.repeat > 1 for gemm in gemms):
-        notes.append("The size of the weights counts a recurrence's once for each step")
-    return Layers(tuple(gemms), tuple(notes), "graph")
+        yield WIDE_NOTE
+    if widened := listed(sorted(found.operands.widened)):
+        yield f"The server has no {widened}, so such operands are timed as its next wider type"
+    if found.overstates_weights:
+        yield SHARED_NOTE
 
 
 def _assumed(names: list[str], file: File) -> dict[str, int | None]:
@@ -62,15 +101,35 @@ def _assumed(names: list[str], file: File) -> dict[str, int | None]:
     return sizes
 
 
+def _implied(names: list[str], sizes: dict[str, int]) -> dict[str, int]:
+    """What a decoder's past says: how long its mask is, and which of its merged branches runs."""
+    pasts = [sizes.get(name, 0) for name in names if name.startswith(_PAST)]
+    if not pasts:
+        return {}
+    implied = {_CACHE_BRANCH: int(any(pasts))}
+    if "sequence_length" in names:
+        implied[_TOTAL] = pasts[0] + sizes.get("sequence_length", 0)
+    return {name: size for name, size in implied.items() if name in names}
+
+
 def _sizes(names: list[str], file: File) -> dict[str, int]:
-    for name in file.dims.keys() - names:
-        known = listed([shown(known) for known in names]) or "none"
-        raise InputError(f"The graph has no symbolic size {shown(name)}. It has {known}")
     sizes = {name: size for name, size in _assumed(names, file).items() if size}
     sizes |= {name: one_whole(name, size, low=0) for name, size in file.dims.items()}
+    sizes |= _implied(names, sizes) | sizes
     if missing := [name for name in names if name not in sizes]:
-        raise InputError(
-            f"The graph needs a size for {listed([shown(name) for name in missing])}. Give it "
-            "in the app's sidebar, with --dim NAME=SIZE, or in dims"
-        )
+        raise _needs(missing)
     return sizes
+
+
+def _refuse_unknown(given: set[str], names: list[str]) -> None:
+    for name in given.difference(names):
+        known = listed([shown(known) for known in names]) or "none"
+        raise InputError(f"The graph has no symbolic size {shown(name)}. It has {known}")
+
+
+def _needs(names: list[str], why: str = "") -> InputError:
+    """A name is given whole, as it has to be typed."""
+    return InputError(
+        f"The graph needs a size for {listed([repr(name[:200]) for name in names])}{why}. Give it "
+        "in the app's sidebar, with --dim NAME=SIZE, or in dims"
+    )

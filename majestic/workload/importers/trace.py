@@ -1,232 +1,209 @@
 """PyTorch's Chrome traces: the operators that multiply, and the GPU kernels that they launched."""
 
-import json
-import math
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import BinaryIO
 
 from majestic._checks import InputError, shown
-from majestic._dtypes import named
-from majestic._files import read_bytes
-from majestic.workload._conv import conv_sizes, positions
-from majestic.workload.gemm import WARNING, Gemm, Layers
-from majestic.workload.importers._file import WIDE_NOTE, File, is_wide, listed
-
-MAX_BYTES = 512 * 2**20
+from majestic._tables import MAX_ROWS
+from majestic.workload.gemm import Gemm, Layers
+from majestic.workload.importers._file import WIDE_NOTE, File, listed
+from majestic.workload.importers._operations import SHARED_NOTE, held, sharing
+from majestic.workload.importers._trace_events import Call, Events, read_events
+from majestic.workload.importers._trace_operators import Operator
+from majestic.workload.importers._trace_steps import matrices, pool
 
 _START = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*(?:\{.*?"traceEvents"\s*:|\[\s*\{.{0,2000}?"ph"\s*:)', re.S
 )
-# The position of A among an operator's inputs; B follows it.
-_PRODUCTS = dict.fromkeys(("mm", "bmm", "_scaled_mm", "_scaled_mm_v2", "_int_mm"), 0)
-_PRODUCTS |= dict.fromkeys(("addmm", "addmm_", "baddbmm", "baddbmm_", "_addmm_activation"), 1)
-_CONVOLUTIONS = ("convolution", "_convolution")
-_HEADS_FIRST = re.compile(r"_scaled_dot_product_[a-z]+_attention(?:_for_cpu|_overrideable)?")
-_TOKENS_FIRST = re.compile(r"_(?:flash|efficient)_(?:attention|attn)_forward|FlashAttnFunc")
-_MAY_MULTIPLY = re.compile(
-    r"(?<![a-z])(?:(?:b?add)?b?mm|(?:add)?mv|v?dot|q?linear|matmul|q?conv(?:olution|\dd)?"
-    r"|attention|attn|lstm|gru|rnn)(?![a-z])|gemm|pack_mm|flashattn",
-    re.IGNORECASE,
-)
-_EVENTS_A_REPORT = 10_000
-_POINTWISE = ("triton_poi", "triton_red", "triton_per")
+# These also call plain products, for a router or a shared expert, which are not all their work.
+_ROUTES = re.compile("moe_forward|fused_moe")
 
 
-@dataclass
-class _Call:
-    thread: str
-    start_us: float
-    end_us: float
-    name: str
-    args: dict[str, Any]
-    kernel_us: float = 0.0
+def accepts(head: bytes) -> bool:
+    return bool(_START.match(head))
 
 
-@dataclass
-class _Events:
-    """What is kept of the events while the file is parsed, so that most never take memory."""
-
-    calls: list[_Call] = field(default_factory=list)
-    launches: dict[Any, tuple[str, float]] = field(default_factory=dict)
-    kernel_us: defaultdict[Any, float] = field(default_factory=lambda: defaultdict(float))
-    steps: set[str] = field(default_factory=set)
-    graph_launches: int = 0
-    seen: int = 0
-
-    def take(self, event: dict[str, Any]) -> dict[str, Any] | None:
-        if "ph" not in event:
-            return event
-        self.seen += 1
-        if event["ph"] != "X":
-            return None
-        kind, name = str(event.get("cat", "cpu_op")).lower(), str(event.get("name"))
-        thread, args = f"{event.get('pid')} {event.get('tid')}", event.get("args") or {}
-        if name.startswith("ProfilerStep#"):
-            self.steps.add(name)
-        elif kind in ("kernel", "gpu_memset", "gpu_memcpy", "memset", "memcpy"):
-            self.kernel_us[args.get("correlation")] += event["dur"]
-        elif kind in ("cuda_runtime", "cuda_driver", "runtime") and "correlation" in args:
-            self.launches[args["correlation"]] = thread, float(event["ts"])
-            self.graph_launches += "GraphLaunch" in name
-        elif kind in ("cpu_op", "operator") and _MAY_MULTIPLY.search(name):
-            start = float(event["ts"])
-            self.calls.append(_Call(thread, start, start + event["dur"], name, args))
-        return None
-
-
-def accepts(content: bytes) -> bool:
-    return bool(_START.match(content))
-
-
-def read(file: File) -> Layers:
-    events, content = _Events(), read_bytes(file.content, MAX_BYTES)
-    total = content.count(b'"ph"')
-
-    def take(event: dict[str, Any]) -> dict[str, Any] | None:
-        if file.progress and events.seen % _EVENTS_A_REPORT == 0:
-            file.progress(events.seen, total)
-        return events.take(event)
-
-    try:
-        top = json.loads(content.decode("utf-8-sig", "replace"), object_hook=take)
-        devices = top.get("deviceProperties") or [{}] if isinstance(top, dict) else [{}]
-        device = str(devices[0].get("name", "")).encode(errors="replace").decode()
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"The trace is not valid JSON. Was it cut short? {error}") from None
-    except (AttributeError, LookupError, TypeError, OverflowError) as error:
-        raise InputError(f"The trace's events are not as PyTorch writes them: {error!r}") from None
-    calls, missed = _outermost(events.calls)
-    if calls and not any(map(_dims, calls)):
+def read(stream: BinaryIO, file: File) -> Layers:
+    events = read_events(stream, file)
+    products = [call for call in events.calls if call.operator.name != "aten::embedding"]
+    if products and not any(call.operator.has_shapes for call in products):
         raise InputError("The trace has no shapes. Record it again with record_shapes=True")
-    _add_kernel_times(calls, events)
-    gemms = list(_folded(calls, missed))
-    uncounted = listed([f"{shown(name)} × {count:,}" for name, count in missed.most_common()])
-    if not gemms:
+    counted, missed = _outermost(products)
+    uncounted = _uncounted(events, missed, _add_kernel_times(events, counted, missed))
+    backward = _Spans(events.backward)
+    forward = [call for call in counted if not backward.at(call.thread, call.start_us)]
+    forward += [call for call in events.calls if call.operator.table_elements]
+    forward.sort(key=lambda call: call.start_us)
+    file.report(1, 1)
+    pools, passes = matrices(forward, sorted(events.step_starts_us.values()))
+    rows = list(_folded(counted, backward, pools, file))
+    if not rows:
+        cause = f", only {listed(uncounted)}" if uncounted else ""
         raise InputError(
-            f"The trace has no multiplying operator that can be counted ({uncounted or 'none'}"
-            "). Record PyTorch's CPU activity too, with record_shapes=True and without CUDA graphs"
+            f"The trace has no multiplying operator that can be counted{cause}. "
+            "Record PyTorch's CPU activity too, with record_shapes=True and without CUDA graphs"
         )
-    notes = list(_notes(events, calls, gemms))
-    if missed:
-        notes.insert(0, f"{WARNING}these calls may multiply, and are not counted: {uncounted}")
-    return Layers(tuple(gemms), tuple(notes), "trace", device)
+    gemms = _held_once(rows, pools)
+    notes = tuple(_notes(counted, gemms, pools, passes))
+    return Layers(tuple(gemms), notes, "trace", events.device, tuple(uncounted))
 
 
-def _notes(events: _Events, calls: list[_Call], gemms: list[Gemm]) -> Iterator[str]:
-    if events.graph_launches:
-        yield f"{WARNING}CUDA graphs hide their operators, so their GEMMs are not counted"
-    if len(events.steps) > 1:
-        yield f"The trace holds {len(events.steps):,} profiler steps, and the total is of them all"
-    if any(is_wide(_type(call, 1)) for call in calls):
-        yield WIDE_NOTE
-    if any(gemm.name.startswith("attention") for gemm in gemms):
+def _uncounted(events: Events, missed: list[Call], kernels: Counter[str]) -> list[str]:
+    calls = Counter(call.operator.name for call in missed)
+    phrases = ["the work inside CUDA graphs"] if events.graph_launches else []
+    for what, counts in (("calls of", calls), ("GPU kernels", kernels)):
+        if counts:
+            names = [f"{shown(name)} × {count:,}" for name, count in counts.most_common()]
+            phrases.append(f"the {what} {listed(names)}")
+    return phrases
+
+
+def _notes(
+    calls: list[Call], gemms: list[Gemm], pools: Counter[Hashable], passes: int
+) -> Iterator[str]:
+    weights = [gemm for gemm in gemms if gemm.b_holds == "weights"]
+    rows = Counter(map(pool, weights))
+    if passes > 1:
+        yield f"The trace holds {passes:,} steps. The time is of them all, and weights count once"
+    elif any(gemm.repeat > 1 and held(gemm) > gemm.count for gemm in weights):
         yield (
-            "A fused attention counts as two GEMMs over the full score matrix, which share any "
-            "measured time by their MACs"
+            "The trace is read as one step, so each call has weights of its own. If it holds "
+            "several, mark them with the profiler's schedule and step()"
         )
+    if any(count > pools[key] > 0 for key, count in rows.items()):
+        yield SHARED_NOTE
+    if any(call.operator.has_wide_type for call in calls):
+        yield WIDE_NOTE
+    if any(gemm.op_kind == "scores" for gemm in gemms):
+        yield "The GEMMs of a fused attention share any measured time by their MACs"
 
 
-def _operator(call: _Call) -> str:
-    return call.name.rpartition("::")[2]
+@dataclass
+class _Open:
+    """A call that cannot be counted itself, while the calls inside it are looked at."""
+
+    call: Call
+    first_counted: int
+    first_missed: int
+    kinds: set[str] = field(default_factory=set)
 
 
-def _is_counted(call: _Call) -> bool:
-    name = _operator(call)
-    attention = _HEADS_FIRST.fullmatch(name) or _TOKENS_FIRST.fullmatch(name)
-    return bool(attention) or (call.name[:6] == "aten::" and name in (*_PRODUCTS, *_CONVOLUTIONS))
+def _outermost(calls: list[Call]) -> tuple[list[Call], list[Call]]:
+    """Each product once, by thread and time; and the calls whose work no product explains."""
+    counted: list[Call] = []
+    missed: list[Call] = []
+    stack: list[_Open] = []
 
+    def close() -> None:
+        last = stack.pop()
+        if len(counted) == last.first_counted:
+            missed[last.first_missed :] = [last.call]
+        elif _ROUTES.search(last.call.operator.name) and "expert" not in last.kinds:
+            missed.append(last.call)
+        if stack:
+            stack[-1].kinds |= last.kinds
 
-def _outermost(calls: list[_Call]) -> tuple[list[_Call], Counter[str]]:
-    """Each product once, in time order; and the other calls that neither hold nor lie in one."""
-    counted: list[_Call] = []
-    others: list[_Call] = []
-    for call in sorted(calls, key=lambda call: (call.thread, call.start_us, -call.end_us)):
+    for call in sorted(calls, key=_order):
+        gemms = call.operator.gemms
         if counted and _holds(counted[-1], call.thread, call.start_us):
-            # Autocast and tensor subclasses call an operator again, with what really runs.
-            if call.name == counted[-1].name:
-                counted[-1].args = call.args
-        elif _is_counted(call):
+            # Autocast, tensor subclasses and autograd functions call what really runs.
+            if gemms and counted[-1].operator.name in (call.operator.name, "FlashAttnFunc"):
+                counted[-1].operator = call.operator
+            continue
+        while stack and not _holds(stack[-1].call, call.thread, call.start_us):
+            close()
+        if gemms is None:
+            stack.append(_Open(call, len(counted), len(missed)))
+        else:
             counted.append(call)
-            if others and _holds(others[-1], call.thread, call.start_us):
-                others.pop()
-        elif not (others and _holds(others[-1], call.thread, call.start_us)):
-            others.append(call)
-    return counted, Counter(call.name for call in others if not call.name.startswith(_POINTWISE))
+            if stack:
+                stack[-1].kinds.update(gemm.op_kind for gemm in gemms)
+    while stack:
+        close()
+    return counted, missed
 
 
-def _holds(call: _Call, thread: str, time_us: float) -> bool:
+def _order(call: Call) -> tuple[int, float, float]:
+    return call.thread, call.start_us, -call.end_us
+
+
+def _holds(call: Call, thread: int, time_us: float) -> bool:
     return call.thread == thread and time_us < call.end_us
 
 
-def _add_kernel_times(calls: list[_Call], events: _Events) -> None:
-    starts = [(call.thread, call.start_us) for call in calls]
+class _Spans:
+    """Finds the outermost of some calls that holds a moment."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._calls: list[Call] = []
+        for call in sorted(calls, key=_order):
+            if not (self._calls and _holds(self._calls[-1], call.thread, call.start_us)):
+                self._calls.append(call)
+        self._starts = [(call.thread, call.start_us) for call in self._calls]
+
+    def at(self, thread: int, time_us: float) -> Call | None:
+        after = bisect_right(self._starts, (thread, time_us))
+        call = self._calls[after - 1] if after else None
+        return call if call and _holds(call, thread, time_us) else None
+
+
+def _add_kernel_times(events: Events, counted: list[Call], missed: list[Call]) -> Counter[str]:
+    """Returns the kernels that multiply outside any such call, as Triton's and libraries' do."""
+    owners, named, strays = _Spans(counted), _Spans(missed), Counter[str]()
     for correlation, launch in events.launches.items():
-        if (after := bisect_right(starts, launch)) and _holds(calls[after - 1], *launch):
-            calls[after - 1].kernel_us += events.kernel_us.get(correlation, 0.0)
+        if call := owners.at(*launch):
+            call.kernel_us += events.kernel_us.get(correlation, 0.0)
+        elif correlation in events.multiplying_kernels and not named.at(*launch):
+            strays[events.multiplying_kernels[correlation]] += 1
+    return strays
 
 
-def _folded(calls: list[_Call], missed: Counter[str]) -> Iterator[Gemm]:
-    """Calls that cannot be counted are added to `missed`."""
-    times_ns: dict[Gemm, list[float]] = defaultdict(list)
+def _folded(
+    calls: list[Call], backward: _Spans, pools: Counter[Hashable], file: File
+) -> Iterator[Gemm]:
+    kernel_us: dict[tuple[Operator, bool], list[float]] = defaultdict(list)
     for call in calls:
-        try:
-            gemms = _gemms(call)
-        except (ArithmeticError, LookupError, TypeError, ValueError):
-            missed[call.name] += 1
-            continue
+        kernel_us[call.operator, bool(backward.at(call.thread, call.start_us))].append(
+            call.kernel_us
+        )
+    # Of each GEMM: its calls, those of them that have a time, and that time in all.
+    totals: dict[Gemm, list[float]] = defaultdict(lambda: [0, 0, 0.0])
+    for (operator, in_backward), times_us in kernel_us.items():
+        file.report(1, 1)
+        gemms = operator.gemms or []
+        timed = sum(time > 0 for time in times_us)
+        ns_per_mac = 1e3 * sum(times_us) / max(sum(gemm.macs for gemm in gemms), 1)
         for gemm in gemms:
-            times_ns[gemm].append(1e3 * call.kernel_us * gemm.macs / sum(g.macs for g in gemms))
-    for gemm, times in times_ns.items():
+            # A weight's gradient multiplies two activations, by the operator that a layer uses.
+            if in_backward and gemm.b_holds == "weights" and pools and pool(gemm) not in pools:
+                gemm = replace(gemm, b_holds="activations")
+            total = totals[gemm]
+            total[:] = total[0] + len(times_us), total[1] + timed, total[2] + ns_per_mac * gemm.macs
+        if len(totals) > MAX_ROWS:
+            raise InputError(f"The trace has more than the limit of {MAX_ROWS:,} different GEMMs")
+    for gemm, (count, timed_count, total_ns) in totals.items():
         # A trace that stops early lacks the kernels of its last calls.
-        known = [time for time in times if time > 0]
-        measured_ns = round(sum(known) / len(known) * len(times), 3) if known else None
-        yield replace(gemm, repeat=len(times), measured_ns=measured_ns or None)
+        measured_ns = round(total_ns / timed_count * count, 3) if timed_count else None
+        b_matrices = gemm.b_matrices and gemm.b_matrices * int(count)
+        yield replace(
+            gemm,
+            repeat=gemm.repeat * int(count),
+            measured_ns=measured_ns or None,
+            b_matrices=b_matrices,
+        )
 
 
-def _dims(call: _Call) -> Any:
-    return call.args.get("Input Dims") or call.args.get("Input dims") or []
-
-
-def _type(call: _Call, position: int) -> str:
-    types = call.args.get("Input type")
-    return str(types[position]) if isinstance(types, list) and position < len(types) else ""
-
-
-def _gemms(call: _Call) -> list[Gemm]:
-    name, dims = _operator(call), _dims(call)
-    first = _PRODUCTS.get(name, 0)
-    if name in _PRODUCTS:
-        (*count, m, k), n = dims[first], dims[first + 1][-1]
-        parts = [(name, (m, k, n, math.prod(count)), "activations" if count else "weights")]
-    elif name in _CONVOLUTIONS:
-        sizes = _convolution(dims[0], dims[1], call.args["Concrete Inputs"])
-        parts = [("convolution", sizes, "weights")]
-    else:
-        axes = (0, 1, 2, 3) if _HEADS_FIRST.fullmatch(name) else (0, 2, 1, 3)
-        q, keys, values = ([shape[axis] for axis in axes] for shape in dims[:3])
-        m, count = q[1] // keys[1] * q[2], q[0] * keys[1]
-        parts = [
-            ("attention scores", (m, q[3], keys[2], count), "activations"),
-            ("attention values", (m, keys[2], values[3], count), "activations"),
-        ]
-    type_a, type_b = (named(_type(call, position)) for position in (first, first + 1))
-    return [
-        Gemm(f"{label} {m}×{k}×{n}", m, k, n, count, 1, type_a, type_b, b_holds)
-        for label, (m, k, n, count), b_holds in parts
-        if 0 not in (m, k, n, count)
-    ]
-
-
-def _convolution(
-    image: list[int], weight: list[int], values: list[str]
-) -> tuple[int, int, int, int]:
-    sides, transposed = image[2:], values[6] == "True"
-    if not transposed:
-        # One value stands for every axis.
-        stride, padding, dilation = (json.loads(text) * len(sides) for text in values[3:6])
-        sides = list(map(positions, sides, weight[2:], stride, padding, dilation))
-    return conv_sizes(image[0] * math.prod(sides), weight, int(values[8]), transposed=transposed)
+def _held_once(rows: list[Gemm], pools: Counter[Hashable]) -> list[Gemm]:
+    places: dict[Hashable, list[int]] = defaultdict(list)
+    for place, gemm in enumerate(rows):
+        if gemm.b_holds != "activations" and pool(gemm) in pools:
+            places[pool(gemm)].append(place)
+    gemms = list(rows)
+    for key, group in places.items():
+        for place, gemm in zip(group, sharing([rows[i] for i in group], pools[key]), strict=True):
+            gemms[place] = gemm
+    return gemms

@@ -1,0 +1,192 @@
+"""An ONNX file as a model within limits, and what its nodes and inputs declare."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from majestic._checks import InputError, shown
+from majestic.workload.importers._file import File
+
+Shape = tuple[int, ...]
+
+SMALL = 256
+"""The most elements of a tensor whose values are kept."""
+MAX_NODES = 100_000
+MAX_FIELDS = 3_000_000
+MAX_RANK = 32
+MAX_SYMBOLS = 200
+MAX_SYMBOL_LENGTH = 200
+MAX_INLINED_BYTES = 128 * 2**20
+
+_FIELDS_A_REPORT = 50_000
+_MAX_DEPTH = 100  # Protobuf's own.
+
+
+def parsed(file: File) -> onnx.ModelProto:
+    """From bytes, so that the library has no folder in which to look for external data."""
+    try:
+        _check_fields(file)
+        model = onnx.load_model_from_string(file.content)
+        _check_nodes(model)
+        for graph in (model.graph, *(a.g for n in all_nodes(model.graph) for a in n.attribute)):
+            constants = (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
+            for tensor in (*graph.initializer, *constants):
+                if math.prod(checked_rank(tensor.name, tensor.dims)) > SMALL:
+                    for data in ("raw_data", "float_data", "int32_data"):
+                        tensor.ClearField(data)
+        return onnx.inliner.inline_local_functions(model) if model.functions else model
+    except (DecodeError, IndexError, RuntimeError, onnx.checker.ValidationError) as error:
+        raise InputError(f"The ONNX file is damaged or cut short: {shown(str(error))}") from None
+
+
+def _check_fields(file: File) -> None:
+    """Count them before protobuf builds them, at 100 bytes for each that takes two in the file."""
+    content, place = file.content, 0
+    if len(content) <= 2 * MAX_FIELDS:
+        return
+
+    def number() -> int:
+        nonlocal place
+        value = 0
+        for shift in range(0, 70, 7):
+            byte, place = content[place], place + 1
+            value |= (byte & 127) << shift
+            if byte < 128:
+                break
+        return value
+
+    open_messages = [(len(content), onnx.ModelProto.DESCRIPTOR)]
+    for count in range(MAX_FIELDS):
+        while open_messages and place >= open_messages[-1][0]:
+            open_messages.pop()
+        if not open_messages or len(open_messages) > _MAX_DEPTH:
+            return
+        if count % _FIELDS_A_REPORT == 0:
+            file.report(0, 1)
+        field_number, wire_type = divmod(number(), 8)
+        if wire_type == 2:
+            length = number()
+            field = open_messages[-1][1].fields_by_number.get(field_number)
+            if length and field and field.message_type:
+                open_messages.append((place + length, field.message_type))
+            else:
+                place += length
+        elif wire_type == 0:
+            number()
+        else:
+            place += {1: 8, 5: 4}.get(wire_type, 0)
+    raise InputError(f"The ONNX file has more than the limit of {MAX_FIELDS:,} fields")
+
+
+def _check_nodes(model: onnx.ModelProto) -> None:
+    """As they will be once each call of a function gives way to its body."""
+    too_many = InputError(f"The graph has more than the limit of {MAX_NODES:,} nodes")
+    if len(model.functions) > MAX_NODES:
+        raise too_many
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+
+    @cache
+    def of_function(key: tuple[str, str, str]) -> tuple[int, int]:
+        nodes, added_bytes = size(functions[key])
+        return nodes, added_bytes + functions[key].ByteSize()
+
+    def size(body: onnx.GraphProto | onnx.FunctionProto) -> tuple[int, int]:
+        nodes = added_bytes = 0
+        for node in all_nodes(body):
+            nodes += 1
+            if functions and (key := (node.domain, node.op_type, node.overload)) in functions:
+                if any(a.HasField("g") or a.graphs for a in node.attribute):
+                    raise InputError(f"{label(node)} hands a graph to a function. Inline it first")
+                inner, inner_bytes = of_function(key)
+                # Each node of the body may take a copy of the call's names and attributes.
+                nodes, added_bytes = (
+                    nodes + inner,
+                    added_bytes + inner_bytes + inner * node.ByteSize(),
+                )
+            if nodes > MAX_NODES:
+                raise too_many
+        return nodes, added_bytes
+
+    if size(model.graph)[1] > MAX_INLINED_BYTES:
+        raise InputError(
+            f"The graph's functions expand past the limit of {MAX_INLINED_BYTES // 2**20} MB"
+        )
+
+
+def checked_rank(name: str, dims: Any) -> Any:
+    if len(dims) > MAX_RANK:
+        raise InputError(f"The tensor {shown(name)} has more than the limit of {MAX_RANK} axes")
+    return dims
+
+
+def all_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for item in node.attribute:
+            if item.HasField("g"):
+                yield from all_nodes(item.g)
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
+    found = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
+    return next(found, default)
+
+
+def given(node: onnx.NodeProto, position: int) -> str:
+    """An optional input's name, or an empty one."""
+    return "".join(node.input[position : position + 1])
+
+
+def is_standard(node: onnx.NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
+def name_of(node: onnx.NodeProto) -> str:
+    return next((name for name in (node.name, *node.output) if name.strip()), node.op_type)
+
+
+def label(node: onnx.NodeProto) -> str:
+    return f"{shown(name_of(node))} ({shown(node.op_type)[1:-1]})"
+
+
+def symbols(dimension: str) -> list[list[str]]:
+    """The factors of each term: exporters write sizes such as `past_length + 1`."""
+    if len(dimension) > MAX_SYMBOL_LENGTH:
+        raise InputError(
+            f"The size {shown(dimension)} is over the limit of {MAX_SYMBOL_LENGTH} characters"
+        )
+    return [[factor.strip() for factor in term.split("*")] for term in dimension.split("+")]
+
+
+def declared(value: onnx.ValueInfoProto) -> list[str]:
+    """Each size as text. One that has no name is called after its place, as in `image[2]`."""
+    return [
+        str(d.dim_value) if d.dim_value > 0 else d.dim_param.strip("?") or f"{value.name}[{axis}]"
+        for axis, d in enumerate(checked_rank(value.name, value.type.tensor_type.shape.dim))
+    ]
+
+
+def fed(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that are not weights."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def input_symbols(model: onnx.ModelProto) -> list[str]:
+    """The inputs' symbolic sizes, and the inputs that pick the branch of an If."""
+    conditions = {given(node, 0) for node in all_nodes(model.graph) if node.op_type == "If"}
+    names: dict[str, None] = {}
+    for value in fed(model):
+        factors = (factor for size in declared(value) for term in symbols(size) for factor in term)
+        if value.name in conditions:
+            names[value.name] = None
+        else:
+            names |= dict.fromkeys(factor for factor in factors if not factor.isdecimal())
+        if len(names) > MAX_SYMBOLS:
+            raise InputError(f"The graph has more than the limit of {MAX_SYMBOLS} symbolic sizes")
+    return list(names)

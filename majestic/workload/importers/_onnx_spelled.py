@@ -1,0 +1,101 @@
+"""Attention that a graph spells out as MatMul, Softmax, MatMul, and that a runtime would fuse."""
+
+import re
+from dataclasses import replace
+
+import onnx
+
+from majestic.workload.gemm import Gemm
+from majestic.workload.importers._onnx_model import fed, given
+from majestic.workload.importers._onnx_shapes import Tensors
+from majestic.workload.importers._operations import Attention
+
+_CARRYING = re.compile(
+    "Add|Sub|Mul|Div|Where|Max|Min|Clip|Tanh|Cast(?:Like)?|Identity|Dropout|Reshape|Transpose"
+    "|(?:Uns|S)queeze|(?:Dynamic|De)?[Qq]uantizeLinear"
+)
+_SOFTMAX = ("Softmax", "BiasSoftmax")
+_ORDERING = re.compile("(?:Less|Greater)(?:OrEqual)?")
+_CACHE_NAME = re.compile("past|cache")
+
+
+class SpelledAttention:
+    """Follows the nodes in order, and marks the two products in `rows` once it has met both."""
+
+    def __init__(self, model: onnx.ModelProto, tensors: Tensors, rows: list[Gemm]) -> None:
+        self._tensors, self._rows = tensors, rows
+        self._scores: dict[str, tuple[int, bool]] = {}
+        """Of what may be a score matrix: the row that made it, and whether it is past a softmax."""
+        self._keys: dict[int, str] = {}
+        self._triangular: set[str] = set()
+        """Causal masks, and scores that have had one applied."""
+        self._copies: dict[str, int] = {}
+        """Of keys and values: how often an Expand has repeated each head."""
+        self._new_share = {v.name: 0.0 for v in fed(model) if _CACHE_NAME.search(v.name)}
+        """Of a cache: the part that this step has added."""
+
+    def follow(self, node: onnx.NodeProto, *, multiplies: bool) -> None:
+        if not node.output:
+            return
+        if multiplies:
+            if node.op_type in ("MatMul", "FusedMatMul", "MatMulInteger", "Einsum"):
+                self._product(node)
+            return
+        kind, output, size = node.op_type, node.output[0], self._tensors.elements
+        if self._makes_triangle(node) or not self._triangular.isdisjoint(node.input):
+            self._triangular.update(node.output if kind != "Shape" else ())
+        first = given(node, 0)
+        if kind == "Expand" and size(first):
+            self._copies[output] = size(output) // size(first)
+        if first in self._new_share and kind in ("Expand", "Split", "Gather", "Slice"):
+            self._new_share |= dict.fromkeys(node.output, self._new_share[first])
+        elif first in self._new_share and kind == "Concat" and size(output):
+            self._new_share[output] = 1 - size(first) / size(output)
+        if kind in _SOFTMAX and first in self._scores:
+            self._scores[output] = self._scores[first][0], True
+        elif _CARRYING.fullmatch(kind):
+            for name in (name for name in node.input if size(name) == size(output)):
+                for known in (self._scores, self._copies, self._new_share):
+                    if name in known:
+                        known.setdefault(output, known[name])  # type: ignore[arg-type]
+
+    def _makes_triangle(self, node: onnx.NodeProto) -> bool:
+        """Trilu, or a row of positions compared with a column of them."""
+        if node.op_type == "Trilu":
+            return True
+        size = self._tensors.elements
+        return (
+            bool(_ORDERING.fullmatch(node.op_type))
+            and node.output[0] in self._tensors.constants
+            and size(node.output[0]) > max(map(size, node.input))
+        )
+
+    def _product(self, node: onnx.NodeProto) -> None:
+        (a, b), place = node.input[:2], len(self._rows) - 1
+        if not self._tensors.constants.isdisjoint((a, b)):
+            return
+        first, is_normalised = self._scores.get(a, (0, False))
+        scores, values = self._rows[first], self._rows[place]
+        same_matrix = (scores.m * scores.count, scores.n) == (values.m * values.count, values.k)
+        if not (is_normalised and same_matrix and scores.op_kind == "gemm"):
+            self._scores[node.output[0]], self._keys[place] = (place, False), b
+            return
+        keys = self._keys[first]
+        new_share = self._new_share.get(keys)
+        causal = a in self._triangular or bool(new_share)
+        queries = self._tensors.shapes[a][-2:][0]
+        mask = Attention(1, 1, 1, queries, scores.n, 1, 1, after=0 if causal else -1)
+        if causal and new_share is None:
+            new_share = min(queries / scores.n, 1.0)
+        for row, half, operand in ((first, "scores", keys), (place, "values", b)):
+            gemm, copies = self._rows[row], self._copies.get(operand) or 1
+            group = 1 if gemm.count % copies else copies
+            self._rows[row] = replace(
+                gemm,
+                m=gemm.m * group,
+                count=gemm.count // group,
+                b_holds="activations" if new_share is None else "kv",
+                op_kind=half,
+                unmasked_share=mask.unmasked_share,
+                b_new_share=new_share or 0.0,
+            )

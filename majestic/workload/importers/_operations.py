@@ -1,0 +1,91 @@
+"""What graphs and traces have in common: attention, routed experts, and weights used again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from majestic.workload.gemm import Gemm
+from majestic.workload.routing import experts_reached
+
+SHARED_NOTE = (
+    "Some weights serve GEMMs of several shapes and count in each, so their size is overstated"
+)
+
+
+@dataclass(frozen=True)
+class Attention:
+    batch: int
+    heads: int
+    kv_heads: int
+    queries: int
+    keys: int
+    key_dim: int
+    value_dim: int
+    before: int = -1
+    """How many keys before its own place a query sees; -1 is all."""
+    after: int = -1
+    """How many after it: 0 is a causal mask."""
+    offset: int | None = None
+    """The first query's place among the keys. None puts the queries last."""
+    new_keys: int | None = None
+    """How many of the keys this step adds to a cache. None where there is no cache."""
+
+    @property
+    def unmasked_share(self) -> float:
+        offset = self.keys - self.queries if self.offset is None else self.offset
+        seen = self._pairs(offset + self.after if self.after >= 0 else self.keys)
+        if self.before >= 0:
+            seen -= self._pairs(offset - self.before - 1)
+        return max(seen, 1) / (self.queries * self.keys)
+
+    def _pairs(self, lead: int) -> int:
+        """The pairs of query i and key j with j ≤ i + `lead`: a triangle, cut at both edges."""
+        sides = (lead + self.queries, lead, lead + self.queries - self.keys, lead - self.keys)
+        a, b, c, d = (max(side, 0) * (side + 1) // 2 for side in sides)
+        return a - b - c + d
+
+    def gemms(self, name: str, type_a: str | None, type_b: str | None) -> list[Gemm]:
+        """The query heads of a group stack into m, so that K and V are read once per KV head."""
+        if 0 in (self.batch, self.queries, self.keys):
+            return []
+        m, count = self.heads // self.kv_heads * self.queries, self.batch * self.kv_heads
+        halves = {"scores": (self.key_dim, self.keys), "values": (self.keys, self.value_dim)}
+        return [
+            Gemm(
+                *(f"{name} {half}", m, k, n, count, 1, type_a, type_b),
+                b_holds="activations" if self.new_keys is None else "kv",
+                op_kind=half,
+                unmasked_share=self.unmasked_share,
+                b_new_share=min((self.new_keys or 0) / self.keys, 1.0),
+            )
+            for half, (k, n) in halves.items()
+        ]
+
+
+def routed(one_expert: Gemm, experts: int, per_token: int) -> Gemm:
+    """From the GEMM of all tokens by one expert, that of the tokens as a router spreads them."""
+    rows = one_expert.m * per_token
+    reached = min(int(experts_reached(experts, per_token, one_expert.m)), rows)
+    return replace(
+        one_expert,
+        m=-(-rows // reached),
+        count=reached,
+        op_kind="expert",
+        b_matrices=experts,
+        routed_rows=rows,
+    )
+
+
+def sharing(rows: Sequence[Gemm], matrices: int) -> Iterator[Gemm]:
+    """The rows, holding that many matrices between them: the largest first, and none under one."""
+    spare = max(matrices - len(rows), 0)
+    shares = [1] * len(rows)
+    for place in sorted(range(len(rows)), key=lambda place: -rows[place].k * rows[place].n):
+        extra = min(spare, held(rows[place]) - 1)
+        shares[place] += extra
+        spare -= extra
+    for row, share in zip(rows, shares, strict=True):
+        yield row if share == held(row) else replace(row, b_matrices=share)
+
+
+def held(gemm: Gemm) -> int:
+    return gemm.b_matrices or gemm.count * gemm.repeat

@@ -1,0 +1,92 @@
+"""How many different weights and caches a trace uses, although it names no tensor.
+
+Within one pass of a model, each call has matrices of its own. Later passes use them again.
+"""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
+
+from majestic.workload.gemm import Gemm
+from majestic.workload.importers._operations import held
+from majestic.workload.importers._trace_events import Call
+from majestic.workload.importers._trace_operators import Operator
+
+_Held = Counter[Hashable]
+
+
+def pool(gemm: Gemm) -> Hashable:
+    """The same for GEMMs that may share B: weights either way round, or a cache as it grows."""
+    if gemm.op_kind in ("scores", "values"):
+        return gemm.op_kind, gemm.k if gemm.op_kind == "scores" else gemm.n, gemm.type_b
+    return gemm.b_holds, min(gemm.k, gemm.n), max(gemm.k, gemm.n), gemm.type_b
+
+
+def matrices(forward: list[Call], step_starts_us: list[float]) -> tuple[_Held, int]:
+    """The matrices of each pool, and the number of passes, from forward calls in time order."""
+    tables = [call.operator.table_elements for call in forward]
+    largest_table = max(tables, default=0)
+    most, passes = _Held(), 0
+    for _, calls in groupby(forward, lambda call: bisect_right(step_starts_us, call.start_us)):
+        # Passes with other shapes of weights, as an encoder's and a decoder's, are other models.
+        models: defaultdict[frozenset[Hashable], _Held] = defaultdict(Counter)
+        for operators, times in _passes([call.operator for call in calls], largest_table):
+            used = _used(operators, times)
+            _raise_to(models[frozenset(map(pool, _weights(operators)))], used)
+            passes += times if used else 0
+        step = _Held()
+        for used in models.values():
+            step.update(used)
+        _raise_to(most, step)
+    return most, passes
+
+
+def _raise_to(most: _Held, other: _Held) -> None:
+    """Counter's `|=` would cost the size of `most` each time."""
+    for key, count in other.items():
+        most[key] = max(most[key], count)
+
+
+def _used(operators: list[Operator], times: int) -> _Held:
+    used = _Held()
+    for operator, calls in Counter(operators).items():
+        for gemm in operator.gemms or ():
+            used[pool(gemm)] += held(gemm) * calls
+    return Counter({key: -(-count // times) for key, count in used.items()})
+
+
+def _weights(operators: Sequence[Operator]) -> list[Gemm]:
+    return [g for operator in operators for g in operator.gemms or () if g.b_holds == "weights"]
+
+
+def _passes(operators: list[Operator], largest_table: int) -> Iterator[tuple[list[Operator], int]]:
+    """Runs of calls, and how many passes each is. A pass starts from tokens or from an image."""
+    first = operators[0]
+    if largest_table:
+        starts = [i for i, each in enumerate(operators) if each.table_elements == largest_table]
+    elif first.reads_image and first.gemms:
+        stem = pool(first.gemms[0])
+        images = ((i, each.gemms) for i, each in enumerate(operators) if each.reads_image)
+        starts = [i for i, gemms in images if gemms and pool(gemms[0]) == stem]
+    else:
+        starts = []
+    if not starts:
+        yield operators, _repeats(_weights(operators))
+        return
+    for start, end in zip([0, *starts], [*starts, len(operators)], strict=True):
+        yield operators[start:end], 1
+
+
+def _repeats(weights: list[Gemm]) -> int:
+    """How often one sequence of shapes recurs, unless it may be a stack of like layers."""
+    letters: dict[Hashable, str] = {}
+    text = "".join(letters.setdefault((g.k, g.n), chr(len(letters))) for g in weights)
+    period = (text + text).find(text, 1)
+    if period < 2:
+        return 1
+    # A layer gives back the width that it takes. A convolution's k is a multiple of its width.
+    first, last = weights[0], weights[period - 1]
+    is_convolution = first.name.startswith("convolution")
+    may_stack = first.k * first.count % last.n == 0 if is_convolution else first.k == last.n
+    return 1 if may_stack else len(text) // period
