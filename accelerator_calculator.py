@@ -4,6 +4,7 @@ Times rest on a stand-in MACs/cycle table, since the vendor's is not published.
 """
 
 import argparse
+import math
 from typing import Any
 
 import majestic
@@ -29,11 +30,11 @@ _VENDORS_NAMES = {"m": "M", "k": "K", "n": "N", "aius": "avail_aius"}
 
 
 def _estimate(M: int, K: int, N: int, **inputs: Any) -> majestic.Estimate:
-    """With the vendor's two types only, and the vendor's names in errors."""
+    """As the vendor's program: its two types only, no limit on memory, and its names in errors."""
     for name in ("type_a", "type_b"):
         choice(name, inputs.get(name, "BF16"), _TYPES)
     try:
-        return majestic.estimate(M, K, N, **inputs)
+        return majestic.estimate(M, K, N, **inputs, memory_gbps=math.inf)
     except majestic.InputError as error:
         field, _, complaint = str(error).partition(" ")
         raise majestic.InputError(f"{_VENDORS_NAMES.get(field, field)} {complaint}") from None
@@ -112,7 +113,7 @@ def print_results(r: dict[str, Any]) -> None:
         "Per tile": f"A {size(e.tile_a_bytes)}, B {size(e.tile_b_bytes)}, C {size(e.tile_c_bytes)}",
         "Per MIND": size(e.mind_bytes),
         "Per HEX": f"{size(e.hex_bytes)} of {size(e.hardware.sram_bytes)}: {verdict}",
-        "Basis": f"MACs/cycle from the {e.rate_table}; one link per MIND",
+        "Basis": f"MACs/cycle from the {e.rate_table}; one link per MIND; no limit on memory",
     }
     for label, text in lines.items():
         print(f"{label:<10}{text}")

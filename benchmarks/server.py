@@ -12,7 +12,13 @@ TABLE_K, TABLE_RATE = curve(STAND_IN, "BF16")
 def bare(m, k, n):
     """The default model as one expression, with no validation."""
     passes = np.ceil(np.ceil(m / 256) * np.ceil(n / 256) / 2304)
-    return passes * (65536 * k / np.interp(k, TABLE_K, TABLE_RATE) + (1024 * k + 262144) / 256)
+    link_ns = passes * ((1024 * k + 262144) / 256)
+    compute_ns = passes * (65536 * k / np.interp(k, TABLE_K, TABLE_RATE))
+    return compute_ns + np.maximum(link_ns, bare_memory_ns(m, k, n, 2))
+
+
+def bare_memory_ns(m, k, n, b_width):
+    return (b_width * k * n + np.maximum(m * (2 * k + 4 * n) - 2304 * 2**20, 0)) / 25_600
 
 
 def model(m, k, n):
@@ -33,7 +39,8 @@ def bare_with_all_on(m, k, n):
         return g / h * (p * 512 + h / p * 144) * span + g * 262144
 
     compute_ns = passes * 65536 * span / np.interp(span, TABLE_K, TABLE_RATE)
-    transfer_ns = ((passes - 1) * link_bytes(4) + link_bytes(last)) / 256
+    link_ns = ((passes - 1) * link_bytes(4) + link_bytes(last)) / 256
+    transfer_ns = np.maximum(link_ns, bare_memory_ns(m, k, n, 4.5 / 8))
     reduce_ns = ((passes - 1) * 4 + last) * 1024 * (1 + 1 / slices) * (slices > 1)
     return compute_ns + transfer_ns + reduce_ns + 1800 + 250 * passes
 
@@ -65,7 +72,7 @@ def main():
     against_bare("  with every new term on", million, "3×", model_with_all_on, bare_with_all_on)
     against_bare("estimate, ten million points", rng.integers(1, 65536, (3, 10**7)), "linear")
     side = np.arange(1, 101) * 97
-    against_bare("estimate, a 100³ grid", np.ix_(side, side, side), "5×")
+    against_bare("estimate, a 100³ grid", np.ix_(side, side, side), "3×")
     report("  memory at a million points", f"{peak_mb(lambda: model(*million)):.0f} MB", "400 MB")
 
     one = best_seconds(lambda: majestic.best_tiling(4096, 4096, 4096).total_ns, 30)

@@ -7,8 +7,10 @@ import numpy as np
 import majestic
 from benchmarks._timing import best_seconds, peak_mb, report
 from majestic.workload import Gemm, estimate, presets, read
+from majestic.workload.evaluation import evaluate
 from majestic.workload.importers.gemm_table import table_text
-from majestic.workload.totals import batch_curve
+from majestic.workload.on_server import ServerMachine
+from majestic.workload.operations import Step, Types
 
 ROWS = 10_000
 LOOPED_ROWS = 200
@@ -37,7 +39,10 @@ def main() -> None:
     )
 
     batches = [2**power for power in range(12)]
-    seconds = best_seconds(lambda: batch_curve(model, batches))
+    step, types = Step(batches, 128, 0), Types.checked()
+    seconds = best_seconds(
+        lambda: evaluate(model.operations(step, types), ServerMachine.of()).total_ns
+    )
     looped = best_seconds(lambda: [estimate(model, batch=batch) for batch in batches])
     report(
         "Llama-3.1-8B at 12 batch sizes",

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Status = Literal["spec", "rule", "measured", "derived", "approximation"]
+Status = Literal["spec", "claim", "rule", "measured", "derived", "approximation"]
 
 STATUS_MEANINGS: dict[Status, str] = {
     "spec": "the vendor states it",
+    "claim": "the vendor has announced it for a product that nobody has measured",
     "rule": "the vendor's documentation or tools lay it down",
     "measured": "a published benchmark measured it",
     "derived": "computed from other figures",

@@ -104,6 +104,54 @@ class Number(Setting):
         return super().to_text(value).removesuffix(".0")
 
 
+UNLIMITED = "unlimited"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit(Number):
+    """A ceiling that the vendor has published. None is that figure, and infinity lifts it."""
+
+    published: float
+    integral: bool = False
+    none: str = "published"
+
+    def in_force(self, value: float | None) -> float:
+        return self.published if value is None else value
+
+    def to_array(self, name: str, raw: object) -> NDArray[Any]:
+        if raw is None:
+            return np.array(self.published)
+        is_numeric = isinstance(raw, float | np.ndarray) and np.asarray(raw).dtype.kind in "iuf"
+        given = np.asarray(raw) if is_numeric else np.array(raw, dtype=object)
+        if not is_numeric:
+            given = np.asarray(np.frompyfunc(self._spelled_out, 1, 1)(given), dtype=object)
+        lifted = given == math.inf
+        try:
+            return np.where(lifted, np.inf, self._checked(name, np.where(lifted, self.low, given)))
+        except InputError as error:
+            raise InputError(str(error).replace("; got", f", or {UNLIMITED}; got", 1)) from None
+
+    def _spelled_out(self, raw: object) -> object:
+        word = raw.strip().lower() if isinstance(raw, str) else raw
+        if word is None or (isinstance(word, str) and word in ("none", self.none)):
+            return self.published
+        return math.inf if isinstance(word, str) and word in (UNLIMITED, "no limit", "inf") else raw
+
+    def from_array(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values
+
+    def to_json(self, value: float | None) -> Any:
+        return UNLIMITED if value == math.inf else value
+
+    def to_text(self, value: float | None) -> str:
+        return UNLIMITED if value == math.inf else super().to_text(value)
+
+    def display(self, value: float | None) -> str:
+        if value is None:
+            return f"{self.published:,.0f} {self.unit}, as {self.none}"
+        return UNLIMITED if value == math.inf else super().display(value)
+
+
 def limits_of(setting: Setting) -> Number:
     assert isinstance(setting, Number)
     return setting

@@ -16,16 +16,17 @@ import numpy as np
 import pandas as pd
 
 from majestic import _fitting as fitting
-from majestic._dtypes import BYTES, TYPES
 from majestic._files import write_output
+from majestic.gpu.engine_fit import Coefficients
 from majestic.serving import Node
-from majestic.serving.bill import checked_load
-from majestic.serving.fit import Coefficients
-from majestic.serving.node import compute_type
+from majestic.serving.load import checked_load
+from majestic.workload.evaluation import evaluate
+from majestic.workload.on_gpu import GpuMachine
+from majestic.workload.operations import Types
 
 SHIPPED = Path(__file__).parent.parent / "majestic" / "data" / "serving.json"
 SOURCE = "Fitted to the serving runs in NVIDIA's aiconfigurator-core 0.12.0 (Apache-2.0)"
-START = Coefficients(40e3, 50e3, 70e3, 3e3, 10e3, 10, 1, 0.7, 0.2, 0.8)
+START = Coefficients(40e3, 50e3, 70e3, 3e3, 10e3, 10, 0.7, 0.2, 0.8)
 SCATTER = 0.1
 """Two engines on the same settings differ by about this much."""
 
@@ -45,7 +46,7 @@ class Runs:
             ["model", "weights", "kv", *_NODE]
         ):
             counts = rows[_COUNTS].to_numpy().T
-            load, _ = checked_load(folder / f"{name}.json", weights, kv, *counts)
+            load, _ = checked_load(folder / f"{name}.json", Types(weights, "BF16", kv), *counts)
             machine = Node(*node)
             held_bytes = load.weight_bytes + load.users * machine.user_bytes(load)
             self.fits[rows.index] = held_bytes <= machine.memory_bytes
@@ -55,7 +56,9 @@ class Runs:
         tpot_ns = np.empty(len(self.rows))
         for rows, node, load in self.groups:
             if wanted[rows].any():
-                tpot_ns[rows] = sum(node.times(replace(load, fit=fit))[0].values())
+                machine = replace(node.machine, fit=fit)
+                times = (evaluate(step, machine) for step in (load.decode, load.prefill))
+                tpot_ns[rows] = sum(load.per_token(*times, fit.prefill_share)[0].values())
         return tpot_ns[wanted]
 
     def fitted(self, used: fitting.Mask) -> Coefficients:
@@ -71,17 +74,11 @@ class Runs:
         return Coefficients(*map(fitting.rounded, np.exp(solution.unknowns)))
 
     def roofline_ns(self) -> np.ndarray:
-        """One decode step at the datasheet's figures: its bytes or its FLOPs, split evenly."""
+        """One decode step at the datasheet's figures: each row's bytes or its FLOPs."""
         tpot_ns = np.empty(len(self.rows))
         for rows, node, load in self.groups:
-            even = replace(load, fit=START._replace(expert_evenness=1e6)).decode
-            g, chip = even.rows, node.spec
-            numbers, types = g["k"] * g["n"] * g["count"], [TYPES[t] for t in g["type_b"]]
-            read_bytes = numbers * g["moves_b"] * [BYTES[t] for t in types]
-            tflops = np.array([chip.peak_tflops(compute_type(chip, t)) for t in types])
-            limits = read_bytes / chip.memory_gbps, 2 * g["m"] * numbers / (tflops * 1e3)
-            tpot_ns[rows] = np.maximum(*(sum(even.by_part(ns).values()) for ns in limits))
-            tpot_ns[rows] /= node.gpus
+            ideal = GpuMachine(node.spec, "ideal", node.gpus, node.expert_parallel)
+            tpot_ns[rows] = evaluate(load.decode, ideal).total_ns
         return tpot_ns
 
 

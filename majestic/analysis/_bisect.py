@@ -17,12 +17,3 @@ def largest_where(holds: Callable[[Values], Values], high: int, probes: int = 64
         bad = int(failures[0]) if failures.size else bad
         good = int(tried[held & (tried < bad)].max(initial=good))
     return good
-
-
-def least_where(holds: Callable[[Values], Values], low: float, high: float, probes: int) -> float:
-    """The least of a range, to one part in 1,000, from which `holds`. It must hold at `high`."""
-    while high > low * 1.001:
-        tried = np.geomspace(low, high, probes + 2)
-        first = int(np.argmax([False, *holds(tried[1:-1]), True]))
-        low, high = float(tried[first - 1]), float(tried[first])
-    return high

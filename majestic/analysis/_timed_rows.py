@@ -21,7 +21,8 @@ from majestic.server.rates import STAND_IN
 from majestic.server.search import work_limit
 from majestic.server.tiling import TILING
 
-PER_ROW = (*PER_GEMM, *TILING, "aius")
+_GEMM = tuple(name for name in PER_GEMM if name != "b_on_chip")
+PER_ROW = (*_GEMM, *TILING, "aius")
 
 _MOST_TILINGS = 50_000_000
 
@@ -49,7 +50,7 @@ def timed_rows(timings: Source | pd.DataFrame, setup: Setup) -> TimedRows:
     rows = rows.fillna({"aius": setup.aius_per_server})
     if searched:
         with work_limit(_MOST_TILINGS):
-            best = setup.best(**{name: rows[name].to_numpy() for name in (*PER_GEMM, "aius")})
+            best = setup.best(**{name: rows[name].to_numpy() for name in (*_GEMM, "aius")})
         rows = rows.assign(**{name: getattr(best, name) for name in TILING})
     blanks = {"tile_m": setup.tile_m, "tile_n": setup.tile_n, "tile_k": rows["k"], "split_k": 1}
     rows = rows.fillna(blanks).astype(dict.fromkeys((*TILING, "aius"), int))

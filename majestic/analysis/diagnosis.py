@@ -1,16 +1,15 @@
 """What holds a subject back, and what would help. All of it is found by asking the model."""
 
+import math
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from majestic._checks import Values
 from majestic._settings import limits_of
 from majestic._units import at_least
-from majestic.analysis._bisect import least_where
-from majestic.analysis.subject import Subject
+from majestic.analysis.subject import Subject, mean_busy_minds
 from majestic.server.equations import TERMS
 from majestic.server.hardware import HARDWARE_SETTINGS
 from majestic.server.inputs import INPUT_SETTINGS
@@ -28,24 +27,29 @@ _FACTORS = {"idle": "occupancy", "padding": "tile_fill", "rate": "rate_efficienc
 def losses(subject: Subject) -> dict[str, float]:
     """The share that each cause leaves of the peak. Together they multiply to the utilisation.
 
-    The largest loss comes first. Waiting goes by the name of the term that is waited for longest.
+    The largest loss comes first. Waiting for memory is a cause of its own, and all other waiting
+    goes by the name of the term that is waited for longest.
     """
-    result, now = subject.held, subject.now
-    kept, useful_ns = {}, result.compute_ns
+    times, now = subject.held, subject.now
+    kept, useful_ns = {}, times.rows.compute_ns
     for cause, factor in _FACTORS.items():
-        before_ns, useful_ns = subject.summed(useful_ns), useful_ns * getattr(result, factor)
-        kept[cause] = float(subject.summed(useful_ns) / before_ns)
+        before_ns, useful_ns = times.summed(useful_ns), useful_ns * getattr(times.rows, factor)
+        if cause == "padding":
+            useful_ns = useful_ns * times.operations.filled_share
+        kept[cause] = float(times.summed(useful_ns) / before_ns)
+    unlimited_ns = now.total_ns
+    if now.parts["memory"]:
+        unlimited_ns = subject.times(retile=False, memory_gbps=math.inf).total_ns
     waits_ns = {name: ns for name, ns in now.terms.items() if name != "compute"}
     serial_ns = sum(ns for name, ns in waits_ns.items() if not TERMS[name].overlaps)
-    waits_ns["transfer"] = now.total_ns - now.terms["compute"] - serial_ns
+    waits_ns["transfer"] = unlimited_ns - now.terms["compute"] - serial_ns
     wait = max(waits_ns, key=lambda name: waits_ns[name])
-    if wait == "transfer" and subject.setup.memory_gbps:
-        unlimited_ns = subject.outcome(retile=False, memory_gbps=None).terms["transfer"]
-        wait = "memory" if now.terms["transfer"] > unlimited_ns * (1 + 1e-9) else wait
-    kept[wait] = min(float(now.terms["compute"] / now.total_ns), 1.0)
+    kept[wait] = min(float(now.terms["compute"] / unlimited_ns), 1.0)
+    if unlimited_ns < now.total_ns * (1 - 1e-9):
+        kept["memory"] = float(unlimited_ns / now.total_ns)
     # Fuller tiles or more MINDs would not shorten these, so they lead once they take most time.
-    leads = wait in ("memory", "overhead") and kept[wait] < 0.5
-    return dict(sorted(kept.items(), key=lambda loss: 0 if leads and loss[0] == wait else loss[1]))
+    leaders = [name for name in ("memory", "overhead") if kept.get(name, 1) < 0.5]
+    return dict(sorted(kept.items(), key=lambda loss: (loss[0] not in leaders[:1], loss[1])))
 
 
 def largest_loss(subject: Subject) -> tuple[str, float]:
@@ -71,14 +75,13 @@ class Schedules(NamedTuple):
 @lru_cache(maxsize=256)
 def schedules(subject: Subject) -> Schedules | None:
     """The best tilings without and with split-K; None where nothing fits."""
-    exact = np.size(subject.rows["repeat"]) <= MOST_RETILED_ROWS
+    exact = len(subject.operations) <= MOST_RETILED_ROWS
     weighed = subject if exact else replace(subject, most_rows=MOST_RETILED_ROWS)
     rest_ns = subject.now.total_ns - weighed.now.total_ns
-    result = weighed.estimate(retile=True, allow_split=[False, True])
+    times = weighed.times(retile=True, allow_split=[False, True])
+    result, times_ns, minds = times.rows, times.total_ns, mean_busy_minds(times)
     if not result.fits.all():
         return None
-    times_ns = weighed.summed(result.total_ns)
-    minds = weighed.summed(result.busy_minds * result.total_ns) / times_ns
 
     def schedule(i: int) -> Schedule:
         changes: dict[str, Any] = {"allow_split": bool(i)}
@@ -90,7 +93,7 @@ def schedules(subject: Subject) -> Schedules | None:
 
 
 def is_split(subject: Subject) -> bool:
-    return bool(np.max(subject.rows["split_k"]) > 1)
+    return bool(np.max(subject.held.rows.split_k) > 1)
 
 
 class Remedy(NamedTuple):
@@ -110,9 +113,9 @@ def best_remedy(subject: Subject) -> Remedy | None:
     settings = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}
     factors = {"bandwidth_gbps": 2, "memory_gbps": 2, "launch_ns": 0.5, "pass_ns": 0.5}
     changes += [
-        {name: min(getattr(setup, name) * factor, limits_of(settings[name]).high)}
+        {name: min(at_least(setup.in_force(name) * factor), limits_of(settings[name]).high)}
         for name, factor in factors.items()
-        if getattr(setup, name)
+        if 0 < setup.in_force(name) < math.inf
     ]
     times_ns = subject.each(changes).total_ns.tolist()
     remedies = [Remedy(min(c), c, ns) for c, ns in zip(changes, times_ns, strict=True)]
@@ -125,23 +128,3 @@ def best_remedy(subject: Subject) -> Remedy | None:
     )
     best = min(remedies, key=lambda remedy: remedy.total_ns)
     return best if subject.now.total_ns > WORTHWHILE * best.total_ns else None
-
-
-@lru_cache(maxsize=64)
-def keep_up_gbps(subject: Subject) -> float | None:
-    """The least backing memory per AIU, to three figures, that costs at most a tenth more time."""
-    allowed_ns, limits = WORTHWHILE * subject.now.total_ns, limits_of(INPUT_SETTINGS["memory_gbps"])
-
-    def holds(gbps: Values, retile: bool = False) -> Values:
-        result = subject.estimate(retile=retile, memory_gbps=gbps)
-        return subject.summed(result.total_ns) <= allowed_ns
-
-    if not holds(limits.high):
-        return None
-    few_rows = np.size(subject.rows["repeat"]) <= MOST_RETILED_ROWS
-    least = least_where(holds, limits.low, limits.high, 30 if few_rows else 1)
-    if few_rows and subject.setup.auto_tiling:
-        # Other tilings may make do with less, but at an eleventh memory alone takes too long.
-        probes = 2 if subject.setup.allow_split else 13
-        least = least_where(partial(holds, retile=True), max(least / 11, limits.low), least, probes)
-    return at_least(least)

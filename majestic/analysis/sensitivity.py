@@ -52,10 +52,11 @@ def halved_and_doubled(subject: Subject) -> list[list[Trial]]:
     """Each figure's two trials, the widest swing first."""
 
     def scaled(name: str, factor: float) -> float:
-        limits, value = _limits(name), getattr(subject.setup, name) * factor
+        limits, value = _limits(name), subject.setup.in_force(name) * factor
         return min(max(math.ceil(value) if limits.integral else value, limits.low), limits.high)
 
-    names = [name for name in (*_SMOOTH, "sram_mib", *_COUNTED) if getattr(subject.setup, name)]
+    figures = (*_SMOOTH, "sram_mib", "sxm_mib", *_COUNTED)
+    names = [name for name in figures if 0 < subject.setup.in_force(name) < math.inf]
     trials = _trials(subject, [(name, scaled(name, by)) for name in names for by in (0.5, 2)])
     pairs = [trials[i : i + 2] for i in range(0, len(trials), 2)]
     return sorted(pairs, key=lambda pair: -abs(np.log(pair[0].total_ns / pair[1].total_ns)))
@@ -80,15 +81,13 @@ def flips(subject: Subject) -> list[Flip] | None:
     ends = {name: (max(_limits(name).low, 1e-3), _limits(name).high) for name in _SMOOTH}
     names = [name for name in _SMOOTH for _direction in range(2)]
     if setup.auto_tiling:
-        rows = {name: subject.rows[name] for name in ("m", "k", "n")}
+        rows = {name: getattr(subject.operations, name) for name in ("m", "k", "n")}
         weighed = candidates(setup.design(**rows)).per_point * np.size(rows["m"])
         if weighed * len(names) * _PROBES * _ROUNDS > _MOST_FLIP_CANDIDATES:
             return None
     # No limit is the top of a range, and no cost its foot.
-    held = {name: getattr(setup, name) for name in _SMOOTH}
-    now = np.array(
-        [ends[name][held[name] is None] if not held[name] else held[name] for name in names]
-    )
+    held = {name: setup.in_force(name) for name in _SMOOTH}
+    now = np.array([np.clip(held[name], *ends[name]) for name in names])
     near, far = now, np.array(list(ends.values())).ravel()
     rows_at, mine = np.arange(len(names)), np.array(names)[:, None]
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from majestic._units import at_least
 from majestic.analysis._bisect import largest_where
 from majestic.scenario import Scenario
 from majestic.scenario.serving import FEWEST
+from majestic.server.hardware import rate_factor
 from majestic.serving import Estimate, Node, Server
-from majestic.serving.bill import MAX_USERS, checked_load
+from majestic.serving.load import MAX_USERS, Load, checked_load
 from majestic.serving.node import GPU_COUNTS
-from majestic.serving.server import Plan
+from majestic.workload.evaluation import Times, evaluate
+from majestic.workload.on_server import ServerMachine, tilings_of
+from majestic.workload.operations import Types
 from majestic.workload.timing import SERVER_INPUTS
 
 MOST_SCALE = 1000
@@ -96,8 +100,7 @@ class Ours(Entrant):
         return np.unique([*_SCALES, *_SCALES_BEYOND, self.s.rate_scale])
 
     @cached_property
-    def plan(self) -> Plan:
-        """At each of `scales`."""
+    def plan(self) -> "Plan":
         return _plan(self.s.changed(**{name: getattr(Scenario, name) for name in _NOT_IN_A_PLAN}))
 
     def tie_gbps(self, target_ns: float) -> Floats:
@@ -119,19 +122,43 @@ class Ours(Entrant):
     def floor_ns(self) -> dict[str, float]:
         """What is left of the time per token at the highest rate, with unlimited memory."""
         left = {
-            "link transfer": self.plan.tpot_ns(None, "link_ns"),
+            "link transfer": self.plan.tpot_ns(np.inf, "link_ns"),
             "the overhead per layer": self.now.terms["overhead"],
-            "adding partial sums": self.plan.tpot_ns(None, "reduce_ns"),
-            "the fixed cost of launches and passes": self.plan.tpot_ns(None, "overhead_ns"),
-            "compute": self.plan.tpot_ns(None, "compute_ns"),
+            "adding partial sums": self.plan.tpot_ns(np.inf, "reduce_ns"),
+            "the fixed cost of launches and passes": self.plan.tpot_ns(np.inf, "overhead_ns"),
+            "compute": self.plan.tpot_ns(np.inf, "compute_ns"),
         }
         return {name: float(np.ravel(ns)[-1]) for name, ns in left.items()}
+
+
+class Plan(NamedTuple):
+    """The server at each of several rates, with tilings held so that bandwidths are quick."""
+
+    load: Load
+    decode: ServerMachine
+    prefill: ServerMachine
+
+    def tpot_ns(self, memory_gbps: Values, quantity: str = "total_ns") -> Floats:
+        """With another `quantity` of the server model, such as `link_ns`, that alone."""
+        steps: list[Times[Any]] = []
+        for operations, machine in (
+            (self.load.decode, self.decode),
+            (self.load.prefill, self.prefill),
+        ):
+            times = evaluate(operations, machine.given(memory_gbps=memory_gbps))
+            alone = Times(operations, SimpleNamespace(total_ns=getattr(times.rows, quantity)), {})
+            steps.append(times if quantity == "total_ns" else alone)
+        return np.asarray(sum(self.load.per_token(steps[0], steps[1])[0].values()))
 
 
 @lru_cache(maxsize=16)
 def _plan(s: Scenario) -> Plan:
     ours, counts = Ours.of(s, s.allow_split), (s.concurrency, s.prompt_tokens, s.output_tokens)
-    return ours.machine.plan(checked_load(s.workload, s.weights, s.kv, *counts)[0], ours.scales)
+    load, _ = checked_load(s.workload, Types(s.weights, s.activations, s.kv), *counts)
+    factors = rate_factor(s.hardware) / s.rate_scale * ours.scales[:, None]
+    machine = ours.machine.machine.given(rate_factor=factors)
+    tiled = (evaluate(operations, machine).rows for operations in (load.decode, load.prefill))
+    return Plan(load, *(machine.holding(tilings_of(rows)) for rows in tiled))
 
 
 def node_of(s: Scenario, key: str) -> Entrant:

@@ -1,5 +1,6 @@
 """A scenario's study: its grid, the growth of each figure, and the scenario behind each cell."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,21 +17,31 @@ from majestic._units import counted
 from majestic.analysis.subject import Subject
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.setup import Setup, setup_of, values_of
-from majestic.scenario.study import EXAMPLE, JOB_KEYS, Cells, Entry, Study, changes_of, job_of
-from majestic.scenario.workload import STEP, WorkloadSettings
+from majestic.scenario.study import (
+    EXAMPLE,
+    JOB_KEYS,
+    Cells,
+    Entry,
+    Multiple,
+    Study,
+    changes_of,
+    job_of,
+)
+from majestic.scenario.workload import WorkloadSettings
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
 from majestic.server.result import design_of
 from majestic.study import Job, comparison
 from majestic.study.comparison import AS_SET, Grid, Reading
 from majestic.workload import Gemm, Layers, Model
-from majestic.workload.timing import Progress
+from majestic.workload.evaluation import Progress
+from majestic.workload.timing import STEP
 
 MOST_OF_THE_GAIN = 0.9
 
 _REACH = 8
 """How many times past an option's value its figure is followed."""
-_MODEL_ROWS, _SMALL_ROWS = 10, 160
+_MODEL_ROWS, _SMALL_ROWS = 10, 200
 _SOURCES = {"preset": "preset", "config": "config", "gemms": "table"}
 _TYPE_OF = {"activations": "type_a", "weights": "type_b"}
 
@@ -59,7 +70,17 @@ class Question:
 
     @property
     def options(self) -> dict[str, Cells]:
-        return {dict(entry)["name"]: changes_of(entry) for entry in self.study.options}
+        """By name, with each multiple worked out."""
+
+        def absolute(name: str, value: Any) -> Any:
+            if isinstance(value, Multiple):
+                return comparison.scaled(name, self.today[name], value.factor)
+            return value
+
+        return {
+            dict(entry)["name"]: {name: absolute(name, v) for name, v in changes_of(entry).items()}
+            for entry in self.study.options
+        }
 
     @property
     def is_small(self) -> bool:
@@ -71,7 +92,7 @@ class Question:
     def cell(self, job: Entry, reading: Reading, change: Mapping[str, Any]) -> Cells:
         """The changes that give a scenario this job, under this reading and option."""
         values = comparison.applied(self.today, reading, change)
-        names = (*reading.changes, *change, "rate_scale", "aius", "aius_per_server")
+        names = (*reading.changes, *reading.factors, *change, "aius", "aius_per_server")
         changes = _opening(job) | {name: values[name] for name in names}
         if changes["subject"] == "workload":
             return changes
@@ -94,7 +115,7 @@ def _job(entry: Entry) -> Job:
         shape = f"{s.m}×{s.k}×{s.n}"
         parts = [shape if s.count == 1 else f"{s.count:,} of {shape}"]
         step = {name: getattr(s, dtype) for name, dtype in _TYPE_OF.items()}
-        workload: Any = Gemm(shape, s.m, s.k, s.n, s.count)
+        workload: Any = Gemm(shape, s.m, s.k, s.n, s.count, b_new_share=s.b_on_chip)
     else:
         workload, step, parts = s.workload, s.step, [cells.get("name", s.preset)]
     if isinstance(workload, Model):
@@ -131,14 +152,15 @@ def far_from_fit(question: Question) -> list[str]:
         return []
     today = Scenario(**values_of(question.server))
     jobs = (Subject.of(today.changed(**_opening(job))) for job in question.study.jobs)
-    return list(dict.fromkeys(far for job in jobs for far in fit.unmeasured(design_of(job.held))))
+    return list(
+        dict.fromkeys(far for job in jobs for far in fit.unmeasured(design_of(job.held.rows)))
+    )
 
 
 @cached(LRUCache(64), key=lambda question, progress=None: question, lock=Lock())
 def grid(question: Question, progress: Progress | None = None) -> Grid:
-    options = {
-        dict(o)["name"]: changes_of(o) | {"cost": dict(o)["cost"]} for o in question.study.options
-    }
+    costs = {dict(o)["name"]: {"cost": dict(o)["cost"]} for o in question.study.options}
+    options = {name: changes | costs[name] for name, changes in question.options.items()}
     readings = comparison.readings_of(question.today, question.server.settled)
     return comparison.grid_of(question.jobs, options, question.today, readings, progress)
 
@@ -172,8 +194,13 @@ def growth(question: Question, progress: Progress | None = None) -> list[Growth]
         ):
             figures.setdefault(name, {})[option] = value
     today, found = question.today | {"aius": question.server.aius_in_use}, []
+    today["memory_gbps"] = (
+        None if math.isinf(gbps := question.server.in_force("memory_gbps")) else gbps
+    )
     for position, (name, options) in enumerate(figures.items()):
-        values = _values(name, today, [value for value in options.values() if value is not None])
+        values = _values(
+            name, today, [value for value in options.values() if value not in (None, math.inf)]
+        )
         points = [AS_SET, *(Reading("", {name: value}) for value in values)]
 
         def part(done: int, total: int, before: int = position) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from majestic._checks import InputError, Values, refusal, typed_number
-from majestic._settings import Choice, Number, log_stops, settings_of
+from majestic._settings import Choice, Limit, Number, log_stops, settings_of
 from majestic.scenario.setup import Setup
 from majestic.server import Estimate
 from majestic.server.tiling import TILING
@@ -58,7 +58,7 @@ def parse_axis(name: str, text: str) -> Axis:
         return _range(name, setting, text)
     is_one_number = _GROUPED.fullmatch(text.strip()) and ",0" in text
     values = [setting.parse(name, item) for item in ([text] if is_one_number else text.split(","))]
-    return Axis.of(name, values)
+    return Axis.of(name, [*map(setting.in_force, values)] if isinstance(setting, Limit) else values)
 
 
 def _range(name: str, setting: Number, text: str) -> Axis:
@@ -69,7 +69,8 @@ def _range(name: str, setting: Number, text: str) -> Axis:
     step_text = parts[2] if len(parts) == 3 else "1"
     geometric = step_text.startswith(("x", "*"))
     step = typed_number(step_text[geometric:])
-    if first is None or last is None or first > last or not int(geometric) < step < math.inf:
+    rises = first is not None and last is not None and first <= last < math.inf
+    if not (rises and int(geometric) < step < math.inf):
         raise refusal(name, f"{SYNTAX}, and rising", text)
     if geometric and first == 0:
         raise refusal(name, "a range that starts above 0, to grow by a factor", text)
@@ -87,7 +88,7 @@ def _range(name: str, setting: Number, text: str) -> Axis:
 
 def axis_around(setup: Setup, name: str) -> Axis:
     """Round values on both sides of the current one, or every option."""
-    setting, now = settings_of(Setup)[name], getattr(setup, name)
+    setting, now = settings_of(Setup)[name], setup.in_force(name)
     if isinstance(setting, Choice):
         return Axis.of(name, list(setting.options))
     if not isinstance(setting, Number):
@@ -95,6 +96,8 @@ def axis_around(setup: Setup, name: str) -> Axis:
     stops: Sequence[float]
     if name == "aius":
         return Axis.of(name, range(1, setup.aius_per_server + 1))
+    if name == "b_on_chip":
+        return Axis.of(name, sorted({now, *(eighths / 8 for eighths in range(9))}))
     if name in ("tile_m", "tile_n"):
         stops = range(setup.tile_step, 9 * setup.tile_step, setup.tile_step)
     elif name == "tile_step":
@@ -104,7 +107,7 @@ def axis_around(setup: Setup, name: str) -> Axis:
     else:
         low = setup.aius or 1 if name == "aius_per_server" else max(setting.low, 0.125)
         stops = log_stops(low, setting.high, integral=setting.integral, per_octave=2)
-    now = now or (setup.k if name == "tile_k" else 2048)
+    now = now if now and now < math.inf else (setup.k if name == "tile_k" else 2048)
     below, above = [s for s in stops if s < now], [s for s in stops if s > now]
     return Axis.of(name, [*below[-_AUTO_STEPS_EACH_WAY:], now, *above[: _AUTO_STEPS_EACH_WAY + 1]])
 

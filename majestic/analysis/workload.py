@@ -10,19 +10,21 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache, cached
 
-from majestic import gpu, workload
+from majestic import gpu
 from majestic._checks import MAX_DIMENSION, InputError, Values
-from majestic._lazy import cached_property
 from majestic._units import MIB
 from majestic.analysis._bisect import largest_where
-from majestic.analysis.compare import bases
 from majestic.gpu.dtypes import operands
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup, setup_of
 from majestic.scenario.workload import WorkloadSettings
-from majestic.server.equations import TERMS
-from majestic.workload import Gemm, Layers, Model, totals
-from majestic.workload.timing import SERVER_INPUTS, launch_of
+from majestic.server import Estimate
+from majestic.workload import Layers, Model, timing, totals
+from majestic.workload.evaluation import Machine, Times, evaluate
+from majestic.workload.model import step_of
+from majestic.workload.on_gpu import GpuMachine, compute_types
+from majestic.workload.on_server import ServerMachine
+from majestic.workload.operations import Types
 
 MAX_BATCH = 4096
 
@@ -40,85 +42,78 @@ class Job:
     def of(s: Scenario) -> "Job":
         values = {f.name: getattr(s, f.name) for f in fields(WorkloadSettings)}
         values |= {"step_budget_ms": 1.0, "keep_tiling": s.keep_tiling and not s.auto_tiling}
-        return Job(WorkloadSettings(**values), setup_of(s, m=1, k=1, n=1, count=1))
+        return Job(WorkloadSettings(**values), setup_of(s, m=1, k=1, n=1, count=1, b_on_chip=0))
 
     @property
-    def arguments(self) -> dict[str, Any]:
+    def machine(self) -> ServerMachine:
         inputs = self.server.inputs()
         tiling = self.server.tiling if self.settings.keep_tiling else None
-        return {name: inputs[name] for name in SERVER_INPUTS} | {"tiling": tiling}
+        return timing.one_server(tiling, {name: inputs[name] for name in timing.SERVER_INPUTS})
 
 
 @dataclass(frozen=True)
 class Bill:
     source: Model | Layers
-    gemms: tuple[Gemm, ...]
+    times: Times[Estimate]
     frame: pd.DataFrame
     footprint: totals.Footprint
     total_ns: float
     macs: int
     dtypes: tuple[str, ...]
-    """Those that its GEMMs compute in on a GPU."""
+    """Those that its pairs of operands ask a GPU to compute in."""
 
-    @cached_property
-    def launches(self) -> pd.DataFrame:
-        """The GEMMs as they are timed: rows that share passes are one."""
-        frame, launch = self.frame, launch_of(self.frame)
-        if launch.max() + 1 == len(frame):
-            return frame
-        summed = ["count", "macs", "each_ns", "total_ns", "share"]
-        summed += [term.attribute for term in TERMS.values()]
-        rules = dict.fromkeys(frame, "first") | dict.fromkeys(summed, "sum") | {"m": "max"}
-        joined = frame.groupby(launch).agg(rules)
-        if "measured_ns" in frame:
-            joined["measured_ns"] = frame.measured_ns.groupby(launch).sum(skipna=False)
-        return joined
+    @property
+    def uncounted(self) -> tuple[str, ...]:
+        """Work that the rows lack, which makes every total a lower bound."""
+        return self.source.uncounted if isinstance(self.source, Layers) else ()
 
 
 @cached(LRUCache(_KEPT_BILLS), key=lambda job, progress=None: job, lock=Lock())
 def bill(job: Job, progress: Callable[[int, int], object] | None = None) -> Bill:
-    source, step = job.settings.workload, job.settings.step
-    gemms = source.gemms(**step) if isinstance(source, Model) else source.gemms
-    frame = workload.estimate(gemms, **step, **job.arguments, progress=progress)
-    sized = {name: step[name] for name in ("phase", "batch", "tokens", "weights", "kv")}
-    footprint = totals.footprint(source if isinstance(source, Model) else gemms, **sized)
-    pairs = frame[["type_a", "type_b"]].drop_duplicates().to_numpy().tolist()
+    settings, source = job.settings, job.settings.workload
+    operations = timing.operations_of(source, **settings.step)
+    times = timing.runnable_times(operations, job.machine, progress)
+    frame = timing.bill_frame(source, times)
+    footprint = totals.footprint(source, operations, settings.batch, settings.tokens, settings.kv)
+    pairs = set(zip(times.rows.type_a.tolist(), times.rows.type_b.tolist(), strict=True))
     dtypes = tuple(sorted({operands(a, b).dtype for a, b in pairs}))
-    macs = sum(gemm.macs for gemm in gemms)
-    return Bill(source, gemms, frame, footprint, float(frame.total_ns.sum()), macs, dtypes)
+    macs = sum(operations.macs.tolist())
+    return Bill(source, times, frame, footprint, float(times.total_ns), macs, dtypes)
 
 
 def on_chip_bytes(setup: Setup) -> float:
-    """HEX SRAM and SXM of the AIUs in use."""
-    hardware = setup.hardware
-    return float(setup.aius_in_use * (hardware.sram_mib_per_aiu + hardware.sxm_mib_per_aiu) * MIB)
+    """The SXM of the AIUs in use. A HEX's SRAM is the tiles' working space."""
+    return float(setup.aius_in_use * setup.hardware.sxm_mib_per_aiu * MIB)
 
 
-def assumes_memory(job: Job) -> bool:
-    """Whether its time takes backing memory to keep up with more than the chip holds."""
-    held_bytes = bill(job).footprint.resident_bytes
-    return job.server.memory_gbps is None and held_bytes > on_chip_bytes(job.server)
+def gpus(job: Job, chips: Sequence[gpu.Chip]) -> list[GpuMachine]:
+    """Each chip that can run the workload, on the ideal basis and on any fit that it has."""
+    operations = bill(job).times.operations
+    return [
+        GpuMachine(chip, basis)
+        for chip in chips
+        if compute_types(chip, operations) <= set(chip.dtypes)
+        for basis in (("ideal", "calibrated") if chip.fits else ("ideal",))
+    ]
 
 
-class Entrant(NamedTuple):
-    chip: gpu.Chip
-    basis: str
-
-
-def entrants(job: Job, chips: Sequence[gpu.Chip]) -> list[Entrant]:
-    return [Entrant(chip, basis) for chip in chips for basis in bases(chip, *bill(job).dtypes)]
-
-
-def rivals(job: Job, chips: Sequence[gpu.Chip]) -> pd.DataFrame:
-    """A row for each chip and basis, with the fields of GpuTotal."""
-    rows = [(e.chip.name, e.basis, *_gpu_total(job, e)) for e in entrants(job, chips)]
-    return pd.DataFrame(rows, columns=["chip", "basis", *totals.GpuTotal._fields])
+def rivals(job: Job, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
+    """A row for each chip and basis. The band is that inside a model."""
+    return [_rival(job, machine) for machine in gpus(job, chips)]
 
 
 @lru_cache(maxsize=64)
-def _gpu_total(job: Job, entrant: Entrant) -> totals.GpuTotal:
-    types = {name: getattr(job.settings, name) for name in ("weights", "activations", "kv")}
-    return totals.gpu_total(bill(job).gemms, *entrant, **types)
+def _rival(job: Job, machine: GpuMachine) -> dict[str, Any]:
+    times = evaluate(bill(job).times.operations, machine)
+    rows, total_ns = times.rows, float(times.total_ns)
+    return {
+        "chip": machine.chip.name,
+        "basis": machine.basis,
+        "total_ns": total_ns,
+        "low_ns": float(times.summed(rows.low_ns)),
+        "high_ns": float(times.summed(rows.high_ns)),
+        "extrapolated_share": float(times.summed(rows.total_ns * rows.extrapolated)) / total_ns,
+    }
 
 
 class BatchCurve(NamedTuple):
@@ -128,27 +123,30 @@ class BatchCurve(NamedTuple):
     """The largest batch that was weighed."""
 
 
-def batch_curve(job: Job, entrant: Entrant | None, budget_ns: float) -> BatchCurve:
-    """On Majestic where `entrant` is None. The job's workload must be a Model."""
-    return _batch_curve(replace(job, settings=replace(job.settings, batch=1)), entrant, budget_ns)
+def batch_curve(job: Job, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
+    """On Majestic where `rival` is None. The job's workload must be a Model."""
+    return _batch_curve(replace(job, settings=replace(job.settings, batch=1)), rival, budget_ns)
 
 
-def _at_batches(job: Job, entrant: Entrant | None, batches: Values) -> pd.DataFrame:
-    model = job.settings.workload
+def _at_batches(job: Job, rival: GpuMachine | None, batches: Values) -> pd.DataFrame:
+    s, model = job.settings, job.settings.workload
     assert isinstance(model, Model)
-    step = {name: value for name, value in job.settings.step.items() if name != "batch"}
-    where = entrant._asdict() if entrant else job.arguments
-    return totals.batch_curve(model, [int(batch) for batch in batches], **step, **where)
+    step = step_of(s.phase, batches, s.tokens, s.logits)
+    machine: Machine[Any] = rival or job.machine
+    operations = model.operations(step, Types(s.weights, s.activations, s.kv))
+    total_ns = evaluate(operations, machine).total_ns
+    rates = totals.tokens_per_s(total_ns, s.phase, batches, s.tokens)
+    return pd.DataFrame({"batch": batches, "total_ns": total_ns, "tokens_per_s": rates})
 
 
 @lru_cache(maxsize=64)
-def _points(job: Job, entrant: Entrant | None) -> pd.DataFrame:
+def _points(job: Job, rival: GpuMachine | None) -> pd.DataFrame:
     """Powers of two, as far as the GEMMs stay within the limit on a dimension."""
-    largest = max(max(gemm.m, gemm.count) for gemm in bill(job).gemms)
+    largest = int(bill(job).frame[["m", "count"]].to_numpy().max())
     batches = 2 ** np.arange(min(MAX_BATCH, MAX_DIMENSION // largest).bit_length())
     while True:
         try:
-            return _at_batches(job, entrant, batches)
+            return _at_batches(job, rival, batches)
         except InputError:
             # Experts' rows and tile counts can outgrow that estimate.
             if len(batches) == 1:
@@ -157,14 +155,14 @@ def _points(job: Job, entrant: Entrant | None) -> pd.DataFrame:
 
 
 @lru_cache(maxsize=256)
-def _batch_curve(job: Job, entrant: Entrant | None, budget_ns: float) -> BatchCurve:
-    points = _points(job, entrant)
+def _batch_curve(job: Job, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
+    points = _points(job, rival)
     limit = int(points.batch.max())
     low = int(np.max(points.batch[points.total_ns <= budget_ns].to_numpy(), initial=0))
     if low in (0, limit):
         return BatchCurve(points, low, limit)
 
     def holds(more: Values) -> Values:
-        return _at_batches(job, entrant, low + more).total_ns.to_numpy() <= budget_ns
+        return _at_batches(job, rival, low + more).total_ns.to_numpy() <= budget_ns
 
     return BatchCurve(points, low + largest_where(holds, low - 1, probes=5), limit)

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from pydantic_core import to_json
 
-from majestic.server.equations import TERMS
+from majestic.server.parts import PARTS
 
 Spec: TypeAlias = dict[str, Any]
 
@@ -31,8 +31,8 @@ RIVALS = (
     *("#a0674b", "#b5952f", "#009e73", "#5f7f8f", "#9b6fc9"),
     *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#4aa3a8"),
 )
-TERM_COLORS = dict(zip(TERMS, (COMPUTE, TRANSFER, "#9b6fc9", "#5f7f8f", *RIVALS[5:]), strict=False))
-BOTTLENECK = TERM_COLORS | {"memory": "#a0674b"}
+_PART_COLORS = (COMPUTE, TRANSFER, "#a0674b", "#9b6fc9", "#5f7f8f", *RIVALS[5:])
+BOTTLENECK = dict(zip(PARTS, _PART_COLORS, strict=False))
 # Cells stay light enough for dark text, in either theme.
 SCALE = [[0, "#f4f8fc"], [0.5, "#a9d1ee"], [1, "#4699d4"]]
 FITS_TINT, OVERFLOW_TINT = "#8fd6bf", "#f3c9ab"

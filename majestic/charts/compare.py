@@ -10,9 +10,9 @@ from majestic._checks import Values
 from majestic._units import duration, percent, sig, time_unit
 from majestic.analysis.subject import Outcome
 from majestic.charts import marks
-from majestic.charts.chart import CURRENT, FITS, IDLE, TERM_COLORS, Chart, Spec, plain
+from majestic.charts.chart import BOTTLENECK, CURRENT, FITS, IDLE, Chart, Spec, plain
 from majestic.server import Estimate
-from majestic.server.equations import TERMS
+from majestic.server.parts import PARTS
 
 _MOST_DOTS = 2000
 
@@ -145,9 +145,9 @@ def baseline_chart(
         return bar | {"text": [duration(ns) for ns in times_ns], "cliponaxis": False}
 
     traces = [
-        bars(term.label, TERM_COLORS[name], times_ns)
-        for name, term in TERMS.items()
-        if any(times_ns := [r.terms[name] for r in pair])
+        bars(part.label, BOTTLENECK[name], times_ns)
+        for name, part in PARTS.items()
+        if any(times_ns := [r.parts[name] for r in pair])
     ]
     traces.append(bars("Total", IDLE, [r.total_ns for r in pair]))
     names = ("Baseline", "Now")

@@ -212,5 +212,5 @@ def mind_chart(
         "shapes": [marks.vertical(needed, label, left=marks.past_middle(needed, xaxis))],
     }
     title = f"On a link of {bandwidth(now)}, a MIND computes {percent(mind.busy_share)} of the time"
-    why = "Backing memory holds it back, not the link" if result.bottleneck == "memory" else ""
+    why = "Memory holds it back, not the link" if result.bottleneck == "memory" else ""
     return Chart("mind-link", title, traces, layout, lambda: curves, footnote, 410, subtitle=why)

@@ -13,7 +13,7 @@ from majestic.charts import marks
 from majestic.charts.chart import COMPUTE, CURRENT, FITS, IDLE, RIVALS, TRANSFER, Chart, Spec, plain
 from majestic.charts.curves import translucent
 from majestic.serving import Estimate
-from majestic.serving.bill import PARTS
+from majestic.serving.load import PARTS
 
 _PART_COLORS = (COMPUTE, "#6cc0ee", FITS, RIVALS[4], TRANSFER, IDLE, RIVALS[0])
 
@@ -103,7 +103,7 @@ def tie_chart(
     ties = [Tie(t.line, t.scales[t.scales <= top], t.gbps[t.scales <= top]) for t in ties]
     ties = [tie for tie in ties if tie.scales.size]
     xaxis = marks.log_axis(
-        "Backing-memory bandwidth per AIU (GB/s)",
+        "Memory bandwidth per AIU (GB/s)",
         *(node_gbps, gbps or node_gbps, *(tie.gbps for tie in ties)),
         pad=1.6,
     )

@@ -14,8 +14,9 @@ from majestic._units import counted, duration, percent, sig, time_unit
 from majestic.charts import marks
 from majestic.charts.chart import BOTTLENECK, COMPUTE, FAINT, IDLE, MAJESTIC, RIVALS, Chart, Spec
 from majestic.server import Estimate, RateTable
-from majestic.server.equations import BOTTLENECKS, TERMS, Term
+from majestic.server.equations import BOTTLENECKS, TERMS
 from majestic.server.hardware import rate_factor
+from majestic.server.parts import PARTS, Part
 from majestic.server.placement import Pass, timeline
 from majestic.server.rates import STAND_IN, curve
 
@@ -47,7 +48,8 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
         *(f"  × {sig(factor)}" for factor in steps["factor"]),
         f"  {percent(result.utilization)}",
     ]
-    worst = _LOSSES.get(next(iter(losses)), "waiting costs")
+    first = next(iter(losses))
+    worst = _LOSSES.get(first) or f"waiting on {BOTTLENECKS[first]} costs"
     bars = {"type": "bar", "orientation": "h", "y": list(range(len(labels)))}
     ends = left + lost
     colors = [IDLE, *(BOTTLENECK.get(cause, IDLE) for cause in losses), IDLE]
@@ -77,25 +79,25 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
 def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     times = timeline(result, _TIMELINE_PASSES)
     passes = times["pass"]
-    paid = [term for term in TERMS.values() if result.terms[term.name]]
-    end_ns = max((times[f"{t.name}_start_ns"] + times[t.attribute]).max() for t in paid)
+    paid = {name: part for name, part in PARTS.items() if getattr(result, part.attribute)}
+    end_ns = max((times[f"{name}_start_ns"] + times[p.attribute]).max() for name, p in paid.items())
     unit_ns, unit = time_unit(end_ns)
-    lanes = [term for term in paid if term.overlaps and result.overlap]
+    lanes = [name for name, term in TERMS.items() if term.overlaps and result.overlap]
 
-    def bars(term: Term) -> Spec:
-        lengths_ns = times[term.attribute]
+    def bars(name: str, part: Part) -> Spec:
+        lengths_ns, lane = times[part.attribute], part.term
         texts, width = (
             [duration(ns) for ns in lengths_ns],
-            0.6 / (len(lanes) if term in lanes else 1),
+            0.6 / (len(lanes) if lane in lanes else 1),
         )
         return {
-            **{"type": "bar", "orientation": "h", "name": term.label},
-            "marker": {"color": BOTTLENECK[term.name]},
+            **{"type": "bar", "orientation": "h", "name": part.label},
+            "marker": {"color": BOTTLENECK[name]},
             "y": passes - 1,
-            "base": times[f"{term.name}_start_ns"] / unit_ns,
+            "base": times[f"{name}_start_ns"] / unit_ns,
             "x": lengths_ns / unit_ns,
             "width": width,
-            "offset": -0.3 + width * (lanes.index(term) if term in lanes else 0),
+            "offset": -0.3 + width * (lanes.index(lane) if lane in lanes else 0),
             **{"text": texts, "textposition": "inside", "insidetextanchor": "middle"},
             **{"textangle": 0, **marks.hover(texts)},
         }
@@ -110,12 +112,12 @@ def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         | {"range": [len(passes) - 0.3, -0.7 - len(passes) / 20]},
         "shapes": [marks.vertical(end_ns / unit_ns, f"{end} {duration(end_ns)}", left=True)],
     }
-    longest = max(paid, key=lambda term: result.terms[term.name])
+    longest = max(paid.values(), key=lambda part: getattr(result, part.attribute))
     title = (
-        f"{longest.label} takes {duration(result.terms[longest.name])} of the "
+        f"{longest.label} takes {duration(getattr(result, longest.attribute))} of the "
         f"{duration(result.total_ns)}, in {counted(result.passes, 'pass', 'passes')}"
     )
-    traces = [bars(term) for term in paid]
+    traces = [bars(*entry) for entry in paid.items()]
     return Chart(
         "timeline",
         title,

@@ -8,26 +8,28 @@ import pandas as pd
 from majestic._checks import Values
 from majestic._units import duration, percent, size, time_unit
 from majestic.charts import marks
-from majestic.charts.chart import IDLE, MAJESTIC, RIVALS, TERM_COLORS, Chart, Spec, plain
+from majestic.charts.chart import BOTTLENECK, IDLE, MAJESTIC, RIVALS, Chart, Spec, plain
 from majestic.server.equations import TERMS
+from majestic.server.parts import PARTS
 
 _MOST_BARS = 12
 
 
 def _exposed(bill: pd.DataFrame) -> Values:
-    """A row for each term, less what overlap hides, so that a column adds up to its GEMM's time."""
+    """A row for each part, less what overlap hides, so that a column adds up to its GEMM's time."""
     terms = np.array([bill[term.attribute].to_numpy(float) for term in TERMS.values()])
     overlaps = np.array([term.overlaps for term in TERMS.values()])[:, None]
     is_longest = np.arange(len(terms))[:, None] == np.where(overlaps, terms, -1).argmax(axis=0)
     all_add = np.isclose(terms.sum(axis=0), bill.total_ns.to_numpy())
-    return np.where(overlaps & ~is_longest & ~all_add, 0, terms)
+    is_hidden = dict(zip(TERMS, overlaps & ~is_longest & ~all_add, strict=True))
+    return np.array([np.where(is_hidden[p.term], 0, bill[p.attribute]) for p in PARTS.values()])
 
 
 def time_chart(bill: pd.DataFrame, footnote: Sequence[str]) -> Chart:
     each_ns = bill.total_ns.to_numpy()
     # The rest share one last bar.
     ranked, starts = np.argsort(-each_ns, kind="stable"), np.arange(min(len(bill), _MOST_BARS + 1))
-    terms = dict(zip(TERMS, np.add.reduceat(_exposed(bill)[:, ranked], starts, 1), strict=True))
+    terms = dict(zip(PARTS, np.add.reduceat(_exposed(bill)[:, ranked], starts, 1), strict=True))
     fits = np.logical_and.reduceat(bill.fits.to_numpy()[ranked], starts)
     names, total_ns = bill["name"].to_numpy()[ranked[:_MOST_BARS]].tolist(), each_ns.sum()
     if len(ranked) > _MOST_BARS:
@@ -35,12 +37,12 @@ def time_chart(bill: pd.DataFrame, footnote: Sequence[str]) -> Chart:
     times_ns, rows = np.sum(list(terms.values()), axis=0), starts.tolist()
     unit_ns, unit = time_unit(times_ns.max())
     traces: list[Spec] = [
-        {"type": "bar", "orientation": "h", "name": term.label, "width": 0.7, "y": rows}
-        | {"x": terms[key] / unit_ns, "marker": {"color": TERM_COLORS[key]}}
+        {"type": "bar", "orientation": "h", "name": part.label, "width": 0.7, "y": rows}
+        | {"x": terms[key] / unit_ns, "marker": {"color": BOTTLENECK[key]}}
         | marks.hover(
             [f"{plain(x)}: {duration(ns)}" for x, ns in zip(names, terms[key], strict=True)]
         )
-        for key, term in TERMS.items()
+        for key, part in PARTS.items()
         if terms[key].any()
     ]
     texts = [

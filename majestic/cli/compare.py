@@ -29,6 +29,7 @@ def compare(as_json: bool, **flags: Any) -> None:
         content["workload"] = {
             "name": standing.subject,
             "total_ns": standing.total_ns,
+            "at_least": not standing.is_whole,
             "chips": [vars(row) for row in standing.rows],
         }
     if scenario.baseline:

@@ -16,6 +16,7 @@ from majestic.screens import wording
 from majestic.screens.catalogue import SCREENS
 from majestic.screens.view import Block, Notice, Table, once
 from majestic.server import Estimate
+from majestic.server.inputs import MEMORY_GBPS
 from majestic.server.result import ATTRIBUTES
 
 
@@ -82,7 +83,8 @@ def print_view(
 
 
 def attributes_of(result: Estimate) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in (*ATTRIBUTES, "rate_table")}
+    values = {name: getattr(result, name) for name in (*ATTRIBUTES, "rate_table")}
+    return values | {"memory_gbps": MEMORY_GBPS.to_json(result.memory_gbps)}
 
 
 def print_json(request: Request, content: Mapping[str, Any]) -> None:

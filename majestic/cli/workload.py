@@ -10,14 +10,15 @@ from majestic.analysis import workload as analysis
 from majestic.cli.options import Request, as_json, scenario_flags, starting_point
 from majestic.cli.output import echo, print_json, print_view, progress_bar
 from majestic.scenario import SETTINGS, Scenario
-from majestic.scenario.workload import STEP, SYMBOLIC_SIZE, renamed, workload_changes
+from majestic.scenario.workload import SYMBOLIC_SIZE, renamed, workload_changes
 from majestic.screens.export import labelled
 from majestic.screens.workload import view
 from majestic.server.hardware import HARDWARE
 from majestic.server.result import table_label
 from majestic.server.tiling import TILING
 from majestic.workload import Layers, Model, presets
-from majestic.workload.timing import BLOCK_ROWS, SERVER_INPUTS, resolve
+from majestic.workload.on_server import BLOCK_POINTS
+from majestic.workload.timing import SERVER_INPUTS, STEP, resolve
 from majestic.workload.totals import tokens_per_s
 
 _CONV = [name for name in SETTINGS if name.startswith("conv_")]
@@ -51,7 +52,7 @@ def workload(
         if unused := [n for n in _FOR_MODELS if flags[n] is not None and n not in used]:
             echo(f"A table's sizes are fixed, so --{', --'.join(unused)} is not used.", err=True)
     rows = len(source.gemms) if isinstance(source, Layers) else 0
-    with progress_bar(rows, "Tiling", long=rows > BLOCK_ROWS) as bar:
+    with progress_bar(rows, "Tiling", long=rows > BLOCK_POINTS) as bar:
         bill = analysis.bill(analysis.Job.of(scenario), lambda done, _: bar.update(done - bar.pos))
     if csv_path:
         write_output(csv_path, to_csv(labelled(bill.frame, scenario)))
@@ -94,6 +95,7 @@ def _read(argument: str, flags: dict[str, Any]) -> Model | Layers:
 
 def _content(s: Scenario, bill: analysis.Bill) -> dict[str, Any]:
     content: dict[str, Any] = {"total_ns": bill.total_ns, "macs": bill.macs}
+    content |= {"at_least": bool(bill.uncounted), "uncounted": bill.uncounted}
     if isinstance(bill.source, Model):
         content |= {
             "matmul_params": bill.source.matmul_params,
@@ -107,6 +109,6 @@ def _content(s: Scenario, bill: analysis.Bill) -> dict[str, Any]:
         **vars(bill.footprint),
         "rate_table": table_label(s.rate_table),
         "notes": [notice.text for notice in view(s).notices],
-        "chips": rivals.to_dict("records"),
+        "chips": rivals,
         "gemms": bill.frame.to_dict("records"),
     }

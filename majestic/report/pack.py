@@ -15,7 +15,6 @@ from majestic.charts.chart import NOT_RUNNABLE, Chart
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import LOCAL_APP, in_use, to_link, too_large
 from majestic.scenario.scenario import CUSTOM_CHIP
-from majestic.scenario.workload import STEP
 from majestic.screens import html, wording
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
@@ -24,6 +23,7 @@ from majestic.screens.figures import figures_table, readings_table
 from majestic.screens.view import Notice, Part, Table, View, flattened, once
 from majestic.server.inputs import INPUTS, SERVER_INPUTS
 from majestic.server.tiling import TILING
+from majestic.workload.timing import STEP
 
 _TEMPLATES = Environment(
     loader=PackageLoader("majestic.report", "."), autoescape=True, undefined=StrictUndefined

@@ -2,8 +2,9 @@
 
 import json
 
-from majestic._checks import InputError, shown, typed_number
+from majestic._checks import InputError, shown
 from majestic._files import Source, parse_json_object, read_text
+from majestic.scenario import migrations
 from majestic.scenario.link import Opened
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
 
@@ -23,11 +24,13 @@ def from_file(source: Source) -> Opened:
         raise InputError(
             f'This is not a scenario file: it needs "format": "{FORMAT}" and a "scenario" object'
         )
-    if typed_number(content.get("version")) != FORMAT_VERSION:
+    if not migrations.is_known(content.get("version")):
         raise InputError(
             f"The scenario file has version {shown(content.get('version'))}, "
-            f"and this release reads version {FORMAT_VERSION}"
+            f"and this release reads up to version {FORMAT_VERSION}"
         )
-    scenario, problems = Scenario().salvaged(content["scenario"])
+    scenario, problems = Scenario().salvaged(
+        migrations.migrated(content["scenario"], content["version"])
+    )
     strays = sorted(content.keys() - {"format", "version", "scenario"})
     return Opened(scenario, problems + [f'{shown(key)} is outside "scenario"' for key in strays])

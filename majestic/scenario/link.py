@@ -8,9 +8,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-from majestic._checks import InputError, shown, typed_number
+from majestic._checks import InputError, shown
 from majestic._files import parse_json
 from majestic._settings import Document
+from majestic.scenario import migrations
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
 from majestic.server.fit import FITTED
 
@@ -106,7 +107,9 @@ def from_query(query: Mapping[str, Sequence[str]], previous: Scenario | None = N
             values |= _values(name, texts, previous)
         except InputError as error:
             problems.append(str(error))
-    scenario, refused = Scenario().salvaged(values)
+    # The app always writes a version, so a link without one was typed for the app as it is now.
+    version = given.get("v", [FORMAT_VERSION])[0]
+    scenario, refused = Scenario().salvaged(migrations.migrated(values, version))
     return Opened(scenario, problems + refused)
 
 
@@ -135,9 +138,9 @@ def _values(name: str, texts: list[str], previous: Scenario | None) -> dict[str,
         raise InputError(f"The link gives {shown(name)} more than one value: {shown(texts)}")
     text = texts[0]
     if name == "v":
-        if typed_number(text) != FORMAT_VERSION:
+        if not migrations.is_known(text):
             raise InputError(
-                f"v is {shown(text)}, but this release reads link format {FORMAT_VERSION}; "
+                f"v is {shown(text)}, but this release reads up to link format {FORMAT_VERSION}; "
                 "values may be missing or mean something else"
             )
         return {}

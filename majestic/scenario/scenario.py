@@ -16,7 +16,7 @@ from majestic.scenario.workload import SOURCES, WorkloadSettings
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import INPUTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CUSTOM_CHIP = "custom"
 _CHIPS = {key: chip.name for key, chip in gpu.chips().items()} | {CUSTOM_CHIP: "Your chip"}

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from majestic._settings import Choice, Flag, Number, declare
-from majestic.serving.bill import MAX_TOKENS, MAX_USERS
-from majestic.serving.fit import ENGINES
+from majestic.gpu.engine_fit import ENGINES
+from majestic.serving.load import MAX_TOKENS, MAX_USERS
 from majestic.serving.node import GPU_COUNTS
 from majestic.serving.server import LAYER_OVERHEAD_US, MEMORY_GIB
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from majestic._checks import InputError, refusal, shown
 from majestic._lazy import cached_property
-from majestic._settings import Document, Flag, declare, settings_of
+from majestic._settings import Document, Flag, Limit, declare, settings_of
 from majestic.scenario.fit import MACHINE, FitRecord, loaded
 from majestic.server import Estimate, Hardware, RateTable, Tiling
 from majestic.server.design import Design, check_tile_side, checked_design
@@ -20,7 +20,7 @@ from majestic.server.tiling import TILING
 
 READINGS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
 """The inputs that answer what the vendor leaves open."""
-WHAT_IFS = ("count", *READINGS)
+WHAT_IFS = ("count", "b_on_chip", *READINGS)
 FIXED_COSTS = ("launch_ns", "pass_ns")
 
 
@@ -131,6 +131,16 @@ class Setup(HardwareFigures, Inputs):
 
     def display(self, name: str) -> str:
         return settings_of(type(self))[name].display(getattr(self, name))
+
+    def in_force(self, name: str) -> Any:
+        """A setting's value, with the published figure spelled out where None stands for it."""
+        setting, value = settings_of(type(self))[name], getattr(self, name)
+        return setting.in_force(value) if isinstance(setting, Limit) else value
+
+    @property
+    def total_memory_gbps(self) -> float:
+        """Of the AIUs in use."""
+        return float(self.in_force("memory_gbps") * self.aius_in_use)
 
     @property
     def aius_in_use(self) -> int:

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from majestic._checks import InputError, refusal, shown
-from majestic._settings import settings_of
+from majestic._settings import Number, settings_of
 from majestic._units import counted
 from majestic.scenario.setup import Setup
-from majestic.scenario.workload import STEP, WorkloadSettings, workload_changes
+from majestic.scenario.workload import WorkloadSettings, workload_changes
 from majestic.server.hardware import HARDWARE, MAX_AIUS
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
 from majestic.study.comparison import COST, MOST, NAME
 from majestic.study.timing import SHARE
 from majestic.workload import Layers, Model, presets
+from majestic.workload.timing import STEP
 
 _ALL = {**settings_of(Setup), **settings_of(WorkloadSettings)}
 _ALL |= {"name": NAME, "share": SHARE, "cost": COST}
@@ -32,6 +33,18 @@ _KEY = re.compile(r"(?:^|[,;\s]+)([A-Za-z][\w-]*)\s*=")
 _SHAPE = re.compile(r"\s*([\d,]+)\s*[x×*]\s*([\d,]+)\s*[x×*]\s*([\d,]+)\s*", re.IGNORECASE)
 _PERCENTAGE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%\s*")
 _NAME_LENGTH = 150
+_FACTOR = Number("Multiple", "Of today's figure", 0.001, 1000, integral=False)
+_MULTIPLE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*[x×]\s*", re.IGNORECASE)
+
+
+class Multiple(NamedTuple):
+    """An option's figure as a multiple of today's, so that it follows a fit or a what-if."""
+
+    factor: float
+
+    def __str__(self) -> str:
+        return f"{self.factor:g}x"
+
 
 Cells = dict[str, Any]
 Entry = tuple[tuple[str, Any], ...]
@@ -56,9 +69,19 @@ class Study:
 
     def dumped(self) -> dict[str, Any]:
         return {
-            part: [{n: _ALL[n].to_json(v) for n, v in entry.items()} for entry in entries]
+            part: [{n: _written(v, _ALL[n].to_json) for n, v in entry.items()} for entry in entries]
             for part, entries in self.raw().items()
         }
+
+
+def _written(value: object, write: Callable[[Any], Any]) -> Any:
+    return str(value) if isinstance(value, Multiple) else write(value)
+
+
+def _parsed(key: str, raw: object) -> Any:
+    if key in (*HARDWARE, "memory_gbps") and (multiple := _MULTIPLE.fullmatch(str(raw))):
+        return Multiple(_FACTOR.parse(key, multiple[1]))
+    return _ALL[key].parse(key, raw)
 
 
 def salvaged(raw: object) -> tuple[Study, list[str]]:
@@ -103,7 +126,7 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
     cells = {}
     for key in (key for key in keys if key in row):
         try:
-            cells[key] = _ALL[key].parse(key, row[key])
+            cells[key] = _parsed(key, row[key])
         except InputError as error:
             faults.append(str(error))
     return cells
@@ -127,12 +150,12 @@ def _option(row: Cells, faults: list[str]) -> Cells:
     cells = _cells(row, ("name", "cost", *CHANGES), faults)
     name, cost = cells.pop("name", ""), cells.pop("cost", None)
     most = cells.get("aius_per_server", MAX_AIUS)
-    if (cells.get("aius") or 0) > most:
+    if not isinstance(most, Multiple) and (cells.get("aius") or 0) > most:
         faults.append(f"aius must be at most its aius_per_server, {most}; got {cells.pop('aius')}")
     if not cells:
         faults[:] = faults or ["it needs a change, such as sram_mib=24"]
         return {}
-    worded = "; ".join(f"{_ALL[key].label} {_ALL[key].display(v)}" for key, v in cells.items())
+    worded = "; ".join(f"{_ALL[n].label} {_written(v, _ALL[n].display)}" for n, v in cells.items())
     return {"name": name or worded[:_NAME_LENGTH], "cost": cost} | cells
 
 
@@ -150,7 +173,7 @@ def typed_changes(text: str) -> dict[str, str]:
 
 
 def changes_text(changes: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={_ALL[name].to_text(value)}" for name, value in changes.items())
+    return ", ".join(f"{n}={_written(value, _ALL[n].to_text)}" for n, value in changes.items())
 
 
 def typed_workload(text: str) -> dict[str, str] | None:
@@ -175,9 +198,10 @@ EXAMPLE = loaded(
             {"preset": "deepseek-v3", "share": 0.15, **_DECODE},
         ],
         "options": [
-            {"name": "2× SRAM", "sram_mib": 24},
-            {"name": "2× link", "bandwidth_gbps": 512},
-            {"name": "+50% HEXes", "hexes_per_tile": 18},
+            {"name": "2× SRAM", "sram_mib": "2x"},
+            {"name": "2× link", "bandwidth_gbps": "2x"},
+            {"name": "+50% HEXes", "hexes_per_tile": "1.5x"},
+            {"name": "2× memory", "memory_gbps": "2x"},
         ],
     }
 )

@@ -13,10 +13,10 @@ from majestic._settings import Choice, Document, Flag, Number, Text, declare
 from majestic.server.inputs import TYPE_OPTIONS
 from majestic.workload import Conv, Gemm, Layers, Model, presets, read
 from majestic.workload.importers.gemm_table import TEMPLATE, table_text
-from majestic.workload.model import WEIGHT_TYPES
+from majestic.workload.operations import CHECKPOINT, WEIGHT_TYPES, Types
+from majestic.workload.timing import STEP
 
 SOURCES = {"preset": "Preset", "config": "config.json", "table": "Table", "conv": "Convolution"}
-STEP = ("phase", "batch", "tokens", "logits", "weights", "activations", "kv")
 SYMBOLIC_SIZE = Number("Size", "Of an axis of an ONNX graph's input", 0)
 
 
@@ -136,7 +136,7 @@ class WorkloadSettings:
         Choice("Logits", "Positions that reach the LM head", {"last": "last", "all": "all"}),
     )
     weights: str = declare(
-        "BF16",
+        CHECKPOINT,
         Choice(
             "Weights",
             "Type of the weights: B, where a row names none. checkpoint is each matrix as stored",
@@ -199,14 +199,16 @@ def renamed(model: Model, name: str) -> Model:
 
 
 def open_rows(settings: WorkloadSettings) -> tuple[Gemm, ...]:
-    """The workload as a table. A model's rows name no type, so that they follow the settings."""
+    """The workload as a table. A model's rows name only types that the settings would not give."""
     source = settings.workload
     if isinstance(source, Layers):
         return source.gemms
 
+    types = Types(settings.weights, settings.activations, settings.kv)
+
     def opened(gemm: Gemm) -> Gemm:
-        as_stored = gemm.b_holds == "weights" and settings.weights not in TYPE_OPTIONS
-        return replace(gemm, type_a=None, type_b=gemm.type_b if as_stored else None)
+        is_chosen = gemm.op_kind != "state" and gemm.type_b == types.of(gemm.b_holds)
+        return replace(gemm, type_a=None, type_b=None if is_chosen else gemm.type_b)
 
     return tuple(map(opened, source.gemms(**settings.step)))
 

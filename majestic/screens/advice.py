@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from majestic._dtypes import TYPES
 from majestic._lazy import Later
 from majestic._settings import limits_of
-from majestic._units import MIB, at_least, bandwidth, duration, percent, size, typed
+from majestic._units import MIB, at_least, duration, percent, typed
 from majestic.analysis import diagnosis
 from majestic.analysis import workload as workloads
 from majestic.analysis.diagnosis import WORTHWHILE, Schedule
@@ -57,7 +57,7 @@ def notices(s: Scenario, which: str = "gemm", *, remedy: bool = False) -> Sequen
 def _notices(s: Scenario, which: str, remedy: bool) -> list[Notice]:
     subject = Subject.of(s, which)
     found = list(_of_workload(s, subject) if subject.job else _of_gemm(s))
-    if s.fit and (far := wording.unmeasured(s, subject.held)):
+    if s.fit and (far := wording.unmeasured(s, subject.held.rows)):
         text = f"Far outside the measured range, where the band may not hold: {'; '.join(far)}."
         found.append(Notice(text, "warning"))
     best = diagnosis.best_remedy(subject) if remedy and subject.now.fits else None
@@ -152,19 +152,10 @@ def _stored_only(pairs: set[tuple[str, str]]) -> Iterator[Notice]:
 
 def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
     assert subject.job
-    bill, result = workloads.bill(subject.job), subject.held
+    bill, result = workloads.bill(subject.job), subject.held.rows
     if overflows := int((~bill.frame.fits).sum()):
         text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
         yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])
-    if workloads.assumes_memory(subject.job):
-        text = (
-            f"Weights and cache take {size(bill.footprint.resident_bytes)}, past the "
-            f"{size(workloads.on_chip_bytes(s))} on chip. This time takes backing memory to keep up"
-        )
-        if gbps := diagnosis.keep_up_gbps(subject):
-            enough = Action(f"Give it {bandwidth(gbps)}", {"memory_gbps": gbps})
-            text += f": {typed(gbps)} GB/s per AIU would cost at most {percent(WORTHWHILE - 1)}"
-        yield Notice(f"{text}.", "warning", [enough] if gbps else [])
     computed = result.compute_type.tolist()
     operands = (result.type_a.tolist(), result.type_b.tolist())
     yield from _stored_only(

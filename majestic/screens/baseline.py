@@ -18,6 +18,7 @@ from majestic.screens import advice, wording
 from majestic.screens.view import Block, Table
 from majestic.server.equations import TERMS
 from majestic.server.inputs import PER_GEMM
+from majestic.server.parts import PARTS
 from majestic.server.tiling import TILING
 
 UNPINNED = {"baseline": None, "baseline_workload": None}
@@ -67,6 +68,7 @@ def baseline_blocks(s: Scenario) -> list[Block]:
         return pd.DataFrame(
             {"which": which, "subject": wording.subject(one), "total_ns": now.total_ns}
             | {TERMS[name].attribute: ns for name, ns in now.terms.items()}
+            | {"memory_wait_ns": now.parts["memory"]}
             | {"fits": now.fits}
             for which, one, now in (("baseline", then, before), ("now", s, after))
         )
@@ -108,9 +110,9 @@ def _result_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     subjects = Subject.of(then), Subject.of(now)
     before, after = (subject.now for subject in subjects)
     rows = [["Total time", _time(before), _time(after), _time_change(before, after)]]
-    for name, term in TERMS.items():
-        if any(pair := (before.terms[name], after.terms[name])):
-            rows.append([term.label, *map(duration, pair), _change(*pair)])
+    for name, part in PARTS.items():
+        if any(pair := (before.parts[name], after.parts[name])):
+            rows.append([part.label, *map(duration, pair), _change(*pair)])
     rows.append(["Largest loss", *map(advice.cause, subjects), ""])
     if now.subject == "gemm":
         rows.append(["Tiling in use", str(then.tiling), str(now.tiling), ""])

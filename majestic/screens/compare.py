@@ -52,7 +52,8 @@ def view(s: Scenario) -> View:
     def figures() -> list[Block]:
         return [*fits_table(chips), *(chip_figures(s, key) for key in s.chips)]
 
-    caveats, advised = rivals.caveats(chips, *dtypes), advice.notices(s, s.subject, remedy=True)
+    caveats = rivals.caveats(chips, *dtypes, widens=s.subject == "workload")
+    advised = advice.notices(s, s.subject, remedy=True)
     return View(
         standing.verdict,
         standing.metrics(),

@@ -1,5 +1,6 @@
 """What do these numbers rest on, and what if the hardware were different?"""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,8 +29,11 @@ def view(s: Scenario) -> View:
     subject, name, footnote = Subject.of(s), wording.subject(s), wording.subject_footnote(s)
     now, h = subject.now, s.hardware
     gemm = s.result if s.subject == "gemm" else None
-    server = subject.held
+    server = subject.held.rows
     pairs, readings = sensitivity.halved_and_doubled(subject), _readings(subject)
+    # A masked row is timed as if on a faster server.
+    unmasked = subject.operations.unmasked_share
+    peak_tflops, links_gbps = server.peak_tflops * unmasked, server.links_gbps * unmasked
     flips = sensitivity.flips(subject)
 
     def swing(trial: Trial) -> float:
@@ -56,7 +60,7 @@ def view(s: Scenario) -> View:
         tables: list[Block] = [figures_table(s), f"Statuses. {meanings}."]
         return [readings_table(s), charts.hierarchy_chart(h, source), *tables]
 
-    takes = f"{name} takes {duration(now.total_ns)}"
+    takes = f"{name} takes {wording.total(s)}"
     if open_readings := [trial for trial in readings if trial.name not in s.settled]:
         unknown = max(open_readings, key=swing)
         takes += f", but {duration(unknown.total_ns)} with {_trial(unknown)}"
@@ -69,15 +73,9 @@ def view(s: Scenario) -> View:
         f"{takes}; {best}.",
         [
             wording.time_metric(s, "Total time", now.total_ns, advice.cause(subject), server),
-            Metric("Peak", f"{sig(server.peak_tflops.max())} TFLOP/s", wording.aius(s)),
-            Metric(
-                "Links",
-                bandwidth(server.links_gbps[0]),
-                f"one per {SCOPE_NAMES[s.bandwidth_scope]}",
-            ),
-            Metric(
-                "MINDs available", f"{server.slots[0]:,}", f"of the server's {h.minds_per_server:,}"
-            ),
+            Metric("Peak", f"{sig(peak_tflops.max())} TFLOP/s", f"{server.slots[0]:,} MINDs"),
+            Metric("Links", bandwidth(links_gbps[0]), f"one per {SCOPE_NAMES[s.bandwidth_scope]}"),
+            _memory(s),
             _nearest(flips),
         ],
         [
@@ -100,6 +98,14 @@ def view(s: Scenario) -> View:
         advice.notices(s, s.subject),
         bool(now.fits),
     )
+
+
+def _memory(s: Scenario) -> Metric:
+    if math.isinf(s.total_memory_gbps):
+        return Metric("Memory", wording.memory(s))
+    each = f"{sig(s.in_force('memory_gbps'))} GB/s per AIU"
+    note = each if s.memory_gbps else f"{each}, as claimed"
+    return Metric("Memory", bandwidth(s.total_memory_gbps), note)
 
 
 def _readings(subject: Subject) -> list[Trial]:

@@ -178,6 +178,6 @@ def _mind_advice(s: Scenario, mind: minds.MindLink) -> Notice:
         f"{percent(then.busy_share)} of the time."
     )
     if then.bottleneck == "memory":
-        text += " Backing memory holds it there, not the link."
+        text += " Memory holds it there, not the link."
     changes = advised.differences(s)
     return Notice(text, actions=[Action("Apply", changes)] if changes else [])

@@ -39,6 +39,8 @@ class Standing:
     chips: Sequence[gpu.Chip]
     times: Sequence[Mapping[Any, Any]]
     """A row for each chip and basis, with `chip`, `basis`, `total_ns`, `low_ns` and `high_ns`."""
+    is_whole: bool = True
+    """False where some of the work could not be counted, so that every time is a lower bound."""
 
     @cached_property
     def rows(self) -> list[SimpleNamespace]:
@@ -46,7 +48,7 @@ class Standing:
         needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
         rows = [SimpleNamespace(**row, chips_needed=needed[row["chip"]]) for row in self.times]
         for row in rows:
-            is_compared = row.chips_needed == 1 and self.runnable
+            is_compared = row.chips_needed == 1 and self.runnable and self.is_whole
             row.ratio = row.total_ns / self.total_ns if is_compared else math.nan
         return rows
 
@@ -59,6 +61,8 @@ class Standing:
         time = f"{duration(self.total_ns)} on {wording.aius(self.setup)}"
         if not self.runnable:
             return f"{self.subject} would take {time}, but overflows SRAM, so it is not compared."
+        if not self.is_whole:
+            return f"{self.subject} takes at least {time}; with work uncounted, no ratio is taken."
         able = [row for row in self.rows if row.chips_needed == 1]
         start = f"{self.subject} takes {time}"
         if not able:
@@ -111,6 +115,8 @@ class Standing:
     def _ratio(self, row: Any) -> str:
         if row.chips_needed > 1:
             return f"✗ no ratio: it takes {row.chips_needed:,} of them"
+        if not self.is_whole:
+            return "✗ no ratio: some work is uncounted"
         return wording.ratio(row.ratio) if self.runnable else "✗ not runnable"
 
 
@@ -119,16 +125,17 @@ def chips_needed(chip: gpu.Chip, needed_bytes: float) -> int:
     return max(1, math.ceil(needed_bytes / (chip.memory_bytes or math.inf)))
 
 
-def caveats(chips: Sequence[gpu.Chip], *dtypes: str) -> list[str]:
-    """One paragraph, or none. `dtypes` are those that a GPU computes in."""
+def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> list[str]:
+    """One paragraph, or none. Where a chip lacks one of `dtypes`, a workload `widens` it."""
     said = [
-        f"{chip.name} has no {dtype}, so it is left out."
+        f"{chip.name} has no {dtype}, so it "
+        f"{'computes in BF16' if widens and 'BF16' in chip.dtypes else 'is left out'}."
         for chip in chips
         for dtype in dtypes
         if dtype not in chip.dtypes
     ]
     said += [f"{name} is calibrated by a preset's fit." for name in _borrowers(chips, dtypes)]
-    if any("calibrated" in bases(chip, *dtypes) for chip in chips):
+    if any(chip.fits if widens else "calibrated" in bases(chip, *dtypes) for chip in chips):
         said += [FLATTERY, FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else [FLATTERY]
     return [" ".join(said)] if said else []
 

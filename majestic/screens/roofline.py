@@ -1,12 +1,12 @@
-"""Is it compute-bound or bandwidth-bound, and how far from the ridge?"""
+"""Is it bound by compute, by its links or by memory, and how far from the ridge?"""
 
-import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
 from majestic import gpu
-from majestic._units import bandwidth, percent, sig
+from majestic._units import bandwidth, percent, sig, size
 from majestic.analysis import diagnosis
 from majestic.analysis.batch import crossings
 from majestic.analysis.subject import Subject
@@ -19,6 +19,7 @@ from majestic.scenario.setup import Setup, setup_of
 from majestic.screens import advice, rivals, wording
 from majestic.screens.view import Block, Metric, Panel, Table, View
 from majestic.server import Estimate
+from majestic.server.result import design_of
 
 _DASHES = {"BF16": "solid", "FP8": "dash", "INT8": "dashdot", "FP32": "longdash"}
 _CEILINGS = {"L2": ("l2_gbps", "L2", "dot"), "shared": ("shared_gbps", "shared memory", "2px,7px")}
@@ -26,21 +27,22 @@ _CEILINGS = {"L2": ("l2_gbps", "L2", "dot"), "shared": ("shared_gbps", "shared m
 
 def view(s: Scenario) -> View:
     r, crossed, subject = s.result, crossings(s), Subject.of(s, "gemm")
+    ceilings = list(_ceilings(s))
+    binds = min(ceilings, key=lambda ceiling: ceiling.intensity / ceiling.ridge)
+    side = _side(binds)
 
     def chart() -> list[Block]:
         points = [
-            Point(f"achieved {sig(r.tflops)}", r.tiled_intensity, r.tflops, CURRENT, "diamond", 14),
-            Point(
-                f"tiled {sig(r.tiled_intensity)}", *_on_roof(r, r.tiled_intensity), "circle-open"
-            ),
-            Point(
-                f"ideal {sig(r.ideal_intensity)}", *_on_roof(r, r.ideal_intensity), "square-open"
-            ),
+            Point(f"achieved {sig(r.tflops)}", binds.intensity, r.tflops, CURRENT, "diamond", 14)
         ]
-        roofs = [*majestic_roofs(s), *_chip_roofs(s)]
+        points += [
+            Point(f"{x.label} {sig(x.intensity)}", x.intensity, x.tflops, CURRENT, x.symbol)
+            for x in ceilings
+        ]
+        roofs = [*majestic_roofs(s, r.compute_type), *_chip_roofs(s)]
         footnote = wording.footnote(s)
-        title = f"This GEMM is {_side(s)}, and reaches {percent(_of_roof(s))} of its roof"
-        key = "Backing memory's roof applies at the ideal intensity" if s.memory_gbps else ""
+        title = f"This GEMM is {side}, and reaches {percent(r.utilization)} of the peak"
+        key = "Each roof applies at the intensity of the bytes that cross it"
         return [
             roofline_chart("roofline", title, roofs, points, footnote, subtitle=key),
             _why(s, subject),
@@ -50,14 +52,15 @@ def view(s: Scenario) -> View:
     def crossing(m: int | None) -> str:
         return "never" if m is None else f"M = {m:,}"
 
+    other_ridge = "".join(f"; memory's is {sig(x.ridge)}" for x in ceilings[1:])
     cube = f"a cube crosses at {crossed.cube:,}³" if crossed.cube else "nor does any cube"
     return View(
-        f"{wording.shape(s)} is {_side(s)}; above all, {advice.cause(subject)}.",
+        f"{wording.shape(s)} is {side}; above all, {advice.cause(subject)}.",
         [
             Metric("Tiled intensity", sig(r.tiled_intensity), "FLOP per byte the tiles move"),
             Metric("Ideal intensity", sig(r.ideal_intensity), "each number moved once"),
-            Metric("Ridge", sig(r.ridge), f"FLOP/byte in {r.compute_type}"),
-            Metric("Achieved", f"{sig(r.tflops)} TFLOP/s", f"{percent(_of_roof(s))} of its roof"),
+            Metric("Links' ridge", sig(r.ridge), f"FLOP/byte in {r.compute_type}{other_ridge}"),
+            Metric("Achieved", f"{sig(r.tflops)} TFLOP/s", f"{percent(r.utilization)} of the peak"),
             Metric("Crosses, as tiled", crossing(crossed.tiled_m), "with this K, N and tile"),
             Metric("Crosses, ideally", crossing(crossed.ideal_m), cube),
         ],
@@ -69,7 +72,9 @@ def view(s: Scenario) -> View:
             f"peak = 2 × {r.slots:,} MINDs × the table's highest rate × clock = "
             f"{sig(r.peak_tflops)} TFLOP/s",
             f"bandwidth = all links of {wording.aius(s)} = {bandwidth(r.links_gbps)}",
-            f"ridge = peak / bandwidth = {sig(r.ridge)} FLOP/byte",
+            f"the links' ridge = peak / bandwidth = {sig(r.ridge)} FLOP/byte",
+            f"memory's roof rises with its bandwidth per AIU, {wording.memory(s)}. It applies at "
+            f"2·M·K·N / the {size(float(design_of(r).memory_bytes))} that SXM does not keep",
             "ideal intensity = 2·M·K·N / bytes of A, B and an FP32 C, each moved once = "
             f"{sig(r.ideal_intensity)}. A GPU writes a narrower C, so its intensity is higher",
             "tiled intensity = 2·M·K·N / bytes that all tiles move, padding included = "
@@ -80,31 +85,52 @@ def view(s: Scenario) -> View:
     )
 
 
-def _roof_tflops(r: Estimate, intensity: float) -> float:
-    return float(r.peak_tflops * min(1, intensity / r.ridge))
+class _Ceiling(NamedTuple):
+    """Where this GEMM lies under one sloped roof."""
+
+    owner: str
+    label: str
+    symbol: str
+    intensity: float
+    ridge: float
+    peak_tflops: float
+
+    @property
+    def tflops(self) -> float:
+        return self.peak_tflops * min(1, self.intensity / self.ridge)
 
 
-def _on_roof(r: Estimate, intensity: float) -> tuple[float, float, str]:
-    return intensity, _roof_tflops(r, intensity), CURRENT
-
-
-def _of_roof(s: Setup) -> float:
+def _ceilings(s: Setup) -> Iterator[_Ceiling]:
     r = s.result
-    roof_tflops = _roof_tflops(r, r.tiled_intensity)
-    if s.memory_gbps:
-        roof_tflops = min(roof_tflops, r.peak_tflops * r.ideal_intensity / _memory_ridge(s, r))
-    return float(r.tflops / roof_tflops)
+    yield _Ceiling(
+        "the links'", "over links", "circle-open", r.tiled_intensity, r.ridge, r.peak_tflops
+    )
+    if design_of(r).memory_ns:
+        intensity = r.flops / float(design_of(r).memory_bytes)
+        ridge = _memory_ridge(s, r)
+        yield _Ceiling("memory's", "from memory", "square-open", intensity, ridge, r.peak_tflops)
 
 
-def majestic_roofs(setup: Setup) -> Iterator[Roof]:
+def _side(binds: _Ceiling) -> str:
+    times = binds.intensity / binds.ridge
+    if times >= 1:
+        return f"under the compute roof, {sig(times)}× past {binds.owner} ridge"
+    return f"under {binds.owner} roof, {sig(1 / times)}× short of its ridge"
+
+
+def _memory_ridge(s: Setup, r: Estimate) -> float:
+    return float(1e3 * r.peak_tflops / s.total_memory_gbps)
+
+
+def majestic_roofs(setup: Setup, memory_type: str) -> Iterator[Roof]:
+    """Memory's slope is the same for every type, so it is drawn up to one type's peak only."""
     step = setup.tile_step
     fixed = setup_of(setup, m=1, n=1, count=1, tile_m=step, tile_n=step, auto_tiling=False)
     for dtype in setup.rate_table.types:
         r = fixed.estimate(type_a=dtype, type_b=dtype)
         yield Roof(f"Majestic {dtype}", r.peak_tflops, r.ridge, TYPE_COLORS[dtype])
-        if setup.memory_gbps:
-            ridge = _memory_ridge(setup, r)
-            yield Roof(f"{dtype} from memory", r.peak_tflops, ridge, BOTTLENECK["memory"], "dot")
+        if dtype == memory_type and (ridge := _memory_ridge(setup, r)):
+            yield Roof("Majestic's memory", r.peak_tflops, ridge, BOTTLENECK["memory"], "dot")
 
 
 def _chip_roofs(s: Scenario) -> Iterator[Roof]:
@@ -122,26 +148,12 @@ def _chip_roofs(s: Scenario) -> Iterator[Roof]:
                 yield Roof(f"{name} {label}", peak, 1e3 * peak / gbps, color, dash)
 
 
-def _side(s: Setup) -> str:
-    """Against whichever of the links' roof and backing memory's is the lower here."""
-    r = s.result
-    reach = {"the ridge": r.tiled_intensity / r.ridge}
-    if s.memory_gbps:
-        reach["backing memory's ridge"] = r.ideal_intensity / _memory_ridge(s, r)
-    ridge, times = min(reach.items(), key=lambda item: item[1])
-    return f"{sig(times)}× past {ridge}" if times >= 1 else f"{sig(1 / times)}× short of {ridge}"
-
-
-def _memory_ridge(s: Setup, r: Estimate) -> float:
-    return float(1e3 * r.peak_tflops / ((s.memory_gbps or math.inf) * r.aius))
-
-
 def _why(s: Setup, subject: Subject) -> str:
     losses = diagnosis.losses(subject).items()
     named = "; ".join(advice.loss(name, 1 - kept) for name, kept in losses if kept < 0.995)
     return (
-        "The roof supposes full tiles, every MIND at work and the top rate. "
-        f"This GEMM reaches {percent(_of_roof(s))} of it: {named or 'nothing is lost'}."
+        "The peak supposes full tiles, every MIND at work, the top rate and no waiting. "
+        f"This GEMM reaches {percent(s.result.utilization)} of it: {named or 'nothing is lost'}."
     )
 
 

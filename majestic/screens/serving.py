@@ -10,17 +10,16 @@ from majestic._units import at_least, counted, duration, percent, sig, size, typ
 from majestic.analysis import serving as analysis
 from majestic.analysis.serving import Contest, Entrant
 from majestic.analysis.subject import Subject
-from majestic.analysis.workload import on_chip_bytes
 from majestic.charts import marks
 from majestic.charts.chart import MAJESTIC, NOT_RUNNABLE
 from majestic.charts.serving import Line, step_chart, throughput_chart
+from majestic.gpu.engine_fit import ACCURACY, ENGINES, FITTED, ROOFLINE_ACCURACY, SOURCE
 from majestic.scenario import Scenario
 from majestic.scenario.serving import FEWEST
 from majestic.screens import advice, rivals, serving_tie, wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.serving import Node
-from majestic.serving.bill import PARTS
-from majestic.serving.fit import ACCURACY, ENGINES, FITTED, ROOFLINE_ACCURACY, SOURCE
+from majestic.serving.load import PARTS
 from majestic.workload import Model
 
 _TOO_SMALL = "✗ too small"
@@ -54,19 +53,11 @@ def _headline(s: Scenario, field: Contest) -> str:
         if not each.now.fits:
             held, room = size(each.now.resident_bytes), size(each.machine.memory_bytes)
             return f"{each.name} cannot hold {load}: that takes {held}, and it has {room}."
-    if s.memory_gbps is None:
-        return f"To tie {rival.name} on {load}, Majestic {serving_tie.requirement(s, field)}."
     leads = [rival.now.tpot_ns / ours.now.tpot_ns for ours in (vendors, split)]
     return (
         f"For {load}, Majestic takes {duration(vendors.now.tpot_ns)} a token: "
         f"{wording.than(leads[0])} {rival.name}; with split-K, {wording.ratio(leads[1])}."
     )
-
-
-def _label(s: Scenario, each: Entrant) -> str:
-    """With no bandwidth given, the server's times are only a bound."""
-    is_known = isinstance(each.machine, Node) or s.memory_gbps
-    return each.name if is_known else f"{each.name}, ideal memory"
 
 
 def _metric(s: Scenario, each: Entrant) -> Metric:
@@ -75,9 +66,9 @@ def _metric(s: Scenario, each: Entrant) -> Metric:
         return Metric(each.name, _TOO_SMALL, f"it holds {counted(each.last, 'user')}")
     if isinstance(each.machine, Node):
         return Metric(each.name, duration(r.tpot_ns), f"a token; {rivals.band(r)}")
-    note = f"{sig(r.tokens_per_s)} tokens/s" if s.memory_gbps else "a bound, not an estimate"
-    timed = _decode_step(s, each.s.allow_split).held if s.fit else None
-    return wording.time_metric(s, _label(s, each), r.tpot_ns, f"a token; {note}", timed)
+    note = f"{sig(r.tokens_per_s)} tokens/s"
+    timed = _decode_step(s, each.s.allow_split).held.rows if s.fit else None
+    return wording.time_metric(s, each.name, r.tpot_ns, f"a token; {note}", timed)
 
 
 def _decode(s: Scenario) -> dict[str, Any]:
@@ -93,7 +84,7 @@ def _decode_step(s: Scenario, allow_split: bool) -> Subject:
 
 def _memory(s: Scenario, field: Contest) -> Metric:
     ours = field.servers[0]
-    note = f"of its {size(ours.machine.memory_bytes)}" if s.memory_gib else "its size is not given"
+    note = f"of {s.display('memory_gib')}"
     return Metric("Majestic must hold", size(ours.now.resident_bytes), note)
 
 
@@ -104,16 +95,9 @@ def _notices(s: Scenario, field: Contest) -> Iterator[Notice]:
     elif not ours.now.fits:
         gib = at_least(ours.now.resident_bytes / 2**30)
         enough = Action(f"Give it {typed(gib)} GiB", {"memory_gib": gib})
-        yield Notice("The server's backing memory is too small for this.", "warning", [enough])
-    elif s.memory_gbps is None:
-        yield from serving_tie.held_back(s, field)
+        yield Notice("The server's memory is too small for this.", "warning", [enough])
     elif rival.now.low_ns <= ours.now.tpot_ns <= rival.now.high_ns:
         yield Notice("On the vendor's schedule that is within the node's band: too close to call.")
-    if ours.now.resident_bytes <= on_chip_bytes(s):
-        yield Notice(
-            f"All of this would fit in the {size(on_chip_bytes(s))} on chip. It is still taken to "
-            "come from backing memory on each step, which may ask too much of that memory."
-        )
     yield from (Notice(f"Left out: {why}.") for why in field.left_out)
     if doubts := [f"{note}." for note in rival.now.notes if note not in ours.now.notes]:
         yield Notice(" ".join(doubts))
@@ -143,8 +127,6 @@ def _footnote(s: Scenario, field: Contest) -> list[str]:
     if s.activations != "BF16":
         server += f" and {s.activations} activations"
     scenario, basis = wording.footnote(s.changed(allow_split=False), f"{load}; {server}")
-    if s.memory_gib is None:
-        basis += "; its memory is taken to hold everything"
     notes = [scenario, f"{basis}; no traffic between AIUs"]
     if not ours.now.fits:
         notes.append(f"{NOT_RUNNABLE}: the server's memory holds {counted(ours.last, 'user')}")
@@ -159,7 +141,7 @@ def _line(s: Scenario, field: Contest, each: Entrant) -> Line:
     if isinstance(each.machine, Node):
         return Line(each.name, rivals.color(each.machine.spec), "solid", each is field.rival)
     color, dash = (MAJESTIC[1], "dash") if each.s.allow_split else (MAJESTIC[0], "solid")
-    return Line(_label(s, each), color, dash if s.memory_gbps else "dot")
+    return Line(each.name, color, dash)
 
 
 def _most_users(each: Entrant) -> str:
@@ -175,7 +157,7 @@ def _users(s: Scenario, field: Contest, notes: Sequence[str]) -> list[Block]:
     target_ns, rival, ours = s.tpot_target_ms * 1e6, field.rival, field.servers[0]
     title = (
         f"Most users within {duration(target_ns)} a token: {_most_users(rival)} on {rival.name}; "
-        f"{_most_users(ours)} on {_label(s, ours)}"
+        f"{_most_users(ours)} on {ours.name}"
     )
     curves = {_line(s, field, each): each.curve for each in field.everyone if each.last}
     charts = [throughput_chart(title, curves, s.concurrency, target_ns, notes)] if curves else []
@@ -186,7 +168,7 @@ def _users(s: Scenario, field: Contest, notes: Sequence[str]) -> list[Block]:
         rate = sig(busiest.tokens_per_s) if busiest else ""
         rows.append(
             [
-                _label(s, each),
+                each.name,
                 _most_users(each),
                 rate,
                 *(now if r.fits else [_TOO_SMALL, "", "", ""]),
@@ -217,7 +199,7 @@ def _step(s: Scenario, field: Contest, notes: Sequence[str]) -> list[Block]:
         share = percent(ns / each.now.tpot_ns)
         largest.append(f"{each.name} spends {share} of a step on {PARTS[part].lower()}")
     title = "; ".join(largest) or "Neither Majestic nor its rival can hold this"
-    steps = {_label(s, each): each.now for each in able}
+    steps = {each.name: each.now for each in able}
     rows = [
         [label, *(duration(r.terms[part]) if r.terms[part] else "" for r in steps.values())]
         for part, label in PARTS.items()

@@ -1,5 +1,6 @@
 """What must be true for the server to tie a node, and what holds it back where nothing will do."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,16 +39,6 @@ def needs(field: Contest) -> list[Need | None]:
     return [ours.need(field.rival.now.tpot_ns) for ours in field.servers]
 
 
-def requirement(s: Scenario, field: Contest) -> str:
-    """To follow "Majestic"."""
-    vendors, split = needs(field)
-    if vendors:
-        return f"needs memory of {worded(vendors, s)}; with split-K, {worded(split, s)}"
-    if split:
-        return f"needs split-K, and memory of {worded(split, s)}"
-    return "needs more than faster memory and more MACs/cycle"
-
-
 def held_back(s: Scenario, field: Contest) -> list[Notice]:
     """For the better of the schedules that cannot tie, with the changes that would let it."""
     stuck = [ours for ours, need in zip(field.servers, needs(field), strict=True) if need is None]
@@ -63,7 +54,7 @@ def held_back(s: Scenario, field: Contest) -> list[Notice]:
     )
 
     def ties(action: Action) -> bool:
-        best = s.changed(**action.changes, memory_gbps=None, rate_scale=MOST_SCALE)
+        best = s.changed(**action.changes, memory_gbps=math.inf, rate_scale=MOST_SCALE)
         return bool(Ours.of(best, ours.s.allow_split).now.tpot_ns <= target_ns)
 
     return [Notice(text, "warning", list(filter(ties, _LIFTS))[:2])]
@@ -81,11 +72,12 @@ def tie_blocks(s: Scenario, field: Contest, notes: Sequence[str]) -> list[Block]
         possible = np.isfinite(gbps)
         ties.append(Tie(Line(name, color, dash), ours.scales[possible], gbps[possible]))
     if not (answers := list(filter(None, needs(field)))):
-        return [*held_back(s, field), *_table(s, field)] if s.memory_gbps else [*_table(s, field)]
+        return [*held_back(s, field), *_table(s, field)]
     vendors, split = (worded(need, s).replace(" per AIU", "") for need in needs(field))
     title = f"To tie {rival.name}: {vendors}; with split-K, {split}"
     node_gbps = rival.machine.gpus * rival.machine.spec.memory_gbps / s.aius_in_use
-    chart = tie_chart(title, ties, answers, (s.rate_scale, s.memory_gbps), node_gbps, notes)
+    now_gbps = None if s.memory_gbps == math.inf else s.in_force("memory_gbps")
+    chart = tie_chart(title, ties, answers, (s.rate_scale, now_gbps), node_gbps, notes)
     return [chart, *_table(s, field)]
 
 

@@ -16,7 +16,8 @@ from majestic.screens.view import Action, Block, Metric, Panel, Table, View
 from majestic.server import Estimate
 from majestic.server.equations import TERMS, Term
 from majestic.server.inputs import INPUT_SETTINGS
-from majestic.server.placement import Pass, pass_terms
+from majestic.server.parts import PARTS
+from majestic.server.placement import Pass, pass_parts
 from majestic.server.result import ATTRIBUTES, design_of
 
 
@@ -77,14 +78,20 @@ def _paid(r: Estimate) -> list[Term]:
     return [TERMS[name] for name, ns in r.terms.items() if ns]
 
 
+def _parts(r: Estimate) -> list[list[str]]:
+    """The label of each part that takes time, with that of the first pass and of all."""
+    first = pass_parts(r, 1)
+    return [
+        [part.label, duration(first[name][0]), duration(ns)]
+        for name, part in PARTS.items()
+        if (ns := getattr(r, part.attribute))
+    ]
+
+
 def _metrics(s: Scenario, r: Estimate) -> list[Metric]:
     span = f"{duration(r.overlapped_ns)} to {duration(r.unoverlapped_ns)}, full overlap to none"
     verdict = "✓ fits" if r.fits else "✗ overflows"
-    first = pass_terms(r, 1)
-    terms = [
-        Metric(t.label, duration(r.terms[t.name]), f"{duration(first[t.name][0])} in pass 1")
-        for t in _paid(r)
-    ]
+    terms = [Metric(label, whole, f"{first} in pass 1") for label, first, whole in _parts(r)]
     return [
         wording.time_metric(s, "Total time", r.total_ns, span),
         *terms,
@@ -96,9 +103,8 @@ def _metrics(s: Scenario, r: Estimate) -> list[Metric]:
 
 
 def _time_table(r: Estimate) -> Table:
-    first = pass_terms(r, 1)
-    rows = [[t.label, duration(first[t.name][0]), duration(r.terms[t.name])] for t in _paid(r)]
-    rows += [
+    rows = [
+        *_parts(r),
         ["Total", duration(r.pass_total_ns), duration(r.total_ns)],
         ["Serial, on one MIND", "", duration(r.serial_ns)],
         ["Speedup over that", "", f"{sig(r.speedup)}×"],

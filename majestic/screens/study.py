@@ -13,7 +13,7 @@ from majestic.analysis.study import Question
 from majestic.charts import study as charts
 from majestic.charts.marks import shortened
 from majestic.scenario import Scenario
-from majestic.scenario.study import EXAMPLE, Study, changes_text
+from majestic.scenario.study import EXAMPLE, Study, changes_of, changes_text
 from majestic.screens import wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.study import verdict
@@ -63,6 +63,9 @@ class Answer:
         self.ranking = Ranking.of(self.rows)
         self.names = [job.name for job in self.question.jobs]
         self.changes = [*self.question.options.values()]
+        self.asked = {
+            dict(o)["name"]: changes_text(changes_of(o)) for o in self.question.study.options
+        }
 
     @cached_property
     def mix(self) -> list[str]:
@@ -78,17 +81,15 @@ class Answer:
             mix = f"A mix of {counted(len(self.mix), 'job')}, led by {largest}"
         scenario, basis, *rest = wording.footnote(server, mix)
         basis += "; GEMM time only, at best tilings"
-        if server.memory_gbps is None:
-            basis += "; backing memory is taken to keep up"
         return [scenario, basis, *rest]
 
     def data(self) -> pd.DataFrame:
         """The rows, with what they are about."""
-        server, options = self.question.server, self.question.options
+        server = self.question.server
         scope = server.bandwidth_scope
         scopes = {r.label: r.changes.get("bandwidth_scope", scope) for r in self.grid.readings}
         return self.rows.assign(
-            changes=self.rows.option.map(lambda name: changes_text(options[name])),
+            changes=self.rows.option.map(self.asked),
             jobs=" + ".join(self.mix),
             today="; ".join([wording.aius(server), *wording.what_ifs(server).values()]),
             bandwidth_scope=self.rows.reading.map(scopes),
@@ -121,6 +122,11 @@ class Answer:
         if far := analysis.far_from_fit(self.question):
             yield Notice(f"Far outside the fit's measured range: {'; '.join(far[:4])}.", "warning")
         for entry, job in zip(self.question.study.jobs, self.question.jobs, strict=True):
+            if uncounted := getattr(job.workload, "uncounted", ()):
+                text = (
+                    f"{job.name} is timed without {'; '.join(uncounted)}, which may gain otherwise."
+                )
+                yield Notice(text, "warning")
             if job.workload.notes and "preset" not in dict(entry):
                 yield Notice(f"{job.name}: {'. '.join(job.workload.notes)}.")
         today = self.question.today
@@ -199,14 +205,12 @@ class Answer:
 
     def _options_table(self) -> Table:
         headers, rows = ["Option", "Changes", "Speedup", "Over the readings", "Best under"], []
-        for row, changes, own in zip(
-            self.as_set.to_dict("records"), self.changes, self.grid.speedups, strict=True
-        ):
+        for row, own in zip(self.as_set.to_dict("records"), self.grid.speedups, strict=True):
             wins = sum(row["option"] in leaders for leaders in self.ranking.leaders.values())
             figures = [times(row["speedup"]), _range(own) if row["runs"] else ""]
             costs = [row[name] for name in ("cost", "gain_per_cost") if name in row]
             rows.append(
-                [row["option"], changes_text(changes), *figures, f"{wins} of {len(own)}"]
+                [row["option"], self.asked[row["option"]], *figures, f"{wins} of {len(own)}"]
                 + ["" if np.isnan(x) else sig(x) for x in costs]
             )
         if "cost" in self.rows:

@@ -57,7 +57,7 @@ def sweep_blocks(s: Scenario) -> list[Block]:
 def _check_for_workload(subject: Subject, x: charts.SweptAxis, y: charts.SweptAxis) -> None:
     if subject.setup.auto_tiling and (held := {x.name, y.name} & set(TILING)):
         raise InputError(f"A workload's GEMMs each get their own best {min(held)}")
-    gemms = len(x.values) * len(y.values) * len(subject.rows["repeat"])
+    gemms = len(x.values) * len(y.values) * len(subject.operations)
     if gemms > _MOST_GEMMS:
         raise InputError(f"The sweep would time {gemms:,} GEMMs, past the limit of {_MOST_GEMMS:,}")
 

@@ -1,8 +1,10 @@
 """Words that several screens share."""
 
+import math
+
 from majestic._dtypes import TYPES
-from majestic._settings import settings_of
-from majestic._units import counted, duration, sig, size
+from majestic._settings import UNLIMITED, settings_of
+from majestic._units import bandwidth, counted, duration, sig, size
 from majestic.analysis import workload as workloads
 from majestic.analysis.subject import Outcome, Subject
 from majestic.charts.chart import NOT_RUNNABLE
@@ -31,10 +33,12 @@ def workload(s: Scenario) -> str:
     if isinstance(source, Model):
         length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
         parts = [f"{shortened(source.name, 40)} {s.phase}", f"batch {s.batch:,}", length]
-        if s.weights not in TYPES:
-            parts.append(f"{s.activations}×weights as stored")
-        elif {s.weights, s.activations} != {"BF16"}:
-            parts.append(f"{s.activations}×{s.weights}")
+        weights = s.weights
+        if weights not in TYPES:
+            quantised = dict.fromkeys(entry.type for entry in source.checkpoint)
+            weights = "/".join(quantised) or source.unquantised
+        if {weights, s.activations} != {"BF16"}:
+            parts.append(f"{s.activations}×{weights}")
         if s.kv != "BF16":
             parts.append(f"{s.kv} cache")
         if s.logits == "all":
@@ -57,6 +61,20 @@ def workload(s: Scenario) -> str:
 
 def subject(s: Scenario) -> str:
     return workload(s) if s.subject == "workload" else shape(s)
+
+
+def total(s: Scenario, which: str | None = None) -> str:
+    """The subject's time, which is only a lower bound where some of its work is uncounted."""
+    about = Subject.of(s, which)
+    is_bound = about.job and workloads.bill(about.job).uncounted
+    return f"{'at least ' if is_bound else ''}{duration(about.now.total_ns)}"
+
+
+def memory(setup: Setup) -> str:
+    """The memory's bandwidth for one AIU, and for all that are in use."""
+    if math.isinf(gbps := setup.in_force("memory_gbps")):
+        return UNLIMITED
+    return f"{sig(gbps)} GB/s, {bandwidth(setup.total_memory_gbps)} in all"
 
 
 def aius(setup: Setup) -> str:
@@ -83,7 +101,8 @@ def what_ifs(setup: Setup) -> dict[str, str]:
     """Each what-if that is not at its default, or at a fit's value, in words."""
     settings = settings_of(Setup)
     return {
-        name: f"{settings[name].label} {setup.display(name)}"
+        name: f"{settings[name].label} "
+        f"{memory(setup) if name == 'memory_gbps' else setup.display(name)}"
         for name in (*WHAT_IFS, "allow_split", *HARDWARE, *setup.changed_since_fit)
         if getattr(setup, name) != setup.usual(name)
     }
@@ -115,6 +134,9 @@ def rests_on(setup: Setup) -> str:
     rates = "the stand-in MACs/cycle table (our guess)"
     if not table.is_stand_in:
         rates = f"the MACs/cycle table “{table.name}”"
+    if setup.memory_gbps is None:
+        claim = f"the vendor's claim of {bandwidth(setup.total_memory_gbps)} from memory"
+        return f"Times rest on {rates}, {link} and {claim}"
     return f"Times rest on {rates} and {link}"
 
 
@@ -150,11 +172,11 @@ def footnote(setup: Setup, subject: str | None = None) -> list[str]:
 def workload_footnote(s: Scenario) -> list[str]:
     job = workloads.Job.of(s)
     tiling = f"tile {s.tiling}" if job.settings.keep_tiling else "best tiling per GEMM"
-    scenario, basis = footnote(s, f"{workload(s)}; {tiling}; GEMM time only")
-    if s.fit and unmeasured(s, Subject.of(s, "workload").held):
+    scenario, basis = footnote(job.server, f"{workload(s)}; {tiling}; GEMM time only")
+    if s.fit and unmeasured(s, Subject.of(s, "workload").held.rows):
         basis += f"; partly {_FAR_OUTSIDE}"
-    if workloads.assumes_memory(job):
-        basis += "; backing memory is taken to keep up"
+    if workloads.bill(job).uncounted:
+        basis += "; a lower bound, since some work is uncounted"
     fits = workloads.bill(job).frame.fits.all()
     return [scenario, basis] if fits else [scenario, basis, f"{NOT_RUNNABLE}: SRAM overflows"]
 

@@ -1,5 +1,6 @@
 """How long do a whole model's GEMMs take, and which dominate?"""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,11 +25,12 @@ from majestic.screens.roofline import majestic_roofs
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.screens.workload_rivals import batch_blocks, totals_blocks
 from majestic.server import Tiling
-from majestic.server.equations import BOTTLENECKS, TERMS
+from majestic.server.equations import BOTTLENECKS
 from majestic.server.inputs import PER_GEMM
 from majestic.workload import Layers, Model
 from majestic.workload.gemm import WARNING
-from majestic.workload.timing import open_types
+from majestic.workload.operations import CHECKPOINT, Types
+from majestic.workload.timing import TIME_COLUMNS
 from majestic.workload.totals import tokens_per_s
 
 ONLY_GEMMS = "Only GEMM time is counted: no softmax, norms, activations or communication."
@@ -43,7 +45,7 @@ def view(s: Scenario) -> View:
     frame, name, footnote = _by_kind(bill), wording.workload(s), wording.workload_footnote(s)
     runnable = bool(frame.fits.all())
     worst = frame.take([int(frame.total_ns.argmax())]).iloc[0]
-    gpu_notes = [f"{ONLY_GEMMS} {EXTRAPOLATED}", *rivals.caveats(chips, *bill.dtypes)]
+    gpu_notes = [f"{ONLY_GEMMS} {EXTRAPOLATED}", *rivals.caveats(chips, *bill.dtypes, widens=True)]
 
     def gpus() -> list[Block]:
         totals = totals_blocks(s, job, chips, footnote)
@@ -69,9 +71,9 @@ def view(s: Scenario) -> View:
     kinds = f"{counted(len(frame), 'kind')} of GEMM"
     return View(
         f"{name}: the GEMMs {'take' if runnable else 'would take, if they all fitted,'} "
-        f"{duration(bill.total_ns)} on {wording.aius(s)}; {advice.cause(subject)}.",
+        f"{wording.total(s, 'workload')} on {wording.aius(s)}; {advice.cause(subject)}.",
         [
-            wording.time_metric(s, "GEMM time", bill.total_ns, kinds, subject.held),
+            wording.time_metric(s, "GEMM time", bill.total_ns, kinds, subject.held.rows),
             Metric("Largest share", percent(worst.share), marks.shortened(worst["name"], 40)),
             Metric(
                 "MACs", amount(bill.macs), f"{sig(2 * bill.macs / bill.total_ns / 1e3)} TFLOP/s"
@@ -81,12 +83,14 @@ def view(s: Scenario) -> View:
         ],
         panels,
         [
-            f"total = over {counted(len(bill.launches), 'row')}, repeat × the time of count GEMMs "
+            f"total = over {counted(len(bill.frame), 'row')}, repeat × the time of count GEMMs "
             f"that share passes = {duration(bill.total_ns)}",
-            "Grouped-query attention reads K and V once per KV head. Prefill counts the full score "
-            "matrix. Latent attention decodes in its absorbed form.",
-            "Tokens spread evenly over as many experts as they can reach. Where some get a row "
-            "more, all share passes as if each had it.",
+            "Attention is fused, so its scores never move, and a mask or window saves the work "
+            "that it hides. K and V are read once per KV head.",
+            f"Weights and cache share the {size(analysis.on_chip_bytes(s))} of SXM evenly, and the "
+            "rest of them comes from memory at every step.",
+            "Tokens reach the expected number of experts, some of which are more popular than "
+            "others. Those share passes, as if each had as many rows as the fullest.",
             "A convolution is lowered by im2col: M = batch × output pixels, K = filter pixels × "
             "channels, N = filters.",
             ONLY_GEMMS,
@@ -104,11 +108,11 @@ def view(s: Scenario) -> View:
 
 def _by_kind(bill: Bill) -> pd.DataFrame:
     """A graph has a row a node, so those that differ only in their layer are added up."""
-    frame = bill.launches
+    frame = bill.frame
     if isinstance(bill.source, Model) or bill.source.origin != "graph":
         return frame
     keys = [frame["name"].str.replace(r"\d+", "*", regex=True), frame.m, frame.k, frame.n]
-    summed = ["total_ns", "share", *(term.attribute for term in TERMS.values())]
+    summed = ["total_ns", "share", *TIME_COLUMNS]
     kinds = frame.groupby(keys, sort=False).agg(
         node=("name", "first"),
         nodes=("name", "size"),
@@ -132,7 +136,7 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
             Metric("KV cache", size(held.kv_bytes), f"on-chip room: {on_chip}"),
         ]
     if s.source == "conv":
-        c, (gemm,) = s.conv, bill.gemms
+        c, gemm = s.conv, s.conv.gemm()
         elements = f"{amount(c.im2col_elements)} values from {amount(c.input_elements)}"
         return [
             Metric(
@@ -142,14 +146,14 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
             ),
             Metric("Memory blow-up", f"{sig(c.blowup)}×", elements),
         ]
-    recorded = bill.source.origin in ("trace", "report")
-    note = "counted anew for each call" if recorded else "the B of every GEMM"
     cache = [Metric("KV cache", size(held.kv_bytes))] if held.kv_bytes else []
-    return [Metric("Weights", size(held.weight_bytes), note), *cache]
+    return [Metric("Weights", size(held.weight_bytes), "each counted once"), *cache]
 
 
 def _warnings(bill: Bill) -> Iterator[Notice]:
     """What may make the total wrong stands right beside it."""
+    if bill.uncounted:
+        yield Notice(f"Not counted: {'; '.join(bill.uncounted)}.", "warning")
     for note in bill.source.notes:
         if note.startswith(WARNING):
             yield Notice(f"{note}.", "warning")
@@ -161,8 +165,8 @@ def _notes(s: Scenario, bill: Bill) -> Iterator[Notice]:
         notes = list(source.remarks(s.weights))
         if s.tokens > (source.max_positions or s.tokens):
             notes.append(f"The model is configured for {source.max_positions:,} positions")
-        if source.checkpoint and s.weights != "checkpoint":
-            actions.append(Action("Use the checkpoint's types", {"weights": "checkpoint"}))
+        if source.checkpoint and s.weights != CHECKPOINT:
+            actions.append(Action("Use the checkpoint's types", {"weights": CHECKPOINT}))
     else:
         notes = [note for note in source.notes if not note.startswith(WARNING)]
         yield from _own_types(s, source)
@@ -172,10 +176,10 @@ def _notes(s: Scenario, bill: Bill) -> Iterator[Notice]:
 
 def _own_types(s: Scenario, source: Layers) -> Iterator[Notice]:
     """A type that is chosen, and that rows overrule, would seem to do nothing."""
-    types = open_types(s.weights, s.activations, s.kv)
+    types = Types(s.weights, s.activations, s.kv)
 
     def overrules(own: str | None, role: str) -> bool:
-        return types[role] != "BF16" and own not in (None, types[role])
+        return types.of(role) != "BF16" and own not in (None, types.of(role))
 
     gemms, actions = source.gemms, []
     rows = sum(overrules(g.type_a, "activations") or overrules(g.type_b, g.b_holds) for g in gemms)
@@ -191,7 +195,7 @@ def _own_types(s: Scenario, source: Layers) -> Iterator[Notice]:
 
 
 def _gemm_table(bill: Bill) -> Table:
-    frame, has_times = bill.launches, not measured.rows(bill).empty
+    frame, has_times = bill.frame, not measured.rows(bill).empty
     top: list[Any] = list(frame.nlargest(_MOST_ROWS, "total_ns").itertuples(index=False))
     rows, actions = [], []
     for g in top:
@@ -215,7 +219,7 @@ def _gemm_table(bill: Bill) -> Table:
     title = "Every GEMM, the longest first"
     if len(top) < len(frame):
         title = f"The {len(top)} longest of {len(frame):,} GEMMs, all of which are in the data"
-    title += ". Open shows one repeat"
+    title += ". Open shows one repeat, as a plain GEMM"
     headers = [
         "GEMM",
         "M×K×N",
@@ -232,18 +236,18 @@ def _gemm_table(bill: Bill) -> Table:
 
 
 def _roofline(s: Scenario, bill: Bill, footnote: Sequence[str]) -> Block:
-    top: list[Any] = list(bill.launches.nlargest(_MOST_POINTS, "total_ns").itertuples())
+    top: list[Any] = list(bill.frame.nlargest(_MOST_POINTS, "total_ns").itertuples())
     points = [
         Point(g.name, g.ideal_intensity, g.tflops, BOTTLENECK[g.bound])._replace(
             size=7 + 20 * g.share**0.5, kind=f"Longest part: {BOTTLENECKS[g.bound]}"
         )
         for g in top
     ]
-    which = "Every GEMM" if len(top) == len(bill.launches) else f"The {len(top)} longest GEMMs"
+    which = "Every GEMM" if len(top) == len(bill.frame) else f"The {len(top)} longest GEMMs"
     longest = marks.shortened(top[0].name)
     title = f"The longest, {longest}, runs at {percent(top[0].utilization)} of the peak"
     key = f"{which} at its ideal intensity, sized by its share of the time"
-    roofs = list(majestic_roofs(s))
+    roofs = list(majestic_roofs(s, bill.times.rows.compute_type[top[0].Index]))
     return roofline_chart("workload-roofline", title, roofs, points, footnote, subtitle=key)
 
 
@@ -258,6 +262,8 @@ def _memory(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip], footnote: Sequen
     }
     if held.resident_bytes == held.active_weight_bytes:
         needs = {"Weights": held.weight_bytes}
-    capacities = {f"SRAM and SXM of {wording.aius(s)}": analysis.on_chip_bytes(s)}
+    capacities = {f"SXM of {wording.aius(s)}": analysis.on_chip_bytes(s)}
+    if math.isfinite(memory_gib := s.in_force("memory_gib")):
+        capacities["Majestic's memory"] = memory_gib * 2**30
     capacities |= {chip.name: chip.memory_bytes for chip in chips if chip.memory_bytes}
     return charts.memory_chart({k: float(v) for k, v in needs.items() if v}, capacities, footnote)

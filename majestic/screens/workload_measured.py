@@ -17,7 +17,7 @@ HEADERS = ("Measured", "Majestic is")
 
 def rows(bill: Bill) -> pd.DataFrame:
     """Those that have a measured time."""
-    frame = bill.launches
+    frame = bill.frame
     return frame[frame.measured_ns.notna()] if "measured_ns" in frame else frame[:0]
 
 
@@ -30,9 +30,11 @@ def _verdict(bill: Bill) -> str:
     timed = rows(bill)
     if not timed.fits.all():
         return "Majestic cannot run these"
+    if bill.uncounted:
+        return "No ratio, with work uncounted"
     verdict = f"Majestic is {wording.ratio(timed.measured_ns.sum() / timed.total_ns.sum())}"
-    if len(timed) < len(bill.launches):
-        return f"{verdict} on the {len(timed):,} of {counted(len(bill.launches), 'row')} measured"
+    if len(timed) < len(bill.frame):
+        return f"{verdict} on the {len(timed):,} of {counted(len(bill.frame), 'row')} measured"
     return verdict
 
 

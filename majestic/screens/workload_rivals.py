@@ -18,7 +18,7 @@ from majestic.gpu.notes import IN_MODEL_CAVEAT
 from majestic.scenario import Scenario
 from majestic.screens import rivals, wording
 from majestic.screens.view import Action, Block, Notice, Table
-from majestic.serving.bill import MAX_TOKENS, MAX_USERS
+from majestic.serving.load import MAX_TOKENS, MAX_USERS
 from majestic.workload import Model
 from majestic.workload.totals import tokens_per_s
 
@@ -29,8 +29,8 @@ _RATE = Quantity("tokens_per_s", "Throughput", partial(marks.log_axis, "Tokens/s
 def standing_of(s: Scenario, job: Job, chips: Sequence[gpu.Chip]) -> rivals.Standing:
     bill, name = analysis.bill(job), wording.workload(s)
     runnable, needed_bytes = bool(bill.frame.fits.all()), bill.footprint.resident_bytes
-    times = analysis.rivals(job, chips).to_dict("records")
-    return rivals.Standing(s, name, bill.total_ns, runnable, needed_bytes, chips, times)
+    times, is_whole = analysis.rivals(job, chips), not bill.uncounted
+    return rivals.Standing(s, name, bill.total_ns, runnable, needed_bytes, chips, times, is_whole)
 
 
 def _onward(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip]) -> list[Notice]:
@@ -103,13 +103,13 @@ def _room(bill: Bill, batch: int, chip: gpu.Chip) -> float:
 def _lines(job: Job, chips: Sequence[gpu.Chip], budget_ns: float) -> Iterator[_Line]:
     """A chip's line ends where its memory does."""
     yield _Line("Majestic", MAJESTIC[0], "solid", analysis.batch_curve(job, None, budget_ns))
-    for entrant in analysis.entrants(job, chips):
-        if (room := _room(analysis.bill(job), job.settings.batch, entrant.chip)) >= 1:
+    for rival in analysis.gpus(job, chips):
+        if (room := _room(analysis.bill(job), job.settings.batch, rival.chip)) >= 1:
             yield _Line(
-                f"{marks.shortened(entrant.chip.name, 16)} {entrant.basis}",
-                rivals.color(entrant.chip),
-                "dash" if entrant.basis == "ideal" else "solid",
-                analysis.batch_curve(job, entrant, budget_ns),
+                f"{marks.shortened(rival.chip.name, 16)} {rival.basis}",
+                rivals.color(rival.chip),
+                "dash" if rival.basis == "ideal" else "solid",
+                analysis.batch_curve(job, rival, budget_ns),
                 room,
             )
 

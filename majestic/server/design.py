@@ -13,7 +13,7 @@ from majestic.server.hardware import VENDOR, Hardware, minds_per_scope, numbers_
 from majestic.server.inputs import INPUT_SETTINGS, Inputs
 
 _DEFAULTS = {name: s.to_array(name, getattr(Inputs, name)) for name, s in INPUT_SETTINGS.items()}
-_DERIVED_FIGURES = ("minds_per_aiu", "tiles_per_hex", "sram_bytes")
+_DERIVED_FIGURES = ("minds_per_aiu", "tiles_per_hex", "sram_bytes", "sxm_mib_per_aiu")
 
 
 class Design:

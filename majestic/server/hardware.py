@@ -11,10 +11,14 @@ from majestic.server.rates import STAND_IN, RateTable
 
 _DATA = load_data("server")
 FIGURES = {name: Figure(**figure) for name, figure in _DATA["hardware"].items()}
+PUBLISHED = {name: Figure(**figure) for name, figure in _DATA["published"].items()}
+"""What the vendor has claimed since its calculator."""
 OPEN_QUESTIONS: list[dict[str, Any]] = _DATA["readings"]
 
 SCOPES = ("mind", "hex", "tile", "aiu", "server")
 SCOPE_NAMES = dict(zip(SCOPES, ("MIND", "HEX", "majestic_tile", "AIU", "server"), strict=True))
+OPEN_SCOPES = SCOPES[:2]
+"""Links that more MINDs shared could not carry the published memory bandwidth."""
 MAX_AIUS = 64
 
 
@@ -41,7 +45,7 @@ class HardwareFigures:
     clock_ghz: Values = _figure("clock_ghz", "Scales compute, not the links", 0.01, 100, (0.25, 4))
     bandwidth_gbps: Values = _figure("bandwidth_gbps", "Of one link", 0.001, 1e9, (8, 16_384))
     sram_mib: Values = _figure("sram_mib", "Holds a HEX's tiles", 0.01, 1024, (1, 128))
-    sxm_mib: Values = _figure("sxm_mib", "Counts towards on-chip memory only", 0, 65_536, (4, 512))
+    sxm_mib: Values = _figure("sxm_mib", "What stays on chip between GEMMs", 0, 65_536, (4, 512))
     tiles_per_mind: Values = _figure("tiles_per_mind", "Tiles that a MIND holds", 1, 16, (1, 4))
     tile_step: Values = _figure("tile_step", "The unit of a tile's sides", 16, 1024, (16, 512))
     rate_scale: Values = declare(

@@ -1,20 +1,28 @@
 """The model's inputs, each declared once with its default, range and help.
 
 Keyword arguments, result attributes, link keys, file fields, flags, sweep axes and controls all
-come from these. Names and defaults are part of format 1: a link omits what is at its default.
+come from these. Names and defaults are part of the link format, since a link omits defaults.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 from majestic._dtypes import TYPES
-from majestic._settings import Choice, Flag, Number, declare, settings_of
-from majestic.server.hardware import MAX_AIUS, SCOPE_NAMES
+from majestic._settings import Choice, Flag, Limit, Number, declare, settings_of
+from majestic.server.hardware import MAX_AIUS, PUBLISHED, SCOPE_NAMES
 from majestic.server.tiling import TILING
 
 MAX_SPLIT = 4096
 TYPE_OPTIONS = {name: name for name in TYPES}
 EDGES = ("pad", "clip")
+MEMORY_GBPS = Limit(
+    "Memory per AIU",
+    f"Memory bandwidth for each AIU in use. A claim of {PUBLISHED['memory_gbps'].source}",
+    *(0.001, 1e9),
+    unit="GB/s",
+    slider=(64, 65_536),
+    published=float(PUBLISHED["memory_gbps"].value),
+)
 
 
 def _dimension(label: str, help: str) -> Any:
@@ -59,17 +67,14 @@ class Inputs:
     bandwidth_scope: str = declare(
         "mind", Choice("One link per", "Who shares one link's bandwidth", SCOPE_NAMES)
     )
-    memory_gbps: float | None = declare(
-        None,
+    memory_gbps: float | None = declare(None, MEMORY_GBPS)
+    b_on_chip: float = declare(
+        0.0,
         Number(
-            "Backing memory",
-            "Backing-memory bandwidth per AIU; the vendor gives none",
-            0.001,
-            1e9,
+            "Share of B on chip",
+            "The share of B that is in SXM already, as far as there is room; memory holds the rest",
+            *(0, 1),
             integral=False,
-            unit="GB/s",
-            none="no limit",
-            slider=(64, 65_536),
         ),
     )
     split_k: int = declare(
@@ -94,7 +99,7 @@ INPUT_SETTINGS = settings_of(Inputs)
 SEARCH_ONLY = ("allow_split",)
 INPUTS = tuple(name for name in INPUT_SETTINGS if name not in SEARCH_ONLY)
 """Those of `estimate`."""
-PER_GEMM = ("m", "k", "n", "count", "type_a", "type_b")
-"""What a workload's row gives."""
+PER_GEMM = ("m", "k", "n", "count", "type_a", "type_b", "b_on_chip")
+"""What a workload decides for each of its rows."""
 SERVER_INPUTS = tuple(name for name in INPUT_SETTINGS if name not in (*PER_GEMM, *TILING))
 """What holds for a whole workload."""

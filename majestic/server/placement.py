@@ -7,6 +7,7 @@ import pandas as pd
 
 from majestic._checks import Floats, Values, whole
 from majestic.server.equations import TERMS
+from majestic.server.parts import PARTS
 from majestic.server.result import Estimate, design_of
 
 
@@ -55,8 +56,8 @@ class Pass:
         )
 
 
-def pass_terms(result: Estimate, passes: int) -> dict[str, Floats]:
-    """Each term's nanoseconds in each of the first `passes`. The launch falls in the first."""
+def pass_parts(result: Estimate, passes: int) -> dict[str, Floats]:
+    """Each part's nanoseconds in each of the first `passes`. The launch falls in the first."""
     d, number = design_of(result), np.arange(1, passes + 1)
     alone = d.given(
         tasks=np.where(number == d.passes, d.last_pass_tiles, d.slots),
@@ -65,18 +66,22 @@ def pass_terms(result: Estimate, passes: int) -> dict[str, Floats]:
             number == d.passes, result.last_pass_transfer_ns, result.pass_transfer_ns
         ),
     )
-    return {name: np.broadcast_to(ns, passes) for name, ns in alone.terms.items()}
+    return {name: np.broadcast_to(getattr(alone, p.attribute), passes) for name, p in PARTS.items()}
 
 
 def timeline(result: Estimate, most_passes: int) -> dict[str, Values]:
-    """When each term of the first passes starts, and how long it takes.
+    """When each part of the first passes starts, and how long it takes.
 
-    A pass moves its operands, computes, and then pays for the rest. With overlap, each term that
-    overlaps runs in a lane of its own, which stops only for the terms that do not.
+    A pass waits for memory, moves its operands, computes, and then pays for the rest. With overlap,
+    each term that overlaps runs in a lane of its own, which stops only for the terms that do not.
     """
     passes = min(result.passes, most_passes)
-    times_ns = pass_terms(result, passes)
+    parts_ns = pass_parts(result, passes)
     order = sorted(TERMS, key=lambda name: name != "transfer")
+    within = {
+        term: [name for name in reversed(PARTS) if PARTS[name].term == term] for term in order
+    }
+    times_ns = {term: sum(parts_ns[name] for name in names) for term, names in within.items()}
     lanes = [name for name in order if TERMS[name].overlaps and result.overlap]
     ends_ns = {name: np.cumsum(times_ns[name]) for name in lanes}
     serial = [name for name in order if name not in lanes]
@@ -86,7 +91,10 @@ def timeline(result: Estimate, most_passes: int) -> dict[str, Values]:
     next_ns = paid_ns + np.max([np.zeros(passes), *ends_ns.values()], axis=0)
     for name in serial:
         starts_ns[name], next_ns = next_ns, next_ns + times_ns[name]
-    columns = {"pass": np.arange(1, passes + 1)}
-    for name in order:
-        columns |= {f"{name}_start_ns": starts_ns[name], f"{name}_ns": times_ns[name]}
+    columns: dict[str, Values] = {"pass": np.arange(1, passes + 1)}
+    for term, names in within.items():
+        start_ns = starts_ns[term]
+        for name in names:
+            columns |= {f"{name}_start_ns": start_ns, PARTS[name].attribute: parts_ns[name]}
+            start_ns = start_ns + parts_ns[name]
     return columns

@@ -5,17 +5,18 @@ from typing import Any
 
 from majestic._settings import Choice, Flag
 from majestic._units import duration
-from majestic.server.hardware import HARDWARE_SETTINGS
+from majestic.server.hardware import HARDWARE_SETTINGS, OPEN_SCOPES
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS
 
 
 def alternatives(inputs: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """Every value but the one in `inputs`, of each flag or choice that holds for a whole server."""
+    """Every open value but the one in `inputs`, of each flag or choice of a whole server."""
     found: list[tuple[str, Any]] = []
     for name in SERVER_INPUTS:
         setting = INPUT_SETTINGS[name]
         if isinstance(setting, Choice | Flag):
-            options = setting.options if isinstance(setting, Choice) else (False, True)
+            options: Any = setting.options if isinstance(setting, Choice) else (False, True)
+            options = OPEN_SCOPES if name == "bandwidth_scope" else options
             found += [(name, option) for option in options if option != inputs[name]]
     return found
 

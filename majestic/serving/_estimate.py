@@ -9,11 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from majestic._checks import Values, refusal, spread
-from majestic.serving.bill import PARTS, checked_load
-from majestic.serving.fit import ACCURACY
+from majestic.gpu.engine_fit import ACCURACY
+from majestic.serving.load import PARTS, checked_load
 from majestic.serving.node import Node
 from majestic.serving.server import Server
-from majestic.workload.timing import Workload
+from majestic.workload.evaluation import evaluate
+from majestic.workload.operations import CHECKPOINT, Types
+from majestic.workload.timing import Workload, runnable_times
 
 _BLOCK_POINTS = 4096
 
@@ -36,7 +38,7 @@ class Estimate:
     resident_bytes: Values
     """The weights and every user's whole cache, with the copies that GPUs must hold."""
     max_concurrency: Values
-    """The most users that memory holds; infinite where the server's size is not given."""
+    """The most users that memory holds; infinite where the server's is unlimited."""
     low_ns: Values
     high_ns: Values
     """A band for TPOT that held nine in ten measured runs. The server has none: NaN."""
@@ -65,7 +67,7 @@ def estimate(
     concurrency: ArrayLike = 1,
     prompt_tokens: ArrayLike = 1024,
     output_tokens: ArrayLike = 1024,
-    weights: str = "BF16",
+    weights: str = CHECKPOINT,
     kv: str = "BF16",
 ) -> Estimate:
     """Serve `concurrency` users at once, each asking again as soon as it has its answer.
@@ -73,25 +75,29 @@ def estimate(
     Args:
         model: A preset's key, the path or bytes of a config.json, or a Model.
         concurrency, prompt_tokens, output_tokens: They broadcast as numpy does.
-        weights, kv: A type. Weights may be "checkpoint". In a sparse model, INT4 and MXFP4 are
-            the type of the routed experts alone, as in such checkpoints, and the rest is BF16.
+        weights, kv: As for `Model.gemms`.
 
     Raises:
         InputError: naming the field and the value that cannot be used.
     """
     if not isinstance(machine, Node | Server):
         raise refusal("machine", "a serving.Node or a serving.Server", machine)
-    load, shape = checked_load(model, weights, kv, concurrency, prompt_tokens, output_tokens)
+    activations = machine.activations if isinstance(machine, Server) else "BF16"
+    types = Types.checked(weights, activations, kv)
+    load, shape = checked_load(model, types, concurrency, prompt_tokens, output_tokens)
     points, runs = math.prod(shape), True
     terms, ttft_ns = {name: np.zeros(points) for name in PARTS}, np.zeros(points)
     for start in range(0, points, _BLOCK_POINTS):
         block = slice(start, start + _BLOCK_POINTS)
+        part = load.only(block)
+        steps = part.decode, part.prefill
         if isinstance(machine, Node):
-            found, ttft_ns[block] = machine.times(load.only(block))
+            step, prompt = (evaluate(o, machine.machine) for o in steps)
+            found, ttft_ns[block] = part.per_token(step, prompt)
         else:
-            plan = machine.plan(load.only(block))
-            found, ttft_ns[block] = plan.times(machine.memory_gbps)
-            runs &= plan.fits_sram
+            decode, prefill = (runnable_times(o, machine.machine) for o in steps)
+            found, ttft_ns[block] = part.per_token(decode, prefill)
+            runs &= bool(decode.rows.fits.all() and prefill.rows.fits.all())
         for name, ns in found.items():
             terms[name][block] = ns
 

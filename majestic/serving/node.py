@@ -2,29 +2,53 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from majestic import gpu
 from majestic._checks import Floats, InputError, option, refusal, typed_number
 from majestic._dtypes import TYPES
-from majestic.serving.bill import ATTENTION, EXPERTS, WIDTHS, Load, Pass, blocks
-from majestic.serving.fit import ENGINES, MEASURED_CHIPS
+from majestic.gpu.engine_fit import ENGINES, MEASURED_CHIPS
+from majestic.serving.load import Load, layer_count
+from majestic.workload.on_gpu import STAND_IN_CHIP, GpuMachine
+from majestic.workload.operations import Operations
 
 GPU_COUNTS = (1, 2, 4, 8)
 
 # Held, not fitted: times per token cannot tell these apart from the fitted coefficients.
-WEIGHT_EFFICIENCY = 0.9
-ATTENTION_EFFICIENCY = 0.45
 RING_EFFICIENCY = 0.75
 SMALL_RING_BYTES = 8e6
 HOP_NS = 1500
-EXPERT_TILE_ROWS = 64
 
 _ACTIVATION_BYTES = 2
-_LARGE_SIDE = 8192
-_STAND_IN = gpu.chips()["h100_sxm"]
+
+
+@dataclass(frozen=True)
+class NodeMachine(GpuMachine):
+    """GPUs with what an engine adds between their operations."""
+
+    engine: str = "vllm"
+
+    def time_between(self, operations: Operations) -> dict[str, Floats]:
+        o, fit = operations, self.fit
+        blocks, is_routed = o.repeat * o.ends_block, o.is_kind("expert")
+        # A slice of every expert needs every routed token; whole experts need only their own.
+        routed_bytes = o.routed_rows * o.n * _ACTIVATION_BYTES / self.expert_parallel
+        routing_ns = fit.routing_ns + fit.routing_passes * routed_bytes / self.chip.memory_gbps
+        return {
+            "routing": (blocks * is_routed * routing_ns).sum(axis=-1),
+            "all_reduce": (blocks * self._all_reduce_ns(o)).sum(axis=-1),
+            "overhead": layer_count(o) * fit.layer_ns(self.engine),
+        }
+
+    def _all_reduce_ns(self, o: Operations) -> Floats:
+        """A latency for each doubling of the GPUs, and a ring that only large messages fill."""
+        message_bytes = o.tokens[..., None] * o.n * _ACTIVATION_BYTES
+        ring_bytes = 2 * (self.gpus - 1) / self.gpus * message_bytes
+        small = SMALL_RING_BYTES / (SMALL_RING_BYTES + ring_bytes)
+        cost = small / self.fit.small_ring_efficiency + (1 - small) / RING_EFFICIENCY
+        gbps = self.chip.nvlink_gbps or STAND_IN_CHIP.nvlink_gbps or 1
+        return np.asarray(HOP_NS * np.log2(self.gpus) + ring_bytes * cost / gbps)
 
 
 @dataclass(frozen=True)
@@ -73,9 +97,10 @@ class Node:
         if not self.spec.fits:
             yield f"{name} is taken to reach the same share of its peak as an H100"
         if self.gpus > 1 and not self.spec.nvlink_gbps:
-            yield f"{name} is taken to have an H100's {_STAND_IN.nvlink_gbps:g} GB/s between chips"
-        if load.weights in TYPES and load.weights not in (*self.spec.dtypes, "FP16"):
-            yield f"{name} has no {load.weights} peak, so it computes in BF16"
+            yield f"{name} is taken to have an H100's {STAND_IN_CHIP.nvlink_gbps:g} GB/s link"
+        stored = {TYPES[dtype] for dtype in load.prefill.type_b[load.prefill.holds("weights")]}
+        for dtype in sorted(stored - {*self.spec.dtypes, "FP16"}):
+            yield f"{name} has no {dtype} peak, so it computes in BF16"
         if load.model.recurrent or load.model.indexer:
             yield "No measured run had recurrent layers or sparse attention: the band may not hold"
         if heads % self.gpus:
@@ -86,57 +111,8 @@ class Node:
         heads = 1 if load.model.latent else load.model.kv_heads
         return self.gpus * -(-heads // self.gpus) / heads
 
-    def times(self, load: Load) -> tuple[dict[str, Floats], Floats]:
-        """The terms of the time per token, and the time to the first token."""
-        return load.with_prefills(*(self._terms(load, p) for p in (load.decode, load.prefill)))
-
-    def _terms(self, load: Load, step: Pass) -> dict[str, Floats]:
-        model, fit, gbps = load.model, load.fit, self.spec.memory_gbps
-        terms = step.by_part(self._gemm_ns(load, step) + fit.launch_ns)
-        terms[ATTENTION] += step.state_bytes / (self.gpus * gbps * fit.cache_efficiency)
-        message_bytes = step.tokens * model.hidden * _ACTIVATION_BYTES
-        if experts := model.experts:
-            # A slice of every expert needs every routed token; whole experts need only their own.
-            routed_bytes = experts.per_token * message_bytes / self.expert_parallel
-            routing_ns = fit.routing_ns + fit.routing_passes * routed_bytes / gbps
-            terms["routing"] = experts.layers * routing_ns
-        terms["all_reduce"] = blocks(model) * self._all_reduce_ns(load, message_bytes)
-        terms["overhead"] = np.asarray(blocks(model) / 2 * fit.layer_ns(self.engine))
-        return terms
-
-    def _gemm_ns(self, load: Load, step: Pass) -> Floats:
-        """On one GPU: reading its share of B and computing, which overlap in part."""
-        rows, chip, is_cache = step.rows, self.spec, step.of_part(ATTENTION)
-        numbers = rows["k"] * rows["n"] * rows["count"] / self.gpus
-        cache_cost = self._cache_copies(load) / load.fit.cache_efficiency
-        cost = np.where(is_cache, cache_cost, 1 / WEIGHT_EFFICIENCY)
-        read_ns = numbers * rows["moves_b"] * WIDTHS[rows["type_b"]] * cost / chip.memory_gbps
-
-        attention_tflops = ATTENTION_EFFICIENCY * chip.peak_tflops("BF16")
-        tflops = np.where(is_cache, attention_tflops, _sustained_tflops(chip)[rows["type_b"]])
-        padded_m = rows["m"] + EXPERT_TILE_ROWS * step.of_part(EXPERTS)
-        return np.asarray(np.hypot(read_ns, 2 * padded_m * numbers / (tflops * 1e3)))
-
-    def _all_reduce_ns(self, load: Load, message_bytes: Floats) -> Floats:
-        """A latency for each doubling of the GPUs, and a ring that only large messages fill."""
-        ring_bytes = 2 * (self.gpus - 1) / self.gpus * message_bytes
-        small = SMALL_RING_BYTES / (SMALL_RING_BYTES + ring_bytes)
-        cost = small / load.fit.small_ring_efficiency + (1 - small) / RING_EFFICIENCY
-        gbps = self.spec.nvlink_gbps or _STAND_IN.nvlink_gbps or 1
-        return np.asarray(HOP_NS * np.log2(self.gpus) + ring_bytes * cost / gbps)
-
-
-def compute_type(chip: gpu.Chip, weights: str) -> str:
-    """The weights' own type where the chip has a peak for it. Otherwise they are widened."""
-    return weights if weights in chip.dtypes else "BF16"
-
-
-@lru_cache(maxsize=32)
-def _sustained_tflops(chip: gpu.Chip) -> Floats:
-    """By type of the weights: the peak, at the calibrated model's efficiency on a large GEMM."""
-    fitted, rates = chip if chip.fits else _STAND_IN, []
-    for dtype in (compute_type(chip, weights) for weights in TYPES):
-        known = dtype if dtype in fitted.calibrated_dtypes else fitted.calibrated_dtypes[-1]
-        large = gpu.estimate(_LARGE_SIDE, _LARGE_SIDE, _LARGE_SIDE, fitted, known, "calibrated")
-        rates.append(large.tflops / fitted.peak_tflops(known) * chip.peak_tflops(dtype))
-    return np.array(rates)
+    @property
+    def machine(self) -> NodeMachine:
+        return NodeMachine(
+            self.spec, "calibrated", self.gpus, self.expert_parallel, engine=self.engine
+        )

@@ -1,21 +1,24 @@
 """Every job under every option and every reading."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from majestic._checks import Floats, InputError, option, refusal, shown
-from majestic._settings import Number, Text, limits_of
+from majestic._settings import Limit, Number, Text, limits_of
 from majestic.server import Hardware, RateTable
 from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, numbers_of
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.readings import alternatives, worded
-from majestic.study.timing import STEP, Job, rows_of, timed
-from majestic.workload.timing import Progress
+from majestic.study.timing import Job, operations_for, timed
+from majestic.workload.evaluation import Progress
+from majestic.workload.timing import STEP
 
 MOST = 12
 """Jobs, and options."""
@@ -30,7 +33,8 @@ _KEYWORDS = (*_SETTINGS, *STEP, "hardware", "rates", "tiling")
 class Reading(NamedTuple):
     label: str
     changes: Mapping[str, Any]
-    rate_factor: float = 1.0
+    factors: Mapping[str, float] = MappingProxyType({})
+    """On figures that may be wrong, today's and an option's alike."""
 
 
 AS_SET = Reading("as set", {})
@@ -39,20 +43,31 @@ AS_SET = Reading("as set", {})
 def readings_of(today: Mapping[str, Any], settled: Collection[str]) -> list[Reading]:
     others = [(name, value) for name, value in alternatives(today) if name not in settled]
     found = [AS_SET, *(Reading(worded(name, value), {name: value}) for name, value in others)]
-    if "rates" in settled:
-        return found
-    return [*found, Reading("half the rates", {}, 0.5), Reading("twice the rates", {}, 2.0)]
+    if "memory_gbps" not in settled and today["memory_gbps"] != math.inf:
+        found.append(Reading("half the memory bandwidth", {}, {"memory_gbps": 0.5}))
+    if "rates" not in settled:
+        found.append(Reading("half the rates", {}, {"rate_scale": 0.5}))
+        found.append(Reading("twice the rates", {}, {"rate_scale": 2.0}))
+    return found
+
+
+def scaled(name: str, value: float | None, factor: float) -> float:
+    """A multiple of one of the server's figures, kept within its limits."""
+    limits = limits_of(_SETTINGS[name])
+    product = (limits.in_force(value) if isinstance(limits, Limit) else value or 0) * factor
+    if math.isinf(product):
+        return product
+    return min(max(round(product) if limits.integral else product, limits.low), limits.high)
 
 
 def applied(
     today: Mapping[str, Any], reading: Reading, change: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The option overrides a reading, but a wrong rate table is as wrong with it as without."""
+    """The option overrides a reading, but a wrong figure is as wrong with it as without."""
     asked = {**reading.changes, **change}
     values = {**today, **asked}
-    limits = limits_of(HARDWARE_SETTINGS["rate_scale"])
-    scale = values["rate_scale"] * reading.rate_factor
-    values["rate_scale"] = min(max(scale, limits.low), limits.high)
+    for name, factor in reading.factors.items():
+        values[name] = scaled(name, values[name], factor)
     if values["aius"] and values["aius"] > values["aius_per_server"]:
         # Where only one of the two is asked for, the other follows it.
         if "aius" in asked and "aius_per_server" not in asked:
@@ -120,7 +135,7 @@ def compare(
         InputError: naming the job or option, and the value that cannot be used.
     """
     today = today_of(keywords)
-    known = [*dict(alternatives(today)), *HARDWARE_SETTINGS, "rates"]
+    known = [*dict(alternatives(today)), *HARDWARE_SETTINGS, "memory_gbps", "rates"]
     names = [settled] if isinstance(settled, str) else settled
     readings = readings_of(today, [option("settled", name, known) for name in names])
     _check_counts(jobs, options)
@@ -155,7 +170,7 @@ def grid_of(
         try:
             own = {**today, **_checked(job.keywords)}
             servers = [applied(own, reading, change) for reading in readings]
-            times_ns[i, :, j], why = timed(rows_of(job, servers[0]), servers, advance)
+            times_ns[i, :, j], why = timed(operations_for(job, servers[0]), servers, advance)
         except InputError as error:
             under = f", under the option {shown([*options][i - 1])}" if i else ""
             raise InputError(f"{who}{under}: {error}") from None

@@ -10,8 +10,6 @@ CANNOT_RUN = "✗ cannot run"
 TIE = 1.005
 """Speedups closer than this are the same, to the figures that are printed."""
 
-_SCOPE = "one link per "
-
 
 class Ranking(NamedTuple):
     speedups: dict[str, float]
@@ -68,7 +66,7 @@ class Ranking(NamedTuple):
         for reading, leaders in self.upsets.items():
             outcome = f"{_named(leaders)} would win" if leaders else "no option would gain"
             readings.setdefault(outcome, []).append(reading)
-        ways = [f"with {_either(names)}, {outcome}" for outcome, names in readings.items()]
+        ways = [f"with {_listed(names, 'or')}, {outcome}" for outcome, names in readings.items()]
         return f"But {'; '.join(ways)}"
 
 
@@ -93,15 +91,6 @@ def verdict(rows: pd.DataFrame) -> str:
 def _named(options: Iterable[str]) -> str:
     names = [f"“{name[:39]}…”" if len(name) > 40 else f"“{name}”" for name in options]
     return _listed(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"], "and")
-
-
-def _either(readings: list[str]) -> str:
-    """The link scopes are said once: one link per HEX, AIU or server."""
-    scopes = [name.removeprefix(_SCOPE) for name in readings if name.startswith(_SCOPE)]
-    if len(scopes) < 2:
-        return _listed(readings, "or")
-    others = [name for name in readings if not name.startswith(_SCOPE)]
-    return ", or ".join([*others, _SCOPE + _listed(scopes, "or")])
 
 
 def _listed(items: list[str], word: str) -> str:

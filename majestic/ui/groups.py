@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from majestic.ui import state, workload
 from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
+from majestic.server.inputs import PER_GEMM
 from majestic.ui.controls import control, folded, row, slider
 
 _TILE_STEPS = 8
@@ -27,7 +28,7 @@ def subject(*, what_ifs: Sequence[str] = (*WHAT_IFS, *FIXED_COSTS)) -> None:
     workload.chooser()
     aius()
     folded("Types", workload_types)
-    folded("What-ifs", lambda: workload_schedule([n for n in what_ifs if n != "count"]))
+    folded("What-ifs", lambda: workload_schedule([n for n in what_ifs if n not in PER_GEMM]))
 
 
 def workload_types() -> None:

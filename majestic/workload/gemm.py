@@ -24,11 +24,12 @@ OPERAND_TYPES = ("type_a", "type_b")
 WARNING = "Warning: "
 """Begins a note on something that may make the total wrong."""
 B_HOLDS = ("weights", "kv", "activations")
-OP_KINDS = ("gemm", "expert", "scores", "values")
-"""`scores` and `values` are the halves of a fused attention, whose score matrix is never moved."""
+OP_KINDS = ("gemm", "expert", "scores", "values", "state")
+"""`scores` and `values` are the halves of a fused attention, whose score matrix is never moved.
+
+`state` reads a recurrent layer's state and writes it back. FLOP counters give it no MACs.
+"""
 ORIGINS = ("table", "graph", "trace", "report")
-ONE_MORE_ROW = " (+1 row)"
-"""Ends the name of experts that share passes with those of that name, which have a row fewer."""
 
 _LONGEST_DEVICE = 60
 _GAP = re.compile(r"(?:\x1b\[[\d;]*m|[\s\x00-\x1f\x7f-\x9f])+")
@@ -124,7 +125,8 @@ class Gemm:
     @property
     def macs(self) -> int:
         """Of all `count` × `repeat` GEMMs, as a FLOP counter gives them."""
-        return (self.routed_rows or self.m * self.count) * self.k * self.n * self.repeat
+        rows = 0 if self.op_kind == "state" else self.routed_rows or self.m * self.count
+        return rows * self.k * self.n * self.repeat
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,15 @@
-"""Figures for a workload as a whole: its time over batch sizes, on a GPU, and its memory."""
+"""Figures for a workload as a whole: its tokens, and what it keeps in memory."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from majestic import gpu
-from majestic._checks import InputError, option
-from majestic._dtypes import BYTES, TYPES
-from majestic.workload.gemm import Gemm
-from majestic.workload.model import PHASES, Model
-from majestic.workload.timing import Columns, Tiling, columns, naming_the_row, open_types, timed
-
-
-class GpuTotal(NamedTuple):
-    total_ns: float
-    low_ns: float
-    high_ns: float
-    extrapolated_share: float
-    """The part of `total_ns` spent in GEMMs unlike those that the calibration measured."""
+from majestic._checks import Values
+from majestic._dtypes import BYTES
+from majestic.workload.gemm import Layers
+from majestic.workload.model import Model, step_of
+from majestic.workload.operations import Operations
 
 
 @dataclass(frozen=True)
@@ -39,100 +27,25 @@ class Footprint:
         return self.weight_bytes + self.kv_bytes + self.state_bytes
 
 
-def step_tokens(phase: str, batch: int, tokens: int) -> int:
-    """The tokens that one pass handles."""
-    return batch if option("phase", phase, PHASES) == "decode" else batch * tokens
-
-
-def tokens_per_s(total_ns: float, phase: str, batch: int, tokens: int) -> float:
-    return step_tokens(phase, batch, tokens) * 1e9 / total_ns
-
-
-def batch_curve(
-    model: Model,
-    batches: Sequence[int],
-    *,
-    phase: str = "prefill",
-    tokens: int = 128,
-    logits: str = "last",
-    weights: str = "BF16",
-    activations: str = "BF16",
-    kv: str = "BF16",
-    tiling: Tiling | None = None,
-    chip: str | gpu.Chip | None = None,
-    basis: str = "ideal",
-    **server_inputs: Any,
-) -> pd.DataFrame:
-    """`batch`, `total_ns` and `tokens_per_s` in one vectorised call, on Majestic or on `chip`."""
-    if not len(batches):
-        raise InputError("batches needs at least one batch size")
-    steps = [model.gemms(phase, b, tokens, logits, weights, activations, kv) for b in batches]
-    rows = columns([gemm for step in steps for gemm in step])
-    if chip is None:
-        each_ns = timed(rows, ["total_ns"], tiling, server_inputs)["total_ns"]
-    else:
-        each_ns = _on_gpu(rows, chip, basis).total_ns
-    owner = np.repeat(np.arange(len(steps)), [len(step) for step in steps])
-    total_ns = np.bincount(owner, weights=each_ns * rows["repeat"])
-    rates = [tokens_per_s(ns, phase, b, tokens) for b, ns in zip(batches, total_ns, strict=True)]
-    return pd.DataFrame({"batch": batches, "total_ns": total_ns, "tokens_per_s": rates})
-
-
-def gpu_total(
-    gemms: Sequence[Gemm],
-    chip: str | gpu.Chip,
-    basis: str = "ideal",
-    *,
-    weights: str = "BF16",
-    activations: str = "BF16",
-    kv: str = "BF16",
-) -> GpuTotal:
-    """Each row is one batched launch, run `repeat` times. The band is that inside a model."""
-    rows = columns(gemms, weights, activations, kv)
-    result, repeat = _on_gpu(rows, chip, basis), rows["repeat"]
-    total_ns = float(result.total_ns @ repeat)
-    return GpuTotal(
-        total_ns,
-        float(result.in_model_low_ns @ repeat),
-        float(result.in_model_high_ns @ repeat),
-        float((result.total_ns * result.extrapolated) @ repeat) / total_ns,
-    )
-
-
-def _on_gpu(rows: Columns, chip: str | gpu.Chip, basis: str) -> gpu.Estimate:
-    def run(part: Columns) -> gpu.Estimate:
-        m, k, n, count = (part[size] for size in ("m", "k", "n", "count"))
-        return gpu.estimate(
-            m, k, n, chip, part["type_a"], basis, count=count, type_b=part["type_b"]
-        )
-
-    return naming_the_row(run, rows)
+def tokens_per_s(total_ns: Values, phase: str, batch: Values, tokens: int) -> Values:
+    return step_of(phase, batch, tokens).tokens * 1e9 / total_ns
 
 
 def footprint(
-    workload: Model | Sequence[Gemm],
-    *,
-    phase: str = "prefill",
-    batch: int = 1,
-    tokens: int = 128,
-    weights: str = "BF16",
-    kv: str = "BF16",
+    source: Model | Layers, operations: Operations, batch: int, tokens: int, kv: str
 ) -> Footprint:
-    """In a list of GEMMs, every B operand counts once, as what its row says that it holds."""
-    kv = option("kv", kv, TYPES)
-    if isinstance(workload, Model):
-        return Footprint(
-            workload.weight_bytes(weights),
-            workload.weight_bytes(weights, step_tokens(phase, batch, tokens)),
-            math.ceil(workload.kv_elements(batch, tokens) * BYTES[kv]),
-            workload.state_bytes(batch),
-        )
+    """A list of GEMMs holds each B once, as what its row says that it is."""
+    o = operations
 
-    types = open_types(weights, "BF16", kv)
+    def total_bytes(matrices: Values, chosen: Values) -> int:
+        return math.ceil(float((matrices * o.b_bytes * chosen).sum()))
 
-    def b_bytes(holds: str) -> int:
-        rows = (gemm for gemm in workload if gemm.b_holds == holds)
-        return sum(math.ceil(g.macs // g.m * BYTES[g.type_b or types[holds]]) for g in rows)
-
-    held = b_bytes("weights")
-    return Footprint(held, held, b_bytes("kv"))
+    is_state, read = o.is_kind("state"), np.minimum(o.b_matrices, o.count * o.repeat)
+    weights = (total_bytes(matrices, o.holds("weights")) for matrices in (o.b_matrices, read))
+    if isinstance(source, Model):
+        cache = math.ceil(source.kv_elements(batch, tokens) * BYTES[kv]), source.state_bytes(batch)
+    else:
+        kv_bytes = total_bytes(o.b_matrices, o.holds("kv") & ~is_state)
+        cache = kv_bytes, total_bytes(o.b_matrices, is_state)
+    held_bytes, active_bytes = weights
+    return Footprint(held_bytes, active_bytes, *cache)

@@ -16,21 +16,33 @@ from tests.server.walk import BUMPY, designs, walk
 # Worked by a separate tile-by-tile walk of the model; these are not hardware measurements.
 CASES = [
     case
-    for name in ("cases.csv", "schedule_cases.csv")
+    for name in ("cases.csv", "schedule_cases.csv", "memory_cases.csv")
     for case in csv.DictReader((Path(__file__).parent / name).read_text().splitlines())
 ]
 OUTPUTS = ["tiles", "passes", "compute_ns", "transfer_ns", "total_ns", "speedup", "hex_bytes"]
-OUTPUTS += ["reduce_ns", "overhead_ns"]
+OUTPUTS += ["reduce_ns", "overhead_ns", "memory_wait_ns"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['m']}x{case['k']}x{case['n']}")
 def test_reference_case(case):
     inputs = {key: value or None for key, value in case.items() if key not in [*OUTPUTS, "fits"]}
     costs = {name: inputs.pop(name, 0) for name in ("launch_ns", "pass_ns")}
-    result = estimate(**inputs, hardware=Hardware(**costs))
-    for name in OUTPUTS:
-        assert getattr(result, name) == pytest.approx(float(case.get(name, 0)), rel=1e-9), name
-    assert str(result.fits) == case["fits"]
+    if "sxm_mib" not in case:  # These cases keep nothing on chip, and a blank is no limit.
+        inputs["memory_gbps"] = inputs["memory_gbps"] or math.inf
+    hardware = Hardware(**costs, sxm_mib=inputs.pop("sxm_mib", 0))
+    result = estimate(**inputs, hardware=hardware)
+    for name in case.keys() & OUTPUTS:
+        assert getattr(result, name) == pytest.approx(float(case[name]), rel=1e-9, abs=1e-5), name
+    assert str(result.fits) == case.get("fits", str(result.fits))
+
+
+def test_memory_is_the_published_figure_unless_it_is_lifted():
+    shape = {"m": 1, "k": 8192, "n": 28672, "tile_m": 128, "tile_n": 128, "split_k": 10}
+    r = estimate(**shape, memory_gbps=[None, 25_600 / 12, math.inf, "unlimited"])
+    assert r.total_ns == pytest.approx([22.2e3, 22.2e3, 5.73e3, 5.73e3], rel=2e-3)
+    assert r.transfer_ns[0] == pytest.approx(8192 * 28672 * 2 / 25_600)
+    assert r.bottleneck.tolist() == ["memory", "memory", "compute", "compute"]
+    assert estimate(**shape, b_on_chip=1).memory_wait_ns == 0
 
 
 def test_the_vendors_totals():
@@ -65,7 +77,7 @@ def test_one_link_for_the_whole_server():
 def test_agrees_with_a_tile_by_tile_walk(design):
     result, expected = estimate(**design), walk(**design)
     for name, value in expected.items():
-        assert getattr(result, name) == pytest.approx(value, rel=1e-9), name
+        assert getattr(result, name) == pytest.approx(value, rel=1e-9, abs=1e-5), name
 
 
 @given(designs())
@@ -82,7 +94,12 @@ def test_more_bandwidth_or_overlap_never_slows(design, factor):
     before_ns = estimate(**design).total_ns
     hardware = design["hardware"]
     faster = Hardware(**{**vars(hardware), "bandwidth_gbps": hardware.bandwidth_gbps * factor})
-    for change in ({"hardware": faster}, {"overlap": True}, {"memory_gbps": None}):
+    for change in (
+        {"hardware": faster},
+        {"overlap": True},
+        {"memory_gbps": math.inf},
+        {"b_on_chip": 1},
+    ):
         assert estimate(**design | change).total_ns <= before_ns
 
 
@@ -102,7 +119,7 @@ def test_a_broadcast_equals_its_scalar_calls(points):
 def test_scalars_in_give_python_scalars_out():
     result = estimate(256, 256, 256)
     kinds = {type(getattr(result, name)) for name in ATTRIBUTES}
-    assert kinds == {int, float, bool, str, type(None)}
+    assert kinds == {int, float, bool, str}
 
 
 def test_a_type_computes_as_itself_only_where_the_table_has_it():
@@ -176,7 +193,9 @@ def test_typed_numbers_mean_what_they_say(typed):
         ("type_b", ["BF16", "int2"], "'int2'"),
         ("overlap", "maybe", "'maybe'"),
         ("edge", "trim", "'trim'"),
-        ("memory_gbps", math.inf, "inf"),
+        ("memory_gbps", -math.inf, "-inf"),
+        ("memory_gbps", "lots", "'lots'"),
+        ("b_on_chip", 1.5, "1.5"),
         ("hardware", "fast", "'fast'"),
     ],
 )

@@ -39,7 +39,8 @@ def least_block_bytes(a_bytes, b_bytes, sharers, down, across):
 
 
 def walk(m, k, n, tile_m, tile_n, tile_k, type_a, type_b, aius, count, overlap, edge,
-         bandwidth_scope, memory_gbps, hardware, split_k=1, multicast=False):  # fmt: skip
+         bandwidth_scope, memory_gbps, hardware, split_k=1, multicast=False,
+         b_on_chip=0):  # fmt: skip
     h, a, b = hardware, BITS[type_a] / 8, BITS[type_b] / 8
     rows, cols = (min(tile_m, m), min(tile_n, n)) if edge == "clip" else (tile_m, tile_n)
     points = h.rates.fp8 if "FP8" in (type_a, type_b) else h.rates.bf16
@@ -84,9 +85,11 @@ def walk(m, k, n, tile_m, tile_n, tile_k, type_a, type_b, aius, count, overlap, 
             if len(starts) > 1:
                 part_bytes = 4 * rows * cols / len(starts)
                 reduce_ns += on_link * (len(starts) * part_bytes + part_bytes) / h.bandwidth_gbps
-        if memory_gbps:
-            once_bytes = count * (m * k * a + k * n * b + 4 * m * n)
-            transfer_ns = max(transfer_ns, once_bytes / (memory_gbps * aius))
+        free_bytes = aius * h.tiles_per_aiu * h.sxm_mib * 2**20 - count * (m * k * a + 4 * m * n)
+        b_bytes = count * k * n * b
+        moved_bytes = b_bytes - min(b_on_chip * b_bytes, max(free_bytes, 0)) + max(-free_bytes, 0)
+        wait_ns = max(moved_bytes / ((memory_gbps or 25_600 / 12) * aius) - transfer_ns, 0)
+        transfer_ns += wait_ns
         overhead_ns = h.launch_ns + passes * h.pass_ns
         main_ns = max(compute_ns, transfer_ns) if overlap else compute_ns + transfer_ns
         buffers = math.ceil(tile_m * depth * a) + math.ceil(tile_n * depth * b)
@@ -95,6 +98,7 @@ def walk(m, k, n, tile_m, tile_n, tile_k, type_a, type_b, aius, count, overlap, 
             "passes": passes,
             "compute_ns": compute_ns,
             "transfer_ns": transfer_ns,
+            "memory_wait_ns": wait_ns,
             "reduce_ns": reduce_ns,
             "overhead_ns": overhead_ns,
             "total_ns": main_ns + reduce_ns + overhead_ns,
@@ -118,6 +122,7 @@ HARDWARE = st.builds(
     clock_ghz=st.floats(0.5, 2),
     bandwidth_gbps=st.floats(10, 2000),
     sram_mib=st.floats(2, 20),
+    sxm_mib=st.just(48) | st.floats(0, 20),
     rate_scale=st.floats(0.25, 4),
     launch_ns=st.just(0) | st.floats(0, 5000),
     pass_ns=st.just(0) | st.floats(0, 1000),
@@ -145,7 +150,8 @@ def designs(hardware=True):
             "overlap": st.booleans(),
             "edge": st.sampled_from(["pad", "clip"]),
             "bandwidth_scope": st.sampled_from(["mind", "hex", "tile", "aiu", "server"]),
-            "memory_gbps": st.none() | st.floats(10, 5000),
+            "memory_gbps": st.sampled_from([None, math.inf]) | st.floats(10, 5000),
+            "b_on_chip": st.just(0) | st.floats(0, 1),
             "split_k": st.just(1) | st.integers(1, 12),
             "multicast": st.booleans(),
             "hardware": st.just(Hardware()) | HARDWARE if hardware else st.just(Hardware()),

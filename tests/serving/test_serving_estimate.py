@@ -9,9 +9,7 @@ from hypothesis import strategies as st
 
 import majestic
 from majestic import InputError, gpu, serving, workload
-from majestic.serving.bill import experts_reached
-from majestic.serving.fit import ACCURACY, ENGINES, FITTED
-from majestic.workload.totals import footprint
+from majestic.gpu.engine_fit import ACCURACY, ENGINES
 
 GIB = 2**30
 NODE = serving.Node(chip="h100_sxm", gpus=8, engine="vllm")
@@ -35,16 +33,19 @@ def test_the_counts_broadcast_and_each_point_is_as_if_alone(machine, model):
 
 
 def test_capacity_is_the_weights_and_every_users_whole_cache():
-    """64.7 GiB of weights, and 1.25 GiB for each user."""
+    """66.7 GiB of weights and embeddings, and 1.25 GiB for each user."""
     one = serving.Node("h100_sxm", 1)
     lengths = {"prompt_tokens": 3072, "output_tokens": 1024}
-    r = serving.estimate("llama-3.1-70b", one, concurrency=[8, 12, 13], weights="FP8", **lengths)
-    assert r.resident_bytes[0] / GIB == pytest.approx(74.7, abs=0.05)
-    assert r.fits.tolist() == [True, True, False] and r.max_concurrency[0] == 12
+    r = serving.estimate("llama-3.1-70b", one, concurrency=[8, 10, 11], weights="FP8", **lengths)
+    assert r.resident_bytes[0] / GIB == pytest.approx(76.7, abs=0.05)
+    assert r.fits.tolist() == [True, True, False] and r.max_concurrency[0] == 10
     assert "NOT RUNNABLE" in repr(r)
     assert not serving.estimate("llama-3.1-70b", one).fits
     assert not serving.estimate("llama-3.1-70b", serving.Server(memory_gib=100)).fits
-    assert serving.estimate("llama-3.1-70b", serving.Server()).max_concurrency == math.inf
+    assert (
+        serving.estimate("llama-3.1-70b", serving.Server(memory_gib=math.inf)).max_concurrency
+        == math.inf
+    )
 
 
 @pytest.mark.parametrize(
@@ -63,23 +64,15 @@ def test_a_cache_splits_over_at_most_its_heads(model, elements_a_token, copies):
 def test_a_window_and_a_recurrent_state_bound_the_cache():
     for model in ("mistral-7b-v0.1", "qwen3.5-35b-a3b"):
         held = serving.estimate(model, OURS, prompt_tokens=20_000).resident_bytes
-        assert held == footprint(workload.presets()[model], tokens=21_024).resident_bytes
+        m = workload.presets()[model]
+        assert held == m.stored_bytes() + 2 * m.kv_elements(1, 21_024) + m.state_bytes()
 
 
 def test_only_the_experts_of_gpt_oss_are_four_bit():
-    """The published checkpoint is 60.8 GiB, with 1.1 GiB of embeddings that no GEMM reads."""
+    """The published checkpoint is 60.8 GiB."""
     r = serving.estimate("gpt-oss-120b", NODE, weights="MXFP4", prompt_tokens=1, output_tokens=1)
-    assert r.resident_bytes / GIB == pytest.approx(60.8 - 1.1, rel=0.01)
+    assert r.resident_bytes / GIB == pytest.approx(60.8, rel=0.01)
     assert any("Only the routed experts" in note for note in r.notes)
-
-
-def test_experts_reached_match_a_simulation_of_even_routing():
-    rng, even = np.random.default_rng(0), FITTED._replace(expert_evenness=1e6)
-    for tokens in (1, 4, 30):
-        picks = rng.random((300, tokens, 128)).argsort()[..., :8]
-        simulated = np.mean([len(np.unique(step)) for step in picks])
-        assert experts_reached(128, 8, tokens, even) == pytest.approx(simulated, rel=0.03)
-        assert 8 <= experts_reached(128, 8, tokens, FITTED) <= simulated
 
 
 @given(
@@ -102,19 +95,13 @@ def test_a_node_never_beats_its_memory_or_gains_from_users(
     assert r.terms["all_reduce"].any() == (gpus > 1) and r.terms["prefills"][0] == 0
 
 
-@pytest.mark.parametrize("inputs", [{}, {"aius": 4, "overlap": True}, {"edge": "clip"}])
-def test_the_servers_weights_cost_what_the_workloads_bill_says(inputs):
-    bill = workload.estimate(
-        "llama-3.1-8b", phase="decode", batch=200, tokens=1536, memory_gbps=900, **FP8, **inputs
-    )
-    attention = bill.name.isin(["attention scores", "attention values"])
-    r = serving.estimate("llama-3.1-8b", serving.Server(900, **inputs), concurrency=200, **FP8)
-    assert r.terms["weights"] == pytest.approx(bill.total_ns[~attention].sum(), rel=0.01)
-    assert 0.3 < r.terms["attention"] / bill.total_ns[attention].sum() < 1  # It is fused.
-
-
 def test_a_starved_server_takes_as_long_as_its_bytes():
-    r = serving.estimate("llama-3.1-70b", serving.Server(1), prompt_tokens=60_000, **FP8)
+    r = serving.estimate(
+        "llama-3.1-70b",
+        serving.Server(1, hardware=majestic.Hardware(sxm_mib=1)),
+        prompt_tokens=60_000,
+        **FP8,
+    )
     assert r.tpot_ns == pytest.approx((69.5e9 + 60_512 * 160 * 1024) / 12, rel=0.01)
 
 
@@ -179,7 +166,7 @@ def test_every_config_that_generates_tokens_can_be_served(reference):
             for machine in (NODE, OURS):
                 r = serving.estimate(path, machine, concurrency=[1, 64], weights="checkpoint")
                 assert 1e4 < r.tpot_ns[0] < r.tpot_ns[1] < 1e9, path.name
-            weights = workload.read(path).weight_bytes("checkpoint")
+            weights = workload.read(path).stored_bytes()
             user_bytes = np.diff(r.resident_bytes)[0] / 63
             assert r.resident_bytes[0] - user_bytes == pytest.approx(weights), path.name
             served += 1

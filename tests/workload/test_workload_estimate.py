@@ -3,10 +3,26 @@ import pytest
 
 import majestic
 from majestic import Hardware, InputError, gpu
-from majestic.workload import Gemm, estimate, presets, read, timing
-from majestic.workload.totals import Footprint, batch_curve, footprint, gpu_total
+from majestic.workload import Gemm, Layers, estimate, on_server, presets, read
+from majestic.workload.evaluation import evaluate
+from majestic.workload.model import step_of
+from majestic.workload.on_gpu import GpuMachine
+from majestic.workload.on_server import ServerMachine
+from majestic.workload.operations import Types
+from majestic.workload.timing import operations_of
+from majestic.workload.totals import Footprint, footprint
 
 GEMMS = [Gemm("a", 300, 4096, 5000, 3, 7), Gemm("b", 9000, 100, 2, type_a="FP8", type_b="BF16")]
+
+
+def on_h100(gemms, basis="ideal", **types):
+    machine = GpuMachine(gpu.chips()["h100_sxm"], basis)
+    return evaluate(operations_of(Layers(gemms), **types), machine)
+
+
+def over_batches(model, machine, batches, phase, tokens, weights="BF16"):
+    operations = model.operations(step_of(phase, np.array(batches), tokens), Types.checked(weights))
+    return evaluate(operations, machine).total_ns
 
 
 @pytest.mark.parametrize("tiling", [None, (256, 384, None), (128, 128, 512)])
@@ -23,6 +39,7 @@ def test_each_row_is_the_single_gemm_estimate(tiling):
             count=gemm.count,
             type_a=type_a,
             type_b=type_b,
+            b_on_chip=2 * 192 * 2**20 / (4096 * 5000 * 21 + 100 * 2 * 2),
             **sides,
             **inputs,
         )
@@ -55,7 +72,7 @@ def test_macs_stay_exact_past_int64():
 def test_blocks_report_progress_and_change_nothing(monkeypatch):
     gemms = [Gemm(f"g{i}", 1000 * i, 700 * i, 90 * i) for i in range(1, 8)]
     at_once, calls = estimate(gemms), []
-    monkeypatch.setattr(timing, "BLOCK_ROWS", 3)
+    monkeypatch.setattr(on_server, "BLOCK_POINTS", 3)
     assert estimate(gemms, progress=lambda *call: calls.append(call)).equals(at_once)
     assert calls == [(3, 7), (6, 7), (7, 7)]
 
@@ -88,29 +105,28 @@ def test_bad_input(workload, inputs, message):
         estimate(workload, **inputs)
 
 
-@pytest.mark.parametrize(("phase", "per_sequence"), [("prefill", 50), ("decode", 1)])
-def test_the_batch_curve_is_the_total_at_each_batch(phase, per_sequence):
-    model, batches = presets()["mixtral-8x7b"], np.array([1, 5, 512])
-    inputs = {"phase": phase, "tokens": 50, "weights": "FP8"}
-    curve = batch_curve(model, batches, aius=3, **inputs)
+@pytest.mark.parametrize("phase", ["prefill", "decode"])
+@pytest.mark.parametrize("key", ["mixtral-8x7b", "deepseek-v3", "gpt-oss-20b"])
+def test_a_step_broadcasts(key, phase):
+    model, batches = presets()[key], [1, 5, 512]
+    inputs = {"phase": phase, "tokens": 500, "weights": "FP8"}
     totals = [estimate(model, batch=b, aius=3, **inputs)["total_ns"].sum() for b in batches]
-    assert list(curve["total_ns"]) == pytest.approx(totals)
-    assert list(curve["tokens_per_s"]) == pytest.approx(batches * per_sequence * 1e9 / totals)
-    on_gpu = [gpu_total(model.gemms(batch=b, **inputs), "h100_sxm").total_ns for b in batches]
-    curve = batch_curve(model, batches, chip="h100_sxm", **inputs)
-    assert list(curve["total_ns"]) == pytest.approx(on_gpu)
+    assert over_batches(model, ServerMachine.of(aius=3), batches, **inputs) == pytest.approx(totals)
+    on_gpu = [on_h100(model.gemms(batch=b, **inputs)).total_ns for b in batches]
+    h100 = GpuMachine(gpu.chips()["h100_sxm"], "ideal")
+    assert over_batches(model, h100, batches, **inputs) == pytest.approx(on_gpu)
 
 
 def test_gpu_total_is_in_fp8_if_either_operand_is():
     first = gpu.estimate(300, 4096, 5000, "h100_sxm", "BF16", count=3).total_ns
     second = gpu.estimate(9000, 100, 2, "h100_sxm", "FP8").total_ns
-    assert gpu_total(GEMMS, "h100_sxm").total_ns == pytest.approx(7 * first + second)
+    assert on_h100(GEMMS).total_ns == pytest.approx(7 * first + second)
 
 
 @pytest.mark.parametrize("weights", ["INT8", "INT4", "MXFP4", "NVFP4"])
 def test_narrow_weights_reach_the_gpu_as_fewer_bytes(weights):
     gemms = [Gemm("decode", 1, 16384, 65536)]
-    wide, narrow = (gpu_total(gemms, "h100_sxm", weights=w).total_ns for w in ("BF16", weights))
+    wide, narrow = (on_h100(gemms, weights=w).total_ns for w in ("BF16", weights))
     bits = {"INT8": 8, "INT4": 4, "MXFP4": 4.25, "NVFP4": 4.5}[weights]
     assert narrow / wide == pytest.approx(bits / 16, rel=0.01)
 
@@ -121,47 +137,46 @@ def test_open_types_follow_what_b_holds():
     assert (list(bill.type_b), set(bill.type_a)) == (["NVFP4", "INT8", "FP16"], {"FP16"})
 
 
-def test_experts_with_a_row_more_share_passes_with_the_others():
+def test_experts_share_passes_as_if_each_had_the_rows_of_the_fullest():
     bill = estimate("mixtral-8x7b", phase="decode", batch=129, tokens=4096)
-    down = bill[bill["name"].str.startswith("expert down")]
-    assert (list(down.m), list(down["count"])) == ([32, 33], [6, 2])
-    assert down.macs.sum() == 2 * 129 * 14336 * 4096 * 32
-    together = majestic.best_tiling(33, 14336, 4096, count=8)
-    assert down.each_ns.sum() == pytest.approx(together.total_ns)
-    assert down.tflops.tolist() == pytest.approx(
-        [2 * down.macs.sum() / down.total_ns.sum() / 1e3] * 2
-    )
+    down = bill.set_index("name").loc["expert down"]
+    assert (down.m, down["count"], down.macs) == (33, 8, 2 * 129 * 14336 * 4096 * 32)
+    together = majestic.best_tiling(33, 14336, 4096, count=8, b_on_chip=down.b_on_chip)
+    assert down.each_ns == pytest.approx(together.total_ns)
+    assert down.tflops == pytest.approx(2 * down.macs / down.total_ns / 1e3)
 
 
 @pytest.mark.parametrize("key", ["mixtral-8x7b", "qwen3-30b-a3b"])
 def test_a_larger_batch_is_never_quicker(key):
     batches = [*range(1, 20), *range(125, 135), *range(508, 520)]
-    curve = batch_curve(presets()[key], batches, phase="decode", tokens=4096)
-    assert (np.diff(curve.total_ns) > -1e-3).all()
+    times_ns = over_batches(presets()[key], ServerMachine.of(), batches, "decode", 4096)
+    assert (np.diff(times_ns) > -1e-3).all()
 
 
 def test_active_weights_grow_with_the_experts_reached():
     model, expert = presets()["mixtral-8x7b"], 32 * 3 * 4096 * 14336
-    for batch, idle in [(1, 6), (3, 2), (5, 0)]:
-        found = footprint(model, phase="decode", batch=batch, tokens=10, kv="FP8")
-        params = 46_571_454_464
+    for batch, idle in [(1, 6), (3, 4), (500, 0)]:
+        operations = operations_of(model, "decode", batch, 10, kv="FP8")
+        params, found = 46_571_454_464, footprint(model, operations, batch, 10, "FP8")
         assert found == Footprint(2 * params, 2 * (params - idle * expert), batch * 10 * 65_536)
 
 
-def test_a_list_holds_its_b_operands():
-    found = footprint(GEMMS, weights="FP8")
-    assert found.resident_bytes == 4096 * 5000 * 21 + 100 * 2 * 2
+def test_a_list_holds_each_of_its_b_operands_once():
+    source = Layers([*GEMMS, Gemm("steps", 1, 10, 10, repeat=64, b_matrices=4)])
+    found = footprint(source, operations_of(source, weights="FP8"), 1, 1, "BF16")
+    assert found.resident_bytes == 4096 * 5000 * 21 + 100 * 2 * 2 + 4 * 100
 
 
 def test_a_workloads_gpu_band_holds_the_gemms_of_real_models(reference):
     reports = sorted((reference / "kernel_reports").glob("*.h100*.csv"))
     assert len(reports) == 3
     for gemms in (read(report).gemms for report in reports):
-        total = gpu_total(gemms, "h100_sxm", "calibrated")
-        assert total.low_ns < sum(gemm.measured_ns for gemm in gemms) < total.high_ns
+        times = on_h100(gemms, "calibrated")
+        low_ns, high_ns = times.summed(times.rows.low_ns), times.summed(times.rows.high_ns)
+        assert low_ns < sum(gemm.measured_ns for gemm in gemms) < high_ns
 
 
 def test_a_workloads_gpu_band_is_wider_than_that_of_a_gemm_alone():
     alone = gpu.estimate(64, 4096, 4096, "h100_sxm", basis="calibrated")
-    total = gpu_total([Gemm("a", 64, 4096, 4096)], "h100_sxm", "calibrated")
-    assert total.low_ns < alone.low_ns and total.high_ns > 1.2 * alone.high_ns
+    row = on_h100([Gemm("a", 64, 4096, 4096)], "calibrated").rows
+    assert row.low_ns < alone.low_ns and row.high_ns > 1.2 * alone.high_ns

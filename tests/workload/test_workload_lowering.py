@@ -7,6 +7,8 @@ from pydantic import ValidationError
 
 from majestic import InputError
 from majestic.workload import Conv, Gemm, Model, presets
+from majestic.workload.operations import Step, Types
+from majestic.workload.routing import EXPERT_EVENNESS
 
 DECODERS = [model for model in presets().values() if not model.encoder]
 TINY = {"name": "t", "layers": 4, "hidden": 8, "heads": 4, "kv_heads": 2, "head_dim": 2, "vocab": 9}
@@ -34,12 +36,13 @@ def test_logits_are_for_the_last_position_unless_all():
     assert shapes("gpt2", "decode", 3, 10, "all")["lm head"][0] == 3
 
 
-def test_windows_shorten_decode_and_the_cache_but_not_prefill():
+def test_windows_shorten_decode_and_the_cache_but_not_the_count_of_a_prefill():
     decode = shapes("gemma-3-27b", "decode", 1, 5000)
     assert decode["attention scores"] == (2, 128, 5000, 16, 10)
     assert decode["attention values (window)"] == (2, 1024, 128, 16, 52)
     prefill = shapes("gemma-3-27b", "prefill", 1, 5000)
-    assert prefill["attention scores"] == (10000, 128, 5000, 16, 62)
+    assert prefill["attention scores"] == (10000, 128, 5000, 16, 10)
+    assert prefill["attention scores (window)"] == (10000, 128, 5000, 16, 52)
     assert presets()["gemma-3-27b"].kv_elements(3, 5000) == 3 * 4096 * (10 * 5000 + 52 * 1024)
 
 
@@ -58,12 +61,37 @@ def test_every_token_meets_the_active_weights_once(model, batch):
     assert sum(g.macs for g in gemms if g.type_b == "FP8") == batch * model.active_params
 
 
-@given(st.integers(1, 300))
-def test_experts_share_tokens_as_dealing_them_out_would(batch):
-    dealt = np.bincount(np.arange(batch * 8) % 128)
-    gemms = presets()["qwen3-30b-a3b"].gemms("decode", batch)
-    loads = [g.m for g in gemms if g.name.startswith("expert down") for _ in range(g.count)]
-    assert sorted(loads) == sorted(dealt)
+@pytest.mark.parametrize("tokens", [1, 4, 30, 300])
+def test_experts_reached_match_a_simulation_of_uneven_routing(tokens):
+    """Each expert has a popularity from a gamma distribution, and tokens pick by it."""
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(EXPERT_EVENNESS, size=(400, 256)) / EXPERT_EVENNESS * 8 / 256
+    simulated = (rng.poisson(rates * tokens) > 0).sum(axis=1).mean()
+    (down,) = (
+        g for g in presets()["deepseek-v3"].gemms("decode", tokens) if g.name == "expert down"
+    )
+    assert down.count == pytest.approx(simulated, rel=0.06)
+    assert (down.macs, down.b_matrices) == (tokens * 8 * 2048 * 7168 * 58, 256 * 58)
+
+
+@given(st.integers(1, 40), st.integers(0, 40), st.integers(1, 30), st.integers(1, 30))
+def test_the_unmasked_work_is_that_of_a_mask_drawn_out(new, cached, window, top_k):
+    indexer = {"layers": 4, "heads": 1, "head_dim": 1, "top_k": top_k}
+    model = Model(**TINY, ffn=3, window=window, window_layers=3, indexer=indexer)
+    queries, keys = np.arange(cached, cached + new)[:, None], np.arange(cached + new)
+    causal = keys <= queries
+    masks = {1: causal, 3: causal & (queries - keys < window)}
+    pairs = sum(layers * mask.sum(axis=1).clip(max=top_k).sum() for layers, mask in masks.items())
+    gemms = model.operations(Step(1, new, cached), Types.checked()).gemms()
+    work = sum(g.macs * g.unmasked_share for g in gemms if g.name.startswith("attention scores"))
+    assert work == pytest.approx(pairs * model.heads * model.head_dim)
+
+
+def test_weights_default_to_the_types_of_the_checkpoint():
+    """The published gpt-oss-120b is 60.8 GiB."""
+    model = presets()["gpt-oss-120b"]
+    assert model.stored_bytes() / 2**30 == pytest.approx(60.8, rel=0.01)
+    assert model.gemms() == model.gemms(weights="MXFP4") != model.gemms(weights="BF16")
 
 
 def test_each_type_goes_to_its_operand():

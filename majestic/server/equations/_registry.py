@@ -37,7 +37,7 @@ class Term(NamedTuple):
 
 EQUATIONS: dict[str, Equation] = {}
 TERMS: dict[str, Term] = {}
-BOTTLENECKS = {"memory": "backing memory"}
+BOTTLENECKS = {"memory": "memory"}
 """Each value of `bottleneck` in words: every term, and what may stretch the transfer."""
 
 

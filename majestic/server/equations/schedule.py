@@ -28,6 +28,22 @@ def b_width(type_b: Positions) -> Floats:
     return _WIDTHS[type_b]
 
 
+@equation()
+def a_moved_width(a_width: Floats) -> Floats:
+    """Bytes that move for each number of A. A fused operation is given less, or none."""
+    return a_width
+
+
+@equation()
+def b_moved_width(b_width: Floats) -> Floats:
+    return b_width
+
+
+@equation()
+def c_moved_width() -> Floats:
+    return np.array(float(C_WIDTH))
+
+
 @equation(named(TYPES))
 def compute_type(type_a: Positions, type_b: Positions, rates: RateTable) -> Positions:
     """The operands' type, if it is one that has rates; else FP8 if either is FP8; else BF16."""
@@ -239,13 +255,24 @@ def pass_compute_ns(
 
 @equation()
 def c_bytes(rows: Floats, cols: Floats) -> Floats:
-    """What one task writes."""
+    """The sums that one task makes."""
     return C_WIDTH * rows * cols
+
+
+@equation()
+def task_c_bytes(rows: Floats, cols: Floats, c_moved_width: Floats) -> Floats:
+    """What one task writes."""
+    return c_moved_width * rows * cols
 
 
 @equation(plain)
 def tile_bytes(
-    rows: Floats, cols: Floats, span: Floats, a_width: Floats, b_width: Floats, c_bytes: Floats
+    rows: Floats,
+    cols: Floats,
+    span: Floats,
+    a_moved_width: Floats,
+    b_moved_width: Floats,
+    task_c_bytes: Floats,
 ) -> Floats:
     """What one task moves over its link when nothing is shared: A and B in, C out."""
-    return (rows * a_width + cols * b_width) * span + c_bytes
+    return (rows * a_moved_width + cols * b_moved_width) * span + task_c_bytes

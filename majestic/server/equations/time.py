@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from majestic._checks import Floats
+from majestic._units import MIB
 from majestic.server.equations._registry import TERMS, Flags, equation, plain, term
-from majestic.server.equations.schedule import C_WIDTH
 
 Terms: TypeAlias = Mapping[str, Floats]
 """Nanoseconds by the name of each term."""
@@ -50,21 +50,22 @@ def multicast_bytes(
     rows: Floats,
     cols: Floats,
     span: Floats,
-    a_width: Floats,
-    b_width: Floats,
-    c_bytes: Floats,
+    a_moved_width: Floats,
+    b_moved_width: Floats,
+    task_c_bytes: Floats,
 ) -> Callable[[Floats], Floats]:
     """What g tasks move when they form the best block of p by h/p tiles, with p not rounded.
 
     (g/h)·(p·A + (h/p)·B) + g·C, where h = min(g, down·across) and p = √(h·B/A) within the matrix.
     """
-    a, b, in_one_gemm = rows * a_width, cols * b_width, down * across
+    a, b, in_one_gemm = rows * a_moved_width, cols * b_moved_width, down * across
+    b_per_a = b / np.maximum(a, 1e-30)  # Where A does not move, the tallest block is the best.
 
     def moved_by(g: Floats) -> Floats:
         h = np.minimum(g, in_one_gemm)
-        p = np.minimum(np.maximum(np.sqrt(h * (b / a)), h / across), np.minimum(down, h))
+        p = np.minimum(np.maximum(np.sqrt(h * b_per_a), h / across), np.minimum(down, h))
         p = np.maximum(p, 1)
-        return g * ((p * a / h + b / p) * span + c_bytes)
+        return g * ((p * a / h + b / p) * span + task_c_bytes)
 
     return moved_by
 
@@ -74,7 +75,7 @@ def unicast_link_ns(link_tasks: Floats, tile_bytes: Floats, bandwidth_gbps: Floa
     return link_tasks * (tile_bytes / bandwidth_gbps)
 
 
-@equation(where="multicast", otherwise="unicast_link_ns")
+@equation(plain, where="multicast", otherwise="unicast_link_ns")
 def link_ns(
     multicast_bytes: Callable[[Floats], Floats],
     passes: Floats,
@@ -82,20 +83,46 @@ def link_ns(
     last_link_tasks: Floats,
     bandwidth_gbps: Floats,
 ) -> Floats:
-    """What it carries over all passes, at its bandwidth."""
+    """What the busiest link carries over all passes, at its bandwidth."""
     full_bytes, last_bytes = multicast_bytes(full_link_tasks), multicast_bytes(last_link_tasks)
     return ((passes - 1) * full_bytes + last_bytes) / bandwidth_gbps
 
 
-# Backing memory
+# Memory. Each byte crosses once, however many tiles use it.
 
 
 @equation()
-def ideal_bytes(
-    count: Floats, m: Floats, k: Floats, n: Floats, a_width: Floats, b_width: Floats
+def sxm_bytes(aius: Floats, sxm_mib_per_aiu: Floats) -> Floats:
+    """The room for what stays on chip between GEMMs."""
+    return aius * sxm_mib_per_aiu * MIB
+
+
+@equation()
+def whole_b_bytes(count: Floats, k: Floats, n: Floats, b_moved_width: Floats) -> Floats:
+    return count * b_moved_width * k * n
+
+
+@equation()
+def activation_bytes(
+    count: Floats, m: Floats, k: Floats, n: Floats, a_moved_width: Floats, c_moved_width: Floats
 ) -> Floats:
+    """A comes from the GEMM before, and C goes to the next."""
+    return count * m * (a_moved_width * k + c_moved_width * n)
+
+
+@equation()
+def ideal_bytes(activation_bytes: Floats, whole_b_bytes: Floats) -> Floats:
     """Each number of A, B and C moved once."""
-    return count * (m * a_width * k + n * b_width * k + C_WIDTH * m * n)
+    return activation_bytes + whole_b_bytes
+
+
+@equation()
+def memory_bytes(
+    whole_b_bytes: Floats, b_on_chip: Floats, ideal_bytes: Floats, sxm_bytes: Floats
+) -> Floats:
+    """The part of B that is not on chip, and at least all that SXM has no room for."""
+    off_chip_bytes = whole_b_bytes * (1 - b_on_chip) if b_on_chip.any() else whole_b_bytes
+    return np.maximum(off_chip_bytes, ideal_bytes - sxm_bytes)
 
 
 @equation()
@@ -103,9 +130,14 @@ def memory_is_limited(memory_gbps: Floats) -> Flags:
     return np.isfinite(memory_gbps)
 
 
+@equation()
+def total_memory_gbps(memory_gbps: Floats, aius: Floats) -> Floats:
+    return memory_gbps * aius
+
+
 @equation(where="memory_is_limited")
-def memory_ns(ideal_bytes: Floats, memory_gbps: Floats, aius: Floats) -> Floats:
-    return ideal_bytes / (memory_gbps * aius)
+def memory_ns(memory_bytes: Floats, total_memory_gbps: Floats) -> Floats:
+    return memory_bytes / total_memory_gbps
 
 
 # The terms
@@ -125,7 +157,8 @@ def compute_ns(passes: Floats, pass_compute_ns: Floats) -> Floats:
 @term(
     "Transfer",
     "the A, B and C of {link_tasks} tasks on the busiest link, {tile_bytes} each before any "
-    "multicast, / {bandwidth_gbps} GB/s, and at least the {memory_ns} of backing memory",
+    "multicast, / {bandwidth_gbps} GB/s, and at least the {memory_ns} that memory takes over "
+    "{memory_bytes}",
     overlaps=True,
     where="memory_is_limited",
     otherwise="link_ns",
@@ -133,6 +166,12 @@ def compute_ns(passes: Floats, pass_compute_ns: Floats) -> Floats:
 def transfer_ns(link_ns: Floats, memory_ns: Floats) -> Floats:
     """Transfer time of all passes."""
     return np.maximum(link_ns, memory_ns)
+
+
+@equation(plain, where="memory_is_limited")
+def memory_wait_ns(transfer_ns: Floats, link_ns: Floats) -> Floats:
+    """The part of the transfer in which the links wait for memory."""
+    return transfer_ns - link_ns
 
 
 @term(
@@ -188,7 +227,7 @@ def total_ns(overlapped_ns: Floats) -> Floats:
 
 @equation(plain)
 def bottleneck(terms: Terms, memory_ns: Floats, link_ns: Floats) -> NDArray[np.str_]:
-    """The longest term; `memory` where that is a transfer which backing memory holds up."""
+    """The longest term; `memory` where that is a transfer which memory holds up."""
     longest = np.array(list(terms))[np.argmax(np.broadcast_arrays(*terms.values()), axis=0)]
     return np.where((longest == "transfer") & (memory_ns > link_ns), "memory", longest)
 
@@ -200,7 +239,7 @@ def bottleneck(terms: Terms, memory_ns: Floats, link_ns: Floats) -> NDArray[np.s
 def pass_transfer_ns(
     transfer_ns: Floats, link_ns: Floats, busy_minds: Floats, given: Given
 ) -> Floats:
-    """Transfer time of the first pass. Backing memory stretches all passes alike."""
+    """Transfer time of the first pass. Memory stretches all passes alike."""
     return np.asarray(transfer_ns * (given(tasks=busy_minds).link_ns / link_ns))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from majestic.workload.architecture import MAX_LAYERS
 from majestic.workload.importers._family import Config
-from majestic.workload.model import MAX_LAYERS
 
 # In a Mamba hybrid a layer is one of these alone. Each has a letter and names of several ages.
 _SINGLE_PARTS = {

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from majestic._checks import InputError, shown
+from majestic.workload.architecture import Stored
 from majestic.workload.importers._layout import Layout
-from majestic.workload.model import Stored
 
 _Matcher = Callable[[str], bool]
 

@@ -10,12 +10,13 @@ from majestic._checks import InputError, refusal, shown
 from majestic._dtypes import named
 from majestic._files import explain, parse_json_object, read_text
 from majestic.workload._lowering import matrices
+from majestic.workload.architecture import MAX_NAME_LENGTH, Experts, Indexer, Latent, Recurrent
 from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config, families
 from majestic.workload.importers._file import File
 from majestic.workload.importers._layout import Layout, layout
 from majestic.workload.importers._quantisation import stored
-from majestic.workload.model import MAX_NAME_LENGTH, Experts, Indexer, Latent, Model, Recurrent
+from majestic.workload.model import Model
 
 _JSON = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*\{)|\A[^\0]{0,9999}"model_type"\s*:')
 _LANGUAGE_MODEL = re.compile(r".*(?:For(?:CausalLM|ConditionalGeneration|MaskedLM)|LMHeadModel)")

@@ -14,16 +14,14 @@ class Coefficients(NamedTuple):
     vllm_layer_ns: float
     sglang_layer_ns: float
     """What the engine adds to each layer: norms, sampling and scheduling."""
-    launch_ns: float
-    """The fixed cost of each GEMM on a GPU."""
+    attention_launch_ns: float
+    """The fixed cost of each half of a fused attention."""
     routing_ns: float
     """The fixed cost of choosing a sparse layer's experts."""
     routing_passes: float
     """How often a routed token's activations cross GPU memory on their way to an expert."""
-    expert_evenness: float
-    """The shape of the gamma distribution of the experts' popularity; large is even."""
     cache_efficiency: float
-    """The share of memory bandwidth at which the KV cache is read."""
+    """The share of a large GEMM's bandwidth at which the KV cache is read."""
     small_ring_efficiency: float
     """The share of NVLink's bandwidth that a small all-reduce reaches."""
     prefill_share: float

@@ -1,0 +1,168 @@
+"""A transformer's architecture, reduced to what decides its GEMMs.
+
+Links and scenario files carry these fields, so their names, meanings and defaults are fixed.
+"""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from majestic._checks import MAX_DIMENSION, InputError, option, refusal
+from majestic._dtypes import TYPES
+
+MAX_LAYERS = 100_000
+MAX_NAME_LENGTH = 100
+
+Size = Annotated[int, Field(strict=True, ge=1, le=MAX_DIMENSION)]
+SizeOrZero = Annotated[int, Field(strict=True, ge=0, le=MAX_DIMENSION)]
+Type = Annotated[str, AfterValidator(lambda name: option("type", name, TYPES))]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Experts(_Part):
+    """The sparse layers: a router sends each token to `per_token` of `count` MLPs."""
+
+    layers: Size
+    count: Size
+    per_token: Size
+    ffn: Size
+    shared_ffn: SizeOrZero = 0
+    """The width of all shared experts together, which every token passes."""
+    shared_gate: bool = False
+    """A hidden × 1 GEMM that weighs the shared experts."""
+    hidden: Size | None = None
+    """Routed experts that work in another width than the model's, projected in and out."""
+
+
+class Latent(_Part):
+    """Latent attention. A key is the model's `head_dim` from the latent, plus `rope_dim`."""
+
+    kv_rank: Size
+    rope_dim: SizeOrZero
+    value_dim: Size
+    q_rank: Size | None = None
+
+
+class Indexer(_Part):
+    """Sparse attention: in `layers` layers a small attention picks the `top_k` tokens to see."""
+
+    layers: Size
+    heads: Size
+    head_dim: Size
+    top_k: Size
+
+
+class Recurrent(_Part):
+    """Gated-delta or Mamba-2 layers, which keep a state of fixed size in place of a KV cache."""
+
+    kind: Literal["delta", "mamba"]
+    layers: Size
+    heads: Size
+    head_dim: Size
+    key_heads: Size
+    key_dim: Size
+    kernel: Size
+
+    @property
+    def channels(self) -> int:
+        """What the short convolution sees: values, keys and queries."""
+        return self.heads * self.head_dim + 2 * self.key_heads * self.key_dim
+
+    @property
+    def layer_state_bytes(self) -> int:
+        """Of one sequence: FP32, as servers keep it, and 16 bits for the convolution."""
+        return 4 * self.heads * self.head_dim * self.key_dim + 2 * self.channels * self.kernel
+
+
+class Stored(_Part):
+    """In `layers` of the layers that have it, the checkpoint holds `matrix` as `type`."""
+
+    matrix: str
+    type: Type
+    layers: Size
+
+
+class Architecture(_Part):
+    """The fields of a `Model`."""
+
+    name: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
+    layers: int = Field(strict=True, ge=1, le=MAX_LAYERS)
+    hidden: Size
+    heads: Size
+    kv_heads: Size
+    head_dim: Size
+    vocab: Size
+    ffn: Size | None = None
+    """The width of the dense MLPs; None where every layer is sparse."""
+    gated: bool = True
+    """Whether an MLP has a gate matrix beside its up and down."""
+    window: Size | None = None
+    window_layers: SizeOrZero = 0
+    """How many layers attend to the last `window` tokens only."""
+    experts: Experts | None = None
+    latent: Latent | None = None
+    embed_dim: Size | None = None
+    """Embeddings of another width than `hidden`, projected in and out."""
+    head_transform: bool = False
+    """A hidden × hidden GEMM before the logits."""
+    encoder: bool = False
+    """No KV cache and no decode phase."""
+    max_positions: Size | None = None
+    indexer: Indexer | None = None
+    recurrent: Recurrent | None = None
+    attention_layers: SizeOrZero | None = None
+    """None is all that are not recurrent."""
+    dense_layers: SizeOrZero | None = None
+    """None is all that are not sparse."""
+    output_gate: bool = False
+    """The query's projection also makes a gate for the attention's output."""
+    head: Literal["lm", "none", "sequence", "token"] = "lm"
+    """What follows the layers. A classifier of sequences or of tokens has `vocab` labels."""
+    checkpoint: tuple[Stored, ...] = ()
+    unquantised: Type = "BF16"
+    """The type in which the checkpoint holds its other matrices."""
+    tied_embeddings: bool = False
+    """The LM head is the embedding table itself, so memory holds the two once."""
+    notes: tuple[str, ...] = ()
+    """What was left out or assumed in reading the config."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.heads % self.kv_heads:
+            raise refusal("kv_heads", f"a divisor of the {self.heads:,} heads", self.kv_heads)
+        if self.latent and self.kv_heads != self.heads:
+            requirement = f"equal to the {self.heads:,} heads under latent attention"
+            raise refusal("kv_heads", requirement, self.kv_heads)
+        if self.recurrent:
+            _at_most("recurrent.layers", self.recurrent.layers, self.layers, "layers")
+        _at_most("window_layers", self.window_layers, self.layers_with_attention, "layers")
+        if (self.window is None) != (self.window_layers == 0):
+            raise InputError(
+                f"window and window_layers go together; got {self.window} and {self.window_layers}"
+            )
+        if experts := self.experts:
+            _at_most("experts.layers", experts.layers, self.layers, "layers")
+            _at_most("experts.per_token", experts.per_token, experts.count, "experts")
+        if self.ffn is None and self.layers_with_dense_mlp:
+            raise InputError("ffn is missing, and the dense layers need it")
+        return self
+
+    @property
+    def layers_with_attention(self) -> int:
+        if self.attention_layers is not None:
+            return self.attention_layers
+        return self.layers - (self.recurrent.layers if self.recurrent else 0)
+
+    @property
+    def layers_with_dense_mlp(self) -> int:
+        if self.dense_layers is not None:
+            return self.dense_layers
+        return self.layers - (self.experts.layers if self.experts else 0)
+
+
+def _at_most(field: str, value: int, limit: int, things: str) -> None:
+    if value > limit:
+        raise refusal(field, f"at most the {limit:,} {things}", value)

@@ -1,0 +1,112 @@
+"""The Majestic server as a machine that times operations."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from majestic._checks import InputError, Values
+from majestic.server import Estimate, Hardware
+from majestic.server.design import Design, checked_design
+from majestic.server.equations.schedule import C_WIDTH
+from majestic.server.search import require_room, search, smallest
+from majestic.server.tiling import TILING
+from majestic.workload.evaluation import Machine, Progress
+from majestic.workload.gemm import blamed
+from majestic.workload.operations import WIDTHS, Operations
+
+BLOCK_POINTS = 2_000
+"""Tilings are found for about this many rows and what-ifs between reports of progress."""
+
+
+@dataclass(frozen=True, eq=False)
+class ServerMachine(Machine[Estimate]):
+    design: Design
+    """The server's inputs and figures, with a last axis for the rows."""
+    finds_tilings: bool
+
+    @classmethod
+    def of(cls, hardware: Hardware | None = None, **inputs: Any) -> Self:
+        """From the inputs of `majestic.estimate`. Without a tile, each row gets its best."""
+        finds_tilings = "tile_m" not in inputs
+        if finds_tilings:
+            inputs |= dict.fromkeys(("tile_m", "tile_n"), getattr(hardware, "tile_step", 128))
+        design = checked_design(hardware, **inputs).reshaped(lambda values: values[..., None])
+        return cls(design, finds_tilings)
+
+    def holding(self, tilings: Mapping[str, ArrayLike]) -> Self:
+        """With these fields of the tiling fixed, row by row."""
+        held = {name: np.asarray(values, dtype=float) for name, values in tilings.items()}
+        return replace(self, design=self.design.given(**held), finds_tilings=False)
+
+    def given(self, **inputs: ArrayLike) -> Self:
+        """With other values, which are not checked, of inputs that the equations read."""
+        by_row = {name: np.asarray(values)[..., None] for name, values in inputs.items()}
+        return replace(self, design=self.design.given(**by_row))
+
+    def time_rows(self, operations: Operations, progress: Progress | None) -> Estimate:
+        design = self._running(operations)
+        if not self.finds_tilings:
+            return Estimate(design)
+        rows, blocks = len(operations), []
+        block_rows = max(1, BLOCK_POINTS // max(1, math.prod(design.shape[:-1])))
+        for start in range(0, rows, block_rows):
+            part = slice(start, min(start + block_rows, rows))
+            blocks.append(search(design if block_rows >= rows else _columns(design, part)))
+            if progress:
+                progress(part.stop, rows)
+        if len(blocks) == 1:
+            return blocks[0]
+        found = {
+            x: np.concatenate([getattr(b, x) for b in blocks], -1, dtype=float) for x in TILING
+        }
+        return Estimate(design.given(**found))
+
+    def _running(self, o: Operations) -> Design:
+        d = self.design
+        # The weights and the cache share SXM evenly. What this step has made is there already.
+        kept_share = np.minimum(1, d.sxm_bytes / np.maximum(o.resident_bytes[..., None], 1))
+        b_on_chip = o.b_new_share + (1 - o.b_new_share) * kept_share
+        a_moves, b_moves, c_moves = o.moves
+        return d.given(
+            **{name: getattr(o, name) for name in ("m", "k", "n", "count", "type_a", "type_b")},
+            b_on_chip=np.where(o.holds("activations"), 1.0, b_on_chip),
+            a_moved_width=a_moves * WIDTHS[o.type_a],
+            b_moved_width=b_moves * WIDTHS[o.type_b],
+            c_moved_width=c_moves * C_WIDTH,
+            # Skipping masked work saves the MINDs and the links as much as running faster would.
+            rate_factor=d.rate_factor / o.unmasked_share,
+            bandwidth_gbps=d.bandwidth_gbps / o.unmasked_share,
+        )
+
+    def check(self, operations: Operations, *, needs_room: bool = True) -> None:
+        """Refuses what cannot run with any tiling, naming the first row that is at fault."""
+
+        def complaint(start: int, stop: int) -> InputError | None:
+            design = self._running(operations.take(slice(start, stop)))
+            try:
+                _ = Estimate(smallest(design) if self.finds_tilings else design).total_ns
+                if self.finds_tilings and needs_room:
+                    require_room(design)
+            except InputError as error:
+                return error
+            return None
+
+        good, bad = 0, len(operations)
+        if complaint(good, bad) is None:
+            return
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (good, middle) if complaint(good, middle) else (middle, bad)
+        raise blamed(operations.name[good], complaint(good, bad))
+
+
+def tilings_of(rows: Estimate) -> dict[str, Values]:
+    return {name: getattr(rows, name) for name in TILING}
+
+
+def _columns(design: Design, rows: slice) -> Design:
+    return design.reshaped(lambda values: values[..., rows] if values.shape[-1] > 1 else values)
