@@ -78,10 +78,11 @@ class Gemm:
     op_kind: str = "gemm"
     unmasked_share: float = 1.0
     """The part of the work that a mask or a window leaves. `macs` counts all of it."""
-    b_matrices: int | None = None
+    b_matrices: float | None = None
     """How many different k × n matrices memory holds for this row; None is `count` × `repeat`.
 
     It is fewer where steps use the same weights again, and more where some experts stand idle.
+    Rows that use the same matrices each give their share, which may be a fraction.
     0 says that B is the one which the row before has just used, so that it is not read again.
     """
     b_new_share: float = 0.0
@@ -114,13 +115,12 @@ class Gemm:
         for field, low, default in (("unmasked_share", 1e-12, 1.0), ("b_new_share", 0, 0.0)):
             if (share := getattr(self, field)) != default:
                 object.__setattr__(self, field, number(field, share, low, 1).item())
-        most_rows = self.m * self.count
-        for field, low, high in (
-            ("b_matrices", 0, MAX_DIMENSION**2),
-            ("routed_rows", 1, most_rows),
-        ):
-            if (given := getattr(self, field)) is not None:
-                object.__setattr__(self, field, int(whole(field, given, low, high).item()))
+        if self.b_matrices is not None:
+            held = number("b_matrices", self.b_matrices, 0, MAX_DIMENSION**2).item()
+            object.__setattr__(self, "b_matrices", held)
+        if self.routed_rows is not None:
+            rows = whole("routed_rows", self.routed_rows, high=self.m * self.count).item()
+            object.__setattr__(self, "routed_rows", int(rows))
 
     @property
     def macs(self) -> int:

@@ -192,7 +192,7 @@ class Operations:
         for values in zip(*(getattr(self, name).tolist() for name in _COLUMNS), strict=True):
             row = dict(zip(_COLUMNS, values, strict=True))
             m, k, n, count, repeat = (int(row[size]) for size in SIZES)
-            matrices, routed_rows = int(row["b_matrices"]), int(row["routed_rows"])
+            matrices, routed_rows = row["b_matrices"], int(row["routed_rows"])
             yield Gemm(
                 *(row["name"], m, k, n, count, repeat),
                 *(TYPES[row["type_a"]], TYPES[row["type_b"]], B_HOLDS[row["b_holds"]]),
