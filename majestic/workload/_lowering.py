@@ -226,7 +226,7 @@ def _attending(model: Architecture, step: Step, span: Values, reach: float) -> P
     reach = np.minimum(reach, span)
     growing = np.clip(reach - before, 0, new)
     seen = growing * (before + (growing + 1) / 2) + (new - growing) * reach
-    unmasked_share = 1.0 if model.encoder else seen / (new * span)
+    unmasked_share = seen / (new * span) if model.causal_encoder or not model.encoder else 1.0
     new_share = np.where(new == 1, 0.0, new / span)
     return Product("", 0, 0, 0, b_holds="kv", unmasked_share=unmasked_share, b_new_share=new_share)
 

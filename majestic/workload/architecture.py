@@ -126,6 +126,13 @@ class Architecture(_Part):
     """The type in which the checkpoint holds its other matrices."""
     tied_embeddings: bool = False
     """The LM head is the embedding table itself, so memory holds the two once."""
+    untimed_params: int = Field(0, strict=True, ge=0, le=MAX_DIMENSION**2)
+    """Weights that are loaded unquantised, though no GEMM here reads them: a vision tower's."""
+    int4_scale_bits: float = Field(20 / 128, ge=0, le=32)
+    """For each INT4 weight. Most formats have a 16-bit scale and a 4-bit zero for every 128."""
+    int8_scale_bits: float = Field(0.0, ge=0, le=32)
+    causal_encoder: bool = False
+    """A decoder that is used as an encoder keeps its mask."""
     notes: tuple[str, ...] = ()
     """What was left out or assumed in reading the config."""
 

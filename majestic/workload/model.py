@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from types import MappingProxyType
 
@@ -74,17 +74,34 @@ class Model(Architecture):
         return sum(math.ceil(params * BYTES[dtype]) for dtype, params in held.items())
 
     def stored_bytes(self, weights: str = CHECKPOINT) -> int:
-        """What an engine loads: the GEMMs' weights, and an embedding table that stays wide."""
-        is_the_head = self.tied_embeddings and self.head == "lm"
-        embeddings = 0 if is_the_head else self.vocab * (self.embed_dim or self.hidden)
-        return self.weight_bytes(weights) + math.ceil(embeddings * BYTES[self.unquantised])
+        """What an engine loads: `weight_bytes`, with scales, embeddings and untimed weights.
 
-    def _params_by_type(self, weights: str = CHECKPOINT, tokens: int | None = None) -> Counter[str]:
-        found: Counter[str] = Counter()
+        An engine that is told to quantise a model leaves the embeddings and the LM head wide.
+        """
+        weights, held = Types.checked(weights).weights, Counter[str]()
+        table, head_type = self.vocab * (self.embed_dim or self.hidden), None
+        for matrix, dtype, params in self._weights(weights):
+            if matrix == "lm head":
+                dtype = head_type = dtype if weights == CHECKPOINT else self.unquantised
+            held[dtype] += params
+        is_the_head = self.tied_embeddings and head_type == self.unquantised
+        # A classifier's `vocab` counts labels, so its table is among the untimed weights.
+        held[self.unquantised] += self.untimed_params
+        held[self.unquantised] += table if self.head in ("lm", "none") and not is_the_head else 0
+        scale_bits = held["INT4"] * self.int4_scale_bits + held["INT8"] * self.int8_scale_bits
+        return math.ceil(sum(n * BYTES[dtype] for dtype, n in held.items()) + scale_bits / 8)
+
+    def _weights(self, weights: str, tokens: int | None = None) -> Iterator[tuple[str, str, int]]:
+        """The name, the type and the number of weights of each kind of matrix."""
         for p, dtype in lowering.typed(self, Step(tokens or 1, 1, 0), Types.checked(weights)):
             if p.b_holds == "weights":
                 matrices = p.count if tokens or p.held is None else p.held
-                found[dtype] += int(p.k) * int(p.n) * int(matrices) * int(p.repeat)
+                yield p.matrix, dtype, int(p.k) * int(p.n) * int(matrices) * int(p.repeat)
+
+    def _params_by_type(self, weights: str = CHECKPOINT, tokens: int | None = None) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for _, dtype, params in self._weights(weights, tokens):
+            found[dtype] += params
         return found
 
     def remarks(self, weights: str = CHECKPOINT) -> tuple[str, ...]:

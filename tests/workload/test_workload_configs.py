@@ -155,3 +155,54 @@ def test_models_survive_a_link(case):
     restored = Model.model_validate(json.loads(packed))
     assert (restored, hash(restored)) == (model, hash(model))
     assert len(packed) < 400
+
+
+@pytest.mark.parametrize(
+    ("path", "logged", "weights", "within_gib"),
+    [
+        ("hf_configs/llama-3.1-8b", "meta-llama/Llama-3.1-8B-Instruct", "checkpoint", 0.05),
+        ("hf_configs/llama-3.1-8b", "meta-llama/Llama-3.1-8B-Instruct", "FP8", 0.05),
+        ("hf_configs/gemma-2-9b", "google/gemma-2-9b-it", "checkpoint", 0.05),
+        ("hf_configs/qwen3-30b-a3b", "Qwen/Qwen3-30B-A3B", "checkpoint", 0.05),
+        ("hf_configs/recent/granite-3.3-8b", "granite-3.3-8b-instruct", "checkpoint", 0.05),
+        ("logs_and_checkpoints/quantised", "8B-Instruct-quantized.w4a16", "checkpoint", 0.1),
+        # vLLM's figure includes its table of rotary positions, which is large for these.
+        ("hf_configs/gemma-3-27b", "google/gemma-3-27b-it", "checkpoint", 0.4),
+        ("hf_configs/gemma-3-4b", "google/gemma-3-4b-it", "checkpoint", 0.6),
+    ],
+)
+def test_stored_bytes_are_what_vllm_loaded(reference, path, logged, weights, within_gib):
+    row = next(
+        row
+        for row in table(reference / "serving" / "vllm_memory.csv")
+        if row["model"].endswith(logged)
+        and (row["gpus"], row["weights"]) == ("1", weights.replace("checkpoint", "as stored"))
+    )
+    found_gib = read(reference / f"{path}.json").stored_bytes(weights) / 2**30
+    assert found_gib == pytest.approx(float(row["weight_gib_per_gpu"]), abs=within_gib)
+
+
+def test_stored_bytes_hold_the_scales_of_real_checkpoints(reference):
+    folder = reference / "hf_configs" / "recent"
+    for row in table(folder / "checkpoints.csv"):
+        model = read(folder / f"{row['name']}.json")
+        others = model.untimed_params + model.vocab * model.hidden * (not model.tied_embeddings)
+        # GPTQ's files also hold an index of groups, 0.4% of them, which is not counted.
+        rel = 5e-3 if "GPTQ" in row["type"] else 3e-4
+        assert model.stored_bytes() - 2 * others == pytest.approx(int(row["matmul_bytes"]), rel=rel)
+
+
+def test_stored_bytes_agree_with_published_counts_of_parameters():
+    for key, params in {"gpt2": 124.4e6, "gemma-3-27b": 27.43e9, "llama-3.1-8b": 8.03e9}.items():
+        assert presets()[key].stored_bytes() == pytest.approx(2 * params, rel=0.008)
+
+
+def test_a_decoder_keeps_its_mask_and_its_embeddings_as_a_classifier():
+    def unmasked(model):
+        return min(g.unmasked_share for g in model.gemms(tokens=9))
+
+    scorer = config(model_type="qwen3", architectures=["Qwen3ForSequenceClassification"])
+    embedder = config(model_type="qwen3", architectures=["Qwen3Model"])
+    assert unmasked(scorer) == unmasked(embedder) == pytest.approx(5 / 9)
+    assert unmasked(config(model_type="bert", architectures=["BertModel"])) == 1
+    assert scorer.stored_bytes() - embedder.stored_bytes() == 2 * 2 * 4096

@@ -33,6 +33,8 @@ class Family:
     recurrent: str = ""
     gated: bool = True
     mlp: str = "mlp"
+    tied: bool = False
+    vision: Mapping[str, int] = field(default_factory=dict)
 
 
 @cache

@@ -80,6 +80,23 @@ def stored(settings: Any, layout: Layout, mlp: str, matrices: set[str]) -> tuple
     return tuple(Stored(matrix=m, type=t, layers=layers) for (m, t), layers in found.items())
 
 
+def scale_bits(settings: dict[str, Any]) -> dict[str, float]:
+    """The fields for integer formats' scales and zeros, from settings that `stored` has read."""
+    groups = [g["weights"] for g in (settings.get("config_groups") or {}).values() if g["weights"]]
+    if str(settings.get("quant_method")).lower() in ("awq", "gptq"):
+        size = settings.get("group_size", settings.get("q_group_size", 128))
+        bits = settings.get("bits", settings.get("w_bit", 4))
+        groups = [{"num_bits": bits, "group_size": size, "symmetric": False}]
+    found = {}
+    for group in groups:
+        if (dtype := _numbers(group)).startswith("INT"):
+            size, zero = group.get("group_size"), group.get("symmetric") is False
+            # Without groups, a whole column shares one scale.
+            each = (16 + zero * group["num_bits"]) / size if type(size) is int and size > 0 else 0.0
+            found[f"{dtype.lower()}_scale_bits"] = each
+    return found
+
+
 def _modules(layout: Layout, mlp: str, matrices: set[str]) -> Iterator[tuple[str, list[str]]]:
     """Each matrix of each layer, with the names that a checkpoint may give it."""
     for part, (parents, modules) in _MODULES.items():

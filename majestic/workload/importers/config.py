@@ -15,7 +15,8 @@ from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config, families
 from majestic.workload.importers._file import File
 from majestic.workload.importers._layout import Layout, layout
-from majestic.workload.importers._quantisation import stored
+from majestic.workload.importers._quantisation import scale_bits, stored
+from majestic.workload.importers._vision import vision_params
 from majestic.workload.model import Model
 
 _JSON = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*\{)|\A[^\0]{0,9999}"model_type"\s*:')
@@ -41,19 +42,37 @@ def read(file: File) -> Model:
         notes.append("Only the text model is timed; vision is left out")
     either = {**content, **{key: value for key, value in config.given.items() if value}}
     half = named(str(either.get("dtype") or either.get("torch_dtype"))) == "FP16"
+    sizes = _sizes(config, parts)
+    outer = Config(content["model_type"], content)
+    untimed = vision_params(outer, sizes["hidden"])
+    if "vocab" in head:
+        untimed += sizes["vocab"] * (sizes["embed_dim"] or sizes["hidden"])
     try:
         model = Model(
-            name=name, unquantised="FP16" if half else "BF16", **_sizes(config, parts) | head
+            name=name,
+            unquantised="FP16" if half else "BF16",
+            tied_embeddings=_is_tied(config, outer),
+            untimed_params=untimed,
+            causal_encoder="encoder" in head and not sizes["encoder"],
+            **sizes | head,
         )
     except ValidationError as error:
         raise explain(error) from None
-    checkpoint = model.checkpoint
+    fields: dict[str, Any] = {}
     if settings := either.get("quantization_config") or either.get("compression_config"):
         try:
             checkpoint = stored(settings, parts, config.family.mlp, matrices(model))
+            fields = {"checkpoint": checkpoint, **scale_bits(settings)}
         except InputError as cause:
             notes.append(f"quantization_config is not used, as {cause}. Choose the weights' type")
-    return model.model_copy(update={"checkpoint": checkpoint, "notes": tuple(notes)})
+    return model.model_copy(update={**fields, "notes": tuple(notes)})
+
+
+def _is_tied(text: Config, outer: Config) -> bool:
+    for config in (text, outer):
+        if config.get("tie_word_embeddings") is not None:
+            return config.is_on("tie_word_embeddings")
+    return text.family.tied
 
 
 def _printable(name: str) -> str:
