@@ -200,6 +200,12 @@ def test_attention_that_is_spelled_out_reads_as_the_fused_node_does():
         assert replace(ours, name=theirs.name, b_new_share=theirs.b_new_share) == theirs
 
 
+def test_a_mask_that_is_built_outside_a_fused_node_is_read():
+    nodes = [node("Trilu", "m", "t", upper=0), node("Attention", "qqqt", "y")]
+    gemms = read(graph(nodes, opset=23, q=[1, 2, 4, 8], m=[4, 4])).gemms
+    assert [(gemm.unmasked_share, gemm.b_holds) for gemm in gemms] == [(10 / 16, "kv")] * 2
+
+
 def test_only_a_softmax_makes_two_products_an_attention():
     def kinds(between):
         nodes = [node("MatMul", "xx", "s"), node(between, "s", "p"), node("MatMul", "px", "y")]

@@ -8,11 +8,11 @@ from typing import BinaryIO, NamedTuple
 
 from majestic._checks import InputError, refusal
 from majestic._dtypes import TYPES, is_wide, named
-from majestic._files import MAX_FILE_BYTES
 
 MAX_PACKING = 300
-"""How many times its size a large gzip file may unpack to. Real traces reach about 20."""
+"""How many times its size a file may unpack to, once past `_ANY_PACKING_BYTES`."""
 
+_ANY_PACKING_BYTES = 2 * 2**20
 _CHUNK_BYTES = 2**18
 _LISTED = 5
 
@@ -38,6 +38,10 @@ class File(NamedTuple):
             self.progress(done, total)
 
 
+def most_unpacked(packed_bytes: int) -> int:
+    return max(_ANY_PACKING_BYTES, MAX_PACKING * packed_bytes)
+
+
 def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
     """The content from its start, unpacked if it is gzipped."""
     packed_bytes, done = stream.seek(0, 2), 0
@@ -50,7 +54,7 @@ def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
             done += len(chunk)
             if max(done, packed_bytes) > limit_bytes:
                 raise InputError(f"The file is over the limit of {limit_bytes // 2**20:,} MB")
-            if done > max(MAX_FILE_BYTES, MAX_PACKING * packed_bytes):
+            if done > most_unpacked(packed_bytes):
                 raise InputError(
                     f"The gzip file unpacks to more than the limit of {MAX_PACKING} times its size"
                 )

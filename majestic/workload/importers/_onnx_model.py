@@ -10,21 +10,23 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from majestic._checks import InputError, shown
-from majestic.workload.importers._file import File
+from majestic.workload.importers._file import MAX_PACKING, File, most_unpacked
 
 Shape = tuple[int, ...]
 
 SMALL = 256
 """The most elements of a tensor whose values are kept."""
 MAX_NODES = 100_000
-MAX_FIELDS = 3_000_000
+MAX_TENSORS = 300_000
+MAX_FIELDS = 2_000_000
 MAX_RANK = 32
 MAX_SYMBOLS = 200
 MAX_SYMBOL_LENGTH = 200
 MAX_INLINED_BYTES = 128 * 2**20
 
 _FIELDS_A_REPORT = 50_000
-_MAX_DEPTH = 100  # Protobuf's own.
+# Protobuf's wire types. A group, 3 and 4, has only its tags.
+_FIXED_BYTES, _LENGTH_FOLLOWS = {1: 8, 3: 0, 4: 0, 5: 4}, 2
 
 
 def parsed(file: File) -> onnx.ModelProto:
@@ -32,8 +34,16 @@ def parsed(file: File) -> onnx.ModelProto:
     try:
         _check_fields(file)
         model = onnx.load_model_from_string(file.content)
-        _check_nodes(model)
-        for graph in (model.graph, *(a.g for n in all_nodes(model.graph) for a in n.attribute)):
+        _check_nodes(model, len(file.content))
+        inner = (a.g for n in all_nodes(model.graph) for a in n.attribute if a.HasField("g"))
+        tensors = 0
+        for graph in (model.graph, *inner):
+            tensors += len(graph.initializer) + len(graph.value_info)
+            tensors += len(graph.input) + len(graph.output)
+            if tensors > MAX_TENSORS:
+                raise InputError(
+                    f"The graph declares more than the limit of {MAX_TENSORS:,} tensors"
+                )
             constants = (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
             for tensor in (*graph.initializer, *constants):
                 if math.prod(checked_rank(tensor.name, tensor.dims)) > SMALL:
@@ -49,41 +59,39 @@ def _check_fields(file: File) -> None:
     content, place = file.content, 0
     if len(content) <= 2 * MAX_FIELDS:
         return
-
-    def number() -> int:
-        nonlocal place
-        value = 0
-        for shift in range(0, 70, 7):
-            byte, place = content[place], place + 1
-            value |= (byte & 127) << shift
-            if byte < 128:
-                break
-        return value
-
-    open_messages = [(len(content), onnx.ModelProto.DESCRIPTOR)]
+    end, kind = len(content), onnx.ModelProto.DESCRIPTOR
+    outer: list[tuple[int, Any]] = []
     for count in range(MAX_FIELDS):
-        while open_messages and place >= open_messages[-1][0]:
-            open_messages.pop()
-        if not open_messages or len(open_messages) > _MAX_DEPTH:
-            return
+        while place >= end:
+            if not outer:
+                return
+            end, kind = outer.pop()
         if count % _FIELDS_A_REPORT == 0:
             file.report(0, 1)
-        field_number, wire_type = divmod(number(), 8)
-        if wire_type == 2:
-            length = number()
-            field = open_messages[-1][1].fields_by_number.get(field_number)
-            if length and field and field.message_type:
-                open_messages.append((place + length, field.message_type))
+        tag, place = _varint(content, place)
+        if tag & 7 in _FIXED_BYTES:
+            place += _FIXED_BYTES[tag & 7]
+            continue
+        number, place = _varint(content, place)
+        if number and tag & 7 == _LENGTH_FOLLOWS:
+            field = kind.fields_by_number.get(tag >> 3)
+            if field and field.message_type:
+                outer.append((end, kind))
+                end, kind = place + number, field.message_type
             else:
-                place += length
-        elif wire_type == 0:
-            number()
-        else:
-            place += {1: 8, 5: 4}.get(wire_type, 0)
+                place += number
     raise InputError(f"The ONNX file has more than the limit of {MAX_FIELDS:,} fields")
 
 
-def _check_nodes(model: onnx.ModelProto) -> None:
+def _varint(content: bytes, place: int) -> tuple[int, int]:
+    """Seven bits a byte, the lowest first; and the place after it."""
+    value = shift = 0
+    while (byte := content[place]) > 127 and shift < 64:
+        value, shift, place = value | (byte & 127) << shift, shift + 7, place + 1
+    return value | byte << shift, place + 1
+
+
+def _check_nodes(model: onnx.ModelProto, file_bytes: int) -> None:
     """As they will be once each call of a function gives way to its body."""
     too_many = InputError(f"The graph has more than the limit of {MAX_NODES:,} nodes")
     if len(model.functions) > MAX_NODES:
@@ -91,30 +99,34 @@ def _check_nodes(model: onnx.ModelProto) -> None:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     @cache
-    def of_function(key: tuple[str, str, str]) -> tuple[int, int]:
-        nodes, added_bytes = size(functions[key])
-        return nodes, added_bytes + functions[key].ByteSize()
+    def of_function(key: tuple[str, str, str]) -> tuple[int, int, int]:
+        nodes, uses, added_bytes = size(functions[key])
+        return nodes, uses, added_bytes + functions[key].ByteSize()
 
-    def size(body: onnx.GraphProto | onnx.FunctionProto) -> tuple[int, int]:
-        nodes = added_bytes = 0
+    def size(body: onnx.GraphProto | onnx.FunctionProto) -> tuple[int, int, int]:
+        """Its nodes, their uses of names and attributes, and the bytes that its calls add."""
+        nodes = uses = added_bytes = 0
         for node in all_nodes(body):
-            nodes += 1
+            nodes, uses = nodes + 1, uses + len(node.input) + len(node.output) + len(node.attribute)
             if functions and (key := (node.domain, node.op_type, node.overload)) in functions:
                 if any(a.HasField("g") or a.graphs for a in node.attribute):
                     raise InputError(f"{label(node)} hands a graph to a function. Inline it first")
-                inner, inner_bytes = of_function(key)
-                # Each node of the body may take a copy of the call's names and attributes.
-                nodes, added_bytes = (
-                    nodes + inner,
-                    added_bytes + inner_bytes + inner * node.ByteSize(),
-                )
+                inner_nodes, inner_uses, inner_bytes = of_function(key)
+                # Any use in the body may become a copy of the largest thing that the call hands it.
+                handed = [
+                    *map(len, (*node.input, *node.output)),
+                    *(a.ByteSize() for a in node.attribute),
+                ]
+                added_bytes += inner_bytes + inner_uses * max(handed, default=0)
+                nodes, uses = nodes + inner_nodes, uses + inner_uses
             if nodes > MAX_NODES:
                 raise too_many
-        return nodes, added_bytes
+        return nodes, uses, added_bytes
 
-    if size(model.graph)[1] > MAX_INLINED_BYTES:
+    if size(model.graph)[2] > min(MAX_INLINED_BYTES, most_unpacked(file_bytes)):
         raise InputError(
-            f"The graph's functions expand past the limit of {MAX_INLINED_BYTES // 2**20} MB"
+            f"The graph's functions expand past the limit of {MAX_PACKING} times the file's size, "
+            f"or of {MAX_INLINED_BYTES // 2**20} MB"
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from majestic._checks import InputError
+from majestic._checks import InputError, shown
 from majestic.workload._conv import conv_sizes
 from majestic.workload.gemm import Gemm
 from majestic.workload.importers import _onnx_fused as fused
@@ -54,7 +54,7 @@ class Lowering:
         self.lacking: dict[str, None] = {}
         """The lengths that depend on the data, and without which a node cannot be counted."""
         self.overstates_weights = False
-        self._missed: dict[str, list[str]] = defaultdict(list)
+        self._missed: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self._rows: list[Gemm] = []
         self._weights: list[str | None] = []
         spelled = SpelledAttention(model, self.tensors, self._rows)
@@ -68,7 +68,12 @@ class Lowering:
 
     @property
     def uncounted(self) -> list[str]:
-        return [f"the nodes {listed(names)}{why}" for why, names in self._missed.items()]
+        phrases = []
+        for why, nodes in self._missed.items():
+            kinds = listed(dict.fromkeys(shown(node.op_type)[1:-1] for node in nodes))
+            others = f" and {len(nodes) - 1:,} more" if len(nodes) > 1 else ""
+            phrases.append(f"the {kinds} nodes{why} ({shown(name_of(nodes[0]))}{others})")
+        return phrases
 
     def gemms(self) -> list[Gemm]:
         """Nodes that use the same weights hold them once, and in one row if they are alike."""
@@ -91,9 +96,9 @@ class Lowering:
         return list(rows.values())
 
     def _take(self, node: onnx.NodeProto) -> None:
-        inside = [label(n) for a in node.attribute for n in all_nodes(a.g) if _may_multiply(n)]
+        inside = [n for a in node.attribute for n in all_nodes(a.g) if _may_multiply(n)]
         if inside:
-            self._missed[" inside a loop or a branch that depends on the data"] += inside
+            self._missed[" inside an If" if node.op_type == "If" else " inside a loop"] += inside
         if node.op_type == "Reshape":
             _check_reshape(node, self.tensors)
         if not _may_multiply(node):
@@ -104,8 +109,8 @@ class Lowering:
             raise
         except (ArithmeticError, LookupError, TypeError, ValueError):
             unknown = [name for name in node.input if name and name not in self.tensors.shapes]
-            why = ", whose shapes are not known" if unknown else ""
-            self._missed[why].append(label(node))
+            why = " whose shapes are not known" if unknown else ""
+            self._missed[why].append(node)
             self.lacking |= dict.fromkeys(filter(None, map(self.tensors.lacking.get, unknown)))
             return
         for gemm, b in rows:

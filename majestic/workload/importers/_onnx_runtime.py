@@ -15,7 +15,8 @@ _SAME_SHAPE = re.compile(
     r"|(?:Skip)?GroupNorm|Bias(?:Add|Softmax|Dropout)|QLinear(?:Sigmoid|LeakyRelu|Softmax)"
     r"|Memcpy(?:From|To)Host"
 )
-_RESHAPING = ("EmbedLayerNormalization", "GatherBlockQuantized", "BiasSplitGelu")
+_EMBEDDING = ("EmbedLayerNormalization", "QEmbedLayerNormalization")
+_RESHAPING = (*_EMBEDDING, "GatherBlockQuantized", "BiasSplitGelu")
 # Those that are shaped as a standard one is: that one, and the inputs that it takes.
 TWINS = {
     "FusedConv": ("Conv", (0, 1)),
@@ -63,7 +64,7 @@ def output_shapes(
         return [(*shape[:-1], packed_columns(node, shapes))]
     if kind in fused.FUSED:
         return [*fused.output_shapes(node, shapes)]
-    if kind == "EmbedLayerNormalization":
+    if kind in _EMBEDDING:
         embedded = (*shape, shapes[node.input[2]][1])
         return [embedded, shape[:1], embedded]
     if kind == "BiasSplitGelu":

@@ -157,13 +157,13 @@ class Tensors:
     def _infer(self, node: onnx.NodeProto, types: dict[str, int]) -> None:
         if attribute(node, "num_outputs", 0) > len(node.output):
             return
+        shapes = {name: self.shapes.get(name) for name in types}
+        if node.op_type == "STFT" and len(signal := self.shapes[node.input[0]]) == 2:
+            shapes[node.input[0]] = (*signal, 1)  # PyTorch leaves this axis out.
         found = onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(node.op_type, self._opset),
             node,
-            {
-                name: helper.make_tensor_type_proto(t, self.shapes.get(name))
-                for name, t in types.items()
-            },
+            {name: helper.make_tensor_type_proto(t, shapes[name]) for name, t in types.items()},
             {name: self._values[name] for name in types if name in self._values},
             opset_imports=[helper.make_opsetid("", self._opset)],
         )

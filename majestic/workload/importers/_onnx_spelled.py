@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from itertools import product
+from typing import Any
 
 import onnx
 
 from majestic.workload.gemm import Gemm
-from majestic.workload.importers._onnx_model import fed, given
+from majestic.workload.importers._onnx_model import fed, given, is_standard
 from majestic.workload.importers._onnx_shapes import Tensors
 from majestic.workload.importers._operations import Attention
 
@@ -40,6 +42,8 @@ class SpelledAttention:
         if multiplies:
             if node.op_type in ("MatMul", "FusedMatMul", "MatMulInteger", "Einsum"):
                 self._product(node)
+            elif node.op_type == "Attention" and is_standard(node):
+                self._complete(node)
             return
         kind, output, size = node.op_type, node.output[0], self._tensors.elements
         if self._makes_triangle(node) or not self._triangular.isdisjoint(node.input):
@@ -54,10 +58,10 @@ class SpelledAttention:
         if kind in _SOFTMAX and first in self._scores:
             self._scores[output] = self._scores[first][0], True
         elif _CARRYING.fullmatch(kind):
-            for name in (name for name in node.input if size(name) == size(output)):
-                for known in (self._scores, self._copies, self._new_share):
-                    if name in known:
-                        known.setdefault(output, known[name])  # type: ignore[arg-type]
+            facts: list[dict[str, Any]] = [self._scores, self._copies, self._new_share]
+            for known, name in product(facts, node.input):
+                if name in known and size(name) == size(output):
+                    known.setdefault(output, known[name])
 
     def _makes_triangle(self, node: onnx.NodeProto) -> bool:
         """Trilu, or a row of positions compared with a column of them."""
@@ -80,14 +84,25 @@ class SpelledAttention:
         if not (is_normalised and same_matrix and scores.op_kind == "gemm"):
             self._scores[node.output[0]], self._keys[place] = (place, False), b
             return
-        keys = self._keys[first]
-        new_share = self._new_share.get(keys)
-        causal = a in self._triangular or bool(new_share)
         queries = self._tensors.shapes[a][-2:][0]
-        mask = Attention(1, 1, 1, queries, scores.n, 1, 1, after=0 if causal else -1)
+        self._mark({first: self._keys[first], place: b}, queries, a)
+
+    def _complete(self, node: onnx.NodeProto) -> None:
+        """PyTorch exports a fused node, but builds its mask and its cache outside it."""
+        first = len(self._rows) - 2
+        if self._rows[first].b_holds != "kv" and self._rows[first].unmasked_share == 1:
+            queries = self._tensors.shapes[node.input[0]][-2]
+            self._mark(dict(enumerate(node.input[1:3], first)), queries, given(node, 3))
+
+    def _mark(self, operands: dict[int, str], queries: int, masked: str) -> None:
+        """`operands` are K and V, by their rows; `masked` is a tensor that any mask has reached."""
+        first = min(operands)
+        keys, new_share = self._rows[first].n, self._new_share.get(operands[first])
+        causal = masked in self._triangular or bool(new_share)
+        mask = Attention(1, 1, 1, queries, keys, 1, 1, after=0 if causal else -1)
         if causal and new_share is None:
-            new_share = min(queries / scores.n, 1.0)
-        for row, half, operand in ((first, "scores", keys), (place, "values", b)):
+            new_share = min(queries / keys, 1.0)
+        for (row, operand), half in zip(operands.items(), ("scores", "values"), strict=True):
             gemm, copies = self._rows[row], self._copies.get(operand) or 1
             group = 1 if gemm.count % copies else copies
             self._rows[row] = replace(

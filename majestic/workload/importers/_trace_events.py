@@ -2,13 +2,14 @@
 
 import codecs
 import re
-from collections import defaultdict
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, BinaryIO
 
 import ijson
+import numpy as np
 
 from majestic._checks import InputError, shown
 from majestic._tables import MAX_ROWS
@@ -22,6 +23,8 @@ MAX_DEPTH = 32
 MAX_NAME = 1_000
 """Longer names are cut: those of kernels run to pages."""
 MAX_STRAYS = 1_000
+MAX_DIGITS = 1_000
+"""ijson's C parser crashes on an integer that Python will not convert, from 4,300 digits."""
 
 _MAY_MULTIPLY = re.compile(
     r"(?<![a-z])(?:(?:b?add)?b?mm|(?:add)?mv|v?dot|q?linear|matmul|q?conv(?:olution|\dd)?"
@@ -38,6 +41,8 @@ _MULTIPLYING_KERNEL = re.compile(
     r"|FlashAttn|paged_attention|unified_attention|_attn_(?:fwd|bwd)|With(?:Paged|Ragged)KVCache",
     re.IGNORECASE,
 )
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_PARSED_AT_ONCE = 2**12  # Few enough tokens to stay in the processor's cache.
 _OPENING = ("start_map", "start_array")
 _BACKWARD = Operator("autograd::engine::evaluate_function")
 
@@ -58,14 +63,16 @@ class Events:
     calls: list[Call] = field(default_factory=list)
     backward: list[Call] = field(default_factory=list)
     """The functions of backward passes."""
-    launches: dict[Any, tuple[int, float]] = field(default_factory=dict)
-    """The thread and the time of each, by its correlation."""
-    kernel_us: defaultdict[Any, float] = field(default_factory=lambda: defaultdict(float))
-    multiplying_kernels: dict[Any, str] = field(default_factory=dict)
     step_starts_us: dict[str, float] = field(default_factory=dict)
     graph_launches: int = 0
     device: str = ""
-    _operators: dict[str, Operator] = field(default_factory=dict)
+    _operators: dict[str, tuple[Operator, tuple[Any, ...]]] = field(default_factory=dict)
+    # Arrays, as there may be millions. A launch and its kernels share a correlation.
+    _launches: "array[float]" = field(default_factory=lambda: array("d"))
+    """For each: its correlation, its thread and its time."""
+    _kernels: "array[float]" = field(default_factory=lambda: array("d"))
+    """For each: its correlation, its duration, and its place in `_kernel_names`."""
+    _kernel_names: dict[str, int] = field(default_factory=lambda: {"": 0})
     _threads: dict[tuple[Any, Any], int] = field(default_factory=dict)
 
     def take(self, event: dict[str, Any]) -> None:
@@ -75,18 +82,28 @@ class Events:
             start_us = float(event["ts"])
             self.step_starts_us[name] = min(start_us, self.step_starts_us.get(name, start_us))
         elif kind in ("kernel", "gpu_memset", "gpu_memcpy", "memset", "memcpy"):
-            self.kernel_us[args.get("correlation")] += float(event["dur"])
-            if kernel := _multiplying_kernel(name):
-                self.multiplying_kernels[args.get("correlation")] = kernel
+            names = self._kernel_names
+            place = names.setdefault(_multiplying_kernel(name), len(names))
+            self._kernels.extend((float(args.get("correlation", -1)), float(event["dur"]), place))
         elif kind in ("cuda_runtime", "cuda_driver", "runtime") and "correlation" in args:
             if "GraphLaunch" in name:
                 self.graph_launches += 1
             else:
-                self.launches[args["correlation"]] = self._start(event)
+                self._launches.extend((float(args["correlation"]), *self._start(event)))
         elif kind in ("cpu_op", "operator") and name.startswith(_BACKWARD.name):
             self.backward.append(self._call(event, _BACKWARD))
         elif kind in ("cpu_op", "operator") and _may_multiply(name):
             self.calls.append(self._call(event, self._operator(name, args)))
+
+    def kernels(self) -> Iterator[tuple[int, float, float, str]]:
+        """Its launch's thread and time, its duration, and its name if that says it multiplies."""
+        launches = np.reshape(self._launches, (-1, 3))
+        launches = launches[launches[:, 0].argsort()]
+        kernels, names = np.reshape(self._kernels, (-1, 3)), list(self._kernel_names)
+        kernels = kernels[np.isin(kernels[:, 0], launches[:, 0])]
+        joined = np.hstack([launches[launches[:, 0].searchsorted(kernels[:, 0])], kernels])
+        for _, thread, launched_us, _, duration_us, place in map(np.ndarray.tolist, joined):
+            yield int(thread), launched_us, duration_us, names[int(place)]
 
     def _call(self, event: dict[str, Any], operator: Operator) -> Call:
         thread, start_us = self._start(event)
@@ -106,8 +123,19 @@ class Events:
                 raise InputError(
                     f"The trace has more than the limit of {MAX_ROWS:,} different multiplying calls"
                 )
-            self._operators[key] = Operator.of(name, *inputs)
-        return self._operators[key]
+            self._operators[key] = Operator(name), inputs
+        return self._operators[key][0]
+
+    def lower(self, file: File) -> None:
+        """Last, as it is slow, and a trace may yet be refused."""
+        gemms = 0
+        for operator, inputs in self._operators.values():
+            file.report(1, 1)
+            operator.fill(*inputs)
+            if (gemms := gemms + len(operator.gemms or ())) > MAX_ROWS:
+                raise InputError(
+                    f"The trace has more than the limit of {MAX_ROWS:,} different GEMMs"
+                )
 
 
 @lru_cache(maxsize=4096)
@@ -116,10 +144,8 @@ def _may_multiply(name: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _multiplying_kernel(name: str) -> str | None:
-    return (
-        name.removeprefix("void ").partition("<")[0] if _MULTIPLYING_KERNEL.search(name) else None
-    )
+def _multiplying_kernel(name: str) -> str:
+    return name.removeprefix("void ").partition("<")[0] if _MULTIPLYING_KERNEL.search(name) else ""
 
 
 def read_events(stream: BinaryIO, file: File) -> Events:
@@ -138,7 +164,8 @@ def read_events(stream: BinaryIO, file: File) -> Events:
                 )
             file.report(done, total)
             done += len(chunk)
-            yield chunk.encode()
+            for start in range(0, len(chunk), _PARSED_AT_ONCE):
+                yield chunk[start : start + _PARSED_AT_ONCE].encode()
 
     try:
         for section, item in _items(ijson.basic_parse(ijson.from_iter(text()))):
@@ -155,6 +182,7 @@ def read_events(stream: BinaryIO, file: File) -> Events:
     except (ijson.JSONError, ArithmeticError, UnicodeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"The trace is not valid JSON. Was it cut short? {cause}") from None
+    events.lower(file)
     return events
 
 
@@ -166,7 +194,7 @@ def _take(events: Events, event: dict[str, Any], number: int) -> None:
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise InputError(
             f"Event {number:,}, {shown(event.get('name'))}, is not as PyTorch writes them: its "
-            "ts and dur must be numbers, and its pid, tid and correlation single values"
+            "ts, dur and correlation must be numbers, and its pid and tid single values"
         ) from None
 
 
@@ -178,6 +206,8 @@ def _checked_size(stream: BinaryIO, file: File) -> int:
         size, events = size + len(chunk), events + chunk.count(b'"ph"')
         if events > MAX_EVENTS:
             raise InputError(f"The trace has more than the limit of {MAX_EVENTS:,} events")
+        if b"0" * MAX_DIGITS in chunk.translate(_DIGITS_TO_ZERO):
+            raise InputError(f"The trace has a number over the limit of {MAX_DIGITS:,} digits")
     return size
 
 
@@ -210,11 +240,17 @@ def _built(tokens: _Tokens, opening: str, depth: int) -> Any:
     """The object or the list that has just been opened."""
     if depth > MAX_DEPTH:
         raise InputError(f"The trace's JSON nests deeper than the limit of {MAX_DEPTH} levels")
-    parts = []
+    built: Any = [] if (is_list := opening == "start_array") else {}
+    key = None
     for kind, value in tokens:
         if value is None and kind != "null":
             if kind not in _OPENING:
                 break
             value = _built(tokens, kind, depth + 1)
-        parts.append(value)
-    return parts if opening == "start_array" else dict(zip(parts[::2], parts[1::2], strict=True))
+        if is_list:
+            built.append(value)
+        elif key is None:
+            key = value
+        else:
+            built[key], key = value, None
+    return built

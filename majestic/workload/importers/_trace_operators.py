@@ -57,23 +57,22 @@ class Operator:
     """Of an embedding: the size of the table that it looks up."""
     reads_image: bool = False
 
-    @classmethod
-    def of(cls, name: str, *inputs: Any) -> "Operator":
+    def fill(self, *inputs: Any) -> None:
+        """From the shapes, the types and the values of its inputs."""
         dims, types, values = (each[:MAX_INPUTS] if type(each) is list else [] for each in inputs)
-        call = _Inputs(name.rpartition("::")[2], dims, types, values)
-        found = cls(name, None, bool(dims), is_wide(call.type_text(1)))
-        rule = _RULES.get(name.removeprefix("aten::"))
+        call = _Inputs(self.name.rpartition("::")[2], dims, types, values)
+        self.has_shapes, self.has_wide_type = bool(dims), is_wide(call.type_text(1))
+        rule = _RULES.get(self.name.removeprefix("aten::"))
         try:
             if not all(map(_is_shape, dims)):
-                return found
-            if name == "aten::embedding":
-                found.table_elements = math.prod(dims[0])
+                return
+            if self.name == "aten::embedding":
+                self.table_elements = math.prod(dims[0])
             elif rule:
-                found.gemms = [replace(g, name=f"{g.name} {g.m}×{g.k}×{g.n}") for g in rule(call)]
-                found.reads_image = rule is _convolution and dims[0][1] <= 4
+                self.gemms = [replace(g, name=f"{g.name} {g.m}×{g.k}×{g.n}") for g in rule(call)]
+                self.reads_image = rule is _convolution and dims[0][1] <= 4
         except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
-            found.gemms = None
-        return found
+            self.gemms = None
 
 
 def _is_shape(dims: Any) -> bool:
@@ -219,7 +218,8 @@ def _gpu_layers_backward(call: _Inputs, batch_first: int, mask: int) -> Iterator
         yield from _gradients(forward, True, call.value(mask)[3])
 
 
-class _Fused(NamedTuple):
+@dataclass(frozen=True)
+class _Fused:
     """Where a fused attention has its inputs."""
 
     causal: int

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 from majestic._checks import InputError, shown
-from majestic._tables import MAX_ROWS
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
 from majestic.workload.importers._operations import SHARED_NOTE, held, sharing
@@ -154,11 +153,11 @@ class _Spans:
 def _add_kernel_times(events: Events, counted: list[Call], missed: list[Call]) -> Counter[str]:
     """Returns the kernels that multiply outside any such call, as Triton's and libraries' do."""
     owners, named, strays = _Spans(counted), _Spans(missed), Counter[str]()
-    for correlation, launch in events.launches.items():
-        if call := owners.at(*launch):
-            call.kernel_us += events.kernel_us.get(correlation, 0.0)
-        elif correlation in events.multiplying_kernels and not named.at(*launch):
-            strays[events.multiplying_kernels[correlation]] += 1
+    for thread, launched_us, duration_us, name in events.kernels():
+        if call := owners.at(thread, launched_us):
+            call.kernel_us += duration_us
+        elif name and not named.at(thread, launched_us):
+            strays[name] += 1
     return strays
 
 
@@ -183,8 +182,6 @@ def _folded(
                 gemm = replace(gemm, b_holds="activations")
             total = totals[gemm]
             total[:] = total[0] + len(times_us), total[1] + timed, total[2] + ns_per_mac * gemm.macs
-        if len(totals) > MAX_ROWS:
-            raise InputError(f"The trace has more than the limit of {MAX_ROWS:,} different GEMMs")
     for gemm, (count, timed_count, total_ns) in totals.items():
         # A trace that stops early lacks the kernels of its last calls.
         measured_ns = round(total_ns / timed_count * count, 3) if timed_count else None
