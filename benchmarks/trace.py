@@ -16,7 +16,7 @@ LAYER = [(4096, 6144), (4096, 4096), (4096, 28672), (14336, 4096)]
 KERNEL = "void at::native::vectorized_elementwise_kernel<4, at::native::CUDAFunctor_add<float>>"
 # VmHWM, unlike getrusage's figure, leaves out what the parent held.
 MEASURE = """
-import json, re, sys, time
+import re, sys, time
 from majestic.workload import read
 start = time.process_time()
 {work}
@@ -68,7 +68,6 @@ def main() -> None:
         measure("The library, having read nothing", "", plain)
         measure("A trace of 264 MB", "read(sys.argv[1])", plain, "under 250 MB")
         measure("The same, gzipped", "read(sys.argv[1])", packed, "under 250 MB")
-        measure("Only json.load of it", "json.load(open(sys.argv[1]))", plain)
 
 
 if __name__ == "__main__":

@@ -257,6 +257,9 @@ def test_weights_that_are_used_again_are_held_once():
         graph([*nodes, node("MatMul", "bv", "c")], [weight(n, 8, 8) for n in "wv"], x=[3, 8])
     ).gemms
     assert (shared.repeat, shared.b_matrices, own.repeat) == (2, 1, 1)
+    nodes = [node("MatMul", "xw", "a"), node("MatMul", "yw", "b")]
+    unlike = read(graph(nodes, [weight("w", 8, 8)], x=[3, 8], y=[5, 8])).gemms
+    assert [gemm.b_matrices for gemm in unlike] == [0.5, 0.5]
     recurrences = [g for g in read(FOLDER / "lstm.onnx").gemms if g.name.endswith("recurrence")]
     assert recurrences and all(g.repeat > 1 and g.b_matrices == g.count for g in recurrences)
 

@@ -212,13 +212,20 @@ def look_up(step, ts):
 
 
 @pytest.mark.parametrize(
-    ("shapes", "first"), [(LAYER * 3, mark), (LAYER * 3, look_up), (LAYER * 3 + HEAD, None)]
+    ("shapes", "first"),
+    [(LAYER * 3, mark), (LAYER * 3, look_up), (LAYER * 3 + HEAD, None), (LAYER + HEAD, None)],
 )
 def test_weights_count_once_over_the_steps(shapes, first):
     found = read(recorded(*run([8] * 16, shapes, first=first)))
     assert held(found.gemms) == sum(k * n for k, n in shapes)
     assert sum(gemm.macs for gemm in found.gemms) == 16 * 8 * held(found.gemms)
-    assert "16 steps" in found.notes[0]
+    assert "16 passes" in found.notes[0]
+
+
+def test_a_trace_may_start_and_stop_in_the_middle_of_a_step():
+    shapes = LAYER * 6 + HEAD
+    gemms = read(recorded(*run([8, 3, 5, 8], shapes)[9:-7])).gemms
+    assert held(gemms) == pytest.approx(sum(k * n for k, n in shapes))
 
 
 def test_like_layers_are_never_taken_for_steps():
@@ -228,15 +235,15 @@ def test_like_layers_are_never_taken_for_steps():
 
 
 def test_a_prefill_and_its_decoding_share_weights_and_a_cache():
-    events = run([8, 1, 1, 1], LAYER * 20, first=look_up)
+    events = run([8, 1, 2, 1], LAYER * 20 + HEAD, first=look_up)
     for step, queries in enumerate([8, 1, 1, 1]):
         q, kv = [1, 4, queries, 16], [1, 4, 8 + step, 16]
         name = "aten::_scaled_dot_product_flash_attention"
         starts = range(1000 * step + 500, 1000 * step + 520)
         events += [op(name, ts, 1, q, kv, kv, values={4: True}) for ts in starts]
     gemms = read(recorded(*events)).gemms
-    assert held(gemms) == 20 * sum(k * n for k, n in LAYER)
-    assert held(gemms, "kv") == pytest.approx(20 * 2 * 4 * 11 * 16, rel=0.01)
+    assert held(gemms) == pytest.approx(sum(k * n for k, n in LAYER * 20 + HEAD))
+    assert held(gemms, "kv") == pytest.approx(20 * 2 * 4 * 11 * 16)
 
 
 def test_a_backward_pass_brings_no_weights():
@@ -248,6 +255,18 @@ def test_a_backward_pass_brings_no_weights():
     gemms = read(recorded(*run([8], [(64, 32)] * 3), backward, *gradients)).gemms
     assert [gemm.b_holds for gemm in gemms] == ["weights", "weights", "activations"]
     assert held(gemms) == 3 * 64 * 32
+
+
+@pytest.mark.parametrize(
+    ("name", "weights"),
+    [
+        ("cnn_training", 64 * 3 * 9 + 64 * 64 * 9 + 64 * 10),
+        ("gru_training", 48 * (12 + 16 + 16 + 16)),
+        ("lstm_packed", 64 * (12 + 16)),
+    ],
+)
+def test_a_real_trace_holds_its_models_weights(name, weights):
+    assert held(read(FOLDER / f"{name}.json.gz").gemms) == pytest.approx(weights)
 
 
 def test_odd_but_real_events_change_nothing():

@@ -26,7 +26,7 @@ from majestic.workload.importers._onnx_model import (
 from majestic.workload.importers._onnx_operands import Operands
 from majestic.workload.importers._onnx_shapes import Tensors
 from majestic.workload.importers._onnx_spelled import SpelledAttention
-from majestic.workload.importers._operations import held, routed, sharing
+from majestic.workload.importers._operations import held, held_elements, holding, routed
 
 # The standard operator that each counts as, and the positions of its A and B.
 _COUNTED: dict[str, tuple[str, tuple[int, ...]]] = {
@@ -53,7 +53,6 @@ class Lowering:
         self.operands = Operands(self.tensors)
         self.lacking: dict[str, None] = {}
         """The lengths that depend on the data, and without which a node cannot be counted."""
-        self.overstates_weights = False
         self._missed: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self._rows: list[Gemm] = []
         self._weights: list[str | None] = []
@@ -82,17 +81,15 @@ class Lowering:
         for place, (gemm, weights) in enumerate(zip(self._rows, self._weights, strict=True)):
             first = place
             if weights:
-                alike = users[weights, held(gemm), gemm.k * gemm.n]
+                alike = users[weights, held_elements(gemm)]
                 first = alike.setdefault(replace(gemm, name="alike"), place)
             if first == place:
                 rows[place] = gemm
             else:
                 repeat = rows[first].repeat + gemm.repeat
                 rows[first] = replace(rows[first], repeat=repeat, b_matrices=held(gemm))
-        for (_, matrices, _), alike in users.items():
-            places = list(alike.values())
-            rows |= zip(places, sharing([rows[place] for place in places], matrices), strict=True)
-            self.overstates_weights |= len(places) > matrices
+        for alike in users.values():
+            rows |= {place: holding(rows[place], 1 / len(alike)) for place in alike.values()}
         return list(rows.values())
 
     def _take(self, node: onnx.NodeProto) -> None:

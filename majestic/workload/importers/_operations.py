@@ -1,14 +1,9 @@
 """What graphs and traces have in common: attention, routed experts, and weights used again."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from majestic.workload.gemm import Gemm
 from majestic.workload.routing import experts_reached
-
-SHARED_NOTE = (
-    "Some weights serve GEMMs of several shapes and count in each, so their size is overstated"
-)
 
 
 @dataclass(frozen=True)
@@ -75,17 +70,15 @@ def routed(one_expert: Gemm, experts: int, per_token: int) -> Gemm:
     )
 
 
-def sharing(rows: Sequence[Gemm], matrices: int) -> Iterator[Gemm]:
-    """The rows, holding that many matrices between them: the largest first, and none under one."""
-    spare = max(matrices - len(rows), 0)
-    shares = [1] * len(rows)
-    for place in sorted(range(len(rows)), key=lambda place: -rows[place].k * rows[place].n):
-        extra = min(spare, held(rows[place]) - 1)
-        shares[place] += extra
-        spare -= extra
-    for row, share in zip(rows, shares, strict=True):
-        yield row if share == held(row) else replace(row, b_matrices=share)
-
-
-def held(gemm: Gemm) -> int:
+def held(gemm: Gemm) -> float:
+    """How many B matrices memory holds for it."""
     return gemm.b_matrices or gemm.count * gemm.repeat
+
+
+def held_elements(gemm: Gemm) -> float:
+    return held(gemm) * gemm.k * gemm.n
+
+
+def holding(gemm: Gemm, share: float) -> Gemm:
+    """With only its share of the matrices, which other rows use too."""
+    return gemm if share >= 1 else replace(gemm, b_matrices=held(gemm) * share)

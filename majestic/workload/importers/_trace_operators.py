@@ -202,7 +202,8 @@ def _layers(call: _Inputs, weights: list[list[int]], rows: int, steps: int) -> I
             yield Gemm("RNN input", rows, k, n, 1, 1, dtype, dtype)
         else:
             for m, repeat in _even(rows, steps):
-                yield Gemm("RNN recurrence", m, k, n, 1, repeat, dtype, dtype, b_matrices=1)
+                share = repeat / steps
+                yield Gemm("RNN recurrence", m, k, n, 1, repeat, dtype, dtype, b_matrices=share)
 
 
 def _onednn_layer(call: _Inputs) -> Iterator[Gemm]:

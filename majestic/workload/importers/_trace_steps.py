@@ -1,4 +1,4 @@
-"""How many different weights and caches a trace uses, although it names no tensor.
+"""How much in weights and caches a trace uses, although it names no tensor.
 
 Within one pass of a model, each call has matrices of its own. Later passes use them again.
 """
@@ -6,10 +6,10 @@ Within one pass of a model, each call has matrices of its own. Later passes use 
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from majestic.workload.gemm import Gemm
-from majestic.workload.importers._operations import held
+from majestic.workload.importers._operations import held_elements
 from majestic.workload.importers._trace_events import Call
 from majestic.workload.importers._trace_operators import Operator
 
@@ -23,8 +23,8 @@ def pool(gemm: Gemm) -> Hashable:
     return gemm.b_holds, min(gemm.k, gemm.n), max(gemm.k, gemm.n), gemm.type_b
 
 
-def matrices(forward: list[Call], step_starts_us: list[float]) -> tuple[_Held, int]:
-    """The matrices of each pool, and the number of passes, from forward calls in time order."""
+def elements(forward: list[Call], step_starts_us: list[float]) -> tuple[_Held, int]:
+    """The elements of each pool, and the number of passes, from forward calls in time order."""
     tables = [call.operator.table_elements for call in forward]
     largest_table = max(tables, default=0)
     most, passes = _Held(), 0
@@ -52,7 +52,7 @@ def _used(operators: list[Operator], times: int) -> _Held:
     used = _Held()
     for operator, calls in Counter(operators).items():
         for gemm in operator.gemms or ():
-            used[pool(gemm)] += held(gemm) * calls
+            used[pool(gemm)] += round(held_elements(gemm) * calls)
     return Counter({key: -(-count // times) for key, count in used.items()})
 
 
@@ -71,11 +71,23 @@ def _passes(operators: list[Operator], largest_table: int) -> Iterator[tuple[lis
         starts = [i for i, gemms in images if gemms and pool(gemms[0]) == stem]
     else:
         starts = []
-    if not starts:
+    edges = [*starts, len(operators)] if starts else _ends_of_heads(operators)
+    if not edges:
         yield operators, _repeats(_weights(operators))
-        return
-    for start, end in zip([0, *starts], [*starts, len(operators)], strict=True):
+    for start, end in pairwise([0, *edges]):
         yield operators[start:end], 1
+
+
+def _ends_of_heads(operators: list[Operator]) -> list[int]:
+    """After each call of an LM head: the widest weights, if they are by far the least used."""
+    uses = Counter((gemm.n, gemm.k) for gemm in _weights(operators))
+    if len(uses) < 2:
+        return []
+    head = max(uses)
+    if not 1 < uses[head] <= min(uses[other] for other in uses if other != head) / 2:
+        return []
+    shapes = ({(gemm.n, gemm.k) for gemm in each.gemms or ()} for each in operators)
+    return [end for end, each in enumerate(shapes, start=1) if head in each]
 
 
 def _repeats(weights: list[Gemm]) -> int:

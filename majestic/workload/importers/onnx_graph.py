@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from majestic._checks import InputError, shown
 from majestic.workload.gemm import Gemm, Layers, one_whole
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
-from majestic.workload.importers._operations import SHARED_NOTE
 
 if TYPE_CHECKING:  # onnx is slow to load.
     import onnx
@@ -90,8 +89,6 @@ def _notes(found: "Lowering", gemms: list[Gemm], sizes: dict[str, int]) -> Itera
         yield WIDE_NOTE
     if widened := listed(sorted(found.operands.widened)):
         yield f"The server has no {widened}, so such operands are timed as its next wider type"
-    if found.overstates_weights:
-        yield SHARED_NOTE
 
 
 def _assumed(names: list[str], file: File) -> dict[str, int | None]:

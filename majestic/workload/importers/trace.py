@@ -10,10 +10,10 @@ from typing import BinaryIO
 from majestic._checks import InputError, shown
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
-from majestic.workload.importers._operations import SHARED_NOTE, held, sharing
+from majestic.workload.importers._operations import held, held_elements, holding
 from majestic.workload.importers._trace_events import Call, Events, read_events
 from majestic.workload.importers._trace_operators import Operator
-from majestic.workload.importers._trace_steps import matrices, pool
+from majestic.workload.importers._trace_steps import elements, pool
 
 _START = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*(?:\{.*?"traceEvents"\s*:|\[\s*\{.{0,2000}?"ph"\s*:)', re.S
@@ -38,7 +38,7 @@ def read(stream: BinaryIO, file: File) -> Layers:
     forward += [call for call in events.calls if call.operator.table_elements]
     forward.sort(key=lambda call: call.start_us)
     file.report(1, 1)
-    pools, passes = matrices(forward, sorted(events.step_starts_us.values()))
+    pools, passes = elements(forward, sorted(events.step_starts_us.values()))
     rows = list(_folded(counted, backward, pools, file))
     if not rows:
         cause = f", only {listed(uncounted)}" if uncounted else ""
@@ -47,7 +47,7 @@ def read(stream: BinaryIO, file: File) -> Layers:
             "Record PyTorch's CPU activity too, with record_shapes=True and without CUDA graphs"
         )
     gemms = _held_once(rows, pools)
-    notes = tuple(_notes(counted, gemms, pools, passes))
+    notes = tuple(_notes(counted, gemms, passes))
     return Layers(tuple(gemms), notes, "trace", events.device, tuple(uncounted))
 
 
@@ -61,20 +61,15 @@ def _uncounted(events: Events, missed: list[Call], kernels: Counter[str]) -> lis
     return phrases
 
 
-def _notes(
-    calls: list[Call], gemms: list[Gemm], pools: Counter[Hashable], passes: int
-) -> Iterator[str]:
+def _notes(calls: list[Call], gemms: list[Gemm], passes: int) -> Iterator[str]:
     weights = [gemm for gemm in gemms if gemm.b_holds == "weights"]
-    rows = Counter(map(pool, weights))
     if passes > 1:
-        yield f"The trace holds {passes:,} steps. The time is of them all, and weights count once"
+        yield f"The trace holds {passes:,} passes. The time is of them all, and weights count once"
     elif any(gemm.repeat > 1 and held(gemm) > gemm.count for gemm in weights):
         yield (
             "The trace is read as one step, so each call has weights of its own. If it holds "
             "several, mark them with the profiler's schedule and step()"
         )
-    if any(count > pools[key] > 0 for key, count in rows.items()):
-        yield SHARED_NOTE
     if any(call.operator.has_wide_type for call in calls):
         yield WIDE_NOTE
     if any(gemm.op_kind == "scores" for gemm in gemms):
@@ -195,12 +190,12 @@ def _folded(
 
 
 def _held_once(rows: list[Gemm], pools: Counter[Hashable]) -> list[Gemm]:
-    places: dict[Hashable, list[int]] = defaultdict(list)
-    for place, gemm in enumerate(rows):
-        if gemm.b_holds != "activations" and pool(gemm) in pools:
-            places[pool(gemm)].append(place)
-    gemms = list(rows)
-    for key, group in places.items():
-        for place, gemm in zip(group, sharing([rows[i] for i in group], pools[key]), strict=True):
-            gemms[place] = gemm
-    return gemms
+    """Each row takes its share of the matrices of its pool."""
+    keys = [None if gemm.b_holds == "activations" else pool(gemm) for gemm in rows]
+    used: dict[Hashable, float] = defaultdict(float)
+    for key, gemm in zip(keys, rows, strict=True):
+        used[key] += held_elements(gemm)
+    return [
+        holding(gemm, pools[key] / used[key]) if key in pools else gemm
+        for key, gemm in zip(keys, rows, strict=True)
+    ]
