@@ -20,8 +20,8 @@ FLAGS = [
 
 def test_with_no_flags_it_prints_the_worked_example_under_every_reading():
     lines = [" ".join(line.split()) for line in run("study").stdout.splitlines()]
-    assert lines[0].startswith("“2× link” wins at 1.18×")
-    assert {"as set 1.01× 1.18× 1.08×", "overlap 1.01× 1.00× 1.08×"} <= set(lines)
+    assert lines[0].startswith("“2× link” wins at 1.13×")
+    assert {"as set 1.01× 1.13× 1.06× 1.09×", "overlap 1.01× 1.00× 1.06× 1.07×"} <= set(lines)
     assert "stand-in" in lines[-1]
 
 
@@ -33,8 +33,8 @@ def test_json_and_csv_hold_the_librarys_rows_and_what_they_are_about():
     options = {"a": {"bandwidth_gbps": 512}, "b": {"clock_ghz": 1.2}}
     expected = pytest.approx(study.compare(jobs, options, aius=8).speedup.tolist())
     printed = as_json("study", *FLAGS)
-    assert [row["speedup"] for row in printed["rows"][:22]] == expected
-    assert {(row["speedup"], row["runs"]) for row in printed["rows"][22:]} == {(None, False)}
+    assert [row["speedup"] for row in printed["rows"][:18]] == expected
+    assert {(row["speedup"], row["runs"]) for row in printed["rows"][18:]} == {(None, False)}
     assert [job["share"] for job in printed["jobs"]] == [0.75, 0.25]
     frame = pd.read_csv(io.StringIO(run("study --csv -", *FLAGS).stdout))
     assert frame.speedup.dropna().tolist() == expected

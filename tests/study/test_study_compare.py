@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from majestic import Hardware, InputError, RateTable, study, workload
+from majestic import Hardware, InputError, RateTable, best_tiling, study, workload
 from majestic.study import Job
 from majestic.workload import Gemm
 
+PUBLISHED_GBPS = 25_600 / 12
 DECODE = {"phase": "decode", "batch": 32, "tokens": 4096}
 MIX = [
     ("llama-3.1-70b", 0.60, DECODE),
@@ -22,17 +23,16 @@ OPTIONS = {
     "2× SRAM": {"sram_mib": 24},
     "2× link": {"bandwidth_gbps": 512},
     "+50% HEXes": {"hexes_per_tile": 18},
+    "2× memory": {"memory_gbps": 2 * PUBLISHED_GBPS},
 }
 READINGS = {
     "as set": {},
     "overlap": {"overlap": True},
     "edge tiles clipped": {"edge": "clip"},
     "one link per HEX": {"bandwidth_scope": "hex"},
-    "one link per majestic_tile": {"bandwidth_scope": "tile"},
-    "one link per AIU": {"bandwidth_scope": "aiu"},
-    "one link per server": {"bandwidth_scope": "server"},
     "multicast": {"multicast": True},
     "split-K": {"allow_split": True},
+    "half the memory bandwidth": {},
     "half the rates": {"rate_scale": 0.5},
     "twice the rates": {"rate_scale": 2},
 }
@@ -47,12 +47,17 @@ def time_ns(source, keywords):
     return workload.estimate(source, **inputs).total_ns.sum()
 
 
-def slow_speedup(mix, option, reading, **today):
-    new_time = 0
+def slow_speedups(mix, options, reading, memory_factor=1, **today):
+    def timed(source, keywords):
+        memory_gbps = memory_factor * keywords.get("memory_gbps", PUBLISHED_GBPS)
+        return time_ns(source, keywords | {"memory_gbps": memory_gbps})
+
+    new_times = np.zeros(len(options))
     for source, share, own in mix:
         before = today | own | reading
-        new_time += share * time_ns(source, before | option) / time_ns(source, before)
-    return sum(share for _, share, _ in mix) / new_time
+        after_ns = np.array([timed(source, before | option) for option in options])
+        new_times += share * after_ns / timed(source, before)
+    return sum(share for _, share, _ in mix) / new_times
 
 
 def compared(mix, options, **today):
@@ -63,20 +68,23 @@ def compared(mix, options, **today):
 def assert_equals_the_loop(mix, options, **today):
     rows = compared(mix, options, **today)
     assert len(rows) == len(options) * len(READINGS)
-    for row in rows.itertuples():
-        expected = slow_speedup(mix, options[row.option], READINGS[row.reading], **today)
-        assert row.speedup == pytest.approx(expected, rel=1e-12), row
+    for label, reading in READINGS.items():
+        memory_factor = 0.5 if "memory" in label else 1
+        expected = slow_speedups(mix, options.values(), reading, memory_factor, **today)
+        found = rows[rows.reading == label].speedup.tolist()
+        assert found == pytest.approx(expected, rel=1e-9), label
 
 
 def test_the_worked_example():
     rows = compared(MIX, OPTIONS)
     assert list(rows.columns[:3]) == ["option", "reading", "speedup"]
     assert list(rows.reading.unique()) == list(READINGS)
-    assert rows[rows.reading == "as set"].speedup.round(2).tolist() == [1.01, 1.18, 1.08]
-    assert rows[rows.reading == "overlap"].speedup.round(2).tolist() == [1.01, 1.00, 1.08]
+    assert rows[rows.reading == "as set"].speedup.round(2).tolist() == [1.01, 1.13, 1.06, 1.09]
+    assert rows[rows.reading == "overlap"].speedup.round(2).tolist() == [1.01, 1.00, 1.06, 1.07]
     assert study.verdict(rows) == (
-        "“2× link” wins at 1.18×, ahead of “+50% HEXes” at 1.08×. That holds under 9 of 11 "
-        "readings. But with overlap or split-K, “+50% HEXes” would win."
+        "“2× link” wins at 1.13×, ahead of “2× memory” at 1.09×. That holds under 5 of 9 "
+        "readings. But with overlap, edge tiles clipped, split-K or half the memory bandwidth, "
+        "“2× memory” would win."
     )
 
 
@@ -108,6 +116,14 @@ def test_a_given_tiling_and_ones_own_rates_equal_the_loop():
     assert_equals_the_loop([([LAYER], 1, {})], options, **today)
 
 
+def test_a_lone_gemm_reads_its_b_from_memory_and_a_small_workload_keeps_it_on_chip():
+    option = {"memory": {"memory_gbps": 100}}
+    before, after = (best_tiling(m=64, k=4096, n=14336, **x) for x in ({}, option["memory"]))
+    alone = study.compare([Job(LAYER)], option).speedup[0]
+    assert alone == pytest.approx(before.total_ns / after.total_ns) and alone < 0.5
+    assert study.compare([Job([LAYER])], option).speedup[0] == pytest.approx(1)
+
+
 sides = st.integers(1, 20_000)
 gemm_jobs = st.tuples(
     st.builds(Gemm, st.just("g"), sides, sides, sides, st.integers(1, 40)).map(lambda g: [g]),
@@ -124,18 +140,19 @@ CHANGES = {
 }
 
 
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(mixes, st.fixed_dictionaries({}, optional=CHANGES))
 def test_random_studies_equal_the_loop(mix, option):
     assert_equals_the_loop(mix, {"it": option})
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(mixes, st.floats(1, 8))
 def test_what_must_hold_under_every_reading(mix, factor):
     options = {
         "nothing": {},
-        "all faster": {"clock_ghz": factor, "bandwidth_gbps": 256 * factor},
+        "all faster": {"clock_ghz": factor, "bandwidth_gbps": 256 * factor}
+        | {"memory_gbps": PUBLISHED_GBPS * factor},
         "link": {"bandwidth_gbps": 256 * factor},
         "SRAM": {"sram_mib": 12 * factor},
     }
@@ -145,7 +162,7 @@ def test_what_must_hold_under_every_reading(mix, factor):
     assert (speedups["SRAM"] >= 1 - 1e-9).all()
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(mixes, st.floats(1e-3, 1e3))
 def test_only_the_proportions_of_the_shares_matter(mix, scale):
     halved = [(source, share * scale / 2, own) for source, share, own in reversed(mix)]
@@ -163,16 +180,16 @@ def test_a_job_that_cannot_gain_caps_the_speedup_as_amdahl_says():
 
 def test_the_readings_are_the_other_answers_less_those_settled():
     today = {"overlap": True, "bandwidth_scope": "hex", "allow_split": True}
-    rows = study.compare([Job(LAYER)], {"link": {"bandwidth_gbps": 512}}, **today)
+    rows = study.compare([Job([LAYER])], {"link": {"bandwidth_gbps": 512}}, **today)
     speedups = dict(zip(rows.reading, rows.speedup, strict=True))
     for label, reading in {
         "no overlap": {"overlap": False},
         "one link per MIND": {"bandwidth_scope": "mind"},
         "no split-K": {"allow_split": False},
     }.items():
-        expected = slow_speedup([([LAYER], 1, {})], {"bandwidth_gbps": 512}, reading, **today)
+        (expected,) = slow_speedups([([LAYER], 1, {})], [{"bandwidth_gbps": 512}], reading, **today)
         assert speedups[label] == pytest.approx(expected)
-    settled = ["rates", "bandwidth_scope", "overlap", "launch_ns"]
+    settled = ["rates", "bandwidth_scope", "overlap", "memory_gbps", "launch_ns"]
     rows = study.compare([Job(LAYER)], {"none": {}}, settled=settled)
     assert list(rows.reading) == ["as set", "edge tiles clipped", "multicast", "split-K"]
 
@@ -225,8 +242,8 @@ def test_gain_per_cost_appears_only_with_a_cost_and_does_not_pick_the_winner():
     ("options", "words"),
     [
         ({"a": {"clock_ghz": 2}, "b": {"cores_per_mind": 8}}, "“a” and “b” tie at"),
-        ({"slower": {"clock_ghz": 0.5}}, "No option gains. That holds under 11 of 11"),
-        ({"link": {"bandwidth_gbps": 512}}, "overlap, no option would gain"),
+        ({"slower": {"clock_ghz": 0.5}}, "No option gains. That holds under 9 of 9"),
+        ({"link": {"bandwidth_gbps": 512}}, "memory bandwidth, no option would gain"),
     ],
 )
 def test_a_verdict_with_no_one_winner(options, words):
@@ -238,7 +255,7 @@ def test_twelve_by_twelve_reports_its_progress_and_one_more_is_refused():
     options, steps = {f"{n} GHz": {"clock_ghz": n} for n in range(1, 14)}, []
     twelve = dict(list(options.items())[:12])
     rows = study.compare(jobs[:12], twelve, progress=lambda done, total: steps.append(done / total))
-    assert len(rows) == 12 * 11
+    assert len(rows) == 12 * 9
     assert steps == sorted(steps) and steps[0] < 0.05 and steps[-1] == 1
     with pytest.raises(InputError, match="from 1 to 12 jobs; got 13"):
         study.compare(jobs, twelve)

@@ -23,7 +23,7 @@ from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.screens.view import flattened
 from majestic.workload import Gemm, Layers, presets
 from tests.cli.test_report import text_of
-from tests.study.test_study_compare import MIX, OPTIONS, compared, slow_speedup
+from tests.study.test_study_compare import MIX, OPTIONS, compared, slow_speedups
 
 SCREEN = SCREENS["study"]
 GEMM = {"m": 32, "k": 4096, "n": 14336, "count": 3, "type_b": "FP8"}
@@ -115,7 +115,7 @@ def test_a_figures_curve_equals_the_loop_and_says_where_it_stops_paying():
     rows = curve.data()
     assert rows.bandwidth_gbps.min() == 256 and rows.bandwidth_gbps.max() == 8 * 300
     for gbps, speedup in rows.itertuples(index=False):
-        expected = slow_speedup([("gpt2", 1, {})], {"bandwidth_gbps": gbps}, {}, aius=3)
+        (expected,) = slow_speedups([("gpt2", 1, {})], [{"bandwidth_gbps": gbps}], {}, aius=3)
         assert speedup == pytest.approx(expected)
     enough = rows[rows.speedup - 1 >= 0.9 * (rows.speedup.max() - 1)].iloc[0]
     assert f"{enough.bandwidth_gbps:,.0f} GB/s, where it gives {enough.speedup:.2f}×" in curve.title
@@ -126,7 +126,7 @@ def test_a_figures_curve_equals_the_loop_and_says_where_it_stops_paying():
     [
         *({"sram_mib": x} for x in (0.01, 12, 1024)),
         *({"aius": x} for x in (1, 13, "all")),
-        *({"memory_gbps": x} for x in (100, "none")),
+        *({"memory_gbps": x} for x in (100, "none", "unlimited")),
         *({"launch_ns": x} for x in (0, 1e12)),
         *({"sxm_mib": 0}, {"tile_step": 1024}, {"bandwidth_gbps": 1e9}, {"rate_scale": 1000}),
     ],
@@ -180,7 +180,7 @@ def test_twelve_by_twelve_fits_in_a_link():
 
 
 def in_a_file(raw):
-    content = {"format": "majestic-scenario", "version": 1, "scenario": {"m": 7, "study": raw}}
+    content = {"format": "majestic-scenario", "version": 2, "scenario": {"m": 7, "study": raw}}
     return from_file(json.dumps(content).encode())
 
 
