@@ -6,13 +6,15 @@ import numpy as np
 
 import majestic
 from benchmarks._timing import best_seconds, report
-from majestic.server.fit import OPTIONS
+from majestic.analysis.fit import first_plan
+from majestic.scenario.setup import Setup
+from majestic.server.fit import BANDWIDTHS, OPTIONS
 from tests.server import invented
 
-SERVERS = 30
+SERVERS, LABS = 30, 20
 
 
-def main() -> None:
+def any_gemms() -> None:
     seconds, errors, right, wrongly_settled = [], [], 0, 0
     for seed in range(SERVERS):
         types = ("BF16", "FP8")[: 1 + seed % 2]
@@ -34,6 +36,27 @@ def main() -> None:
         report(f"Unseen shapes, {name} server", f"{median:.1f}% median, {p90:.1f}% p90", "1.5, 4")
     within = np.all(np.less(errors, [1.5, 4]), axis=1).sum()
     report("Servers within that guide", str(within))
+
+
+def the_plan() -> None:
+    plan = first_plan(Setup()).drop(columns="time_us")
+    errors_pct: dict[str, list[float]] = {name: [] for name in BANDWIDTHS}
+    for seed in range(LABS):
+        machine = invented.near_the_claims(seed)
+        fit = majestic.fit(invented.measured(plan, machine, seed))
+        for name in set(BANDWIDTHS).intersection(fit.settled):
+            found, true = (
+                x.get(name) or getattr(x["hardware"], name) for x in (fit.inputs, machine)
+            )
+            errors_pct[name].append(100 * abs(found / true - 1))
+    for name, errors in errors_pct.items():
+        off = f"off by {np.median(errors):.1f}%, at worst {max(errors):.1f}%"
+        report(f"The plan settles {name}, of {LABS} labs", f"{len(errors)}; {off}")
+
+
+def main() -> None:
+    any_gemms()
+    the_plan()
 
 
 if __name__ == "__main__":

@@ -86,8 +86,8 @@ def fit_to(
     """What the rows cannot settle, and what is `held`, stays as `setup` has it."""
     rows, notes = timed_rows(timings, setup)
     hardware = setup.hardware if "rates" in held else with_a_column_each(setup.hardware, rows)
-    memory = {"memory_gbps": setup.memory_gbps} if setup.memory_gbps else {}
-    design = design_of_rows(rows, hardware, **memory)
+    known = {"b_on_chip": setup.b_on_chip} if setup.b_on_chip else {}
+    design = design_of_rows(rows, hardware, memory_gbps=setup.memory_gbps, **known)
 
     # A GEMM that was run several times counts once, at its median.
     runs = rows.assign(log_ns=np.log(rows["time_ns"])).groupby(list(PER_ROW))["log_ns"]
@@ -98,7 +98,7 @@ def fit_to(
     verdict = decide(problem, {x: getattr(setup, x) for x in OPTIONS}, held, noise, progress)
 
     def inputs_of(trial: Trial) -> dict[str, Any]:
-        return {"hardware": problem.hardware(trial.unknowns), **trial.reading, **memory}
+        return problem.inputs(trial) | known
 
     inputs = inputs_of(verdict.chosen)
     fitted_ns = design_of_rows(rows, **inputs).total_ns
@@ -188,12 +188,23 @@ def _remarks(rows: int, gemms: int) -> Iterator[str]:
 
 
 def _changes(setup: Setup, inputs: dict[str, Any], record: FitRecord) -> dict[str, Any]:
-    found = {x: inputs[x] if x in OPTIONS else getattr(inputs["hardware"], x) for x in FITTED}
+    found = {x: inputs[x] if x in inputs else getattr(inputs["hardware"], x) for x in FITTED}
+    if found["memory_gbps"] == setup.in_force("memory_gbps"):
+        found["memory_gbps"] = setup.memory_gbps
     if found["rates"] == setup.rate_table:
         found["rates"] = setup.rates
     machine = setup.changed(**found).differences()
     values = tuple((name, machine[name]) for name in MACHINE if name in machine)
-    return found | {"fit": replace(record, values=values)}
+    return found | {"fit": replace(record, values=values, replaced=tuple(_own_values(setup)))}
+
+
+def _own_values(setup: Setup) -> Iterator[tuple[str, Any]]:
+    """What the user had set of the fitted inputs. An earlier fit's figures are not the user's."""
+    earlier, changed = dict(setup.fit.replaced if setup.fit else ()), setup.differences()
+    for name in FITTED:
+        own = earlier if setup.fit and name not in setup.changed_since_fit else changed
+        if name in own:
+            yield name, own[name]
 
 
 def _readings(problem: Problem, verdict: Verdict) -> Iterator[dict[str, Any]]:

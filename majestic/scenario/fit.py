@@ -17,11 +17,9 @@ from majestic.server.design import Design
 from majestic.server.fit import FITTED
 from majestic.server.hardware import HARDWARE
 
-_LEAVE_TIMES_ALONE = ("sram_mib", "sxm_mib", "tiles_per_mind", "tile_step")
+_LEAVE_TIMES_ALONE = ("sram_mib", "tiles_per_mind", "tile_step")
 MACHINE = tuple(
-    name
-    for name in dict.fromkeys([*FITTED, *HARDWARE, "memory_gbps"])
-    if name not in _LEAVE_TIMES_ALONE
+    name for name in dict.fromkeys([*FITTED, *HARDWARE]) if name not in _LEAVE_TIMES_ALONE
 )
 """The settings that say which machine was measured."""
 SIZES = {"m": "M", "k": "K", "n": "N", "depth": "K chunk", "tasks": "tasks"}
@@ -44,6 +42,8 @@ class FitRecord:
     ranges: tuple[tuple[str, _Positive, _Positive], ...]
     values: tuple[tuple[str, Any], ...] = ()
     """Those of the machine's settings that are not at their defaults."""
+    replaced: tuple[tuple[str, Any], ...] = ()
+    """The fitted inputs that the user had set before, to go back to when the fit is removed."""
 
     def __str__(self) -> str:
         low, high = self.band
@@ -67,8 +67,10 @@ class FitRecord:
         return found
 
     def dumped(self, settings: Mapping[str, Setting]) -> dict[str, Any]:
-        values = [(name, settings[name].to_json(value)) for name, value in self.values]
-        return {"summary": str(self), **vars(self), "values": values}
+        content = {"summary": str(self), **vars(self)}
+        for field in ("values", "replaced"):
+            content[field] = [(name, settings[name].to_json(v)) for name, v in content[field]]
+        return content
 
 
 def loaded(raw: object, settings: Mapping[str, Setting]) -> FitRecord:
@@ -76,12 +78,21 @@ def loaded(raw: object, settings: Mapping[str, Setting]) -> FitRecord:
         record = TypeAdapter(FitRecord).validate_python(raw)
     except ValidationError as error:
         raise explain(error) from None
-    values = {option("values", name, MACHINE): value for name, value in record.values}
+
+    def parsed(field: str, names: tuple[str, ...]) -> tuple[tuple[str, Any], ...]:
+        given = {option(field, name, names): value for name, value in getattr(record, field)}
+        return tuple((name, settings[name].parse(name, value)) for name, value in given.items())
+
+    values, replaced = parsed("values", MACHINE), parsed("replaced", FITTED)
+    if isinstance(raw, dict) and "replaced" not in raw:
+        # A fit that was saved without this field did not fit the memory, so that is the user's.
+        replaced = tuple(pair for pair in values if pair[0] == "memory_gbps")
     return replace(
         record,
         band=(min(record.band), max(record.band)),
         settled=tuple(option("settled", name, FITTED) for name in record.settled),
         covers=tuple(option("covers", name, (*TYPES, SPLIT)) for name in record.covers),
         ranges=tuple((option("ranges", name, tuple(SIZES)), a, b) for name, a, b in record.ranges),
-        values=tuple((name, settings[name].parse(name, value)) for name, value in values.items()),
+        values=values,
+        replaced=replaced,
     )

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from majestic._provenance import Figure
 from majestic.scenario import SETTINGS
 from majestic.scenario.setup import Setup
+from majestic.screens import wording
 from majestic.screens.view import Table
-from majestic.server.hardware import FIGURES, HARDWARE, OPEN_QUESTIONS
+from majestic.server.fit import FITTED
+from majestic.server.hardware import FIGURES, HARDWARE, OPEN_QUESTIONS, PUBLISHED
 from majestic.server.rates import STAND_IN_SOURCE
 from majestic.server.result import table_label
 
@@ -13,29 +16,41 @@ _QUALIFIERS = {"rate_scale", "tile_k"}
 """What-ifs that leave our reading standing. Any other replaces it."""
 
 
+def _fitted(setup: Setup) -> list[str]:
+    """The inputs whose values are the fit's: those that it settled, or moved without settling."""
+    if setup.fit is None:
+        return []
+    before, by_hand = dict(setup.fit.replaced), setup.changed_since_fit
+    moved = (x for x in FITTED if getattr(setup, x) != before.get(x, getattr(Setup, x)))
+    return [*setup.settled, *(x for x in moved if x not in (*by_hand, *setup.settled))]
+
+
 def figures_table(setup: Setup) -> Table:
     changed, h, table = setup.differences(), setup.hardware, setup.rate_table
+    fitted = _fitted(setup)
 
-    def yours(name: str, status: str, source: str) -> list[str]:
-        return ["fitted", f"Settled: {setup.fit}"] if name in setup.settled else [status, source]
+    def origin(name: str, usual: list[str], if_changed: list[str]) -> list[str]:
+        if name in fitted:
+            return ["fitted", f"{'Settled' if name in setup.settled else 'Undecided'}: {setup.fit}"]
+        return if_changed if name in changed else usual
 
-    rows = []
-    for name, figure in FIGURES.items():
-        vendors = f"Yours. The vendor's figure is {SETTINGS[name].display(figure.value)}"
-        origin = (
-            yours(name, "what-if", vendors) if name in changed else [figure.status, figure.source]
-        )
-        rows.append([figure.label, setup.display(name), *origin])
-    origin = (
-        ["approximation", STAND_IN_SOURCE]
-        if table.is_stand_in
-        else yours("rates", "yours", "Your table")
-    )
-    rows.append(["MACs/cycle table", table_label(table), *origin])
+    def vendors(name: str, figure: Figure, value: str) -> list[str]:
+        yours = f"Yours. The vendor's figure is {SETTINGS[name].display(figure.value)}"
+        usual = [figure.status, figure.source]
+        return [figure.label, value, *origin(name, usual, ["what-if", yours])]
+
+    rows = [vendors(name, figure, setup.display(name)) for name, figure in FIGURES.items()]
+    rows.append(vendors("memory_gbps", PUBLISHED["memory_gbps"], wording.memory(setup)))
+    capacity = PUBLISHED["memory_gib"]
+    held = f"{capacity.value:,.0f} {capacity.unit}"
+    rows.append([capacity.label, held, capacity.status, capacity.source])
+    stand_in = ["approximation", STAND_IN_SOURCE]
+    rates = stand_in if table.is_stand_in else origin("rates", stand_in, ["yours", "Your table"])
+    rows.append(["MACs/cycle table", table_label(table), *rates])
     rows += [
-        [SETTINGS[name].label, setup.display(name), *yours(name, "what-if", "Yours")]
+        [SETTINGS[name].label, setup.display(name), *origin(name, [], ["what-if", "Yours"])]
         for name in HARDWARE
-        if name in changed and name not in FIGURES
+        if name in (*changed, *fitted) and name not in FIGURES
     ]
     hex_mib, sxm_mib = (h.aius_per_server * mib for mib in (h.sram_mib_per_aiu, h.sxm_mib_per_aiu))
     totals = {
@@ -54,13 +69,16 @@ def figures_table(setup: Setup) -> Table:
 
 def readings_table(setup: Setup) -> Table:
     changed = setup.differences().keys() - ({"rates"} if setup.rate_table.is_stand_in else set())
+    fitted = _fitted(setup)
 
     def in_force(question: dict[str, Any]) -> str:
         names, marked = question["what_ifs"], []
         if settled := [name for name in names if name in setup.settled]:
             marked.append(f"✓ Settled by your timings: {listed(settled)}.")
-        own = [name for name in names if name in changed and name not in settled]
-        if not settled and not set(own) - _QUALIFIERS:
+        if leaning := [name for name in names if name in fitted and name not in settled]:
+            marked.append(f"Fitted, but undecided: {listed(leaning)}.")
+        own = [name for name in names if name in changed and name not in fitted]
+        if not marked and not set(own) - _QUALIFIERS:
             marked.append(question["reading"])
         return " ".join([*marked, f"Yours: {listed(own)}."] if own else marked)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from majestic._fitting import rounded
 from majestic._units import counted, duration, sig
 from majestic.analysis.fit import Fit, Fitted
 from majestic.charts.fit import rates_chart, timings_chart
@@ -19,7 +20,7 @@ from majestic.server.fit import FIGURES, FITTED
 _MOST_LISTED = 12
 _EVEN, _OVERWHELMING = 1.5, 1e6
 _UNDECIDED = "Undecided"
-_LABELS = {"bandwidth_scope": "who shares a link"}
+_LABELS = {"bandwidth_scope": "who shares a link", "memory_gbps": "memory bandwidth"}
 
 
 def in_force(s: Scenario) -> list[Block]:
@@ -79,7 +80,9 @@ def _rates(fit: Fit) -> pd.DataFrame:
 def _status(fit: Fit, name: str, value: object, before: Setup) -> str:
     if name in fit.settled:
         return "Settled"
-    return f"{_UNDECIDED}: as it was" if value == getattr(before, name) else _UNDECIDED
+    was = before.in_force(name) if name in FIGURES else getattr(before, name)
+    is_kept = value == (rounded(was) if name in FIGURES else was)
+    return f"{_UNDECIDED}: as it was" if is_kept else _UNDECIDED
 
 
 def _readings(fit: Fit, before: Setup) -> Iterator[list[str]]:

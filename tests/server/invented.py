@@ -8,9 +8,10 @@ from majestic import Hardware, RateTable
 from tests.server.walk import walk
 
 SCOPES = ("mind", "hex", "tile", "aiu", "server")
+PUBLISHED_GBPS = 25_600 / 12
 SPEEDS = {"BF16": 1, "FP8": 1.8, "INT8": 2.3, "INT4": 3.5}
 USUAL = {"tile_m": 256, "tile_n": 256, "tile_k": None, "type_a": "BF16", "type_b": "BF16",
-         "aius": 12, "count": 1, "memory_gbps": None}  # fmt: skip
+         "aius": 12, "count": 1}  # fmt: skip
 
 
 def server(seed, dip=0.0, **chosen):
@@ -38,8 +39,19 @@ def server(seed, dip=0.0, **chosen):
         "multicast": bool(rng.integers(2)) and scope != "mind",
     }
     figures |= {name: chosen.pop(name) for name in list(figures) if name in chosen}
-    return (
-        {"hardware": Hardware(rates=RateTable("hidden", **curves), **figures)} | readings | chosen
+    hardware = Hardware(rates=RateTable("hidden", **curves), **figures)
+    return {"hardware": hardware, **readings, "memory_gbps": PUBLISHED_GBPS} | chosen
+
+
+def near_the_claims(seed):
+    """A link for each MIND or HEX, and both bandwidths within a few times the vendor's figures."""
+    link, memory = 2 ** np.random.default_rng([seed, 1]).uniform([-1, -1.5], [1.5, 0.5])
+    return server(
+        seed,
+        dip=0.3 * (seed % 2),
+        bandwidth_scope=SCOPES[seed // 2 % 2],
+        bandwidth_gbps=256 * link,
+        memory_gbps=PUBLISHED_GBPS * memory,
     )
 
 

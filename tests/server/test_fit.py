@@ -52,7 +52,7 @@ def test_the_intervals_hold_the_hidden_figures():
             if row.input == "rates":
                 truth = np.interp(row.k, *np.array(getattr(hardware.rates, row.type.lower())).T)
             else:
-                truth = getattr(hardware, row.input)
+                truth = machine.get(row.input) or getattr(hardware, row.input)
             held.append(row.low <= truth <= row.high)
     assert np.mean(held) > 0.88
 
@@ -73,10 +73,45 @@ def test_single_tiles_say_nothing_of_who_shares_a_link_and_the_plan_then_does():
 @pytest.mark.parametrize("seed", [2, 3, 4])
 def test_the_plan_from_scratch_runs_and_settles_the_readings(seed):
     plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.server(seed)
-    assert len(plan) == 40
+    assert len(plan) == 60
     assert majestic.estimate(**{name: plan[name].to_numpy() for name in plan}).fits.all()
     fit = majestic.fit(invented.measured(plan, machine))
     assert all(fit.inputs[name] == machine[name] and name in fit.settled for name in OPTIONS)
+
+
+@pytest.mark.parametrize("seed", [0, 3, 4, 8])
+def test_the_plan_from_scratch_settles_both_bandwidths(seed):
+    plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.near_the_claims(seed)
+    fit = majestic.fit(invented.measured(plan, machine, seed))
+    assert {"bandwidth_gbps", "memory_gbps"} <= set(fit.settled)
+    link_gbps = fit.inputs["hardware"].bandwidth_gbps
+    assert link_gbps == pytest.approx(machine["hardware"].bandwidth_gbps, rel=0.12)
+    assert fit.inputs["memory_gbps"] == pytest.approx(machine["memory_gbps"], rel=0.05)
+
+
+def test_an_outlier_is_not_blamed_on_a_slow_memory():
+    machine, _, fit, _ = lab(28)
+    assert fit.inputs["memory_gbps"] == machine["memory_gbps"] and "memory_gbps" in fit.undecided
+
+
+def test_rates_that_rest_on_an_undecided_link_are_undecided():
+    # With one size of tile, a slower link and a faster MIND take the same time.
+    machine = invented.server(0, overlap=False, edge="pad", bandwidth_gbps=600)
+    table = invented.measured(invented.gemms(80, 0).assign(tile_m=256, tile_n=256), machine)
+    assert {"bandwidth_gbps", "rates"} <= set(majestic.fit(table).undecided)
+    assert "rates" in majestic.fit(table, bandwidth_gbps=600).settled
+
+
+def test_rates_that_hide_behind_the_transfer_are_undecided():
+    plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.server(15, dip=0.3)
+    assert "rates" in majestic.fit(invented.measured(plan, machine, 15)).undecided
+
+
+@pytest.mark.parametrize("gbps", [1000, np.inf])
+def test_a_known_memory_is_held(gbps):
+    fit = majestic.fit(lab(2)[1].head(12), memory_gbps=gbps)
+    assert fit.inputs["memory_gbps"] == gbps
+    assert "memory_gbps" not in (*fit.settled, *fit.undecided)
 
 
 def test_known_inputs_are_held():

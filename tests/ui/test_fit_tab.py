@@ -1,14 +1,20 @@
 """From timings to an applied fit, in the app and from the command."""
 
 import io
+import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 import majestic
+from majestic.analysis.fit import fit_to
+from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.file import from_file
+from majestic.scenario.setup import Setup
 from majestic.screens.catalogue import SCREENS
 from majestic.screens.export import labelled
+from majestic.screens.figures import figures_table
 from majestic.screens.view import flattened
 from tests.cli.test_commands import as_json, run
 from tests.server import invented
@@ -32,8 +38,8 @@ def saved(tmp_path_factory):
 
 
 def test_an_upload_changes_nothing_until_it_is_applied_and_a_link_then_carries_it():
-    app = upload(opened("hardware", v="1", tab="fit"), "timings_file", "lab.csv", CSV.encode())
-    assert CLAIM in said(app) and app.query_params == {"v": "1", "tab": "fit"}
+    app = upload(opened("hardware", v="2", tab="fit"), "timings_file", "lab.csv", CSV.encode())
+    assert CLAIM in said(app) and app.query_params == {"v": "2", "tab": "fit"}
     link = dict(click(app, "Apply this fit").query_params)
     assert link["bandwidth_scope"] == "tile" and len(str(link)) < 2000
     shared = opened(**link | {"tab": ""})
@@ -44,10 +50,10 @@ def test_an_upload_changes_nothing_until_it_is_applied_and_a_link_then_carries_i
 
 
 def test_a_bad_paste_is_refused_by_row_and_the_scenario_stays():
-    app = opened("hardware", v="1", tab="fit", m="711")
+    app = opened("hardware", v="2", tab="fit", m="711")
     app.text_area(key="timings_pasted").set_value("m,k,n,time_us\n8,8,8,2\n8,x,8,2")
     assert "Row 3" in warnings(click(app, "Fit the pasted"))
-    assert app.query_params == {"v": "1", "tab": "fit", "m": "711"}
+    assert app.query_params == {"v": "2", "tab": "fit", "m": "711"}
 
 
 def test_the_command_saves_the_librarys_fit(saved):
@@ -66,8 +72,8 @@ def test_a_flag_is_held(saved):
 
 def test_with_no_file_the_command_prints_a_plan_that_it_can_read_back():
     plan = pd.read_csv(io.StringIO(run("fit").stdout))
-    assert len(plan) == 40 and plan.time_us.isna().all()
-    assert len(majestic.fit(plan.assign(time_us=plan.k / 10)).rows) == 40
+    assert len(plan) == 60 and plan.time_us.isna().all()
+    assert len(majestic.fit(plan.assign(time_us=plan.k / 10)).rows) == 60
 
 
 @pytest.mark.parametrize(
@@ -95,3 +101,38 @@ def test_a_question_far_from_the_timings_is_marked(saved):
         notices = SCREENS["single"].view(s.changed(**changes)).notices
         far = [notice.text for notice in notices if notice.text.startswith("Far outside")]
         assert words in far[0] if words else not far
+
+
+def statuses(setup):
+    return {row[0]: row[2] for row in figures_table(setup).rows}
+
+
+def test_a_figure_is_labelled_by_where_it_came_from(saved):
+    s = from_file(saved[0] / "lab.json").scenario
+    link, rates, memory = "Link bandwidth", "MACs/cycle table", "Memory bandwidth per AIU"
+    assert [statuses(Scenario())[row] for row in (link, memory)] == ["spec", "claim"]
+    undecided = s.changed(fit=replace(s.fit, settled=()))
+    as_the_vendors = Scenario(fit=replace(s.fit, settled=("bandwidth_gbps",), values=()))
+    assert {statuses(each)[link] for each in (s, undecided, as_the_vendors)} == {"fitted"}
+    assert statuses(undecided)[rates] == "fitted"
+    assert statuses(s.changed(bandwidth_gbps=99))[link] == "what-if"
+
+
+def test_a_fit_remembers_what_the_user_had_set_and_so_does_a_refit():
+    table = majestic.RateTable("mine", bf16=[(64, 1000)])
+    first = fit_to(Setup(rates=table, pass_ns=70), TABLE.head(12), ["pass_ns"]).after
+    assert dict(first.fit.replaced) == {"rates": table, "pass_ns": 70}
+    assert statuses(first)[SETTINGS["pass_ns"].label] == "what-if"
+    again = fit_to(first.changed(memory_gbps=999), TABLE.head(14)).after
+    assert dict(again.fit.replaced) == {"rates": table, "pass_ns": 70, "memory_gbps": 999}
+    saved = json.loads(json.dumps(SETTINGS["fit"].to_json(again.fit)))
+    assert SETTINGS["fit"].parse("fit", saved) == again.fit
+
+
+def test_a_fit_that_the_first_release_saved_opens_and_its_memory_stays_the_users():
+    record = {"timings": 80, "band": [0.95, 1.06], "describes": True, "covers": ["BF16"]}
+    record |= {"settled": ["bandwidth_gbps"], "ranges": [["m", 8, 9000]]}
+    values = {"bandwidth_gbps": 300, "memory_gbps": 900}
+    s = Scenario(fit=record | {"values": list(values.items())}, **values)
+    assert (s.settled, s.changed_since_fit) == (("bandwidth_gbps",), [])
+    assert statuses(s)["Memory bandwidth per AIU"] == "what-if"

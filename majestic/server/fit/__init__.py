@@ -10,5 +10,6 @@ OPTIONS = {
     "multicast": (False, True),
 }
 """The readings that a fit chooses among."""
-FIGURES = ("bandwidth_gbps", "launch_ns", "pass_ns")
+BANDWIDTHS = ("bandwidth_gbps", "memory_gbps")
+FIGURES = (*BANDWIDTHS, "launch_ns", "pass_ns")
 FITTED = (*OPTIONS, *FIGURES, "rates")

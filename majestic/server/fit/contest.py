@@ -1,15 +1,15 @@
 """Which readings the rows support, which figures they fix, and what they leave open."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
 
 from majestic._checks import Floats
 from majestic._fitting import Progress
-from majestic.server.fit import FIGURES, FITTED, OPTIONS
-from majestic.server.fit.problem import RATES, Problem, Reading, Trial
+from majestic.server.fit import BANDWIDTHS, FIGURES, FITTED, OPTIONS
+from majestic.server.fit.problem import COSTS, LINK, MEMORY, RATES, SPEEDS, Problem, Reading, Trial
 
 # Each is the log of how much less likely a trial is than the best.
 _RULED_OUT = float(np.log(100))
@@ -18,8 +18,10 @@ _WORTH_REFINING = 30
 
 _ROUNDS, _ALWAYS_REFINED, _ROUGH_SCATTER = 2, 5, 0.1
 _WIDE_RATIO, _WIDE_NS, _AMPLE_RATIO = 1.5, 2000, 4
+_RATE_SHIFT, _RATE_SHIFT_IN_DOUBT = 1.1, 1.04
+_SHOWING_SCATTERS, _MOST_OF = 3, 2 / 3
 _MOST_SCATTER, _MOST_ODD_SHARE = 0.08, 0.2
-_FEWEST_TO_REJECT = 10
+_FEWEST_TO_REJECT, _FEWEST_HELD_UP = 10, 3
 _ODD_SCATTERS, _LEAST_ODD = 5, 0.1
 
 
@@ -59,8 +61,12 @@ def decide(
 
     rivals = [*survivors, *_extremes(problem, chosen)]
     low, high = _intervals(problem, chosen, rivals)
-    undecided += _loose(problem, chosen, high - low)
-    chosen, pinned = _with_fewer_figures(problem, chosen, undecided, low[0])
+    if unbound := _without_odd_memory(problem, chosen):
+        rivals.append(chosen := unbound)
+        low, high = _intervals(problem, chosen, rivals)
+        high[MEMORY] = problem.high[MEMORY]
+    undecided += _loose(problem, chosen, high - low, rivals)
+    chosen, pinned = _with_fewer_figures(problem, chosen, undecided, low[SPEEDS])
     low, high = np.minimum(low, chosen.unknowns), np.maximum(high, chosen.unknowns)
 
     allowed = max(_MOST_SCATTER, 1.5 * noise)
@@ -105,8 +111,8 @@ def _borrowed(problem: Problem, best: Trial, reading: Reading) -> Trial:
     """The best figures under another reading, with links that take about as long."""
     other = best._replace(reading=reading)
     longer = np.median(problem.timed(other).link_ns / problem.timed(best).link_ns)
-    bandwidth = np.clip(best.unknowns[0] + np.log(longer), problem.low[0], problem.high[0])
-    return other.moved(0, bandwidth) if problem.free[0] else other
+    bandwidth = np.clip(best.unknowns[LINK] + np.log(longer), problem.low[LINK], problem.high[LINK])
+    return other.moved(LINK, bandwidth) if problem.free[LINK] else other
 
 
 def _lost(problem: Problem, trial: Trial, best: Trial) -> float:
@@ -141,37 +147,62 @@ def _intervals(problem: Problem, chosen: Trial, rivals: list[Trial]) -> tuple[Fl
     return ends.min(axis=0), ends.max(axis=0)
 
 
-def _loose(problem: Problem, chosen: Trial, widths: Floats) -> Iterator[str]:
+def _without_odd_memory(problem: Problem, chosen: Trial) -> Trial | None:
+    """A slow memory that holds up only a row or two may be no more than their excuse."""
+    if not problem.free[MEMORY] or chosen.unknowns[MEMORY] >= problem.before[MEMORY]:
+        return None
+    usual, ample = (chosen.moved(MEMORY, ends[MEMORY]) for ends in (problem.before, problem.high))
+    held_up = problem.errors(chosen) - problem.errors(ample) > problem.scatter
+    return problem.solved(usual, [MEMORY]) if held_up.sum() < _FEWEST_HELD_UP else None
+
+
+def _loose(problem: Problem, chosen: Trial, widths: Floats, rivals: list[Trial]) -> Iterator[str]:
     """The figures whose intervals are too wide to act on."""
-    if widths[0] > np.log(_WIDE_RATIO):
-        yield "bandwidth_gbps"
+    yield from compress(BANDWIDTHS, widths[SPEEDS] > np.log(_WIDE_RATIO))
     # With as many passes in every row, only the sum of the fixed costs shows.
-    summed = problem.free[1:3].all() and np.ptp(problem.design.passes) == 0
-    for i in (1, 2):
+    summed = problem.free[COSTS].all() and np.ptp(problem.design.passes) == 0
+    for i in range(COSTS.start, COSTS.stop):
         if summed or widths[i] > max(chosen.unknowns[i], _WIDE_NS / problem.shortest_ns):
             yield FIGURES[i]
-    curves = zip(problem.types, widths[RATES].reshape(-1, len(problem.knots)), strict=True)
-    for dtype, curve in curves:
-        depths = problem.design.depth[problem.design.compute_type == dtype]
-        if np.median(np.interp(depths, problem.knots, curve)) > np.log(_WIDE_RATIO):
-            yield "rates"
-            return
+    if not all(_fixes_rates(problem, chosen, widths, rivals)):
+        yield "rates"
+
+
+def _fixes_rates(
+    problem: Problem, chosen: Trial, widths: Floats, rivals: list[Trial]
+) -> Iterator[bool]:
+    """For each type, at most of the K that its rows hold."""
+    # The rates take up whatever time the links leave, so doubt about those shifts a whole curve.
+    shifts = np.abs([rival.unknowns - chosen.unknowns for rival in rivals]).max(axis=0)
+    most_shift = _RATE_SHIFT_IN_DOUBT if widths[LINK] > np.log(_WIDE_RATIO) else _RATE_SHIFT
+    # Compute that hides behind the transfer could be any amount faster.
+    doubled = chosen.moved(RATES, chosen.unknowns[RATES] + np.log(2))
+    shows = problem.errors(chosen) - problem.errors(doubled) > _SHOWING_SCATTERS * problem.scatter
+    curves = (spans[RATES].reshape(-1, len(problem.knots)) for spans in (widths, shifts))
+    for dtype, width, shift in zip(problem.types, *curves, strict=True):
+        rows = problem.design.compute_type == dtype
+        depths, seen = (np.unique(problem.design.depth[some]) for some in (rows, rows & shows))
+        is_narrow = np.interp(depths, problem.knots, width) <= np.log(_WIDE_RATIO)
+        is_steady = np.interp(depths, problem.knots, shift) <= np.log(most_shift)
+        is_seen = (seen.min(initial=np.inf) / 2 <= depths) & (depths <= 2 * seen.max(initial=0))
+        yield bool(np.mean(is_narrow & is_steady & is_seen) > _MOST_OF)
 
 
 def _with_fewer_figures(
-    problem: Problem, best: Trial, undecided: list[str], least_bandwidth: float
+    problem: Problem, best: Trial, undecided: list[str], least_speeds: Floats
 ) -> tuple[Trial, list[int]]:
     """An undecided figure goes back to what it was, if the rows allow that.
 
-    A link too fast to show has only a lower bound, and is set amply above that.
+    A link or a memory too fast to show has only a lower bound, and is set amply above that.
     """
     values = list(enumerate(problem.before[: len(FIGURES)]))[::-1]
-    if (ample := least_bandwidth + np.log(_AMPLE_RATIO)) < best.unknowns[0]:
-        values.append((0, ample))
+    amples = enumerate(least_speeds + np.log(_AMPLE_RATIO))
+    values += [(i, ample) for i, ample in amples if ample < best.unknowns[i]]
     chosen, pinned = best, list[int]()
     for i, value in values:
         if FIGURES[i] in undecided and i not in pinned:
             kept = problem.solved(chosen.moved(i, value), [*pinned, i])
-            if _lost(problem, kept, best) < _END_OF_INTERVAL:
+            # The memory's figure is a published one, so it stands until it is ruled out.
+            if _lost(problem, kept, best) < (_RULED_OUT if i == MEMORY else _END_OF_INTERVAL):
                 chosen, pinned = kept, [*pinned, i]
     return chosen, pinned

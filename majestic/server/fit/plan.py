@@ -11,7 +11,7 @@ from majestic.server.design import checked_design
 from majestic.server.hardware import Hardware
 from majestic.server.search import K_STEP
 
-FIRST_ROWS, NEXT_ROWS = 40, 8
+FIRST_ROWS, NEXT_ROWS = 60, 8
 
 _POOL_ROWS = 600
 _DEPTHS = (64, 1024, 192, 2816, 512, 96, 1536, 256, 32768, 768, 128, 2048, 384)
@@ -20,21 +20,51 @@ _GRIDS = (
     *((0.1, 0.5), (2, 2), (8, 6), (1, 1), (48, 64), (0.001, 512)),
     *((4, 4), (24, 32), (1, 2), (16, 12), (0.03, 0.03)),
 )
+_COLUMNS = ("tile_m", "tile_n", "down", "across", "k", "tile_k", "split_k", "one_aiu")
+# Rows that are made to show one bandwidth. A tile's sides are in steps.
+_PROBES = (
+    # The link. These compute at one rate, and differ in the bytes that they move for each MAC:
+    # few with a long K, and many with a short one.
+    *((4, 4, side, side, 8192, 64, 1, False) for side in (1, 2, 3, 8, 24)),
+    *(
+        (4, 4, down, across, 64, 64, 1, False)
+        for down, across in ((1, 1), (1, 2), (4, 4), (24, 32))
+    ),
+    (1, 1, 1, 1, 16384, 64, 1, True),
+    (1, 1, 16, 12, 16384, 64, 1, True),
+    # Adding up slices of K hides behind nothing, so it shows even a link that compute hides.
+    *((4, 4, side, side, 128, 64, 2, False) for side in (1, 2, 16)),
+    *((4, 4, 16, 16, 64 * slices, 64, slices, False) for slices in (9, 36, 90)),
+    # Memory: one row of A, and a B that is far too large to stay on chip.
+    (1, 4, 0.001, 192, 16384, 512, 1, True),
+    (1, 2, 0.001, 384, 8192, 1024, 1, True),
+    (1, 2, 0.001, 2304, 8192, 1024, 1, False),
+)
 _CLEAR_GAP = 0.2
 
 
 def runnable(hardware: Hardware, types: Sequence[Sequence[str]]) -> pd.DataFrame:
-    """Varied GEMMs whose tiles fit. The cycles' lengths are coprime, so any run of rows varies."""
-    turn, step = np.arange(_POOL_ROWS), int(hardware.tile_step)
-    tile = step * np.random.default_rng(0).choice([1, 1, 2], (_POOL_ROWS, 2))
-    m, n = np.ceil(tile * np.array(_GRIDS)[turn % len(_GRIDS)]).astype(int).T
-    type_a, type_b = np.array(types)[turn % len(types)].T
-    rows = {"m": m, "k": np.resize(_DEPTHS, _POOL_ROWS), "n": n, "type_a": type_a, "type_b": type_b}
-    rows |= {"count": 1, "tile_m": tile[:, 0], "tile_n": tile[:, 1]}
-    rows["aius"] = np.where(turn % 3 == 1, 1, hardware.aius_per_server)
-    largest_k = checked_design(hardware, **rows).largest_k
-    rows["tile_k"] = np.minimum(rows["k"], largest_k // K_STEP * K_STEP).astype(int)
-    return pd.DataFrame(rows | {"split_k": 1}).query("tile_k > 0").drop_duplicates()
+    """The probes, then varied GEMMs, all with tiles that fit."""
+    probes, varied = pd.DataFrame(_PROBES, columns=_COLUMNS), _varied()
+    plan = pd.concat([probes, varied], ignore_index=True)
+    turns = np.r_[np.zeros(len(probes), dtype=int), varied.index % len(types)]
+    plan[["type_a", "type_b"]] = np.array(types)[turns]
+    for side, tiles in (("m", "down"), ("n", "across")):
+        plan[f"tile_{side}"] *= int(hardware.tile_step)
+        plan[side] = np.ceil(plan[f"tile_{side}"] * plan.pop(tiles)).astype(int)
+    plan = plan.assign(count=1, aius=np.where(plan.pop("one_aiu"), 1, hardware.aius_per_server))
+    design = checked_design(hardware, **{str(name): plan[name].to_numpy() for name in plan})
+    plan["tile_k"] = np.minimum(plan["tile_k"], design.largest_k // K_STEP * K_STEP).astype(int)
+    return plan.query("tile_k > 0").drop_duplicates()
+
+
+def _varied() -> pd.DataFrame:
+    """The cycles' lengths are coprime, so any run of rows varies."""
+    turn, k = np.arange(_POOL_ROWS), np.resize(_DEPTHS, _POOL_ROWS)
+    tile = np.random.default_rng(0).choice([1, 1, 2], (_POOL_ROWS, 2))
+    grid = np.array(_GRIDS)[turn % len(_GRIDS)]
+    columns = (*tile.T, *grid.T, k, k, 1, turn % 3 == 1)
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
 
 
 def most_telling(predictions_ns: Sequence[Floats]) -> list[int]:

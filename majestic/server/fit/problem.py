@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from majestic._dtypes import TYPES
 from majestic._fitting import Mask, rounded, solve
 from majestic._settings import limits_of
 from majestic.server.design import Design
-from majestic.server.fit import FIGURES
-from majestic.server.hardware import HARDWARE_SETTINGS, Hardware, minds_per_scope
+from majestic.server.fit import BANDWIDTHS, FIGURES
+from majestic.server.hardware import HARDWARE_SETTINGS, minds_per_scope
 from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.rates import STAND_IN, curve
 
 TAILS = 4
 """Errors follow Student's t with so many degrees of freedom, which shrugs off outliers."""
+LINK, MEMORY = range(len(BANDWIDTHS))
+SPEEDS, COSTS = slice(len(BANDWIDTHS)), slice(len(BANDWIDTHS), len(FIGURES))
 RATES = slice(len(FIGURES), None)
 
 _HALF_OCTAVES = [step * 2**power for power in range(4, 14) for step in (2, 3)]
@@ -34,7 +37,7 @@ _WEAK_PULL, _NUDGE = 0.05, 1e-6
 # What no fitted figure changes, and so is worked out once.
 _STEADY = (
     *("span", "depth", "chunks", "rest", "rows", "cols", "passes", "slices", "c_bytes"),
-    *("tile_bytes", "link_tasks", "full_link_tasks", "last_link_tasks", "memory_ns"),
+    *("tile_bytes", "link_tasks", "full_link_tasks", "last_link_tasks", "memory_bytes"),
 )
 
 Reading = Mapping[str, Any]
@@ -43,11 +46,11 @@ Reading = Mapping[str, Any]
 class Trial(NamedTuple):
     reading: Reading
     unknowns: Floats
-    """Log bandwidth, the two fixed costs in shortest times, then each type's log rates."""
+    """The two log bandwidths, the two fixed costs in shortest times, then each type's log rates."""
     loss: float = 0.0
     """The negative log of its likelihood."""
 
-    def moved(self, position: int, value: float) -> "Trial":
+    def moved(self, position: int | slice, value: float | Floats) -> "Trial":
         unknowns = self.unknowns.copy()
         unknowns[position] = value
         return self._replace(unknowns=unknowns)
@@ -66,13 +69,15 @@ class Problem:
         usual = [TYPES[t] if TYPES[t] in STAND_IN.types else "BF16" for t in self.types]
         curves = [np.log(np.interp(self.knots, *curve(STAND_IN, dtype))) for dtype in usual]
         fixed_costs = np.array([design.launch_ns, design.pass_ns]) / self.shortest_ns
-        self.before = np.r_[np.log(design.bandwidth_gbps), fixed_costs, np.ravel(curves)]
+        link, cost = (limits_of(HARDWARE_SETTINGS[x]) for x in ("bandwidth_gbps", "launch_ns"))
+        speeds = np.log([design.bandwidth_gbps, min(design.memory_gbps, link.high / 2)])
+        self.before = np.r_[speeds, fixed_costs, np.ravel(curves)]
         self.free = np.ones(len(self.before), dtype=bool)
         self.free[: len(FIGURES)] = [name not in held for name in FIGURES]
-        links, cost = (limits_of(HARDWARE_SETTINGS[name]) for name in FIGURES[:2])
         costs = [(0, min(2, cost.high / 2 / self.shortest_ns))] * 2
         rates = [np.log(_RATE_RANGE)] * len(self.before[RATES])
-        self.low, self.high = np.array([np.log([2 * links.low, links.high / 2]), *costs, *rates]).T
+        bandwidths = [np.log([2 * link.low, link.high / 2])] * 2
+        self.low, self.high = np.array([*bandwidths, *costs, *rates]).T
         self._look_ups = {"chunk_rate": self._weights("depth"), "rest_rate": self._weights("rest")}
         self._smoothness, self._freedom = self._smoothing(), np.ones(len(self.types))
         self._designs: dict[tuple[Any, ...], Design] = {}
@@ -100,18 +105,25 @@ class Problem:
 
     def figures(self, unknowns: Floats) -> list[float]:
         """In their own units. Less than a thousandth of the shortest time is no cost at all."""
-        costs_ns = np.where(unknowns[1:3] < 1e-3, 0, unknowns[1:3]) * self.shortest_ns
-        return [rounded(x) for x in (np.exp(unknowns[0]), *costs_ns, *np.exp(unknowns[RATES]))]
+        costs_ns = np.where(unknowns[COSTS] < 1e-3, 0, unknowns[COSTS]) * self.shortest_ns
+        return list(
+            map(rounded, np.r_[np.exp(unknowns[SPEEDS]), costs_ns, np.exp(unknowns[RATES])])
+        )
 
-    def hardware(self, unknowns: Floats) -> Hardware:
-        figures = self.figures(unknowns)
+    def inputs(self, trial: Trial) -> dict[str, Any]:
+        """For `estimate`. A figure that has not moved keeps its exact value."""
+        figures = self.figures(trial.unknowns)
         curves = np.reshape(figures[RATES], (-1, len(self.knots)))
         columns: dict[str, Any] = {
             TYPES[dtype].lower(): np.c_[self.knots, rates]
             for dtype, rates in zip(self.types, curves, strict=True)
         }
-        fitted: dict[str, Any] = {x: figures[i] for i, x in enumerate(FIGURES) if self.free[i]}
-        return replace(self.design.hardware, **fitted, rates=replace(self.design.rates, **columns))
+        moved = trial.unknowns != self.before
+        fitted: dict[str, Any] = {x: figures[i] for i, x in enumerate(FIGURES) if moved[i]}
+        memory_gbps = fitted.pop("memory_gbps", float(self.design.memory_gbps))
+        rates = replace(self.design.rates, **columns)
+        hardware = replace(self.design.hardware, **fitted, rates=rates)
+        return {"hardware": hardware, **trial.reading, "memory_gbps": memory_gbps}
 
     def _under(self, reading: Reading) -> Design:
         if (key := tuple(reading.values())) in self._designs:
@@ -121,16 +133,17 @@ class Problem:
         d = self.design.given(**values, minds_per_link=sharers)
         return self._designs.setdefault(key, d.given(**{x: getattr(d, x) for x in _STEADY}))
 
-    def timed(self, trial: Trial, nudges: Any = (0,) * 5) -> Design:
-        bandwidth, launch, each_pass = (trial.unknowns[i] + nudges[i] for i in range(3))
+    def timed(self, trial: Trial, nudges: Any = (0,) * 6) -> Design:
+        link, memory, launch, each_pass = map(add, trial.unknowns[: len(FIGURES)], nudges)
         rates = np.exp(trial.unknowns[RATES])
         looked_up = {
             name: (weights @ rates) * (1 + nudge)
-            for (name, weights), nudge in zip(self._look_ups.items(), nudges[3:], strict=True)
+            for (name, weights), nudge in zip(self._look_ups.items(), nudges[RATES], strict=True)
             if self.types
         }
         return self._under(trial.reading).given(
-            bandwidth_gbps=np.exp(bandwidth),
+            bandwidth_gbps=np.exp(link),
+            memory_gbps=np.exp(memory),
             launch_ns=launch * self.shortest_ns,
             pass_ns=each_pass * self.shortest_ns,
             **looked_up,
@@ -152,19 +165,20 @@ class Problem:
         return trial._replace(loss=float((TAILS + 1) / 2 * np.log1p(squares / TAILS).sum()))
 
     def _slopes(self, trial: Trial) -> Floats:
-        """One evaluation nudges all five quantities through which the unknowns act."""
-        log_ns = np.log(self.timed(trial, _NUDGE * np.eye(5, 6, 1)[..., None]).total_ns)
+        """One evaluation nudges all six quantities through which the unknowns act."""
+        log_ns = np.log(self.timed(trial, _NUDGE * np.eye(6, 7, 1)[..., None]).total_ns)
         slopes, rates = (log_ns[1:] - log_ns[0]) / _NUDGE, np.exp(trial.unknowns[RATES])
         by_rate = np.zeros((len(self.measured_ns), len(rates)))
-        for weights, slope in zip(self._look_ups.values(), slopes[3:], strict=True):
+        for weights, slope in zip(self._look_ups.values(), slopes[RATES], strict=True):
             by_rate += weights * rates * (slope / np.maximum(weights @ rates, 1e-9))[:, None]
-        return np.hstack([slopes[:3].T, by_rate])
+        return np.hstack([slopes[: len(FIGURES)].T, by_rate])
 
     def start(self, reading: Reading) -> Trial:
         """Compute and transfer each as long as they can be, so that neither hides the other."""
         d, unknowns = self.timed(Trial(reading, self.before)), self.before.copy()
-        unknowns[0] += np.log(np.percentile(d.link_ns / self.measured_ns, 85))
-        unknowns[1:3] = 0.1
+        unknowns[LINK] += np.log(np.percentile(d.link_ns / self.measured_ns, 85))
+        unknowns[MEMORY] += np.log(np.percentile(d.memory_ns / self.measured_ns, 98) + 1e-12)
+        unknowns[COSTS] = 0.1
         shares = np.log(d.compute_ns / self.measured_ns)
         levels = [np.percentile(shares[self.design.compute_type == t], 85) for t in self.types]
         unknowns[RATES] += np.repeat(levels, len(self.knots))
