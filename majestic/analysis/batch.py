@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from majestic._checks import MAX_DIMENSION, Values
-from majestic.analysis._bisect import largest_where
+from majestic.analysis.search import last_count
 from majestic.scenario.setup import Setup, setup_of
 from majestic.server import Estimate
 from majestic.server.search import candidates
@@ -25,13 +25,17 @@ _MOST_CANDIDATES = 1_500_000
 Latency = Callable[[Values], Values]
 
 
-def largest_batch(latency_ns: Latency, budget_ns: float) -> int:
-    """0 if even one row takes longer. Latency never falls as the batch grows."""
-    return largest_where(lambda m: latency_ns(m) <= budget_ns, MAX_BATCH, probes=48)
+def largest_batch(latency_ns: Latency, budget_ns: float, scan: Values, scan_ns: Values) -> int:
+    """0 if no batch meets the budget. A smaller one may miss it, where tiles share a link."""
+    meets = scan_ns <= budget_ns
+    return last_count(lambda m: latency_ns(m) <= budget_ns, scan, farthest=True, held=meets)
 
 
-def knee(latency_ns: Latency) -> int:
-    return largest_batch(latency_ns, latency_ns(1) * (1 + FREE_MARGIN))
+def knee(latency_ns: Latency, scan: Values, scan_ns: Values) -> int:
+    """The batch up to which every one is free. The scan starts at one row."""
+    allowed_ns = scan_ns[0] * (1 + FREE_MARGIN)
+    is_free = scan_ns <= allowed_ns
+    return last_count(lambda m: latency_ns(m) <= allowed_ns, scan, farthest=False, held=is_free)
 
 
 @dataclass(frozen=True)
@@ -61,16 +65,20 @@ def _curve(setup: Setup) -> Curve:
     edges = np.arange(step, MAX_BATCH, step)
     if setup.auto_tiling:
         edges = edges[: _MOST_CANDIDATES // (2 * candidates(setup.design(m=MAX_BATCH)).per_point)]
-    last_free = knee(lambda m: setup.estimate(m=m).total_ns)
-    batches = np.unique(
-        np.r_[SMOOTH_BATCHES, edges, edges + 1, last_free, min(last_free + 1, MAX_BATCH)]
-    )
-    return Curve(setup, setup.estimate(m=batches), last_free)
+    # Within a step of the tile the time never falls, so the steps' ends are all that a scan needs.
+    points = setup.estimate(m=np.unique(np.r_[SMOOTH_BATCHES, edges, edges + 1]))
+    last_free = knee(lambda m: setup.estimate(m=m).total_ns, points.m, points.total_ns)
+    if not np.isin(around := [last_free, min(last_free + 1, MAX_BATCH)], points.m).all():
+        points = setup.estimate(m=np.union1d(points.m, around))
+    return Curve(setup, points, last_free)
 
 
 @lru_cache(maxsize=256)
 def _within(setup: Setup, budget_ns: float) -> int:
-    return largest_batch(lambda m: setup.estimate(m=m).total_ns, budget_ns)
+    points = _curve(setup).points
+    return largest_batch(
+        lambda m: setup.estimate(m=m).total_ns, budget_ns, points.m, points.total_ns
+    )
 
 
 def within_budget(line: Curve, budget_ns: float) -> int:
@@ -93,7 +101,8 @@ def crossings(setup: Setup) -> Crossings:
 @lru_cache(maxsize=64)
 def _crossings(setup: Setup) -> Crossings:
     def first(intensity: Callable[[Values], Values], high: int) -> int | None:
-        below = largest_where(lambda size: intensity(size) < setup.result.ridge, high)
+        scan = np.unique(np.geomspace(1, high, 64).round())
+        below = last_count(lambda size: intensity(size) < setup.result.ridge, scan, farthest=False)
         return None if below == high else below + 1
 
     return Crossings(

@@ -9,6 +9,7 @@ import numpy as np
 from majestic._checks import Values
 from majestic._settings import Number, limits_of, settings_of
 from majestic._units import at_least, at_most
+from majestic.analysis.search import edge
 from majestic.analysis.subject import Subject
 from majestic.scenario.setup import FIXED_COSTS, READINGS, Setup
 from majestic.server.readings import alternatives
@@ -20,6 +21,7 @@ TRIAL_COST_NS = 1000.0
 _SMOOTH = ("rate_scale", "clock_ghz", "bandwidth_gbps", "memory_gbps", *FIXED_COSTS)
 _COUNTED = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "tiles_per_mind")
 _PROBES, _ROUNDS = 14, 4
+"""Values tried at once, and about how often."""
 _MOST_FLIP_CANDIDATES = 20_000_000
 
 
@@ -88,20 +90,16 @@ def flips(subject: Subject) -> list[Flip] | None:
     # No limit is the top of a range, and no cost its foot.
     held = {name: setup.in_force(name) for name in _SMOOTH}
     now = np.array([np.clip(held[name], *ends[name]) for name in names])
-    near, far = now, np.array(list(ends.values())).ravel()
-    rows_at, mine = np.arange(len(names)), np.array(names)[:, None]
+    farthest, mine = np.array(list(ends.values())).ravel(), np.array(names)[:, None]
 
     def bottlenecks(values: Values) -> Values:
-        varied = {name: np.where(mine == name, values, held[name]) for name in _SMOOTH}
+        limited = np.clip(values, *np.sort([now, farthest], axis=0)[..., None])
+        varied = {name: np.where(mine == name, limited, held[name]) for name in _SMOOTH}
         return subject.outcome(**varied).bottleneck
 
-    for _ in range(_ROUNDS):
-        probes = np.geomspace(near, far, _PROBES, axis=1).clip(
-            *np.sort([near, far], axis=0)[..., None]
-        )
-        changed = bottlenecks(probes) != subject.now.bottleneck
-        first = np.where(changed.any(axis=1), changed.argmax(axis=1), _PROBES - 1)
-        near, far = probes[rows_at, np.maximum(first - 1, 0)], probes[rows_at, first]
+    scan = np.geomspace(now, farthest, _PROBES, axis=1)
+    found = edge(lambda x: bottlenecks(x) == subject.now.bottleneck, scan, probes=_PROBES - 2)
+    far = np.where(np.isnan(found.outside), farthest, found.outside)
     far = np.array([(at_most, at_least)[row % 2](value) for row, value in enumerate(far)])
     verdicts, nearest = bottlenecks(far[:, None])[:, 0], dict[str, Flip]()
     for row in np.argsort(np.abs(np.log(far / now)), kind="stable"):

@@ -11,7 +11,7 @@ from majestic import serving
 from majestic._checks import Floats, InputError, Values
 from majestic._lazy import cached_property
 from majestic._units import at_least
-from majestic.analysis._bisect import largest_where
+from majestic.analysis.search import last_count
 from majestic.scenario import Scenario
 from majestic.scenario.serving import FEWEST
 from majestic.server.hardware import rate_factor
@@ -75,11 +75,9 @@ class Entrant:
     def busiest(self) -> Estimate | None:
         """With the most users that meet the latency target; None if one alone does not."""
         target_ns, users = self.s.tpot_target_ms * 1e6, self.curve.concurrency
-        good = int(users[self.curve.tpot_ns <= target_ns].max(initial=0))
-        bad = int(users[users > good].min(initial=self.last + 1))
-        good += largest_where(
-            lambda more: self.at(good + more).tpot_ns <= target_ns, bad - good - 1, probes=32
-        )
+        if not self.last:
+            return None
+        good = last_count(lambda n: self.at(n).tpot_ns <= target_ns, users, farthest=True)
         return self.at(good) if good else None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from majestic._checks import InputError, Values, refusal, typed_number
+from majestic._checks import InputError, Values, refusal, shown, typed_number
 from majestic._settings import Choice, Limit, Number, log_stops, settings_of
 from majestic.scenario.setup import Setup
 from majestic.server import Estimate
@@ -21,6 +21,7 @@ SYNTAX = "a list (8,12,16), first:last:step (128:1024:128) or first:last:xFACTOR
 _CHUNK_POINTS = 100_000
 _MAX_GEOMETRIC_STEPS = 1_000_000
 _AUTO_STEPS_EACH_WAY = 5
+_THOUSANDS = re.compile(r"\b[1-9]\d?(,\d{3})+\b")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -56,9 +57,26 @@ def parse_axis(name: str, text: str) -> Axis:
     setting = settings_of(Setup)[name]
     if isinstance(setting, Number) and ":" in text:
         return _range(name, setting, text)
-    is_one_number = _GROUPED.fullmatch(text.strip()) and ",0" in text
-    values = [setting.parse(name, item) for item in ([text] if is_one_number else text.split(","))]
+    values = [setting.parse(name, item) for item in _items(name, text)]
     return Axis.of(name, [*map(setting.in_force, values)] if isinstance(setting, Limit) else values)
+
+
+def _items(name: str, text: str) -> list[str]:
+    """A comma separates values, unless it can only be the one in a number such as 1,024."""
+    if _GROUPED.fullmatch(text.strip()) and ",0" in text:
+        return [text]
+    if len(spaced := re.split(r";|,\s+|(?<=\d)\s+(?=\d)", text.strip())) > 1:
+        groups = ([x] if _THOUSANDS.fullmatch(x) else _items(name, x) for x in spaced)
+        return [item for group in groups for item in group]
+    items = re.split(r",(?!0\d\d\b)", text)
+    numbers = [typed_number(item) for item in items]
+    is_in_order = numbers in (sorted(numbers), sorted(numbers, reverse=True))
+    if not (is_in_order or _GROUPED.fullmatch(text.strip())) and _THOUSANDS.search(text):
+        raise InputError(
+            f"{name} {shown(text)} reads two ways, since a comma may part values or thousands. "
+            "Put a space after each comma that parts values"
+        )
+    return items
 
 
 def _range(name: str, setting: Number, text: str) -> Axis:

@@ -71,6 +71,7 @@ def space(setup: Setup, best: Estimate) -> Space:
     sides, splits = _sides(every, setup), every.splits
     # Splits are thinned where their product with the tiles would be vast.
     splits = splits[:: -(-len(splits) * len(sides["tile_m"]) // MAX_TILE_SHAPES)]
+    splits = np.union1d(splits, best.split_k)
     shapes = {name: np.tile(values, len(splits)) for name, values in sides.items()}
     shapes["split_k"] = np.repeat(splits, len(sides["tile_m"]))
     chunks = fitting_chunks(setup.design(**shapes))
@@ -82,7 +83,7 @@ def space(setup: Setup, best: Estimate) -> Space:
         tile = np.searchsorted(ends, sample, side="right")
         chunk = sample - (ends - chunks)[tile] + 1
     tilings = {name: sides[tile] for name, sides in shapes.items()} | {"tile_k": chunk * K_STEP}
-    if size > MAX_CANDIDATES:
+    if size > MAX_CANDIDATES or (best.tile_k % K_STEP and best.tile_k < best.span):
         tilings = {name: np.r_[getattr(best, name), values] for name, values in tilings.items()}
     return Space(setup.estimate(**tilings), size)
 
@@ -127,7 +128,7 @@ def _chunked_to_fit(setup: Setup) -> Estimate:
 
 def scaling(setup: Setup) -> Estimate:
     """From one AIU to all of them, with the best tiling at each."""
-    return setup.best(aius=np.arange(1, setup.aius_per_server + 1))
+    return setup.best_or_own(aius=np.arange(1, setup.aius_per_server + 1))
 
 
 def fewest_aius(best: Estimate, target_ns: float) -> int | None:

@@ -13,7 +13,7 @@ from cachetools import LRUCache, cached
 from majestic import gpu
 from majestic._checks import MAX_DIMENSION, InputError, Values
 from majestic._units import MIB
-from majestic.analysis._bisect import largest_where
+from majestic.analysis.search import last_count
 from majestic.gpu.dtypes import operands
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup, setup_of
@@ -141,9 +141,14 @@ def _at_batches(job: Job, rival: GpuMachine | None, batches: Values) -> pd.DataF
 
 @lru_cache(maxsize=64)
 def _points(job: Job, rival: GpuMachine | None) -> pd.DataFrame:
-    """Powers of two, as far as the GEMMs stay within the limit on a dimension."""
+    """As far as the GEMMs stay within the limit on a dimension."""
     largest = int(bill(job).frame[["m", "count"]].to_numpy().max())
-    batches = 2 ** np.arange(min(MAX_BATCH, MAX_DIMENSION // largest).bit_length())
+    most = min(MAX_BATCH, MAX_DIMENSION // largest)
+    batches = 2 ** np.arange(most.bit_length())
+    # Only multicast makes a larger batch quicker, and then only as it starts a row of tiles.
+    if job.server.multicast and not rival:
+        step = job.server.tile_step
+        batches = np.union1d(batches, np.r_[1 : min(17, most), step + 1 : most : max(step, 128)])
     while True:
         try:
             return _at_batches(job, rival, batches)
@@ -151,18 +156,14 @@ def _points(job: Job, rival: GpuMachine | None) -> pd.DataFrame:
             # Experts' rows and tile counts can outgrow that estimate.
             if len(batches) == 1:
                 raise
-            batches = batches[:-1]
+            batches = batches[batches <= batches[-1] / 2]
 
 
 @lru_cache(maxsize=256)
 def _batch_curve(job: Job, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
+    def meets(batches: Values) -> Values:
+        return _at_batches(job, rival, batches).total_ns.to_numpy() <= budget_ns
+
     points = _points(job, rival)
-    limit = int(points.batch.max())
-    low = int(np.max(points.batch[points.total_ns <= budget_ns].to_numpy(), initial=0))
-    if low in (0, limit):
-        return BatchCurve(points, low, limit)
-
-    def holds(more: Values) -> Values:
-        return _at_batches(job, rival, low + more).total_ns.to_numpy() <= budget_ns
-
-    return BatchCurve(points, low + largest_where(holds, low - 1, probes=5), limit)
+    scan, held = points.batch.to_numpy(), points.total_ns.to_numpy() <= budget_ns
+    return BatchCurve(points, last_count(meets, scan, farthest=True, held=held), int(scan[-1]))

@@ -35,7 +35,7 @@ def tune(as_json: bool, **flags: Any) -> None:
         return
     if why := scenario.no_room():
         raise InputError(why)
-    best, by_aius = scenario.best(), tiling.scaling(scenario)
+    best, by_aius = scenario.best_or_own(), tiling.scaling(scenario)
     more = {
         "gain": scenario.result.total_ns / best.total_ns,
         "target_us": scenario.target_us,

@@ -6,6 +6,8 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
+import numpy as np
+
 from majestic._checks import InputError, refusal, shown
 from majestic._lazy import cached_property
 from majestic._settings import Document, Flag, Limit, declare, settings_of
@@ -15,7 +17,7 @@ from majestic.server.design import Design, check_tile_side, checked_design
 from majestic.server.hardware import HARDWARE, HardwareFigures
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.rates import COLUMNS, STAND_IN, columns_of
-from majestic.server.search import require_room, search
+from majestic.server.search import TIE, require_room, search
 from majestic.server.tiling import TILING
 
 READINGS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
@@ -174,6 +176,21 @@ class Setup(HardwareFigures, Inputs):
         """The best tiling; where nothing fits, the smallest, with `fits` false."""
         step: Any = overrides.get("tile_step", self.tile_step)
         return search(self.design(**overrides | Tiling(step, step)._asdict()))
+
+    def best_or_own(self, **overrides: Any) -> Estimate:
+        """Never slower than a tiling that was set by hand, whose split or chunk no search tries."""
+        found = self.best(**overrides)
+        if self.auto_tiling:
+            return found
+        own = self.design(**overrides)
+        others = [Estimate(own)]
+        if self.split_k > 1:
+            others.insert(0, search(own.given(allow_split=False)))
+        for other in others:
+            wins = other.fits & (other.total_ns * TIE < found.total_ns)
+            tiling = {x: np.where(wins, getattr(other, x), getattr(found, x)) * 1.0 for x in TILING}
+            found = Estimate(own.given(**tiling))
+        return found
 
     def no_room(self) -> str | None:
         """Why no tiling at all fits, if that is so."""

@@ -157,8 +157,14 @@ def _rival(
     def latency_ns(m: Values) -> Values:
         return estimate(m).total_ns
 
-    found = batch.knee(latency_ns), batch.largest_batch(latency_ns, budget_ns)
-    return _Rival(basis, estimate(SMOOTH_BATCHES), *found)
+    points = estimate(SMOOTH_BATCHES)
+    scan = SMOOTH_BATCHES, points.total_ns
+    return _Rival(
+        basis,
+        points,
+        batch.knee(latency_ns, *scan),
+        batch.largest_batch(latency_ns, budget_ns, *scan),
+    )
 
 
 def _lines(s: Scenario) -> dict[str, Curve]:

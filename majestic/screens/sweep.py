@@ -19,7 +19,7 @@ _MOST_GEMMS = 200_000
 
 def sweep_blocks(s: Scenario) -> list[Block]:
     if s.sweep_x == s.sweep_y:
-        raise InputError(f"sweep_x and sweep_y must differ; both are {s.sweep_x}")
+        raise InputError(f"The sweep's two axes must differ; both are {s.display('sweep_x')}")
     subject = Subject.of(s)
     asked = ((s.sweep_x, s.sweep_x_values), (s.sweep_y, s.sweep_y_values))
     axes = [
@@ -64,9 +64,12 @@ def _check_for_workload(subject: Subject, x: charts.SweptAxis, y: charts.SweptAx
 
 def _swept(s: Scenario, axis: sweep.Axis) -> charts.SweptAxis:
     setting, values = SETTINGS[axis.name], axis.thinned(_MOST_DRAWN_VALUES)
-    labels = [sig(v) if type(v) in (int, float) else setting.display(v) for v in values.tolist()]
+    labels = [
+        sig(v) if type(v) in (int, float) and v < np.inf else setting.display(v)
+        for v in values.tolist()
+    ]
     in_use = s.tiling._asdict() | {"aius": s.aius_in_use}
-    now = in_use.get(axis.name, getattr(s, axis.name))
+    now = in_use.get(axis.name, s.in_force(axis.name))
     matches = np.flatnonzero([value == now for value in values.tolist()])
     title = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
     return charts.SweptAxis(

@@ -18,7 +18,7 @@ _RANKED_ROWS = 12
 
 def view(s: Scenario) -> View:
     now, footnote = s.result, wording.footnote(s)
-    best = now if s.auto_tiling else s.best()
+    best = now if s.auto_tiling else s.best_or_own()
     if not best.fits:
         raise InputError(s.no_room())
     target_ns = s.target_us * 1e3
@@ -42,7 +42,7 @@ def view(s: Scenario) -> View:
                 f"No number of AIUs meets {duration(target_ns)}; the least is {duration(least_ns)}."
             )
             return [chart, text]
-        chosen = s.best(aius=fewest)
+        chosen = s.best_or_own(aius=fewest)
         label = f"Apply {counted(fewest, 'AIU')}, {Tiling.of(chosen)}"
         action = Action(
             label, Tiling.of(chosen).changes | {"aius": fewest, "auto_tiling": s.auto_tiling}

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from majestic import InputError, RateTable, gpu
 from majestic.analysis import batch, compare, sensitivity, sweep, tiling
 from majestic.analysis import workload as workloads
+from majestic.analysis.search import last_count
 from majestic.analysis.subject import Subject
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup
@@ -27,9 +30,41 @@ def test_knee_budget_and_steps_equal_a_scan_of_every_batch(setup):
     budget_ns = every_ns[20_000]
     assert batch.within_budget(line, budget_ns) == EVERY_BATCH[every_ns <= budget_ns].max()
     assert batch.within_budget(line, every_ns[0] / 2) == 0
-    if setup.edge == "pad" and not setup.memory_gbps:
+    if setup.edge == "pad" and not setup.estimate(m=65_536).memory_wait_ns:
         drawn_ns = np.interp(EVERY_BATCH, line.points.m, line.points.total_ns)
         np.testing.assert_allclose(drawn_ns, every_ns)
+
+
+def test_a_budget_that_only_larger_batches_meet_is_found():
+    setup = LAYER.changed(bandwidth_scope="aiu", multicast=True, auto_tiling=True)
+    starts = np.arange(128, 65_537, 128)
+    meeting = starts[setup.estimate(m=starts).total_ns <= 300e3]
+    assert setup.estimate(m=1).total_ns > 300e3
+    assert batch.within_budget(batch.curve(setup), 300e3) == meeting.max() == 5248
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=40), st.booleans())
+def test_an_edge_is_that_of_a_scan_of_every_value(steps, farthest):
+    held = np.repeat(steps, 50)
+    failures = np.flatnonzero(~np.r_[held, False])
+    expected = np.flatnonzero(np.r_[True, held]).max() if farthest else failures[0]
+    scan = np.union1d(np.arange(1, len(held), 50), len(held))
+    assert last_count(lambda x: held[x.astype(int) - 1], scan, farthest=farthest) == expected
+
+
+@given(
+    st.integers(1, 3000),
+    st.integers(64, 9000),
+    st.sampled_from([128, 256]),
+    st.integers(20, 2900),
+    st.sampled_from([1, 2, 7, 500]),
+)
+@example(1, 4096, 128, 2048, 2)
+def test_the_best_tiling_is_never_worse_than_ones_own(m, k, tile, tile_k, split_k):
+    own = Setup(m=m, k=k, n=14336, tile_m=tile, tile_n=tile, tile_k=tile_k, split_k=split_k)
+    best, able = own.best_or_own(), [r for r in (own.result, own.best()) if r.fits]
+    assert best.fits and best.total_ns <= min(r.total_ns for r in able) * (1 + 1e-9)
+    assert tiling.space(own, best).candidates.total_ns.min() <= best.total_ns * (1 + 1e-9)
 
 
 def test_ridge_crossings_equal_a_scan():
@@ -89,8 +124,7 @@ def test_the_bottleneck_changes_at_each_flip(setup):
     flips = sensitivity.flips(Subject(setup))
     assert "memory_gbps" in [flip.name for flip in flips]
     for name, value, bottleneck in flips:
-        now = getattr(setup, name)
-        inward = 1.012 if now is None or value < now else 0.988
+        inward = 1.012 if value < setup.in_force(name) else 0.988
         assert setup.changed(**{name: value}).result.bottleneck == bottleneck
         assert setup.changed(**{name: value * inward}).result.bottleneck == setup.result.bottleneck
 
@@ -130,6 +164,12 @@ def test_the_largest_batch_of_a_model_within_a_budget():
         ("m", "1:1000:x10", [1, 10, 100, 1000]),
         ("m", "4,096", [4096]),
         ("tile_m", "128, 256", [128, 256]),
+        ("m", "512,1,024", [512, 1024]),
+        ("m", "512,1,024,2,048", [512, 1024, 2048]),
+        ("m", "512, 1,536, 16,384", [512, 1536, 16384]),
+        ("m", "512 1,536", [512, 1536]),
+        ("m", "32,64,128,256", [32, 64, 128, 256]),
+        ("memory_gbps", "1000,unlimited", [1000, np.inf]),
         ("clock_ghz", "0.1:0.3:0.1", [0.1, 0.2, 0.3]),
         ("type_a", "bf16,FP8", ["BF16", "FP8"]),
         ("tile_k", "512,all", [512, None]),
@@ -137,6 +177,12 @@ def test_the_largest_batch_of_a_model_within_a_budget():
 )
 def test_ranges_as_people_type_them(name, text, expected):
     assert sweep.parse_axis(name, text).thinned(100).tolist() == expected
+
+
+@pytest.mark.parametrize("text", ["512,1,536", "512,1,024,16,384"])
+def test_a_list_whose_commas_read_two_ways_is_refused(text):
+    with pytest.raises(InputError, match="reads two ways"):
+        sweep.parse_axis("m", text)
 
 
 @pytest.mark.parametrize("text", ["4:1", "1:4:0", "1:4:x1", "1:4:0.5", "1:", "1:2:3:4", "0:4", "a"])
