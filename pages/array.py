@@ -26,11 +26,10 @@ def sidebar() -> None:
     else:
         gemm_and_grid()
         controls.control("dataflow")
-    if scenario.tab == "grids":
+    if scenario.tab in ("grids", "dataflows"):
         controls.control("array_cells", "array_for")
         if scenario.array_for == "workload":
             controls.folded("Workload", workload.chooser)
-    if scenario.tab == "dataflows":
         controls.folded("Energy costs", lambda: controls.control(*COSTS))
     controls.folded("Loading and clock", lambda: controls.control(*LOADING, "array_clock_mhz"))
     controls.folded("Hardware assumptions", lambda: controls.control(*ASSUMPTIONS))

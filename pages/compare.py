@@ -5,7 +5,7 @@ from majestic.screens import baseline
 
 
 def sidebar() -> None:
-    controls.control("subject", "chips")
+    controls.control("subject", "chips", "gpu_basis")
     groups.subject()
 
 

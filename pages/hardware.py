@@ -1,3 +1,5 @@
+import streamlit as st
+
 from majestic.ui import controls, fit, groups, rates, shell, state, workload
 
 COUNTS = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "aius_per_server")
@@ -6,7 +8,7 @@ SCHEDULE = ("overlap", "edge", "multicast", "launch_ns", "pass_ns")
 
 def the_gemm() -> None:
     groups.gemm(what_ifs=())
-    controls.control("count")
+    controls.control("count", "b_on_chip")
 
 
 def the_workload() -> None:
@@ -33,5 +35,10 @@ def axes() -> None:
     controls.row("sweep_x", "sweep_x_values", "sweep_y", "sweep_y_values")
 
 
-below = {"rates": rates.editor, "fit": fit.editor}
-shell.show(__file__, sidebar, above={"sweep": axes}, below=below)
+def editors() -> None:
+    fit.editor()
+    st.divider()
+    rates.editor()
+
+
+shell.show(__file__, sidebar, above={"sweep": axes}, below={"fit": editors})

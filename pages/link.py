@@ -3,7 +3,8 @@ from majestic.screens.view import Action
 
 
 def generic() -> None:
-    controls.control("link_n", "mvm_cycles", "link_bandwidth", "link_shared", "link_value_bytes")
+    controls.slider("link_n", controls.stops_between(16, 4096), max(state.scenario().linked_array))
+    controls.control("mvm_cycles", "link_bandwidth", "link_shared", "link_value_bytes")
 
 
 def basis() -> None:

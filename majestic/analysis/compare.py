@@ -29,6 +29,11 @@ def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
     return [basis for basis, known in offered.items() if set(dtypes) <= set(known)]
 
 
+def nearest_basis(offered: Sequence[str], wanted: str) -> str:
+    """A chip with no fit is shown on the ideal basis."""
+    return wanted if wanted in offered else "ideal"
+
+
 def gpu_type(setup: Setup) -> str:
     """What a comparison chip computes this GEMM in, which need not be what Majestic does."""
     return operands(setup.type_a, setup.type_b).dtype
@@ -87,23 +92,26 @@ def _rate_needed(design: Design, times_ns: Floats) -> Floats:
     return np.asarray(design.given(rate_factor=1.0).compute_ns / room_ns)
 
 
-class Contest(NamedTuple):
+class ShapeMap(NamedTuple):
+    basis: str
     majestic: Estimate
     rival: Values
     """The name of the fastest chip in each cell."""
     rival_ns: Values
 
 
-def contest(setup: Setup, chips: Sequence[gpu.Chip], basis: str) -> Contest | None:
+def shape_map(setup: Setup, chips: Sequence[gpu.Chip], basis: str) -> ShapeMap | None:
     """Batch against matrix size, with Majestic at its best tiling in each cell."""
-    entrants = [chip for chip in chips if basis in bases(chip, gpu_type(setup))]
-    if not entrants:
+    able = [(chip, offered) for chip in chips if (offered := bases(chip, gpu_type(setup)))]
+    if not able:
         return None
     ours = _best_by_cell(setup_of(setup, m=1, k=1, n=1))
     sides = {"m": _MAP_BATCHES, "k": _MAP_SIZES[:, None], "n": _MAP_SIZES[:, None]}
-    theirs_ns = np.array([on_chip(setup, chip, basis, **sides).total_ns for chip in entrants])
-    names = np.array([chip.name for chip in entrants])
-    return Contest(ours, names[theirs_ns.argmin(axis=0)], theirs_ns.min(axis=0))
+    used = [(chip, nearest_basis(offered, basis)) for chip, offered in able]
+    theirs_ns = np.array([on_chip(setup, *each, **sides).total_ns for each in used])
+    names = np.array([chip.name for chip, _ in used])
+    shown = " and ".join(sorted({basis for _, basis in used}))
+    return ShapeMap(shown, ours, names[theirs_ns.argmin(axis=0)], theirs_ns.min(axis=0))
 
 
 @lru_cache(maxsize=32)

@@ -121,7 +121,7 @@ class Chart:
     layout: Spec
     data: Callable[[], pd.DataFrame]
     footnote: Sequence[str] = ()
-    """The scenario, then what it rests on."""
+    """The scenario; then, for an export, what it rests on."""
     height: int = 430
     click: tuple[str, ...] = ()
     """The settings that differ from point to point, in the order of a point's customdata."""
@@ -143,7 +143,8 @@ class Chart:
     def spec(self, columns: int = _FOOTNOTE_COLUMNS) -> Spec:
         """For a page with room for so many letters of footnote. `meta.slide` makes it a slide."""
         notes = [line for line in self.footnote if not line.startswith(NOT_RUNNABLE)]
-        lines = [part for line in notes for part in _wrapped(line, columns)]
+        # The page itself says what the times rest on, once for all of its charts.
+        lines = _wrapped(notes[0], columns) if notes else []
         page = self._surround(self.height, 16, round(0.7 * columns), lines, 11)
         slide = self._surround(
             SLIDE["height"], _SLIDE_TITLE_PX, _SLIDE_TITLE_COLUMNS, *_two_lines(notes)

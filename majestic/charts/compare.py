@@ -23,6 +23,8 @@ def times_chart(
     majestic: tuple[str, float],
     rivals: Sequence[SimpleNamespace],
     footnote: Sequence[str],
+    *,
+    is_whole: bool,
 ) -> Chart:
     """Each rival has `chip`, `basis`, `total_ns`, `low_ns`, `high_ns` and `chips_needed`."""
 
@@ -50,6 +52,7 @@ def times_chart(
         marks.dots("", ends, np.r_[0, y], {}, mode="text", text=texts)
         | {"textposition": sides, "cliponaxis": False, "hoverinfo": "skip"},
     ]
+    traces = [trace for trace in traces if np.size(trace["x"])]
     low, high = marks.extent(majestic_ns, low_ns, high_ns)
     layout = {
         "xaxis": marks.time_axis("Time", low, high, pad=max(1.5, (high / low) ** 0.28)),
@@ -63,9 +66,10 @@ def times_chart(
         return pd.DataFrame([own, *map(vars, rivals)])
 
     title = f"Majestic takes {duration(majestic_ns)}"
-    if holds.any():
-        # The ideal roofline, since Majestic's time is as unmeasured as that.
-        best = np.lexsort((times_ns, ~ideal, ~holds))[0]
+    if not is_whole:
+        title = f"Majestic takes at least {duration(majestic_ns)}; every time here is a lower bound"
+    elif holds.any():
+        best = np.lexsort((times_ns, ~holds))[0]
         gpu = "GPU" if holds.all() else "GPU that holds it"
         title += f"; the fastest {bases[best]} {gpu}, {duration(times_ns[best])}"
     elif rivals:
@@ -120,7 +124,7 @@ def winners_chart(
         return frame.assign(rival=rival.ravel(), rival_ns=rival_ns.ravel(), winner=winner.ravel())
 
     return Chart(
-        f"winners-{basis}",
+        "winners",
         f"Majestic wins {(lead >= 1).sum()} of {lead.size} shapes against {basis} GPUs",
         [marks.cells(z, text, tips, click, showscale=False, **colors)],
         layout,

@@ -40,8 +40,12 @@ class Answer(NamedTuple):
 
 
 _BEST: dict[str, tuple[str, Callable[[float], str], Callable[[Values], Any]]] = {
-    "rows_per_s": ("Throughput is highest at batch {:,}: {} rows/s", amount, np.argmax),
-    "tokens_per_s": ("Throughput is highest at batch {:,}: {} tokens/s", amount, np.argmax),
+    "rows_per_s": ("Majestic's throughput is highest at batch {:,}: {} rows/s", amount, np.argmax),
+    "tokens_per_s": (
+        "Majestic's throughput is highest at batch {:,}: {} tokens/s",
+        amount,
+        np.argmax,
+    ),
     "ns_per_row": ("A row costs the least at batch {:,}: {}", duration, np.argmin),
     "busy_share": ("Majestic is busiest at batch {:,}: {} of peak", percent, np.argmax),
     "intensity": ("Intensity as tiled is highest at batch {:,}: {} FLOP/byte", sig, np.argmax),
@@ -57,7 +61,11 @@ def _answer(quantity: Quantity, own: Series, x_limits: Sequence[tuple[float, str
         return Answer(sentence.format(x[i], worded(y[i])), (x[i], y[i]), "Best")
     if x_limits:
         at = x_limits[0][0], float(np.interp(x_limits[0][0], x, y))
-        return Answer(f"Batching is free up to {counted(int(at[0]), 'row')}", at, "Last free batch")
+        return Answer(
+            f"Batching is free, within 10%, up to {counted(int(at[0]), 'row')}",
+            at,
+            "Last free batch",
+        )
     return Answer(f"Majestic takes {duration(y[0])} at batch 1, and {duration(y[-1])} at {x[-1]:,}")
 
 

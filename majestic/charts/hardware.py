@@ -76,7 +76,7 @@ def tornado_chart(
     now: Outcome,
     footnote: Sequence[str],
 ) -> Chart:
-    """Each of `rows` is a figure halved and doubled; each of `scopes` is one other reading."""
+    """Each of `rows` is a figure halved and doubled; each of `scopes` is one other assumption."""
 
     def text(trial: Trial) -> str:
         moved = not np.isclose(trial.total_ns, now.total_ns)
@@ -94,7 +94,7 @@ def tornado_chart(
     groups = {
         "Halved": [(y, pair[0]) for y, (_, pair) in enumerate(rows)],
         "Doubled": [(y, pair[1]) for y, (_, pair) in enumerate(rows)],
-        "Other reading": [(y, t) for y, (_, t) in enumerate(scopes, start=len(rows))],
+        "Other assumption": [(y, t) for y, (_, t) in enumerate(scopes, start=len(rows))],
     }
 
     traces = []
@@ -133,7 +133,7 @@ def tornado_chart(
     label, how, most = max(
         named, key=lambda x: (x[2].fits, abs(np.log(x[2].total_ns / now.total_ns)))
     )
-    change = label if isinstance(most.value, str) else f"{label}, {how.lower()},"
+    change = label if how == "Other assumption" else f"{label}, {how.lower()},"
     title = f"{change} matters most: {duration(now.total_ns)} becomes {duration(most.total_ns)}"
     key = f"No effect: {', '.join(idle)}" if idle else ""
     return Chart("tornado", title, traces, layout, lambda: frame, footnote, 480, subtitle=key)

@@ -72,7 +72,7 @@ def roofline_chart(
         ]
         traces.append(marks.dots(kind, x_values, y_values, marker, **marks.hover(texts)))
     labelled = [(p.intensity, p.tflops, marks.shortened(p.label)) for p in points[:_MOST_LABELS]]
-    labelled += [(roof.ridge, roof.peak_tflops, f"ridge {sig(roof.ridge)}") for roof in roofs]
+    labelled += [(roof.ridge, roof.peak_tflops, f"{sig(roof.ridge)} FLOP/byte") for roof in roofs]
     traces.append(_labels(labelled, roofs, xaxis, yaxis))
     layout = {
         "xaxis": xaxis,

@@ -25,7 +25,7 @@ def _exposed(bill: pd.DataFrame) -> Values:
     return np.array([np.where(is_hidden[p.term], 0, bill[p.attribute]) for p in PARTS.values()])
 
 
-def time_chart(bill: pd.DataFrame, footnote: Sequence[str]) -> Chart:
+def time_chart(bill: pd.DataFrame, footnote: Sequence[str], *, is_whole: bool) -> Chart:
     each_ns = bill.total_ns.to_numpy()
     # The rest share one last bar.
     ranked, starts = np.argsort(-each_ns, kind="stable"), np.arange(min(len(bill), _MOST_BARS + 1))
@@ -65,6 +65,7 @@ def time_chart(bill: pd.DataFrame, footnote: Sequence[str]) -> Chart:
         "margin": {"l": marks.label_margin(labels), "r": marks.label_margin(texts)},
     }
     title = f"“{labels[0]}” takes {percent(times_ns[0] / total_ns)} of the {duration(total_ns)}"
+    title += " of GEMM time" if is_whole else " that could be counted"
     height = max(280, 190 + 22 * len(labels))
     return Chart("workload-time", title, traces, layout, lambda: bill, footnote, height)
 

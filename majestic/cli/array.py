@@ -29,7 +29,7 @@ def array(as_json: bool, **flags: Any) -> None:
     """Run one GEMM on a generic systolic array, not a disclosed Majestic CORE."""
     request = Request.of(flags, "array")
     if not as_json:
-        print_view(request, "array", "cycles", "dataflows", "grids")
+        print_view(request, "array", "cycles", "grids")
         return
     s = request.scenario
     result, spent = result_of(s), energy_of(s, s.dataflow)

@@ -12,14 +12,14 @@ from majestic.screens.workload_rivals import standing_of
 
 
 @click.command()
-@scenario_flags(*SERVER_SETTINGS, "chips")
+@scenario_flags(*SERVER_SETTINGS, "chips", "gpu_basis")
 @as_json
 def compare(as_json: bool, **flags: Any) -> None:
     """Set one GEMM against GPUs, ideal and calibrated, and against a link's baseline."""
     request = Request.of(flags, "compare")
     scenario = request.scenario
     if not as_json:
-        tabs = ["times", "baseline"] if scenario.baseline else ["times"]
+        tabs = ["times", "winners", *["baseline"] * bool(scenario.baseline)]
         print_view(request, "compare", *tabs)
         return
     chips = [scenario.chip(key) for key in scenario.chips]
@@ -30,7 +30,7 @@ def compare(as_json: bool, **flags: Any) -> None:
             "name": standing.subject,
             "total_ns": standing.total_ns,
             "at_least": not standing.is_whole,
-            "chips": [vars(row) for row in standing.rows],
+            "chips": [vars(row) for row in standing.every_basis],
         }
     if scenario.baseline:
         content["baseline"] = attributes_of(scenario.baseline.result)

@@ -20,7 +20,7 @@ def gemm(as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json(request, attributes_of(request.scenario.result))
     else:
-        print_view(request, "single", "figures")
+        print_view(request, "single", "map")
 
 
 @click.command()
@@ -31,7 +31,7 @@ def tune(as_json: bool, **flags: Any) -> None:
     request = Request.of(flags, "tiling")
     scenario = request.scenario
     if not as_json:
-        print_view(request, "tiling", "ranking", "scaling")
+        print_view(request, "tiling", "scaling")
         return
     if why := scenario.no_room():
         raise InputError(why)

@@ -29,7 +29,15 @@ _FOR_MODELS = ("phase", "batch", "tokens", "logits")
 @click.command(epilog=f"Presets: {', '.join(presets())}.")
 @click.argument("workload_source", metavar="[FILE|PRESET]", required=False)
 @scenario_flags(
-    *STEP, "step_budget_ms", "chips", *_SERVER, *TILING, "keep_tiling", *HARDWARE, *_CONV
+    *STEP,
+    "step_budget_ms",
+    "chips",
+    "gpu_basis",
+    *_SERVER,
+    *TILING,
+    "keep_tiling",
+    *HARDWARE,
+    *_CONV,
 )
 @click.option("--name", metavar="TEXT", help="What to call a config.json's model.")
 @click.option(
@@ -59,8 +67,7 @@ def workload(
     if as_json:
         print_json(request, _content(scenario, bill))
     elif csv_path != "-":
-        budget = ["batches"] if flags["step_budget_ms"] else []
-        print_view(request, "workload", "gemms", "gpus", *budget)
+        print_view(request, "workload", "gemms", "gpus")
 
 
 def _source(argument: str | None, flags: dict[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ DATAFLOW_NAMES = {"os": "output-stationary", "ws": "weight-stationary", "is": "i
 EYERISS_LAYERS = {f"alexnet{i}": case for i, case in enumerate(eyeriss_cases(), start=1)}
 MVM_CYCLES_RANGE = (1e-3, 1e9)
 
+_LINK_N = 256
 _LAYER_NAMES = {key: f"AlexNet layer {i}" for i, key in enumerate(EYERISS_LAYERS, start=1)}
 
 
@@ -129,7 +130,15 @@ class ArraySettings:
         14, Number("Its grid's columns", "Columns of the row-stationary grid", high=64)
     )
 
-    link_n: int = declare(256, Number("Array size N", "The array is N × N", slider=(16, 4096)))
+    link_n: int | None = declare(
+        None,
+        Number(
+            "Array size N",
+            f"The array is N × N. Until you set it, it is the grid that you chose, or {_LINK_N}",
+            none="as chosen",
+            slider=(16, 4096),
+        ),
+    )
     mvm_cycles: float = _mvm_cycles("MVM time", "The time of one matrix-vector product")
     link_bandwidth: float = _real(
         8.0,
@@ -164,8 +173,16 @@ class ArraySettings:
         return {level: getattr(self, name) for level, name in zip(LEVELS, COSTS, strict=True)}
 
     @property
+    def linked_array(self) -> tuple[int, int]:
+        """The rows and columns of the array that the link feeds."""
+        grid = self.array_rows, self.array_cols
+        if self.link_n or grid == (ArraySettings.array_rows, ArraySettings.array_cols):
+            return self.link_n or _LINK_N, self.link_n or _LINK_N
+        return grid
+
+    @property
     def link_inputs(self) -> dict[str, Any]:
-        """The arguments of `link`."""
-        names = ("n", "bandwidth", "shared", "value_bytes")
+        """The arguments of `link`. A grid's longer side is the vector that takes longest."""
+        names = ("bandwidth", "shared", "value_bytes")
         inputs = {name: getattr(self, f"link_{name}") for name in names}
-        return inputs | {"mvm_cycles": self.mvm_cycles}
+        return inputs | {"n": max(self.linked_array), "mvm_cycles": self.mvm_cycles}

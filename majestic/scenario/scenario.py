@@ -96,6 +96,14 @@ class Scenario(ServingSettings, ArraySettings, WorkloadSettings, Setup):
     chips: tuple[str, ...] = declare(
         ("a100_sxm_80gb", "h100_sxm", "b200_sxm"), Choices("Chips", "Chips to compare with", _CHIPS)
     )
+    gpu_basis: str = declare(
+        "calibrated",
+        Choice(
+            "GPU times",
+            "calibrated is fitted to measurements, where a chip has them; ideal is its datasheet",
+            {"calibrated": "Calibrated", "ideal": "Ideal"},
+        ),
+    )
     node_chip: str = declare("h100_sxm", Choice("Rival", "The chip of the node to tie", _CHIPS))
     custom_chip: gpu.Chip | None = declare(
         None,

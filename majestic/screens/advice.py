@@ -1,6 +1,6 @@
 """The one diagnosis that every screen gives, and the notices that come with a button."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from majestic._dtypes import TYPES
 from majestic._lazy import Later
@@ -8,7 +8,7 @@ from majestic._settings import limits_of
 from majestic._units import MIB, at_least, duration, percent, typed
 from majestic.analysis import diagnosis
 from majestic.analysis import workload as workloads
-from majestic.analysis.diagnosis import WORTHWHILE, Schedule
+from majestic.analysis.diagnosis import WORTHWHILE
 from majestic.analysis.subject import Subject
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.setup import Setup
@@ -27,11 +27,14 @@ _CAUSES = {
 }
 _REMEDIES = {
     "tiling": "A better tiling",
+    "split": "Split-K, if links can carry partial sums,",
     "overlap": "Overlapping transfer with compute, if the hardware can,",
     "multicast": "Multicast, if the hardware can,",
 }
-_SPLIT_ASSUMES = "It assumes that links can carry partial sums"
 _NEGLIGIBLE = 0.05
+
+Step = Callable[[Subject], Notice | None]
+"""Gives a screen's next step, if it has one."""
 
 
 def cause(subject: Subject) -> str:
@@ -49,61 +52,67 @@ def loss(name: str, lost: float) -> str:
     return f"{share} of the time is spent waiting on {BOTTLENECKS[name]}"
 
 
-def notices(s: Scenario, which: str = "gemm", *, remedy: bool = False) -> Sequence[Notice]:
-    """What a screen about this subject's time must say first. `remedy` adds the best change."""
-    return Later(lambda: _notices(s, which, remedy))
+def notices(s: Scenario, which: str = "gemm", step: Step | None = None) -> Sequence[Notice]:
+    """What a screen about this subject's time must say first, and then one next step.
+
+    The way back from split-K, or the fix for an overflow, takes the place of the screen's `step`.
+    """
+
+    def found() -> list[Notice]:
+        subject = Subject.of(s, which)
+        said = list(_of_workload(s, subject) if subject.job else _of_gemm(s))
+        if s.fit and (far := wording.unmeasured(s, subject.held.rows)):
+            text = f"Far outside the measured range, where the band may not hold: {'; '.join(far)}."
+            said.append(Notice(text, "warning"))
+        onward = without_split(subject)
+        if step and not onward and not any(notice.actions for notice in said):
+            onward = step(subject)
+        return [*said, *filter(None, [onward])]
+
+    return Later(found)
 
 
-def _notices(s: Scenario, which: str, remedy: bool) -> list[Notice]:
-    subject = Subject.of(s, which)
-    found = list(_of_workload(s, subject) if subject.job else _of_gemm(s))
-    if s.fit and (far := wording.unmeasured(s, subject.held.rows)):
-        text = f"Far outside the measured range, where the band may not hold: {'; '.join(far)}."
-        found.append(Notice(text, "warning"))
-    best = diagnosis.best_remedy(subject) if remedy and subject.now.fits else None
-    if best and best.kind != "split":
-        found.append(_remedy(subject, best))
-    return [*found, *split_k(subject)]
-
-
-def _remedy(subject: Subject, best: diagnosis.Remedy) -> Notice:
+def remedy(subject: Subject) -> Notice | None:
+    """The one change that wins most back. It stands on the subject's own screen."""
+    best = diagnosis.best_remedy(subject) if subject.now.fits else None
+    if best is None:
+        return None
     change = _REMEDIES.get(best.kind)
     if change is None:
         setting = SETTINGS[best.kind]
         change = f"{setting.label} of {typed(best.changes[best.kind])} {setting.unit}"
     gain = wording.ratio(subject.now.total_ns / best.total_ns)
-    text = f"{change} would win most back: {duration(best.total_ns)}, {gain}."
+    text = f"{change} would take {duration(best.total_ns)}, {gain}."
     return Notice(text, actions=[Action("Try it", best.changes)])
 
 
-def split_k(subject: Subject) -> Iterator[Notice]:
-    """Split-K is ours, so it stands beside the vendor's schedule and never in its place."""
-    both, now = diagnosis.schedules(subject), subject.now
-    if both is None:
-        return
-    minds = "MINDs at work on average" if subject.job else "MINDs at work"
+def link_to_remedy(subject: Subject) -> Notice | None:
+    if not (subject.now.fits and (best := diagnosis.best_remedy(subject))):
+        return None
+    text = f"One change would make this {wording.ratio(subject.now.total_ns / best.total_ns)}."
+    return Notice(text, actions=[Action("See which", {}, "workload" if subject.job else "single")])
 
-    def against_vendors(split: Schedule) -> str:
-        assumes = _SPLIT_ASSUMES
-        if not subject.setup.pass_ns:
-            assumes += " and that a pass costs nothing in itself"
-        return (
-            f"{duration(split.total_ns)} with {split.busy_minds:,} {minds}; the vendor's schedule "
-            f"at its best takes {duration(both.vendors.total_ns)} with "
-            f"{both.vendors.busy_minds:,}. {assumes}."
-        )
 
-    if diagnosis.is_split(subject):
-        text = against_vendors(Schedule(now.total_ns, round(now.busy_minds), {}))
-        back = Action("Use the vendor's schedule", both.vendors.changes)
-        yield Notice(
-            f"With split-K this takes {text}" if both.exact else f"{_SPLIT_ASSUMES}.",
-            actions=[back],
-        )
-    elif both.vendors.total_ns > WORTHWHILE * both.split.total_ns:
-        verb = "would take" if both.exact else "would take at most"
-        apply = Action("Apply split-K", both.split.changes)
-        yield Notice(f"Split-K {verb} {against_vendors(both.split)}", actions=[apply])
+def without_split(subject: Subject) -> Notice | None:
+    """Split-K is ours, so its time stands beside the vendor's and never in its place."""
+    if not diagnosis.is_split(subject) or (both := diagnosis.schedules(subject)) is None:
+        return None
+    vendors = f" The vendor's schedule takes {duration(both.vendors.total_ns)} at best."
+    back = Action("Use the vendor's schedule", both.vendors.changes)
+    return Notice(f"Split-K is our idea.{vendors if both.exact else ''}", actions=[back])
+
+
+def with_split(subject: Subject) -> Notice | None:
+    """What split-K would gain and what it assumes, where that is worthwhile."""
+    both = diagnosis.schedules(subject)
+    if both is None or both.vendors.total_ns <= WORTHWHILE * both.split.total_ns:
+        return None
+    text = (
+        f"Split-K would take {'' if both.exact else 'at most '}{duration(both.split.total_ns)} "
+        f"with {both.split.busy_minds:,} MINDs at work, if links can carry partial sums"
+        f"{'' if subject.setup.pass_ns else ' and a pass costs nothing in itself'}."
+    )
+    return Notice(text, actions=[Action("Apply split-K", both.split.changes)])
 
 
 def apply_best(best: Estimate) -> Action:
@@ -133,7 +142,7 @@ def _of_gemm(setup: Setup) -> Iterator[Notice]:
         k, _ = curve(setup.rate_table, result.compute_type)
         yield Notice(
             f"A chunk of K lies outside the rate table ({k[0]:,.0f} to {k[-1]:,.0f}), "
-            "so the rate at its nearer end is used."
+            "so it takes the nearest rate."
         )
     yield from _stored_only(
         {(setup.type_a, result.compute_type), (setup.type_b, result.compute_type)}
@@ -145,9 +154,7 @@ def _stored_only(pairs: set[tuple[str, str]]) -> Iterator[Notice]:
     odd = [(a, b) for a, b in pairs if a not in (b, *STAND_IN.types)]
     odd.sort(key=lambda pair: (TYPES.index(pair[0]), pair[1]))
     if clauses := [f"stored as {stored}, computed as {computed}" for stored, computed in odd]:
-        yield Notice(
-            f"Some numbers are {'; '.join(clauses)}: fewer bytes may move, at no new rate."
-        )
+        yield Notice(f"Some numbers are {'; '.join(clauses)}.")
 
 
 def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:

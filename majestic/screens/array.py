@@ -31,8 +31,12 @@ def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
 def view(s: Scenario) -> View:
     panels = [
         Panel("cycles", "Cycles", lambda: _cycles(s), former_keys=("stream",)),
-        Panel("dataflows", "Dataflows", lambda: _dataflows(s)),
-        Panel("grids", "Best grid", lambda: shape_blocks(s)),
+        Panel(
+            "grids",
+            "Best grid and dataflow",
+            lambda: [*shape_blocks(s), *_dataflows(s)],
+            former_keys=("dataflows",),
+        ),
         Panel("wavefront", "Wavefront", lambda: [_wavefront(s)], printed=False),
         Panel(
             "convolution",
@@ -56,10 +60,8 @@ def _small(s: Scenario) -> Scenario:
 def _cycles(s: Scenario) -> list[Block]:
     r, footnote = result_of(s), words.footnote(s)
     split, folds, counts = r.split(), r.fold_map(), (r.row_folds, r.col_folds)
-    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
     return [
         (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
-        f"Cycles: {parts}.",
         charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
     ]
 
@@ -85,12 +87,15 @@ def _basis(s: Scenario) -> Notice:
     text = ". ".join([words.GENERIC, *what_ifs, *cases.tpu_comparison(s)]) + "."
     changed = s.differences().keys() & set(ARRAY_WHAT_IFS)
     reset = Action("Reset", {name: getattr(Scenario, name) for name in sorted(changed)})
-    return Notice(text, actions=[reset] if what_ifs else [])
+    onward = [] if s.tab else [Action("Find the best grid", {"tab": "grids"})]
+    return Notice(text, actions=[reset] if what_ifs else onward)
 
 
 def _method(r: Systolic) -> list[str]:
-    folds = r.fold_map()
+    folds, split = r.fold_map(), r.split()
+    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
     return [
+        f"Cycles: {parts}.",
         f"{folds.matrix} stays in the cells, with {folds.row_axis} down the rows and "
         f"{folds.col_axis} across the columns. {folds.stream_axis} streams through each fold.",
         f"folds = ⌈{folds.rows:,} / {r.rows:,}⌉ × ⌈{folds.cols:,} / {r.cols:,}⌉ = {r.folds:,}",

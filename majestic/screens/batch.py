@@ -12,16 +12,19 @@ from majestic._checks import Values
 from majestic._units import amount, counted, duration, percent, sig
 from majestic.analysis import batch
 from majestic.analysis.batch import FREE_MARGIN, MAX_BATCH, SMOOTH_BATCHES, Curve
-from majestic.analysis.compare import bases
+from majestic.analysis.compare import bases, nearest_basis
+from majestic.analysis.subject import Subject
 from majestic.charts import marks
 from majestic.charts.chart import IDLE, MAJESTIC, Chart
 from majestic.charts.curves import Quantity, Series, curves_chart
 from majestic.gpu.dtypes import operands
 from majestic.scenario import Scenario
 from majestic.screens import advice, rivals, wording
-from majestic.screens.view import Block, Metric, Panel, Table, View
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 
 _MOST_PASS_MARKS = 12
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
+"""Lines often coincide up to a knee, and each must show through those drawn after it."""
 
 
 class _Measure(NamedTuple):
@@ -75,52 +78,63 @@ def view(s: Scenario) -> View:
     r, own, budget_ns = s.result, batch.curve(s), s.budget_us * 1e3
     chip, types = s.chip(s.batch_chip), (s.type_a, s.type_b)
     dtype = operands(*types).dtype
-    beside = [_rival(chip, types, b, s.k, s.n, s.count, budget_ns) for b in bases(chip, dtype)]
+    offered = bases(chip, dtype)
+    shown = [nearest_basis(offered, s.gpu_basis)] if offered else []
+    beside = [_rival(chip, types, basis, s.k, s.n, s.count, budget_ns) for basis in shown]
     within = batch.within_budget(own, budget_ns)
 
     def chart(measure: _Measure) -> Chart:
         return _chart(s, measure, own, beside)
 
     def latency() -> list[Block]:
-        return [chart(_LATENCY), _table(s, beside), *rivals.caveats([chip], dtype)]
+        return [chart(_LATENCY), *[f"{rivals.MODELLED_CAVEAT}."] * ("calibrated" in shown)]
 
-    def pair(first: _Measure, second: _Measure) -> list[Block]:
-        return [(chart(first), chart(second))]
+    def throughput() -> list[Block]:
+        pairs = (chart(_THROUGHPUT), chart(_PER_ROW)), (chart(_BUSY), chart(_INTENSITY))
+        return [*pairs, _table(s, beside), *rivals.caveats([chip], dtype)]
+
+    def step(subject: Subject) -> Notice | None:
+        if s.m >= own.knee:
+            return advice.link_to_remedy(subject)
+        use = Action(f"Use {own.knee:,} rows", {"m": own.knee})
+        return Notice("There is room for more rows.", actions=[use])
 
     free = (
         f"all the way to M = {MAX_BATCH:,}" if own.knee == MAX_BATCH else f"up to M = {own.knee:,}"
     )
     metrics = [
-        Metric("Knee", _batch(own.knee), _cause(own)),
-        Metric(f"Within {duration(budget_ns)}", _batch(within), "the largest batch"),
+        Metric("Last free batch", _batch(own.knee), _cause(own)),
+        Metric(f"Largest within {duration(budget_ns)}", _batch(within)),
         wording.time_metric(
             s, f"Latency at M = {s.m:,}", r.total_ns, f"{percent(r.utilization)} of peak"
         ),
-        Metric("Throughput", amount(_THROUGHPUT.of(r)), f"rows/s; {duration(_PER_ROW.of(r))} each"),
+        Metric("Throughput", amount(_THROUGHPUT.of(r)), "rows/s"),
     ]
     if beside:
-        last = beside[-1]
-        note = f"{last.basis}; its knee is at {_batch(last.knee)}"
-        metrics.append(Metric(f"{chip.name}, same budget", _batch(last.within_budget), note))
+        (rival,) = beside
+        metrics.append(
+            Metric(f"{chip.name}, same budget", _batch(rival.within_budget), rival.basis)
+        )
     return View(
         f"Batching K×N = {s.k}×{s.n} is free {free}, at {duration(own.at('total_ns', own.knee))}"
         + ("." if r.fits else ", but this tiling does not fit in SRAM."),
         metrics,
         [
-            Panel("latency", "Latency", latency, former_keys=("budget",)),
-            Panel("throughput", "Throughput", lambda: pair(_THROUGHPUT, _PER_ROW)),
-            Panel("busy", "Busy share and intensity", lambda: pair(_BUSY, _INTENSITY)),
+            Panel("latency", "Latency", latency),
+            Panel(
+                "throughput", "Throughput and limits", throughput, former_keys=("busy", "budget")
+            ),
         ],
         [
             f"M runs from 1 to {MAX_BATCH:,} with K = {s.k:,} and N = {s.n:,}. Both ends of every "
             "tile step are computed, so the steps are exact; in a vast search, only the first.",
-            f"The knee is the largest M whose latency is within {percent(FREE_MARGIN)} of a "
+            f"Batching is free for as long as the latency is within {percent(FREE_MARGIN)} of a "
             f"single row's, {duration(own.at('total_ns', 1))}.",
             f"A pass holds {r.slots:,} tiles. More rows are free until a tile finds no idle MIND, "
             "or has to share a link.",
             "With automatic tiling, each batch size has its own best tiling.",
         ],
-        advice.notices(s),
+        advice.notices(s, step=step),
         r.fits,
     )
 
@@ -186,13 +200,11 @@ def _lines(s: Scenario) -> dict[str, Curve]:
 
 def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival]) -> Chart:
     series = [
-        Series(name, line.points.m, measure.of(line.points), color)
-        for (name, line), color in zip(_lines(s).items(), MAJESTIC, strict=False)
+        Series(name, line.points.m, measure.of(line.points), color, dash)
+        for (name, line), color, dash in zip(_lines(s).items(), MAJESTIC, _DASHES, strict=False)
     ]
     for rival in beside:
         points, band = rival.points, None
-        if rival.basis == "calibrated" and measure is _INTENSITY:
-            continue
         if rival.basis == "calibrated" and measure.from_ns:
             band = (
                 measure.from_ns(points.m, points.low_ns),
@@ -210,7 +222,7 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
     budget_ns = s.budget_us * 1e3
     limits = {
         _LATENCY: (budget_ns, f"budget {duration(budget_ns)}"),
-        _INTENSITY: (s.result.ridge, f"Majestic's ridge {sig(s.result.ridge)}"),
+        _INTENSITY: (s.result.ridge, f"Majestic's ridge, {sig(s.result.ridge)} FLOP/byte"),
     }
     return curves_chart(
         measure.quantity,
@@ -218,9 +230,10 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
         series,
         (s.m, measure.of(s.result)),
         wording.footnote(s)
-        + [rivals.footnote(operands(s.type_a, s.type_b).dtype)] * (len(beside) > 1),
+        + [rivals.footnote(operands(s.type_a, s.type_b).dtype)]
+        * any(x.basis == "calibrated" for x in beside),
         y_limit=limits.get(measure),
-        x_limits=[(own.knee, f"knee {own.knee:,}")] * (own.knee < MAX_BATCH),
+        x_limits=[(own.knee, f"free to {counted(own.knee, 'row')}")] * (own.knee < MAX_BATCH),
         extra=[full] * bool(np.size(ends)),
     )
 
@@ -235,7 +248,12 @@ def _table(s: Scenario, beside: Sequence[_Rival]) -> Table:
         (f"{r.points.chip.name}, {r.basis}", r.points.total_ns[0], r.knee, r.within_budget)
         for r in beside
     ]
-    headers = ["", "Latency of one row", "Knee", f"Largest batch within {duration(budget_ns)}"]
+    headers = [
+        "",
+        "Latency of one row",
+        "Last free batch",
+        f"Largest batch within {duration(budget_ns)}",
+    ]
     worded = [[name, duration(ns), _batch(knee), _batch(most)] for name, ns, knee, most in rows]
     data = partial(pd.DataFrame, rows, columns=["series", "one_row_ns", "knee", "largest_batch"])
-    return Table("batch-budget", "Knees and the latency budget", headers, worded, data)
+    return Table("batch-budget", "Free batching and the latency budget", headers, worded, data)

@@ -37,34 +37,37 @@ def view(s: Scenario) -> View:
         standing, dtypes = workload_rivals.standing_of(s, job, chips), bill(job).dtypes
     else:
         standing, dtypes = _standing(s, chips), (compare.gpu_type(s),)
+        footnote = wording.footnote(s)
 
     def times() -> list[Block]:
-        if s.subject == "workload":
-            return [*workload_rivals.totals_blocks(s, job, chips, footnote), *caveats]
-        chart = standing.chart("compare", [*wording.footnote(s), rivals.footnote(*dtypes)])
-        return [chart, _table(s, standing), *caveats]
+        name = "workload-gpus" if s.subject == "workload" else "compare"
+        return [standing.chart(name, [*footnote, rivals.footnote(*dtypes)]), *standing.caveat]
 
     def winners() -> list[Block]:
         if s.subject == "workload":
-            return [*workload_rivals.batch_blocks(s, job, chips, footnote), *caveats]
-        return [*_winners(s, chips), *caveats]
+            curves = workload_rivals.batch_blocks(s, job, chips, footnote)
+            return [*workload_rivals.totals_blocks(s, job, standing), *curves, *caveats]
+        return [_table(s, standing), *_winners(s, chips), *caveats]
+
+    def onward(subject: Subject) -> Notice | None:
+        to_nodes = workload_rivals.onward(s, bill(job), chips) if subject.job else None
+        return to_nodes or advice.link_to_remedy(subject)
 
     def figures() -> list[Block]:
         return [*fits_table(chips), *(chip_figures(s, key) for key in s.chips)]
 
-    caveats = rivals.caveats(chips, *dtypes, widens=s.subject == "workload")
-    advised = advice.notices(s, s.subject, remedy=True)
+    caveats = [*standing.caveat, *rivals.caveats(chips, *dtypes, widens=s.subject == "workload")]
     return View(
         standing.verdict,
         standing.metrics(),
         [
             Panel("times", "Times", times),
-            Panel("winners", "Who wins where", winners),
+            Panel("winners", "Figures, and who wins where", winners),
             Panel("baseline", "Baseline", lambda: baseline_blocks(s), printed=False),
-            Panel("presets", "Chips, and your own", figures, former_keys=("calibrate",)),
+            Panel("presets", "Chips", figures, former_keys=("calibrate",)),
         ],
         _METHOD,
-        Later(lambda: [*advised, *([] if standing.rows else [_nobody(dtypes)])]),
+        advice.notices(s, s.subject, onward) if standing.rows else _unmatched(s, dtypes),
         standing.runnable,
     )
 
@@ -75,6 +78,10 @@ def _standing(s: Scenario, chips: Sequence[gpu.Chip]) -> rivals.Standing:
     if s.type_b != s.type_a:
         subject += f"×{s.type_b}"
     return rivals.Standing(s, subject, r.total_ns, r.fits, compare.gpu_bytes(s), chips, times)
+
+
+def _unmatched(s: Scenario, dtypes: Sequence[str]) -> Sequence[Notice]:
+    return Later(lambda: [*advice.notices(s, s.subject), _nobody(dtypes)])
 
 
 def _nobody(dtypes: Sequence[str]) -> Notice:
@@ -104,13 +111,10 @@ def _table(s: Scenario, standing: rivals.Standing) -> Table:
 def _winners(s: Scenario, chips: Sequence[gpu.Chip]) -> list[Block]:
     subject = f"{wording.types(s)}, best tiling in each cell, against one chip"
     footnote = wording.footnote(s, f"{subject}, count {s.count:,}" if s.count > 1 else subject)
-    caveat = {"ideal": [], "calibrated": [rivals.footnote(compare.gpu_type(s))]}
-    maps = [
-        winners_chart(basis, *contest, s.result, footnote + caveat[basis])
-        for basis in ("ideal", "calibrated")
-        if (contest := compare.contest(s, chips, basis))
-    ]
-    return [(maps[0], maps[1])] if len(maps) == 2 else list(maps)
+    if not (found := compare.shape_map(s, chips, s.gpu_basis)):
+        return []
+    caveat = [rivals.footnote(compare.gpu_type(s))] * ("calibrated" in found.basis)
+    return [winners_chart(*found, s.result, footnote + caveat)]
 
 
 def chip_figures(s: Scenario, key: str) -> Table:

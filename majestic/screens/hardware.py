@@ -16,7 +16,7 @@ from majestic.scenario import SETTINGS, Scenario
 from majestic.screens import advice, fit, wording
 from majestic.screens.figures import figures_table, readings_table
 from majestic.screens.sweep import sweep_blocks
-from majestic.screens.view import Block, Metric, Notice, Panel, View
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, View
 from majestic.server.equations import BOTTLENECKS
 from majestic.server.hardware import SCOPE_NAMES
 from majestic.server.rates import STAND_IN
@@ -45,20 +45,32 @@ def view(s: Scenario) -> View:
         rows = [(SETTINGS[p[0].name].label, p) for p in pairs if max(map(swing, p)) >= least]
         others = [(_capital(_trial(t)), t) for t in readings if swing(t) >= least]
         chart = charts.tornado_chart(rows, others, now, footnote)
-        return [chart, _flip_sentence(now, flips, readings)]
+        return [chart]
 
     def rates() -> list[Block]:
         missing = [dtype for dtype in STAND_IN.types if dtype not in s.rate_table.types]
         notes = [
             Notice(f"This table has no {t.lower()} column, so it cannot time {t}.") for t in missing
         ]
-        return [rate_chart(s.rate_table, gemm, footnote), *notes]
+        return [*fit.in_force(s), rate_chart(s.rate_table, gemm, footnote), *notes]
+
+    def sweep() -> list[Block]:
+        return [*sweep_blocks(s), _flip_sentence(now, flips, readings)]
 
     def figures() -> list[Block]:
         source = ["The vendor's figures, with this scenario's what-ifs"]
         meanings = "; ".join(f"{status}: {meaning}" for status, meaning in STATUS_MEANINGS.items())
         tables: list[Block] = [figures_table(s), f"Statuses. {meanings}."]
         return [readings_table(s), charts.hierarchy_chart(h, source), *tables]
+
+    def step(subject: Subject) -> Notice:
+        if s.fit:
+            return Notice(
+                "Several changes can be weighed at once.",
+                actions=[Action("Study them", {}, "study")],
+            )
+        fitting = [Action("Fit to your timings", {"tab": "fit"})] if s.tab != "fit" else []
+        return Notice("Measured times would settle these assumptions.", actions=fitting)
 
     takes = f"{name} takes {wording.total(s)}"
     if open_readings := [trial for trial in readings if trial.name not in s.settled]:
@@ -79,14 +91,13 @@ def view(s: Scenario) -> View:
             _nearest(flips),
         ],
         [
-            Panel("sensitivity", "Which assumption matters", tornado),
-            Panel("sweep", "Two-axis sweep", lambda: sweep_blocks(s)),
-            Panel("rates", "Rate table", rates),
-            Panel("fit", "Fit to your timings", lambda: fit.in_force(s)),
-            Panel("figures", "Open questions and figures", figures, former_keys=("questions",)),
+            Panel("sensitivity", "What matters", tornado),
+            Panel("sweep", "Sweep and flips", sweep),
+            Panel("fit", "Your timings and rates", rates, former_keys=("rates",)),
+            Panel("figures", "Assumptions", figures, former_keys=("questions",)),
         ],
         [
-            "Each figure is halved and doubled on its own; counts round up. Each other reading is "
+            "Each figure is halved and doubled on its own; counts round up. Each other assumption is "
             "tried on its own too. What moves nothing is not drawn. The tiling is "
             + ("searched again each time." if subject.setup.auto_tiling else "held."),
             "The bottleneck is the longest part of the time: "
@@ -95,7 +106,7 @@ def view(s: Scenario) -> View:
             "A flip is the nearest value at which the bottleneck changes, found by refining a scan "
             "outward from the current value.",
         ],
-        advice.notices(s, s.subject),
+        advice.notices(s, s.subject, step),
         bool(now.fits),
     )
 
@@ -104,8 +115,7 @@ def _memory(s: Scenario) -> Metric:
     if math.isinf(s.total_memory_gbps):
         return Metric("Memory", wording.memory(s))
     each = f"{sig(s.in_force('memory_gbps'))} GB/s per AIU"
-    note = each if s.memory_gbps else f"{each}, as claimed"
-    return Metric("Memory", bandwidth(s.total_memory_gbps), note)
+    return Metric("Memory", bandwidth(s.total_memory_gbps), each)
 
 
 def _readings(subject: Subject) -> list[Trial]:
@@ -134,8 +144,8 @@ def _nearest(flips: Sequence[Flip] | None) -> Metric:
     if not flips:
         return Metric("Nearest flip", "none" if flips == [] else "not sought", "of the bottleneck")
     flip = flips[0]
-    note = f"makes {BOTTLENECKS[flip.bottleneck]} the longest part"
-    return Metric(f"{SETTINGS[flip.name].label} that flips it", _amount(flip), note)
+    note = f"makes {BOTTLENECKS[flip.bottleneck]} the bottleneck"
+    return Metric(f"{SETTINGS[flip.name].label} at", _amount(flip), note)
 
 
 def _flip_sentence(now: Outcome, flips: Sequence[Flip] | None, readings: Sequence[Trial]) -> str:

@@ -27,7 +27,7 @@ def view(s: Scenario) -> View:
         f"N = {r.n:,}, {brief(r.mvm_cycles)} cycles an MVM, {KINDS[r.shared].lower()}, "
         f"{brief(r.bandwidth)} B/cycle {scope}, {_values(s)}"
     )
-    footnote = [subject, _BASIS]
+    footnote, curves = [subject, _BASIS], r.by_bandwidth(_times_around(r.mvm_cycles))
 
     def size() -> list[Block]:
         curve = r.by_size(min(r.n, SIZES[0]), max(r.n, SIZES[-1]))
@@ -36,20 +36,17 @@ def view(s: Scenario) -> View:
             "Below the balance point, a larger array gives more output. Above it, only a faster "
             "link does. The MVM time is held fixed.",
             *_maps(s),
+            _plateaus(r, curves),
         ]
 
     def busy() -> list[Block]:
-        curves = r.by_bandwidth(_times_around(r.mvm_cycles))
         return [
-            (charts.utilization_chart(r, footnote), charts.throughput_chart(r, curves, footnote)),
-            "At an equal bandwidth, separate links have twice the capacity of a shared one. Before "
-            "its plateau a faster array finishes no more work: a slower one only looks busier.",
-            _plateaus(r, curves),
+            (charts.utilization_chart(r, footnote), charts.throughput_chart(r, curves, footnote))
         ]
 
     panels = [
         Panel("utilisation", "Bandwidth", busy, former_keys=("throughput",)),
-        Panel("size", "Array size", size, former_keys=("maps",)),
+        Panel("size", "Array size and plateaus", size, former_keys=("maps",)),
         Panel("mind", "Majestic MIND", lambda: _mind_blocks(s)),
     ]
     if s.tab == "mind":
@@ -57,16 +54,16 @@ def view(s: Scenario) -> View:
     needed = f"{enough(r.required_bandwidth)} B/cycle"
     what_if = f" What-if: {_values(s)}." if "link_value_bytes" in s.differences() else ""
     return View(
-        f"A {r.n}×{r.n} array needs {needed} {scope} to keep computing.",
+        f"A {'×'.join(map(str, s.linked_array))} array needs {needed} {scope} to keep computing.",
         [
             Metric("Required", needed, scope),
             Metric("Utilisation", percent(r.utilization), f"at {brief(r.bandwidth)} B/cycle"),
-            Metric("MVMs a cycle", sig(r.throughput), f"limited by {r.bound}"),
+            Metric("Matrix-vector products a cycle", sig(r.throughput), f"limited by {r.bound}"),
             Metric("Largest N it keeps busy", f"{largest_n(r):,}", "the balance point"),
         ],
         panels,
         _method(s, r),
-        [Notice(f"{GENERIC}. Only the MIND's answer is about Majestic.{what_if}")],
+        [Notice(f"{GENERIC}.{what_if}", actions=[Action("Ask it of a MIND", {"tab": "mind"})])],
     )
 
 
@@ -89,6 +86,8 @@ def _method(s: Scenario, r: Link) -> list[str]:
         f"{sig(r.throughput)}",
         f"balance point = bandwidth × MVM time / (vectors × bytes) = {rate} × {time} / ({row}) = "
         f"{exact(r.balance_n)}",
+        "At an equal bandwidth, separate links have twice the capacity of a shared one. Before "
+        "its plateau a faster array finishes no more work: a slower one only looks busier.",
         "The steady state is ideal: weights are in place, and transfers overlap compute fully. "
         "Start-up, request latency and scheduling delays are left out.",
     ]

@@ -11,18 +11,15 @@ import pandas as pd
 from majestic import gpu
 from majestic._lazy import cached_property
 from majestic._units import duration, size
-from majestic.analysis.compare import bases
+from majestic.analysis.compare import bases, nearest_basis
 from majestic.charts.chart import RIVALS, Chart
 from majestic.charts.compare import times_chart
 from majestic.gpu.notes import FP8_CAVEAT
-from majestic.scenario.setup import Setup
+from majestic.scenario import Scenario
 from majestic.screens import wording
 from majestic.screens.view import Metric, Table
 
-FLATTERY = (
-    "Majestic's time is a model's. Set against a calibrated GPU, any cost that it leaves out "
-    "flatters Majestic; against the ideal GPU, both are on paper."
-)
+MODELLED_CAVEAT = "Majestic is modelled, so a calibrated GPU flatters it"
 
 _MOST_METRICS = 4
 
@@ -31,7 +28,7 @@ _MOST_METRICS = 4
 class Standing:
     """One subject on Majestic and on each chip. No ratio is taken where either cannot run it."""
 
-    setup: Setup
+    setup: Scenario
     subject: str
     total_ns: float
     runnable: bool
@@ -43,7 +40,7 @@ class Standing:
     """False where some of the work could not be counted, so that every time is a lower bound."""
 
     @cached_property
-    def rows(self) -> list[SimpleNamespace]:
+    def every_basis(self) -> list[SimpleNamespace]:
         """Each of `times`, with `chips_needed` and `ratio`."""
         needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
         rows = [SimpleNamespace(**row, chips_needed=needed[row["chip"]]) for row in self.times]
@@ -51,6 +48,20 @@ class Standing:
             is_compared = row.chips_needed == 1 and self.runnable and self.is_whole
             row.ratio = row.total_ns / self.total_ns if is_compared else math.nan
         return rows
+
+    @cached_property
+    def rows(self) -> list[SimpleNamespace]:
+        """One for each chip, on the basis that was chosen."""
+        offered = {
+            x.chip: [y.basis for y in self.every_basis if y.chip == x.chip]
+            for x in self.every_basis
+        }
+        wanted = self.setup.gpu_basis
+        return [x for x in self.every_basis if x.basis == nearest_basis(offered[x.chip], wanted)]
+
+    @property
+    def caveat(self) -> list[str]:
+        return [f"{MODELLED_CAVEAT}."] * any(row.basis == "calibrated" for row in self.rows)
 
     @property
     def name(self) -> str:
@@ -68,31 +79,18 @@ class Standing:
         if not able:
             small = f"; no chosen chip can hold its {size(self.needed_bytes)} alone"
             return f"{start}{small if self.rows else ''}."
-        ideal = min(able, key=lambda row: (row.basis != "ideal", row.total_ns))
-        calibrated = [
-            f", {wording.than(row.ratio)} a calibrated one"
-            for row in able
-            if (row.chip, row.basis) == (ideal.chip, "calibrated")
-        ]
-        return f"{start}: {wording.than(ideal.ratio)} one ideal {ideal.chip}{''.join(calibrated)}."
+        best = min(able, key=lambda row: row.total_ns)
+        return f"{start}: {wording.than(best.ratio)} one {best.basis} {best.chip}."
 
     def metrics(self) -> list[Metric]:
         note = wording.overlap(self.setup) if self.runnable else "✗ not runnable"
-        names = list(dict.fromkeys(row.chip for row in self.rows))[:_MOST_METRICS]
         own = wording.time_metric(self.setup, self.name, self.total_ns, note)
-        return [own, *map(self._metric, names)]
-
-    def _metric(self, chip: str) -> Metric:
-        *ideal, last = (row for row in self.rows if row.chip == chip)
-        if last.chips_needed > 1:
-            return Metric(chip, "✗ too small", f"it takes {last.chips_needed:,} to hold this")
-        note = f"calibrated; {duration(ideal[0].total_ns)} ideal" if ideal else "ideal only"
-        return Metric(chip, duration(last.total_ns), note)
+        return [own, *map(_metric, self.rows[:_MOST_METRICS])]
 
     def chart(self, name: str, footnote: Sequence[str]) -> Chart:
         own = self.name if self.runnable else f"{self.name} (overflows)", self.total_ns
         subtitle = f"{self.subject}: {wording.aius(self.setup)} against one chip"
-        return times_chart(name, subtitle, own, self.rows, footnote)
+        return times_chart(name, subtitle, own, self.rows, footnote, is_whole=self.is_whole)
 
     def table(
         self, name: str, title: str, more: Mapping[str, Sequence[str]], **own_data: object
@@ -108,7 +106,7 @@ class Standing:
 
         def data() -> pd.DataFrame:
             own = {"chip": self.name, "basis": "model", "total_ns": self.total_ns, **own_data}
-            return pd.DataFrame([own, *map(vars, self.rows)]).assign(subject=self.subject)
+            return pd.DataFrame([own, *map(vars, self.every_basis)]).assign(subject=self.subject)
 
         return Table(name, title, headers, cells, data)
 
@@ -118,6 +116,12 @@ class Standing:
         if not self.is_whole:
             return "✗ no ratio: some work is uncounted"
         return wording.ratio(row.ratio) if self.runnable else "✗ not runnable"
+
+
+def _metric(row: SimpleNamespace) -> Metric:
+    if row.chips_needed > 1:
+        return Metric(row.chip, "✗ too small", f"it takes {row.chips_needed:,}")
+    return Metric(row.chip, duration(row.total_ns), row.basis)
 
 
 def chips_needed(chip: gpu.Chip, needed_bytes: float) -> int:
@@ -136,7 +140,7 @@ def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> li
     ]
     said += [f"{name} is calibrated by a preset's fit." for name in _borrowers(chips, dtypes)]
     if any(chip.fits if widens else "calibrated" in bases(chip, *dtypes) for chip in chips):
-        said += [FLATTERY, FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else [FLATTERY]
+        said += [FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else []
     return [" ".join(said)] if said else []
 
 
@@ -158,9 +162,8 @@ def color(chip: gpu.Chip) -> str:
 
 
 def footnote(*dtypes: str) -> str:
-    flattery = "Majestic is modelled, so a calibrated GPU flatters it"
     quantised = [dtype for dtype in ("FP8", "NVFP4") if dtype in dtypes]
-    return f"{flattery}; its {quantised[0]} includes quantising A" if quantised else flattery
+    return MODELLED_CAVEAT + (f"; its {quantised[0]} includes quantising A" if quantised else "")
 
 
 def band(row: Any) -> str:

@@ -26,47 +26,46 @@ _CEILINGS = {"L2": ("l2_gbps", "L2", "dot"), "shared": ("shared_gbps", "shared m
 
 
 def view(s: Scenario) -> View:
-    r, crossed, subject = s.result, crossings(s), Subject.of(s, "gemm")
+    r, subject = s.result, Subject.of(s, "gemm")
     ceilings = list(_ceilings(s))
     binds = min(ceilings, key=lambda ceiling: ceiling.intensity / ceiling.ridge)
     side = _side(binds)
 
     def chart() -> list[Block]:
         points = [
-            Point(f"achieved {sig(r.tflops)}", binds.intensity, r.tflops, CURRENT, "diamond", 14)
+            Point(
+                f"achieved {sig(r.tflops)} TFLOP/s",
+                binds.intensity,
+                r.tflops,
+                CURRENT,
+                "diamond",
+                14,
+            )
         ]
-        points += [
-            Point(f"{x.label} {sig(x.intensity)}", x.intensity, x.tflops, CURRENT, x.symbol)
-            for x in ceilings
-        ]
+        points += [Point(x.label, x.intensity, x.tflops, CURRENT, x.symbol) for x in ceilings]
         roofs = [*majestic_roofs(s, r.compute_type), *_chip_roofs(s)]
         footnote = wording.footnote(s)
         title = f"This GEMM is {side}, and reaches {percent(r.utilization)} of the peak"
         key = "Each roof applies at the intensity of the bytes that cross it"
-        return [
-            roofline_chart("roofline", title, roofs, points, footnote, subtitle=key),
-            _why(s, subject),
-            _losses(r, subject),
-        ]
+        return [roofline_chart("roofline", title, roofs, points, footnote, subtitle=key)]
 
-    def crossing(m: int | None) -> str:
-        return "never" if m is None else f"M = {m:,}"
+    def figures() -> list[Block]:
+        return [_why(s, subject), _losses(r, subject), _crossings_table(s), _chip_table(s)]
 
-    other_ridge = "".join(f"; memory's is {sig(x.ridge)}" for x in ceilings[1:])
-    cube = f"a cube crosses at {crossed.cube:,}³" if crossed.cube else "nor does any cube"
     return View(
         f"{wording.shape(s)} is {side}; above all, {advice.cause(subject)}.",
         [
-            Metric("Tiled intensity", sig(r.tiled_intensity), "FLOP per byte the tiles move"),
-            Metric("Ideal intensity", sig(r.ideal_intensity), "each number moved once"),
-            Metric("Links' ridge", sig(r.ridge), f"FLOP/byte in {r.compute_type}{other_ridge}"),
             Metric("Achieved", f"{sig(r.tflops)} TFLOP/s", f"{percent(r.utilization)} of the peak"),
-            Metric("Crosses, as tiled", crossing(crossed.tiled_m), "with this K, N and tile"),
-            Metric("Crosses, ideally", crossing(crossed.ideal_m), cube),
+            Metric("Peak", f"{sig(r.peak_tflops)} TFLOP/s", f"in {r.compute_type}"),
+            *(
+                Metric(f"FLOP/byte {x.label}", sig(x.intensity), f"ridge {sig(x.ridge)}")
+                for x in ceilings
+            ),
+            Metric("Ideal FLOP/byte", sig(r.ideal_intensity), "each number moved once"),
         ],
         [
-            Panel("roofs", "Roofline", chart, former_keys=("losses",)),
-            Panel("chips", "On each chip", lambda: [_chip_table(s)]),
+            Panel("roofs", "Roofline", chart),
+            Panel("chips", "Losses, and each chip", figures, former_keys=("losses",)),
         ],
         [
             f"peak = 2 × {r.slots:,} MINDs × the table's highest rate × clock = "
@@ -80,7 +79,7 @@ def view(s: Scenario) -> View:
             "tiled intensity = 2·M·K·N / bytes that all tiles move, padding included = "
             f"{sig(r.tiled_intensity)}",
         ],
-        advice.notices(s, remedy=True),
+        advice.notices(s, step=advice.link_to_remedy),
         r.fits,
     )
 
@@ -166,6 +165,16 @@ def _losses(r: Estimate, subject: Subject) -> Table:
     ]
     headers = ["", "Factor", "Left of peak", "TFLOP/s"]
     return Table("losses", "From peak to achieved", headers, rows, lambda: pd.DataFrame(steps))
+
+
+def _crossings_table(s: Scenario) -> Table:
+    crossed = crossings(s)
+    rows = [
+        ["With this K, N and tile", f"M = {crossed.tiled_m:,}" if crossed.tiled_m else "never"],
+        ["With each number moved once", f"M = {crossed.ideal_m:,}" if crossed.ideal_m else "never"],
+        ["A cube, with each moved once", f"{crossed.cube:,}³" if crossed.cube else "never"],
+    ]
+    return Table("crossings", "Where a GEMM passes the links' ridge", ["", "From"], rows)
 
 
 def _chip_table(s: Scenario) -> Table:

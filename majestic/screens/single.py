@@ -13,7 +13,7 @@ from majestic.scenario.setup import Setup
 from majestic.screens import advice, wording
 from majestic.screens.sram import buffer_table
 from majestic.screens.view import Action, Block, Metric, Panel, Table, View
-from majestic.server import Estimate
+from majestic.server import Estimate, Tiling
 from majestic.server.equations import TERMS, Term
 from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.parts import PARTS
@@ -51,13 +51,17 @@ def view(s: Scenario) -> View:
 
     def overview() -> list[Block]:
         peak = charts.peak_chart(r, diagnosis.losses(subject), footnote)
-        return [(peak, charts.timeline_chart(r, footnote))]
+        # One pass with no overlap would be a single bar, which the metrics already give.
+        has_timeline = r.passes > 1 or r.overlap
+        return [(peak, charts.timeline_chart(r, footnote)) if has_timeline else peak]
 
-    def placement() -> list[Block]:
-        return [charts.map_chart(Pass(r, min(s.shown_pass, r.passes)), footnote)]
-
-    def figures() -> list[Block]:
-        return [charts.rate_chart(s.rate_table, r, footnote), _time_table(r), buffer_table(r)]
+    def details() -> list[Block]:
+        return [
+            charts.map_chart(Pass(r, min(s.shown_pass, r.passes)), footnote),
+            _time_table(r),
+            buffer_table(r),
+            charts.rate_chart(s.rate_table, r, footnote),
+        ]
 
     return View(
         f"{wording.shape(s)} {verb} {duration(r.total_ns)} on {wording.aius(s)}: "
@@ -65,11 +69,10 @@ def view(s: Scenario) -> View:
         _metrics(s, r),
         [
             Panel("time", "Where the time goes", overview),
-            Panel("map", "AIU map", placement),
-            Panel("figures", "MACs/cycle and tables", figures, former_keys=("rate",)),
+            Panel("map", "MINDs and figures", details, former_keys=("figures", "rate")),
         ],
         Later(lambda: _method(r)),
-        advice.notices(s, remedy=True),
+        advice.notices(s, step=advice.remedy),
         r.fits,
     )
 
@@ -89,15 +92,21 @@ def _parts(r: Estimate) -> list[list[str]]:
 
 
 def _metrics(s: Scenario, r: Estimate) -> list[Metric]:
-    span = f"{duration(r.overlapped_ns)} to {duration(r.unoverlapped_ns)}, full overlap to none"
+    other_ns, other = (r.unoverlapped_ns, "no") if r.overlap else (r.overlapped_ns, "full")
+    waits = sorted(list(PARTS.values())[1:], key=lambda part: -getattr(r, part.attribute))
+    longest, second = ((part.label, getattr(r, part.attribute)) for part in waits[:2])
     verdict = "✓ fits" if r.fits else "✗ overflows"
-    terms = [Metric(label, whole, f"{first} in pass 1") for label, first, whole in _parts(r)]
     return [
-        wording.time_metric(s, "Total time", r.total_ns, span),
-        *terms,
-        Metric("MINDs at work", f"{r.busy_minds:,}", f"of {r.slots:,}; {sig(r.speedup)}× one MIND"),
-        Metric("Passes", sig(r.passes), f"{counted(r.tiles, 'tile')} of {r.tile_m}×{r.tile_n}"),
-        Metric("TFLOP/s", sig(r.tflops), f"{percent(r.utilization)} of peak"),
+        wording.time_metric(
+            s, "Total time", r.total_ns, f"{duration(other_ns)} with {other} overlap"
+        ),
+        Metric("Compute", duration(r.compute_ns), counted(r.passes, "pass", "passes")),
+        Metric(
+            longest[0],
+            duration(longest[1]),
+            f"{second[0].lower()} {duration(second[1])}" if second[1] else "",
+        ),
+        Metric("TFLOP/s", sig(r.tflops), f"on {r.busy_minds:,} of {r.slots:,} MINDs"),
         Metric("SRAM per HEX", size(r.hex_bytes), f"{verdict} {size(r.hardware.sram_bytes)}"),
     ]
 
@@ -113,6 +122,7 @@ def _time_table(r: Estimate) -> Table:
             f"{r.busy_minds:,}",
             f"{r.tiles * r.slices:,}",
         ],
+        ["Tiling", "", str(Tiling.of(r))],
         ["MACs", "", f"{r.macs:,}"],
         ["MACs a cycle per MIND", "", sig(r.macs_per_cycle)],
     ]

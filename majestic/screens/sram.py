@@ -13,6 +13,9 @@ from majestic.server import Estimate, Tiling
 
 _MAP_STEPS = 8
 _WAYS = {"tile": "a smaller tile", "chunks": "K in chunks", "fp8": "FP8"}
+_FASTEST = Notice(
+    "A tiling that fits may still be slow.", actions=[Action("Find the fastest", {}, "tiling")]
+)
 
 
 def view(s: Scenario) -> View:
@@ -23,7 +26,7 @@ def view(s: Scenario) -> View:
 
     def budget() -> list[Block]:
         against_k = charts.depth_chart(_by_type(s, r), r, footnote)
-        return [(charts.budget_chart(r, footnote), against_k), buffer_table(r)]
+        return [(charts.budget_chart(r, footnote), against_k)]
 
     def fit_map() -> list[Block]:
         steps = s.tile_step * np.arange(1, _MAP_STEPS + 1)
@@ -31,9 +34,9 @@ def view(s: Scenario) -> View:
             "tile_m": np.union1d(steps, r.tile_m)[:, None],
             "tile_n": np.union1d(steps, r.tile_n),
         }
-        return [charts.fit_map_chart(s.estimate(**sides), r, footnote)]
+        return [charts.fit_map_chart(s.estimate(**sides), r, footnote), buffer_table(r)]
 
-    spare = (
+    margin = (
         ("Spare", size(limit - r.hex_bytes)) if r.fits else ("Over by", size(r.hex_bytes - limit))
     )
     return View(
@@ -42,7 +45,7 @@ def view(s: Scenario) -> View:
         [
             Metric("Per HEX", size(r.hex_bytes), f"{percent(r.hex_bytes / limit)} of its SRAM"),
             Metric("Per MIND", size(r.mind_bytes), f"tiles of {s.tiling}"),
-            Metric(*spare, "✓ fits" if r.fits else "✗ overflows"),
+            Metric(*margin, "✓ fits" if r.fits else "✗ overflows"),
             Metric("Largest K that fits", f"{r.largest_k:,}", "whole, with this tile and types"),
         ],
         [
@@ -59,7 +62,7 @@ def view(s: Scenario) -> View:
             f"{r.hex_bytes:,} bytes, against {limit:,.0f}",
             "The fit does not depend on the rate table. The times of the ways out do.",
         ],
-        [] if r.fits else [_ways_out(s)],
+        [_FASTEST if r.fits else _ways_out(s)],
     )
 
 
@@ -93,4 +96,4 @@ def _ways_out(s: Scenario) -> Notice:
     ways = ways_out(s)
     named = ", ".join(_WAYS[way.kind] for way in ways) or "another tiling"
     actions = [action(way) for way in ways] or [advice.apply_best(s.best())]
-    return Notice(f"Not runnable. The ways out, each of which fits: {named}.", "error", actions)
+    return Notice(f"Not runnable. Each of these fits: {named}.", "error", actions)

@@ -31,10 +31,12 @@ def view(s: Scenario) -> View:
     least_ns = by_aius.total_ns.min()
 
     def ranked() -> list[Block]:
-        space = tiling.space(s, best)
-        return [charts.space_chart(space, now, footnote), _ranking(space)]
+        return [charts.space_chart(tiling.space(s, best), now, footnote)]
 
     def scaling() -> list[Block]:
+        return [_ranking(tiling.space(s, best)), *by_aiu_count()]
+
+    def by_aiu_count() -> list[Block]:
         held = s.estimate(aius=by_aius.aius, tile_m=now.tile_m)
         chart = charts.scaling_chart(by_aius, held, now, target_ns, footnote)
         if fewest is None:
@@ -52,7 +54,16 @@ def view(s: Scenario) -> View:
 
     text = "A better tiling fits." if now.fits else f"Not runnable now: {wording.overflow(now)}."
     offer = Notice(text, "info" if now.fits else "error", [advice.apply_best(best)])
-    offers = [offer] if gain > TIE or not now.fits else []
+
+    def step() -> list[Notice]:
+        subject = Subject.of(s, "gemm")
+        back = advice.without_split(subject)
+        if gain > TIE or not now.fits:
+            return [*filter(None, [offer, back])]
+        return [
+            *filter(None, [back or advice.with_split(subject) or advice.link_to_remedy(subject)])
+        ]
+
     return View(
         f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: "
         f"{duration(best.total_ns)}. {against}.",
@@ -60,22 +71,21 @@ def view(s: Scenario) -> View:
             wording.time_metric(
                 s, "Best time", best.total_ns, f"{percent(best.utilization)} of peak"
             ),
-            Metric("Its SRAM", size(best.hex_bytes), f"of {s.display('sram_mib')} per HEX"),
+            Metric("Its SRAM", size(best.hex_bytes), f"of {s.display('sram_mib')}"),
             Metric(
                 "Current tiling",
                 duration(now.total_ns),
-                str(s.tiling) + wording.unrunnable(now),
+                "the best" if in_use else str(s.tiling) + wording.unrunnable(now),
             ),
-            Metric("Gain", wording.ratio(gain), "best against current"),
             Metric(
                 f"Fewest AIUs for {duration(target_ns)}",
                 str(fewest or "none"),
-                "each with its best tiling" if fewest else f"the least is {duration(least_ns)}",
+                "" if fewest else f"the least is {duration(least_ns)}",
             ),
         ],
         [
-            Panel("space", "Every tiling, ranked", ranked, former_keys=("ranking",)),
-            Panel("scaling", "Scaling over AIUs", scaling),
+            Panel("space", "Every tiling", ranked),
+            Panel("scaling", "Runners-up, and AIUs", scaling, former_keys=("ranking",)),
         ],
         [
             f"The search covers every tile whose sides are multiples of {s.tile_step}, with all of "
@@ -87,7 +97,7 @@ def view(s: Scenario) -> View:
             "The rate table gives one rate for every tile size. A MIND that ran small tiles less "
             "efficiently would favour larger ones than these.",
         ],
-        Later(lambda: [*offers, *advice.split_k(Subject.of(s, "gemm"))]),
+        Later(step),
     )
 
 

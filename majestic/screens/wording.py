@@ -18,7 +18,7 @@ from majestic.server.rates import STAND_IN
 from majestic.server.result import design_of
 from majestic.workload import Model
 
-_SAID_ELSEWHERE = ("count", "overlap", "bandwidth_scope")
+_SAID_ELSEWHERE = ("count", "split_k", "overlap", "bandwidth_scope")
 _FAR_OUTSIDE = "far outside the measured range"
 
 
@@ -99,11 +99,11 @@ def than(factor: float) -> str:
 
 def what_ifs(setup: Setup) -> dict[str, str]:
     """Each what-if that is not at its default, or at a fit's value, in words."""
-    settings = settings_of(Setup)
+    settings, split = settings_of(Setup), "allow_split" if setup.auto_tiling else "split_k"
     return {
         name: f"{settings[name].label} "
         f"{memory(setup) if name == 'memory_gbps' else setup.display(name)}"
-        for name in (*WHAT_IFS, "allow_split", *HARDWARE, *setup.changed_since_fit)
+        for name in (*WHAT_IFS, "allow_split", split, *HARDWARE, *setup.changed_since_fit)
         if getattr(setup, name) != setup.usual(name)
     }
 
@@ -131,11 +131,11 @@ def rests_on(setup: Setup) -> str:
         assumed = "" if "bandwidth_scope" in setup.settled else " assumed"
         return f"Times are {fitted(setup)}; {link}{assumed}"
     table = setup.rate_table
-    rates = "the stand-in MACs/cycle table (our guess)"
+    rates = "a stand-in MACs/cycle (our guess)"
     if not table.is_stand_in:
         rates = f"the MACs/cycle table “{table.name}”"
     if setup.memory_gbps is None:
-        claim = f"the vendor's claim of {bandwidth(setup.total_memory_gbps)} from memory"
+        claim = f"the claimed {bandwidth(setup.total_memory_gbps)} memory"
         return f"Times rest on {rates}, {link} and {claim}"
     return f"Times rest on {rates} and {link}"
 

@@ -23,7 +23,7 @@ from majestic.screens import advice, rivals, wording
 from majestic.screens import workload_measured as measured
 from majestic.screens.roofline import majestic_roofs
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
-from majestic.screens.workload_rivals import batch_blocks, totals_blocks
+from majestic.screens.workload_rivals import batch_blocks, onward, standing_of, totals_blocks
 from majestic.server import Tiling
 from majestic.server.equations import BOTTLENECKS
 from majestic.server.inputs import PER_GEMM
@@ -33,9 +33,6 @@ from majestic.workload.operations import CHECKPOINT, Types
 from majestic.workload.timing import TIME_COLUMNS
 from majestic.workload.totals import tokens_per_s
 
-ONLY_GEMMS = "Only GEMM time is counted: no softmax, norms, activations or communication."
-EXTRAPOLATED = "Calibrated GPU times for batched GEMMs, such as attention's, are extrapolated."
-
 _MOST_ROWS, _MOST_POINTS, _MOST_RETYPED_ROWS = 200, 500, 2_000
 
 
@@ -44,40 +41,42 @@ def view(s: Scenario) -> View:
     bill, chips = analysis.bill(job), [s.chip(key) for key in s.chips]
     frame, name, footnote = _by_kind(bill), wording.workload(s), wording.workload_footnote(s)
     runnable = bool(frame.fits.all())
-    worst = frame.take([int(frame.total_ns.argmax())]).iloc[0]
-    gpu_notes = [f"{ONLY_GEMMS} {EXTRAPOLATED}", *rivals.caveats(chips, *bill.dtypes, widens=True)]
 
     def gpus() -> list[Block]:
-        totals = totals_blocks(s, job, chips, footnote)
-        memory = _memory(s, bill, chips, [name])
-        return [*measured.blocks(bill, footnote), *totals, memory, *gpu_notes]
+        standing = standing_of(s, job, chips)
+        caveats = [*standing.caveat, *rivals.caveats(chips, *bill.dtypes, widens=True)]
+        return [
+            *measured.blocks(bill, footnote),
+            *filter(None, [onward(s, bill, chips)]),
+            standing.chart("workload-gpus", [*footnote, rivals.footnote(*bill.dtypes)]),
+            *totals_blocks(s, job, standing),
+            *batch_blocks(s, job, chips, footnote),
+            _memory(s, bill, chips, [name]),
+            *caveats,
+        ]
+
+    def overview() -> list[Block]:
+        return [charts.time_chart(frame, footnote, is_whole=not bill.uncounted)]
+
+    def gemms() -> list[Block]:
+        return [_gemm_table(bill), _roofline(s, bill, footnote)]
+
+    def step(subject: Subject) -> Notice | None:
+        return advice.remedy(subject) or advice.with_split(subject)
 
     panels = [
-        Panel(
-            "time", "Where the time goes", lambda: [charts.time_chart(frame, footnote), ONLY_GEMMS]
-        ),
-        Panel(
-            "gemms",
-            "Each GEMM",
-            lambda: [_gemm_table(bill), _roofline(s, bill, footnote)],
-            former_keys=("roofs",),
-        ),
-        Panel("gpus", "Against GPUs, and memory", gpus, former_keys=("memory",)),
-        Panel(
-            "batches", "By batch size", lambda: [*batch_blocks(s, job, chips, footnote), *gpu_notes]
-        ),
-        Panel("edit", "Edit as a table", list, printed=False),
+        Panel("time", "Where the time goes", overview),
+        Panel("gemms", "Each GEMM, to edit", gemms, former_keys=("roofs", "edit")),
+        Panel("gpus", "GPUs, batch size and memory", gpus, former_keys=("memory", "batches")),
     ]
-    kinds = f"{counted(len(frame), 'kind')} of GEMM"
     return View(
         f"{name}: the GEMMs {'take' if runnable else 'would take, if they all fitted,'} "
         f"{wording.total(s, 'workload')} on {wording.aius(s)}; {advice.cause(subject)}.",
         [
-            wording.time_metric(s, "GEMM time", bill.total_ns, kinds, subject.held.rows),
-            Metric("Largest share", percent(worst.share), marks.shortened(worst["name"], 40)),
-            Metric(
-                "MACs", amount(bill.macs), f"{sig(2 * bill.macs / bill.total_ns / 1e3)} TFLOP/s"
+            wording.time_metric(
+                s, "GEMM time", bill.total_ns, "no softmax or norms", subject.held.rows
             ),
+            Metric("MACs", amount(bill.macs), f"{sig(_tflops(bill))} TFLOP/s"),
             *_own_metrics(s, bill),
             *measured.metrics(bill),
         ],
@@ -93,17 +92,22 @@ def view(s: Scenario) -> View:
             "others. Those share passes, as if each had as many rows as the fullest.",
             "A convolution is lowered by im2col: M = batch × output pixels, K = filter pixels × "
             "channels, N = filters.",
-            ONLY_GEMMS,
+            "Only GEMM time is counted: no softmax, norms, activations or communication.",
         ],
         Later(
             lambda: [
                 *_warnings(bill),
-                *advice.notices(s, "workload", remedy=True),
                 *_notes(s, bill),
+                *advice.notices(s, "workload", step),
             ]
         ),
         runnable,
     )
+
+
+def _tflops(bill: Bill) -> float:
+    """Of the work that is really done, and so without what a mask hides."""
+    return float(bill.frame.tflops @ bill.frame.share)
 
 
 def _by_kind(bill: Bill) -> pd.DataFrame:
@@ -129,11 +133,10 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
     held = bill.footprint
     if isinstance(bill.source, Model):
         rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
-        on_chip = size(analysis.on_chip_bytes(s))
         return [
-            Metric("Tokens/s", amount(rate), "at most: GEMM time only"),
+            Metric("Tokens/s", amount(rate), "at most"),
             Metric("Weights", size(held.weight_bytes), f"{size(held.active_weight_bytes)} active"),
-            Metric("KV cache", size(held.kv_bytes), f"on-chip room: {on_chip}"),
+            Metric("KV cache", size(held.kv_bytes)),
         ]
     if s.source == "conv":
         c, gemm = s.conv, s.conv.gemm()

@@ -33,26 +33,21 @@ def standing_of(s: Scenario, job: Job, chips: Sequence[gpu.Chip]) -> rivals.Stan
     return rivals.Standing(s, name, bill.total_ns, runnable, needed_bytes, chips, times, is_whole)
 
 
-def _onward(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip]) -> list[Notice]:
+def onward(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip]) -> Notice | None:
     """What one chip's GEMM time cannot answer, and the screen that does."""
     needed, actions = bill.footprint.resident_bytes, []
     if isinstance(bill.source, Model):
         load = {"concurrency": min(s.batch, MAX_USERS), "prompt_tokens": min(s.tokens, MAX_TOKENS)}
         actions.append(Action("Compare with a node of GPUs", load, "serving"))
-    if names := [chip.name for chip in chips if rivals.chips_needed(chip, needed) > 1]:
-        text = (
-            f"One {' or '.join(names)} cannot hold these {size(needed)}, so no ratio is taken. "
-            "People run such a model on several, which is much quicker than the time of one."
-        )
-        return [Notice(text, "warning", actions)]
+    if any(rivals.chips_needed(chip, needed) > 1 for chip in chips):
+        text = f"No ratio is taken against a chip that cannot hold these {size(needed)} alone."
+        return Notice(text, "warning", actions)
     text = "This is a whole server against one chip, in GEMM time only."
-    return [Notice(text, actions=actions)] if actions else []
+    return Notice(text, actions=actions) if actions else None
 
 
-def totals_blocks(
-    s: Scenario, job: Job, chips: Sequence[gpu.Chip], footnote: Sequence[str]
-) -> list[Block]:
-    bill, standing = analysis.bill(job), standing_of(s, job, chips)
+def totals_blocks(s: Scenario, job: Job, standing: rivals.Standing) -> list[Block]:
+    bill = analysis.bill(job)
     rows, more = standing.rows, {}
     if isinstance(bill.source, Model):
         times_ns = [bill.total_ns, *(row.total_ns for row in rows)]
@@ -60,8 +55,6 @@ def totals_blocks(
     shares = (row.extrapolated_share for row in rows)
     more["Extrapolated"] = ["", *(percent(share) if share else "" for share in shares)]
     return [
-        *_onward(s, bill, chips),
-        standing.chart("workload-gpus", [*footnote, rivals.footnote(*bill.dtypes)]),
         standing.table("workload-totals", "Totals", more),
         *([IN_MODEL_CAVEAT] if any(row.basis == "calibrated" for row in rows) else []),
     ]
@@ -100,10 +93,12 @@ def _room(bill: Bill, batch: int, chip: gpu.Chip) -> float:
     return free_bytes / each_bytes
 
 
-def _lines(job: Job, chips: Sequence[gpu.Chip], budget_ns: float) -> Iterator[_Line]:
+def _lines(job: Job, chips: Sequence[gpu.Chip], basis: str, budget_ns: float) -> Iterator[_Line]:
     """A chip's line ends where its memory does."""
     yield _Line("Majestic", MAJESTIC[0], "solid", analysis.batch_curve(job, None, budget_ns))
-    for rival in analysis.gpus(job, chips):
+    # A chip's calibrated basis comes last, and so takes the place of its ideal one.
+    shown = {x.chip: x for x in analysis.gpus(job, chips) if x.basis in ("ideal", basis)}
+    for rival in shown.values():
         if (room := _room(analysis.bill(job), job.settings.batch, rival.chip)) >= 1:
             yield _Line(
                 f"{marks.shortened(rival.chip.name, 16)} {rival.basis}",
@@ -119,9 +114,8 @@ def batch_blocks(
 ) -> list[Block]:
     bill, budget_ns = analysis.bill(job), s.step_budget_ms * 1e6
     if not isinstance(bill.source, Model):
-        text = "A curve over batch size needs a model, whose GEMMs follow from the batch."
-        return [Notice(text, actions=[Action("Use a preset model", {"source": "preset"})])]
-    lines, budget = list(_lines(job, chips, budget_ns)), duration(budget_ns)
+        return ["A curve over batch size needs a model, whose GEMMs follow from the batch."]
+    lines, budget = list(_lines(job, chips, s.gpu_basis, budget_ns)), duration(budget_ns)
     times, rates = (
         [line.series(column) for line in lines] for column in ("total_ns", "tokens_per_s")
     )
@@ -144,10 +138,5 @@ def batch_blocks(
         for line, ns in zip(lines, frame.batch_1_ns, strict=True)
     ]
     headers = ["", "Time at batch 1", f"Largest batch within {budget}"]
-    answer = "; ".join(f"{line.largest} on {line.name}" for line in lines)
-    return [
-        *_onward(s, bill, chips),
-        f"Largest batch within {budget}: {answer}. A chip's line ends where its memory is full.",
-        pair,
-        Table("workload-budget", "Under the latency budget", headers, rows, lambda: frame),
-    ]
+    title = "Under the latency budget; a chip's line ends where its memory is full"
+    return [pair, Table("workload-budget", title, headers, rows, lambda: frame)]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import majestic
-from majestic._units import duration
+from majestic._units import duration, percent
 from majestic.analysis import diagnosis
 from majestic.analysis.subject import Subject
 from majestic.analysis.workload import Job, bill
@@ -61,37 +61,18 @@ def tab(name, s, key):
 @settings(max_examples=35)
 @given(GEMMS | MODELS)
 def test_a_button_gives_the_time_that_its_notice_names(s):
-    for notice in advice.notices(s, s.subject, remedy=True):
-        for action in notice.actions:
+    for notice in (*advice.notices(s, s.subject, advice.remedy), advice.with_split(Subject.of(s))):
+        for action in notice.actions if notice else ():
             if action.label.startswith(("Try", "Apply", "Use the vendor")):
                 after = s.changed(**action.changes)
                 assert duration(time_ns(after)) in f"{notice.text} {action.label}"
                 assert Subject.of(after).now.fits
 
 
-def assert_the_named_memory_keeps_up(s):
-    text = advice.notices(s, "workload")[0].text
-    gbps = SETTINGS["memory_gbps"].parse("", re.search(r"([\d,.]+) GB/s per AIU", text)[1])
-    allowed_ns = 1.1 * time_ns(s)
-    assert time_ns(s.changed(memory_gbps=gbps)) <= allowed_ns
-    assert time_ns(s.changed(memory_gbps=0.985 * gbps)) > allowed_ns
-
-
-@settings(max_examples=15)
-@given(MODELS)
-def test_the_memory_said_to_keep_up_costs_a_tenth_at_most_and_less_would_not_do(s):
-    assert_the_named_memory_keeps_up(s)
-
-
-@pytest.mark.parametrize("s", [LLAMA, Scenario(subject="workload", tokens=4096)])
-def test_memory_keeps_up_where_the_mean_bandwidth_did_not(s):
-    assert_the_named_memory_keeps_up(s)
-
-
 @settings(max_examples=25)
 @given(GEMMS | MODELS.map(lambda s: s.changed(allow_split=False)))
 def test_a_flip_typed_as_printed_flips_the_bottleneck(s):
-    sentence = tab("hardware", s, "sensitivity")[-1]
+    sentence = tab("hardware", s.changed(sweep_x_values="12", sweep_y_values="256"), "sweep")[-1]
     names = {setting.label: name for name, setting in reversed(SETTINGS.items())}
     for worded, label, value in re.findall(r"to ([a-z ]+) at ([\w ]+) = ([\d,.]*\d)", sentence):
         after = Subject.of(s.changed(**{names[label]: value})).now.bottleneck
@@ -99,9 +80,10 @@ def test_a_flip_typed_as_printed_flips_the_bottleneck(s):
         assert after != Subject.of(s).now.bottleneck
 
 
-def test_unlimited_memory_is_among_the_flips():
-    sentence = tab("hardware", Scenario(m=2048, k=4096, n=14336), "sensitivity")[-1]
-    assert "to backing memory at Backing memory = " in sentence
+@pytest.mark.parametrize("gbps", [None, "unlimited"])
+def test_memory_is_among_the_flips(gbps):
+    sentence = tab("hardware", Scenario(m=2048, k=4096, n=14336, memory_gbps=gbps), "sweep")[-1]
+    assert "to memory at Memory per AIU = " in sentence
 
 
 @given(GEMMS)
@@ -117,8 +99,8 @@ def test_the_losses_multiply_to_the_utilisation(s):
     [
         ({}, "over 99.9% of the MINDs sit idle"),
         ({"m": 1, "k": 4096, "n": 14336, "auto_tiling": True}, "99.2% of the work is padding"),
-        ({"m": 2048, "k": 4096, "n": 73728, "memory_gbps": 100}, "waiting on backing memory"),
-        ({"m": 1, "k": 8192, "n": 28672, "memory_gbps": 200}, "waiting on backing memory"),
+        ({"m": 2048, "k": 4096, "n": 73728, "memory_gbps": 100}, "waiting on memory"),
+        ({"m": 1, "k": 8192, "n": 28672, "memory_gbps": 200}, "waiting on memory"),
         ({"m": 2048, "k": 4096, "n": 73728, "launch_ns": 1e6}, "waiting on overhead"),
     ],
 )
@@ -129,12 +111,28 @@ def test_every_screen_names_the_same_cause(settings_, cause):
     assert cause in SCREENS["hardware"].view(s).metrics[0].note
 
 
+@pytest.mark.parametrize("name", ["single", "tiling"])
+def test_split_k_is_offered_with_what_it_assumes(name):
+    (offer,) = SCREENS[name].view(DECODE).notices
+    assert "22.2 µs" in offer.text and "if links can carry partial sums" in offer.text
+    assert duration(time_ns(DECODE.changed(**offer.actions[0].changes))) == "22.2 µs"
+
+
 @pytest.mark.parametrize("name", ["single", "roofline", "batch", "tiling", "compare", "hardware"])
 def test_split_k_stands_beside_the_vendors_schedule(name):
-    (offer,) = SCREENS[name].view(DECODE).notices
-    assert re.search(r"5\.73 µs with 2,240 MINDs.* 50\.2 µs with 224\. It assumes", offer.text)
-    *_, beside = SCREENS[name].view(DECODE.changed(**offer.actions[0].changes)).notices
-    assert "5.73 µs" in beside.text and "50.2 µs" in beside.text
+    (beside,) = SCREENS[name].view(DECODE.changed(allow_split=True)).notices
+    assert "The vendor's schedule takes 51.9 µs" in beside.text
+
+
+def test_the_roofline_names_the_roof_that_binds_and_its_factors_multiply_to_its_share():
+    def headline(**settings):
+        return SCREENS["roofline"].view(Scenario(**settings)).headline
+
+    assert "under the compute roof" in headline(m=2048, k=4096, n=14336)
+    assert "under the links' roof" in headline(m=2048, k=4096, n=14336, bandwidth_scope="tile")
+    assert "under memory's roof" in headline(m=1, k=4096, n=14336)
+    sentence, table, *_ = tab("roofline", Scenario(m=1, k=4096, n=14336), "chips")
+    assert f"reaches {percent(table.data().factor.prod())} of it" in sentence
 
 
 def test_a_type_that_is_only_stored_says_so():
@@ -168,7 +166,7 @@ def test_a_baseline_keeps_its_own_workload_through_a_link():
     before = Scenario(subject="workload", phase="decode")
     after = before.changed(**baseline.pinned(before), weights="FP8")
     verdict, table, _ = baseline.baseline_blocks(from_link(to_link(after)).scenario)
-    assert "Changed: Weights from BF16 to FP8" in verdict
+    assert "Changed: Weights from checkpoint to FP8" in verdict
     assert table.rows[1][:3] == ["Total time", duration(time_ns(before)), duration(time_ns(after))]
 
 

@@ -104,16 +104,16 @@ def test_assumptions_are_named_in_view_and_on_charts_until_reset():
 
 
 def test_an_edited_cost_reaches_the_energy_chart():
-    spent = parts("array", "dataflows", Scenario(cost_dram=512), Chart)[1].data()
+    spent = parts("array", "dataflows", Scenario(cost_dram=512), Chart)[2].data()
     assert spent.dram_per_mac.tolist() == [3 * 512 / 256] * 4
 
 
 @pytest.mark.parametrize("work", ["gemm", "workload"])
 def test_applying_the_best_grid_leaves_nothing_to_gain(work):
     s = Scenario(m=16, k=4096, n=4096, array_for=work, phase="decode")
-    (table,) = parts("array", "grids", s, Table)
+    table, _ = parts("array", "grids", s, Table)
     assert "of all with at most 16,384 cells" in table.title and "faster" in table.rows[0][-1]
-    (after,) = parts("array", "grids", s.changed(**table.actions[0].changes), Table)
+    after, _ = parts("array", "grids", s.changed(**table.actions[0].changes), Table)
     assert after.rows[0][-1] == "the same"
 
 
@@ -153,8 +153,17 @@ def test_the_lit_operands_are_those_in_the_busy_cells(dataflow):
         assert sorted(wave.b[in_b]) == sorted(frame.b[busy])
 
 
+def test_the_link_feeds_the_array_that_was_chosen_until_it_is_given_its_own():
+    def headline(**settings):
+        return SCREENS["link"].view(Scenario(**settings)).headline
+
+    assert headline().startswith("A 256×256 array needs 10.24 B/cycle")
+    assert headline(array_cols=512).startswith("A 128×512 array needs 20.48 B/cycle")
+    assert headline(array_cols=512, link_n=256) == headline()
+
+
 def test_each_plateau_is_given_exactly():
-    (table,) = parts("link", "throughput", Scenario(link_shared=True), Table)
+    (table,) = parts("link", "size", Scenario(link_shared=True), Table)
     assert [row[1] for row in table.rows] == ["81.92", "40.96", "20.48", "10.24"]
 
 
@@ -197,9 +206,10 @@ def test_the_bandwidth_and_size_that_are_named_keep_the_array_busy_when_typed(se
 
 def test_a_mind_is_as_busy_as_the_server_model_says():
     s = Scenario(m=2048, k=4096, n=14336, tile_k=1024, overlap=True, memory_gbps=100, tab="mind")
+    s = s.changed(sxm_mib=0)
     assert s.result.busy_share == pytest.approx(0.33, abs=0.005)
     assert f"MIND computes {percent(s.result.busy_share)}" in SCREENS["link"].view(s).headline
-    assert "Backing memory holds it there" in parts("link", "mind", s, Notice)[0].text
+    assert "Memory holds it there" in parts("link", "mind", s, Notice)[0].text
 
 
 @settings(max_examples=60)
@@ -211,7 +221,7 @@ def test_the_advice_for_a_minds_link_holds(s):
     assume(advice.actions)
     after = s.changed(**advice.actions[0].changes)
     assert f"compute {percent(after.result.busy_share)} of" in advice.text
-    links = after.changed(memory_gbps=None).result
+    links = after.changed(memory_gbps="unlimited").result
     assert links.transfer_ns <= links.compute_ns * (1 + 1e-11)
     assert links.transfer_ns > 0.98 * links.compute_ns or after.bandwidth_gbps == 0.001
 

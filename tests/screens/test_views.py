@@ -11,6 +11,7 @@ from majestic.charts.chart import Chart
 from majestic.scenario import Scenario
 from majestic.scenario.setup import Setup
 from majestic.scenario.workload import workload_changes
+from majestic.screens import wording
 from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.screens.view import Notice, Table, flattened
 from majestic.workload import Gemm, Layers
@@ -88,11 +89,11 @@ def test_an_overflow_is_marked_and_its_first_fix_fits(name):
     ("name", "words"),
     [
         ("single", "would take 46.6 µs on 8 AIUs: 83.3% of the MINDs sit idle"),
-        ("roofline", "2.48× past the ridge; above all, 83.3% of the MINDs"),  # 158 / 63.5
+        ("roofline", "2.48× past the links' ridge; above all, 83.3% of the MINDs"),  # 158 / 63.5
         ("batch", "free up to M = 24,576"),  # 1,536 slots / 16 tiles across × 256 rows.
         ("sram", "26 MiB of a HEX's 12 MiB"),
         ("tiling", "128×128, K in chunks of 2,048: 14.8 µs. That is 3.14× faster"),
-        ("hardware", "takes 46.6 µs, but 3.44 ms with one link per server"),
+        ("hardware", "takes 46.6 µs, but 86.5 µs with one link per HEX"),
     ],
 )
 def test_the_answer_comes_first(name, words):
@@ -145,14 +146,61 @@ def test_a_workloads_row_opens_as_the_same_gemm():
     )
 
 
-def test_a_model_past_on_chip_memory_says_what_that_assumes():
-    def warnings(**settings):
-        notices = SCREENS["workload"].view(Scenario(**settings)).notices
-        return [notice.text for notice in notices if notice.level == "warning"]
+ARRIVALS = [
+    Scenario(m=2048, k=4096, n=14336, auto_tiling=True),
+    Scenario(m=1, k=8192, n=28672, auto_tiling=True, allow_split=True, preset="gpt-oss-20b"),
+    Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", batch=32, tokens=4096),
+    VENDORS,
+]
+WORDS_OF_THE_FRAME = 16
+"""The navigation, the link to the assumptions, and the fold of the method."""
 
-    (text,) = warnings()
-    assert "takes backing memory to keep up" in text and "per AIU" in text
-    assert warnings(memory_gbps=2000) == warnings(preset="gpt2") == []
+
+@pytest.mark.parametrize("name", SCREENS)
+@pytest.mark.parametrize("scenario", ARRIVALS)
+def test_a_screen_is_calm_on_arrival(name, scenario):
+    view = SCREENS[name].view(scenario)
+    first = list(flattened(view.panels[0].build()))
+    notices = [*view.notices, *(part for part in first if isinstance(part, Notice))]
+    said = [view.headline, *(" ".join(metric) for metric in view.metrics)]
+    said += [f"{x.text} {' '.join(action.label for action in x.actions)}" for x in notices]
+    said += [wording.rests_on(scenario)] * SCREENS[name].times_majestic
+    said += [panel.label for panel in view.panels] + [x for x in first if isinstance(x, str)]
+    words = [word for word in " ".join(said).split() if re.search("[A-Za-z]", word)]
+    assert len(words) + WORDS_OF_THE_FRAME <= 120, " ".join(words)
+    assert 4 <= len(view.metrics) <= 5 and not any(isinstance(part, Table) for part in first)
+    assert sum(bool(notice.actions) for notice in notices) <= 1
+
+
+def test_there_are_at_most_32_tabs():
+    assert sum(len(screen.view(Scenario()).panels) for screen in SCREENS.values()) <= 32
+
+
+def test_a_page_states_its_basis_once_and_an_export_keeps_its_own():
+    layout = charts("single", Scenario())[0].spec()["layout"]
+    assert "stand-in" not in layout["annotations"][-1]["text"]
+    assert "stand-in" in layout["meta"]["slide"]["annotations"][-1]["text"]
+
+
+def test_memory_wait_is_its_own_part_of_each_chart_of_the_time():
+    s = Scenario(m=1, k=8192, n=28672, overlap=True, phase="decode", allow_split=True)
+    s = s.changed(auto_tiling=True, baseline=Setup())
+    drawn = {c.name: c for name in ("single", "workload", "compare") for c in charts(name, s)}
+    for name in ("timeline", "workload-time", "baseline"):
+        assert "Memory wait" in [trace.get("name") for trace in drawn[name].traces]
+    assert drawn["timeline"].data().memory_wait_ns.sum() == pytest.approx(s.result.memory_wait_ns)
+    assert "Waiting on memory" in list(drawn["peak"].data().cause)
+
+
+def test_with_work_uncounted_every_time_is_a_lower_bound_and_no_ratio_is_taken():
+    layers = Layers([Gemm("a", 64, 64, 64, measured_ns=900)], origin="trace", uncounted=["a scan"])
+    s = Scenario(subject="workload").changed(**workload_changes(layers))
+    for name in ("workload", "compare", "hardware"):
+        assert "at least" in SCREENS[name].view(s).headline
+    assert "Not counted: a scan" in SCREENS["workload"].view(s).notices[0].text
+    for name in ("workload", "compare"):
+        said = [getattr(part, "rows", getattr(part, "title", part)) for part in parts(name, s)]
+        assert not re.search("Majestic is [0-9]|× slower", str(said))
 
 
 def test_the_baseline_tells_two_tables_of_one_name_apart():
