@@ -48,8 +48,9 @@ def losses(subject: Subject) -> dict[str, float]:
     if unlimited_ns < now.total_ns * (1 - 1e-9):
         kept["memory"] = float(unlimited_ns / now.total_ns)
     # Fuller tiles or more MINDs would not shorten these, so they lead once they take most time.
-    leaders = [name for name in ("memory", "overhead") if kept.get(name, 1) < 0.5]
-    return dict(sorted(kept.items(), key=lambda loss: (loss[0] not in leaders[:1], loss[1])))
+    fixed_ns = {"memory": now.terms["transfer"], "overhead": now.terms["overhead"]}
+    leader = now.bottleneck if fixed_ns.get(now.bottleneck, 0) > now.total_ns / 2 else None
+    return dict(sorted(kept.items(), key=lambda loss: (loss[0] != leader, loss[1])))
 
 
 def largest_loss(subject: Subject) -> tuple[str, float]:

@@ -60,8 +60,10 @@ def _small(s: Scenario) -> Scenario:
 def _cycles(s: Scenario) -> list[Block]:
     r, footnote = result_of(s), words.footnote(s)
     split, folds, counts = r.split(), r.fold_map(), (r.row_folds, r.col_folds)
+    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
     return [
         (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
+        f"Cycles: {parts}.",
         charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
     ]
 
@@ -92,10 +94,8 @@ def _basis(s: Scenario) -> Notice:
 
 
 def _method(r: Systolic) -> list[str]:
-    folds, split = r.fold_map(), r.split()
-    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
+    folds = r.fold_map()
     return [
-        f"Cycles: {parts}.",
         f"{folds.matrix} stays in the cells, with {folds.row_axis} down the rows and "
         f"{folds.col_axis} across the columns. {folds.stream_axis} streams through each fold.",
         f"folds = ⌈{folds.rows:,} / {r.rows:,}⌉ × ⌈{folds.cols:,} / {r.cols:,}⌉ = {r.folds:,}",

@@ -66,7 +66,7 @@ def view(s: Scenario) -> View:
     def step(subject: Subject) -> Notice:
         if s.fit:
             return Notice(
-                "Several changes can be weighed at once.",
+                "A study weighs several changes.",
                 actions=[Action("Study them", {}, "study")],
             )
         fitting = [Action("Fit to your timings", {"tab": "fit"})] if s.tab != "fit" else []
@@ -97,8 +97,8 @@ def view(s: Scenario) -> View:
             Panel("figures", "Assumptions", figures, former_keys=("questions",)),
         ],
         [
-            "Each figure is halved and doubled on its own; counts round up. Each other assumption is "
-            "tried on its own too. What moves nothing is not drawn. The tiling is "
+            "Each figure is halved and doubled on its own; counts round up. Each other assumption "
+            "is tried on its own too. What moves nothing is not drawn. The tiling is "
             + ("searched again each time." if subject.setup.auto_tiling else "held."),
             "The bottleneck is the longest part of the time: "
             + "; ".join(f"{BOTTLENECKS[term]} {duration(ns)}" for term, ns in now.terms.items())

@@ -14,7 +14,7 @@ from majestic.scenario.array import MAP_TIMES, MVM_CYCLES_RANGE
 from majestic.screens import advice, wording
 from majestic.screens.array_wording import GENERIC
 from majestic.screens.export import labelled
-from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
+from majestic.screens.view import Action, Block, Metric, Notice, Panel, View
 
 _TIME_FACTORS = (0.25, 0.5, 1, 2)
 _BASIS = f"Ideal steady state, with full overlap. {GENERIC}"
@@ -29,25 +29,19 @@ def view(s: Scenario) -> View:
     )
     footnote, curves = [subject, _BASIS], r.by_bandwidth(_times_around(r.mvm_cycles))
 
-    def size() -> list[Block]:
-        curve = r.by_size(min(r.n, SIZES[0]), max(r.n, SIZES[-1]))
+    def generic() -> list[Block]:
+        by_size = r.by_size(min(r.n, SIZES[0]), max(r.n, SIZES[-1]))
         return [
-            charts.size_chart(r, curve, footnote),
-            "Below the balance point, a larger array gives more output. Above it, only a faster "
-            "link does. The MVM time is held fixed.",
+            (charts.utilization_chart(r, footnote), charts.throughput_chart(r, curves, footnote)),
+            charts.size_chart(r, by_size, footnote),
             *_maps(s),
-            _plateaus(r, curves),
-        ]
-
-    def busy() -> list[Block]:
-        return [
-            (charts.utilization_chart(r, footnote), charts.throughput_chart(r, curves, footnote))
         ]
 
     panels = [
-        Panel("utilisation", "Bandwidth", busy, former_keys=("throughput",)),
-        Panel("size", "Array size and plateaus", size, former_keys=("maps",)),
-        Panel("mind", "Majestic MIND", lambda: _mind_blocks(s)),
+        Panel(
+            "utilisation", "A generic array", generic, former_keys=("throughput", "size", "maps")
+        ),
+        Panel("mind", "A Majestic MIND", lambda: _mind_blocks(s)),
     ]
     if s.tab == "mind":
         return _mind_view(s, panels)
@@ -62,7 +56,7 @@ def view(s: Scenario) -> View:
             Metric("Largest N it keeps busy", f"{largest_n(r):,}", "the balance point"),
         ],
         panels,
-        _method(s, r),
+        [*_method(s, r), _plateaus(r, curves)],
         [Notice(f"{GENERIC}.{what_if}", actions=[Action("Ask it of a MIND", {"tab": "mind"})])],
     )
 
@@ -86,6 +80,8 @@ def _method(s: Scenario, r: Link) -> list[str]:
         f"{sig(r.throughput)}",
         f"balance point = bandwidth × MVM time / (vectors × bytes) = {rate} × {time} / ({row}) = "
         f"{exact(r.balance_n)}",
+        "Below the balance point, a larger array gives more output. Above it, only a faster link "
+        "does. The MVM time is held fixed.",
         "At an equal bandwidth, separate links have twice the capacity of a shared one. Before "
         "its plateau a faster array finishes no more work: a slower one only looks busier.",
         "The steady state is ideal: weights are in place, and transfers overlap compute fully. "
@@ -98,15 +94,12 @@ def _times_around(mvm_cycles: float) -> list[float]:
     return [time for factor in _TIME_FACTORS if low <= (time := factor * mvm_cycles) <= high]
 
 
-def _plateaus(r: Link, curves: pd.DataFrame) -> Table:
-    plateaus = curves[curves.plateau]
-    rows = [
-        [exact(p["mvm_cycles"]), enough(p["bandwidth"]), sig(p["throughput"])]
-        for p in plateaus.to_dict("records")
-    ]
-    headers = ["MVM time (cycles)", f"Plateau from (B/cycle, {SCOPES[r.shared]})", "MVMs a cycle"]
-    title = "Bandwidth for continuous computation"
-    return Table("link-plateaus", title, headers, rows, lambda: plateaus)
+def _plateaus(r: Link, curves: pd.DataFrame) -> str:
+    plateaus = (
+        f"{enough(p['bandwidth'])} B/cycle at {exact(p['mvm_cycles'])} cycles an MVM"
+        for p in curves[curves.plateau].to_dict("records")
+    )
+    return f"The plateaus begin at {'; '.join(plateaus)}, {SCOPES[r.shared]}."
 
 
 def _maps(s: Scenario) -> list[Block]:
@@ -118,8 +111,7 @@ def _maps(s: Scenario) -> list[Block]:
         mapped = link(**s.link_inputs | {"shared": shared, "mvm_cycles": cycles})
         marked = (shared, cycles) == (s.link_shared, s.mvm_cycles)
         footnote = [f"{brief(cycles)} cycles an MVM, {_values(s)}", _BASIS]
-        # The click opens the first tab, so that the cell is seen to arrive there.
-        return charts.map_chart(mapped, marked, follow | {"tab": ""}, footnote)
+        return charts.map_chart(mapped, marked, follow, footnote)
 
     text = "This scenario was saved with an MVM time for each map."
     notices = [Notice(text, actions=[Action("Use the sidebar's", follow)])] if own_times else []

@@ -85,7 +85,9 @@ class Standing:
     def metrics(self) -> list[Metric]:
         note = wording.overlap(self.setup) if self.runnable else "✗ not runnable"
         own = wording.time_metric(self.setup, self.name, self.total_ns, note)
-        return [own, *map(_metric, self.rows[:_MOST_METRICS])]
+        timed = {row.chip: _metric(row) for row in self.rows}
+        chips = (timed.get(x.name) or Metric(x.name, "✗ lacks the type") for x in self.chips)
+        return [own, *list(chips)[:_MOST_METRICS]]
 
     def chart(self, name: str, footnote: Sequence[str]) -> Chart:
         own = self.name if self.runnable else f"{self.name} (overflows)", self.total_ns

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -163,12 +164,12 @@ def test_the_link_feeds_the_array_that_was_chosen_until_it_is_given_its_own():
 
 
 def test_each_plateau_is_given_exactly():
-    (table,) = parts("link", "size", Scenario(link_shared=True), Table)
-    assert [row[1] for row in table.rows] == ["81.92", "40.96", "20.48", "10.24"]
+    sentence = SCREENS["link"].view(Scenario(link_shared=True)).method[-1]
+    assert re.findall(r"([\d.]+) B/cycle", sentence) == ["81.92", "40.96", "20.48", "10.24"]
 
 
 def test_both_regions_are_named_about_the_balance_point():
-    chart, *_ = parts("link", "size", Scenario(), Chart)
+    chart = parts("link", "size", Scenario(), Chart)[2]
     spans = {trace["name"]: (trace["x"][0], trace["x"][-1]) for trace in chart.traces[:2]}
     assert spans == {"Array-size-bound": (32, 200), "Link-bandwidth-bound": (200, 1024)}
 
@@ -178,8 +179,8 @@ def test_both_regions_are_named_about_the_balance_point():
     ("saved", "cycles"), [({}, (50, 50)), ({"separate_mvm_cycles": 30}, (30, 100))]
 )
 def test_a_map_follows_the_mvm_time_and_a_click_opens_its_cell(shared, saved, cycles):
-    s = Scenario(tab="maps", mvm_cycles=50, link_shared=not shared, **saved)
-    chart = parts("link", "maps", s, Chart)[1 + shared]
+    s = Scenario(mvm_cycles=50, link_shared=not shared, **saved)
+    chart = parts("link", "maps", s, Chart)[3 + shared]
     cells = chart.traces[0]
     after = s.changed(**chart.changes(cells["customdata"][2][4]))
     expected = Scenario(link_n=512, link_bandwidth=4, link_shared=shared, mvm_cycles=cycles[shared])
