@@ -181,7 +181,9 @@ def read_events(stream: BinaryIO, file: File) -> Events:
                 )
     except (ijson.JSONError, ArithmeticError, UnicodeError) as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(f"The trace is not valid JSON. Was it cut short? {cause}") from None
+        raise InputError(
+            f"The trace is cut short, or not valid JSON, after {seen:,} events: {cause}"
+        ) from None
     events.lower(file)
     return events
 
