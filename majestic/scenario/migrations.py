@@ -13,8 +13,8 @@ from majestic.workload import Gemm
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
 
-_V1_WEIGHTS = {"weights": "BF16"}
-_V1_DEFAULTS = _V1_WEIGHTS | {"node_chip": "h100_sxm", "gpus": "fewest"}
+_V1_TYPES = {"weights": "BF16", "kv": "BF16"}
+_V1_DEFAULTS = _V1_TYPES | {"node_chip": "h100_sxm", "gpus": "fewest"}
 """What version 1 meant by leaving these out. Its memory is not kept: no limit was a fault."""
 _V1_FULLER_EXPERTS = " (+1 row)"
 
@@ -50,7 +50,7 @@ def _each(change: Callable[[dict[str, Any]], object], entries: object) -> object
 
 
 def _workload_from_v1(values: Mapping[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any] = {**_V1_WEIGHTS, **values}
+    found: dict[str, Any] = {**_V1_TYPES, **values}
     if _V1_FULLER_EXPERTS in str(found.get("gemms")):
         with suppress(InputError):
             found["gemms"] = _experts_joined(SETTINGS["gemms"].parse("gemms", found["gemms"]))

@@ -83,8 +83,8 @@ def _load_model(raw: object) -> Model:
         raise explain(error) from None
 
 
-def _type(label: str, help: str) -> Any:
-    return declare("BF16", Choice(label, help, TYPE_OPTIONS))
+def _stored_type(label: str, help: str) -> Any:
+    return declare(CHECKPOINT, Choice(label, help, {name: name for name in WEIGHT_TYPES}))
 
 
 def _conv(default: int, label: str, most: int, low: int = 1) -> Any:
@@ -135,16 +135,17 @@ class WorkloadSettings:
         "last",
         Choice("Logits", "Positions that reach the LM head", {"last": "last", "all": "all"}),
     )
-    weights: str = declare(
-        CHECKPOINT,
-        Choice(
-            "Weights",
-            "Type of the weights: B, where a row names none. checkpoint is each matrix as stored",
-            {name: name for name in WEIGHT_TYPES},
-        ),
+    weights: str = _stored_type(
+        "Weights",
+        "Type of the weights: B, where a row names none. checkpoint is each matrix as stored",
     )
-    activations: str = _type("Activations", "Type of the activations: A, where a row names none")
-    kv: str = _type("KV cache", "Type of the KV cache")
+    activations: str = declare(
+        "BF16",
+        Choice("Activations", "Type of the activations: A, where a row names none", TYPE_OPTIONS),
+    )
+    kv: str = _stored_type(
+        "KV cache", "Type of the KV cache. checkpoint is BF16 unless it says otherwise"
+    )
     keep_tiling: bool = declare(
         False, Flag("Use the scenario's tiling", "Otherwise each GEMM gets its best fitting tiling")
     )

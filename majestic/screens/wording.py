@@ -39,8 +39,8 @@ def workload(s: Scenario) -> str:
             weights = "/".join(quantised) or source.unquantised
         if {weights, s.activations} != {"BF16"}:
             parts.append(f"{s.activations}×{weights}")
-        if s.kv != "BF16":
-            parts.append(f"{s.kv} cache")
+        if (kv := source.kv_type(s.kv)) != "BF16":
+            parts.append(f"{kv} cache")
         if s.logits == "all":
             parts.append("all logits")
         return ", ".join(parts)

@@ -68,7 +68,7 @@ def estimate(
     prompt_tokens: ArrayLike = 1024,
     output_tokens: ArrayLike = 1024,
     weights: str = CHECKPOINT,
-    kv: str = "BF16",
+    kv: str = CHECKPOINT,
 ) -> Estimate:
     """Serve `concurrency` users at once, each asking again as soon as it has its answer.
 

@@ -49,7 +49,7 @@ class Load:
     def kv_bytes(self) -> Floats:
         """Of one user at the end of a request."""
         elements = self.model.sequence_kv_elements(self.prompt_tokens + self.output_tokens)
-        return np.asarray(elements * BYTES[self.types.kv])
+        return np.asarray(elements * BYTES[self.model.kv_type(self.types.kv)])
 
     @cached_property
     def decode(self) -> Operations:

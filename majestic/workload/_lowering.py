@@ -101,6 +101,7 @@ def matrices(model: Architecture) -> set[str]:
 def typed(model: Architecture, step: Step, types: Types) -> Iterator[tuple[Product, str]]:
     """Each with the type of its B. Layers that store one matrix differently get a row each."""
     experts_only = model.experts and types.weights in EXPERTS_ONLY_TYPES
+    types = types._replace(kv=model.kv_type(types.kv))
     for product in _products(model, step):
         if product.op_kind == "state":
             yield product, "BF16"

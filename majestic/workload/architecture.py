@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from majestic._checks import MAX_DIMENSION, InputError, option, refusal
 from majestic._dtypes import TYPES
+from majestic.workload.operations import CHECKPOINT
 
 MAX_LAYERS = 100_000
 MAX_NAME_LENGTH = 100
@@ -124,6 +125,8 @@ class Architecture(_Part):
     checkpoint: tuple[Stored, ...] = ()
     unquantised: Type = "BF16"
     """The type in which the checkpoint holds its other matrices."""
+    checkpoint_kv: Type = "BF16"
+    """The type that the checkpoint gives its KV cache."""
     tied_embeddings: bool = False
     """The LM head is the embedding table itself, so memory holds the two once."""
     untimed_params: int = Field(0, strict=True, ge=0, le=MAX_DIMENSION**2)
@@ -156,6 +159,10 @@ class Architecture(_Part):
         if self.ffn is None and self.layers_with_dense_mlp:
             raise InputError("ffn is missing, and the dense layers need it")
         return self
+
+    def kv_type(self, kv: str = CHECKPOINT) -> str:
+        """The cache's real type, under this choice of `kv`."""
+        return self.checkpoint_kv if kv == CHECKPOINT else kv
 
     @property
     def layers_with_attention(self) -> int:

@@ -133,7 +133,7 @@ class Model(Architecture):
         logits: str = "last",
         weights: str = CHECKPOINT,
         activations: str = "BF16",
-        kv: str = "BF16",
+        kv: str = CHECKPOINT,
     ) -> tuple[Gemm, ...]:
         """The GEMMs of one forward pass, with identical layers folded into `repeat`.
 
@@ -141,7 +141,7 @@ class Model(Architecture):
             phase: "prefill" takes in `tokens` per sequence; "decode" makes one more.
             tokens: The prompt's length, or in decode the context, the new token included.
             logits: In prefill, whether the LM head sees the "last" position or "all".
-            weights, activations, kv: A type. Weights may also be "checkpoint": each as stored.
+            weights, activations, kv: A type. For weights and kv, "checkpoint" is each as stored.
         """
         step = self.checked_step(phase, batch, tokens, logits)
         return self.operations(step, Types.checked(weights, activations, kv)).gemms()

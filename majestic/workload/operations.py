@@ -38,18 +38,20 @@ class Step(NamedTuple):
 
 
 class Types(NamedTuple):
-    """By what a matrix holds."""
+    """By what a matrix holds. For the real type of a model's cache, ask `Model.kv_type`."""
 
     weights: str
     activations: str
     kv: str
 
     @staticmethod
-    def checked(weights: str = CHECKPOINT, activations: str = "BF16", kv: str = "BF16") -> "Types":
+    def checked(
+        weights: str = CHECKPOINT, activations: str = "BF16", kv: str = CHECKPOINT
+    ) -> "Types":
         return Types(
             option("weights", weights, WEIGHT_TYPES),
             option("activations", activations, TYPES),
-            option("kv", kv, TYPES),
+            option("kv", kv, WEIGHT_TYPES),
         )
 
     def of(self, holds: str) -> str:

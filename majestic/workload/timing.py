@@ -45,7 +45,7 @@ def estimate(
     logits: str = "last",
     weights: str = CHECKPOINT,
     activations: str = "BF16",
-    kv: str = "BF16",
+    kv: str = CHECKPOINT,
     dims: Mapping[str, int] | None = None,
     progress: Progress | None = None,
     tiling: Tiling | None = None,
@@ -112,7 +112,7 @@ def operations_of(
     logits: str = "last",
     weights: str = CHECKPOINT,
     activations: str = "BF16",
-    kv: str = "BF16",
+    kv: str = CHECKPOINT,
 ) -> Operations:
     types = Types.checked(weights, activations, kv)
     if isinstance(source, Model):

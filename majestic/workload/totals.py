@@ -43,7 +43,10 @@ def footprint(
     is_state, read = o.is_kind("state"), np.minimum(o.b_matrices, o.count * o.repeat)
     weights = (total_bytes(matrices, o.holds("weights")) for matrices in (o.b_matrices, read))
     if isinstance(source, Model):
-        cache = math.ceil(source.kv_elements(batch, tokens) * BYTES[kv]), source.state_bytes(batch)
+        cache = (
+            math.ceil(source.kv_elements(batch, tokens) * BYTES[source.kv_type(kv)]),
+            source.state_bytes(batch),
+        )
     else:
         kv_bytes = total_bytes(o.b_matrices, o.holds("kv") & ~is_state)
         cache = kv_bytes, total_bytes(o.b_matrices, is_state)
