@@ -1,5 +1,16 @@
 from pathlib import Path
 
-from majestic.ui import shell
+import streamlit as st
 
-shell.start(Path(__file__).parent / "pages")
+from majestic.ui import server, shell
+
+
+def main() -> None:
+    shell.start(Path(__file__).parent / "pages")
+
+
+# `streamlit run` finds this assignment, imports the file and serves it.
+app = st.App(main, routes=server.routes(), middleware=server.guards(), lifespan=server.lifespan)
+
+if __name__ == "__main__":  # Under AppTest, which runs the file as a script.
+    main()

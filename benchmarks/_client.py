@@ -1,11 +1,11 @@
 """A user without a browser: speaks Streamlit's protocol to a server on loopback."""
 
 import asyncio
+import gzip
 import json
 import socket
 import time
-import zlib
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,18 +13,17 @@ import websockets
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
-_FINISHED = {
-    False: ForwardMsg.FINISHED_SUCCESSFULLY,
-    True: ForwardMsg.FINISHED_FRAGMENT_RUN_SUCCESSFULLY,
-}
+_FINISHED = (ForwardMsg.FINISHED_SUCCESSFULLY, ForwardMsg.FINISHED_FRAGMENT_RUN_SUCCESSFULLY)
+_STOPS_A_REQUEST, _MOST_REQUESTS = 12, 3
+"""As in frames.js."""
 
 
 class User:
     def __init__(self, connection, route, query):
         self._socket, self._route, self._page_hash = connection, route, ""
         self.query, self.sliders, self.errors, self.headline = query, {}, [], ""
-        self._channel = self._fragment = None
-        self._cache, self._framed = {}, []
+        self._channel = self._fragment = self._page = None
+        self._cache, self.frames_received = {}, 0
 
     async def rerun(self, widget=None, fragment=""):
         """Seconds from the request to the script's end, as the user would wait."""
@@ -44,7 +43,7 @@ class User:
             kind = message.WhichOneof("type")
             if message.delta.new_element.bidi_component.css_content:
                 self._cache[message.hash] = message  # A browser keeps what is large and unchanging.
-            if kind == "script_finished" and message.script_finished == _FINISHED[bool(fragment)]:
+            if kind == "script_finished" and message.script_finished in _FINISHED:
                 return time.perf_counter() - start
             if kind == "page_info_changed":
                 self.query = message.page_info_changed.query_string
@@ -66,43 +65,55 @@ class User:
         elif kind == "heading":
             self.headline = element.heading.body
         elif (component := element.bidi_component).component_name == "majestic_sliders":
-            data = json.loads(component.json)
-            whose = {"id": component.id, "session": data["session"]}
-            self.sliders |= {slider["name"]: slider | whose for slider in data["sliders"]}
+            self.sliders |= {one["name"]: one for one in json.loads(component.json)["sliders"]}
         elif component.component_name == "majestic_page":
             self._channel, self._fragment = component.id, fragment
-        elif component.component_name == "majestic_frames":
-            batch = json.loads(zlib.decompress(component.bytes))
-            self._framed += [value for value, _ in batch["stops"]]
+            self._page = json.loads(component.json)
 
     def shown(self, name):
-        return self.sliders[name]["value"]
+        return (self.sliders | self._page["sliders"])[name]["value"]
 
     async def move(self, name, value):
-        slider = self.sliders[name]
-        move = {"value": value, "at": time.perf_counter(), "session": slider["session"]}
-        return await self.rerun({"id": slider["id"], "json_value": json.dumps({name: move})})
+        moves = {name: {"value": value, "at": time.perf_counter()}}
+        report = json.dumps({"report": {"session": self._page["session"], "moves": moves}})
+        return await self.rerun({"id": self._channel, "json_value": report}, self._fragment)
 
     async def drag(self, name, until):
         """Asks for frames till the release cuts it short. As the worst case, none is kept."""
-        self._framed = []
-        trigger = f"$$STREAMLIT_INTERNAL_KEY_{self._channel}__events"
+
+        async def fetch(values):
+            while values and self._page["answer"]:
+                made = await self._frames(name, values[:_STOPS_A_REQUEST])
+                self.frames_received += made
+                del values[:made]
+
+        stops = self.sliders[name]["stops"]
+        shares = (stops[first::_MOST_REQUESTS] for first in range(_MOST_REQUESTS))
         with suppress(TimeoutError):
             async with asyncio.timeout(until - time.perf_counter()):
-                while values := [x for x in self.sliders[name]["stops"] if x not in self._framed]:
-                    events = [{"event": "frames", "value": {"name": name, "values": values}}]
-                    widget = {"id": trigger, "json_trigger_value": json.dumps(events)}
-                    await self.rerun(widget, self._fragment)
-                await asyncio.Event().wait()
+                await asyncio.gather(*map(fetch, shares), asyncio.Event().wait())
+
+    async def _frames(self, name, values):
+        body = json.dumps({"answer": self._page["answer"], "name": name, "values": values})
+        host, port = self._socket.remote_address
+        reader, writer = await asyncio.open_connection(host, port)
+        with closing(writer):
+            head = f"POST /frames HTTP/1.0\r\nHost: {host}\r\nContent-Length: {len(body)}"
+            writer.write(f"{head}\r\n\r\n{body}".encode())
+            head, _, content = (await reader.read()).partition(b"\r\n\r\n")
+        if head.split()[1] == b"200":
+            return gzip.decompress(content).count(b'"headline":')
+        await asyncio.sleep(1)
+        return 0
 
 
 @asynccontextmanager
-async def user(server_url, route="", query="", kind=User):
+async def user(server_url, route="", query=""):
     address = f"ws://{urlsplit(server_url).netloc}/_stcore/stream"
     async with websockets.connect(
         address, subprotocols=["streamlit"], max_size=None, proxy=None
     ) as connection:
-        someone = kind(connection, route, query)
+        someone = User(connection, route, query)
         await someone.rerun()
         yield someone
 
@@ -110,7 +121,7 @@ async def user(server_url, route="", query="", kind=User):
 STOCK = Path(__file__).parent / "stock" / "page.py"
 """Served from its own folder, it runs with Streamlit's default settings."""
 
-LAYER = "v=1&m=2048&k=4096&n=14336&auto_tiling=true"
+LAYER = "v=2&m=2048&k=4096&n=14336&auto_tiling=true"
 
 SLIDERS = {
     "": "m",

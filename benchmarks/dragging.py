@@ -1,4 +1,4 @@
-"""Charts under a slider's drag in real Chromium, beside the first release, near and far.
+"""Charts under a slider's drag in real Chromium, near and far.
 
 Name routes as arguments to measure only those; the first screen's is "".
 """
@@ -12,7 +12,6 @@ import numpy as np
 from playwright.async_api import async_playwright
 
 from benchmarks._client import LAYER, SLIDERS
-from benchmarks._release import serving_release
 from benchmarks._timing import report, stolen_s
 from majestic.scenario import SETTINGS
 from tests.browser import harness
@@ -22,7 +21,7 @@ GOALS = {"": 25, "roofline": 25, "batch": 25, "sram": 25, "tiling": 18, "compare
 DELAY_S, HOVER_S, DRAG_S = 0.15, 0.3, 3
 RUNS = 3
 
-# Looks at every frame, on both pages alike: are all the charts there, and has any changed?
+# Looks at every frame: are all the charts there, and has any changed?
 WATCH = """(charts) => {
     window.seen = { changes: [], blanks: 0 };
     const last = [];
@@ -87,35 +86,27 @@ async def measure(page, relay, route, delay_s):
     return measured
 
 
-async def run(ours, released):
+async def run(relay):
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(**harness.launch_options())
         page = await browser.new_page(viewport={"width": 1440, "height": 900})
         for route in sys.argv[1:] or (*GOALS, "workload"):
             for delay_s in (0, DELAY_S):
                 began, stolen = time.time(), stolen_s()
-                runs = [
-                    [await measure(page, relay, route, delay_s) for relay in (ours, released)]
-                    for _ in range(RUNS)
-                ]
-                (rate, outward, _), (before, *_) = np.median(runs, axis=0)
-                blanks, lost = sum(run[0][2] for run in runs), stolen_s() - stolen
+                runs = [await measure(page, relay, route, delay_s) for _ in range(RUNS)]
+                rate, outward, _ = np.median(runs, axis=0)
+                blanks, lost = sum(run[2] for run in runs), stolen_s() - stolen
                 report(
                     f"/{route}, dragging {SLIDERS[route]}, {1e3 * delay_s:.0f} ms of delay",
-                    f"{rate:.1f}/s (out {outward:.1f}), {blanks} blank; release {before:.1f}; "
+                    f"{rate:.1f}/s (out {outward:.1f}), {blanks} blank; "
                     f"{lost / (time.time() - began):.0%} of a core stolen",
                     str(GOALS.get(route, "")),
                 )
 
 
 def main():
-    with (
-        harness.serving() as ours,
-        serving_release() as released,
-        relayed(ours.url, 0) as to_ours,
-        relayed(released.url, 0) as to_released,
-    ):
-        asyncio.run(run(to_ours, to_released))
+    with harness.serving() as server, relayed(server.url, 0) as relay:
+        asyncio.run(run(relay))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Twenty users on loopback, each moving a slider once in a period, beside the first release."""
+"""Twenty users on loopback, each moving a slider once in a period."""
 
 import asyncio
 import random
@@ -7,8 +7,7 @@ import time
 
 import numpy as np
 
-from benchmarks._client import LAYER, SLIDERS, User, user
-from benchmarks._release import ReleasedUser, serving_release
+from benchmarks._client import LAYER, SLIDERS, user
 from benchmarks._timing import report, stolen_s
 from tests.browser.harness import serving
 
@@ -21,10 +20,12 @@ ARRIVAL_S = 3
 
 
 def resident_mb(pid):
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1000
+    """With that of the process that makes frames."""
+    rows = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,rss="], text=True).splitlines()
+    return sum(int(kb) for *ids, kb in map(str.split, rows) if str(pid) in ids) / 1000
 
 
-async def one_user(url, kind, number, moves, period_s, drags=False):
+async def one_user(url, number, moves, period_s, drags=False):
     """Each has a clock and values of their own, so that any leak between users shows."""
     route, slider = list(SLIDERS.items())[number % len(SLIDERS)]
     rng, clock = (
@@ -32,7 +33,7 @@ async def one_user(url, kind, number, moves, period_s, drags=False):
         f"clock_ghz={1 + (number + 1) / 128}",
     )
     timing, seconds, faults = random.Random(number), [], 0
-    async with user(url, route, f"{LAYER}&{clock}", kind) as someone:
+    async with user(url, route, f"{LAYER}&{clock}") as someone:
         start = time.perf_counter() + ARRIVAL_S * bool(period_s)
         for move in range(moves):
             due = start + (move + timing.random()) * period_s
@@ -51,34 +52,33 @@ def percentiles(seconds):
     return f"{p50:.0f}, {p95:.0f} ms"
 
 
-async def alone(server, kind):
-    users = [await one_user(server.url, kind, number, 6, 0) for number in range(len(SLIDERS))]
+async def alone(server):
+    users = [await one_user(server.url, number, 6, 0) for number in range(len(SLIDERS))]
     return percentiles([seconds[1:] for seconds, _ in users])
 
 
-async def team(server, kind, period_s, drags):
+async def team(server, period_s, drags):
     moves = SECONDS // period_s
-    users = (one_user(server.url, kind, n, moves, period_s, drags) for n in range(USERS))
+    users = (one_user(server.url, n, moves, period_s, drags) for n in range(USERS))
     seconds, faults = zip(*await asyncio.gather(*users), strict=True)
     return percentiles(seconds), sum(faults)
 
 
-async def run(ours, released):
-    both = (ours, User), (released, ReleasedUser)
-    report("one user: median, p95", "{}; release {}".format(*[await alone(*one) for one in both]))
+async def run(server):
+    report("one user: median, p95", await alone(server))
     for period_s, drags in LOADS:
         stolen, began = stolen_s(), time.time()
-        (times, faults), (before, _) = [await team(*one, period_s, drags) for one in both]
+        times, faults = await team(server, period_s, drags)
         who = f"{USERS} users, a {'drag' if drags else 'move'} every {period_s} s"
-        report(who, f"{times}; release {before}", "p95 250 ms")
+        report(who, times, "p95 400 ms")
         share = (stolen_s() - stolen) / (time.time() - began)
-        memory = f"{resident_mb(ours.pid):.0f} MB"
+        memory = f"{resident_mb(server.pid):.0f} MB"
         report("", f"{faults} errors or foreign states; {memory}; {share:.0%} of a core stolen")
 
 
 def main():
-    with serving() as ours, serving_release() as released:
-        asyncio.run(run(ours, released))
+    with serving() as server:
+        asyncio.run(run(server))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from majestic._checks import InputError, shown
 from majestic._files import parse_json
 from majestic._settings import Document
 from majestic.scenario import migrations
+from majestic.scenario.fragment import PACKED, joined, query_and_fragment
 from majestic.scenario.scenario import FORMAT_VERSION, SETTINGS, Scenario
 from majestic.server.fit import FITTED
 
@@ -76,7 +77,7 @@ def to_query(scenario: Scenario) -> dict[str, str]:
 
 
 def to_link(scenario: Scenario, route: str = "", base_url: str = LOCAL_APP) -> str:
-    return f"{base_url.rstrip('/')}/{route}?{urlencode(to_query(scenario), safe=',:')}"
+    return f"{base_url.rstrip('/')}/{route}?{query_and_fragment(to_query(scenario))}"
 
 
 def too_large(scenario: Scenario) -> str | None:
@@ -115,10 +116,11 @@ def from_query(query: Mapping[str, Sequence[str]], previous: Scenario | None = N
 
 def from_link(link: str) -> Opened:
     """From a whole URL, or from its query alone."""
-    query = link.strip().partition("#")[0].split("?", 1)[-1]
+    address, _, fragment = link.strip().partition("#")
+    query = address.split("?", 1)[-1]
     if "=" not in query:
         query = "" if "://" in query else query
-    return from_query(parse_qs(query, keep_blank_values=True))
+    return from_query(joined(parse_qs(query, keep_blank_values=True), fragment))
 
 
 def address_of(link: str, routes: Sequence[str]) -> tuple[str, str]:
@@ -144,6 +146,11 @@ def _values(name: str, texts: list[str], previous: Scenario | None) -> dict[str,
                 "values may be missing or mean something else"
             )
         return {}
+    if name == PACKED:
+        raise InputError(
+            "The link has lost its packed values, which follow a #. "
+            "Copy the whole link, and quote it in a shell"
+        )
     if name == OMITTED:
         kept = previous.differences() if previous else {}
         if not all(part in kept for part in text.split(",")):

@@ -10,14 +10,12 @@ import streamlit as st
 from majestic.ui import components, state
 from majestic._files import to_csv
 from majestic.charts.chart import Chart
-from majestic.screens import html
 from majestic.screens.export import file_stem, labelled
 from majestic.screens.view import Action, Block, Notice, Table
+from majestic.ui.frames import chart_specs, charts_in, html_parts
 from majestic.ui.text import as_text
 
 _ALERTS = {"error": st.error, "warning": st.warning, "info": st.info}
-_FOOTNOTE_COLUMNS = {1: 118, 2: 92}
-"""By the number of charts side by side."""
 
 
 def draw(blocks: Sequence[Block], where: str, *, times_majestic: bool = True) -> None:
@@ -32,36 +30,10 @@ def draw(blocks: Sequence[Block], where: str, *, times_majestic: bool = True) ->
             _table(block, parts[block.name], times_majestic)
         else:
             with st.container(horizontal=True, key=f"pair_{where}_{position}"):
-                for one in _charts(block):
+                for one in charts_in(block):
                     with st.container():
                         _chart(one, specs[one.name])
                         _download("CSV", one.name, one.data, times_majestic)
-
-
-def html_parts(blocks: Sequence[Block], where: str) -> dict[str, str]:
-    """The paragraphs and tables, under the names by which a slider's frame replaces them."""
-    parts = {}
-    for position, block in enumerate(blocks):
-        if isinstance(block, str):
-            parts[f"{where}_{position}"] = html.paragraph_html(block)
-        elif isinstance(block, Table):
-            parts[block.name] = html.table_html(block, live=True)
-    return parts
-
-
-def chart_specs(blocks: Sequence[Block], *, still: bool = False) -> dict[str, str]:
-    rows = [_charts(block) for block in blocks]
-    return {
-        one.name: one.to_json(_FOOTNOTE_COLUMNS[len(row)], still=still)
-        for row in rows
-        for one in row
-    }
-
-
-def _charts(block: Block) -> Sequence[Chart]:
-    if isinstance(block, tuple):
-        return block
-    return [block] if isinstance(block, Chart) else []
 
 
 def part(name: str, markup: str) -> None:
@@ -94,7 +66,6 @@ def _chart(item: Chart, spec: str) -> None:
         "name": file_stem(item.name, state.scenario()),
         "title": item.title,
         "height": item.height,
-        "plotly": components.plotly_path(),
     }
     components.mount("chart", key=key, data=data, height=item.height, on_click_change=clicked)
 

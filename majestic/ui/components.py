@@ -5,15 +5,14 @@ from importlib.resources import files
 from typing import Any
 
 import streamlit as st
-from streamlit.components.v1 import declare_component
 
 from majestic.screens.html import STYLE
 
 _SCRIPTS = (
-    *("base", "page", "slider", "frames", "tables", "download"),
+    *("base", "address", "page", "slider", "frames", "tables", "download"),
     *("player", "export", "marks", "sketch", "chart"),
 )
-_COMPONENTS = ("page", "sliders", "frames", "download", "chart")
+_COMPONENTS = ("address", "question", "page", "sliders", "download", "chart")
 # Streamlit sends a component's code with its data each time, but what is unchanged only once.
 _CALL = """export default async (component) =>
   (await (window.majestic ??= Promise.withResolvers()).promise).{}(component);"""
@@ -37,15 +36,8 @@ def install() -> None:
         _REGISTERED[name] = st.components.v2.component(
             f"majestic_{name}", **source, isolate_styles=False
         )
-    # Never mounted. Declaring it has any Streamlit server serve the installed plotly.js.
-    _REGISTERED["plotly"] = declare_component("plotly", path=str(files("plotly") / "package_data"))
     mount("assets", key="assets")
 
 
-def mount(name: str, **arguments: Any) -> None:
-    _REGISTERED[name](**arguments)
-
-
-def plotly_path() -> str:
-    """Relative to the app's base URL."""
-    return f"component/{_REGISTERED['plotly'].name}/plotly.min.js"
+def mount(name: str, **arguments: Any) -> Any:
+    return _REGISTERED[name](**arguments)

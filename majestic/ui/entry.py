@@ -86,7 +86,12 @@ def _loaded(text: str, key: str, remove: Callable[..., Any], *arguments: object)
 
 def submit(label: str, changes: Callable[[], Changes], **options: Any) -> None:
     """A button that applies what was typed beside it. A callback would see the last run's text."""
-    if st.button(label, type="primary", **options):
+    # A button is true for one run, which may start over before it gets here. The flag lasts.
+    flag = f"pressed_{label}"
+    st.button(
+        label, on_click=st.session_state.update, args=({flag: True},), type="primary", **options
+    )
+    if st.session_state.pop(flag, False):
         state.attempt(changes)
         st.rerun()
 

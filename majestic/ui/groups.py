@@ -49,8 +49,7 @@ def types() -> None:
 
 
 def aius() -> None:
-    scenario = state.scenario()
-    slider("aius", range(1, scenario.aius_per_server + 1), scenario.aius_in_use)
+    slider("aius", range(1, state.scenario().aius_per_server + 1), rests_on="aius_per_server")
 
 
 def tiling() -> None:
@@ -60,6 +59,6 @@ def tiling() -> None:
         control("allow_split")
     else:
         sides = [scenario.tile_step * steps for steps in range(1, _TILE_STEPS + 1)]
-        slider("tile_m", sides)
-        slider("tile_n", sides)
+        slider("tile_m", sides, rests_on="tile_step")
+        slider("tile_n", sides, rests_on="tile_step")
         control("tile_k", "split_k")

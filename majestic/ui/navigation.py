@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from html import escape
 from typing import Any
-from urllib.parse import urlencode
 
 import streamlit as st
 
 from majestic.ui import state
+from majestic.scenario.fragment import query_and_fragment
 from majestic.scenario.link import LOCAL_APP, address_of, to_query
 from majestic.screens.catalogue import SCREENS, Screen
 
@@ -21,7 +21,7 @@ def query_text(changes: Mapping[str, Any]) -> str:
     scenario = state.outgoing()
     if changes or scenario.tab:
         scenario = scenario.changed(**{"tab": "", **changes})
-    return urlencode(to_query(scenario))
+    return query_and_fragment(to_query(scenario))
 
 
 def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:
@@ -32,7 +32,7 @@ def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:
 
 
 def link(label: str, screen: Screen, query: str, tab: str = "", current: bool = False) -> str:
-    path = f"{screen.route}?{query}&tab={tab}" if tab else f"{screen.route}?{query}"
+    path = f"{screen.route}?{query}"
     return (
         f'<a href="{escape(f"{base_url()}/{path}")}" data-path="{escape(path)}" '
         f'data-screen="{screen.name}" data-tab="{tab}" aria-current="{str(current).lower()}">'

@@ -1,38 +1,35 @@
-"""The browser's side channel: what it asks for here reruns nothing else on the page."""
+"""The browser's side of the page: it reports sliders' moves and clicks, and is told the answer."""
 
 import time
-import zlib
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlencode
 
 import streamlit as st
-from pydantic_core import to_json
 
-from majestic.ui import blocks, components, frames, navigation, state
+from majestic.ui import blocks, components, controls, navigation, server, state
 from majestic.screens.catalogue import SCREENS, Screen
 from majestic.screens.view import Action
 
 _KEY = "page"
 
 
-def _packed(batch: dict[str, Any]) -> bytes:
-    """Frames are much alike, and shrink well. Compressing the whole socket would slow each run."""
-    return zlib.compress(to_json(batch), level=1)
-
-
 def mount(screen: Screen, *, quick: bool) -> None:
-    """Last in a run. Frames are worked out only for an answer that was `quick`."""
-    session, drawn, run = state.session(), state.scenario(), time.time()
+    """Last in a run. Frames are offered only of an answer that was `quick`."""
+    session, scenario = state.session(), state.scenario()
+    answer = session.answer = server.Answer(screen.name, scenario) if quick else None
     data: dict[str, Any] = {
-        "run": run,
-        "at": run,
-        "quick": quick,
-        "moved": dict(session.moved),
-        "query": urlencode(session.query or {}, doseq=True),
-        # A frame is good for as long as these, less its own setting, stay as they are.
-        "basis": {name: str(hash(value)) for name, value in drawn.differences().items()},
+        "at": time.time(),
+        "session": session.id,
         "screen": screen.name,
+        "answer": answer and answer.id,
+        "moved": session.moved,
+        "sliders": controls.sliders_changed_since_the_sidebar(),
+        "address": state.write_address(),
+        # A frame is good for as long as these, less its own setting, stay as they are.
+        "basis": {name: str(hash(value)) for name, value in scenario.differences().items()},
     }
+    if (action := session.destination) and action.route:
+        data["destination"] = navigation.path_of(SCREENS[action.route], action.changes)
 
     def asked(event: str) -> Any:
         return st.session_state.get(_KEY, {}).get(event)
@@ -44,19 +41,17 @@ def mount(screen: Screen, *, quick: bool) -> None:
     def row() -> None:
         blocks.press_row(**asked("row"))
 
-    @st.fragment
-    def channel() -> None:
-        state.read_controls()
-        reply, wanted = {}, quick and asked("frames")
-        if (action := session.destination) and action.route:
-            path = navigation.path_of(SCREENS[action.route], action.changes)
-            reply, wanted = {"destination": path, "at": time.time()}, None
-        elif session.scenario is not drawn:
-            st.rerun()
-        callbacks = {"on_go_change": go, "on_row_change": row, "on_frames_change": lambda: None}
-        components.mount("page", key=_KEY, data=data | reply, **callbacks)
-        session.destination = None
-        for number, batch in enumerate(frames.batches(screen, **wanted) if wanted else ()):
-            components.mount("frames", key=f"frames_{number}", data=_packed(batch | {"run": run}))
+    state.watch(_KEY, None, _fresh_moves)
+    components.mount("page", key=_KEY, data=data, on_go_change=go, on_row_change=row)
+    session.destination = None
 
-    channel()
+
+def _fresh_moves(reported: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The browser repeats its last report with every request, even to a restarted server."""
+    session, report = state.session(), (reported or {}).get("report")
+    if not report or report["session"] != session.id:
+        return {}
+    moves = report["moves"].items()
+    fresh = {name: move for name, move in moves if move["at"] > session.moved.get(name, 0)}
+    session.moved |= {name: move["at"] for name, move in fresh.items()}
+    return {name: move["value"] for name, move in fresh.items()}

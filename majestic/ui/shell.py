@@ -1,18 +1,15 @@
 """What surrounds every screen: navigation, the answer first, its tabs, and the sidebar."""
 
-import gc
-import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from contextvars import ContextVar
 from copy import copy
 from functools import cache
 from pathlib import Path
 
 import streamlit as st
 
-from majestic.ui import blocks, components, navigation, page, share, state, study, turns, work
+from majestic.ui import blocks, components, controls, navigation, page, share, state, study, work
 from majestic._checks import refusal
 from majestic.scenario.link import too_large
 from majestic.screens import html, wording
@@ -26,21 +23,6 @@ Extras = Mapping[str, Layout]
 _MOST_PROBLEMS = 30
 _SLOWEST_FRAME_S = 1.0
 
-# On a cold server a deep link runs its page without the entry script. Only a value that lives
-# for one run can tell; a flag in the session would outlast it.
-_STARTED = ContextVar("started", default=False)
-
-
-@cache
-def _prepare_the_process() -> None:
-    # Searching the libraries' objects for garbage took an eighth of each run.
-    gc.freeze()
-    # Seldom for young garbage, yet often enough for old: closed sessions are cycles.
-    gc.set_threshold(20_000, 3, 3)
-    # The server's thread waits this long for a busy one, at each message that it takes or sends.
-    sys.setswitchinterval(0.001)
-    turns.lock_state_by_session()
-
 
 @cache
 def _pages(folder: Path) -> dict[str, st.Page]:
@@ -53,18 +35,9 @@ def _pages(folder: Path) -> dict[str, st.Page]:
     }
 
 
-def start(folder: Path, entered_by: str | None = None) -> None:
-    """Run the page of this folder that the URL asks for, or else the one that Streamlit ran."""
-    _prepare_the_process()
-    pages = {name: copy(page) for name, page in _pages(folder).items()}
-    token = _STARTED.set(True)
-    try:
-        asked_for = st.navigation(list(pages.values()), position="hidden")
-        if entered_by and asked_for is not pages[entered_by]:
-            st.switch_page(pages[entered_by], query_params=st.query_params.to_dict())
-        asked_for.run()
-    finally:
-        _STARTED.reset(token)
+def start(folder: Path) -> None:
+    """Run the page of this folder that the URL asks for."""
+    st.navigation([copy(page) for page in _pages(folder).values()], position="hidden").run()
 
 
 def show(
@@ -80,35 +53,42 @@ def show(
     `prepare` runs before anything is computed. `above` and `below` add controls to the tabs with
     those keys.
     """
-    path = Path(page_file)
-    if not _STARTED.get():
-        start(path.parent, path.stem)
-        return
-    screen, began = SCREENS[path.stem], time.thread_time()
-    with turns.run():
-        st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
-        state.read_address(screen.subject)
-        work.collect()
-        components.install()
-        navigation.bar(screen)
-        # Filled later, but always there, so that the charts keep their place and stay mounted.
-        status, channel = st.container(key="status"), st.container(key="channel")
-        with suppress(work.Pending):
-            if prepare:
-                with st.container():
-                    prepare()
-            _screen(screen, above or {}, below or {})
-        quick = time.thread_time() - began < _SLOWEST_FRAME_S and not work.slow()
-        with st.sidebar:
-            share.header(screen)
-            study.adder(screen)
-            sidebar()
-        with status:
-            work.bars()
-            _problems()
-        state.write_address()
+    screen = SCREENS[Path(page_file).stem]
+    st.set_page_config(f"{screen.title} · Majestic", layout="wide", initial_sidebar_state=320)
+    components.install()
+    state.read_address(screen.subject)
+    work.collect()
+    with controls.sidebar():
+        share.header(screen)
+        study.adder(screen)
+        sidebar()
+    _main_area(screen, prepare, above or {}, below or {})
+
+
+@st.fragment
+def _main_area(screen: Screen, prepare: Layout | None, above: Extras, below: Extras) -> None:
+    """Sliders report to the page component in here, so that letting go of one reruns only this."""
+    state.read_controls()
+    if controls.is_sidebar_stale():
+        st.rerun()
+    drawn, began = state.scenario(), time.thread_time()
+    navigation.bar(screen)
+    # Filled later, but always there, so that the charts keep their place and stay mounted.
+    status, channel = st.container(key="status"), st.container(key="channel")
+    with suppress(work.Pending):
+        if prepare:
+            with st.container():
+                prepare()
+        _screen(screen, above, below)
+    with status:
+        work.bars()
+        _problems()
+    # After a restart, what was typed can be read only now that its control exists again.
+    state.read_controls()
+    if state.scenario() is not drawn:
+        st.rerun()
     with channel:
-        page.mount(screen, quick=quick)
+        page.mount(screen, quick=time.thread_time() - began < _SLOWEST_FRAME_S and not work.slow())
         state.ask_for_receipt()
 
 
@@ -154,7 +134,7 @@ def _basis(screen: Screen) -> None:
         if not screen.times_majestic:
             return
         st.caption(as_text(f"{wording.rests_on(scenario)}."), width="content")
-        query = navigation.query_text({})
+        query = navigation.query_text({"tab": "rates"})
         st.html(navigation.link("Change", SCREENS["hardware"], query, "rates"), width="content")
         if changed := wording.what_ifs(scenario):
             st.caption(as_text(f"What-ifs: {'; '.join(changed.values())}."), width="content")

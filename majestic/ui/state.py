@@ -13,13 +13,14 @@ from uuid import uuid4
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
+from majestic.ui import address
 from majestic._checks import InputError
 from majestic.scenario import Scenario
+from majestic.scenario.fragment import Query
 from majestic.scenario.link import Opened, from_query, in_use, put_aside, to_query
 from majestic.screens.view import Action
 
 Changes = Mapping[str, Any]
-Query = dict[str, list[str]]
 
 FIRST = Scenario(m=2048, k=4096, n=14336, auto_tiling=True)
 """Where the bare address leads: a layer of Llama 3.1 8B."""
@@ -52,6 +53,8 @@ class Session:
     """That of the screen in view."""
     moved: dict[str, float] = field(default_factory=dict)
     """For each slider, the browser's time of the last move that was applied."""
+    answer: object = None
+    """Keeps alive the `server.Answer` on screen, of which the browser may ask for frames."""
     id: str = field(default_factory=lambda: uuid4().hex)
 
 
@@ -75,10 +78,6 @@ def outgoing() -> Scenario:
     return shown.changed(subject="workload") if session().subject == "workload" else shown
 
 
-def _address() -> Query:
-    return {key: st.query_params.get_all(key) for key in st.query_params}
-
-
 def _query_of(opened: Scenario) -> Query:
     return {key: [text] for key, text in to_query(opened).items()}
 
@@ -95,7 +94,10 @@ def _caught_up() -> bool:
 
 def read_address(subject: str | None) -> None:
     """Take up a link, a switch of screen or Back, and then what the controls say."""
-    current, query = session(), _address()
+    if not address.is_known():
+        session().query = None  # So that the run which brings the rest takes it up.
+        st.stop()
+    current, query = session(), address.read()
     is_meant = current.query is None or _by_history() or (query and _caught_up())
     if is_meant and query != current.query:
         opened, current.problems = (
@@ -114,13 +116,12 @@ def ask_for_receipt() -> None:
     st.text_input("Receipt", key=_RECEIPT)
 
 
-def write_address() -> None:
+def write_address() -> dict[str, str]:
     """The browser fills in a bare address itself: a write would add an entry that traps Back."""
-    query, address = session().query, _address()
-    is_bare = not address and query == _query_of(FIRST)
+    query, shown = session().query or {}, address.read()
+    is_bare = not shown and query == _query_of(FIRST)
     # After Back, an answer that was already on its way may have written over the address.
-    if query and (_by_history() or not (is_bare or query == address)):
-        st.query_params.from_dict(query)
+    return address.write(query, push=_by_history() or not (is_bare or query == shown))
 
 
 def bind(key: str, value: Any, changes: Callable[[Any], Changes]) -> None:

@@ -1,8 +1,8 @@
-"""Slow work, on a thread of its own: Streamlit abandons a run whenever a control is touched."""
+"""Slow work, on a pool of threads: Streamlit abandons a run whenever a control is touched."""
 
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -17,6 +17,8 @@ Progress = Callable[[float, float], None]
 
 _PATIENCE_S = 0.7
 _POLL_S = 0.5
+_POOL = ThreadPoolExecutor(max_workers=32)
+_CLOSING = threading.Event()
 
 
 class Pending(Exception):
@@ -24,11 +26,11 @@ class Pending(Exception):
 
 
 @dataclass
-class Job:
+class BackgroundJob:
     label: str
     inputs: object = None
     changes: Callable[[Any], Mapping[str, Any]] | None = None
-    outcome: Future[Any] = field(default_factory=Future)
+    outcome: Future[Any] = field(init=False)
     share_done: float = 0.0
     stopped: bool = False
     slow: bool = False
@@ -45,20 +47,19 @@ class Job:
     def stop(self) -> None:
         self.stopped = True
 
-    def run(self, function: Callable[[Progress], object]) -> None:
-        def progress(done: float, total: float) -> None:
-            if self.stopped:
-                raise CancelledError
-            self.share_done = min(done / max(total, 1), 1.0)
-
-        try:
-            self.outcome.set_result(function(progress))
-        except Exception as error:
-            self.outcome.set_exception(error)
+    def progress(self, done: float, total: float) -> None:
+        if self.stopped or _CLOSING.is_set():
+            raise CancelledError
+        self.share_done = min(done / max(total, 1), 1.0)
 
 
-def jobs() -> dict[str, Job]:
-    found: dict[str, Job] = st.session_state.setdefault("jobs", {})
+def stop_all() -> None:
+    """The process cannot end until the pool's threads do."""
+    _CLOSING.set()
+
+
+def jobs() -> dict[str, BackgroundJob]:
+    found: dict[str, BackgroundJob] = st.session_state.setdefault("jobs", {})
     return found
 
 
@@ -71,12 +72,12 @@ def slow() -> bool:
     return any(job.slow and job.needed for job in jobs().values())
 
 
-def _begin(key: str, job: Job, function: Callable[[Progress], object]) -> Job:
+def _begin(key: str, job: BackgroundJob, function: Callable[[Progress], object]) -> BackgroundJob:
     mine = jobs()
     if key in mine:
         mine[key].stop()
+    job.outcome = _POOL.submit(function, job.progress)
     mine[key] = job
-    threading.Thread(target=job.run, args=(function,), daemon=True).start()
     return job
 
 
@@ -87,14 +88,14 @@ def start(
     changes: Callable[[T], Mapping[str, Any]],
 ) -> None:
     """For a button. The `changes` of the result are applied wherever the user is by then."""
-    _begin(key, Job(label, changes=changes), function)
+    _begin(key, BackgroundJob(label, changes=changes), function)
 
 
 def result(key: str, label: str, inputs: object, function: Callable[[Progress], T]) -> T:
     """For what a screen needs. It starts anew if `inputs` differ; until it ends, Pending."""
     job = jobs().get(key)
     if job is None or job.inputs != inputs:
-        job = _begin(key, Job(label, inputs), function)
+        job = _begin(key, BackgroundJob(label, inputs), function)
         job.slow = not wait([job.outcome], _PATIENCE_S).done
     job.needed = True
     if job.stopped:
@@ -123,7 +124,7 @@ def collect() -> None:
             del mine[key]
 
 
-def _apply(job: Job, changes: Callable[[Any], Mapping[str, Any]]) -> None:
+def _apply(job: BackgroundJob, changes: Callable[[Any], Mapping[str, Any]]) -> None:
     if state.attempt(lambda: changes(job.outcome.result()), job.label):
         st.toast(as_text(f"Done: {job.label}."))
 

@@ -15,11 +15,25 @@ from majestic.screens.catalogue import SCREENS
 
 ROOT = Path(__file__).parent.parent.parent
 
+# Streamlit's page does not show that a request is on its way, so the socket is watched.
+_WATCH_THE_SOCKET = """{
+    const { send } = WebSocket.prototype;
+    WebSocket.prototype.send = function (message) {
+        window.isAwaitingReply = true;
+        this.addEventListener("message", () => (window.isAwaitingReply = false), { once: true });
+        send.call(this, message);
+    };
+}"""
+_QUIET_MS = 100
+
 SETTLED = """() =>
+    !window.isAwaitingReply &&
     document.querySelector('[data-testid=stApp]')?.dataset.testScriptState === 'notRunning'
-    && document.querySelector('.mj-brand')
+    && document.querySelector('.mj-brand') && document.querySelector('.mj-navigation')
     && !document.querySelector('[data-testid=stSkeleton], .mj-moving')
-    && [...document.querySelectorAll('.mj-chart')].every(
+    && [...document.querySelectorAll('[class*=st-key-sliders_]')].every(
+        (sliders) => sliders.querySelector('.mj-number'))
+    && [...document.querySelectorAll('[class*=st-key-chart_]')].every(
         (chart) => !chart.clientWidth || chart.querySelector('.gtitle'))"""
 
 
@@ -69,7 +83,7 @@ def serving(command=majestic_app, cwd=ROOT, port=None, **environment):
             time.sleep(0.1)
         yield Server(f"http://127.0.0.1:{port}", process.pid)
     finally:
-        process.kill()
+        process.terminate()
         process.wait()
 
 
@@ -83,16 +97,25 @@ def chromium():
         browser.close()
 
 
-def new_page(browser, theme="light", width=1440, height=900):
-    """A fresh user: no cookies or storage in common with any other."""
-    return browser.new_page(viewport={"width": width, "height": height}, color_scheme=theme)
+def new_page(browser, theme="light", width=1440, height=900, **options):
+    """A fresh user: no cookies, storage or cache in common with any other."""
+    viewport = {"width": width, "height": height}
+    context = browser.new_context(viewport=viewport, color_scheme=theme, **options)
+    context.add_init_script(_WATCH_THE_SOCKET)
+    return context.new_page()
 
 
 def settle(page):
-    """Until the script has run and every chart is drawn."""
-    for _ in range(2):
-        page.wait_for_function(SETTLED, timeout=60_000)
-        page.wait_for_timeout(250)
+    """Until the script has run, every chart is drawn, and nothing more has happened."""
+    page.evaluate("window.busyAt = performance.now()")
+    page.wait_for_function(
+        f"""() => {{
+            if (!({SETTLED})()) window.busyAt = performance.now();
+            return performance.now() - busyAt > {_QUIET_MS};
+        }}""",
+        polling=20,
+        timeout=60_000,
+    )
 
 
 def visit(page, url):

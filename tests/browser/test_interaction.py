@@ -17,9 +17,7 @@ from tests.browser.harness import (
     visit,
 )
 
-VENDORS = "v=1&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
-
-expect.set_options(timeout=30_000)
+VENDORS = "v=2&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
 
 
 def click_on(page, locator):
@@ -31,6 +29,7 @@ def click_on(page, locator):
     page.mouse.click(x, y)
 
 
+@pytest.mark.slow
 def test_every_screen_draws_and_the_scenario_follows(page, url):
     visit(page, f"{url}/?{VENDORS}")
     for screen in reversed(SCREENS.values()):
@@ -40,6 +39,7 @@ def test_every_screen_draws_and_the_scenario_follows(page, url):
         assert chart["y"] + chart["height"] <= 900, screen.name
 
 
+@pytest.mark.slow
 def test_controls_show_the_scenario_after_any_switch_of_screen(page, url):
     visit(page, f"{url}/?{VENDORS}&auto_tiling=true")
     thumb = page.get_by_role("slider", name="K", exact=True)
@@ -66,7 +66,7 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
     # Let go in mid-flight: the thumb's last place must win over the reports before it.
     page.mouse.move(700, 500)
     page.mouse.up()
-    expect(page).to_have_url(f"{url}/?v=1&m=65536&k=512")
+    expect(page).to_have_url(f"{url}/?v=2&m=65536&k=512")
     expect(page.locator("[data-original]")).to_contain_text("65536×512×256")
     expect(box(page, "M")).to_have_value("65,536")
     assert page.evaluate("history.length") == entries + 1
@@ -78,7 +78,7 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
 
 
 def test_a_slider_inside_a_tab_ends_on_plotlys_chart_too(page, url):
-    visit(page, f"{url}/?v=1&m=65536&n=65536&tab=map")
+    visit(page, f"{url}/?v=2&m=65536&n=65536&tab=map")
     drag(page, "Pass", to=1, release=False)
     expect(page.locator(".mj-sketch")).to_contain_text("Pass 29 of 29")
     page.mouse.up()
@@ -87,9 +87,9 @@ def test_a_slider_inside_a_tab_ends_on_plotlys_chart_too(page, url):
 
 
 def test_keyboard_and_exact_entry(page, url):
-    visit(page, f"{url}/?v=1")
+    visit(page, f"{url}/?v=2")
     page.get_by_role("slider", name="Tile M").press("ArrowRight")
-    expect(page).to_have_url(f"{url}/?v=1&tile_m=384")
+    expect(page).to_have_url(f"{url}/?v=2&tile_m=384")
     box(page, "K").fill("1,001")
     box(page, "K").press("Enter")
     expect(headline(page)).to_contain_text("256×1001×256")
@@ -164,13 +164,14 @@ def test_exports(page, url):
 
 
 @pytest.mark.parametrize(("theme", "is_light_text"), [("light", False), ("dark", True)])
-def test_charts_take_the_themes_colours(browser, url, theme, is_light_text):
-    page = visit(new_page(browser, theme), url)
+def test_charts_take_the_themes_colours(page, url, theme, is_light_text):
+    page.emulate_media(color_scheme=theme)
+    visit(page, url)
     fill = page.locator(".gtitle").first.evaluate("title => title.style.fill")
     assert (int(fill.removeprefix("rgb(").split(",")[0]) > 128) == is_light_text
-    page.close()
 
 
+@pytest.mark.slow
 def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, url):
     visit(page, f"{url}/hardware?tab=rates")
     table = {"name": "*lab* <b>.csv", "mimeType": "text/csv", "buffer": b"k;bf16\n64;1000\n"}
@@ -181,10 +182,10 @@ def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, 
     page.get_by_role("button", name="Share").click()
     expect(page.locator(".st-key-loaded_shared_rates")).to_be_visible()
     link = page.get_by_test_id("stCode").text_content()
-    for address, time in ((link, "18.8 µs"), (f"{url}/?v=1", "7.14 µs")):
-        other = visit(new_page(browser), address)
-        expect(headline(other)).to_contain_text(time)
-        other.close()
+    other = new_page(browser)
+    for address, time in ((link, "18.8 µs"), (f"{url}/?v=2", "7.14 µs")):
+        expect(headline(visit(other, address))).to_contain_text(time)
+    other.context.close()
 
 
 def test_a_layers_name_stays_text(page, url):
@@ -197,6 +198,7 @@ def test_a_layers_name_stays_text(page, url):
     expect(page.locator(".ytick")).to_have_text(["<b>x</b>", "=1+1"])
 
 
+@pytest.mark.slow
 def test_the_review_pack_opens_offline_with_its_charts(page, url, tmp_path):
     visit(page, f"{url}/sram?{VENDORS}")
     page.get_by_role("button", name="Review pack").click()
@@ -227,20 +229,20 @@ def type_in_cell(page, column_share, text):
 
 
 def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
-    visit(page, f"{url}/study?v=1&tab=edit")
+    visit(page, f"{url}/study?v=2&tab=edit")
     type_in_cell(page, 0.78, "2,048")
     for tab in ("Verdict", "Jobs and options"):
         page.get_by_role("tab", name=tab).click()
         settle(page)
     page.get_by_role("button", name="Use these jobs").click()
-    page.wait_for_function("location.search.includes('study=')")
+    page.wait_for_function("location.hash.includes('study=')")
     settle(page)
     page.get_by_role("tab", name="Verdict").click()
     expect(page.locator(".mj-chart").first).to_contain_text("context 2,048")
 
 
 def test_a_bad_cell_is_named_and_the_edits_stay(page, url):
-    visit(page, f"{url}/study?v=1&tab=edit")
+    visit(page, f"{url}/study?v=2&tab=edit")
     type_in_cell(page, 0.78, "lots")
     page.get_by_role("button", name="Use these jobs").click()
     expect(page.locator(".st-key-status")).to_contain_text("Job 1: tokens")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 import zipfile
 
 import pytest
@@ -11,7 +12,9 @@ from playwright.sync_api import expect
 from majestic.screens.catalogue import SCREENS
 from tests.browser import harness
 
-DEEP_LINK = "sram?v=1&k=4096&type_b=FP8&tab=depth"
+pytestmark = pytest.mark.slow
+
+DEEP_LINK = "sram?v=2&k=4096&type_b=FP8&tab=depth"
 
 
 def assert_works(page, base_url):
@@ -19,11 +22,12 @@ def assert_works(page, base_url):
     expect(page.get_by_role("heading", level=3)).to_contain_text("26 MiB")
     apply = page.get_by_role("button", name="Apply").first
     expect(apply).to_have_css("background-color", "rgb(29, 111, 168)")
-    # The second run no longer enters by the page, and must find the same widgets.
     page.get_by_text("What-ifs").click()
     expect(page.get_by_role("slider", name="SRAM per HEX")).to_be_visible()
     expect(page.get_by_role("textbox", name="K", exact=True)).to_have_value("4,096")
     expect(page.locator(".gtitle").last).to_contain_text("K up to")
+    with page.expect_response(lambda reply: reply.url == f"{base_url}/frames" and reply.ok):
+        page.get_by_role("slider", name="K", exact=True).hover()
 
 
 @pytest.mark.parametrize("base_path", ["", "/tools/majestic"])
@@ -31,6 +35,18 @@ def test_plain_streamlit_run(page, base_path):
     command = harness.streamlit_run("streamlit_app.py", f"--server.baseUrlPath={base_path}")
     with harness.serving(command) as server:
         assert_works(page, server.url + base_path)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the stand-in for a browser is a shell command")
+def test_a_start_with_a_display_opens_the_browser(tmp_path):
+    opened = tmp_path / "opened"
+    command = harness.streamlit_run("streamlit_app.py", "--server.headless=false")
+    with harness.serving(command, BROWSER=f"sh -c 'echo $0 > {opened}' %s") as server:
+        for _ in range(600):
+            if opened.exists() and opened.read_text():
+                break
+            time.sleep(0.1)
+    assert opened.read_text().strip() == server.url.replace("127.0.0.1", "localhost")
 
 
 def test_majestic_app_from_a_wheel_in_another_folder(page, tmp_path, monkeypatch):
@@ -79,7 +95,7 @@ def imports(page):
     found = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
     return compile(ast.Module(found, []), page, "exec")
 
-import streamlit
+import streamlit_app
 pages = [imports(page) for page in pathlib.Path("pages").glob("*.py")]
 print(len(list(ThreadPoolExecutor(len(pages)).map(lambda page: exec(page, {}), pages))))
 """

@@ -46,6 +46,7 @@ CROWDED = LAYER.changed(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", [LAYER, CROWDED], ids=["layer", "crowded"])
 def test_no_slide_has_text_that_is_cut_or_overlaps(page, scenario):
     page.add_script_tag(path=str(files("plotly") / "package_data" / "plotly.min.js"))
@@ -84,7 +85,7 @@ def test_every_export_is_the_same_slide(page, tmp_path):
 
 
 def test_with_no_clipboard_the_image_is_downloaded(page, tmp_path):
-    page.add_init_script("delete Navigator.prototype.clipboard")
     figure = opened(page, tmp_path)
+    page.evaluate("delete Navigator.prototype.clipboard")
     assert downloaded(page, figure.get_by_label("Copy image")).startswith(b"\x89PNG")
     expect(figure.get_by_role("status")).to_contain_text("downloaded")

@@ -17,6 +17,7 @@ from majestic.scenario.link import (
     to_query,
     too_large,
 )
+from majestic.scenario.setup import Setup
 from majestic.scenario.workload import workload_changes
 from majestic.workload import Gemm, Layers
 from tests.scenario.strategies import scenarios
@@ -38,7 +39,7 @@ def test_scenario_to_file_to_scenario_is_the_identity(scenario):
 
 def test_a_link_holds_only_what_differs_under_the_models_own_names():
     scenario = Scenario(m=4096, k=4096, n=4096, type_b="fp8", aius=8)
-    assert to_link(scenario, "sram").endswith("/sram?v=1&m=4096&k=4096&n=4096&type_b=FP8&aius=8")
+    assert to_link(scenario, "sram").endswith("/sram?v=2&m=4096&k=4096&n=4096&type_b=FP8&aius=8")
 
 
 def test_bad_values_are_named_while_the_rest_loads():
@@ -100,7 +101,7 @@ def test_a_workload_too_large_for_a_link_is_named_and_kept_for_its_owner():
         (b"{", "not valid JSON"),
         (b"[]", "one JSON object"),
         (b'{"m": 5}', "not a scenario file"),
-        (b'{"format": "majestic-scenario", "version": 2, "scenario": {}}', "has version 2"),
+        (b'{"format": "majestic-scenario", "version": 99, "scenario": {}}', "has version 99"),
     ],
 )
 def test_a_file_of_another_kind_is_refused(content, message):
@@ -109,7 +110,7 @@ def test_a_file_of_another_kind_is_refused(content, message):
 
 
 def test_a_file_written_by_hand_or_resaved_by_a_script():
-    content = b'{"format": "majestic-scenario", "version": 1.0, "scenario": {"m": "4,096"}}'
+    content = b'{"format": "majestic-scenario", "version": 2.0, "scenario": {"m": "4,096"}}'
     assert from_file(content) == (Scenario(m=4096), [])
 
 
@@ -124,3 +125,13 @@ def test_a_file_written_by_hand_or_resaved_by_a_script():
 )
 def test_a_link_keeps_its_address(link, address):
     assert address_of(link, ["sram"]) == address
+
+
+def test_packed_values_follow_the_hash_and_may_be_on_either_side_of_it():
+    scenario = Scenario(m=9, baseline=Setup(m=7))
+    address, _, fragment = to_link(scenario).partition("#")
+    assert fragment.startswith("baseline=") and "baseline" not in address
+    for link in (f"{address}#{fragment}", f"m=9#{fragment}", f"/?m=9&{fragment}#a-heading"):
+        assert from_link(link) == (scenario, [])
+    opened, (problem,) = from_link(address)
+    assert opened == Scenario(m=9) and "lost its packed values" in problem

@@ -3,10 +3,11 @@
 import json
 import time
 from concurrent.futures import wait
-from types import SimpleNamespace
+from unittest.mock import patch
 
 from streamlit.testing.v1 import AppTest
 
+from majestic.scenario.fragment import PACKED, joined
 from tests.conftest import ROOT
 
 
@@ -14,14 +15,21 @@ def opened(name="single", **query):
     app = AppTest.from_file(ROOT / "streamlit_app.py", default_timeout=60)
     if name != "single":
         app.switch_page(f"pages/{name}.py")
-    app.query_params = query or {"v": "1"}
-    return ran(app)
+    app.query_params = query or {"v": "2"}
+    # Each AppTest searches every installed package for components, which takes longer than a run.
+    with patch("importlib.metadata.distributions", list):
+        return ran(app)
 
 
 def ran(widget):
     """Runs again once any slow work is over, as the browser would have it."""
     app = widget.run()
     assert not app.exception
+    # AppTest has no #, so what belongs after it joins the query, as in an older link.
+    if mark := app.query_params.get(PACKED):
+        visible = {key: [text] for key, text in app.query_params.items()}
+        whole = joined(visible, app.session_state["fragments"][mark])
+        app.query_params = {key: texts[0] for key, texts in whole.items()}
     unseen = [job.outcome for job in app.session_state["jobs"].values() if not job.taken]
     if unseen:
         assert not wait(unseen, 120).not_done
@@ -38,22 +46,22 @@ def click(app, label):
 
 
 def entered(app, name, text):
-    """Into a slider's box, which AppTest does not know: this sets what the browser would send."""
-    session = app.session_state["session"]
-    key = next(c.key for c in sliders(app) if name in c.names)
-    app.session_state[key] = {name: {"value": text, "at": time.time(), "session": session.id}}
+    return entered_together(app, {name: text})
+
+
+def entered_together(app, texts):
+    """Into sliders' boxes, which AppTest does not know: this sets what the browser would send."""
+    assert texts.keys() <= sliders(app).keys()
+    moves = {name: {"value": text, "at": time.time()} for name, text in texts.items()}
+    report = {"session": app.session_state["session"].id, "moves": moves}
+    app.session_state["page"] = {"report": report}
     return ran(app)
 
 
-def sliders(app):
-    found = [each.proto for each in app.get("bidi_component") if "-sliders_" in each.proto.id]
-    return [
-        SimpleNamespace(
-            key=each.id.rpartition("-")[2],
-            names=[slider["name"] for slider in json.loads(each.json)["sliders"]],
-        )
-        for each in found
-    ]
+def sliders(block):
+    """By setting."""
+    found = [each.proto for each in block.get("bidi_component") if "-sliders_" in each.proto.id]
+    return {one["name"]: one for each in found for one in json.loads(each.json)["sliders"]}
 
 
 def upload(app, key, name, content):

@@ -11,7 +11,7 @@ from majestic.scenario.link import from_query
 from majestic.screens.catalogue import SCREENS
 from tests.ui.driver import click, entered, headline, opened, ran, sliders, upload, warnings
 
-VENDORS = {"v": "1", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
+VENDORS = {"v": "2", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
 TABS = [(name, p.key) for name, screen in SCREENS.items() for p in screen.view(Scenario()).panels]
 
 
@@ -32,13 +32,13 @@ def test_every_folded_control_and_popover_opens(name):
     for key in ("Share", "Review pack", *(f"fold_{e.label}" for e in app.expander)):
         app.session_state[key] = True
     assert len(ran(app).text_input) + len(sliders(app)) > closed
-    assert app.code[0].value.endswith(f"/{SCREENS[name].route}?v=1")
+    assert app.code[0].value.endswith(f"/{SCREENS[name].route}?v=2")
 
 
 def test_typing_a_value_changes_the_answer_and_the_link():
     app = entered(opened(), "k", " 1,280 ")
     assert "27.7 µs" in headline(app)
-    assert app.query_params == {"v": "1", "k": "1280"}
+    assert app.query_params == {"v": "2", "k": "1280"}
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_an_example_fits(label):
 def test_changed_what_ifs_are_named_in_view_and_reset():
     app = opened(sram_mib="16", overlap="true")
     assert "Overlap on; SRAM per HEX 16 MiB" in " ".join(caption.value for caption in app.caption)
-    assert ran(app.button(key="reset").click()).query_params == {"v": "1"}
+    assert ran(app.button(key="reset").click()).query_params == {"v": "2"}
 
 
 def test_a_bad_table_leaves_the_one_in_use():
@@ -135,6 +135,7 @@ ODD_VALUES = st.sampled_from(
 ) | st.text(max_size=12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCREENS)
 @settings(max_examples=15)
 @given(
@@ -155,7 +156,7 @@ def test_any_query_loads_and_each_rejected_value_is_named(name, query):
         try:
             given = SETTINGS[key].parse(key, text)
         except (KeyError, ValueError):
-            assert named or (key == "v" and text.strip() == "1")
+            assert named or (key == "v" and text.strip() in ("1", "2"))
             continue
         if key == "aius" and given == taken.aius_per_server:
             given = None

@@ -1,49 +1,33 @@
-"""Work ahead of a slider: what it sends, and that it gives way."""
+"""A drag shows what letting go will, and letting go leaves nothing stale."""
 
-import copy
+import gzip
 import json
-import threading
-import time
+import re
 
 import pytest
-from streamlit.runtime.state import SafeSessionState, SessionState
 
-from majestic.ui import blocks, frames, state, turns
+from majestic.ui import frames, state
+from majestic import RateTable
+from majestic.scenario import SETTINGS
 from majestic.screens import html
 from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
+from tests.ui.driver import entered_together, opened, ran, sliders
 
 
-def rebuilt(first, changes):
-    root = {"frame": copy.deepcopy(first)}
-    for path, value in changes:
-        *steps, last = ["frame", *path]
-        part = root
-        for step in steps:
-            part = part[step]
-        part[last] = value
-    return root["frame"]
-
-
-def framed(monkeypatch, screen, name, values, scenario=state.FIRST):
-    monkeypatch.setattr(state, "scenario", lambda: scenario)
-    found = {}
-    while missing := [value for value in values if value not in found]:
-        *earlier, last = frames.batches(screen, name, missing)
-        assert last["is_last"] and not any(batch["is_last"] for batch in earlier)
-        for batch in (*earlier, last):
-            found |= {value: rebuilt(batch["first"], changes) for value, changes in batch["stops"]}
-    return found
+def framed(screen, name, values, scenario=state.FIRST, budget_s=60):
+    made = frames.batch(screen, frames.written(scenario), name, values, budget_s)
+    return json.loads(gzip.decompress(made))["frames"]
 
 
 @pytest.mark.parametrize("name", ["single", "roofline", "batch", "sram", "tiling", "compare"])
-def test_a_frame_says_what_the_release_will(monkeypatch, name):
-    screen = SCREENS[name]
-    for m, frame in framed(monkeypatch, screen, "m", [2048, 1, 300, 65536]).items():
+def test_a_frame_says_what_the_release_will(name):
+    screen, stops = SCREENS[name], [2048, 1, 300, 65536]
+    for m, frame in zip(stops, framed(name, "m", stops), strict=True):
         scenario = state.FIRST.changed(m=m)
         view = view_or_notice(screen, scenario)
         assert frame["headline"] == view.headline
         assert frame["parts"]["metrics"] == html.metrics_html(view.metrics)
-        specs = blocks.chart_specs(blocks_of(screen, scenario, view.panels[0]))
+        specs = frames.chart_specs(blocks_of(screen, scenario, view.panels[0]))
         assert frame["charts"].keys() == specs.keys()
         for key, spec in specs.items():
             page, still = json.loads(spec), frame["charts"][key]
@@ -54,50 +38,60 @@ def test_a_frame_says_what_the_release_will(monkeypatch, name):
 
 def test_a_stop_past_the_work_limit_is_refused_as_the_release_would_be(monkeypatch):
     monkeypatch.setattr(frames, "MAX_TILINGS", 10)
-    (frame,) = framed(monkeypatch, SCREENS["single"], "m", [12_345]).values()
+    (frame,) = framed("single", "m", [12_345])
     assert "limit of 10 tilings" in frame["headline"] and not frame["charts"]
 
 
-def test_spare_work_does_not_start_while_a_run_is_on():
-    with turns.run():
-        assert turns.spare(lambda pause: "done", time.monotonic() + 0.05) is None
-    assert turns.spare(lambda pause: "done", time.monotonic() + 60) == "done"
+def test_a_request_gets_one_frame_however_small_its_budget():
+    assert len(framed("single", "m", [5, 6, 7], budget_s=-1)) == 1
 
 
-def test_spare_work_that_has_begun_lets_a_run_pass():
-    order, running = [], threading.Event()
-
-    def run():
-        with turns.run():
-            running.set()
-            time.sleep(0.05)
-            order.append("run")
-
-    def work(pause):
-        threading.Thread(target=run).start()
-        running.wait()
-        pause()
-        order.append("work")
-
-    turns.spare(work, time.monotonic() + 60)
-    assert order == ["run", "work"]
+def test_a_frame_is_made_once_wherever_the_thumb_began(monkeypatch):
+    first = framed("single", "m", [777])
+    monkeypatch.delattr(frames, "frame")
+    assert framed("single", "m", [777], state.FIRST.changed(m=9)) == first
 
 
-def test_a_run_waits_for_one_of_its_own_session_to_be_done_with_the_state():
-    turns.lock_state_by_session()
-    ours, order = SessionState(), []
+def test_users_whose_tables_share_a_name_get_their_own_frames():
+    for rate in (1000, 2000):
+        scenario = state.FIRST.changed(rates=RateTable("lab", bf16=[(64, rate)]))
+        (frame,) = framed("single", "m", [64], scenario)
+        assert frame["headline"] == SCREENS["single"].view(scenario.changed(m=64)).headline
 
-    def write(name, session):
-        SafeSessionState(session, lambda: None)["key"] = 1
-        order.append(name)
 
-    overtaking = threading.Thread(target=write, args=("overtaking", ours))
-    other = threading.Thread(target=write, args=("other user", SessionState()))
-    with SafeSessionState(ours, lambda: None).query_params():
-        overtaking.start()
-        other.start()
-        other.join(60)
-        overtaking.join(0.1)
-        order.append("overtaken")
-    overtaking.join()
-    assert order == ["other user", "overtaken", "overtaking"]
+def shown(proto):
+    """Less the order to take a value, which a control is sent only once."""
+    return re.sub(r"^(set_value|value|raw_values?): .*\n", "", str(proto), flags=re.M)
+
+
+def other_controls(app):
+    """The sidebar less its sliders."""
+    parts = (part for part in app.sidebar if not hasattr(part, "children"))
+    return [shown(part.proto) for part in parts if "-sliders_" not in getattr(part.proto, "id", "")]
+
+
+@pytest.mark.parametrize("name", SCREENS)
+def test_a_slider_that_leaves_the_sidebar_undrawn_changes_nothing_else_in_it(name):
+    """If this fails, a control rests on a slider's setting and must say so, as `aius` does."""
+    app = opened(name)
+    folds = [f"fold_{fold.label}" for fold in app.sidebar.expander]
+
+    def unfold():
+        for fold in folds:
+            app.session_state[fold] = True
+
+    unfold()
+    before, others = sliders(ran(app).sidebar), other_controls(app)
+    moves = {
+        key: next(x for x in slider["stops"][1:] + slider["stops"] if x != slider["value"])
+        for key, slider in before.items()
+        if key not in app.session_state["sidebar"].shaping
+    }
+    unfold()
+    after = sliders(entered_together(app, moves).sidebar)
+    assert moves and after.keys() == before.keys() <= SETTINGS.keys()
+    assert other_controls(app) == others
+    for key, slider in after.items():
+        stood = {slider["value"], before[key]["value"]}
+        assert set(slider["stops"]) - stood == set(before[key]["stops"]) - stood
+        assert key in moves or slider["value"] == before[key]["value"]

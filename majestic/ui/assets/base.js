@@ -6,3 +6,6 @@ export default () => {};
 
 // Streamlit's own script lies at BASE/static/js/, whatever the route or proxy.
 const baseAddress = () => new URL("../..", document.querySelector("script[src*='static/js/']").src);
+
+const listen = (types, handle) => types.split(" ").forEach((type) => addEventListener(type, handle, true));
+const connected = () => app.dataset.testConnectionState === "CONNECTED";

@@ -30,15 +30,17 @@ function buildChart(parent) {
 }
 
 let plotlyLoaded;
-function loadPlotly(path) {
-  return (plotlyLoaded ??= new Promise((onload, onerror) => {
-    const script = document.createElement("script");
-    document.head.append(Object.assign(script, { src: new URL(path, baseAddress()), onload, onerror }));
+function loadPlotly() {
+  return (plotlyLoaded ??= new Promise((onload) => {
+    // If the server is away, its next answer tries again.
+    const onerror = () => (plotlyLoaded = null);
+    const src = new URL("plotly/plotly.min.js", baseAddress());
+    document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
   }));
 }
 
 async function draw(chart) {
-  await loadPlotly(chart.settings.plotly);
+  await loadPlotly();
   const theme = (key) => getComputedStyle(chart).getPropertyValue(`--st-${key}-color`);
   // Reading these costs a layout, which a slider's frames can do without.
   if (!chart.frame || !chart.look) chart.look = [theme("text"), theme("background"), chart.clientWidth];

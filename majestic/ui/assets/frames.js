@@ -1,12 +1,15 @@
 // Follows a slider with frames that the server works out ahead, and reports where it is let go.
 const HOVER_MS = 60;
 const BURST_MS = 600;
-const LOST_MS = 5000;
+const RETRY_MS = 1000;
+const STOPS_A_REQUEST = 12;
+const MOST_REQUESTS = 3;
 const IDLE_BUDGET_S = 3;
 
 const stores = new Map(); // By setting.
 const moving = new Set(); // Sliders whose last move the server has not answered.
-let near, askedAt, fetchTimer, burstTimer, keyed, painted, painting, inView;
+let requests = 0;
+let near, fetchTimer, burstTimer, keyed, painted, painting, inView;
 
 const sliderOf = (event) => event.target.closest?.(".mj-slider")?.querySelector("input");
 const valueOf = (slider) => slider.settings.stops[slider.valueAsNumber];
@@ -14,7 +17,7 @@ const valueOf = (slider) => slider.settings.stops[slider.valueAsNumber];
 // Emptied as soon as anything else in the scenario differs.
 function storeOf(name) {
   const basis = JSON.stringify([page.screen, { ...page.basis, [name]: undefined }]);
-  if (stores.get(name)?.basis !== basis) stores.set(name, { basis, frames: new Map(), spentS: 0 });
+  if (stores.get(name)?.basis !== basis) stores.set(name, { basis, frames: new Map(), asked: new Set(), spentS: 0 });
   return stores.get(name);
 }
 
@@ -25,59 +28,46 @@ function ranked(slider, weight = () => 1) {
   return [...stops.keys()].sort((a, b) => distance(a) - distance(b)).map((place) => stops[place]);
 }
 
-function fetchFrames() {
+// Several requests are kept in flight, so that a slow network does not leave the server idle.
+async function fetchFrames() {
   const slider = near;
-  if (!slider?.isConnected || !page.quick || performance.now() - askedAt < LOST_MS) return;
+  if (!slider?.isConnected || !page?.answer || requests === MOST_REQUESTS) return;
   const { name } = slider.settings;
-  const { frames, spentS } = storeOf(name);
-  if (!slider.held && (spentS > IDLE_BUDGET_S || !slider.parentNode.matches(":hover, :focus-within"))) return;
+  const store = storeOf(name);
+  if (!slider.held && (store.spentS > IDLE_BUDGET_S || !slider.parentNode.matches(":hover, :focus-within"))) return;
   // Every eighth, fourth and second stop comes early, so that a fast drag has a frame close by.
-  const missing = ranked(slider, (place) => 1 / Math.min(place & -place || 8, 8)).filter((stop) => !frames.has(stop));
-  if (!missing.length) return;
-  askedAt = performance.now();
-  ask("frames", { name, values: missing });
+  const values = ranked(slider, (place) => 1 / Math.min(place & -place || 8, 8))
+    .filter((stop) => !store.frames.has(stop) && !store.asked.has(stop))
+    .slice(0, STOPS_A_REQUEST);
+  if (!values.length) return;
+  values.forEach((value) => store.asked.add(value));
+  requests++;
+  const body = JSON.stringify({ answer: page.answer, name, values });
+  const reply = fetch(new URL("frames", baseAddress()), { method: "POST", body });
+  fetchFrames();
+  // The server may make fewer than were asked for, or none if it is busy or has moved on.
+  const batch = await reply.then((response) => response.json()).catch(() => null);
+  values.forEach((value) => store.asked.delete(value));
+  if (batch) {
+    batch.frames.forEach((frame, i) => store.frames.set(values[i], frame));
+    store.spentS += batch.spent_s;
+    painting ??= requestAnimationFrame(paint);
+  }
+  requests--;
+  fetchSoon(batch ? 0 : RETRY_MS);
 }
 
-// A request has Streamlit redraw the whole page, so each is answered by several of these.
-components.frames = async ({ data }) => {
-  const text = new Blob([data]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const { run, name, first, stops, spent_s, is_last } = await new Response(text).json();
-  if (run !== page.run) return;
-  const store = storeOf(name);
-  store.spentS += spent_s;
-  for (const [value, changes] of stops) store.frames.set(value, { first, changes });
-  painting ??= requestAnimationFrame(paint);
-  if (!is_last) return;
-  askedAt = undefined;
-  fetchFrames();
-};
-
-// Not while an answer is arriving: a request would repeat the controls as they were before it.
-function fetchSoon() {
+function fetchSoon(delayMs = HOVER_MS) {
   clearTimeout(fetchTimer);
-  const idle = () => app.dataset.testScriptState === "notRunning";
-  fetchTimer = setTimeout(() => (idle() ? fetchFrames() : fetchSoon()), HOVER_MS);
+  fetchTimer = setTimeout(fetchFrames, delayMs);
 }
 
 function answered() {
-  askedAt = undefined;
-  const isAnswered = (slider) => !slider.held && slider.sent?.at <= page.moved[slider.settings.name];
-  for (const slider of moving) if (!slider.isConnected || isAnswered(slider)) settle(slider);
+  for (const slider of moving) if (!slider.isConnected || !isUnanswered(slider)) moving.delete(slider);
+  for (const slider of app.querySelectorAll(".mj-slider input")) if (!isUnanswered(slider)) slider.show();
   painted = inView = null;
   paint();
   fetchSoon();
-}
-
-function settle(slider) {
-  moving.delete(slider);
-  slider.held = slider.sent = null;
-  slider.show();
-}
-
-function whole({ first, changes }) {
-  const put = (part, [step, ...rest], value) =>
-    step === undefined ? value : Object.assign(part.slice?.() ?? { ...part }, { [step]: put(part[step], rest, value) });
-  return changes.reduce((frame, [path, value]) => put(frame, path, value), first);
 }
 
 function paint() {
@@ -95,7 +85,7 @@ function paint() {
   document.body.classList.toggle("mj-moving", Boolean(slider));
   if (stored === painted) return;
   painted = stored;
-  swap(stored && whole(stored));
+  swap(stored);
 }
 
 // Streamlit's own nodes stay as they are, hidden behind ours.
@@ -126,11 +116,10 @@ function release() {
   for (const slider of moving) {
     if (!slider.held) continue;
     slider.held = false;
-    slider.report(valueOf(slider));
+    report(slider.settings.name, valueOf(slider));
   }
 }
 
-const listen = (types, handle) => types.split(" ").forEach((type) => addEventListener(type, handle, true));
 listen("pointerover focusin", (event) => {
   if (!sliderOf(event) || near?.held) return;
   near = sliderOf(event);
@@ -142,7 +131,7 @@ listen("input", (event) => {
   near.held = true;
   moving.add(near);
   painting ??= requestAnimationFrame(paint);
-  if (askedAt === undefined) fetchFrames();
+  if (!requests) fetchFrames();
   // A burst of keys is one move, and so one step of history.
   clearTimeout(burstTimer);
   if (keyed) burstTimer = setTimeout(release, BURST_MS);
@@ -151,8 +140,6 @@ listen("keydown pointerdown", (event) => (keyed = event.type === "keydown"));
 listen("pointerdown pointerup pointercancel", release);
 listen("focusout change", (event) => sliderOf(event) && !(keyed && event.type === "change") && release());
 listen("popstate", () => {
-  moving.forEach(settle);
-  askedAt = undefined;
-  paint();
+  for (const slider of moving) slider.held = false;
+  if (page) answered();
 });
-

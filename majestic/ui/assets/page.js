@@ -1,31 +1,76 @@
-// Links, Back and the connection.
-let page, ask;
-let touched = false;
+// What the user moves, types and clicks, held until the server has answered it.
+const TYPED_KEY = "majestic-typed";
 
-components.page = ({ data, setTriggerValue }) => {
+const moves = new Map(); // By setting: reported, and not yet answered.
+const typed = new Map(); // By setting: text in a box that has not been entered.
+let page, ask, setPageState;
+let touched = false;
+let lastMoveAt = 0;
+
+components.page = ({ data, setTriggerValue, setStateValue }) => {
   const previous = page;
-  [page, ask] = [data, setTriggerValue];
+  [page, ask, setPageState] = [data, setTriggerValue, setStateValue];
   if (data.at === previous?.at) return;
-  if (!location.search) history.replaceState({}, "", `?${data.query}`);
+  for (const [name, { at }] of moves) if (at <= data.moved[name]) moves.delete(name);
+  completeAddress(data.address);
+  answered();
+  // A report is lost if the connection is down, or the server has restarted.
+  if (moves.size) sendMoves();
   if (data.destination) go(data.destination);
-  else answered();
 };
 
-// Streamlit takes this for Back: it opens the address as it stands, and adds no entry of its own.
-const followAddress = () => dispatchEvent(new PopStateEvent("popstate"));
-
-function go(path) {
-  const address = new URL(path, baseAddress());
-  if (address.href !== location.href) history.pushState({}, "", address);
-  followAddress();
+function hold(name, value) {
+  lastMoveAt = Math.max(Date.now(), lastMoveAt + 1);
+  moves.set(name, { value, at: lastMoveAt });
+  typed.delete(name);
 }
+
+const sendMoves = () => setPageState?.("report", { session: page.session, moves: Object.fromEntries(moves), at: Date.now() });
+
+function report(name, value) {
+  hold(name, value);
+  sendMoves();
+}
+
+// The setting of a slider's box, or of one of Streamlit's text boxes.
+const settingOf = (box) =>
+  box.dataset?.setting ?? box.closest?.(".stTextInput")?.closest("[class*=st-key-set_]")?.className.match(/st-key-set_(\w+)/)[1];
+
+listen("input", ({ target }) => settingOf(target) && typed.set(settingOf(target), target.value));
+listen("keydown focusout", ({ target, key = "Enter" }) => {
+  const name = settingOf(target);
+  if (key !== "Enter" || !typed.has(name)) return;
+  hold(name, typed.get(name));
+  // A box also loses the focus as Back takes its screen away.
+  queueMicrotask(() => target.isConnected && sendMoves());
+});
+
+// Back, a reload and a lost connection take the box away without entering its text. It is
+// reported after the next answer instead.
+const keepTyped = () => typed.forEach((text, name) => hold(name, text));
+listen("popstate", ({ isTrusted }) => {
+  touched = false;
+  if (isTrusted) keepTyped();
+});
+addEventListener("pagehide", () => sessionStorage.setItem(TYPED_KEY, JSON.stringify([...typed])));
+if (performance.getEntriesByType("navigation")[0]?.type !== "navigate")
+  for (const [name, text] of JSON.parse(sessionStorage.getItem(TYPED_KEY)) ?? []) hold(name, text);
+sessionStorage.removeItem(TYPED_KEY);
+
+const ownLink = (event) => event.target.closest?.("a[data-screen]");
+listen("input keydown pointerdown", (event) => (touched ||= !ownLink(event)));
+
+// A link that is opened elsewhere or copied cannot wait for the server, so it is brought up to date here.
+listen("click auxclick contextmenu dragstart", (event) => {
+  const link = ownLink(event);
+  if (!link) return;
+  const address = new URL(link.dataset.path, baseAddress());
+  moves.forEach(({ value }, name) => address.searchParams.set(name, value ?? ""));
+  link.href = address;
+});
 
 // Once a control is touched, a link's query may be out of date. The server is asked for the new
 // one, and answers after it has taken in whatever was sent before.
-const ownLink = (event) => event.target.closest?.("a[data-screen]");
-for (const type of ["input", "keydown", "pointerdown"])
-  addEventListener(type, (event) => (touched ||= !ownLink(event)), true);
-addEventListener("popstate", () => (touched = false));
 addEventListener("click", (event) => {
   const link = ownLink(event);
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -35,9 +80,4 @@ addEventListener("click", (event) => {
   else go(path);
 });
 
-// A restarted server knows none of our controls until it has drawn them again.
-const connected = () => app.dataset.testConnectionState === "CONNECTED";
-new MutationObserver(() => connected() && followAddress()).observe(app, {
-  attributeFilter: ["data-test-connection-state"],
-});
-
+markFragment();

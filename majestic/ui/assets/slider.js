@@ -2,20 +2,15 @@
 // While one moves, frames.js has charge of it.
 const DIGITS = new Intl.NumberFormat("en", { maximumFractionDigits: 6 });
 
-components.sliders = ({ data, parentElement, setStateValue }) => {
+components.sliders = ({ data, parentElement }) => {
   parentElement.sliders ??= data.sliders.map(() => buildSlider(parentElement));
   parentElement.sliders.forEach((slider, i) => {
-    slider.latest = data.sliders[i];
-    slider.report = (value) => {
-      slider.sent = { value, at: Date.now(), session: data.session };
-      setStateValue(slider.latest.name, slider.sent);
-    };
-    if (slider.sent?.at <= slider.latest.moved) slider.sent = null;
-    // A restarted server has not heard of it.
-    if (slider.sent && slider.sent.session !== data.session) slider.report(slider.sent.value);
-    if (!slider.held && !slider.sent) settle(slider);
+    slider.drawn = data.sliders[i];
+    if (!slider.settings || !isUnanswered(slider)) slider.show();
   });
 };
+
+const isUnanswered = (slider) => slider.held || moves.has(slider.drawn.name);
 
 function buildSlider(parent) {
   const add = (tag, to, fields) => to.appendChild(Object.assign(document.createElement(tag), fields));
@@ -25,24 +20,20 @@ function buildSlider(parent) {
   const slider = add("input", label, { type: "range" });
   const box = add("input", row, { type: "text", autocomplete: "off", spellcheck: false });
 
-  // An answer to something else must not write over what is being typed.
-  let isTyping = false;
-  box.oninput = () => (isTyping = true);
-  box.onblur = box.onkeydown = ({ key = "Enter" }) => {
-    if (key !== "Enter" || !isTyping) return;
-    isTyping = false;
-    slider.report(box.value);
-  };
-  const worded = (value) => (value === null ? slider.settings.none : DIGITS.format(value));
+  const worded = (value) => (typeof value === "number" ? DIGITS.format(value) : (value ?? slider.settings.none));
   slider.show = () => {
-    const data = (slider.settings = slider.latest);
-    [text.textContent, shown.textContent, label.title, box.ariaLabel] = [data.label, "", data.help, data.label];
-    slider.ariaValueText = data.text;
-    if (!isTyping) box.value = data.text;
+    // A move does not redraw the sidebar, so the page may know better.
+    const data = (slider.settings = page?.sliders[slider.drawn.name] ?? slider.drawn);
+    box.dataset.setting = data.name;
+    [text.textContent, shown.textContent, label.title, box.ariaLabel] = [data.label + data.note, "", data.help, data.label];
+    [slider.ariaLabel, slider.ariaValueText] = [data.label, data.text];
+    // An answer to something else must not write over what is being typed.
+    box.value = typed.get(data.name) ?? data.text;
     slider.max = data.stops.length - 1;
     slider.value = data.stops.indexOf(data.value);
   };
   slider.tell = (value, nearest) => {
+    text.textContent = slider.settings.label;
     slider.ariaValueText = box.value = worded(value);
     shown.textContent = nearest === value ? "" : `showing ${worded(nearest)}`;
   };
