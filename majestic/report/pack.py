@@ -1,5 +1,6 @@
 """What goes into a review pack, and its HTML."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,17 +11,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from majestic._checks import InputError
 from majestic._lazy import cached_property
-from majestic.analysis import study
 from majestic.charts.chart import NOT_RUNNABLE, Chart
 from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.link import LOCAL_APP, in_use, to_link, too_large
-from majestic.scenario.scenario import CUSTOM_CHIP
 from majestic.screens import html, wording
-from majestic.screens.baseline import baseline_blocks
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
-from majestic.screens.compare import chip_figures
 from majestic.screens.figures import figures_table, readings_table
-from majestic.screens.view import Notice, Part, Table, View, flattened, once
+from majestic.screens.view import Block, Notice, Part, Table, View, flattened, once
 from majestic.server.inputs import INPUTS, SERVER_INPUTS
 from majestic.server.tiling import TILING
 from majestic.workload.timing import STEP
@@ -34,26 +31,20 @@ class Section(NamedTuple):
     screen: Screen
     view: View
     parts: list[Part]
-
-    @property
-    def basis(self) -> list[str]:
-        """Its subject and then what it rests on, in the words of its first chart."""
-        chart = next((part for part in self.parts if isinstance(part, Chart)), None)
-        return [x for x in chart.footnote if not x.startswith(NOT_RUNNABLE)] if chart else []
+    subject: str
+    assumed: list[str]
+    link: str
 
 
-def _kind(part: Part) -> str:
-    return "Chart" if isinstance(part, Chart) else type(part).__name__
+def screen_of(scenario: Scenario) -> Screen:
+    """The one that answers a scenario that came with no route, as a file does."""
+    screens = SCREENS.values()
+    asked = (x for x in screens if x.question and getattr(scenario, x.question))
+    return next(asked, None) or next(x for x in screens if x.subject == scenario.subject)
 
 
 def usual_screens(scenario: Scenario, asked_on: str) -> tuple[str, ...]:
-    if asked_on == "study":
-        return ("study",)
-    usual = ["single", "roofline", "batch", "sram"]
-    if scenario.subject == "workload":
-        usual = ["workload", "compare", "hardware"]
-    more = ["study" if scenario.study else "", asked_on]
-    return tuple(dict.fromkeys(filter(None, [*usual, *more])))
+    return (asked_on or screen_of(scenario).name,)
 
 
 @dataclass(frozen=True)
@@ -65,79 +56,133 @@ class Pack:
     base_url: str = LOCAL_APP
     asked_on: str = ""
     """The screen that the user was on. If it is among `screens`, its answer is the decision."""
+    one_tab: bool = False
+    """Whether that screen gives only its open tab. Any other gives all of them."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scenario", in_use(self.scenario))
+
+    @property
+    def is_brief(self) -> bool:
+        """The answer in view and no more, so with no method and no tables at the end."""
+        return self.one_tab and set(self.screens) == {self.asked_on}
 
     @cached_property
-    def _baseline(self) -> list[Part]:
-        return list(flattened(baseline_blocks(self.scenario))) if self.scenario.baseline else []
+    def appendix(self) -> list[Part]:
+        screens = () if self.is_brief else SCREENS.values()
+        return [part for x in screens for part in flattened(x.appendix(self.scenario))]
 
     @cached_property
-    def _assumptions(self) -> list[Table]:
-        compared = not {"compare", "workload"}.isdisjoint(self.screens)
-        keys = (
-            key for key in self.scenario.chips if key != CUSTOM_CHIP or self.scenario.custom_chip
-        )
-        chips = [chip_figures(self.scenario, key) for key in keys if compared]
-        return [figures_table(self.scenario), readings_table(self.scenario), *chips]
-
-    @cached_property
-    def _sections(self) -> list[Section]:
-        # What has a section of its own is not repeated under a screen.
-        seen: set[object] = set()
-        list(once([*self._baseline, *self._assumptions], seen))
-        sections, scenario = [], self.scenario.changed(tab="")
+    def _views(self) -> list[tuple[Screen, Scenario, View]]:
         screens = [screen for name, screen in SCREENS.items() if name in self.screens]
-        nearness = {scenario.subject: 0, None: 1}
+        nearness = {self.scenario.subject: 0, None: 1}
         screens.sort(key=lambda x: (x.name != self.asked_on, nearness.get(x.subject, 2)))
-        if "study" in self.screens:
-            with suppress(InputError):  # Its section will say why.
-                study.prepare(study.Question.of(scenario), grown=True)
+        views = []
         for screen in screens:
+            # Screens share some keys of tabs, and a headline may follow its tab.
+            is_open = screen.name == self.asked_on
+            scenario = self.scenario if is_open else self.scenario.changed(tab="")
+            with suppress(InputError):  # Its view will say why.
+                screen.prepare(scenario)
             view = view_or_notice(screen, scenario)
             if isinstance(view, Notice):
                 view = View(view.text, [], [], [])
-            panels = (panel for panel in view.panels if panel.printed)
-            blocks = (block for p in panels for block in blocks_of(screen, scenario, p))
-            sections.append(Section(screen, view, list(once(blocks, seen))))
+            views.append((screen, scenario, view))
+        return views
+
+    @cached_property
+    def assumptions(self) -> list[Part]:
+        if self.is_brief:
+            return []
+        own = (table for _, _, view in self._views for table in view.assumptions)
+        return list(once([figures_table(self.scenario), readings_table(self.scenario), *own]))
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        # What has a place of its own is not repeated under a screen.
+        seen: set[object] = set()
+        list(once([*self.appendix, *self.assumptions], seen))
+        sections = []
+        for screen, scenario, view in self._views:
+            tabs = _tabs(screen, scenario, view)
+            if self.one_tab and screen.name == self.asked_on:
+                shown = list(flattened(next(tabs, ())))
+            else:
+                shown = [part for tab in tabs for part in flattened(tab)]
+            # A tab of tables alone borrows the words of another's chart.
+            footnote = _footnote(shown) or next(filter(None, map(_footnote, tabs)), [])
+            subject, *assumed = footnote or [""]
+            rests_on = wording.rests_on(scenario)
+            if screen.times_majestic and not any(rests_on in note for note in assumed):
+                assumed.append(rests_on)
+            link = to_link(scenario, screen.route, self.base_url)
+            sections.append(Section(screen, view, list(once(shown, seen)), subject, assumed, link))
         return sections
 
     @property
     def charts(self) -> list[Chart]:
-        parts = [*self._baseline, *(part for section in self._sections for part in section.parts)]
+        parts = [*(part for section in self.sections for part in section.parts), *self.appendix]
         return [part for part in parts if isinstance(part, Chart)]
 
-    def _assumed(self, first: Section) -> list[str]:
-        notes, rests_on = first.basis[1:], wording.rests_on(self.scenario)
-        if first.screen.times_majestic and not any(rests_on in note for note in notes):
-            notes.append(rests_on)
-        return [note.removesuffix(".") for note in notes]
-
-    def _inputs(self) -> list[str]:
-        """Those of the subjects that its screens speak of."""
-        screens = [section.screen for section in self._sections if section.screen.name != "study"]
-        subjects = {screen.subject or self.scenario.subject for screen in screens}
-        names = [*INPUTS, "auto_tiling"] if "gemm" in subjects else []
-        if "workload" in subjects:
-            names += ["preset", *STEP] if self.scenario.source == "preset" else ["source"]
-        return [*names, *SERVER_INPUTS]
-
-    def html(self) -> str:
-        scenario = self.scenario.changed(tab="")
-        names = dict.fromkeys([*self._inputs(), *in_use(scenario).differences()])
-        rows = [[SETTINGS[name].label, name, scenario.display(name)] for name in names]
+    @property
+    def inputs(self) -> Table:
+        """What differs from the defaults and, unless it is brief, all else of its subjects."""
+        scenario, names = self.scenario.changed(tab=""), list[str]()
+        if not self.is_brief:
+            subjects = {x.subject or scenario.subject for x, _, _ in self._views if not x.question}
+            if "gemm" in subjects:
+                names += [*INPUTS, "auto_tiling"]
+            if "workload" in subjects:
+                names += ["preset", *STEP] if scenario.source == "preset" else ["source"]
+            names += SERVER_INPUTS
+        rows = [
+            [SETTINGS[name].label, name, scenario.display(name)]
+            for name in dict.fromkeys([*names, *scenario.differences()])
+        ]
         if scenario.auto_tiling:
             rows = [[*row[:2], "automatic"] if row[1] in TILING else row for row in rows]
+        return Table("inputs", "Inputs", ["Input", "Key", "Value"], rows)
+
+    @property
+    def changed(self) -> str:
+        """A brief pack's inputs, in a line."""
+        listed = "; ".join(f"{label} {value}" for label, _, value in self.inputs.rows)
+        return f"{listed}. The rest are the defaults." if listed else "The defaults."
+
+    @property
+    def link(self) -> str:
+        if self.sections:
+            return self.sections[0].link
+        return to_link(self.scenario.changed(tab=""), "", self.base_url)
+
+    @property
+    def oversize(self) -> str | None:
+        return too_large(self.scenario)
+
+    def html(self) -> str:
         return _TEMPLATES.get_template("pack.html").render(
             pack=self,
-            sections=self._sections,
-            baseline=self._baseline,
-            inputs=Table("inputs", "", ["Input", "Key", "Value"], rows),
-            assumptions=self._assumptions,
-            assumed=self._assumed,
-            link=lambda route: to_link(scenario, route, self.base_url),
-            oversize=too_large(scenario),
             version=version("majestic"),
             html=html,
-            kind=_kind,
+            kind=lambda part: "Chart" if isinstance(part, Chart) else type(part).__name__,
             export_js=(files("majestic") / "ui" / "assets" / "export.js").read_text("utf-8"),
             plotly_js=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         )
+
+
+def _tabs(screen: Screen, scenario: Scenario, view: View) -> Iterator[Sequence[Block]]:
+    """The open tab first. One that is only an editor, or still empty, has nothing to give."""
+    opened = view.panel(scenario.tab)
+    if opened:
+        blocks = blocks_of(screen, scenario, opened)
+        if blocks and (opened.printed or _footnote(blocks)):
+            yield blocks
+    for panel in view.panels:
+        if panel.printed and panel is not opened:
+            yield blocks_of(screen, scenario, panel)
+
+
+def _footnote(blocks: Sequence[Block]) -> list[str]:
+    """The subject and then what it rests on, in the words of the first chart."""
+    lines = next((part.footnote for part in flattened(blocks) if isinstance(part, Chart)), ())
+    return [line.removesuffix(".") for line in lines if not line.startswith(NOT_RUNNABLE)]

@@ -40,6 +40,10 @@ def pinned(s: Scenario) -> dict[str, Any]:
     return {"baseline": setup_of(s), "baseline_workload": workload}
 
 
+def appendix(s: Scenario) -> list[Block]:
+    return baseline_blocks(s) if s.baseline else []
+
+
 def baseline_blocks(s: Scenario) -> list[Block]:
     """The first is the verdict, as a sentence."""
     if s.baseline is None:

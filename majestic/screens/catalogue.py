@@ -40,6 +40,12 @@ class Screen:
     view: Callable[[Scenario], View]
     times_majestic: bool = True
     """Whether its figures rest on the rate table and the reading of the links."""
+    question: str = ""
+    """The setting that holds all it is asked, where that is neither the GEMM nor the workload."""
+    prepare: Callable[[Scenario], None] = lambda scenario: None
+    """Fills its caches, for work that would pass `MAX_TILINGS`."""
+    appendix: Callable[[Scenario], Sequence[Block]] = lambda scenario: ()
+    """What it adds to any review pack of whole screens, even one that leaves it out."""
 
     @property
     def route(self) -> str:
@@ -59,11 +65,11 @@ SCREENS = {
         Screen("batch", "Batch", "GEMM", batch.view),
         Screen("sram", "SRAM", "GEMM", sram.view),
         Screen("tiling", "Tiling", "GEMM", tiling.view),
-        Screen("compare", "Compare", "GEMM", compare.view),
+        Screen("compare", "Compare", "GEMM", compare.view, appendix=baseline.appendix),
         Screen("workload", "Workload", "Model", workload.view),
         Screen("serving", "Serving", "Model", serving.view),
         Screen("hardware", "Hardware", "Hardware", hardware.view),
-        Screen("study", "Study", "Hardware", study.view),
+        Screen("study", "Study", "Hardware", study.view, question="study", prepare=study.prepare),
         Screen("array", "Array", "Arrays", array.view, times_majestic=False),
         Screen("link", "Link", "Arrays", link.view, times_majestic=False),
     )

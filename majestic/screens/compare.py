@@ -12,7 +12,6 @@ from majestic.analysis.workload import Job, bill
 from majestic.charts.compare import winners_chart
 from majestic.gpu.notes import DATA_CREDIT
 from majestic.scenario import Scenario
-from majestic.scenario.scenario import CUSTOM_CHIP
 from majestic.screens import advice, rivals, wording, workload_rivals
 from majestic.screens.baseline import baseline_blocks
 from majestic.screens.calibration import fits_table
@@ -54,7 +53,7 @@ def view(s: Scenario) -> View:
         return to_nodes or advice.link_to_remedy(subject)
 
     def figures() -> list[Block]:
-        return [*fits_table(chips), *(chip_figures(s, key) for key in s.chips)]
+        return [*fits_table(chips), *rivals.figures_tables(s)]
 
     caveats = [*standing.caveat, *rivals.caveats(chips, *dtypes, widens=s.subject == "workload")]
     return View(
@@ -69,6 +68,7 @@ def view(s: Scenario) -> View:
         _METHOD,
         advice.notices(s, s.subject, onward) if standing.rows else _unmatched(s, dtypes),
         standing.runnable,
+        assumptions=Later(lambda: rivals.figures_tables(s)),
     )
 
 
@@ -115,22 +115,3 @@ def _winners(s: Scenario, chips: Sequence[gpu.Chip]) -> list[Block]:
         return []
     caveat = [rivals.footnote(compare.gpu_type(s))] * ("calibrated" in found.basis)
     return [winners_chart(*found, s.result, footnote + caveat)]
-
-
-def chip_figures(s: Scenario, key: str) -> Table:
-    chip = s.chip(key)
-    if key == CUSTOM_CHIP:
-        stated = chip.model_dump(exclude={"name", "fits"}, exclude_none=True)
-        rows = [[name, f"{value:,.10g}", "yours", "Your chip"] for name, value in stated.items()]
-    else:
-        rows = [
-            [f.label, f"{_figure(f.value, f.status)} {f.unit}".strip(), f.status, f.source]
-            for f in gpu.figures(key)
-        ]
-    return Table(f"figures-{key}", chip.name, ["Figure", "Value", "Status", "Source"], rows)
-
-
-def _figure(value: float | str, status: str) -> str:
-    if isinstance(value, str):
-        return value
-    return sig(value) if status == "derived" else f"{value:,.10g}"

@@ -10,12 +10,13 @@ import pandas as pd
 
 from majestic import gpu
 from majestic._lazy import cached_property
-from majestic._units import duration, size
+from majestic._units import duration, sig, size
 from majestic.analysis.compare import bases, nearest_basis
 from majestic.charts.chart import RIVALS, Chart
 from majestic.charts.compare import times_chart
 from majestic.gpu.notes import FP8_CAVEAT
 from majestic.scenario import Scenario
+from majestic.scenario.scenario import CUSTOM_CHIP
 from majestic.screens import wording
 from majestic.screens.view import Metric, Table
 
@@ -171,3 +172,26 @@ def footnote(*dtypes: str) -> str:
 def band(row: Any) -> str:
     """Of a row with `low_ns` and `high_ns`; empty on the ideal basis."""
     return f"{duration(row.low_ns)} to {duration(row.high_ns)}" if row.low_ns < row.high_ns else ""
+
+
+def figures_tables(s: Scenario) -> list[Table]:
+    return [_figures_table(s, key) for key in s.chips]
+
+
+def _figures_table(s: Scenario, key: str) -> Table:
+    chip = s.chip(key)
+    if key == CUSTOM_CHIP:
+        stated = chip.model_dump(exclude={"name", "fits"}, exclude_none=True)
+        rows = [[name, f"{value:,.10g}", "yours", "Your chip"] for name, value in stated.items()]
+    else:
+        rows = [
+            [f.label, f"{_figure(f.value, f.status)} {f.unit}".strip(), f.status, f.source]
+            for f in gpu.figures(key)
+        ]
+    return Table(f"figures-{key}", chip.name, ["Figure", "Value", "Status", "Source"], rows)
+
+
+def _figure(value: float | str, status: str) -> str:
+    if isinstance(value, str):
+        return value
+    return sig(value) if status == "derived" else f"{value:,.10g}"

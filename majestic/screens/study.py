@@ -33,6 +33,10 @@ _WORK = ("phase", "batch", "tokens", "logits")
 _EDIT = Panel("edit", "Jobs and options", list, printed=False)
 
 
+def prepare(s: Scenario) -> None:
+    analysis.prepare(Question.of(s), grown=True)
+
+
 def view(s: Scenario) -> View:
     question = Question.of(s)
     if not question.study.is_ready:

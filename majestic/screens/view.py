@@ -94,6 +94,8 @@ class View:
     notices: Sequence[Notice] = ()
     runnable: bool = True
     """False where the times are those of a tiling that overflows."""
+    assumptions: Sequence[Table] = ()
+    """What it rests on besides the server's own figures, for the end of a review pack."""
 
     def panel(self, key: str) -> Panel | None:
         """The tab that a link's key leads to; the first for an empty key."""

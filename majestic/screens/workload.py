@@ -102,6 +102,7 @@ def view(s: Scenario) -> View:
             ]
         ),
         runnable,
+        assumptions=Later(lambda: rivals.figures_tables(s)),
     )
 
 

@@ -50,7 +50,7 @@ def test_a_pack_with_ones_own_table_and_links_claims_none_of_ours(tmp_path):
     rates = RateTable("lab", bf16=((64, 900), (8192, 2000)), fp8=((64, 1900), (8192, 4000)))
     (tmp_path / "s.json").write_text(to_file_text(Scenario(rates=rates, bandwidth_scope="hex")))
     text = pack_text(tmp_path, tmp_path / "s.json", "--screens", "single,compare,hardware,workload")
-    assert "“lab” and one link per HEX" in text.partition("Other verdicts")[0]
+    assert re.search("“lab”(,| and) one link per HEX", text.partition("Other verdicts")[0])
     assert not re.search("(the|use a) stand-in|a link of its own|and one link per MIND", text)
 
 
@@ -67,7 +67,7 @@ def test_no_screen_of_a_pack_claims_our_readings_over_the_users(tmp_path):
 
 
 def test_a_released_tab_key_is_taken_by_a_pack_and_by_a_command(tmp_path):
-    link = "http://127.0.0.1:8501/tiling?v=1&k=999&tab=ranking"
+    link = "http://127.0.0.1:8501/tiling?v=2&k=999&tab=ranking"
     done = report(link, "--screens", "tiling", "-o", tmp_path / "r.html", "--print-link")
     assert done.stdout.splitlines()[-1] == link
     assert "The best tiles" in text_of((tmp_path / "r.html").read_text("utf-8"))

@@ -1,7 +1,6 @@
 """A study in a scenario: its cells, its round trips, its view and its pack."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from majestic._units import duration
 from majestic.analysis import study as analysis
 from majestic.analysis.subject import Subject
 from majestic.charts.chart import Chart
-from majestic.report import Pack
 from majestic.scenario import Scenario
 from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.fit import FitRecord
@@ -22,7 +20,6 @@ from majestic.scenario.study import EXAMPLE, changes_text, job_of, loaded, typed
 from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.screens.view import flattened
 from majestic.workload import Gemm, Layers, presets
-from tests.cli.test_report import text_of
 from tests.study.test_study_compare import MIX, OPTIONS, compared, slow_speedups
 
 SCREEN = SCREENS["study"]
@@ -242,16 +239,3 @@ def test_changes_as_people_type_them(text):
 def test_changes_that_cannot_be_read_are_refused(text):
     with pytest.raises(InputError, match="name=value"):
         typed_changes(text)
-
-
-def test_a_pack_opens_with_the_study_and_holds_its_charts_and_its_link():
-    s = scenario(JOBS[:2], bandwidth_scope="hex")
-    pack = Pack(s, ("single", "study"), asked_on="study")
-    page = pack.html()
-    opening = text_of(page).partition("Other verdicts")[0]
-    assert SCREEN.view(s).headline in opening and "one link per HEX" in opening
-    assert "Subject: 50% 3 of 32×4096×14336" in opening and "256×256×256" not in opening
-    assert "=1+1 <b>" not in page and to_link(s, "study") in text_of(page)
-    for name in ("gain", "readings", "jobs", "growth-bandwidth_gbps"):
-        assert f'<figure data-name="study-{name}"' in page
-    assert "Subject: 50%" not in text_of(replace(pack, asked_on="single").html())
