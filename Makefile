@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := server gpu workload fit study serving array reruns dragging team
+BENCHMARKS := server gpu workload trace fit study serving array reruns dragging team
 
 .PHONY: run test lint benchmarks screenshots
 

@@ -3,7 +3,7 @@
 from majestic._checks import InputError
 from majestic._lazy import Later
 from majestic._units import counted, duration, percent, size
-from majestic.analysis import tiling
+from majestic.analysis import diagnosis, tiling
 from majestic.analysis.subject import Subject
 from majestic.charts import tiling as charts
 from majestic.scenario import Scenario
@@ -28,13 +28,16 @@ def view(s: Scenario) -> View:
     in_use = s.tiling == Tiling.of(best)
     current = "now" if now.fits else "the current one, which cannot run"
     against = "It is in use" if in_use else f"That is {wording.than(gain)} {current}"
-    least_ns = by_aius.total_ns.min()
+    least_ns, can_gain = by_aius.total_ns.min(), gain > TIE or not now.fits
+    subject = Subject.of(s, "gemm")
 
     def ranked() -> list[Block]:
         return [charts.space_chart(tiling.space(s, best), now, footnote)]
 
     def scaling() -> list[Block]:
-        return [_ranking(tiling.space(s, best)), *by_aiu_count()]
+        # While a better tiling is the next step, split-K waits here.
+        split = advice.with_split(subject) if can_gain and not diagnosis.is_split(subject) else None
+        return [*filter(None, [split]), _ranking(tiling.space(s, best)), *by_aiu_count()]
 
     def by_aiu_count() -> list[Block]:
         held = s.estimate(aius=by_aius.aius, tile_m=now.tile_m)
@@ -56,9 +59,8 @@ def view(s: Scenario) -> View:
     offer = Notice(text, "info" if now.fits else "error", [advice.apply_best(best)])
 
     def step() -> list[Notice]:
-        subject = Subject.of(s, "gemm")
         back = advice.without_split(subject)
-        if gain > TIE or not now.fits:
+        if can_gain:
             return [*filter(None, [offer, back])]
         return [
             *filter(None, [back or advice.with_split(subject) or advice.link_to_remedy(subject)])

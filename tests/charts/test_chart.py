@@ -42,7 +42,7 @@ def test_a_workloads_bars_are_its_terms_and_add_up_to_each_time(overlap):
     hardware = Hardware(launch_ns=500, bandwidth_gbps=120)
     options = {"overlap": overlap, "allow_split": True, "hardware": hardware}
     bill = workload.estimate("llama-3.1-8b", phase="decode", **options)
-    bars = [trace for trace in time_chart(bill, []).traces if trace["type"] == "bar"]
-    assert {"Reduction", "Overhead"} < {bar["name"] for bar in bars}
+    bars = [trace for trace in time_chart(bill, [], is_whole=True).traces if trace["type"] == "bar"]
+    assert {"Reduction", "Overhead", "Memory wait"} < {bar["name"] for bar in bars}
     ends = sum(bar["x"] for bar in bars)
     assert ends / ends.sum() == pytest.approx(sorted(bill.share, reverse=True))

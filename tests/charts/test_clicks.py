@@ -89,7 +89,7 @@ def test_a_click_gives_the_figure_in_the_tip(screen, case):
 
 def test_those_are_all_the_charts_that_take_a_click():
     names = {chart.name for screen in SCREENS for chart in clickable(screen, LAYER)}
-    assert names >= {*FIGURES, "tiling-space", "scaling", "winners-ideal", "sweep"}
+    assert names >= {*FIGURES, "tiling-space", "scaling", "winners", "sweep"}
 
 
 def test_a_cell_of_who_wins_where_loads_a_tiling_that_runs():

@@ -101,7 +101,7 @@ def test_flags_override_a_link():
         "gemm --link http://lab.test/sram?m=9&k=9&auto_tiling=1 --k 7 --tile-m 384 --print-link"
     )
     assert (printed["m"], printed["k"], printed["tile_m"]) == (9, 7, 384)
-    assert printed["link"].startswith("http://lab.test/?v=1")
+    assert printed["link"].startswith("http://lab.test/?v=2")
 
 
 def test_tune():
@@ -113,12 +113,11 @@ def test_tune():
 def test_tune_offers_split_k_beside_the_vendors_schedule_and_its_flags_give_that_time():
     layer = "--m 1 --k 8192 --n 28672"
     printed = run(f"tune {layer}").stdout
-    assert "50.2 µs" in printed.splitlines()[0]
+    assert "51.9 µs" in printed.splitlines()[0]
     offer, button = printed.partition("Split-K would take ")[2].splitlines()[:2]
-    assert offer.startswith("5.73 µs with 2,240 MINDs") and "50.2 µs with 224" in offer
-    assert "assumes" in offer
+    assert offer.startswith("22.2 µs with 2,240 MINDs") and "if links can carry" in offer
     applied = as_json(f"gemm {layer} {button.rpartition(': ')[2]}")
-    assert applied["fits"] and applied["total_ns"] == pytest.approx(5730, abs=5)
+    assert applied["fits"] and applied["total_ns"] == pytest.approx(22_187, abs=5)
     assert as_json(f"tune {layer} --allow-split")["total_ns"] == applied["total_ns"]
     assert "Split-K would" not in run("tune --m 8192 --k 1024 --n 8192").stdout
 
@@ -184,7 +183,7 @@ def test_the_apps_sweep_takes_and_refuses_the_same_values():
 
     (refusal,) = blocks("sweep_x=sxm_mib&sweep_x_values=0:64:x2")
     assert "starts above 0" in refusal.text
-    (chart,) = blocks("sweep_x=aius&sweep_x_values=1,all&sweep_y=m&sweep_y_values=64,128,256")
+    chart, _ = blocks("sweep_x=aius&sweep_x_values=1,all&sweep_y=m&sweep_y_values=64,128,256")
     assert chart.data().aius.tolist() == [1, 1, 1, 12, 12, 12]
 
 

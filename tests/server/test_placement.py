@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 
 from majestic import Hardware, InputError, estimate
+from majestic.server.parts import PARTS
 from majestic.server.placement import Pass, timeline
 
 
@@ -43,6 +44,9 @@ def test_the_timeline_ends_at_the_total(overlap, memory_gbps, split_k):
     shared |= {"hardware": Hardware(launch_ns=700, pass_ns=90), "multicast": split_k > 1}
     result = estimate(256 * 400, 512, 256, aius=1, split_k=split_k, **shared)
     frame = timeline(result, 8)
-    ends_ns = [(frame[f"{term}_start_ns"] + frame[f"{term}_ns"]).max() for term in result.terms]
+    ends_ns = [(frame[f"{name}_start_ns"] + frame[p.attribute]).max() for name, p in PARTS.items()]
     assert max(ends_ns) == pytest.approx(result.total_ns)
-    assert {term: frame[f"{term}_ns"].sum() for term in result.terms} == pytest.approx(result.terms)
+    for part in PARTS.values():
+        assert frame[part.attribute].sum() == pytest.approx(
+            getattr(result, part.attribute), abs=1e-6
+        )

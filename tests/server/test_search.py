@@ -60,7 +60,7 @@ def test_with_split_k_it_equals_brute_force(design, most_m):
 def test_split_k_puts_idle_minds_to_work_only_where_it_is_allowed():
     m, k, n = [1, 32, 128], [8192, 28672, 65536], [28672, 8192, 128]
     found = best_tiling(m, k, n, allow_split=[[False], [True]])
-    expected_us = [[50.2, 175, 400], [5.73, 5.58, 1.14]]
+    expected_us = [[51.9, 175, 400], [22.2, 22.1, 1.42]]
     np.testing.assert_allclose(found.total_ns / 1e3, expected_us, rtol=4e-3)
     assert found.split_k.tolist() == [[1, 1, 1], [10, 36, 1024]]
 
