@@ -5,14 +5,17 @@ Links and scenario files carry these fields, so their names, meanings and defaul
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from majestic._checks import MAX_DIMENSION, InputError, option, refusal
+from majestic._checks import MAX_DIMENSION, InputError, Values, option, refusal
 from majestic._dtypes import TYPES
 from majestic.workload.operations import CHECKPOINT
 
 MAX_LAYERS = 100_000
 MAX_NAME_LENGTH = 100
+MAX_KINDS = 200
+"""Of attention, and of projections, in a model whose layers differ."""
 
 Size = Annotated[int, Field(strict=True, ge=1, le=MAX_DIMENSION)]
 SizeOrZero = Annotated[int, Field(strict=True, ge=0, le=MAX_DIMENSION)]
@@ -59,7 +62,8 @@ class Indexer(_Part):
 class Recurrent(_Part):
     """Gated-delta or Mamba-2 layers, which keep a state of fixed size in place of a KV cache."""
 
-    kind: Literal["delta", "mamba"]
+    kind: Literal["delta", "mamba", "kimi"]
+    """The gates of Kimi's delta attention are among the model's `projections`."""
     layers: Size
     heads: Size
     head_dim: Size
@@ -76,6 +80,79 @@ class Recurrent(_Part):
     def layer_state_bytes(self) -> int:
         """Of one sequence: FP32, as servers keep it, and 16 bits for the convolution."""
         return 4 * self.heads * self.head_dim * self.key_dim + 2 * self.channels * self.kernel
+
+
+class Attention(_Part):
+    """The scores and values of those layers that attend alike."""
+
+    label: str = Field("", max_length=MAX_NAME_LENGTH)
+    layers: Size
+    heads: Size
+    kv_heads: Size
+    key_dim: Size
+    value_dim: SizeOrZero
+    """0 for an indexer, which only scores."""
+    window: Size | None = None
+    top_k: Size | None = None
+    stride: Size = 1
+    """How many tokens are compressed into one key."""
+    value_is_key: bool = False
+    borrowing_layers: SizeOrZero = 0
+    """Those that read an earlier layer's cache, and keep none."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _whole_groups(self.heads, self.kv_heads)
+        _at_most("borrowing_layers", self.borrowing_layers, self.layers - 1, "later layers")
+        return self
+
+    @property
+    def layers_with_cache(self) -> int:
+        return self.layers - self.borrowing_layers
+
+    @property
+    def key_elements(self) -> int:
+        """What the cache holds for one key and its value, over all heads and layers."""
+        width = self.kv_heads * (self.key_dim + (0 if self.value_is_key else self.value_dim))
+        return width * self.layers_with_cache
+
+    def kv_elements(self, tokens: Values) -> Values:
+        kept = np.minimum(tokens, self.window) if self.window else tokens
+        return kept // self.stride * self.key_elements
+
+
+class Projection(_Part):
+    """In `layers` layers, every token passes `count` matrices of k × n."""
+
+    name: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
+    k: Size
+    n: Size
+    layers: Size
+    count: Size = 1
+    division: Literal["columns", "rows", "heads", "whole"] = "columns"
+    """Among devices. One that is divided by rows ends a block."""
+
+
+class Source(_Part):
+    """The encoder of an encoder-decoder. The model's own layers are the decoder's."""
+
+    layers: Size
+    ffn: Size
+    positions: Size | None = None
+    """None where it takes in the prompt."""
+    mel_bins: Size | None = None
+    """Sound, at two frames a position, first passes two convolutions of width 3."""
+
+
+class Image(_Part):
+    """The input is one image, whose patches and a class token take the prompt's place."""
+
+    patches: Size
+    patch_values: Size
+
+    @property
+    def tokens(self) -> int:
+        return self.patches + 1
 
 
 class Stored(_Part):
@@ -136,13 +213,18 @@ class Architecture(_Part):
     int8_scale_bits: float = Field(0.0, ge=0, le=32)
     causal_encoder: bool = False
     """A decoder that is used as an encoder keeps its mask."""
+    attention: tuple[Attention, ...] = Field((), max_length=MAX_KINDS)
+    """Where layers attend in different ways. Their GEMMs' weights are then all in `projections`."""
+    projections: tuple[Projection, ...] = Field((), max_length=MAX_KINDS)
+    """The GEMMs that no other field describes."""
+    source: Source | None = None
+    image: Image | None = None
     notes: tuple[str, ...] = ()
     """What was left out or assumed in reading the config."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.heads % self.kv_heads:
-            raise refusal("kv_heads", f"a divisor of the {self.heads:,} heads", self.kv_heads)
+        _whole_groups(self.heads, self.kv_heads)
         if self.latent and self.kv_heads != self.heads:
             requirement = f"equal to the {self.heads:,} heads under latent attention"
             raise refusal("kv_heads", requirement, self.kv_heads)
@@ -165,6 +247,10 @@ class Architecture(_Part):
         return self.checkpoint_kv if kv == CHECKPOINT else kv
 
     @property
+    def is_masked(self) -> bool:
+        return self.causal_encoder or not self.encoder
+
+    @property
     def layers_with_attention(self) -> int:
         if self.attention_layers is not None:
             return self.attention_layers
@@ -175,6 +261,11 @@ class Architecture(_Part):
         if self.dense_layers is not None:
             return self.dense_layers
         return self.layers - (self.experts.layers if self.experts else 0)
+
+
+def _whole_groups(heads: int, kv_heads: int) -> None:
+    if heads % kv_heads:
+        raise refusal("kv_heads", f"a divisor of the {heads:,} heads", kv_heads)
 
 
 def _at_most(field: str, value: int, limit: int, things: str) -> None:

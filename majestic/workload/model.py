@@ -45,6 +45,8 @@ class Model(Architecture):
     @property
     def kv_elements_per_token(self) -> int:
         """What one token adds to the KV cache, over all layers."""
+        if self.attention and not self.encoder:
+            return sum(kind.key_elements // kind.stride for kind in self.attention)
         return self.kv_elements(1, 1)
 
     def kv_elements(self, batch: int, tokens: int) -> int:
@@ -56,6 +58,10 @@ class Model(Architecture):
         """Of one sequence at each of these lengths, which are not checked."""
         if self.encoder:
             return 0 * tokens
+        if self.attention:
+            return sum(kind.kv_elements(tokens) for kind in self.attention)
+        if self.source:
+            tokens = tokens + (self.source.positions or tokens)
         latent, full_layers = self.latent, self.layers_with_attention - self.window_layers
         width = latent.kv_rank + latent.rope_dim if latent else 2 * self.kv_heads * self.head_dim
         windowed = np.minimum(tokens, self.window or 0) * self.window_layers
@@ -112,6 +118,18 @@ class Model(Architecture):
                 f"The projections and the state of the {self.recurrent.layers:,} recurrent layers "
                 "are timed; their scan and convolution are not"
             )
+        if self.source and self.source.positions:
+            remarks.append(
+                f"A prefill includes the encoder, at its {self.source.positions:,} positions; "
+                "the tokens are the decoder's"
+            )
+        elif self.source:
+            remarks.append(
+                "A prefill encodes the tokens and decodes one, or as many again for all logits. "
+                "In decode, the input and the output so far are both as long as the context"
+            )
+        if self.image:
+            remarks.append(f"An image is always {self.image.tokens:,} tokens")
         if self.experts and weights in lowering.EXPERTS_ONLY_TYPES:
             remarks.append(f"Only the routed experts are {weights}, as in such checkpoints")
         if self.checkpoint and weights in TYPES:

@@ -28,8 +28,8 @@ def figures(model, batch, tokens):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["config"]["model_type"])
 def test_agrees_with_transformers(case):
-    expected = {key: value for key, value in case.items() if key != "config"}
-    found = figures(config(**case["config"]), batch=2, tokens=5)
+    expected = {key: value for key, value in case.items() if key not in ("config", "tokens")}
+    found = figures(config(**case["config"]), batch=2, tokens=case.get("tokens", 5))
     assert {key: found[key] for key in expected} == expected
 
 
@@ -45,8 +45,9 @@ def test_real_configs(reference, subfolder, files):
     for row in rows:
         path = folder / f"{row['name']}.json"
         if row["model_type"] == "t5":
-            with pytest.raises(InputError, match="'t5' is not supported"):
-                read(path)
+            assert read(path).stored_bytes() / 2 == pytest.approx(
+                int(row["total_params"]), rel=1e-3
+            )
         elif row["status"] == "ok":
             model = read(path)
             names = ("matmul_params", "kv_elements_per_token", "sliding_layers", "prefill128_flops")
@@ -122,7 +123,12 @@ def test_numbers_as_editors_save_them():
         ({"model_type": "deepseek_v2"}, "num_experts_per_tok is missing"),
         ({"model_type": "gemma2", "layer_types": ["full_attention"]}, "each of 26 layers"),
         ({"model_type": "gemma2", "layer_types": ["mamba"] * 26}, "got 'mamba'"),
-        ({"model_type": "gemma3", "text_config": {"model_type": "t5"}}, "'t5' is not supported"),
+        ({"model_type": "gemma3", "text_config": {"model_type": "t5"}}, "of a language model"),
+        ({"model_type": "gemma4", "num_kv_shared_layers": 28}, "num_kv_shared_layers must be few"),
+        ({"model_type": "gemma4", "num_hidden_layers": 1001}, "at most 1,000"),
+        ({"model_type": "vit", "patch_size": 500}, "The number of patches"),
+        ({"model_type": "whisper", "encoder_attention_heads": 3}, "the decoder's 6"),
+        ({"model_type": "nemotron-nas"}, "block_configs must be a list"),
     ],
 )
 def test_refusals_name_the_key(keys, message):
@@ -140,7 +146,7 @@ ODD_VALUES = [None, 0, -1, 1, 1.5, 10**9, 10**400, "x", "", True, [], [1, [2]], 
 
 @pytest.mark.parametrize("value", ODD_VALUES, ids=lambda value: str(value)[:10])
 def test_any_odd_value_gives_a_model_or_a_message(value):
-    for case in CASES[::3]:
+    for case in [*CASES[:-26:3], *CASES[-15:]]:
         for key in case["config"]:
             try:
                 assert config(**{**case["config"], key: value}).matmul_params > 0
@@ -154,7 +160,7 @@ def test_models_survive_a_link(case):
     packed = json.dumps(model.model_dump(mode="json", exclude_defaults=True))
     restored = Model.model_validate(json.loads(packed))
     assert (restored, hash(restored)) == (model, hash(model))
-    assert len(packed) < 400
+    assert len(packed) < (2500 if model.projections else 450)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -6,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import ValidationError
 
 from majestic import InputError
-from majestic.workload import Conv, Gemm, Model, presets
+from majestic.workload import Conv, Gemm, Model, presets, read
 from majestic.workload.operations import Step, Types
 from majestic.workload.routing import EXPERT_EVENNESS
 
@@ -164,3 +166,56 @@ def test_conv_matches_a_real_im2col(height, width, channels, filters, fh, fw, st
 def test_conv_refuses_a_filter_larger_than_the_image():
     with pytest.raises(InputError, match="filter_width must be at most the padded width, 6; got 7"):
         Conv(9, 4, 1, 1, 3, 7, padding=1)
+
+
+def built(model_type, **keys):
+    return read(json.dumps({"model_type": model_type, **keys}).encode())
+
+
+def rows(model, *arguments):
+    return {g.name: (g.m, g.k, g.n, g.count, g.repeat) for g in model.gemms(*arguments)}
+
+
+def test_layers_that_share_a_cache_hold_it_once():
+    """Of 25 windowed and 5 full layers, the last 15 and 3 borrow."""
+    model = built("gemma4", num_kv_shared_layers=18)
+    assert model.kv_elements(1, 9000) == 2 * 4 * (10 * 256 * 512 + 2 * 512 * 9000)
+    assert rows(model, "decode", 1, 9000)["attention scores (full)"] == (2, 512, 9000, 4, 5)
+
+
+def test_compressed_attention_sees_a_window_and_fewer_keys():
+    model = built("deepseek_v4", num_hidden_layers=3, compress_ratios=[0, 4, 128])
+    decode = rows(model, "decode", 1, 12_800)
+    keys = {name[18:-1]: sizes[2] for name, sizes in decode.items() if "scores" in name}
+    assert keys == {"window": 128, "compressed": 100, "top-k": 512, "index": 3200}
+    assert model.kv_elements(1, 12_800) == 512 * (3 * 128 + 100 + 3200) + 128 * 3200
+    assert "attention scores (compressed)" not in rows(model, "prefill", 1, 127)
+
+
+def test_an_encoder_runs_once_and_its_decoder_reads_what_it_made():
+    t5, whisper = built("t5"), built("whisper")
+    prefill, decode = rows(t5, "prefill", 2, 50), rows(t5, "decode", 2, 50)
+    assert (prefill["qkv (encoder)"][0], prefill["qkv"][0]) == (100, 2)
+    assert not [name for name in decode if "encoder" in name or name == "kv (cross)"]
+    assert decode["attention scores (cross)"] == (1, 64, 50, 16, 6)
+    assert rows(whisper, "decode", 1, 9)["attention values (cross)"] == (1, 1500, 64, 6, 4)
+    assert whisper.kv_elements(1, 9) == 4 * 2 * 384 * (1500 + 9)
+
+
+def test_searched_layers_have_their_own_sizes():
+    """As vLLM builds them: two thirds of ffn_mult × hidden, rounded up to 256."""
+    blocks = [
+        {"attention": {"n_heads_in_group": 8}, "ffn": {"ffn_mult": 5.25}},
+        {"attention": {"no_op": True}, "ffn": {"ffn_mult": 0.5}},
+    ]
+    model = built("nemotron-nas", num_hidden_layers=2, block_configs=blocks)
+    assert model.matmul_params == 4096 * (2 * 4096 + 2 * 512 + 3 * (14_336 + 1536) + 32_000)
+    assert model.kv_elements_per_token == 2 * 512
+
+
+@pytest.mark.parametrize("model_type", ["gemma4", "deepseek_v4", "kimi_linear", "t5", "whisper"])
+def test_steps_broadcast_as_they_run_alone(model_type):
+    model, steps = built(model_type), [(1, 7, 0), (3, 1, 4000), (2, 300, 50)]
+    together = model.operations(Step(*np.array(steps).T), Types.checked()).macs.sum(axis=-1)
+    alone = [model.operations(Step(*step), Types.checked()).macs.sum() for step in steps]
+    assert list(together) == alone

@@ -33,6 +33,9 @@ class Family:
     recurrent: str = ""
     gated: bool = True
     mlp: str = "mlp"
+    modules: Mapping[str, str] = field(default_factory=dict)
+    blocks: str = ""
+    encoder: bool = False
     tied: bool = False
     vision: Mapping[str, int] = field(default_factory=dict)
 
@@ -82,6 +85,12 @@ class Config:
         value = self.get(key)
         return None if value is None else one_whole(self.spelling(key), value, low)
 
+    def kv_heads(self, heads: int) -> int:
+        kv_heads = self.optional("num_key_value_heads") or heads
+        if heads % kv_heads:
+            raise self.refusal("num_key_value_heads", f"a divisor of the {heads:,} attention heads")
+        return kv_heads
+
     def is_on(self, key: str) -> bool:
         value = self.get(key)
         if isinstance(value, list):
@@ -89,13 +98,26 @@ class Config:
         return value is not None and bool(flag(key, value))
 
     def numbers(self, key: str) -> set[int]:
-        if not isinstance(listed := self.get(key), list | None):
+        listed = self.get(key)
+        if key == "moe_layers_enum" and isinstance(listed, str):
+            listed = listed.replace(",", " ").split()
+        if not isinstance(listed, list | None):
             raise self.refusal(key, "a list of layer numbers")
         return {one_whole(f"Each of {key}", layer, low=0) for layer in listed or ()}
+
+    def of_layer(self, layer: int) -> "Config":
+        """With what `per_layer_config` changes, whose keys may be padded with zeros."""
+        changes = self.get("per_layer_config") or {}
+        if not isinstance(changes, dict) or not all(isinstance(c, dict) for c in changes.values()):
+            raise self.refusal("per_layer_config", "an object for each layer's number")
+        own = next(filter(None, (changes.get(str(layer).zfill(n)) for n in (1, 2, 3))), {})
+        return Config(self.kind, self.given | own)
 
     def marked(self, key: str, layers: int, yes: Sequence[Any], no: Sequence[Any]) -> set[int]:
         """The layers whose entry is among `yes`, in a list or a string of one entry a layer."""
         entries = self.get(key)
+        if isinstance(entries, list) and self.knows("num_nextn_predict_layers"):
+            entries = entries[:layers]  # The rest are for multi-token prediction.
         if not isinstance(entries, list | str) or len(entries) != layers:
             raise self.refusal(key, f"a list with one entry for each of {layers} layers")
         for entry in entries:

@@ -31,6 +31,8 @@ class File(NamedTuple):
     progress: Callable[[int, int], object] | None = None
     path: Path | None = None
     """Where it lies, unless it came as bytes."""
+    sidecar: bytes | None = None
+    """The hf_quant_config.json that came with a config."""
 
     def report(self, done: int, total: int) -> None:
         """Long loops call this: it raises once the user has left."""

@@ -34,12 +34,17 @@ def layout(config: Config) -> Layout:
     if layers > MAX_LAYERS:
         raise config.refusal("num_hidden_layers", f"at most {MAX_LAYERS:,}")
     every, sparse, recurrent = set(range(layers)), set(_sparse(config, layers)), set()
-    if config.family.recurrent and config.get("layer_types") is None:
+    if config.family.recurrent == "kimi" and config.get("layer_types") is None:
+        listed = {number - 1 for number in config.numbers("linear_attn_config.kda_layers")}
+        recurrent = every & listed or every - set(range(4, layers, 4))
+    elif config.family.recurrent and config.get("layer_types") is None:
         recurrent = _but_every(config.size("full_attention_interval"), layers)
     elif config.family.recurrent:
         recurrent = config.marked("layer_types", layers, ["linear_attention"], ["full_attention"])
-    more = _windowed(config, layers), _indexed(config, layers)
-    return Layout(layers, every - recurrent, recurrent, every - sparse, sparse, *more)
+    dense = every if config.family.sparse == "beside" else every - sparse
+    last = {layers - 1} if config.family.windows.endswith("last full") else set()
+    more = set(_windowed(config, layers)) - last, _indexed(config, layers)
+    return Layout(layers, every - recurrent, recurrent, dense, sparse, *more)
 
 
 def _single_parts(config: Config) -> Layout:
@@ -65,13 +70,19 @@ def _windowed(config: Config, layers: int) -> Collection[int]:
     if config.get("layer_types") is not None:
         local = "chunked_attention" if rule == "chunked" else "sliding_attention"
         return config.marked("layer_types", layers, [local], ["full_attention"])
+    if rule == "listed":
+        return ()
+    if rule == "pattern, first full" and config.get("hybrid_layer_pattern") is not None:
+        return config.marked("hybrid_layer_pattern", layers, [1], [0])
+    if rule == "pattern, first full":
+        return _but_every(config.size("sliding_window_pattern"), layers) - {0}
     if rule == "chunked" and config.get("no_rope_layers"):
         return config.marked("no_rope_layers", layers, [1], [0])
     if rule == "late if enabled":
         return range(config.size("max_window_layers", low=0), layers)
     if rule == "early alternate if enabled":
         return _but_every(2, min(config.size("max_window_layers", low=0), layers))
-    if rule in ("pattern", "chunked"):
+    if rule in ("pattern", "pattern, last full", "chunked"):
         return _but_every(config.size("sliding_window_pattern"), layers)
     return _but_every(2, layers) if rule == "alternate" else range(layers)
 
@@ -82,9 +93,16 @@ def _sparse(config: Config, layers: int) -> Collection[int]:
         return ()
     if rule == "all":
         return range(layers)
-    if config.knows("index_topk") and config.get("mlp_layer_types") is not None:
+    if rule == "beside":
+        return range(layers) if config.is_on("enable_moe_block") else ()
+    listed = rule == "listed"
+    if (listed or config.knows("index_topk")) and config.get("mlp_layer_types") is not None:
         return config.marked("mlp_layer_types", layers, ["sparse"], ["dense"])
-    if rule == "late":
+    if listed and config.get("moe_layers_enum") is not None:
+        return config.numbers("moe_layers_enum") & set(range(layers))
+    if listed and isinstance(config.get("moe_layer_freq"), list):
+        return config.marked("moe_layer_freq", layers, [1], [0])
+    if listed or rule == "late":
         return range(config.optional("first_k_dense_replace", low=0) or 0, layers)
     if rule == "interleaved" and config.get("moe_layers") is not None:
         return config.numbers("moe_layers") & set(range(layers))
@@ -94,6 +112,8 @@ def _sparse(config: Config, layers: int) -> Collection[int]:
 
 def _indexed(config: Config, layers: int) -> Collection[int]:
     """The others of such a model reuse the choice of the last layer that has an indexer."""
+    if config.family.blocks:
+        return ()
     if not config.knows("index_topk_freq"):
         return range(layers) if config.knows("index_topk") else ()
     for key in ("indexer_types", "index_topk_pattern"):

@@ -1,0 +1,37 @@
+"""One row of a transformer's operations. Every size may be an array: a step's counts broadcast."""
+
+from typing import NamedTuple
+
+from majestic._checks import Values
+
+
+class Product(NamedTuple):
+    """A row of `Operations` before its limits are checked, so that any model can be counted."""
+
+    name: str
+    m: Values
+    k: Values
+    n: Values
+    repeat: Values = 1
+    count: Values = 1
+    division: str = "columns"
+    ends_block: bool = False
+    heads: int = 1
+    b_holds: str = "weights"
+    op_kind: str = "gemm"
+    unmasked_share: Values = 1.0
+    b_new_share: Values = 0.0
+    routed_rows: Values = 0
+    held: Values | None = None
+    """The matrices that memory holds for each repeat, where that is not `count`."""
+    stored_as: str = ""
+    """The name of its weights in `Architecture.checkpoint`, where that is not its own."""
+
+    @property
+    def matrix(self) -> str:
+        return self.stored_as or self.name
+
+
+def output(name: str, rows: Values, width: int, hidden: int, layers: int) -> Product:
+    """The last GEMM of a block, of which each device holds some rows."""
+    return Product(name, rows, width, hidden, layers, division="rows", ends_block=True)

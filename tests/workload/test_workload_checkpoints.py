@@ -1,0 +1,151 @@
+"""How a checkpoint says that it is quantised, and the limits on what it may say."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+
+from majestic import InputError, serving
+from majestic.workload import estimate, read
+
+FLOAT8, FLOAT4 = ({"num_bits": bits, "type": "float"} for bits in (8, 4))
+SIDECAR = {"quantization": {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8"}}
+
+
+def quantised(settings, **keys):
+    return read(
+        json.dumps({"model_type": "llama", **keys, "quantization_config": settings}).encode()
+    )
+
+
+def types(model, **arguments):
+    return {g.name: g.type_b for g in model.gemms(**arguments)}
+
+
+def test_samples_give_their_figures(reference):
+    folder = reference / "logs_and_checkpoints"
+    rows = csv.DictReader((folder / "expected.csv").read_text("utf-8").splitlines())
+    expected = {row["file"]: float(row["expected"]) for row in rows}
+    assert read(folder / "gemma4.json").matmul_params == expected["gemma4.json"]
+    for name in ("quantised.json", "sidecar/config.json", "no_targets.json"):
+        assert read(folder / name).stored_bytes() / 2**30 == pytest.approx(expected[name], abs=0.1)
+
+
+def test_a_group_without_targets_covers_every_linear_layer():
+    found = types(quantised({"config_groups": {"g": {"weights": FLOAT8}}}))
+    assert (found["qkv"], found["mlp down"], found["lm head"]) == ("FP8", "FP8", "BF16")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"quant_method": "compressed-tensors", "kv_cache_scheme": FLOAT8},
+        {"quant_algo": "FP8", "kv_cache_scheme": "FP8"},
+        {"quant_algo": None, "kv_cache_quant_algo": "FP8"},
+    ],
+)
+def test_the_checkpoint_types_the_cache_unless_it_is_chosen(settings):
+    model = quantised(settings)
+    assert types(model)["attention scores"] == "FP8"
+    assert types(model, kv="BF16")["attention scores"] == "BF16"
+    held = [
+        serving.estimate(model, serving.Server(), prompt_tokens=90, output_tokens=10, **kv)
+        for kv in ({}, {"kv": "BF16"})
+    ]
+    users = held[0].concurrency
+    assert held[1].resident_bytes - held[0].resident_bytes == users * model.kv_elements(1, 100)
+    assert set(estimate(model)["type_b"]) >= {"FP8"}
+
+
+def test_named_modules_outrank_linear_and_may_be_the_lm_head():
+    groups = {
+        "rest": {"weights": FLOAT8, "targets": ["Linear"]},
+        "named": {"weights": FLOAT4, "targets": ["lm_head", "re:.*down_proj"]},
+    }
+    found = types(quantised({"config_groups": groups, "ignore": ["*.self_attn.*"]}))
+    names = ("qkv", "mlp gate+up", "mlp down", "lm head")
+    assert [found[name] for name in names] == ["BF16", "FP8", "NVFP4", "NVFP4"]
+
+
+def test_unlike_layers_keep_their_own_types():
+    ignore = [f"model.layers.{layer}.self_attn*" for layer in range(5, 30, 6)] + ["*.mlp*"]
+    experts = {"num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 8}
+    settings = {"quant_algo": "FP8", "ignore": ignore}
+    found = types(quantised(settings, model_type="gemma4", enable_moe_block=True, **experts))
+    names = ("qkv (window)", "qkv (full)", "mlp down", "expert down")
+    assert [found[name] for name in names] == ["FP8", "BF16", "BF16", "FP8"]
+
+
+def test_deepseek_v4_has_narrower_experts_than_its_other_weights():
+    found = types(quantised({"quant_method": "fp8"}, model_type="deepseek_v4", expert_dtype="fp4"))
+    names = ("expert down", "shared expert down", "q up")
+    assert [found[name] for name in names] == ["MXFP4", "FP8", "FP8"]
+
+
+@pytest.mark.parametrize("prefix", ["", "lab--model_"])
+def test_the_file_beside_a_config_gives_its_types(tmp_path, prefix):
+    config, beside = (tmp_path / f"{prefix}{name}config.json" for name in ("", "hf_quant_"))
+    config.write_text('{"model_type": "llama"}')
+    beside.write_text(json.dumps(SIDECAR))
+    assert (types(read(config))["qkv"], read(config).kv_type()) == ("NVFP4", "FP8")
+    with pytest.raises(InputError, match=r"Give the config\.json beside it"):
+        read(beside)
+    config.write_text('{"model_type": "llama", "quantization_config": {"quant_method": "fp8"}}')
+    assert (types(read(config))["qkv"], read(config).kv_type()) == ("FP8", "FP8")
+    beside.write_text("{")
+    with pytest.raises(InputError, match=r"hf_quant_config\.json is not valid JSON"):
+        read(config)
+
+
+def test_types_that_cannot_be_told_are_warned_of():
+    (note,) = read(b'{"model_type": "llama", "_name_or_path": "lab/Big-NVFP4"}').notes
+    assert note.startswith("Warning: the name says NVFP4")
+    (note,) = quantised({"quant_method": "aqlm"}).notes
+    assert note.startswith("Warning: quantization_config is not used, as quant_method 'aqlm'")
+
+
+def listing(patterns):
+    return {"quant_algo": "FP8", "ignore": patterns}
+
+
+UNDER_CAPS = """
+import resource, sys
+from majestic import InputError, workload
+with open("/proc/self/statm") as statm:
+    cap_bytes = int(statm.read().split()[0]) * resource.getpagesize() + 2**28
+resource.setrlimit(resource.RLIMIT_AS, (cap_bytes, cap_bytes))
+for path in sys.argv[1:]:
+    used_s = int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2]))
+    resource.setrlimit(resource.RLIMIT_CPU, (used_s + 5, resource.RLIM_INFINITY))
+    try:
+        print(len(workload.read(path).checkpoint), "kinds of matrix")
+    except InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The caps are Linux's")
+def test_large_settings_are_read_or_refused_under_caps_on_time_and_memory(tmp_path):
+    def groups(count):
+        each = ({"weights": FLOAT8, "targets": [f"re:.*s.{i}.mlp"]} for i in range(count))
+        return {"config_groups": dict(enumerate(each))}
+
+    cases = [
+        (groups(1000), "config_groups has 1,000 groups; the limit is 500"),
+        (groups(500), "2 kinds of matrix"),
+        (listing([f"*{i}*x" for i in range(3000)]), "3,000 patterns; the limit is 2,000"),
+        (listing([f"model.layers.{i}.mlp*" for i in range(2000)]), "2 kinds of matrix"),
+        (listing(["x"] * 200_001), "names of modules; the limit is 200,000"),
+        (listing(["*" * 100_001]), "characters of patterns; the limit is 100,000"),
+        (listing([f"re:.*[a-m0-4].{{{i % 25}}}x{i}" for i in range(300)]), "limit of 1 s to match"),
+    ]
+    paths = [tmp_path / f"{position}.json" for position in range(len(cases))]
+    for path, (settings, _) in zip(paths, cases, strict=True):
+        config = {"model_type": "llama", "num_hidden_layers": 200, "quantization_config": settings}
+        path.write_text(json.dumps(config))
+    command = [sys.executable, "-c", UNDER_CAPS, *paths]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    for line, (_, expected) in zip(lines, cases, strict=True):
+        assert expected in line
