@@ -143,7 +143,7 @@ def test_large_settings_are_read_or_refused_under_caps_on_time_and_memory(tmp_pa
     ]
     paths = [tmp_path / f"{position}.json" for position in range(len(cases))]
     for path, (settings, _) in zip(paths, cases, strict=True):
-        config = {"model_type": "llama", "num_hidden_layers": 200, "quantization_config": settings}
+        config = {"model_type": "llama", "num_hidden_layers": 1000, "quantization_config": settings}
         path.write_text(json.dumps(config))
     command = [sys.executable, "-c", UNDER_CAPS, *paths]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()

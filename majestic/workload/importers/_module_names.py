@@ -108,9 +108,7 @@ class Matcher:
     def __init__(self, patterns: list[str], budget: Budget) -> None:
         self._plain = {p.removesuffix(".weight") for p in patterns if not _is_wild(p)}
         wild = dict.fromkeys(filter(_is_wild, patterns))
-        expressions = [f"^(?:{p[3:]})" for p in wild if p[:3] == "re:"]
-        if globs := [re.escape(p).replace(r"\*", ".*") for p in wild if p[:3] != "re:"]:
-            expressions.append(rf"(?:^|\.)(?:{'|'.join(globs)})(?:$|\.)")
+        expressions = [_expression(pattern) for pattern in wild]
         self._budget, start_s = budget, time.thread_time()
         # Pydantic's engine never backtracks, so no single name can take long.
         self._engine = SchemaValidator(
@@ -125,6 +123,16 @@ class Matcher:
         is_found = any(map(self._engine.isinstance_python, names))
         self._budget.spend(start_s)
         return is_found or (bool(self._plain) and not self._plain.isdisjoint(_runs(names)))
+
+
+def _expression(pattern: str) -> str:
+    """To search a name with. Hundreds that begin or end with `.*` would each be tried in turn."""
+    if pattern.startswith("re:"):
+        floating = re.fullmatch(r"re:\.\*([^|?+*{][^|]*)", pattern)
+        return f"(?:{floating[1]})" if floating else f"^(?:{pattern[3:]})"
+    start = "" if pattern.startswith("*") else r"(?:^|\.)"
+    end = "" if pattern.endswith("*") else r"(?:$|\.)"
+    return start + re.escape(pattern.strip("*")).replace(r"\*", ".*") + end
 
 
 def _runs(names: list[str]) -> Iterator[str]:
