@@ -1,4 +1,4 @@
-"""Private: the review pack, one self-contained HTML file built from the screens' own views."""
+"""Private: the review pack, as one HTML file or as slides, from the screens' own views."""
 
 from majestic.report.pack import Pack
 

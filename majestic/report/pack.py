@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.resources import files
+from itertools import chain, islice
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -17,7 +18,7 @@ from majestic.scenario.link import LOCAL_APP, in_use, to_link, too_large
 from majestic.screens import html, wording
 from majestic.screens.catalogue import SCREENS, Screen, blocks_of, view_or_notice
 from majestic.screens.figures import figures_table, readings_table
-from majestic.screens.view import Block, Notice, Part, Table, View, flattened, once
+from majestic.screens.view import Notice, Part, Table, View, flattened, once
 from majestic.server.inputs import INPUTS, SERVER_INPUTS
 from majestic.server.tiling import TILING
 from majestic.workload.timing import STEP
@@ -27,10 +28,16 @@ _TEMPLATES = Environment(
 )
 
 
+class Tab(NamedTuple):
+    headline: str
+    """The screen's, while this tab is open."""
+    parts: list[Part]
+
+
 class Section(NamedTuple):
     screen: Screen
     view: View
-    parts: list[Part]
+    tabs: list[Tab]
     subject: str
     assumed: list[str]
     link: str
@@ -87,7 +94,9 @@ class Pack:
             view = view_or_notice(screen, scenario)
             if isinstance(view, Notice):
                 view = View(view.text, [], [], [])
-            views.append((screen, scenario, view))
+            # A notice that only leads to another screen says nothing without its button.
+            notices = [x for x in view.notices if not _is_signpost(x)]
+            views.append((screen, scenario, replace(view, notices=notices)))
         return views
 
     @cached_property
@@ -105,24 +114,23 @@ class Pack:
         sections = []
         for screen, scenario, view in self._views:
             tabs = _tabs(screen, scenario, view)
-            if self.one_tab and screen.name == self.asked_on:
-                shown = list(flattened(next(tabs, ())))
-            else:
-                shown = [part for tab in tabs for part in flattened(tab)]
+            is_alone = self.one_tab and screen.name == self.asked_on
+            shown = list(islice(tabs, 1 if is_alone else None))
             # A tab of tables alone borrows the words of another's chart.
-            footnote = _footnote(shown) or next(filter(None, map(_footnote, tabs)), [])
+            footnote = next(filter(None, (_footnote(x.parts) for x in chain(shown, tabs))), [])
+            shown = [Tab(headline, list(once(parts, seen))) for headline, parts in shown]
             subject, *assumed = footnote or [""]
             rests_on = wording.rests_on(scenario)
             if screen.times_majestic and not any(rests_on in note for note in assumed):
                 assumed.append(rests_on)
             link = to_link(scenario, screen.route, self.base_url)
-            sections.append(Section(screen, view, list(once(shown, seen)), subject, assumed, link))
+            sections.append(Section(screen, view, shown, subject, assumed, link))
         return sections
 
     @property
     def charts(self) -> list[Chart]:
-        parts = [*(part for section in self.sections for part in section.parts), *self.appendix]
-        return [part for part in parts if isinstance(part, Chart)]
+        parts = (part for section in self.sections for tab in section.tabs for part in tab.parts)
+        return [part for part in (*parts, *self.appendix) if isinstance(part, Chart)]
 
     @property
     def inputs(self) -> Table:
@@ -146,7 +154,8 @@ class Pack:
     @property
     def changed(self) -> str:
         """A brief pack's inputs, in a line."""
-        listed = "; ".join(f"{label} {value}" for label, _, value in self.inputs.rows)
+        rows = (row for row in self.inputs.rows if row[1] != "subject")
+        listed = "; ".join(f"{label}: {value}" for label, _, value in rows)
         return f"{listed}. The rest are the defaults." if listed else "The defaults."
 
     @property
@@ -159,6 +168,11 @@ class Pack:
     def oversize(self) -> str | None:
         return too_large(self.scenario)
 
+    def pptx(self) -> bytes:
+        from majestic.report.deck import deck
+
+        return deck(self)
+
     def html(self) -> str:
         return _TEMPLATES.get_template("pack.html").render(
             pack=self,
@@ -170,19 +184,26 @@ class Pack:
         )
 
 
-def _tabs(screen: Screen, scenario: Scenario, view: View) -> Iterator[Sequence[Block]]:
+def _is_signpost(notice: Notice) -> bool:
+    only_lead = [x.changes.keys() <= {"tab", "subject"} for x in notice.actions]
+    return notice.level == "info" and bool(only_lead) and all(only_lead)
+
+
+def _tabs(screen: Screen, scenario: Scenario, view: View) -> Iterator[Tab]:
     """The open tab first. One that is only an editor, or still empty, has nothing to give."""
     opened = view.panel(scenario.tab)
     if opened:
-        blocks = blocks_of(screen, scenario, opened)
-        if blocks and (opened.printed or _footnote(blocks)):
-            yield blocks
+        parts = list(flattened(blocks_of(screen, scenario, opened)))
+        if parts and (opened.printed or _footnote(parts)):
+            yield Tab(view.headline, parts)
     for panel in view.panels:
         if panel.printed and panel is not opened:
-            yield blocks_of(screen, scenario, panel)
+            own = view_or_notice(screen, scenario.changed(tab=panel.key))
+            headline = own.headline if isinstance(own, View) else view.headline
+            yield Tab(headline, list(flattened(blocks_of(screen, scenario, panel))))
 
 
-def _footnote(blocks: Sequence[Block]) -> list[str]:
+def _footnote(parts: Sequence[Part]) -> list[str]:
     """The subject and then what it rests on, in the words of the first chart."""
-    lines = next((part.footnote for part in flattened(blocks) if isinstance(part, Chart)), ())
+    lines = next((part.footnote for part in parts if isinstance(part, Chart)), ())
     return [line.removesuffix(".") for line in lines if not line.startswith(NOT_RUNNABLE)]
