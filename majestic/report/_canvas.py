@@ -86,7 +86,10 @@ def _color(color: str, opacity: float = 1) -> str:
 
 def _fill(paint: str | Spec | None, opacity: float = 1) -> str:
     if isinstance(paint, dict):
-        front, back = _color(paint["fgcolor"]), _color(paint["bgcolor"])
+        # LibreOffice ignores the transparency of a pattern, so its ground is mixed with white.
+        *rgb, alpha = rgba(paint["bgcolor"])
+        ground = "rgb({},{},{})".format(*(255 + alpha * (part - 255) for part in rgb))
+        front, back = _color(paint["fgcolor"]), _color(ground)
         colors = f"<a:fgClr>{front}</a:fgClr><a:bgClr>{back}</a:bgClr>"
         return f'<a:pattFill prst="wdUpDiag">{colors}</a:pattFill>'
     return f"<a:solidFill>{_color(paint, opacity)}</a:solidFill>" if paint else "<a:noFill/>"

@@ -124,7 +124,9 @@ class Slide:
         return self.footer_top_px - 2 * GAP_PX - self.remarks_px - self.top_px
 
     def takes(self, remark: str) -> bool:
-        """Adds it, if there is room."""
+        """Adds it, if there is room and the footer does not say it already."""
+        if remark.removesuffix(".") in self.footnote:
+            return True
         self.remarks.append(remark)
         if isinstance(self.exhibit, Chart):
             # A chart that asks for more than a slide's height can spare none.
@@ -214,7 +216,7 @@ def _paged(blank: Slide, headers: Sequence[str], rows: Sequence[Sequence[str]]) 
     """In the largest type that fits one slide; or else in small type, over several."""
     head = [headers] if headers else []
     for size in _TABLE_PX:
-        widths, is_roomy = _widths([*head, *rows], size)
+        widths, is_roomy = _widths([*head, *rows], size, may_wrap=not head or size <= TEXT_PX)
         whole = Grid([*head, *rows], widths, [size] * (len(head) + len(rows)), 0 if head else None)
         heights = whole.heights_px
         # Some room is left for a paragraph.
@@ -233,8 +235,10 @@ def _paged(blank: Slide, headers: Sequence[str], rows: Sequence[Sequence[str]]) 
             return
 
 
-def _widths(rows: Sequence[Sequence[str]], size: float) -> tuple[list[float], bool]:
-    """As a browser shares them out; and whether each column holds its longest word."""
+def _widths(
+    rows: Sequence[Sequence[str]], size: float, *, may_wrap: bool
+) -> tuple[list[float], bool]:
+    """As a browser shares them out; and whether each column gets the least that it needs."""
 
     def needed(texts: Sequence[str]) -> float:
         return max((width_px(f"{x} ", BOLD * size) for x in texts), default=0) + 4 * CELL_PAD_PX + 1
@@ -244,6 +248,7 @@ def _widths(rows: Sequence[Sequence[str]], size: float) -> tuple[list[float], bo
     words = np.array([needed(" ".join(column).split()) for column in columns])
     # A short cell is most likely a number, which keeps its unit.
     least = np.where(most < 9 * size, most, np.minimum(words, WIDTH_PX / 3))
+    least = least if may_wrap else most
     is_roomy, wanted = least.sum() <= WIDTH_PX, most - least
     widths = most if most.sum() <= WIDTH_PX else least
     if is_roomy and most.sum() > WIDTH_PX:

@@ -33,8 +33,6 @@ from majestic.report._slides import (
 )
 from majestic.report.pack import Pack
 
-MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.presentationml.presentation"
-
 _BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[nµm]s|[KMGT]i?B)\b)")
 _QUIET, _BAND, _HEADER = "#59626d", "#eef3f8", "#1d5f8f"
 _RIGHT_PX, _BOTTOM_PX = MARGIN_PX + WIDTH_PX, SLIDE["height"] - 10
