@@ -1,6 +1,7 @@
 """`majestic report`."""
 
 import os
+import re
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from majestic.cli.options import strictly
 from majestic.cli.output import echo
 from majestic.report import Pack
 from majestic.report.figures import write_figures
-from majestic.report.pack import usual_screens
+from majestic.report.pack import screen_of
 from majestic.scenario.file import from_file
 from majestic.scenario.link import LOCAL_APP, address_of, from_link, to_link
 from majestic.screens.catalogue import SCREENS
@@ -20,13 +21,20 @@ from majestic.screens.catalogue import SCREENS
 
 @click.command()
 @click.argument("source", metavar="LINK|SCENARIO_FILE")
-@click.option("-o", "--output", default="review.html", show_default=True, metavar="FILE")
+@click.option(
+    "-o",
+    "--output",
+    default="review.html",
+    show_default=True,
+    metavar="FILE",
+    help="PowerPoint if it ends in .pptx, or else HTML.",
+)
 @click.option("--title", default=Pack.title, show_default=True)
 @click.option("--note", default="", help="Your own words, under the decision.")
 @click.option(
     "--screens",
     metavar="LIST",
-    help=f"Of {', '.join(SCREENS)}; or all. [default: those of the subject, and the link's own]",
+    help=f"Whole screens, of {', '.join(SCREENS)}; or all. [default: the link's open tab alone]",
 )
 @click.option("--figures", metavar="DIR", help="Also write each chart as a slide-sized image.")
 @click.option(
@@ -47,23 +55,24 @@ def report(
     image_format: str,
     print_link: bool,
 ) -> None:
-    """Write a review pack: one HTML file that opens offline and prints to PDF."""
+    """Write a review pack: the answer in view, as one HTML file or as PowerPoint."""
     is_link = "://" in source or ("=" in source and not os.path.lexists(source))
     scenario = strictly(from_link(source) if is_link else from_file(source))
-    # A file names no screen. A study in it is the question that its author asked.
-    base_url, route = LOCAL_APP, "study" if scenario.study else ""
-    if is_link:
+    base_url, screen = LOCAL_APP, screen_of(scenario)
+    # Neither a file nor a query alone names a screen.
+    if is_link and "/" in re.split("[?=]", source)[0]:
         base_url, route = address_of(source, list(SCREENS))
-    if route and (subject := SCREENS[route].subject):
-        scenario = scenario.changed(subject=subject)
+        screen = next(x for x in SCREENS.values() if route in (x.route, x.name))
+        if route and screen.subject:
+            scenario = scenario.changed(subject=screen.subject)
     if screens is None:
-        chosen = list(usual_screens(scenario, route))
+        chosen = [screen.name]
     elif screens.strip().lower() == "all":
         chosen = list(SCREENS)
     else:
         chosen = [option("--screens", name, list(SCREENS)) for name in screens.split(",")]
-    pack = Pack(scenario, tuple(chosen), title, note, base_url, route)
-    write_output(output, pack.html())
+    pack = Pack(scenario, tuple(chosen), title, note, base_url, screen.name, screens is None)
+    write_output(output, pack.pptx() if output.lower().endswith(".pptx") else pack.html())
     # With `-o -` the pack has stdout to itself.
     say = partial(echo, err=output == "-")
     say(f"Wrote {output}")
@@ -71,4 +80,4 @@ def report(
         paths = write_figures(pack.charts, Path(figures), image_format)
         say(f"Wrote {len(paths)} figures to {figures}")
     if print_link:
-        say(to_link(scenario, route, base_url))
+        say(to_link(scenario, screen.route, base_url))

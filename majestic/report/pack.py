@@ -50,10 +50,6 @@ def screen_of(scenario: Scenario) -> Screen:
     return next(asked, None) or next(x for x in screens if x.subject == scenario.subject)
 
 
-def usual_screens(scenario: Scenario, asked_on: str) -> tuple[str, ...]:
-    return (asked_on or screen_of(scenario).name,)
-
-
 @dataclass(frozen=True)
 class Pack:
     scenario: Scenario

@@ -1,20 +1,16 @@
 """The top of the sidebar: the link, the scenario file and the review pack."""
 
 import re
-import time
-from typing import Any
 from urllib.parse import urlsplit
 
 import streamlit as st
 
-from majestic.ui import components, entry, navigation, state
+from majestic.ui import entry, navigation, pack, state
 from majestic._checks import InputError
-from majestic.report import Pack
-from majestic.report.pack import usual_screens
 from majestic.scenario import SETTINGS
 from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.link import Opened, carried, in_use, to_link, too_large
-from majestic.screens.catalogue import SCREENS, Screen
+from majestic.screens.catalogue import Screen
 from majestic.ui.text import as_text
 
 _THIS_MACHINE = re.compile(r"127(\.\d+){3}|(.+\.)?localhost|::1?|0\.0\.0\.0")
@@ -23,7 +19,8 @@ _THIS_MACHINE = re.compile(r"127(\.\d+){3}|(.+\.)?localhost|::1?|0\.0\.0\.0")
 def header(screen: Screen) -> None:
     st.html('<div class="mj-brand">Majestic<small>GEMM time estimator</small></div>')
     with st.container(horizontal=True, wrap=False, gap="xsmall"):
-        for label, icon, fill in (("Share", "link", _share), ("Review pack", "description", _pack)):
+        popovers = ("Share", "link", _share), ("Review pack", "description", pack.popover)
+        for label, icon, fill in popovers:
             popover = st.popover(label, icon=f":material/{icon}:", key=label, on_change="rerun")
             if popover.open:
                 with popover:
@@ -82,32 +79,3 @@ def _load(file: entry.File) -> None:
         state.replace(Opened(scenario.changed(tab=""), problems))
     except InputError as error:
         state.session().problems = [f"{file.name}: {error}"]
-
-
-def _pack(screen: Screen, base_url: str) -> None:
-    kept: dict[str, Any] = {"persist_state": "session", "width": 420}
-    title = st.text_input("Title", "Majestic review", key="pack_title", **kept)
-    note = st.text_area("Note", key="pack_note", **kept)
-    # Until the user has chosen, the pack follows the screen in view.
-    chosen = st.session_state.get("pack_chosen", list(usual_screens(state.outgoing(), screen.name)))
-    key = f"pack_screens_{screen.name}"
-
-    def choose() -> None:
-        st.session_state["pack_chosen"] = st.session_state[key]
-
-    screens = st.multiselect(
-        "Screens",
-        list(SCREENS),
-        chosen,
-        lambda name: SCREENS[name].title,
-        key,
-        on_change=choose,
-        wrap=True,
-        width=420,
-    )
-    # Not a download button: that would make the file before a note just typed had arrived.
-    if st.button("Download the review pack", type="primary"):
-        text = Pack(state.outgoing(), tuple(screens), title, note, base_url, screen.name).html()
-        file = {"name": "majestic-review.html", "type": "text/html", "text": text}
-        components.mount("download", key="download", data=file | {"id": time.time()})
-    st.caption("One HTML file that opens offline and prints to PDF.")

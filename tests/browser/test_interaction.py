@@ -1,8 +1,10 @@
+import io
 import re
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
+from pptx import Presentation
 
 from majestic.screens.catalogue import SCREENS
 from tests.browser.harness import (
@@ -199,17 +201,22 @@ def test_a_layers_name_stays_text(page, url):
 
 
 @pytest.mark.slow
-def test_the_review_pack_opens_offline_with_its_charts(page, url, tmp_path):
+def test_the_review_pack_downloads_as_slides_and_as_a_page_that_opens_offline(page, url, tmp_path):
     visit(page, f"{url}/sram?{VENDORS}")
     page.get_by_role("button", name="Review pack").click()
     box(page, "Title").fill("<i>Q3</i> review")
     box(page, "Note").fill("typed just before the click")
-    _, html = downloaded(page, page.get_by_role("button", name="Download the review pack"))
+    name, deck = downloaded(page, page.get_by_role("button", name="Download PowerPoint"))
+    first = Presentation(io.BytesIO(deck)).slides[0]
+    assert name.endswith(".pptx") and "typed just before the click" in first.element.xpath(
+        ".//a:t/text()"
+    )
+    _, html = downloaded(page, page.get_by_role("button", name="Download HTML"))
     (tmp_path / "review.html").write_bytes(html)
     page.goto((tmp_path / "review.html").as_uri())
     expect(page.get_by_role("heading", level=1)).to_have_text("<i>Q3</i> review")
     expect(page.get_by_text("typed just before the click")).to_be_visible()
-    assert page.locator("figure").count() > 6
+    assert page.locator("figure").count() in (1, 2)
     expect(page.locator(".gtitle")).to_have_count(page.locator("figure").count())
     assert page.get_by_role("link").last.get_attribute("href") == f"{url}/sram?{VENDORS}"
 

@@ -153,6 +153,6 @@ def test_behind_a_proxy_with_a_log_in_and_a_base_path(browser, tmp_path):
         expect(page.get_by_test_id("stCode")).to_contain_text(f"{base}/workload?v=2")
         page.keyboard.press("Escape")
         page.get_by_role("button", name="Review pack").click()
-        _, pack = downloaded(page, page.get_by_role("button", name="Download the review pack"))
+        _, pack = downloaded(page, page.get_by_role("button", name="Download HTML"))
         assert f'href="{base}/workload?v=2'.encode() in pack
     assert not failed

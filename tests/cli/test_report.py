@@ -3,6 +3,7 @@ import re
 
 import pytest
 from click.testing import CliRunner
+from pptx import Presentation
 
 from majestic import RateTable
 from majestic.cli import main
@@ -29,14 +30,12 @@ def text_of(page):
 
 def test_a_pack_opens_with_the_decision_its_subject_and_what_it_assumes(tmp_path):
     link = "/tiling?v=1&m=2048&k=1024&n=4096&clock_ghz=2"
-    opening = pack_text(tmp_path, link).partition("Other verdicts")[0]
+    opening = pack_text(tmp_path, link).partition("Open in the app")[0]
     assert SCREENS["tiling"].view(from_link(link).scenario).headline in opening
     assert all(words in opening for words in ("2048×1024×4096", "Clock 2 GHz", "stand-in"))
 
 
-@pytest.mark.parametrize(
-    "link", ["/workload?v=1&preset=gpt2", "/?v=1&preset=gpt2&subject=workload"]
-)
+@pytest.mark.parametrize("link", ["/workload?v=1&preset=gpt2", "v=1&preset=gpt2&subject=workload"])
 def test_a_pack_on_a_model_gives_no_verdict_on_an_unnamed_gemm(tmp_path, link):
     opening = pack_text(tmp_path, link).partition("Open in the app")[0]
     assert "gpt2" in opening.partition("Subject:")[0] and "256×256×256" not in opening
@@ -44,6 +43,25 @@ def test_a_pack_on_a_model_gives_no_verdict_on_an_unnamed_gemm(tmp_path, link):
         tmp_path, link, "--screens", "single,roofline,batch,sram,tiling,workload"
     ).partition("Other verdicts")[2]
     assert all(re.search("256×256|K = 256", line) for line in mixed.strip().splitlines()[:5])
+
+
+def test_a_pack_is_the_links_open_tab_unless_screens_are_asked_for(tmp_path):
+    link = "/?v=2&tab=map&subject=workload"
+    alone = pack_text(tmp_path, link)
+    assert (
+        re.findall('<figure data-name="(.*?)"', (tmp_path / "r.html").read_text("utf-8"))[0]
+        == "aiu-map"
+    )
+    whole = pack_text(tmp_path, link, "--screens", "single")
+    assert SCREENS["single"].view(Scenario()).headline in alone
+    assert "Every figure" in whole and "Every figure" not in alone
+
+
+def test_the_name_of_the_output_asks_for_powerpoint(tmp_path):
+    path = tmp_path / "Review.PPTX"
+    assert report("/tiling?v=2&m=2048&k=4096&n=14336", "-o", path).exit_code == 0
+    first, *rest = Presentation(path).slides
+    assert "2048×4096×14336" in first.shapes.title.text and 2 <= len(rest) <= 6
 
 
 def test_a_pack_with_ones_own_table_and_links_claims_none_of_ours(tmp_path):
