@@ -1,24 +1,42 @@
-from majestic.ui import controls, groups, shell, workload
+import streamlit as st
+
+from majestic.ui import controls, groups, shell, state, workload
+from majestic.scenario.serving import LOADS
 from majestic.scenario.setup import FIXED_COSTS, READINGS
 
 
-def requests() -> None:
-    controls.control("prompt_tokens", "output_tokens")
+def loads() -> None:
+    held = vars(state.scenario()).items()
+    chosen = next((name for name, load in LOADS.items() if load.items() <= held), None)
+    state.bind("load", chosen, lambda name: LOADS.get(name, {}))
+    st.segmented_control("Load", list(LOADS), format_func=str.title, default=chosen, key="load")
+
+
+def turns() -> None:
+    controls.control("output_tokens", "cached_pct", "tpot_target_ms")
     groups.workload_types()
 
 
-def what_ifs() -> None:
+def rival() -> None:
+    controls.control("engine", "expert_parallel", "data_parallel", "memory_fraction")
+    controls.control("host_gib", "host_gbps", "gpu_kw", "gpu_usd_per_hour", "chips")
+
+
+def server() -> None:
     groups.aius()
-    others = (name for name in READINGS if name != "memory_gbps")
-    controls.control("layer_overhead_us", *others, *FIXED_COSTS)
+    controls.control("memory_gbps", "memory_gib", "power_kw")
+    controls.control("layer_overhead_us", "hop_us", "pool_passes")
+    controls.control(*(name for name in READINGS if name != "memory_gbps"), *FIXED_COSTS)
 
 
 def sidebar() -> None:
     workload.chooser(step=False)
-    controls.control("concurrency", "node_chip", "gpus", "memory_gbps", "memory_gib", "rate_scale")
-    controls.folded("Lengths and types", requests)
-    controls.folded("Nodes", lambda: controls.control("engine", "expert_parallel", "chips"))
-    controls.folded("What-ifs", what_ifs)
+    loads()
+    controls.control("prompt_tokens", "pause_s", "node_chip", "gpus", "measure")
+    controls.control("rate_scale", "allow_split")
+    controls.folded("Answers and types", turns)
+    controls.folded("The GPUs", rival)
+    controls.folded("The server", server)
 
 
-shell.show(__file__, sidebar, above={"users": lambda: controls.control("tpot_target_ms")})
+shell.show(__file__, sidebar, above={"users": lambda: controls.control("concurrency")})

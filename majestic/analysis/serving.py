@@ -1,8 +1,8 @@
-"""The server against nodes of GPUs: their curves, their most users, and what a tie would take."""
+"""The server against nodes of GPUs: who serves more, at this load and at others."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,44 +10,61 @@ import numpy as np
 from majestic import serving
 from majestic._checks import Floats, InputError, Values
 from majestic._lazy import cached_property
-from majestic._units import at_least
-from majestic.analysis.search import last_count
+from majestic.analysis.search import edge, last_count
+from majestic.gpu.engine_fit import ACCURACY
 from majestic.scenario import Scenario
-from majestic.scenario.serving import FEWEST
-from majestic.server.hardware import rate_factor
-from majestic.serving import Estimate, Node, Server
-from majestic.serving.load import MAX_USERS, Load, checked_load
-from majestic.serving.node import GPU_COUNTS
-from majestic.workload.evaluation import Times, evaluate
-from majestic.workload.on_server import ServerMachine, tilings_of
+from majestic.scenario.serving import FEWEST, GPU_COUNTS, SYSTEM
+from majestic.serving import Capacity, Estimate, Node, Server
+from majestic.serving.load import MAX_TOKENS, MAX_USERS, checked_load
+from majestic.serving.node import MAX_GPUS, NODE_GPUS
 from majestic.workload.operations import Types
 from majestic.workload.timing import SERVER_INPUTS
 
-MOST_SCALE = 1000
+SCALES = np.array([*(float(f"{x}e{power}") for power in range(-3, 2) for x in range(10, 100)), 1e3])
+"""The scales of the MACs/cycle that two figures can name."""
+MAP_PAUSES_S = (0.0, 3.0, 10.0, 30.0, 120.0, 600.0, 3600.0)
 
+_MAP_COLUMNS, _LONGEST_MAPPED = 9, 2**20
 _USERS_WITHOUT_A_SIZE = 4096
-_SCALES = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4, 5, 6, 8)
-_SCALES_BEYOND = (10, 15, 20, 30, 50, 100, MOST_SCALE)
-_GBPS_RANGE = (1e-3, 1e9)
-_NOT_IN_A_PLAN = ("memory_gbps", "memory_gib", "tpot_target_ms", "node_chip", "gpus", "engine")
-
-
-class Need(NamedTuple):
-    """With these settings the server is at least as fast as its rival."""
-
-    rate_scale: float
-    memory_gbps: float
+_LEAST_ROOM_SHARE = 0.15
+"""Nobody serves a model on a node of whose memory it leaves less for caches."""
+_OF_SERVER = ("memory_gib", "power_kw", "engine", "layer_overhead_us", "hop_us", "pool_passes")
+_OF_RIVAL = ("host_gbps", "gpu_kw", "gpu_usd_per_hour")
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class Deployment:
     """A machine that serves the scenario's model."""
 
     name: str
     machine: Node | Server
     s: Scenario
 
+    def capacity_at(self, prompt_tokens: Values, pause_s: Values) -> Capacity:
+        s = self.s
+        return serving.capacity(
+            s.workload,
+            self.machine,
+            prompt_tokens=prompt_tokens,
+            cached_tokens=np.floor(np.multiply(prompt_tokens, s.cached_pct) / 100),
+            output_tokens=s.output_tokens,
+            pause_s=pause_s,
+            tpot_target_ms=s.tpot_target_ms,
+            weights=s.weights,
+            kv=s.kv,
+        )
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        return self.capacity_at(self.s.prompt_tokens, self.s.pause_s)
+
+    @property
+    def score(self) -> float:
+        """Its capacity, by the scenario's measure."""
+        return float(getattr(self.capacity, self.s.measure))
+
     def at(self, users: Values) -> Estimate:
+        """With users who never pause, and whose every request is new."""
         s = self.s
         lengths = {"prompt_tokens": s.prompt_tokens, "output_tokens": s.output_tokens}
         return serving.estimate(
@@ -59,7 +76,7 @@ class Entrant:
         return self.at(self.s.concurrency)
 
     @property
-    def last(self) -> int:
+    def most_weighed(self) -> int:
         """The most users that are weighed: all that memory holds, if its size is known."""
         if np.isinf(self.now.max_concurrency):
             return max(_USERS_WITHOUT_A_SIZE, self.s.concurrency)
@@ -68,133 +85,156 @@ class Entrant:
     @cached_property
     def curve(self) -> Estimate:
         """Empty if it holds no user."""
-        users = np.unique([*np.round(2 ** np.arange(0, 20, 0.5)), self.s.concurrency, self.last])
-        return self.at(users[(users >= 1) & (users <= self.last)])
+        most = self.most_weighed
+        users = np.unique([*np.round(2 ** np.arange(0, 20, 0.5)), self.s.concurrency, most])
+        return self.at(users[(users >= 1) & (users <= most)])
 
     @cached_property
-    def busiest(self) -> Estimate | None:
-        """With the most users that meet the latency target; None if one alone does not."""
-        target_ns, users = self.s.tpot_target_ms * 1e6, self.curve.concurrency
-        if not self.last:
-            return None
-        good = last_count(lambda n: self.at(n).tpot_ns <= target_ns, users, farthest=True)
-        return self.at(good) if good else None
+    def most_users(self) -> int:
+        """Of those who never pause, the most that meet the latency target."""
+        if not self.most_weighed:
+            return 0
+        target_ns, curve = self.s.tpot_target_ms * 1e6, self.curve
+        return last_count(
+            lambda users: self.at(users).tpot_ns <= target_ns,
+            curve.concurrency,
+            farthest=True,
+            held=curve.tpot_ns <= target_ns,
+        )
 
 
-class Ours(Entrant):
-    """The server on one schedule."""
-
-    machine: Server
-
-    @staticmethod
-    def of(s: Scenario, split: bool) -> "Ours":
-        names = (*SERVER_INPUTS, "memory_gib", "layer_overhead_us", "activations")
-        s = s.changed(allow_split=split)
-        machine = Server(**{name: getattr(s, name) for name in names})
-        return Ours("Majestic with split-K" if split else "Majestic", machine, s)
-
-    @cached_property
-    def scales(self) -> Floats:
-        return np.unique([*_SCALES, *_SCALES_BEYOND, self.s.rate_scale])
-
-    @cached_property
-    def plan(self) -> "Plan":
-        return _plan(self.s.changed(**{name: getattr(Scenario, name) for name in _NOT_IN_A_PLAN}))
-
-    def tie_gbps(self, target_ns: float) -> Floats:
-        """At each of `scales`, the least bandwidth per AIU that meets it; NaN where none does."""
-        low, high = (np.full((len(self.scales), 1), end) for end in _GBPS_RANGE)
-        possible = self.plan.tpot_ns(high) <= target_ns
-        while possible.any() and (high > 1.001 * low).any():
-            middle = np.sqrt(low * high)
-            enough = self.plan.tpot_ns(middle) <= target_ns
-            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        return np.where(possible.ravel(), [at_least(gbps) for gbps in high.ravel()], np.nan)
-
-    def need(self, target_ns: float) -> Need | None:
-        """At the scenario's rate, or else at the first faster one that can tie."""
-        gbps = self.tie_gbps(target_ns)
-        ties = np.flatnonzero(np.isfinite(gbps) & (self.scales >= self.s.rate_scale))
-        return Need(float(self.scales[ties[0]]), float(gbps[ties[0]])) if ties.size else None
-
-    def floor_ns(self) -> dict[str, float]:
-        """What is left of the time per token at the highest rate, with unlimited memory."""
-        left = {
-            "link transfer": self.plan.tpot_ns(np.inf, "link_ns"),
-            "the overhead per layer": self.now.terms["overhead"],
-            "adding partial sums": self.plan.tpot_ns(np.inf, "reduce_ns"),
-            "the fixed cost of launches and passes": self.plan.tpot_ns(np.inf, "overhead_ns"),
-            "compute": self.plan.tpot_ns(np.inf, "compute_ns"),
-        }
-        return {name: float(np.ravel(ns)[-1]) for name, ns in left.items()}
+def server_of(s: Scenario) -> Deployment:
+    names = (*SERVER_INPUTS, *_OF_SERVER, "activations")
+    machine = Server(**{name: getattr(s, name) for name in names})
+    return Deployment("Majestic with split-K" if s.allow_split else "Majestic", machine, s)
 
 
-class Plan(NamedTuple):
-    """The server at each of several rates, with tilings held so that bandwidths are quick."""
-
-    load: Load
-    decode: ServerMachine
-    prefill: ServerMachine
-
-    def tpot_ns(self, memory_gbps: Values, quantity: str = "total_ns") -> Floats:
-        """With another `quantity` of the server model, such as `link_ns`, that alone."""
-        steps: list[Times[Any]] = []
-        for operations, machine in (
-            (self.load.decode, self.decode),
-            (self.load.prefill, self.prefill),
-        ):
-            times = evaluate(operations, machine.given(memory_gbps=memory_gbps))
-            alone = Times(operations, SimpleNamespace(total_ns=getattr(times.rows, quantity)), {})
-            steps.append(times if quantity == "total_ns" else alone)
-        return np.asarray(sum(self.load.per_token(steps[0], steps[1])[0].values()))
-
-
-@lru_cache(maxsize=16)
-def _plan(s: Scenario) -> Plan:
-    ours, counts = Ours.of(s, s.allow_split), (s.concurrency, s.prompt_tokens, s.output_tokens)
-    load, _ = checked_load(s.workload, Types(s.weights, s.activations, s.kv), *counts)
-    factors = rate_factor(s.hardware) / s.rate_scale * ours.scales[:, None]
-    machine = ours.machine.machine.given(rate_factor=factors)
-    tiled = (evaluate(operations, machine).rows for operations in (load.decode, load.prefill))
-    return Plan(load, *(machine.holding(tilings_of(rows)) for rows in tiled))
-
-
-def node_of(s: Scenario, key: str) -> Entrant:
-    """Where no count of GPUs holds the model and its users, the largest."""
-    for gpus in GPU_COUNTS if s.gpus == FEWEST else [int(s.gpus)]:
-        machine = Node(s.chip(key), gpus, s.engine, gpus if s.expert_parallel else 1)
-        if (entrant := Entrant(str(machine), machine, s)).now.fits:
+def node_of(s: Scenario, key: str) -> Deployment:
+    """Where no count of GPUs that the scenario allows is enough, the largest."""
+    names = ("data_parallel", "memory_fraction", "host_gib", *_OF_RIVAL * (key == s.node_chip))
+    chip, settings = s.chip(key), {name: getattr(s, name) for name in names}
+    counts = [int(s.gpus)] if s.gpus not in (SYSTEM, FEWEST) else list(GPU_COUNTS)
+    if s.gpus == SYSTEM:
+        counts = [n for n in counts if n >= min(chip.nvlink_gpus or NODE_GPUS, MAX_GPUS)]
+    for gpus in [n for n in counts if n % (s.data_parallel or 1) == 0] or counts[:1]:
+        machine = Node(chip, gpus, s.engine, gpus if s.expert_parallel else None, **settings)
+        found = Deployment(str(machine), machine, s)
+        if found.now.fits if s.gpus == FEWEST else _leaves_room(s, machine):
             break
-    return entrant
+    return found
 
 
-class Contest(NamedTuple):
-    servers: list[Ours]
-    """On the vendor's schedule, then with split-K."""
-    nodes: list[Entrant]
-    """The rival first."""
-    left_out: list[str]
-    """Why a chosen chip makes no node."""
+def _leaves_room(s: Scenario, node: Node) -> bool:
+    load, _ = checked_load(s.workload, Types(s.weights, node.activations, s.kv), 1, 1, 1)
+    least_bytes = _LEAST_ROOM_SHARE * node.gpus * (node.spec.memory_bytes or 0)
+    return any(x.memory(load).room_bytes >= least_bytes for x in node.layouts(load.model))
+
+
+def lead(server_score: Values, rival_score: Values) -> Floats:
+    """The server's over the rival's; NaN where either serves nobody, so that no ratio holds."""
+    both = np.greater(server_score, 0) & np.greater(rival_score, 0)
+    return np.asarray(np.where(both, server_score, math.nan) / np.where(both, rival_score, 1))
+
+
+def is_close(ratio: Values) -> Values:
+    """Whether an error within the rival's band could undo this lead of the server's."""
+    return (ratio * ACCURACY.low_ratio <= 1) & (ratio * ACCURACY.high_ratio >= 1)
+
+
+class WinnerMap(NamedTuple):
+    """Each capacity has a row for each pause, and a column for each length of prompt."""
+
+    server: Capacity
+    rival: Capacity
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    s: Scenario
+    server: Deployment
+    rival: Deployment
 
     @property
-    def rival(self) -> Entrant:
-        return self.nodes[0]
+    def node(self) -> Node:
+        assert isinstance(self.rival.machine, Node)
+        return self.rival.machine
 
     @property
-    def everyone(self) -> list[Entrant]:
-        return [*self.servers, *self.nodes]
+    def lead(self) -> float:
+        return float(lead(self.server.score, self.rival.score))
+
+    @property
+    def break_even_usd_per_hour(self) -> float:
+        """What the server may cost for its tokens to cost what the rival's do."""
+        rates = (each.capacity.tokens_per_s for each in (self.server, self.rival))
+        return self.node.usd_per_hour * float(lead(*rates))
+
+    @cached_property
+    def flip_scale(self) -> float | None:
+        """The nearest of SCALES at which the other machine leads; None if there is none."""
+        if not self.rival.score:
+            return None
+        is_behind, now = self.server.score < self.rival.score, self.s.rate_scale
+        beyond = SCALES[now < SCALES] if is_behind else SCALES[now > SCALES][::-1]
+        scales = np.r_[math.nan, now, beyond]
+
+        def stands(position: float) -> bool:
+            score = server_of(self.s.changed(rate_scale=scales[int(position)])).score
+            return (score < self.rival.score) == is_behind
+
+        # More compute never slows the server, so the two ends are scan enough.
+        ends, holds = [1, len(scales) - 1], np.vectorize(stands, otypes=[bool])
+        found = edge(holds, ends, whole=True, probes=1, held=[True, stands(ends[1])])
+        return None if np.isnan(found.outside) else float(scales[int(found.outside)])
+
+    @cached_property
+    def _others(self) -> tuple[list[Deployment], list[str]]:
+        nodes, left_out = [], []
+        for key in (key for key in self.s.chips if key != self.s.node_chip):
+            try:
+                nodes.append(node_of(self.s, key))
+            except InputError as error:
+                left_out.append(str(error))
+        return nodes, left_out
+
+    @property
+    def everyone(self) -> list[Deployment]:
+        return [self.server, self.rival, *self._others[0]]
+
+    @property
+    def left_out(self) -> list[str]:
+        """Why a chosen chip makes no node."""
+        return self._others[1]
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for each in self.everyone for note in each.now.notes))
+        notes = [note for each in self.everyone for note in each.capacity.notes]
+        return list(dict.fromkeys([*notes, *self.node.stand_ins("usd_per_hour")]))
+
+    @property
+    def pinned_rival(self) -> dict[str, Any]:
+        """The changes that keep the rival as it is under another load."""
+        return {"gpus": self.node.gpus} if self.s.gpus == FEWEST else {}
+
+    @property
+    def winner_map(self) -> WinnerMap:
+        s = self.s
+        positions = getattr(s.workload, "max_positions", None) or _LONGEST_MAPPED
+        longest = max(min(positions, _LONGEST_MAPPED), s.prompt_tokens, 2**_MAP_COLUMNS)
+        prompt_tokens = min(2 ** math.ceil(math.log2(longest)), MAX_TOKENS)
+        # What the map does not depend on is reset, so that moving about on it costs nothing.
+        unused = {"pause_s": 0, "concurrency": 1, "measure": Scenario.measure, "chips": ()}
+        return _winner_map(s.changed(prompt_tokens=prompt_tokens, **unused, **self.pinned_rival))
 
 
 @lru_cache(maxsize=16)
-def contest(s: Scenario) -> Contest:
-    nodes, left_out = [node_of(s, s.node_chip)], []
-    for key in (key for key in s.chips if key != s.node_chip):
-        try:
-            nodes.append(node_of(s, key))
-        except InputError as error:
-            left_out.append(str(error))
-    return Contest([Ours.of(s, split) for split in (False, True)], nodes, left_out)
+def _winner_map(s: Scenario) -> WinnerMap:
+    """Up to the scenario's length of prompt."""
+    prompts = s.prompt_tokens // 2 ** np.arange(_MAP_COLUMNS)[::-1]
+    both = server_of(s), node_of(s, s.node_chip)
+    return WinnerMap(*(each.capacity_at(prompts, np.c_[list(MAP_PAUSES_S)]) for each in both))
+
+
+@lru_cache(maxsize=16)
+def compare(s: Scenario) -> Comparison:
+    return Comparison(s, server_of(s), node_of(s, s.node_chip))

@@ -29,7 +29,8 @@ FAINT = "rgba(143,152,163,0.25)"
 MAJESTIC = ("#2b87c8", "#6cc0ee", "#7b6fd6", "#a0674b", "#8f98a3")
 RIVALS = (
     *("#a0674b", "#b5952f", "#009e73", "#5f7f8f", "#9b6fc9"),
-    *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#4aa3a8"),
+    *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#c0504d"),
+    *("#7f8f2a", "#a3478f", "#4aa3a8"),
 )
 _PART_COLORS = (COMPUTE, TRANSFER, "#a0674b", "#9b6fc9", "#5f7f8f", *RIVALS[5:])
 BOTTLENECK = dict(zip(PARTS, _PART_COLORS, strict=False))

@@ -1,37 +1,101 @@
-"""Serving: throughput against each user's speed, the line of a tie, and the parts of a step."""
+"""Serving: the map of who wins, throughput against each user's speed, and the parts of a step."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from majestic._checks import Floats
 from majestic._units import amount, counted, duration, sig, time_unit, typed
+from majestic.analysis.serving import WinnerMap, is_close, lead
 from majestic.charts import marks
 from majestic.charts.chart import COMPUTE, CURRENT, FITS, IDLE, RIVALS, TRANSFER, Chart, Spec, plain
 from majestic.charts.curves import translucent
-from majestic.serving import Estimate
+from majestic.scenario.serving import MEASURES
+from majestic.serving import Capacity, Estimate
 from majestic.serving.load import PARTS
 
-_PART_COLORS = (COMPUTE, "#6cc0ee", FITS, RIVALS[4], TRANSFER, IDLE, RIVALS[0])
+_PART_COLORS = (COMPUTE, "#6cc0ee", FITS, RIVALS[4], TRANSFER, RIVALS[5], IDLE, RIVALS[0])
+# From the rival's clear win to the server's. All stay light enough for dark text.
+_WINNER_SCALE = [
+    [0, "#eba55b"],
+    [0.49, "#fbe6cf"],
+    [0.5, "#e4e6e9"],
+    [0.51, "#d3e7f6"],
+    [1, "#4699d4"],
+]
+_CLEAR_OCTAVES = 3
 
 
 class Line(NamedTuple):
     name: str
     color: str
-    dash: str
     banded: bool = False
 
 
-def _shade(x: Floats, y: Floats, color: str) -> Spec:
-    return marks.shade("", x, y, translucent(color, 0.15))
+def frame_of(results: Mapping[str, Estimate | Capacity]) -> pd.DataFrame:
+    frames = {name: r.to_frame() for name, r in results.items()}
+    return pd.concat(frames, names=["machine"]).reset_index(level=0).reset_index(drop=True)
 
 
-def _frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
-    frames = {name: r.to_frame() for name, r in estimates.items()}
-    return pd.concat(frames, names=["machine"]).reset_index(level=0)
+def pause(seconds: float) -> str:
+    return f"{sig(seconds / 60)} min" if seconds >= 120 else f"{typed(seconds)} s"
+
+
+def winner_chart(
+    found: WinnerMap,
+    names: tuple[str, str],
+    measure: str,
+    now: tuple[float, float],
+    on_click: Mapping[str, Any],
+    notes: Sequence[str],
+) -> Chart:
+    """`names` are the server's and the rival's, and `now` is the scenario's prompt and pause."""
+    ours, theirs = (getattr(r, measure) for r in found)
+    prompts, pauses, unit = found.server.prompt_tokens, found.server.pause_s, MEASURES[measure]
+    ratio = lead(ours, theirs)
+    side = np.where(is_close(ratio), 0, np.sign(ours - theirs))
+    strength = np.nan_to_num(np.abs(np.log2(ratio)), nan=_CLEAR_OCTAVES)
+
+    def text(side: float, ratio: float) -> str:
+        if np.isnan(ratio):
+            return ("neither", "▲ only", "▼ only")[int(side)]
+        return f"{'▲' if side > 0 else '▼'} {float(f'{ratio**side:.2g}'):g}×" if side else "≈"
+
+    def tip(prompt: int, pause_s: float, *scores: float) -> str:
+        lines = (f"{plain(name)}: {sig(x)} {unit}" for name, x in zip(names, scores, strict=True))
+        return "<br>".join([f"{prompt:,} tokens, pauses of {pause(pause_s)}", *lines])
+
+    cells = marks.cells(
+        side * strength,
+        np.vectorize(text)(side, ratio).tolist(),
+        np.vectorize(tip)(prompts, pauses, ours, theirs).tolist(),
+        np.stack([prompts, pauses], axis=-1),
+        **{"colorscale": _WINNER_SCALE, "showscale": False},
+        **{"zmin": -_CLEAR_OCTAVES, "zmax": _CLEAR_OCTAVES},
+    )
+    column, row = (
+        int(np.abs(np.log1p(stops) - np.log1p(value)).argmin())
+        for value, stops in zip(now, (prompts[0], pauses[:, 0]), strict=True)
+    )
+    layout = {
+        "xaxis": marks.category_axis("Prompt (tokens)", [_short(n) for n in prompts[0]]),
+        "yaxis": marks.category_axis("Pause", [pause(s) for s in pauses[:, 0]]),
+        "shapes": [marks.cell_outline(column, row)],
+    }
+    wins, losses = (int((side == sign).sum()) or "none" for sign in (1, -1))
+    title = f"In {unit}, Majestic wins {wins} of these {side.size} loads and loses {losses}"
+    key = f"▲ Majestic ahead; ▼ {names[1]} ahead; ≈ too close to call. Outlined: nearest to yours"
+    data = partial(frame_of, dict(zip(names, found, strict=True)))
+    click = ("prompt_tokens", "pause_s")
+    return Chart(
+        "serving-map", title, [cells], layout, data, notes, 400, click, on_click, subtitle=key
+    )
+
+
+def _short(tokens: int) -> str:
+    return f"{tokens // 1024:,}k" if tokens >= 1024 else str(tokens)
 
 
 def throughput_chart(
@@ -45,7 +109,7 @@ def throughput_chart(
             f"{sig(rate)} tokens/s in all"
             for n, ns, rate in zip(r.concurrency.tolist(), r.tpot_ns, y, strict=True)
         ]
-        traces.append(marks.line(line.name, x, y, line.color, line.dash, **marks.hover(tips)))
+        traces.append(marks.line(line.name, x, y, line.color, **marks.hover(tips)))
         xs.append(x)
         ys.append(y)
         now += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == users)]
@@ -53,7 +117,7 @@ def throughput_chart(
         if line.banded:
             edge = 1e9 / np.r_[r.low_ns, r.high_ns[::-1]]
             totals = edge * np.r_[r.concurrency, r.concurrency[::-1]]
-            traces.insert(0, _shade(edge, totals, line.color))
+            traces.insert(0, marks.shade("", edge, totals, translucent(line.color, 0.15)))
             xs.append(edge)
             ys.append(totals)
     markers = [
@@ -77,81 +141,11 @@ def throughput_chart(
     }
     named = {line.name: r for line, r in curves.items()}
     key = "Users grow up each line. The shade is the rival's band: nine in ten measured runs"
-    data = partial(_frame, named)
+    data = partial(frame_of, named)
     return Chart("serving-users", title, traces, layout, data, notes, 460, subtitle=key)
 
 
-class Tie(NamedTuple):
-    """The points at which one schedule ties, by rising rate."""
-
-    line: Line
-    scales: Floats
-    gbps: Floats
-
-
-def tie_chart(
-    title: str,
-    ties: Sequence[Tie],
-    answers: Sequence[tuple[float, float]],
-    now: tuple[float, float | None],
-    node_gbps: float,
-    notes: Sequence[str],
-) -> Chart:
-    """`answers` and `now` are (rate scale, bandwidth); `node_gbps` is the rival's, per AIU."""
-    scale, gbps = now
-    top = max(10, scale, *(4 * answer[0] for answer in answers))
-    ties = [Tie(t.line, t.scales[t.scales <= top], t.gbps[t.scales <= top]) for t in ties]
-    ties = [tie for tie in ties if tie.scales.size]
-    xaxis = marks.log_axis(
-        "Memory bandwidth per AIU (GB/s)",
-        *(node_gbps, gbps or node_gbps, *(tie.gbps for tie in ties)),
-        pad=1.6,
-    )
-    yaxis = marks.log_axis("MACs/cycle scale", 0.07, scale, top, label=lambda y: f"{sig(y)}×")
-    right, ceiling = 10 ** xaxis["range"][1], 10 ** yaxis["range"][1]
-    traces: list[Spec] = []
-    for (name, color, dash, _), scales, needed in ties:
-        # Memory that outruns the links gains nothing, so each line runs level to the edge.
-        x, y = np.r_[right, needed, needed[-1]], np.r_[scales[0], scales, ceiling]
-        tips = [
-            f"{name} ties at {typed(b)} GB/s and {sig(r)}×"
-            for r, b in zip(scales, needed, strict=True)
-        ]
-        click = marks.clickable(tips, np.c_[scales, needed])
-        traces += [
-            _shade(np.r_[x, right], np.r_[y, ceiling], color),
-            marks.line(name, x, y, color, dash, hoverinfo="skip"),
-            marks.dots("", needed, scales, {"color": color, "size": 5}, **click),
-        ]
-    if answers:
-        at_scales, at_gbps = np.transpose(answers).tolist()
-        traces.append(marks.dots("What it needs", at_gbps, at_scales, marks.STAR, hoverinfo="skip"))
-    if gbps:
-        traces.append(marks.current(gbps, scale))
-    left = marks.past_middle(node_gbps, xaxis)
-    layout = {
-        "xaxis": xaxis,
-        "yaxis": yaxis,
-        "shapes": [
-            marks.horizontal(scale, "the rate in use", beside=True),
-            marks.vertical(node_gbps, "as much in all as the node has", left=left, low=True),
-        ],
-        "margin": {"r": marks.BESIDE_PX},
-        "legend": {"traceorder": "normal"},
-    }
-
-    def data() -> pd.DataFrame:
-        return pd.concat(
-            pd.DataFrame({"schedule": t.line.name, "rate_scale": t.scales, "memory_gbps": t.gbps})
-            for t in ties
-        )
-
-    key = "It ties on each line, and wins in the shade above and to the right"
-    settings = ("rate_scale", "memory_gbps")
-    return Chart("serving-tie", title, traces, layout, data, notes, 480, settings, subtitle=key)
-
-
-def step_chart(title: str, steps: Mapping[str, Estimate], notes: Sequence[str]) -> Chart:
+def step_chart(title: str, steps: Mapping[str, Capacity], notes: Sequence[str]) -> Chart:
     totals_ns, rows = np.array([r.tpot_ns for r in steps.values()]), list(range(len(steps)))
     unit_ns, unit = time_unit(totals_ns.max())
     traces: list[Spec] = [
@@ -176,4 +170,4 @@ def step_chart(title: str, steps: Mapping[str, Estimate], notes: Sequence[str]) 
         "margin": {"l": marks.label_margin(labels)},
     }
     height = 230 + 34 * len(steps)
-    return Chart("serving-step", title, traces, layout, lambda: _frame(steps), notes, height)
+    return Chart("serving-step", title, traces, layout, lambda: frame_of(steps), notes, height)

@@ -8,58 +8,91 @@ import pandas as pd
 from majestic._checks import InputError
 from majestic._files import to_csv, write_output
 from majestic._settings import settings_of
-from majestic.analysis.serving import Contest, contest
+from majestic.analysis.serving import Comparison, Deployment, compare, is_close, server_of
+from majestic.analysis.serving_tie import nearest_tie
+from majestic.charts.serving import frame_of
 from majestic.cli.options import Request, as_json, scenario_flags
 from majestic.cli.output import print_json, print_view
-from majestic.scenario import Scenario
-from majestic.scenario.serving import ServingSettings
+from majestic.scenario.serving import LOADS, ServingSettings
 from majestic.scenario.workload import workload_changes
-from majestic.screens import serving_tie
 from majestic.screens.export import labelled
-from majestic.screens.serving import machines
+from majestic.screens.serving import capacities
+from majestic.screens.serving_users import machines
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS
 from majestic.server.result import table_label
 from majestic.workload import presets
 from majestic.workload.timing import resolve
 
-_SERVER = [name for name in (*SERVER_INPUTS, *HARDWARE) if name != "allow_split"]
 _TYPES = ("weights", "activations", "kv")
 
 
 @click.command(epilog=f"Presets: {', '.join(presets())}.")
 @click.argument("model", metavar="[CONFIG|PRESET]", required=False)
-@scenario_flags(*settings_of(ServingSettings), *_TYPES, "chips", *_SERVER, node_chip="chip")
+@click.option("--load", type=click.Choice(list(LOADS)), help="Typical lengths and pause.")
+@scenario_flags(
+    *settings_of(ServingSettings), *_TYPES, "chips", *SERVER_INPUTS, *HARDWARE, node_chip="chip"
+)
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write each machine's curve.")
+@click.option("--map-csv", "map_path", metavar="FILE", help="Also write the map of who wins.")
 @as_json
-def serving(model: str | None, csv_path: str | None, as_json: bool, **flags: Any) -> None:
-    """Serve a model's users on the server and on nodes of GPUs, and find what a tie takes.
+def serving(
+    model: str | None,
+    load: str | None,
+    csv_path: str | None,
+    map_path: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Serve a model's conversations on the server and on GPUs, and say who wins.
 
-    --chip is the rival to tie, and --chips are the others to show.
+    --chip is the rival, and --chips are the others to show.
     """
     if not (model or flags["link"] or flags["scenario"]):
         raise InputError(f"Give a CONFIG, or a PRESET: {', '.join(presets())}")
-    request = Request.of(flags, "serving", **workload_changes(resolve(model)) if model else {})
-    field = contest(request.scenario)
+    changes = (workload_changes(resolve(model)) if model else {}) | LOADS.get(load or "", {})
+    request = Request.of(flags, "serving", **changes)
+    c = compare(request.scenario)
     if csv_path:
-        curves = {each.name: each.curve.to_frame() for each in field.everyone}
-        frame = pd.concat(curves, names=["machine"]).reset_index(level=0)
-        write_output(csv_path, to_csv(labelled(frame, request.scenario)))
+        curves = frame_of({each.name: each.curve for each in _on_both_schedules(c)})
+        write_output(csv_path, to_csv(labelled(curves, c.s)))
+    if map_path:
+        write_output(map_path, to_csv(labelled(_map_frame(c), c.s)))
     if as_json:
-        print_json(request, _content(request.scenario, field))
-    elif csv_path != "-":
-        print_view(request, "serving", "tie", "users", "step")
+        print_json(request, _content(c))
+    elif "-" not in (csv_path, map_path):
+        print_view(request, "serving", "map", "why", "users")
 
 
-def _content(s: Scenario, field: Contest) -> dict[str, Any]:
-    needs = serving_tie.needs(field) if field.rival.now.fits else [None, None]
+def _on_both_schedules(c: Comparison) -> list[Deployment]:
+    """The server on the vendor's schedule, then with split-K, then the nodes."""
+    return [*(server_of(c.s.changed(allow_split=x)) for x in (False, True)), *c.everyone[1:]]
+
+
+def _map_frame(c: Comparison) -> pd.DataFrame:
+    return frame_of(dict(zip((c.server.name, c.rival.name), c.winner_map, strict=True)))
+
+
+def _content(c: Comparison) -> dict[str, Any]:
+    everyone, rival = _on_both_schedules(c), c.rival.now
+    ties = [nearest_tie(server, rival.tpot_ns) if rival.fits else None for server in everyone[:2]]
+    winner = max(c.server, c.rival, key=lambda each: each.score)
     return {
-        "rival": field.rival.name,
-        "machines": machines(field).to_dict("records"),
-        "tie": {
-            schedule: need._asdict() if need else None
-            for schedule, need in zip(("vendor", "split_k"), needs, strict=True)
+        "rival": c.rival.name,
+        "verdict": {
+            "measure": c.s.measure,
+            "winner": winner.name if winner.score else None,
+            "lead": c.lead,
+            "too_close": bool(is_close(c.lead)),
+            "break_even_usd_per_hour": c.break_even_usd_per_hour,
+            "flip_rate_scale": c.flip_scale,
         },
-        "notes": [*field.left_out, *field.notes],
-        "rate_table": table_label(s.rate_table),
+        "capacity": capacities(c).to_dict("records"),
+        "machines": machines(everyone).to_dict("records"),
+        "tie": {
+            schedule: tie._asdict() if tie else None
+            for schedule, tie in zip(("vendor", "split_k"), ties, strict=True)
+        },
+        "notes": [*c.left_out, *c.notes],
+        "rate_table": table_label(c.s.rate_table),
     }

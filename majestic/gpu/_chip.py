@@ -14,8 +14,8 @@ from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS, STORED_TYPES, operands
 class Chip(Record):
     """A name, one dense peak and the memory bandwidth are enough for the ideal basis.
 
-    Calibrating also needs `sms`. The capacities and the on-chip bandwidths describe the chip and
-    draw its ceilings; no estimate depends on them.
+    Calibrating also needs `sms`. The on-chip figures only draw its ceilings. The links, the power
+    and the cost are each for one chip of a system, and only serving reads them.
     """
 
     name: str = Field(min_length=1, max_length=80)
@@ -31,6 +31,11 @@ class Chip(Record):
     l2_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
     shared_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
     nvlink_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
+    nvlink_gpus: int | None = Field(default=None, ge=1, le=10**6)
+    network_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
+    host_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
+    power_kw: float | None = Field(default=None, ge=1e-6, le=1e6)
+    usd_per_hour: float | None = Field(default=None, ge=1e-6, le=1e6)
     fits: tuple[Fit, ...] = Field(default=(), max_length=len(DTYPES))
 
     @field_validator("name")

@@ -14,21 +14,36 @@ class Coefficients(NamedTuple):
     vllm_layer_ns: float
     sglang_layer_ns: float
     """What the engine adds to each layer: norms, sampling and scheduling."""
-    attention_launch_ns: float
-    """The fixed cost of each half of a fused attention."""
+    sglang_user_ns: float
+    """What SGLang adds to a step for each user. The runs show none in the other engines."""
+    fused_quantise_ns: float
+    """What a quantised GEMM saves inside a model, where the kernel before it narrows A."""
     routing_ns: float
     """The fixed cost of choosing a sparse layer's experts."""
-    routing_passes: float
-    """How often a routed token's activations cross GPU memory on their way to an expert."""
     cache_efficiency: float
-    """The share of a large GEMM's bandwidth at which the KV cache is read."""
+    expert_efficiency: float
+    """The shares of a large GEMM's bandwidth at which the cache and the experts are read."""
+    expert_compute_efficiency: float
+    """The share of a large GEMM's rate that experts reach."""
+    expert_padding_rows: float
+    """The empty rows that an expert computes beside its tokens."""
+    expert_thin_side: float
+    """The k or n of a slice of an expert at which its rate is halved."""
     small_ring_efficiency: float
-    """The share of NVLink's bandwidth that a small all-reduce reaches."""
+    """The share of the link's bandwidth that a small all-reduce reaches."""
+    hop_ns: float
+    network_hop_ns: float
+    """An all-reduce's latency for each doubling of the GPUs, within NVLink and beyond it."""
+    exchange_ns: float
+    """The latency of sending tokens to other groups' experts."""
     prefill_share: float
     """The part of another user's prefill for which decoding waits."""
 
     def layer_ns(self, engine: str) -> float:
         return float(getattr(self, f"{engine}_layer_ns"))
+
+    def user_ns(self, engine: str) -> float:
+        return self.sglang_user_ns if engine == "sglang" else 0.0
 
 
 _SHIPPED = json.loads((files("majestic") / "data" / "serving.json").read_text("utf-8"))
@@ -38,4 +53,3 @@ FITTED = Coefficients(**_SHIPPED["coefficients"])
 ACCURACY = Accuracy(**_SHIPPED["left_out"])
 """On models that were left out of the fit."""
 ROOFLINE_ACCURACY = Accuracy(**_SHIPPED["roofline"])
-LEAST_LAYER_NS = min(map(FITTED.layer_ns, ENGINES))

@@ -14,7 +14,10 @@ from majestic.workload import Gemm
 VERSIONS = range(1, FORMAT_VERSION + 1)
 
 _V1_TYPES = {"weights": "BF16", "kv": "BF16"}
-_V1_DEFAULTS = _V1_TYPES | {"node_chip": "h100_sxm", "gpus": "fewest"}
+_V1_DEFAULTS = _V1_TYPES | {
+    **{"node_chip": "h100_sxm", "gpus": "fewest", "data_parallel": 1},
+    **{"cached_pct": 0, "pause_s": 0, "layer_overhead_us": 34},
+}
 """What version 1 meant by leaving these out. Its memory is not kept: no limit was a fault."""
 _V1_FULLER_EXPERTS = " (+1 row)"
 

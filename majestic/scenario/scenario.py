@@ -104,7 +104,7 @@ class Scenario(ServingSettings, ArraySettings, WorkloadSettings, Setup):
             {"calibrated": "Calibrated", "ideal": "Ideal"},
         ),
     )
-    node_chip: str = declare("h100_sxm", Choice("Rival", "The chip of the node to tie", _CHIPS))
+    node_chip: str = declare("b200_sxm", Choice("Rival", "The chip of the node or rack", _CHIPS))
     custom_chip: gpu.Chip | None = declare(
         None,
         Document(

@@ -1,17 +1,31 @@
-"""The settings that describe serving: the users, the nodes, and the server's memory."""
+"""The settings that describe serving: the conversations, the rival, and the server."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from majestic._settings import Choice, Flag, Number, declare
 from majestic.gpu.engine_fit import ENGINES
+from majestic.serving import node, server
+from majestic.serving._capacity import PAUSE_S, TPOT_TARGET_MS
 from majestic.serving.load import MAX_TOKENS, MAX_USERS
-from majestic.serving.node import GPU_COUNTS
-from majestic.serving.server import LAYER_OVERHEAD_US, MEMORY_GIB
 
-FEWEST = "fewest"
-_COUNTS = {FEWEST: "Fewest that hold it"} | {str(count): str(count) for count in GPU_COUNTS}
-_TARGET = Number("Latency target", "The longest time per token that a user accepts", 1e-3, 1e9)
+SYSTEM, FEWEST = "system", "fewest"
+GPU_COUNTS = (1, 2, 4, 8, 16, 32, 64, 72)
+_COUNTS = {SYSTEM: "A whole node or rack", FEWEST: "Fewest that hold it"}
+_COUNTS |= {str(count): str(count) for count in range(1, node.MAX_GPUS + 1)}
+MEASURES = {"tokens_per_s": "tokens/s", "tokens_per_s_per_kw": "tokens/s per kW"}
+
+LOADS = {
+    name: dict(
+        zip(("prompt_tokens", "cached_pct", "output_tokens", "pause_s"), figures, strict=True)
+    )
+    for name, figures in {
+        "chat": (4096, 90.0, 512, 30.0),
+        "documents": (65_536, 99.0, 512, 120.0),
+        "agents": (184_000, 96.0, 820, 3.8),
+    }.items()
+}
+"""The agents are InferenceX's logged requests, at their median pause. The others are our own."""
 
 
 class _Count(Choice):
@@ -21,25 +35,53 @@ class _Count(Choice):
 
 
 def _tokens(label: str, help: str) -> Any:
-    return declare(1024, Number(label, help, high=MAX_TOKENS, slider=(1, 131_072)))
+    return declare(1024, Number(label, help, high=MAX_TOKENS, slider=(1, 1_048_576)))
+
+
+def _of_node(name: str, low: float, high: float) -> Any:
+    return declare(None, replace(node.SETTINGS[name], slider=(low, high)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ServingSettings:
+    prompt_tokens: int = _tokens("Prompt tokens", "Each request, with the conversation so far")
+    output_tokens: int = _tokens("Output tokens", "The length of each answer")
+    cached_pct: float = declare(
+        90.0,
+        Number(
+            "Seen before",
+            "The part of a prompt that needs no prefill while its conversation's cache is kept",
+            *(0, 100),
+            integral=False,
+            unit="%",
+        ),
+    )
+    pause_s: float = declare(30.0, PAUSE_S)
+    tpot_target_ms: float = declare(50.0, TPOT_TARGET_MS)
+    measure: str = declare(
+        "tokens_per_s", Choice("Compare by", "Output tokens of all conversations", MEASURES)
+    )
     concurrency: int = declare(
         32, Number("Users", "Requests in progress at once", high=MAX_USERS, slider=(1, 4096))
     )
-    prompt_tokens: int = _tokens("Prompt tokens", "The length of each request")
-    output_tokens: int = _tokens("Output tokens", "The length of each answer")
-    tpot_target_ms: float = declare(
-        50.0, replace(_TARGET, integral=False, unit="ms a token", slider=(1, 1024))
-    )
+
     gpus: str = declare(
-        FEWEST, _Count("GPUs", "In each node; fewest must hold the model and its users", _COUNTS)
+        SYSTEM, _Count("GPUs", "A node grows until the model leaves room for its users", _COUNTS)
     )
     engine: str = declare("vllm", Choice("Engine", "The GPUs' serving software", ENGINES))
+    data_parallel: int | None = _of_node("data_parallel", 1, node.MAX_GPUS)
     expert_parallel: bool = declare(
-        False, Flag("Expert parallelism", "Deal whole experts out to the GPUs, instead of slices")
+        False,
+        Flag("Expert parallelism", "Deal out whole experts even in one group of up to 8 GPUs"),
     )
-    memory_gib: float | None = declare(None, MEMORY_GIB)
-    layer_overhead_us: float | None = declare(None, LAYER_OVERHEAD_US)
+    memory_fraction: float | None = _of_node("memory_fraction", 0.5, 1)
+    host_gib: float | None = _of_node("host_gib", 0, 65_536)
+    host_gbps: float | None = _of_node("host_gbps", 8, 1024)
+    gpu_kw: float | None = _of_node("gpu_kw", 0.25, 4)
+    gpu_usd_per_hour: float | None = _of_node("gpu_usd_per_hour", 0.5, 16)
+
+    memory_gib: float | None = declare(None, server.MEMORY_GIB)
+    power_kw: float | None = declare(None, server.POWER_KW)
+    layer_overhead_us: float | None = declare(None, server.LAYER_OVERHEAD_US)
+    hop_us: float | None = declare(None, server.HOP_US)
+    pool_passes: float = declare(2.0, server.POOL_PASSES)

@@ -1,234 +1,311 @@
-"""How many users can it serve, how fast, against a node of GPUs?"""
+"""Who serves more conversations, the server or a node of GPUs, and where does that change?"""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from majestic._units import at_least, counted, duration, percent, sig, size, typed
+from majestic._units import (
+    at_least,
+    at_most,
+    bandwidth,
+    counted,
+    duration,
+    percent,
+    sig,
+    size,
+    typed,
+)
 from majestic.analysis import serving as analysis
-from majestic.analysis.serving import Contest, Entrant
-from majestic.analysis.subject import Subject
+from majestic.analysis.serving import SCALES, Comparison, Deployment
 from majestic.charts import marks
-from majestic.charts.chart import MAJESTIC, NOT_RUNNABLE
-from majestic.charts.serving import Line, step_chart, throughput_chart
-from majestic.gpu.engine_fit import ACCURACY, ENGINES, FITTED, ROOFLINE_ACCURACY, SOURCE
+from majestic.charts.serving import frame_of, pause, step_chart, winner_chart
+from majestic.gpu.engine_fit import ACCURACY, ENGINES, FITTED, SOURCE
 from majestic.scenario import Scenario
-from majestic.scenario.serving import FEWEST
-from majestic.screens import advice, rivals, serving_tie, wording
+from majestic.scenario.serving import MEASURES, SYSTEM
+from majestic.screens import serving_users, wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
-from majestic.serving import Node
+from majestic.server.hardware import PUBLISHED
+from majestic.serving import Node, Server
 from majestic.serving.load import PARTS
 from majestic.workload import Model
 
-_TOO_SMALL = "✗ too small"
+_WORTH_TRYING = 1.1
+_LIMITS = {"latency": "the latency target", "memory": "memory", "time": "all its time is used"}
+_SLOWER_AT = {
+    "weights": "multiplying weights",
+    "experts": "on experts",
+    "attention": "attending to caches",
+    "routing": "routing to experts",
+    "all_reduce": "exchanging results",
+    "exchange": "exchanging tokens",
+    "overhead": "on overhead",
+    "prefills": "on prefills",
+}
 
 
 def view(s: Scenario) -> View:
-    field = analysis.contest(s.changed(tab=""))
-    headline, notes = _headline(s, field), _footnote(s, field)
+    c = analysis.compare(s.changed(tab=""))
+    users = f"{counted(s.concurrency, 'user')} who never pause; {_lengths(s)}"
     return View(
-        headline,
-        [*(_metric(s, each) for each in (field.rival, *field.servers)), _memory(s, field)],
+        _headline(c),
+        [_served(c, c.server), _served(c, c.rival), _break_even(c), _flip(c), _memory(c)],
         [
-            Panel("tie", "What must be true", lambda: serving_tie.tie_blocks(s, field, notes)),
-            Panel("users", "Users and speed", lambda: _users(s, field, notes)),
-            Panel("step", "Where a step goes", lambda: _step(s, field, notes)),
+            Panel("map", "Who wins", lambda: _map(c)),
+            Panel("why", "Why", lambda: _why(c)),
+            Panel(
+                "users",
+                "Without pauses",
+                lambda: serving_users.blocks(c, _footnote(c, users)),
+                former_keys=("tie", "step"),
+            ),
         ],
-        _method(s, field),
-        list(_notices(s, field)),
+        _method(c),
+        list(_notices(c)),
     )
 
 
-def _model(s: Scenario) -> str:
+def _model(s: Scenario) -> Model:
     assert isinstance(s.workload, Model)
-    return marks.shortened(s.workload.name, 40)
+    return s.workload
 
 
-def _headline(s: Scenario, field: Contest) -> str:
-    rival, (vendors, split) = field.rival, field.servers
-    load = f"{counted(s.concurrency, 'user')} of {_model(s)}"
-    for each in (rival, vendors):
-        if not each.now.fits:
-            held, room = size(each.now.resident_bytes), size(each.machine.memory_bytes)
-            return f"{each.name} cannot hold {load}: that takes {held}, and it has {room}."
-    leads = [rival.now.tpot_ns / ours.now.tpot_ns for ours in (vendors, split)]
-    return (
-        f"For {load}, Majestic takes {duration(vendors.now.tpot_ns)} a token: "
-        f"{wording.than(leads[0])} {rival.name}; with split-K, {wording.ratio(leads[1])}."
+def _name(s: Scenario) -> str:
+    return marks.shortened(_model(s).name, 40)
+
+
+def _lengths(s: Scenario) -> str:
+    return f"{s.prompt_tokens:,} tokens in, {s.output_tokens:,} out"
+
+
+def _headline(c: Comparison) -> str:
+    s, unable = c.s, [each for each in (c.server, c.rival) if not each.score]
+    if unable:
+        causes = "; ".join(f"{each.name} {_cannot(each)}" for each in unable)
+        able = c.rival if c.rival.score else c.server
+        who = "Neither" if len(unable) == 2 else f"Only {able.name}"
+        return f"{who} can serve {_name(s)} here: {causes}."
+    winner, loser = (c.server, c.rival) if c.lead >= 1 else (c.rival, c.server)
+    margin = f"{sig(winner.score / loser.score)}× the {MEASURES[s.measure]} of {loser.name}"
+    if analysis.is_close(c.lead):
+        return f"Too close to call on {_name(s)}: {winner.name} makes {margin}."
+    return f"{winner.name} wins on {_name(s)}, with {margin}, which {_behind(winner, loser)}."
+
+
+def _cannot(each: Deployment) -> str:
+    machine, model = each.machine, _model(each.s)
+    if isinstance(machine, Node) and not (layout := machine.layouts(model)[0]).starts(model):
+        return f"cannot divide {model.heads:,} query heads among {layout.group_gpus} GPUs"
+    if each.capacity.limit == "memory":
+        return "cannot hold the model and one conversation"
+    return f"misses {duration(each.s.tpot_target_ms * 1e6)} a token even for one user"
+
+
+def _behind(winner: Deployment, loser: Deployment) -> str:
+    """The part of an output token's cost in which the loser is furthest behind."""
+    if loser.capacity.tokens_per_s >= winner.capacity.tokens_per_s:
+        return "draws more power"
+
+    def costs(each: Deployment) -> dict[str, float]:
+        r = each.capacity
+        shares = {part: ns * r.tokens_per_s / r.decoding / 1e9 for part, ns in r.terms.items()}
+        shares["prefills"] += 1 - sum(shares.values())
+        return {part: share / each.score for part, share in shares.items()}
+
+    ahead, behind, r = costs(winner), costs(loser), loser.capacity
+    part = max(PARTS, key=lambda part: behind[part] - ahead[part])
+    if r.hit_share < winner.capacity.hit_share and part == "prefills":
+        return f"loses {percent(1 - r.hit_share)} of paused conversations' caches"
+    if r.limit == "memory" and r.decoding < winner.capacity.decoding:
+        return "runs out of memory"
+    if r.host_share > 0.5 and part == "prefills":
+        return "spends longer on prefills and on fetching caches"
+    return f"spends longer {_SLOWER_AT[part]}"
+
+
+def _layout(each: Deployment) -> str:
+    if not (isinstance(each.machine, Node) and each.score):
+        return ""
+    groups = each.capacity.data_parallel
+    return f"{counted(groups, 'group')} of {counted(each.machine.gpus // groups, 'GPU')}"
+
+
+def _served(c: Comparison, each: Deployment) -> Metric:
+    if not each.score:
+        return Metric(each.name, "✗ cannot serve")
+    note = [counted(each.capacity.conversations, "conversation"), _layout(each)]
+    if each is c.server and c.s.fit:
+        low, high = (sig(each.score / ratio) for ratio in reversed(c.s.fit.band))
+        note.append(f"{low} to {high} by your timings")
+    value = f"{sig(each.score)} {MEASURES[c.s.measure].replace(' per ', '/')}"
+    return Metric(each.name, value, "; ".join(filter(None, note)))
+
+
+def _break_even(c: Comparison) -> Metric:
+    if math.isnan(usd := c.break_even_usd_per_hour):
+        return Metric("Break-even cost", "none")
+    note = f"the GPUs cost ${sig(c.node.usd_per_hour)}"
+    return Metric("Break-even cost", f"${typed(at_most(usd))} an hour", note)
+
+
+def _flip(c: Comparison) -> Metric:
+    label = "Majestic leads from" if c.server.score < c.rival.score else "Majestic trails from"
+    if c.flip_scale is None:
+        span = f"from {typed(SCALES[0])}× to {typed(SCALES[-1])}× the MACs/cycle"
+        return Metric("Verdict flips", "never", span)
+    return Metric(label, f"{typed(c.flip_scale)}×", "the MACs/cycle")
+
+
+def _memory(c: Comparison) -> Metric:
+    assert isinstance(c.server.machine, Server)
+    r, one = c.server.capacity, c.server.at(1)
+    weight_bytes, total_bytes = (
+        _model(c.s).stored_bytes(c.s.weights),
+        c.server.machine.memory_gib * 2**30,
+    )
+    held_bytes = weight_bytes + max(r.conversations, 1) * (one.resident_bytes - weight_bytes)
+    note = "of unlimited memory" if math.isinf(total_bytes) else f"of {size(total_bytes)}"
+    label = "Majestic holds" if r.conversations else "Majestic must hold"
+    return Metric(
+        label, size(min(held_bytes, total_bytes) if r.conversations else held_bytes), note
     )
 
 
-def _metric(s: Scenario, each: Entrant) -> Metric:
-    r = each.now
-    if not r.fits:
-        return Metric(each.name, _TOO_SMALL, f"it holds {counted(each.last, 'user')}")
-    if isinstance(each.machine, Node):
-        return Metric(each.name, duration(r.tpot_ns), f"a token; {rivals.band(r)}")
-    note = f"{sig(r.tokens_per_s)} tokens/s"
-    timed = _decode_step(s, each.s.allow_split).held.rows if s.fit else None
-    return wording.time_metric(s, each.name, r.tpot_ns, f"a token; {note}", timed)
-
-
-def _decode(s: Scenario) -> dict[str, Any]:
-    context = s.prompt_tokens + math.ceil(s.output_tokens / 2)
-    return {"phase": "decode", "batch": s.concurrency, "tokens": context}
-
-
-def _decode_step(s: Scenario, allow_split: bool) -> Subject:
-    return Subject.of(
-        s.changed(**_decode(s), keep_tiling=False, allow_split=allow_split), "workload"
-    )
-
-
-def _memory(s: Scenario, field: Contest) -> Metric:
-    ours = field.servers[0]
-    note = f"of {s.display('memory_gib')}"
-    return Metric("Majestic must hold", size(ours.now.resident_bytes), note)
-
-
-def _notices(s: Scenario, field: Contest) -> Iterator[Notice]:
-    rival, ours = field.rival, field.servers[0]
-    if not rival.now.fits:
-        yield Notice(f"No ratio is taken against {rival.name}.", "warning", _ways_to_fit(s, rival))
-    elif not ours.now.fits:
-        gib = at_least(ours.now.resident_bytes / 2**30)
-        enough = Action(f"Give it {typed(gib)} GiB", {"memory_gib": gib})
-        yield Notice("The server's memory is too small for this.", "warning", [enough])
-    elif rival.now.low_ns <= ours.now.tpot_ns <= rival.now.high_ns:
-        yield Notice("On the vendor's schedule that is within the node's band: too close to call.")
-    yield from (Notice(f"Left out: {why}.") for why in field.left_out)
-    if doubts := [f"{note}." for note in rival.now.notes if note not in ours.now.notes]:
-        yield Notice(" ".join(doubts))
-
-
-def _ways_to_fit(s: Scenario, rival: Entrant) -> list[Action]:
-    actions = [
-        Action("Use the fewest GPUs that hold it", {"gpus": FEWEST}),
-        Action(f"Serve {counted(rival.last, 'user')}", {"concurrency": max(1, rival.last)}),
+def _notices(c: Comparison) -> Iterator[Notice]:
+    if c.server.score and c.rival.score:
+        return
+    fixes = [
+        Action("Use a whole node, at its best", {"gpus": SYSTEM, "data_parallel": None}),
+        Action("Use the published memory", {"memory_gib": None, "memory_gbps": None}),
+        Action("Allow split-K", {"allow_split": True}),
         Action("Use FP8", {"weights": "FP8", "kv": "FP8"}),
-        Action("Use 4-bit weights", {"weights": "INT4"}),
-        Action("Use B200s in FP8", {"node_chip": "b200_sxm", "weights": "FP8", "kv": "FP8"}),
-        Action("Serve one user in 4 bits", {"concurrency": 1, "weights": "INT4", "gpus": FEWEST}),
     ]
-    changed = [(action, s.changed(**action.changes)) for action in actions]
-    return [action for action, c in changed if analysis.node_of(c, c.node_chip).now.fits][:2]
-
-
-def _footnote(s: Scenario, field: Contest) -> list[str]:
-    ours = field.servers[0]
-    load = (
-        f"{_model(s)}, {counted(s.concurrency, 'user')}, {counted(s.prompt_tokens, 'token')} in "
-        f"and {s.output_tokens:,} out, {s.weights} weights, {s.kv} cache; GPUs on "
-        f"{ENGINES[s.engine]}{' with expert parallelism' if s.expert_parallel else ''}"
-    )
-    server = f"Majestic with {duration(ours.machine.layer_ns)} a layer"
-    if s.activations != "BF16":
-        server += f" and {s.activations} activations"
-    scenario, basis = wording.footnote(s.changed(allow_split=False), f"{load}; {server}")
-    notes = [scenario, f"{basis}; no traffic between AIUs"]
-    if not ours.now.fits:
-        notes.append(f"{NOT_RUNNABLE}: the server's memory holds {counted(ours.last, 'user')}")
-    return notes
-
-
-def _assumed(field: Contest) -> str:
-    return " ".join(f"{note}." for note in field.notes)
-
-
-def _line(s: Scenario, field: Contest, each: Entrant) -> Line:
-    if isinstance(each.machine, Node):
-        return Line(each.name, rivals.color(each.machine.spec), "solid", each is field.rival)
-    color, dash = (MAJESTIC[1], "dash") if each.s.allow_split else (MAJESTIC[0], "solid")
-    return Line(each.name, color, dash)
-
-
-def _most_users(each: Entrant) -> str:
-    if each.busiest is None:
-        return "none"
-    users = each.busiest.concurrency
-    if users == each.now.max_concurrency:
-        return f"{users:,} (memory is full)"
-    return f"{users:,} or more" if users == each.last else f"{users:,}"
-
-
-def _users(s: Scenario, field: Contest, notes: Sequence[str]) -> list[Block]:
-    target_ns, rival, ours = s.tpot_target_ms * 1e6, field.rival, field.servers[0]
-    title = (
-        f"Most users within {duration(target_ns)} a token: {_most_users(rival)} on {rival.name}; "
-        f"{_most_users(ours)} on {ours.name}"
-    )
-    curves = {_line(s, field, each): each.curve for each in field.everyone if each.last}
-    charts = [throughput_chart(title, curves, s.concurrency, target_ns, notes)] if curves else []
-    rows = []
-    for each in field.everyone:
-        r, busiest = each.now, each.busiest
-        now = [duration(r.tpot_ns), rivals.band(r), sig(r.tokens_per_s), duration(r.ttft_ns)]
-        rate = sig(busiest.tokens_per_s) if busiest else ""
-        rows.append(
-            [
-                each.name,
-                _most_users(each),
-                rate,
-                *(now if r.fits else [_TOO_SMALL, "", "", ""]),
-            ]
+    slowest_ms = at_least(1.01 * max(each.at(1).tpot_ns for each in (c.server, c.rival)) / 1e6)
+    if c.s.tpot_target_ms < slowest_ms <= 1e9:
+        fixes.insert(
+            3, Action(f"Accept {typed(slowest_ms)} ms a token", {"tpot_target_ms": slowest_ms})
         )
-    headers = ["", f"Most users within {duration(target_ns)}", "Their tokens/s"]
-    headers += [f"A token, at {counted(s.concurrency, 'user')}", "Band", "Tokens/s", "First token"]
-    table = Table("serving-machines", "Each machine", headers, rows, lambda: machines(field))
-    unchecked = "The first token's time is a prefill on an idle machine, and nothing checks it."
-    return [*charts, table, unchecked, _assumed(field)]
+
+    def works(fix: Action) -> bool:
+        return not math.isnan(analysis.compare(c.s.changed(**fix.changes)).lead)
+
+    yield Notice("No ratio is taken.", "warning", list(filter(works, fixes))[:2])
 
 
-def machines(field: Contest) -> pd.DataFrame:
-    """A row for each, at the scenario's users."""
-    frame = pd.concat([each.now.to_frame() for each in field.everyone], ignore_index=True)
-    frame.insert(0, "machine", [each.name for each in field.everyone])
-    most = [each.busiest.concurrency if each.busiest else 0 for each in field.everyone]
-    return frame.assign(most_users=most)
+def _footnote(c: Comparison, load: str) -> list[str]:
+    s = c.s
+    types = f"{s.weights} weights, {_model(s).kv_type(s.kv)} cache"
+    if s.activations != "BF16":
+        types += f", {s.activations} activations on Majestic"
+    return wording.footnote(s, f"{_name(s)}, {load}; {types}; {ENGINES[s.engine]}")
 
 
-def _step(s: Scenario, field: Contest, notes: Sequence[str]) -> list[Block]:
-    able = [each for each in field.everyone if each.now.fits]
-    if not able:
-        return ["No machine holds this, so there is no step to show."]
+def _turns(s: Scenario) -> str:
+    return f"{typed(s.cached_pct)}% seen before, within {duration(s.tpot_target_ms * 1e6)} a token"
+
+
+def _map(c: Comparison) -> list[Block]:
+    s, found = c.s, c.winner_map
+    notes = _footnote(c, f"{s.output_tokens:,} tokens out, {_turns(s)}")
+    names, now = (c.server.name, c.rival.name), (s.prompt_tokens, s.pause_s)
+    chart = winner_chart(found, names, s.measure, now, c.pinned_rival, notes)
+    return [chart, *_next_step(c)] if c.server.score and c.rival.score else [chart]
+
+
+def _next_step(c: Comparison) -> Iterator[Notice]:
+    s, found = c.s, c.winner_map
+    split = c.server if s.allow_split else analysis.server_of(s.changed(allow_split=True))
+    leads = analysis.lead(*(getattr(r, s.measure) for r in found))
+    if split.score > _WORTH_TRYING * c.server.score:
+        gain = sig(split.score / c.server.score)
+        text = f"Split-K, which is not the vendor's schedule, gives Majestic {gain}× as much."
+        yield Notice(text, actions=[Action("Allow split-K", {"allow_split": True})])
+    elif np.any(leads > _WORTH_TRYING * c.lead):
+        best = np.nanargmax(leads)
+        prompt, pause_s = found.server.prompt_tokens.flat[best], found.server.pause_s.flat[best]
+        changes = {"prompt_tokens": int(prompt), "pause_s": float(pause_s), **c.pinned_rival}
+        text = f"Majestic does best with {prompt:,} tokens and pauses of {pause(pause_s)}."
+        yield Notice(text, actions=[Action("Go there", changes)])
+
+
+def capacities(c: Comparison) -> pd.DataFrame:
+    return frame_of({each.name: each.capacity for each in c.everyone})
+
+
+def _why(c: Comparison) -> list[Block]:
+    s, charts = c.s, []
+    able = [each for each in c.everyone if each.score]
     largest = []
-    for each in (each for each in able if each in (field.servers[0], field.rival)):
-        part, ns = max(each.now.terms.items(), key=lambda term: term[1])
-        share = percent(ns / each.now.tpot_ns)
-        largest.append(f"{each.name} spends {share} of a step on {PARTS[part].lower()}")
-    title = "; ".join(largest) or "Neither Majestic nor its rival can hold this"
-    steps = {each.name: each.now for each in able}
-    rows = [
-        [label, *(duration(r.terms[part]) if r.terms[part] else "" for r in steps.values())]
-        for part, label in PARTS.items()
-        if any(r.terms[part] for r in steps.values())
+    for each in (each for each in able if each in (c.server, c.rival)):
+        part, ns = max(each.capacity.terms.items(), key=lambda term: term[1])
+        share = percent(ns / each.capacity.tpot_ns)
+        largest.append(f"{each.name} spends {share} of a token's time on {PARTS[part].lower()}")
+    if largest:
+        notes = _footnote(c, f"{_lengths(s)}, pauses of {pause(s.pause_s)}, {_turns(s)}")
+        steps = {each.name: each.capacity for each in able}
+        charts.append(step_chart("; ".join(largest), steps, notes))
+    headers = [
+        "",
+        "Conversations",
+        "Decoding",
+        "Caches kept",
+        "Tokens/s",
+        "Per kW",
+        "Limit",
+        "Layout",
     ]
-    cause = advice.cause(_decode_step(s, allow_split=False))
-    gemms = Action("Open these GEMMs", _decode(s), "workload")
-    return [
-        step_chart(title, steps, notes),
-        Notice(f"In the server's GEMMs on the vendor's schedule, {cause}.", actions=[gemms]),
-        Table("serving-terms", "The parts of a token's time", ["", *steps], rows),
-        _assumed(field),
-    ]
+    rows = [[each.name, *_cells(each), _layout(each)] for each in c.everyone]
+    table = Table(
+        "serving-capacity", "Each machine at its most", headers, rows, lambda: capacities(c)
+    )
+    said = [*(f"Left out: {why}" for why in c.left_out), *c.notes]
+    return [*charts, table, _claims(c), *[" ".join(f"{note}." for note in said)] * bool(said)]
 
 
-def _method(s: Scenario, field: Contest) -> list[str]:
-    r = field.rival.now
-    parts = (f"{PARTS[part].lower()} {duration(ns)}" for part, ns in r.terms.items() if ns)
+def _cells(each: Deployment) -> Sequence[str]:
+    r = each.capacity
+    if not each.score:
+        return ["✗ none", "", "", "", "", _LIMITS[r.limit]]
+    counts = f"{r.conversations:,}", sig(r.decoding), percent(r.hit_share)
+    return [*counts, sig(r.tokens_per_s), sig(r.tokens_per_s_per_kw), _LIMITS[r.limit]]
+
+
+def _claims(c: Comparison) -> Table:
+    s, server = c.s, c.server.machine
+    assert isinstance(server, Server)
+    is_limited = math.isfinite(server.memory_gib)
+    values = {
+        "memory_gib": size(server.memory_gib * 2**30) if is_limited else s.display("memory_gib"),
+        "memory_gbps": wording.memory(s),
+        "power_kw": f"{sig(server.power_kw)} kW",
+    }
+    rows = []
+    for name, value in values.items():
+        figure = PUBLISHED[name]
+        origin = (figure.status, figure.source) if getattr(s, name) is None else ("yours", "")
+        rows.append([figure.label, value, *origin])
+    return Table("serving-claims", "Majestic's figures", ["", "Value", "Status", "Source"], rows)
+
+
+def _method(c: Comparison) -> list[str]:
+    node, server = c.node, c.server.machine
+    assert isinstance(server, Server)
     return [
-        "time per token = a decode step for all users at their mean context + "
-        f"{sig(FITTED.prefill_share)} × {s.concurrency - 1:,} other users / {s.output_tokens:,} "
-        "output tokens × one prefill. Attention is fused and causal on both sides.",
-        f"{field.rival.name}: {' + '.join(parts)} = {duration(r.tpot_ns)}",
-        f"{SOURCE}. On models left out of the fit, a node's median error is "
-        f"{ACCURACY.median_error_pct:.0f}% and its p90 {ACCURACY.p90_error_pct:.0f}%; a plain "
-        f"roofline's median is {ROOFLINE_ACCURACY.median_error_pct:.0f}%.",
-        "The server gives each GEMM its best tiling, and pays "
-        f"{duration(field.servers[0].machine.layer_ns)} a layer for norms, sampling and "
-        "scheduling. Unless you set that, it is the lowest fitted to any of the GPUs' engines.",
-        "A tie is an equal time per token, and so equal tokens/s, at this number of users. "
-        "Split-K is ours, not the vendor's: it assumes that links can carry partial sums.",
+        "Each conversation takes turns: a prefill, an answer, and a pause of one fixed length "
+        f"({pause(c.s.pause_s)}). A machine takes as many as make the most tokens/s within the "
+        "latency target, its memory and its time.",
+        f"time per token = a decode step + {sig(FITTED.prefill_share)} × the others decoding in "
+        f"its group / {c.s.output_tokens:,} output tokens × one prefill.",
+        "A paused conversation's cache stays in memory, or else in the GPUs' "
+        f"{size(node.host_bytes)} of host memory, {bandwidth(node.figure('host_gbps'))} from each "
+        "GPU. If it is lost, the whole prompt is computed again.",
+        f"Too close to call is within the GPUs' band: nine in ten measured runs took "
+        f"{sig(ACCURACY.low_ratio)} to {sig(ACCURACY.high_ratio)}× the estimate. {SOURCE}.",
+        f"Majestic pays {duration(server.layout.layer_ns)} a layer for its software, which is "
+        f"unknown. Where GPUs would all-reduce, we assume that each AIU waits "
+        f"{duration(server.layout.hop_ns)} and moves the message to or from memory "
+        f"{sig(server.layout.pool_passes)} times.",
+        f"Power is the most that each may draw: {sig(server.power_kw)} kW and {sig(node.power_kw)} "
+        "kW. Break-even cost = the GPUs' cost × Majestic's tokens/s / theirs.",
     ]

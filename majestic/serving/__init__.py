@@ -1,7 +1,8 @@
-"""Time per token for many users at once, on a node of GPUs or on the Majestic server."""
+"""Many users at once, on a node of GPUs or on the Majestic server: how fast, and how many."""
 
+from majestic.serving._capacity import Capacity, capacity
 from majestic.serving._estimate import Estimate, estimate
 from majestic.serving.node import Node
 from majestic.serving.server import Server
 
-__all__ = ["Estimate", "Node", "Server", "estimate"]
+__all__ = ["Capacity", "Estimate", "Node", "Server", "capacity", "estimate"]

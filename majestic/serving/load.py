@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from majestic._checks import Floats, InputError, common_shape, shown, whole
+from majestic._checks import Floats, InputError, common_shape, refusal, shown, whole
 from majestic._dtypes import BYTES
 from majestic._lazy import cached_property
-from majestic.gpu.engine_fit import FITTED
 from majestic.workload import Model
 from majestic.workload.evaluation import Times
 from majestic.workload.operations import Operations, Step, Types
@@ -18,6 +18,8 @@ from majestic.workload.timing import resolve
 
 MAX_USERS, MAX_TOKENS = 10**6, 2**22
 MAX_POINTS, MAX_LENGTHS = 10**6, 10**4
+ACTIVATION_BYTES = 2
+LENGTHS = ("prompt_tokens", "output_tokens", "cached_tokens")
 
 PARTS = {
     "weights": "Dense weights",
@@ -25,6 +27,7 @@ PARTS = {
     "attention": "Attention and cache",
     "routing": "Expert routing",
     "all_reduce": "All-reduces",
+    "exchange": "Exchange with experts",
     "overhead": "Overhead",
     "prefills": "Others' prefills",
 }
@@ -33,23 +36,29 @@ PARTS = {
 
 @dataclass(frozen=True)
 class Load:
-    """The three counts are flat arrays of one length."""
+    """The counts are flat arrays of one length."""
 
     model: Model
     types: Types
     users: Floats
     prompt_tokens: Floats
     output_tokens: Floats
+    cached_tokens: Floats
 
-    @cached_property
-    def weight_bytes(self) -> float:
-        return self.model.stored_bytes(self.types.weights)
+    def cache_bytes(self, tokens: Floats, copies: float = 1) -> Floats:
+        """Of one sequence of so many tokens, with any recurrent state."""
+        kv_bytes = (
+            self.model.sequence_kv_elements(tokens) * BYTES[self.model.kv_type(self.types.kv)]
+        )
+        return np.asarray(kv_bytes * copies + self.model.state_bytes())
 
-    @cached_property
-    def kv_bytes(self) -> Floats:
-        """Of one user at the end of a request."""
-        elements = self.model.sequence_kv_elements(self.prompt_tokens + self.output_tokens)
-        return np.asarray(elements * BYTES[self.model.kv_type(self.types.kv)])
+    @property
+    def lengths(self) -> dict[str, NDArray[np.int64]]:
+        return {name: getattr(self, name).astype(np.int64) for name in LENGTHS}
+
+    @property
+    def final_tokens(self) -> Floats:
+        return self.prompt_tokens + self.output_tokens
 
     @cached_property
     def decode(self) -> Operations:
@@ -57,38 +66,68 @@ class Load:
         context = self.prompt_tokens + np.ceil(self.output_tokens / 2)
         return self.model.operations(Step(self.users, 1, context - 1), self.types)
 
-    @cached_property
-    def prefill(self) -> Operations:
-        """One prompt alone, at each distinct length."""
-        return self.model.operations(Step(1, np.unique(self.prompt_tokens), 0), self.types)
-
-    def per_token(
-        self, decode: Times[Any], prefill: Times[Any], prefill_share: float = FITTED.prefill_share
-    ) -> tuple[dict[str, Floats], Floats]:
-        """The terms of the time per token, and the time to the first token.
-
-        While a user gets a whole output, each of the others starts one new request.
-        """
-        _, which = np.unique(self.prompt_tokens, return_inverse=True)
-        ttft_ns = prefill.total_ns[..., which]
-        prefills = prefill_share * (self.users - 1) / self.output_tokens
-        return decode.terms | {"prefills": prefills * ttft_ns}, ttft_ns
+    def prefill(self, prompts: int = 1) -> tuple[Operations, NDArray[np.intp]]:
+        """So many prompts at each distinct length, and which of those lengths each point has."""
+        # Even a prompt that is all cached runs its last token, to get the first of the answer.
+        cached = np.minimum(self.cached_tokens, self.prompt_tokens - 1)
+        pairs, which = np.unique(self.prompt_tokens * MAX_TOKENS + cached, return_inverse=True)
+        whole_tokens, cached = np.divmod(pairs, MAX_TOKENS)
+        step = Step(prompts, whole_tokens - cached, cached)
+        return self.model.operations(step, self.types), which
 
     def notes(self) -> Iterator[str]:
         model = self.model
         yield from model.remarks(self.types.weights)
-        if np.any(self.prompt_tokens + self.output_tokens > (model.max_positions or np.inf)):
+        if np.any(self.final_tokens > (model.max_positions or np.inf)):
             yield f"A request is longer than the model's {model.max_positions:,} positions"
 
-    def only(self, points: slice) -> "Load":
-        counts = ("users", "prompt_tokens", "output_tokens")
+    def only(self, points: slice | NDArray[np.intp]) -> "Load":
+        counts = ("users", *LENGTHS)
         return replace(self, **{name: getattr(self, name)[points] for name in counts})
 
 
+class Memory(NamedTuple):
+    """What a machine holds, in all its devices together and with any copies."""
+
+    weight_bytes: float
+    room_bytes: float
+    """What is left for caches; negative where the weights do not fit."""
+    user_bytes: Floats
+    """One user's cache at the end of a request."""
+    most_users: Floats
+
+
+class Layout(Protocol):
+    """One way in which a machine runs a model."""
+
+    @property
+    def data_parallel(self) -> int:
+        """The groups that users are dealt to. They prefill side by side."""
+
+    def times(self, operations: Operations) -> Times[Any]: ...
+
+    def quick_times(self, operations: Operations) -> Times[Any]:
+        """For a search over many steps: never less than `times`, and close to it."""
+
+    def memory(self, load: Load) -> Memory: ...
+
+    def can_run(self, times: Times[Any]) -> bool: ...
+
+
+def others_prefills(users: Floats, groups: Floats | int, output_tokens: Floats) -> Floats:
+    """For each of a user's tokens: during its answer, each other user of its group asks anew."""
+    return np.asarray(np.maximum(users / groups - 1, 0) / output_tokens)
+
+
 def checked_load(
-    source: Any, types: Types, concurrency: object, prompt: object, output: object
+    source: Any,
+    types: Types,
+    concurrency: object,
+    prompt: object,
+    output: object,
+    cached: object = 0,
 ) -> tuple[Load, tuple[int, ...]]:
-    """With the shape that the three counts broadcast to."""
+    """With the shape that the counts broadcast to."""
     model = resolve(source)
     if not isinstance(model, Model):
         raise InputError("Serving needs a model: a list of GEMMs has no tokens and no cache")
@@ -98,16 +137,34 @@ def checked_load(
         "concurrency": whole("concurrency", concurrency, high=MAX_USERS),
         "prompt_tokens": whole("prompt_tokens", prompt, high=MAX_TOKENS),
         "output_tokens": whole("output_tokens", output, high=MAX_TOKENS),
+        "cached_tokens": whole("cached_tokens", cached, 0, MAX_TOKENS),
     }
     shape = common_shape(**counts)
-    lengths = math.prod(common_shape(p=counts["prompt_tokens"], o=counts["output_tokens"]))
+    lengths = math.prod(np.broadcast(*list(counts.values())[1:]).shape)
     if math.prod(shape) > MAX_POINTS or lengths > MAX_LENGTHS:
         raise InputError(
             f"The limit is {MAX_POINTS:,} points, of {MAX_LENGTHS:,} pairs of prompt_tokens and "
             f"output_tokens; got {math.prod(shape):,}, of {lengths:,}"
         )
-    users, prompts, outputs = (np.broadcast_to(n, shape).ravel() for n in counts.values())
-    return Load(model, types, users, prompts, outputs), shape
+    load = Load(model, types, *(np.broadcast_to(n, shape).ravel() for n in counts.values()))
+    for at in np.flatnonzero(load.cached_tokens > load.prompt_tokens)[:1]:
+        most = f"at most the {load.prompt_tokens[at]:,.0f} prompt_tokens"
+        raise refusal("cached_tokens", most, int(load.cached_tokens[at]))
+    return load, shape
+
+
+def all_reduces(operations: Operations) -> tuple[Floats, Floats]:
+    """How often devices must add up their partial results, and the mean size of those in a step."""
+    blocks = operations.repeat * operations.ends_block
+    count = blocks.sum(axis=-1)
+    width = (blocks * operations.n).sum(axis=-1) / np.maximum(count, 1)
+    return count, operations.tokens * width * ACTIVATION_BYTES
+
+
+def sampled_tokens(operations: Operations) -> Floats:
+    """One for each sequence, as the LM head has rows: no other dense GEMM has fewer."""
+    is_dense = operations.holds("weights") & ~operations.is_kind("expert")
+    return np.asarray(operations.m[..., is_dense].min(axis=-1))
 
 
 def layer_count(operations: Operations) -> Floats:

@@ -1,74 +1,91 @@
-"""A node of GPUs that share every layer by tensor parallelism."""
+"""A node or a rack of GPUs, and the layouts in which it can run a model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import KW_ONLY, dataclass
 
 from majestic import gpu
-from majestic._checks import Floats, InputError, option, refusal, typed_number
+from majestic._checks import InputError, option, refusal
 from majestic._dtypes import TYPES
+from majestic._lazy import cached_property
+from majestic._settings import Number
 from majestic.gpu.engine_fit import ENGINES, MEASURED_CHIPS
-from majestic.serving.load import Load, layer_count
-from majestic.workload.on_gpu import STAND_IN_CHIP, GpuMachine
-from majestic.workload.operations import Operations
+from majestic.serving.load import Load
+from majestic.serving.node_layout import NodeLayout
+from majestic.workload import Model
+from majestic.workload.on_gpu import fit_donor
+from majestic.workload.operations import Step
 
-GPU_COUNTS = (1, 2, 4, 8)
-
-# Held, not fitted: times per token cannot tell these apart from the fitted coefficients.
-RING_EFFICIENCY = 0.75
-SMALL_RING_BYTES = 8e6
-HOP_NS = 1500
-
-_ACTIVATION_BYTES = 2
+MAX_GPUS, NODE_GPUS = 72, 8
+HOST_GIB_A_GPU = 256
+"""Nodes of eight in MLPerf's submissions have about 2 TB."""
 
 
-@dataclass(frozen=True)
-class NodeMachine(GpuMachine):
-    """GPUs with what an engine adds between their operations."""
+def _amount(label: str, help: str, low: float, high: float, unit: str) -> Number:
+    return Number(label, help, low, high, integral=False, unit=unit, none="usual")
 
-    engine: str = "vllm"
 
-    def time_between(self, operations: Operations) -> dict[str, Floats]:
-        o, fit = operations, self.fit
-        blocks, is_routed = o.repeat * o.ends_block, o.is_kind("expert")
-        # A slice of every expert needs every routed token; whole experts need only their own.
-        routed_bytes = o.routed_rows * o.n * _ACTIVATION_BYTES / self.expert_parallel
-        routing_ns = fit.routing_ns + fit.routing_passes * routed_bytes / self.chip.memory_gbps
-        return {
-            "routing": (blocks * is_routed * routing_ns).sum(axis=-1),
-            "all_reduce": (blocks * self._all_reduce_ns(o)).sum(axis=-1),
-            "overhead": layer_count(o) * fit.layer_ns(self.engine),
-        }
+SETTINGS = {
+    "gpus": Number("GPUs", "In the node or rack", high=MAX_GPUS),
+    "expert_parallel": Number(
+        "Expert groups", "Each has whole experts", high=MAX_GPUS, none="usual"
+    ),
+    "data_parallel": Number(
+        "Data-parallel groups",
+        "Groups of GPUs that each attend for their own users",
+        high=MAX_GPUS,
+        none="best",
+    ),
+    "memory_fraction": _amount(
+        "Memory fraction", "The share of a GPU's memory that the engine takes", 0.01, 1, ""
+    ),
+    "host_gib": _amount(
+        "Host memory",
+        f"For idle caches, in all; usually {HOST_GIB_A_GPU} GiB a GPU. 0 turns offloading off",
+        *(0, 1e9, "GiB"),
+    ),
+    "host_gbps": _amount("Host link", "From the host's memory to one GPU", 1e-3, 1e9, "GB/s"),
+    "gpu_kw": _amount("Power a GPU", "A GPU's share of its system's most power", 1e-6, 1e6, "kW"),
+    "gpu_usd_per_hour": _amount("Cost a GPU", "Of owning and running it", 1e-6, 1e6, "$ an hour"),
+}
 
-    def _all_reduce_ns(self, o: Operations) -> Floats:
-        """A latency for each doubling of the GPUs, and a ring that only large messages fill."""
-        message_bytes = o.tokens[..., None] * o.n * _ACTIVATION_BYTES
-        ring_bytes = 2 * (self.gpus - 1) / self.gpus * message_bytes
-        small = SMALL_RING_BYTES / (SMALL_RING_BYTES + ring_bytes)
-        cost = small / self.fit.small_ring_efficiency + (1 - small) / RING_EFFICIENCY
-        gbps = self.chip.nvlink_gbps or STAND_IN_CHIP.nvlink_gbps or 1
-        return np.asarray(HOP_NS * np.log2(self.gpus) + ring_bytes * cost / gbps)
+_STAND_INS = {
+    "nvlink_gbps": (450.0, "an H100's {:g} GB/s link"),
+    "nvlink_gpus": (NODE_GPUS, ""),
+    "network_gbps": (50.0, ""),
+    "host_gbps": (128.0, "a host link of {:g} GB/s, the best known"),
+    "power_kw": (1.275, "a power of {:g} kW, the lowest known"),
+    "usd_per_hour": (1.3, "a cost of ${:.2f} an hour, the lowest known"),
+}
+"""For a chip that does not give the figure, with the words that say so."""
 
 
 @dataclass(frozen=True)
 class Node:
-    """`gpus` of one chip. With `expert_parallel`, whole experts are dealt to that many groups."""
+    """`gpus` of one chip. docs/serving.md describes each argument, and what None stands for."""
 
     chip: str | gpu.Chip = "h100_sxm"
-    gpus: int = 8
+    gpus: int = NODE_GPUS
     engine: str = "vllm"
-    expert_parallel: int = 1
+    expert_parallel: int | None = None
+    data_parallel: int | None = None
+    _: KW_ONLY
+    memory_fraction: float | None = None
+    host_gib: float | None = None
+    host_gbps: float | None = None
+    gpu_kw: float | None = None
+    gpu_usd_per_hour: float | None = None
+
+    activations = "BF16"
 
     def __post_init__(self) -> None:
         if not isinstance(self.chip, gpu.Chip):
             object.__setattr__(self, "chip", option("chip", self.chip, tuple(gpu.chips())))
         object.__setattr__(self, "engine", option("engine", self.engine, tuple(ENGINES)))
-        for name in ("gpus", "expert_parallel"):
-            allowed = [n for n in GPU_COUNTS if name == "gpus" or n <= self.gpus]
-            if (count := typed_number(given := getattr(self, name))) not in allowed:
-                raise refusal(name, f"one of {', '.join(map(str, allowed))}", given)
-            object.__setattr__(self, name, int(count))
+        for name, setting in SETTINGS.items():
+            object.__setattr__(self, name, setting.parse(name, getattr(self, name)))
+        for name in ("expert_parallel", "data_parallel"):
+            if (groups := getattr(self, name)) and self.gpus % groups:
+                raise refusal(name, f"one of {', '.join(map(str, self._divisors))}", groups)
         if not (self.spec.memory_gb and self.spec.bf16_tflops):
             raise InputError(f"The chip {self.spec.name} needs memory_gb and bf16_tflops to serve")
 
@@ -79,40 +96,67 @@ class Node:
     def spec(self) -> gpu.Chip:
         return gpu.chips()[self.chip] if isinstance(self.chip, str) else self.chip
 
-    @property
-    def is_measured(self) -> bool:
-        return any(self.spec == gpu.chips()[key] for key in MEASURED_CHIPS)
+    @cached_property
+    def _known(self) -> dict[str, float | None]:
+        own = {"host_gbps": self.host_gbps, "power_kw": self.gpu_kw}
+        own["usd_per_hour"] = self.gpu_usd_per_hour
+        return {name: own.get(name) or getattr(self.spec, name) for name in _STAND_INS}
+
+    def figure(self, name: str) -> float:
+        """Of one GPU: the user's, the chip's, or else a stand-in."""
+        return self._known[name] or _STAND_INS[name][0]
 
     @property
-    def memory_bytes(self) -> float:
-        return self.gpus * (self.spec.memory_bytes or 0)
+    def power_kw(self) -> float:
+        return self.gpus * self.figure("power_kw")
 
-    def user_bytes(self, load: Load) -> Floats:
-        return load.kv_bytes * self._cache_copies(load) + load.model.state_bytes()
+    @property
+    def usd_per_hour(self) -> float:
+        return self.gpus * self.figure("usd_per_hour")
+
+    @property
+    def host_bytes(self) -> float:
+        return 2**30 * (HOST_GIB_A_GPU * self.gpus if self.host_gib is None else self.host_gib)
+
+    @property
+    def _divisors(self) -> list[int]:
+        return [count for count in range(1, self.gpus + 1) if self.gpus % count == 0]
+
+    def layouts(self, model: Model) -> list[NodeLayout]:
+        """Those to choose among. Where no group's size suits the model, there is just one."""
+        chip = self.spec.model_copy(update={name: self.figure(name) for name in _STAND_INS})
+
+        def layout(groups: int) -> NodeLayout:
+            usual = 1 if groups == 1 and self.gpus <= NODE_GPUS else self.gpus
+            counts = self.gpus, self.expert_parallel or usual, groups
+            return NodeLayout(chip, "calibrated", *counts, self.engine, self.memory_fraction)
+
+        if self.data_parallel:
+            return [layout(self.data_parallel)]
+        return [each for each in map(layout, self._divisors) if each.starts(model)]
 
     def notes(self, load: Load) -> Iterator[str]:
-        name, heads = self.spec.name, load.model.heads
-        if not self.is_measured:
-            yield f"{name} is extrapolated: it has the overheads of the chips that were measured"
-        if not self.spec.fits:
-            yield f"{name} is taken to reach the same share of its peak as an H100"
-        if self.gpus > 1 and not self.spec.nvlink_gbps:
-            yield f"{name} is taken to have an H100's {STAND_IN_CHIP.nvlink_gbps:g} GB/s link"
-        stored = {TYPES[dtype] for dtype in load.prefill.type_b[load.prefill.holds("weights")]}
-        for dtype in sorted(stored - {*self.spec.dtypes, "FP16"}):
-            yield f"{name} has no {dtype} peak, so it computes in BF16"
-        if load.model.recurrent or load.model.indexer:
-            yield "No measured run had recurrent layers or sparse attention: the band may not hold"
-        if heads % self.gpus:
-            yield f"An engine may refuse to split {heads:,} heads over {self.gpus} GPUs"
+        chip, model = self.spec, load.model
+        if not (first := self.layouts(model)[0]).starts(model):
+            yield (
+                f"The engine would not start: {model.heads:,} query heads do not divide among "
+                f"{first.group_gpus} GPUs"
+            )
+        if not any(chip == gpu.chips()[key] for key in MEASURED_CHIPS):
+            yield f"{chip.name} is extrapolated: it has the overheads of the measured chips"
+        if not chip.fits:
+            yield f"{chip.name} is taken to be as efficient as {fit_donor(chip).name}"
+        if self.gpus > 1:
+            yield from self.stand_ins("nvlink_gbps")
+        o = model.operations(Step(1, 1, 0), load.types)
+        stored = {TYPES[dtype] for dtype in o.type_b[o.holds("weights")]}
+        for dtype in sorted(stored - {*chip.dtypes, "FP16"}):
+            yield f"{chip.name} has no {dtype} peak, so it computes in BF16"
+        if model.indexer:
+            yield "No measured run had sparse attention: the band may not hold"
 
-    def _cache_copies(self, load: Load) -> float:
-        """A cache splits by KV head at the finest, so further GPUs hold copies."""
-        heads = 1 if load.model.latent else load.model.kv_heads
-        return self.gpus * -(-heads // self.gpus) / heads
-
-    @property
-    def machine(self) -> NodeMachine:
-        return NodeMachine(
-            self.spec, "calibrated", self.gpus, self.expert_parallel, engine=self.engine
-        )
+    def stand_ins(self, *names: str) -> Iterator[str]:
+        for name in names:
+            if not self._known[name]:
+                value, words = _STAND_INS[name]
+                yield f"{self.spec.name} is taken to have {words.format(value)}"

@@ -15,11 +15,13 @@ from majestic.gpu.engine_fit import FITTED, Coefficients
 from majestic.workload.evaluation import Machine, Progress
 from majestic.workload.operations import WIDTHS, Operations
 
-STAND_IN_CHIP = gpu.chips()["h100_sxm"]
-"""It lends its efficiency to a chip that has no fit of its own."""
+_SAME_DIE = {"GB200": "b200_sxm", "GB300": "b300_sxm"}
 
+# Held, not fitted: times per token cannot tell these apart from the fitted coefficients.
 ATTENTION_EFFICIENCY = 0.65
-"""The share of a large GEMM's rate that attention reaches. Times per token cannot settle it."""
+"""The share of a large GEMM's rate that attention reaches."""
+LAUNCH_NS = 2500
+"""Of the experts' grouped GEMM, or of each half of a fused attention."""
 
 _FOUR_BIT_FLOATS = ("MXFP4", "NVFP4")
 _LARGE_SIDE = 8192
@@ -43,6 +45,36 @@ class Shard(NamedTuple):
     gemms: Floats
 
 
+class RowWork(NamedTuple):
+    """All that a row's time takes from the chip, before any coefficient of an engine applies."""
+
+    gemm_ns: Floats
+    read_ns: Floats
+    compute_ns: Floats
+    one_row_ns: Floats
+    """At a large GEMM's rates: its bytes, its arithmetic, and the arithmetic of one row more."""
+    thinnest_side: Floats
+    is_narrowed: NDArray[np.bool_]
+    """Whether an engine quantises A to suit the weights."""
+    is_fused: NDArray[np.bool_]
+    is_expert: NDArray[np.bool_]
+
+    def total_ns(self, fit: Coefficients) -> Floats:
+        """No GEMM's fit describes attention or grouped experts, so each gets a roofline."""
+        padded_ns = self.compute_ns + fit.expert_padding_rows * self.one_row_ns
+        padded_ns = padded_ns * (1 + fit.expert_thin_side / self.thinnest_side)
+        experts_ns = np.hypot(
+            self.read_ns / fit.expert_efficiency, padded_ns / fit.expert_compute_efficiency
+        )
+        fused_ns = np.hypot(
+            self.read_ns / fit.cache_efficiency, self.compute_ns / ATTENTION_EFFICIENCY
+        )
+        own_ns = LAUNCH_NS + np.where(self.is_fused, fused_ns, experts_ns)
+        least_ns = np.minimum(self.gemm_ns, LAUNCH_NS / 2 + self.read_ns)
+        gemm_ns = np.maximum(self.gemm_ns - fit.fused_quantise_ns * self.is_narrowed, least_ns)
+        return np.where(self.is_fused | self.is_expert, own_ns, gemm_ns)
+
+
 @dataclass(frozen=True)
 class GpuMachine(Machine[GpuRows]):
     chip: gpu.Chip
@@ -50,18 +82,23 @@ class GpuMachine(Machine[GpuRows]):
     gpus: int = 1
     expert_parallel: int = 1
     """The groups that whole experts are dealt to. Within a group each expert is sliced."""
-    fit: Coefficients = FITTED
+    data_parallel: int = 1
+    """The groups that sequences are dealt to. Each has its own copy of all but the experts."""
+
+    @property
+    def group_gpus(self) -> int:
+        return self.gpus // self.data_parallel
 
     def time_rows(self, operations: Operations, progress: Progress | None) -> GpuRows:
-        shard, (type_a, type_b) = self.shard(operations), run_types(self.chip, operations)
-        chip = self.chip if self.basis == "ideal" else _fitted_throughout(self.chip)
-        m, k, n, count = map(np.ceil, shard)
-        plain = gpu.estimate(m, k, n, chip, type_a, self.basis, count=count, type_b=type_b)
-        a_moves, b_moves, c_moves = operations.moves
-        is_plain = (a_moves * b_moves * c_moves == 1) & (operations.unmasked_share == 1)
-        total_ns = np.where(is_plain, plain.total_ns, self._fused_ns(operations, shard, plain))
+        work, plain = self.work(operations)
+        if self.basis == "ideal":
+            own_ns = np.maximum(work.read_ns, work.compute_ns)
+            total_ns = np.where(work.is_fused, own_ns, work.gemm_ns)
+        else:
+            total_ns = work.total_ns(FITTED)
         scale = total_ns / plain.total_ns
-        unmeasured = ~is_plain | ~np.isin(plain.dtype, self.chip.calibrated_dtypes)
+        unmeasured = work.is_fused | work.is_expert
+        unmeasured = unmeasured | ~np.isin(plain.dtype, self.chip.calibrated_dtypes)
         return GpuRows(
             total_ns,
             plain.in_model_low_ns * scale,
@@ -69,35 +106,45 @@ class GpuMachine(Machine[GpuRows]):
             plain.extrapolated | (unmeasured & (self.basis == "calibrated")),
         )
 
+    def work(self, o: Operations) -> tuple[RowWork, gpu.Estimate]:
+        """With each row's shard as a plain GEMM."""
+        shard, (type_a, type_b) = self.shard(o), run_types(self.chip, o)
+        chip = self.chip if self.basis == "ideal" else _fitted_throughout(self.chip)
+        m, k, n, count = map(np.ceil, shard)
+        plain = gpu.estimate(m, k, n, chip, type_a, self.basis, count=count, type_b=type_b)
+
+        (m, k, n, count), (a_moves, b_moves, c_moves) = shard, o.moves
+        is_fused = (a_moves * b_moves * c_moves != 1) | (o.unmasked_share != 1)
+        rows = m * o.filled_share
+        moved_bytes = count * (
+            rows * (a_moves * k + c_moves * n) * WIDTHS[o.type_a]
+            + b_moves * k * n * WIDTHS[o.type_b]
+        )
+        gbps, by_type = _rates(chip, self.basis)
+        pairs = zip(type_a.tolist(), type_b.tolist(), strict=True)
+        computed = [operands(*pair).dtype for pair in pairs]
+        tflops = np.array([by_type[dtype] for dtype in computed])
+        is_narrowed = o.a_is_open & o.holds("weights") & np.not_equal(computed, "BF16")
+        one_row_ns = 2 * count * k * n * o.unmasked_share / (tflops * 1e3)
+        times = plain.total_ns, moved_bytes / gbps, rows * one_row_ns, one_row_ns
+        return RowWork(*times, np.minimum(k, n), is_narrowed, is_fused, o.is_kind("expert")), plain
+
     def shard(self, o: Operations) -> Shard:
-        groups = np.where(o.is_kind("expert"), self.expert_parallel, 1)
-        slices = self.gpus / groups
+        is_expert, has_weights = o.is_kind("expert"), o.holds("weights")
+        slices = np.where(is_expert, self.gpus / self.expert_parallel, self.group_gpus)
         # Devices beyond the number of heads hold copies of B, and divide the queries instead.
-        head_share = np.where(o.divides_by("heads"), np.ceil(o.heads / self.gpus) / o.heads, 1)
-        query_share = np.where(o.divides_by("heads"), 1 / (self.gpus * head_share), 1)
+        head_share = np.where(o.divides_by("heads"), np.ceil(o.heads / slices) / o.heads, 1)
+        query_share = np.where(o.divides_by("heads"), 1 / (slices * head_share), 1)
+        # A group's sequences are rows of a GEMM with weights, and whole GEMMs of any other.
+        groups = self.data_parallel
+        m = np.where(has_weights & ~is_expert, np.ceil(o.m / groups), o.m)
+        count = np.where(has_weights, o.count, np.ceil(o.count / o.heads / groups) * o.heads)
         return Shard(
-            o.m * np.minimum(query_share, 1),
+            m * np.minimum(query_share, 1),
             o.k / np.where(o.divides_by("rows"), slices, 1),
             o.n / np.where(o.divides_by("columns"), slices, 1),
-            o.count * head_share / groups,
+            np.where(is_expert, np.ceil(o.count / self.expert_parallel), count * head_share),
         )
-
-    def _fused_ns(self, o: Operations, shard: Shard, plain: gpu.Estimate) -> Floats:
-        """No GEMM's fit describes an attention kernel, so it gets a roofline of its own."""
-        (m, k, n, count), (a_moves, b_moves, c_moves) = shard, o.moves
-        a_width, b_width = WIDTHS[o.type_a], WIDTHS[o.type_b]
-        moved_bytes = count * (
-            m * (a_moves * k + c_moves * n) * a_width + b_moves * k * n * b_width
-        )
-        work = 2 * count * m * k * n * o.unmasked_share
-        if self.basis == "ideal":
-            full_work = 2.0 * plain.count * plain.m * plain.k * plain.n
-            compute_ns = plain.compute_ns * work / full_work
-            return np.asarray(np.maximum(moved_bytes / self.chip.memory_gbps, compute_ns))
-        gbps, tflops = _sustained(self.chip)
-        read_ns = moved_bytes / (gbps * self.fit.cache_efficiency)
-        compute_ns = work / (tflops * 1e3 * ATTENTION_EFFICIENCY)
-        return np.asarray(self.fit.attention_launch_ns + np.hypot(read_ns, compute_ns))
 
 
 def run_types(chip: gpu.Chip, o: Operations) -> tuple[NDArray[np.str_], NDArray[np.str_]]:
@@ -126,10 +173,15 @@ def compute_types(chip: gpu.Chip, operations: Operations) -> set[str]:
     return {operands(*pair).dtype for pair in set(zip(*run_types(chip, operations), strict=True))}
 
 
+def fit_donor(chip: gpu.Chip) -> gpu.Chip:
+    """The chip whose shares of its peaks this one is taken to reach: itself, if it has a fit."""
+    return chip if chip.fits else gpu.chips()[_SAME_DIE.get(chip.name, "h100_sxm")]
+
+
 @lru_cache(maxsize=32)
 def _fitted_throughout(chip: gpu.Chip) -> gpu.Chip:
     """A type that has no fit borrows that of the type nearest in width."""
-    donor = chip if chip.fits else STAND_IN_CHIP
+    donor = fit_donor(chip)
 
     def fit_for(dtype: str) -> object:
         def distance(other: str) -> tuple[float, bool]:
@@ -143,10 +195,12 @@ def _fitted_throughout(chip: gpu.Chip) -> gpu.Chip:
 
 
 @lru_cache(maxsize=32)
-def _sustained(chip: gpu.Chip) -> tuple[float, float]:
-    """The GB/s and the TFLOP/s that its fit reaches on large GEMMs, of one row and of many."""
-    dtype, side = chip.dtypes[0], _LARGE_SIDE
-    large = gpu.estimate(
-        [1, side], side, [8 * side, side], _fitted_throughout(chip), dtype, "calibrated"
-    )
-    return 8 * side**2 * operands(dtype).b_bytes / large.total_ns[0], large.tflops[1]
+def _rates(chip: gpu.Chip, basis: str) -> tuple[float, dict[str, float]]:
+    """The GB/s that it reaches on a large GEMM of one row, and by type the TFLOP/s of many rows."""
+    if basis == "ideal":
+        return chip.memory_gbps, {dtype: chip.peak_tflops(dtype) for dtype in chip.dtypes}
+    first, side = chip.dtypes[0], _LARGE_SIDE
+    read_ns = gpu.estimate(1, side, 8 * side, chip, first, basis).total_ns
+    tflops = gpu.estimate(side, side, side, chip, list(chip.dtypes), basis).tflops
+    gbps = 8 * side**2 * operands(first).b_bytes / read_ns
+    return gbps, dict(zip(chip.dtypes, tflops.tolist(), strict=True))

@@ -6,8 +6,8 @@ from functools import cache
 
 import pytest
 
-from majestic._units import duration, percent, sig, typed
-from majestic.analysis.serving import contest
+from majestic._units import duration, percent, sig
+from majestic.analysis.serving import compare
 from majestic.analysis.subject import Subject
 from majestic.array import link, systolic
 from majestic.charts.array import number
@@ -44,15 +44,12 @@ def busy(s):
     return [f": {percent(link(**s.link_inputs).utilization)}"]
 
 
-def tie(s):
-    field = contest(s)
-    on_schedule = [ours.now.tpot_ns <= field.rival.now.tpot_ns for ours in field.servers]
-    words = f"ties at {typed(s.memory_gbps)} GB/s and {sig(s.rate_scale)}×"
-    return [words if on_schedule[0] else f"split-K {words}" if on_schedule[1] else "no tie"]
+def served(s):
+    return [f"{each.name}: {sig(each.score)} " for each in compare(s).everyone[:2]]
 
 
 FIGURES = {"fit-map": sram, "array-grids": cycles, "link-map-separate": busy}
-FIGURES |= {"link-map-shared": busy, "serving-tie": tie}
+FIGURES |= {"link-map-shared": busy, "serving-map": served}
 
 
 def points(chart):

@@ -49,9 +49,10 @@ def test_nvlink_and_fp4_are_only_where_the_hardware_has_them():
         "a100": 300,
         "h100": 450,
         "h200": 450,
-        "b200": 900,
+        **dict.fromkeys(("b200", "b300", "gb20", "gb30"), 900),
     }
-    assert {key: c.peak_tflops("MXFP4") for key, c in chips if c.fp4_tflops} == {"b200_sxm": 9000}
+    fp4 = {key: c.peak_tflops("MXFP4") for key, c in chips if c.fp4_tflops}
+    assert fp4 == {"b200_sxm": 9000, "b300_sxm": 14_000, "gb200": 10_000, "gb300": 15_000}
 
 
 @pytest.mark.parametrize(
@@ -101,6 +102,7 @@ def test_only_measured_chips_and_types_are_calibrated():
         "h100_sxm": both,
         "h200_sxm": both,
         "b200_sxm": (*both, "NVFP4"),
+        "b300_sxm": (*both, "NVFP4"),
     }
 
 

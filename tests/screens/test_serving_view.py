@@ -1,123 +1,155 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from majestic import Hardware, gpu, serving
-from majestic.analysis.serving import contest
+from majestic.analysis.serving import compare, server_of
+from majestic.analysis.serving_tie import nearest_tie
 from majestic.charts.chart import Chart
 from majestic.cli import main
-from majestic.report import Pack
 from majestic.scenario import Scenario
 from majestic.scenario.link import from_link, to_link
-from majestic.screens import serving_tie, workload
+from majestic.scenario.serving import LOADS
+from majestic.screens import rivals, workload
 from majestic.screens.catalogue import SCREENS, view_or_notice
-from majestic.screens.serving import machines, view
+from majestic.screens.serving import view
 from majestic.screens.view import Notice, Table
 
-LLAMA = Scenario(preset="llama-3.1-70b", gpus=8)
+LLAMA = Scenario(preset="llama-3.1-70b", node_chip="h100_sxm", chips=())
+IDLE = LLAMA.changed(allow_split=True, prompt_tokens=100_000, cached_pct=98, pause_s=600)
 
 
 def parts(s, tab, kind):
     return [part for part in view(s).panel(tab).build() if isinstance(part, kind)]
 
 
-def tpot_ns(machine, users=32):
-    return serving.estimate("llama-3.1-70b", machine, concurrency=users).tpot_ns
-
-
-def test_the_headlines_figures_tie_as_printed_and_a_little_less_does_not():
-    printed = re.fullmatch(
-        r"To tie 8 × H100 SXM .* of ([\d,]+) GB/s per AIU and ([\d.]+)× the MACs/cycle; "
-        r"with split-K, ([\d,]+) GB/s per AIU\.",
-        view(LLAMA).headline,
+def test_the_headline_says_who_wins_by_how_much_and_why():
+    load = {"prompt_tokens": 100_000, "cached_tokens": 98_000, "pause_s": 600}
+    server, node = (
+        serving.capacity("llama-3.1-70b", machine, **load)
+        for machine in (serving.Server(allow_split=True), serving.Node("h100_sxm", 8))
     )
-    gbps, scale, split_gbps = (float(text.replace(",", "")) for text in printed.groups())
-    node_ns, faster = tpot_ns(serving.Node("h100_sxm", 8)), Hardware(rate_scale=scale)
-    for needed, inputs in ((gbps, {"hardware": faster}), (split_gbps, {"allow_split": True})):
-        enough, short = (tpot_ns(serving.Server(needed * x, **inputs)) for x in (1, 0.98))
-        assert enough <= node_ns < short
-    assert tpot_ns(serving.Server()) > node_ns  # So memory alone will not do.
+    lead, shown = server.tokens_per_s / node.tokens_per_s, view(IDLE)
+    assert shown.headline.startswith("Majestic with split-K wins")
+    assert f"{lead:.3g}× the tokens/s of 8 × H100 SXM, which loses" in shown.headline
+    usd = float(re.search(r"[\d.]+", shown.metrics[2].value)[0])
+    assert 0.99 * lead * 8 * 1.30 < usd <= lead * 8 * 1.30
+    assert view(LLAMA.changed(node_chip="b300_sxm")).headline.startswith("8 × B300 SXM wins")
+    assert view(
+        LLAMA.changed(allow_split=True, gpu_kw=0.1, measure="tokens_per_s_per_kw")
+    ).headline.endswith("draws more power.")
 
 
-@settings(max_examples=12)
-@given(
-    preset=st.sampled_from(["llama-3.1-8b", "gpt-oss-20b", "gemma-3-27b", "qwen3.5-35b-a3b"]),
-    concurrency=st.integers(1, 60),
-    aius=st.integers(1, 12),
-    overlap=st.booleans(),
-    edge=st.sampled_from(["pad", "clip"]),
-    bandwidth_scope=st.sampled_from(["mind", "hex", "aiu"]),
-    rate_scale=st.sampled_from([0.33, 1]),
+@pytest.mark.parametrize("s", [IDLE, LLAMA.changed(allow_split=True, rate_scale=0.1)])
+def test_the_verdict_flips_at_the_printed_rate_and_not_before(s):
+    scale = float(view(s).metrics[3].value.removesuffix("×"))
+    nearer = scale * (1.1 if scale < s.rate_scale else 0.9)
+    leads = [compare(s.changed(rate_scale=x)) for x in (s.rate_scale, nearer, scale)]
+    now, before, after = (c.server.score >= c.rival.score for c in leads)
+    assert now == before != after
+
+
+def test_a_click_on_the_map_gives_the_verdict_of_its_cell():
+    (chart,) = parts(s := IDLE.changed(node_chip="h200_sxm"), "map", Chart)
+    cells, seen = chart.traces[0], {}
+    for texts, points in zip(cells["text"], cells["customdata"], strict=True):
+        seen |= {text[0]: point for text, point in zip(texts, points, strict=True)}
+    for mark, start in (("▲", "Majestic"), ("≈", "Too close to call")):
+        assert view(s.changed(**chart.changes(seen[mark]))).headline.startswith(start)
+
+
+@pytest.mark.parametrize("load", LOADS.values())
+def test_the_answer_is_short(load):
+    shown = view(s := Scenario(**load))
+    notices = [*shown.notices, *parts(s, "map", Notice)]
+    said = [shown.headline, *map(" ".join, shown.metrics), *(each.text for each in notices)]
+    assert len(re.findall(r"\S*\w\S*", " ".join(said))) < 85 and len(notices) <= 1
+
+
+def test_old_tabs_open_where_their_content_went():
+    assert {view(LLAMA).panel(key).key for key in ("tie", "users", "step")} == {"users"}
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"rate_scale": 0.2}, {"memory_gbps": 9000, "rate_scale": 9, "overlap": True}]
 )
-def test_every_need_ties_and_nothing_suffices_only_where_that_is_so(**chosen):
-    s = Scenario(**chosen)
-    for split, need in enumerate(serving_tie.needs(contest(s))):
-        field = contest(s.changed(**need._asdict()) if need else s.changed(rate_scale=1000))
-        assert (field.servers[split].now.tpot_ns <= field.rival.now.tpot_ns) == bool(need)
+def test_a_tie_holds_as_printed_and_a_little_less_does_not(changes):
+    s = LLAMA.changed(allow_split=True, memory_gbps=700, concurrency=16).changed(**changes)
+    (notice,) = parts(s, "users", Notice)
+    printed = re.search(r"([\d,.]+) GB/s per AIU and ([\d.]+)×", notice.text).groups()
+    gbps, scale = (float(text.replace(",", "")) for text in printed)
+
+    def tpot_ns(share):
+        hardware = Hardware(rate_scale=scale * share)
+        machine = serving.Server(
+            gbps * share, hardware=hardware, allow_split=True, overlap=s.overlap
+        )
+        return serving.estimate("llama-3.1-70b", machine, concurrency=16).tpot_ns
+
+    assert tpot_ns(1) <= compare(s).rival.now.tpot_ns < tpot_ns(0.95)
 
 
-def test_no_ratio_is_worded_until_a_bandwidth_is_given():
-    assert not re.search("faster|slower", view(LLAMA).headline)
-    assert view(LLAMA).metrics[1].label == "Majestic, ideal memory"
-    slower = tpot_ns(serving.Server(2000)) / tpot_ns(serving.Node("h100_sxm", 8))
-    assert f"{slower:.3g}× slower than 8 × H100" in view(LLAMA.changed(memory_gbps=2000)).headline
+def test_a_tie_moves_little_when_its_target_does():
+    server = server_of(LLAMA.changed(allow_split=True))
+    ties = np.array(
+        [nearest_tie(server, x * server.now.tpot_ns) for x in np.linspace(0.7, 0.99, 8)]
+    )
+    assert np.abs(np.diff(np.log(ties), axis=0)).max() < 0.25
+    assert ties[-1] == pytest.approx([1, 25_600 / 12], rel=0.05)
+    assert nearest_tie(server, 1000) is None
 
 
-def test_where_nothing_suffices_the_cause_is_named_and_each_button_lifts_it():
-    s = LLAMA.changed(bandwidth_scope="aiu")
-    assert "needs more than faster memory" in view(s).headline
-    notice = view(s).notices[0]
-    assert "on link transfer" in notice.text and notice.actions
-    for action in notice.actions:
-        assert any(serving_tie.needs(contest(s.changed(**action.changes))))
+def test_the_rival_is_a_whole_system_that_leaves_room_for_users():
+    def rival(**changes):
+        return compare(Scenario(**changes)).rival.name
+
+    assert rival() == "8 × B200 SXM" and rival(node_chip="gb300") == "72 × GB300"
+    assert rival(preset="deepseek-v3", node_chip="h200_sxm") == "8 × H200 SXM"
+    assert rival(preset="deepseek-v3", node_chip="h100_sxm") == "16 × H100 SXM"
+    assert rival(preset="gpt-oss-120b", node_chip="h100_sxm", gpus="fewest") == "1 × H100 SXM"
 
 
-def test_each_chip_starts_at_the_fewest_gpus_that_hold_the_model_and_its_users():
-    """129 GiB of weights, and 0.625 GiB for each user."""
-    s = Scenario(preset="llama-3.1-70b")
-    names = [node.name for node in contest(s).nodes]
-    assert names == ["2 × H100 SXM", "2 × A100 80 GB", "1 × B200 SXM"]
-    assert contest(s).rival.curve.concurrency[-1] == 48
-    assert contest(s.changed(concurrency=49)).rival.name == "4 × H100 SXM"
-
-
-@pytest.mark.parametrize("changes", [{"gpus": 1}, {"concurrency": 900}, {"memory_gib": 140}])
-def test_a_machine_that_is_too_small_gets_no_ratio_and_buttons_that_work(changes):
-    s = LLAMA.changed(memory_gbps=2000, **changes)
-    assert "cannot hold" in view(s).headline and "× slower" not in view(s).headline
-    actions = view(s).notices[0].actions
-    assert actions
-    for action in actions:
-        assert "a token" in view(s.changed(**action.changes)).headline
+@pytest.mark.parametrize(
+    "changes", [{"gpus": 1}, {"memory_gib": 100}, {"gpus": 3, "data_parallel": 1}, LOADS["agents"]]
+)
+def test_a_machine_that_cannot_serve_gets_no_ratio_and_buttons_that_work(changes):
+    shown = view(s := LLAMA.changed(**changes))
+    assert shown.headline.startswith("Only") and "× the" not in shown.headline
+    assert shown.notices[0].actions and all(panel.build() for panel in shown.panels)
+    for action in shown.notices[0].actions:
+        assert "× the tokens/s" in view(s.changed(**action.changes)).headline
 
 
 def test_the_most_users_are_those_of_a_scan():
-    field = contest(LLAMA.changed(memory_gbps=2000, memory_gib=400, tpot_target_ms=45))
-    for each, most in zip(field.everyone, machines(field).most_users, strict=True):
-        r = each.at(range(1, 2200))
-        assert most == r.concurrency[r.fits & (r.tpot_ns <= 45e6)].max(), each.name
-        assert each.curve.concurrency[-1] == r.concurrency[r.fits].max()
+    for each in compare(LLAMA.changed(memory_gib=400, tpot_target_ms=45)).everyone:
+        r = each.at(range(1, 800))
+        assert each.most_users == r.concurrency[r.fits & (r.tpot_ns <= 45e6)].max(), each.name
 
 
 def test_the_bars_of_a_step_add_up_to_each_machines_time():
-    (chart,) = parts(LLAMA, "step", Chart)
+    (chart,) = parts(LLAMA, "why", Chart)
     bars_ms = sum(trace["x"] for trace in chart.traces if trace["type"] == "bar")
-    assert bars_ms * 1e6 == pytest.approx(machines(contest(LLAMA)).tpot_ns)
+    assert bars_ms * 1e6 == pytest.approx([x.capacity.tpot_ns for x in compare(LLAMA).everyone])
+
+
+def test_the_servers_memory_shows_its_status_and_source():
+    rows = parts(LLAMA.changed(memory_gib=512), "why", Table)[-1].rows
+    assert rows[0][1:3] == ["512 GiB", "yours"]
+    assert "25.6 TB/s" in rows[1][1] and rows[1][2] == "claim" and "IEEE Spectrum" in rows[1][3]
 
 
 def test_a_users_chip_is_a_node_if_it_gives_its_memory():
     chip = gpu.Chip(name="<i>y</i>", bf16_tflops=900, memory_gbps=3000)
     s = Scenario(custom_chip=chip, chips=("custom",))
-    assert "needs memory_gb" in view(s).notices[0].text
+    assert "needs memory_gb" in parts(s, "why", str)[0]
     s = s.changed(custom_chip=chip.model_copy(update={"memory_gb": 96}), node_chip="custom")
-    assert "1 × <i>y</i>" in view(s).headline and "extrapolated" in view(s).notices[-1].text
-    for tab in ("tie", "users", "step"):
+    assert "8 × <i>y</i>" in view(s).headline and "lowest known" in parts(s, "why", str)[0]
+    for tab in ("map", "why", "users"):
         assert "<i>" not in parts(s, tab, Chart)[0].to_json()
-    assert s.changed(**s.without_custom_chip()) == Scenario(chips=())
+    assert len({rivals.color(c) for c in (chip, *gpu.chips().values())}) == len(gpu.chips()) + 1
 
 
 @pytest.mark.parametrize("changes", [{"source": "table"}, {"preset": "bert-base-uncased"}])
@@ -137,22 +169,34 @@ def test_the_workload_leads_here_with_its_batch_and_length():
     )
 
 
-def test_a_link_and_a_review_pack_carry_it():
-    s = LLAMA.changed(engine="sglang", memory_gib=512, concurrency=7, node_chip="h200_sxm")
+def test_a_link_carries_it():
+    s = IDLE.changed(engine="sglang", host_gib=0, gpus=16, data_parallel=4, power_kw=20)
     assert from_link(to_link(s, "serving")) == (s, [])
-    pack = Pack(s, ("serving",), asked_on="serving")
-    assert view(s).headline in pack.html() and len(pack.charts) == 3
 
 
 def test_the_command_gives_the_librarys_figures(tmp_path):
-    flags = "serving llama-3.1-70b --chip h200_sxm --gpus 4 --engine trtllm --memory-gbps 900"
-    text = CliRunner().invoke(main, [*flags.split(), "--csv", str(tmp_path / "curves.csv")]).output
-    s = LLAMA.changed(node_chip="h200_sxm", gpus=4, engine="trtllm", memory_gbps=900)
-    assert text.startswith(view(s).headline) and parts(s, "users", Table)[0].title in text
-    assert "\n4 × H200 SXM,32,1024,1024," in (tmp_path / "curves.csv").read_text("utf-8")
-    content = json.loads(CliRunner().invoke(main, [*flags.split(), "--json"]).output)
+    line = "serving llama-3.1-70b --chip h200_sxm --gpus 4 --engine trtllm --chips none"
+    flags = [*line.split(), "--load", "chat", "--pause-s", "5"]
+    files = ["--csv", str(tmp_path / "curves.csv"), "--map-csv", str(tmp_path / "map.csv")]
+    text = CliRunner().invoke(main, flags + files).output
+    s = LLAMA.changed(
+        node_chip="h200_sxm", gpus=4, engine="trtllm", **LOADS["chat"] | {"pause_s": 5}
+    )
+    assert text.startswith(view(s).headline) and parts(s, "why", Table)[0].title in text
+    assert "\n4 × H200 SXM,32,4096,512," in (tmp_path / "curves.csv").read_text("utf-8")
+    assert "\nMajestic,4096,3686,512,30.0," in (tmp_path / "map.csv").read_text("utf-8")
+
+    content = json.loads(CliRunner().invoke(main, [*flags, "--json"]).output)
+    node, lengths = (
+        serving.Node("h200_sxm", 4, "trtllm"),
+        {"prompt_tokens": 4096, "output_tokens": 512},
+    )
+    most = serving.capacity("llama-3.1-70b", node, cached_tokens=3686, pause_s=5, **lengths)
+    assert content["capacity"][1]["tokens_per_s"] == most.tokens_per_s
+    assert content["verdict"]["lead"] == content["capacity"][0]["tokens_per_s"] / most.tokens_per_s
     times_ns = {row["machine"]: row["tpot_ns"] for row in content["machines"]}
-    assert times_ns[content["rival"]] == tpot_ns(serving.Node("h200_sxm", 4, "trtllm"))
-    assert times_ns["Majestic"] == tpot_ns(serving.Server(900))
-    tied = serving.Server(content["tie"]["split_k"]["memory_gbps"], allow_split=True)
-    assert tpot_ns(tied) == pytest.approx(times_ns[content["rival"]], rel=0.01)
+    assert list(times_ns) == ["Majestic", "Majestic with split-K", content["rival"]]
+    node_ns = serving.estimate("llama-3.1-70b", node, concurrency=32, **lengths).tpot_ns
+    assert times_ns[content["rival"]] == node_ns
+    tied = server_of(s.changed(**content["tie"]["split_k"], allow_split=True))
+    assert tied.now.tpot_ns == pytest.approx(node_ns, rel=0.01)

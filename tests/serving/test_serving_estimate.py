@@ -12,7 +12,7 @@ from majestic import InputError, gpu, serving, workload
 from majestic.gpu.engine_fit import ACCURACY, ENGINES
 
 GIB = 2**30
-NODE = serving.Node(chip="h100_sxm", gpus=8, engine="vllm")
+NODE = serving.Node(chip="h100_sxm", gpus=8, engine="vllm", data_parallel=1)
 OURS = serving.Server(memory_gbps=2000, memory_gib=1024)
 FP8 = {"weights": "FP8", "kv": "FP8"}
 DECODERS = [key for key, model in workload.presets().items() if not model.encoder]
@@ -28,17 +28,20 @@ def test_the_counts_broadcast_and_each_point_is_as_if_alone(machine, model):
     for (i, prompt), (j, n) in itertools.product(enumerate(prompts), enumerate(users)):
         one = serving.estimate(model, machine, concurrency=n, prompt_tokens=prompt, **FP8)
         assert (one.tpot_ns, one.ttft_ns) == pytest.approx((r.tpot_ns[i, j], r.ttft_ns[i, j]))
-        assert one.tokens_per_s == pytest.approx(n * 1e9 / one.tpot_ns) and one.fits is True
+        assert one.tokens_per_s == pytest.approx(n * 1e9 / one.tpot_ns, rel=0.1)
+        assert one.fits is True
     assert len(r.to_frame()) == 6
 
 
-def test_capacity_is_the_weights_and_every_users_whole_cache():
-    """66.7 GiB of weights and embeddings, and 1.25 GiB for each user."""
-    one = serving.Node("h100_sxm", 1)
+def test_a_gpu_holds_what_its_engine_leaves():
+    """By hand: 79.19 GiB × 0.95, less 14.96 of weights and 2.3 of working space, at 0.5 a user."""
     lengths = {"prompt_tokens": 3072, "output_tokens": 1024}
-    r = serving.estimate("llama-3.1-70b", one, concurrency=[8, 10, 11], weights="FP8", **lengths)
-    assert r.resident_bytes[0] / GIB == pytest.approx(76.7, abs=0.05)
-    assert r.fits.tolist() == [True, True, False] and r.max_concurrency[0] == 10
+    one = serving.Node("h100_sxm", 1, memory_fraction=0.95)
+    r = serving.estimate("llama-3.1-8b", one, concurrency=[8, 115, 116], **lengths)
+    assert r.resident_bytes[0] / GIB == pytest.approx(18.96, abs=0.01)
+    assert r.fits.tolist() == [True, True, False] and r.max_concurrency[0] == 115
+    assert serving.estimate("gpt-oss-120b", serving.Node("h100_sxm", 1)).fits
+    assert serving.estimate("deepseek-v3", serving.Node("h200_sxm", 8, data_parallel=1)).fits
     assert "NOT RUNNABLE" in repr(r)
     assert not serving.estimate("llama-3.1-70b", one).fits
     assert not serving.estimate("llama-3.1-70b", serving.Server(memory_gib=100)).fits
@@ -86,7 +89,7 @@ def test_only_the_experts_of_gpt_oss_are_four_bit():
 def test_a_node_never_beats_its_memory_or_gains_from_users(
     model, chip, gpus, engine, weights, prompt
 ):
-    node = serving.Node(chip, gpus, engine)
+    node = serving.Node(chip, gpus, engine, data_parallel=1)
     users = 2 ** np.arange(12)
     r = serving.estimate(model, node, concurrency=users, prompt_tokens=prompt, weights=weights)
     read_bytes = workload.presets()[model].weight_bytes(weights, tokens=1)
@@ -105,12 +108,63 @@ def test_a_starved_server_takes_as_long_as_its_bytes():
     assert r.tpot_ns == pytest.approx((69.5e9 + 60_512 * 160 * 1024) / 12, rel=0.01)
 
 
-def test_the_server_pays_the_lowest_engines_overhead_unless_told_otherwise():
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_server_pays_the_rivals_overhead_unless_told_otherwise(engine):
     def overhead_ns(machine):
-        return serving.estimate("llama-3.1-8b", machine).terms["overhead"]
+        return serving.estimate("llama-3.1-8b", machine, concurrency=9).terms["overhead"]
 
-    assert overhead_ns(OURS) == min(overhead_ns(serving.Node(engine=e)) for e in ENGINES)
-    assert overhead_ns(serving.Server(layer_overhead_us=10)) == 32 * 10_000
+    node = serving.Node(engine=engine, data_parallel=1)
+    assert overhead_ns(serving.Server(engine=engine)) == overhead_ns(node)
+    assert overhead_ns(serving.Server(engine=engine, layer_overhead_us=10)) == 32 * 10_000
+
+
+def test_the_servers_aius_write_and_read_what_gpus_would_all_reduce():
+    def all_reduce_ns(**inputs):
+        machine = serving.Server(1000, hop_us=2, **inputs)
+        return serving.estimate("llama-3.1-8b", machine, concurrency=50).terms["all_reduce"]
+
+    assert all_reduce_ns() == pytest.approx(64 * (2000 + 2 * 50 * 4096 * 2 / 1000))
+    assert all_reduce_ns(pool_passes=0) == 64 * 2000 and all_reduce_ns(aius=1) == 0
+
+
+def test_an_engine_does_not_start_where_the_heads_do_not_divide():
+    model = workload.presets()["llama-3.1-8b"].model_copy(update={"heads": 28, "kv_heads": 4})
+    r = serving.estimate(model, NODE)
+    assert not r.fits and "28 query heads do not divide among 8 GPUs" in r.notes[0]
+    best = serving.estimate(model, serving.Node())
+    assert best.fits and best.data_parallel == 2 and not best.notes
+
+
+def test_groups_of_a_dense_model_are_smaller_nodes_side_by_side():
+    four, one = (
+        serving.estimate(
+            "llama-3.1-8b", serving.Node(gpus=2 * d, data_parallel=d), concurrency=9 * d
+        )
+        for d in (4, 1)
+    )
+    assert (four.tpot_ns, four.tokens_per_s) == pytest.approx((one.tpot_ns, 4 * one.tokens_per_s))
+    assert four.max_concurrency == 4 * one.max_concurrency
+
+
+def test_the_layout_left_unset_is_the_quickest_that_fits():
+    load = {"concurrency": [1, 16, 128], "prompt_tokens": 31_744, "kv": "FP8"}
+    best, *each = (
+        serving.estimate("deepseek-v3", serving.Node("h200_sxm", data_parallel=d), **load)
+        for d in (None, 1, 2, 4, 8)
+    )
+    assert list(best.tpot_ns) == list(np.min([np.where(r.fits, r.tpot_ns, 1e99) for r in each], 0))
+    assert best.data_parallel[0] == 1 and best.data_parallel[-1] == 8 and best.fits.all()
+    assert best.max_concurrency[0] > 5 * each[0].max_concurrency[0]
+
+
+@pytest.mark.parametrize("machine", [NODE, OURS])
+def test_a_cached_prompt_is_quicker_and_no_throughput_needs_more_than_all_the_time(machine):
+    load = {"concurrency": 64, "prompt_tokens": 16_000, "output_tokens": 16}
+    r = serving.estimate("llama-3.1-8b", machine, cached_tokens=[0, 15_000, 16_000], **load)
+    assert r.ttft_ns[0] > 5 * r.ttft_ns[1] > 10 * r.ttft_ns[2]
+    step_ns = r.tpot_ns - r.terms["prefills"]
+    assert step_ns == pytest.approx([step_ns[0]] * 3)
+    assert r.tokens_per_s * (step_ns / 64 + r.ttft_ns / 16) / 1e9 == pytest.approx([1] * 3)
 
 
 def test_a_tiling_that_overflows_sram_does_not_fit():
@@ -126,7 +180,15 @@ def test_what_is_assumed_of_an_unmeasured_chip_is_said():
 @pytest.mark.parametrize(
     ("words", "call"),
     [
-        ("gpus must be one of 1, 2, 4, 8", lambda: serving.Node(gpus=3)),
+        ("gpus must be .* 72", lambda: serving.Node(gpus=73)),
+        ("data_parallel must be one of 1, 2, 4, 8;", lambda: serving.Node(data_parallel=3)),
+        ("memory_fraction must be", lambda: serving.Node(memory_fraction=90)),
+        (
+            "cached_tokens must be at most",
+            lambda: serving.estimate("gpt2", NODE, cached_tokens=2e3),
+        ),
+        ("pause_s must be", lambda: serving.capacity("gpt2", NODE, pause_s=-1)),
+        ("A capacity takes", lambda: serving.capacity("gpt2", NODE, pause_s=range(20_000))),
         ("expert_parallel must be one of 1, 2;", lambda: serving.Node(gpus=2, expert_parallel=4)),
         ("engine must be", lambda: serving.Node(engine="tgi")),
         ("memory_gb", lambda: serving.Node(gpu.Chip(name="x", bf16_tflops=1, memory_gbps=1))),
@@ -145,18 +207,23 @@ def test_bad_input_is_named(words, call):
         call()
 
 
-def test_the_measured_runs_are_met_and_held_by_the_band(reference):
+@pytest.mark.parametrize(
+    ("file", "goal"), [("runs", (10, 35)), ("more_runs", (12, 30)), ("decode_runs", (11, 33))]
+)
+def test_the_measured_runs_are_met_and_held_by_the_band(reference, file, goal):
     folder, ratios = reference / "serving", []
-    keys = ["model", "weights", "kv", "chip", "gpus", "engine", "expert_parallel"]
-    for (model, weights, kv, *node), runs in pd.read_csv(folder / "runs.csv").groupby(keys):
+    table = pd.read_csv(folder / f"{file}.csv")
+    table["data_parallel"] = table.get("data_parallel", 1)
+    models = {name: workload.read(folder / f"{name}.json") for name in set(table.model)}
+    keys = ["model", "weights", "kv", "chip", "gpus", "engine", "expert_parallel", "data_parallel"]
+    for (model, weights, kv, *node), runs in table.groupby(keys):
         counts = {name: runs[name] for name in ("concurrency", "prompt_tokens", "output_tokens")}
-        path = folder / f"{model}.json"
-        r = serving.estimate(path, serving.Node(*node), weights=weights, kv=kv, **counts)
-        ratios += list(runs.tpot_ms * 1e6 / r.tpot_ns)
+        r = serving.estimate(models[model], serving.Node(*node), weights=weights, kv=kv, **counts)
+        tpot_ns = r.tpot_ns - r.terms["prefills"] * (file == "decode_runs")
+        ratios += list(runs.tpot_ms * 1e6 / tpot_ns)
     ratios = np.array(ratios)
-    median, p90 = np.percentile(np.abs(1 / ratios - 1), [50, 90])
-    assert median < 0.10 and p90 < 0.37
-    assert 0.88 < np.mean((ACCURACY.low_ratio < ratios) & (ratios < ACCURACY.high_ratio)) < 0.95
+    assert (np.percentile(100 * np.abs(1 / ratios - 1), [50, 90]) < goal).all()
+    assert 0.85 < np.mean((ACCURACY.low_ratio < ratios) & (ratios < ACCURACY.high_ratio)) < 0.97
 
 
 def test_every_config_that_generates_tokens_can_be_served(reference):

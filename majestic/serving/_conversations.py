@@ -1,0 +1,206 @@
+"""The steady state of conversations that pause, in one layout. docs/serving.md has the equations.
+
+All is a function of the mean number that decode. A step is timed at a table of such numbers and
+interpolated between them. The whole table is weighed, since a step need not grow with its users.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from majestic._checks import Floats
+from majestic.gpu.engine_fit import FITTED
+from majestic.serving.load import MAX_USERS, PARTS, Layout, Load, Memory, others_prefills
+from majestic.serving.node import Node
+from majestic.serving.server import Server
+
+# Four to an octave, and the counts at which a tile of 128 rows spills into another.
+_QUARTERS = np.outer(2 ** np.arange(20), [1, 1.25, 1.5, 1.75]).ravel()
+_TABLE_USERS = np.unique([*np.floor(_QUARTERS), 129, 257, 385, 513])
+_PROBES = np.linspace(0, 1, 33)
+_ROUNDS = 3
+_WORTH_MORE_USERS = 1 + 1e-9
+
+
+class State(NamedTuple):
+    """With so many decoding. The first axis is the point, and the second the number tried."""
+
+    decoding: Floats
+    conversations: Floats
+    tokens_per_s: Floats
+    tpot_ns: Floats
+    prefills_ns: Floats
+    hit_share: Floats
+    host_share: Floats
+
+
+@dataclass(frozen=True)
+class Conversations:
+    """Each array has a row for each point."""
+
+    groups: int
+    users: Floats
+    """The table's numbers, rising to the most that need weighing, which is then repeated."""
+    terms: dict[str, Floats]
+    step_ns: Floats
+    output_tokens: Floats
+    pause_ns: Floats
+    target_ns: Floats
+    most_users: Floats
+    near_caches: Floats
+    host_caches: Floats
+    """How many caches the machine's memory holds, and how many its host's."""
+    near_ns: Floats
+    host_ns: Floats
+    miss_ns: Floats
+    """A turn's prefill, by where its cache is found."""
+
+    @staticmethod
+    def of(
+        load: Load,
+        machine: Node | Server,
+        layout: Layout,
+        which: NDArray[np.intp],
+        pause_ns: Floats,
+        target_ns: Floats,
+    ) -> "Conversations":
+        """`load` has each distinct set of lengths, and `which` says which is each point's."""
+        memory, groups, lengths = layout.memory(load), layout.data_parallel, len(load.users)
+        twice = load.only(np.tile(np.arange(lengths), 2))
+        cached = np.r_[load.cached_tokens, np.zeros(lengths)]
+        prompts, position = replace(twice, cached_tokens=cached).prefill(groups)
+        prefill = layout.quick_times(prompts)
+        near_ns, miss_ns = prefill.total_ns[position].reshape(2, lengths)
+        # An engine that finds it quicker to compute a cache again does so.
+        host_ns = near_ns = np.minimum(near_ns, miss_ns)
+        if isinstance(machine, Node):
+            gbps = machine.figure("host_gbps") * machine.gpus / groups
+            host_ns = np.minimum(near_ns + load.cache_bytes(load.cached_tokens) / gbps, miss_ns)
+
+        # Past this number the others' prefills alone miss the target, however quick the step.
+        patience = target_ns.max() * load.output_tokens / (FITTED.prefill_share * near_ns)
+        table = np.unique([*_TABLE_USERS[groups > _TABLE_USERS], *groups * _TABLE_USERS])
+        beyond = table[np.minimum(np.searchsorted(table, groups * (1 + patience)), len(table) - 1)]
+        users, terms, runs = _steps(load, layout, table, np.minimum(beyond, memory.most_users))
+        by_length = {
+            "output_tokens": load.output_tokens,
+            "most_users": memory.most_users * (runs and layout.can_run(prefill)),
+            "near_caches": _near_caches(memory),
+            "host_caches": machine.host_bytes / load.cache_bytes(load.final_tokens),
+            **{"near_ns": near_ns, "host_ns": host_ns, "miss_ns": miss_ns},
+        }
+        terms = {name: ns[which] for name, ns in terms.items()}
+        return Conversations(
+            *(groups, users[which], terms, np.sum(list(terms.values()), axis=0)),
+            pause_ns=pause_ns[:, None],
+            target_ns=target_ns[:, None],
+            **{name: values[which, None] for name, values in by_length.items()},
+        )
+
+    def _between(self, decoding: Floats, table: Floats) -> Floats:
+        """One interpolation serves all points, with their tables set end to end."""
+        offsets = 2.0 * MAX_USERS * np.arange(len(table))[:, None]
+        within = np.clip(decoding, 1, self.users[:, -1:])
+        return np.interp(within + offsets, (self.users + offsets).ravel(), table.ravel())
+
+    def at(self, decoding: Floats) -> State:
+        step_ns, output = self._between(decoding, self.step_ns), self.output_tokens
+        prefills = np.maximum(decoding / self.groups, 1)
+
+        def turn_ns(prefill_ns: Floats) -> Floats:
+            """All the steps of an answer, and every prefill of its group: the machine's time."""
+            return output * step_ns + prefills * prefill_ns
+
+        # Little's law: idle × turn = decoding × pause. Idle caches fill the near memory, then the
+        # host's, then are lost, and each kind takes its part of that product at its own turn.
+        left = np.maximum(decoding * self.pause_ns, 1e-9)
+        rooms = np.maximum(self.near_caches - decoding, 0), self.host_caches, np.array(np.inf)
+        idle = []
+        for room, prefill_ns in zip(rooms, (self.near_ns, self.host_ns, self.miss_ns), strict=True):
+            idle.append(np.minimum(left / turn_ns(prefill_ns), room))
+            left = np.maximum(left - idle[-1] * turn_ns(prefill_ns), 0)
+        near, host, missed = (count / sum(idle) for count in idle)
+        # With no pause a cache never leaves.
+        never = self.pause_ns == 0
+        near, host, missed = np.where(never, 1, near), host * ~never, missed * ~never
+        prefill_ns = near * self.near_ns + host * self.host_ns + missed * self.miss_ns
+        waits_ns = (
+            FITTED.prefill_share * others_prefills(decoding, self.groups, output) * prefill_ns
+        )
+        return State(
+            decoding=decoding,
+            conversations=decoding * (1 + self.pause_ns / turn_ns(prefill_ns)),
+            tokens_per_s=decoding * output * 1e9 / turn_ns(prefill_ns),
+            tpot_ns=step_ns + waits_ns,
+            prefills_ns=waits_ns,
+            hit_share=np.round(1 - missed, 12),
+            host_share=host,
+        )
+
+    def _busiest(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """The number decoding that makes the most tokens, and whether a few more are too slow."""
+        tried = self.users
+        for _ in range(_ROUNDS + 1):
+            state = self.at(tried)
+            is_slow = state.tpot_ns > self.target_ns
+            rate = np.where(is_slow, 0, state.tokens_per_s)
+            best = (rate * _WORTH_MORE_USERS >= rate.max(axis=1, keepdims=True)).argmax(axis=1)
+            low, found, high = (_pick(tried, best + step) for step in (-1, 0, 1))
+            is_next_slow = _pick(is_slow, best + 1)
+            tried = np.c_[low + (found - low) * _PROBES[:-1], found + (high - found) * _PROBES]
+        return found, is_next_slow
+
+    def _with(self, conversations: Floats, most_decoding: Floats) -> State:
+        """The state of a whole number of conversations: the last that has no more than them."""
+        low, high = np.zeros_like(most_decoding), most_decoding
+        for _ in range(_ROUNDS + 1):
+            tried = low + (high - low) * _PROBES
+            is_within = self.at(tried).conversations <= conversations * (1 + 1e-9)
+            last = len(_PROBES) - 1 - is_within[:, ::-1].argmax(axis=1)
+            low, high = _pick(tried, last), _pick(tried, last + 1)
+        return self.at(low)
+
+    def best(self) -> dict[str, Any]:
+        """The figures of a `Capacity`, flat."""
+        decoding, is_next_slow = self._busiest()
+        peak = self.at(decoding)
+        # The search stops just short of a limit, which a whole number may meet exactly.
+        whole = np.floor(peak.conversations * (1 + 1e-9))
+        state = self._with(whole, decoding)
+        is_served = (self.most_users >= 1) & (peak.tpot_ns <= self.target_ns)
+        is_full = (self.most_users < 1) | (is_served & (decoding >= self.most_users))
+        limit = np.where(is_full, "memory", np.where(is_next_slow | ~is_served, "latency", "time"))
+        counts = {"conversations": whole.astype(np.int64)}
+        counts |= {name: getattr(state, name) for name in ("decoding", "tokens_per_s")}
+        others = {name: getattr(state, name) for name in ("tpot_ns", "hit_share", "host_share")}
+        others |= {name: self._between(state.decoding, ns) for name, ns in self.terms.items()}
+        others["prefills"] = state.prefills_ns
+        figures = {name: values * is_served for name, values in counts.items()}
+        figures |= {name: np.where(is_served, values, np.nan) for name, values in others.items()}
+        figures |= {"limit": limit, "data_parallel": np.full(limit.shape, self.groups)}
+        return {name: values[:, 0] for name, values in figures.items()}
+
+
+def _pick(rows: NDArray[Any], columns: NDArray[np.intp]) -> NDArray[Any]:
+    return rows[np.arange(len(rows)), np.clip(columns, 0, rows.shape[1] - 1)][:, None]
+
+
+def _near_caches(memory: Memory) -> Floats:
+    return np.asarray(max(memory.room_bytes, 0) / memory.user_bytes)
+
+
+def _steps(
+    load: Load, layout: Layout, table: Floats, most: Floats
+) -> tuple[Floats, dict[str, Floats], bool]:
+    """For each set of lengths: the table's users up to `most`, and the parts of their steps."""
+    most = np.clip(most, 1, MAX_USERS)[:, None]
+    users = np.minimum(table[: np.searchsorted(table, most.max()) + 1], most)
+    is_new = np.diff(users, axis=1, prepend=0) > 0
+    times = layout.quick_times(
+        replace(load.only(np.nonzero(is_new)[0]), users=users[is_new]).decode
+    )
+    position = np.cumsum(is_new).reshape(users.shape) - 1
+    terms = {name: times.terms.get(name, np.zeros(is_new.sum()))[position] for name in PARTS}
+    return users, terms, layout.can_run(times)
