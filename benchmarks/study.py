@@ -8,13 +8,18 @@ STEPS = [
     ("llama-3.1-70b", {"phase": "prefill", "tokens": 4096}),
     ("deepseek-v3", {"phase": "decode", "batch": 32, "tokens": 4096}),
 ]
-EXAMPLE = {"a": {"sram_mib": 24}, "b": {"bandwidth_gbps": 512}, "c": {"hexes_per_tile": 18}}
+EXAMPLE = {
+    "2× SRAM": {"sram_mib": "2x"},
+    "2× link": {"bandwidth_gbps": "2x"},
+    "+50% HEXes": {"hexes_per_tile": "1.5x"},
+    "2× memory": {"memory_gbps": "2x"},
+}
 FULL = {f"option {i}": {"sram_mib": 13 + i, "bandwidth_gbps": 300 + 30 * i} for i in range(12)}
 
 
 def main() -> None:
     one_s = best_seconds(lambda: [workload.estimate(name, **step) for name, step in STEPS])
-    for label, copies, options, guide in (("3 × 3", 1, EXAMPLE, "1 s"), ("12 × 12", 4, FULL, "")):
+    for label, copies, options, guide in (("3 × 4", 1, EXAMPLE, "1 s"), ("12 × 12", 4, FULL, "")):
         jobs = [
             study.Job(name, **step | {"tokens": 4096 + 128 * copy})
             for copy in range(copies)

@@ -1,4 +1,4 @@
-"""What each option of a study gains: over the readings, by job, and as its figure grows."""
+"""What each option of a study gains: under each assumption, by job, and as its figure grows."""
 
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,7 @@ from majestic.scenario import SETTINGS
 from majestic.study.comparison import Grid
 from majestic.study.ranking import TIE, Ranking, times
 
-_SPEEDUP = "Speedup of the whole mix"
+_SPEEDUP = "Speedup of the mix's GEMMs"
 _GRID_COLUMNS = 84
 """The letters that fit side by side under a slide's heatmap."""
 
@@ -64,8 +64,8 @@ def gain_chart(grid: Grid, ranking: Ranking, data: Data, footnote: Sequence[str]
         "symbol": ["star" if w else "circle" for w in won],
     }
     traces = [
-        marks.line("Range over the readings", ends, np.repeat(runs, 3), COMPUTE) | thick,
-        marks.dots("One reading", speedups[ran], np.nonzero(ran)[0], tick, **marks.hover(tips)),
+        marks.line("Range over the assumptions", ends, np.repeat(runs, 3), COMPUTE) | thick,
+        marks.dots("One assumption", speedups[ran], np.nonzero(ran)[0], tick, **marks.hover(tips)),
         marks.dots("As set", as_set, runs, marker | {"color": FITS}, hoverinfo="skip"),
     ]
     labels = [
@@ -124,11 +124,12 @@ def cell_chart(
     return CellChart(name, title, [trace], layout, opening=opening, **more)
 
 
-def growth_chart(growth: Growth, footnote: Sequence[str]) -> Chart:
+def growth_chart(growth: Growth, scope: str, footnote: Sequence[str]) -> Chart:
+    """`scope` is the ranking's."""
     setting, values, speedups = SETTINGS[growth.name], growth.values, growth.speedups
 
     def said(value: float) -> str:
-        return f"{typed(value)} {setting.unit}".strip()
+        return f"{typed(float(f'{value:.5g}'))} {setting.unit}".strip()
 
     tips = [f"{said(v)}: {times(x)}" for v, x in zip(values, speedups, strict=True)]
     traces = [marks.line("", values, speedups, COMPUTE, **marks.hover(tips))]
@@ -141,12 +142,13 @@ def growth_chart(growth: Growth, footnote: Sequence[str]) -> Chart:
     if growth.today:
         traces.append(marks.current(growth.today, 1, "Today", hoverinfo="skip"))
     best, at = np.nanmax(speedups), growth.enough
-    title = f"{setting.label} gains nothing from {said(values[0])} to {said(values[-1])}"
+    title = f"{setting.label} gains nothing{scope} from {said(values[0])} to {said(values[-1])}"
     if best > TIE:
         most = f"{percent(MOST_OF_THE_GAIN)} of the best gain drawn"
         traces.append(marks.answer(values[at], speedups[at], most, hoverinfo="skip"))
         pays = "still pays at" if at >= len(values) - 2 else "pays little past"
-        title = f"{setting.label} {pays} {said(values[at])}, where it gives {times(speedups[at])}"
+        gives = f"{times(speedups[at])}{scope}"
+        title = f"{setting.label} {pays} {said(values[at])}, where it gives {gives}"
     axis_title = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
     axis = marks.binary_axis if values[0] >= 1 and values[-1] > 4 * values[0] else marks.log_axis
     span = [min(np.nanmin(speedups), 1) - 0.03, max(best * 1.05, 1.1)]

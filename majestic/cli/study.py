@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from majestic._checks import InputError, printable, shown
+from majestic._checks import InputError, printable, refusal, shown
 from majestic._files import to_csv, write_output
 from majestic.analysis import study as analysis
 from majestic.cli.options import Request, as_json, scenario_flags, starting_point
 from majestic.cli.output import print_json, print_view, progress_bar
 from majestic.scenario import study as studies
+from majestic.scenario.study_actions import close_cell
 from majestic.screens.export import labelled
 from majestic.screens.study import Answer
 from majestic.screens.view import Table
@@ -22,9 +23,11 @@ from majestic.server.inputs import SERVER_INPUTS
 from majestic.server.result import table_label
 from majestic.study import verdict
 from majestic.study.ranking import times
+from majestic.workload import presets
 from majestic.workload.timing import resolve
 
 _HEAD = re.compile(r"(?:(.*?):)?\s*([A-Za-z][\w-]*\s*=[^:]*)")
+_KEY = re.compile(r"(?:^|[,;\s]+)([A-Za-z][\w-]*)\s*=")
 
 
 @click.command(epilog=f"An option may change {', '.join(studies.CHANGES)}.")
@@ -40,10 +43,10 @@ _HEAD = re.compile(r"(?:(.*?):)?\s*([A-Za-z][\w-]*\s*=[^:]*)")
     "options",
     multiple=True,
     metavar="[NAME:] CHANGES",
-    help="As in '2x SRAM: sram_mib=24, cost=1.5'. Repeat it.",
+    help="As in 'sram_mib=2x' or 'Plan B: clock_ghz=1.2, cost=1.5'. Repeat it.",
 )
 @scenario_flags(*SERVER_INPUTS, *HARDWARE)
-@click.option("--csv", "csv_path", metavar="FILE", help="Also write every option and reading.")
+@click.option("--csv", "csv_path", metavar="FILE", help="Also write every option and assumption.")
 @as_json
 def study(
     jobs: tuple[str, ...],
@@ -52,39 +55,54 @@ def study(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Find which change to the server pays most on a mix of jobs, under every reading.
+    """Find which change to the server pays most on a mix of jobs, under each assumption.
 
     --job and --option replace those of the link or scenario file, or else of the worked example.
     The other flags describe today's server.
     """
-    raw = (starting_point(flags).study or studies.EXAMPLE).raw()
-    given = {"jobs": [*map(_job, jobs)], "options": [*map(_option, options)]}
-    changes = {"study": studies.loaded({part: given[part] or raw[part] for part in raw})}
-    request = Request.of(flags, "study", **changes if jobs or options else {})
+    start = starting_point(flags)
+    raw, changes = (start.study or studies.EXAMPLE).raw(), close_cell(start)
+    if jobs or options:
+        given = {"jobs": [*map(_job, jobs)], "options": [*map(_option, options)]}
+        changes["study"] = studies.loaded({part: given[part] or raw[part] for part in raw})
+    request = Request.of(flags, "study", **changes)
     question = analysis.Question.of(request.scenario)
     if not question.study.is_ready:
         raise InputError("A study needs a --job with a share, and an --option")
     with progress_bar(100, "Timing", long=sys.stderr.isatty()) as bar:
         analysis.grid(question, lambda done, total: bar.update(100 * done // total - bar.pos))
-    answer = Answer(question)
+    answer = Answer(request.scenario)
     if csv_path:
         write_output(csv_path, to_csv(labelled(answer.data(), request.scenario)))
     if as_json:
         print_json(request, _content(answer))
     elif csv_path != "-":
-        print_view(request, "study", "verdict", more=[_readings(answer)])
+        unless = [f"{answer.ranking.unless}."] if answer.ranking.upsets else []
+        tables = [answer.options_table(), _readings(answer)]
+        print_view(request, "study", more=[*answer.notes(warnings=False), *tables, *unless])
+
+
+def typed_changes(text: str) -> dict[str, str]:
+    """From `sram_mib=24, overlap=true`."""
+    before, *parts = _KEY.split(text.strip())
+    keys = [key.lower().replace("-", "_") for key in parts[::2]]
+    if before or len(set(keys)) < len(keys):
+        raise refusal("settings", "written as name=value, name=value, each name once", text)
+    return {key: value.strip(" ,;") for key, value in zip(keys, parts[1::2], strict=True)}
 
 
 def _split(text: str) -> tuple[str, dict[str, str]]:
     parts = _HEAD.fullmatch(text)
-    return ((parts[1] or "").strip(), studies.typed_changes(parts[2])) if parts else (text, {})
+    return ((parts[1] or "").strip(), typed_changes(parts[2])) if parts else (text, {})
 
 
 def _job(text: str) -> dict[str, Any]:
     head, settings = (text, {}) if os.path.lexists(text) else _split(text)
+    if head.strip().lower() in presets():
+        return {"preset": head} | settings
     try:
         name = printable(Path(head).stem)[:60]
-        return (studies.typed_workload(head) or studies.job_of(resolve(head), name)) | settings
+        return (studies.typed_shape(head) or studies.job_of(resolve(head), name)) | settings
     except InputError as error:
         raise InputError(f"--job {shown(text)}: {error}") from None
 
@@ -99,7 +117,7 @@ def _readings(answer: Answer) -> Table:
         [reading.label, *map(times, speedups)]
         for reading, speedups in zip(answer.grid.readings, answer.grid.speedups.T, strict=True)
     ]
-    return Table("readings", "Under each reading", ["", *answer.grid.options], rows)
+    return Table("readings", "Under each assumption", ["", *answer.grid.options], rows)
 
 
 def _content(answer: Answer) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from typing import Any, Self
 from majestic import gpu
 from majestic._checks import InputError, refusal
 from majestic._settings import Choice, Choices, Document, Number, Text, declare, settings_of
+from majestic._units import counted
 from majestic.scenario import study as studies
+from majestic.scenario import study_cell as cells
 from majestic.scenario.array import ArraySettings
 from majestic.scenario.serving import ServingSettings
 from majestic.scenario.setup import Setup
@@ -152,6 +154,17 @@ class Scenario(ServingSettings, ArraySettings, WorkloadSettings, Setup):
             describe=str,
         ),
     )
+    study_cell: cells.OpenedCell | None = declare(
+        None,
+        Document(
+            "Opened cell of the study",
+            "The settings that it replaced, which come back on returning to the study",
+            kind=cells.OpenedCell,
+            load=lambda raw: cells.loaded(raw, settings_of(Scenario)),
+            dump=lambda cell: cell.dumped(settings_of(Scenario)),
+            describe=lambda cell: f"earlier values of {counted(len(cell.values), 'setting')}",
+        ),
+    )
 
     def changed(self, **changes: Any) -> Self:
         """A sweep's values are in the units of its axis, so a new axis starts without them."""
@@ -170,7 +183,7 @@ class Scenario(ServingSettings, ArraySettings, WorkloadSettings, Setup):
         """
         values, faults = dict(values), list[str]()
         with suppress(InputError):  # What is no study at all is refused with the rest.
-            values["study"], faults = studies.salvaged(values.get("study"))
+            values["study"], faults = studies.usable_part(values.get("study"))
         names = sorted(values, key=lambda name: name not in ("sweep_x", "sweep_y"))
         scenario, problems = super().salvaged({name: values[name] for name in names})
         return scenario, problems + [f"study: {fault}" for fault in faults]

@@ -1,20 +1,23 @@
 """A study's jobs and options, each as the settings that it would give a scenario."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from majestic._checks import InputError, refusal, shown
-from majestic._settings import Number, settings_of
+from majestic._checks import InputError, refusal, shown, typed_number
+from majestic._settings import settings_of
 from majestic._units import counted
 from majestic.scenario.setup import Setup
+from majestic.scenario.study_names import MAX_NAME_LENGTH, name_to_store
 from majestic.scenario.workload import WorkloadSettings, workload_changes
 from majestic.server.hardware import HARDWARE, MAX_AIUS
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
-from majestic.study.comparison import COST, MOST, NAME
+from majestic.study.comparison import COST, MAX_ENTRIES, NAME
+from majestic.study.multiples import Multiple, multiple_in
 from majestic.study.timing import SHARE
-from majestic.workload import Layers, Model, presets
+from majestic.workload import Layers, Model
 from majestic.workload.timing import STEP
 
 _ALL = {**settings_of(Setup), **settings_of(WorkloadSettings)}
@@ -29,22 +32,13 @@ JOB_KEYS = {
 }
 """What each kind of job takes, by the key that tells its kind."""
 
-_KEY = re.compile(r"(?:^|[,;\s]+)([A-Za-z][\w-]*)\s*=")
-_SHAPE = re.compile(r"\s*([\d,]+)\s*[x×*]\s*([\d,]+)\s*[x×*]\s*([\d,]+)\s*", re.IGNORECASE)
+TYPE_OF = {"activations": "type_a", "weights": "type_b"}
+"""What one GEMM calls a workload's types."""
+
+_SHAPE = re.compile(
+    r"(?:([\d,]+) of )?([\d,]+)\s*[x×*]\s*([\d,]+)\s*[x×*]\s*([\d,]+)", re.IGNORECASE
+)
 _PERCENTAGE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%\s*")
-_NAME_LENGTH = 150
-_FACTOR = Number("Multiple", "Of today's figure", 0.001, 1000, integral=False)
-_MULTIPLE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*[x×]\s*", re.IGNORECASE)
-
-
-class Multiple(NamedTuple):
-    """An option's figure as a multiple of today's, so that it follows a fit or a what-if."""
-
-    factor: float
-
-    def __str__(self) -> str:
-        return f"{self.factor:g}x"
-
 
 Cells = dict[str, Any]
 Entry = tuple[tuple[str, Any], ...]
@@ -78,43 +72,64 @@ def _written(value: object, write: Callable[[Any], Any]) -> Any:
     return str(value) if isinstance(value, Multiple) else write(value)
 
 
-def _parsed(key: str, raw: object) -> Any:
-    if key in (*HARDWARE, "memory_gbps") and (multiple := _MULTIPLE.fullmatch(str(raw))):
-        return Multiple(_FACTOR.parse(key, multiple[1]))
-    return _ALL[key].parse(key, raw)
-
-
-def salvaged(raw: object) -> tuple[Study, list[str]]:
-    """Every cell that can be used, and a message for each that cannot."""
+def usable_part(raw: object) -> tuple[Study, list[str]]:
+    """The study with every value that can be used, and a message for each that cannot."""
     if not isinstance(raw, dict) or not (
         raw.keys() <= {"jobs", "options"} and all(isinstance(v, list) for v in raw.values())
     ):
         raise refusal("a study", "an object with the lists jobs and options", raw)
     problems: list[str] = []
-    jobs = _entries("Job", raw.get("jobs", []), _job, problems)
+    jobs = _entries("Job", _percentages_read(raw.get("jobs", []), problems), _job, problems)
     options = _entries("Option", raw.get("options", []), _option, problems)
     return Study(jobs, options), problems
 
 
 def loaded(raw: object) -> Study:
-    study, problems = salvaged(raw)
+    study, problems = usable_part(raw)
     if problems:
         raise InputError("; ".join(problems))
     return study
 
 
+def _percentages_read(jobs: list[Any], problems: list[str]) -> list[Any]:
+    """Beside "70%", "30" and "0.3" both mean 30%, and jobs with no share divide what is left."""
+    given = {i: job.get("share") for i, job in enumerate(jobs) if isinstance(job, dict)}
+    percents = {i: float(m[1]) for i in given if (m := _PERCENTAGE.fullmatch(str(given[i])))}
+    if not percents:
+        return jobs
+    bare = {i: x for i in given if (x := typed_number(given[i])) > 0}
+    unsaid = [i for i in given if given[i] is None]
+    total = sum(percents.values()) + sum(bare.values())
+    if all(x < 1 for x in bare.values()) and not math.isclose(total, 100):
+        bare = {i: 100 * x for i, x in bare.items()}
+    elif total > 100.5 or (total < 99 and not unsaid):  # Three thirds may be typed as 33 each.
+        problems.append(
+            f"Job {min(bare) + 1}: the share {shown(given[min(bare)])} may or may not be a "
+            "percentage, since they do not add up to 100%. Write % after every share, or after none"
+        )
+    percents |= bare
+    if (left := 100 - sum(percents.values())) > 1e-9:
+        percents |= {i: left / len(unsaid) for i in unsaid}
+    elif unsaid:
+        problems.append(f"Job {unsaid[0] + 1}: it needs a share, since the others take 100%")
+    return [
+        job | {"share": percents[i] / 100} if i in percents else job for i, job in enumerate(jobs)
+    ]
+
+
 def _entries(
     what: str, rows: list[Any], read: Callable[[Any, list[str]], Cells], problems: list[str]
 ) -> tuple[Entry, ...]:
-    if len(rows) > MOST:
-        problems.append(f"{what} {MOST + 1} is past the limit of {MOST} {what.lower()}s")
+    if len(rows) > MAX_ENTRIES:
+        limit = f"{MAX_ENTRIES} {what.lower()}s"
+        problems.append(f"{what} {MAX_ENTRIES + 1} is past the limit of {limit}")
     entries: list[Cells] = []
-    for number, row in enumerate(rows[:MOST], start=1):
+    for number, row in enumerate(rows[:MAX_ENTRIES], start=1):
         faults: list[str] = []
         entry = read(row if isinstance(row, dict) else {}, faults)
         problems += [f"{what} {number}: {fault}" for fault in faults]
         while entry.get("name") and entry["name"] in (other.get("name") for other in entries):
-            entry["name"] = f"{entry['name'][:_NAME_LENGTH]} ({number})"
+            entry["name"] = f"{entry['name'][:MAX_NAME_LENGTH]} ({number})"
         entries.append(entry)
     return tuple(tuple(entry.items()) for entry in entries if entry)
 
@@ -125,8 +140,9 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
     ]
     cells = {}
     for key in (key for key in keys if key in row):
+        label = _ALL[key].label
         try:
-            cells[key] = _parsed(key, row[key])
+            cells[key] = multiple_in(key, row[key], label) or _ALL[key].parse(label, row[key])
         except InputError as error:
             faults.append(str(error))
     return cells
@@ -134,8 +150,6 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
 
 def _job(row: Cells, faults: list[str]) -> Cells:
     """Empty where it names no workload that can be used."""
-    if percentage := _PERCENTAGE.fullmatch(str(row.get("share"))):
-        row = row | {"share": float(percentage[1]) / 100}
     kind = next((key for key in JOB_KEYS if row.get(key) is not None), None)
     cells = _cells(row, JOB_KEYS[kind], faults) if kind else {}
     if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind or ""])):
@@ -149,38 +163,34 @@ def _job(row: Cells, faults: list[str]) -> Cells:
 def _option(row: Cells, faults: list[str]) -> Cells:
     cells = _cells(row, ("name", "cost", *CHANGES), faults)
     name, cost = cells.pop("name", ""), cells.pop("cost", None)
-    most = cells.get("aius_per_server", MAX_AIUS)
-    if not isinstance(most, Multiple) and (cells.get("aius") or 0) > most:
-        faults.append(f"aius must be at most its aius_per_server, {most}; got {cells.pop('aius')}")
+    most, used = cells.get("aius_per_server", MAX_AIUS), cells.get("aius")
+    if isinstance(most, int) and isinstance(used, int) and used > most:
+        faults.append(f"AIUs must be at most its AIUs per server, {most}; got {cells.pop('aius')}")
     if not cells:
-        faults[:] = faults or ["it needs a change, such as sram_mib=24"]
+        faults[:] = faults or ["it needs a change, such as sram_mib=2x"]
         return {}
-    worded = "; ".join(f"{_ALL[n].label} {_written(v, _ALL[n].display)}" for n, v in cells.items())
-    return {"name": name or worded[:_NAME_LENGTH], "cost": cost} | cells
+    return {"name": name_to_store(name, cells), "cost": cost} | cells
 
 
 def changes_of(entry: Entry) -> Cells:
     return {key: value for key, value in entry if key not in ("name", "share", "cost")}
 
 
-def typed_changes(text: str) -> dict[str, str]:
-    """From `sram_mib=24, overlap=true`."""
-    before, *parts = _KEY.split(text.strip())
-    keys = [key.lower().replace("-", "_") for key in parts[::2]]
-    if before or len(set(keys)) < len(keys):
-        raise refusal("settings", "written as name=value, name=value, each name once", text)
-    return {key: value.strip(" ,;") for key, value in zip(keys, parts[1::2], strict=True)}
-
-
-def changes_text(changes: Mapping[str, Any]) -> str:
+def changes_as_keys(changes: Mapping[str, Any]) -> str:
+    """As the command takes them."""
     return ", ".join(f"{n}={_written(value, _ALL[n].to_text)}" for n, value in changes.items())
 
 
-def typed_workload(text: str) -> dict[str, str] | None:
-    """The settings of a preset's key, or of a shape such as 1x8192x28672."""
-    if shape := _SHAPE.fullmatch(text):
-        return dict(zip("mkn", shape.groups(), strict=True))
-    return {"preset": text} if text.strip().lower() in presets() else None
+def shape_of(job: Mapping[str, Any]) -> str:
+    shape = "{m}×{k}×{n}".format(**job)
+    return shape if job.get("count", 1) == 1 else f"{job['count']:,} of {shape}"
+
+
+def typed_shape(text: str) -> dict[str, str] | None:
+    """The settings of a shape such as "1x8192x28672" or "3 of 32×4096×14336"."""
+    if shape := _SHAPE.fullmatch(text.strip()):
+        return {key: x for key, x in zip(("count", *"mkn"), shape.groups(), strict=True) if x}
+    return None
 
 
 def job_of(workload: Model | Layers, name: str) -> Cells:
@@ -198,10 +208,10 @@ EXAMPLE = loaded(
             {"preset": "deepseek-v3", "share": 0.15, **_DECODE},
         ],
         "options": [
-            {"name": "2× SRAM", "sram_mib": "2x"},
-            {"name": "2× link", "bandwidth_gbps": "2x"},
-            {"name": "+50% HEXes", "hexes_per_tile": "1.5x"},
-            {"name": "2× memory", "memory_gbps": "2x"},
+            {"sram_mib": "2x"},
+            {"bandwidth_gbps": "2x"},
+            {"hexes_per_tile": "1.5x"},
+            {"memory_gbps": "2x"},
         ],
     }
 )

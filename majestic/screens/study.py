@@ -1,11 +1,14 @@
 """Which change to the server pays most on a mix of work, and does that survive the unknowns?"""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from majestic._checks import InputError
 from majestic._lazy import cached_property
 from majestic._units import counted, duration, percent, sig
 from majestic.analysis import study as analysis
@@ -13,24 +16,28 @@ from majestic.analysis.study import Question
 from majestic.charts import study as charts
 from majestic.charts.marks import shortened
 from majestic.scenario import Scenario
-from majestic.scenario.study import EXAMPLE, Study, changes_of, changes_text
+from majestic.scenario import study_actions as actions
+from majestic.scenario.study import EXAMPLE, Cells, Study, changes_as_keys, changes_of
+from majestic.scenario.study_names import changes_in_words
 from majestic.screens import wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
-from majestic.study import verdict
-from majestic.study.comparison import AS_SET
-from majestic.study.ranking import TIE, Ranking, times
+from majestic.study.comparison import AS_SET, Reading
+from majestic.study.multiples import SCALABLE, figure_of
+from majestic.study.ranking import TIE, Ranking, named, times
+from majestic.workload.gemm import WARNING
 
 _METHOD = (
     "Speedup = 1 / Σ share × (time with the option / time today). A share is the job's part of "
-    "today's time under whichever reading. Every GEMM gets its best tiling each time.",
-    "Each reading changes one unknown, for today's server and the option's alike. Two together "
-    "may change the winner where neither does alone. Those that a fit has settled are left out.",
+    "today's time under whichever assumption. Every GEMM gets its best tiling each time.",
+    "Each assumption changes one thing that the vendor leaves open, for today's server and the "
+    "option's alike. Two together may change the winner where neither does alone. Those that a "
+    "fit has settled are left out.",
     f"Speedups within {percent(TIE - 1)} tie. Gain per cost is (speedup − 1) / cost, in your unit.",
 )
-_TITLE_LENGTH, _MIX_LENGTH = 140, 170
+_TITLE_LENGTH, _MIX_LENGTH = 150, 170
 """The most that a slide holds."""
 _WORK = ("phase", "batch", "tokens", "logits")
-_EDIT = Panel("edit", "Jobs and options", list, printed=False)
+_JOBS_TAB = Panel("jobs", "Jobs and options", list, former_keys=("edit",))
 
 
 def prepare(s: Scenario) -> None:
@@ -38,38 +45,45 @@ def prepare(s: Scenario) -> None:
 
 
 def view(s: Scenario) -> View:
-    question = Question.of(s)
-    if not question.study.is_ready:
-        example = Action("Open the worked example", {"study": None})
-        text = "Type them below, or press “Add to the study” on another screen."
-        notice = Notice(text, actions=[] if question.study.jobs or question.options else [example])
-        panel = Panel(_EDIT.key, _EDIT.label, list, False, ("verdict", "jobs"))
-        return View(
-            "A study needs a job with a share, and an option.", [], [panel], _METHOD, [notice]
-        )
-    answer = Answer(question)
+    s = actions.without_cell(s)
+    if s.study and not s.study.is_ready:
+        return _unfinished(s, s.study)
+    answer = Answer(s)
     panels = [
         Panel("verdict", "Verdict", answer.by_reading),
-        Panel("jobs", "Where the gain comes from", answer.by_job),
-        _EDIT,
+        replace(_JOBS_TAB, build=answer.by_job),
     ]
-    return View(verdict(answer.rows), [*answer.metrics()], panels, _METHOD, [*answer.notices(s)])
+    notices = [*answer.caveats(), *answer.next_step()]
+    return View(answer.ranking.headline, [*answer.metrics()], panels, _METHOD, notices)
 
 
-@dataclass
+def _unfinished(s: Scenario, study: Study) -> View:
+    lacks, offers = [], []
+    if not any(dict(job)["share"] for job in study.jobs):
+        lacks.append("a job with a share")
+        what = "GEMM" if s.subject == "gemm" else "workload"
+        with suppress(InputError):  # The scenario has no workload, or the study no room.
+            offers.append(Action(f"Add your {what}", actions.add_subject(s, s.subject)))
+    if not study.options:
+        lacks.append("an option")
+        offers.append(Action("Add the usual options", actions.add_usual_options(s)))
+    if study == actions.EMPTY:
+        offers.append(Action("Open the worked example", {"study": None}))
+    notice = Notice("Pick below, or press “Add to the study” on another screen.", actions=offers)
+    panel = replace(_JOBS_TAB, printed=False, former_keys=("verdict", *_JOBS_TAB.former_keys))
+    return View(f"Your study needs {' and '.join(lacks)}.", [], [panel], _METHOD, [notice])
+
+
 class Answer:
-    question: Question
-
-    def __post_init__(self) -> None:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.question = Question.of(scenario)
         self.grid = analysis.grid(self.question)
         self.rows = self.grid.frame()
         self.as_set = self.rows[self.rows.reading == AS_SET.label]
         self.ranking = Ranking.of(self.rows)
         self.names = [job.name for job in self.question.jobs]
         self.changes = [*self.question.options.values()]
-        self.asked = {
-            dict(o)["name"]: changes_text(changes_of(o)) for o in self.question.study.options
-        }
 
     @cached_property
     def mix(self) -> list[str]:
@@ -85,6 +99,8 @@ class Answer:
             mix = f"A mix of {counted(len(self.mix), 'job')}, led by {largest}"
         scenario, basis, *rest = wording.footnote(server, mix)
         basis += "; GEMM time only, at best tilings"
+        if self.grid.uncounted:
+            basis += "; some work is uncounted"
         return [scenario, basis, *rest]
 
     def data(self) -> pd.DataFrame:
@@ -92,129 +108,189 @@ class Answer:
         server = self.question.server
         scope = server.bandwidth_scope
         scopes = {r.label: r.changes.get("bandwidth_scope", scope) for r in self.grid.readings}
+        changes = (changes_as_keys(changes_of(option)) for option in self.question.study.options)
         return self.rows.assign(
-            changes=self.rows.option.map(self.asked),
+            changes=self.rows.option.map(dict(zip(self.grid.options, changes, strict=True))),
             jobs=" + ".join(self.mix),
             today="; ".join([wording.aius(server), *wording.what_ifs(server).values()]),
             bandwidth_scope=self.rows.reading.map(scopes),
         )
 
-    def metrics(self) -> Iterator[Metric]:
-        ranking, speedups = self.ranking, self.grid.speedups
-        if ranking.winners:
-            name = ranking.winners[0]
-            yield Metric("Best speedup", times(ranking.speedups[name]), shortened(name, 40))
-            own = speedups[self.grid.options.index(name)]
-            yield Metric(
-                "Its range", _range(own), f"over {len(own)} readings of what the vendor leaves open"
-            )
-            if upsets := [i for i, r in enumerate(self.grid.readings) if r.label in ranking.upsets]:
-                # The reading under which the winner keeps least of its gain.
-                worst = min(upsets, key=lambda i: own[i])
-                note = f"with it, the winner gives {times(own[worst])}"
-                yield Metric("Find out first", self.grid.readings[worst].label, note)
-        if "cost" in self.rows and (priced := self.as_set[self.as_set.gain_per_cost > 0]).size:
-            best = priced.nlargest(1, "gain_per_cost").iloc[0]
-            note = f"{shortened(best.option, 40)}, of {self.as_set.cost.count()} with a cost"
-            yield Metric("Best gain per cost", sig(best.gain_per_cost), note)
+    @cached_property
+    def worst_upset(self) -> Reading | None:
+        """Of the readings that change the winner, the one under which the winner does worst."""
+        if not self.ranking.speedups:
+            return None
+        best = self.grid.options.index(next(iter(self.ranking.speedups)))
+        speedups = zip(self.grid.readings, np.nan_to_num(self.grid.speedups[best]), strict=True)
+        upsets = [pair for pair in speedups if pair[0].label in self.ranking.upsets]
+        return min(upsets, key=lambda pair: pair[1])[0] if upsets else None
 
-    def notices(self, s: Scenario) -> Iterator[Notice]:
+    def metrics(self) -> Iterator[Metric]:
+        ranking, options, speedups = self.ranking, self.grid.options, self.grid.speedups
+        if not ranking.speedups:
+            return
+        best, speedup = next(iter(ranking.speedups.items()))
+        note = shortened(best, 40) + (ranking.scope and f",{ranking.scope}")
+        yield Metric("Best speedup", times(speedup), note)
+        yield Metric("Its range", _range(speedups[options.index(best)]), "over the assumptions")
+        # An option that fails to run under some assumption is sure of nothing.
+        least = np.nan_to_num(speedups).min(axis=1)
+        if least.max() > TIE:
+            note = f"{shortened(options[least.argmax()], 40)}, at its worst"
+            yield Metric("Surest speedup", times(least.max()), note)
+        else:
+            yield Metric("Surest speedup", "none", "no option always gains")
+        if not (upset := self.worst_upset):
+            yield Metric("Find out first", "nothing", "no one assumption changes this")
+        else:
+            leaders = ranking.upsets[upset.label]
+            note = (
+                f"with it, {shortened(leaders[0], 40)} wins" if leaders else "with it, none gains"
+            )
+            yield Metric("Find out first", upset.label, note)
+        if "cost" in self.rows and (priced := self.as_set[self.as_set.gain_per_cost > 0]).size:
+            row = priced.nlargest(1, "gain_per_cost").iloc[0]
+            note = f"{shortened(row.option, 40)}, of {self.as_set.cost.count()} with a cost"
+            yield Metric("Best gain per cost", sig(row.gain_per_cost), note)
+
+    def next_step(self) -> Iterator[Notice]:
+        is_editing = self.scenario.tab in (_JOBS_TAB.key, *_JOBS_TAB.former_keys)
         if self.question.study == EXAMPLE:
-            edit = [Action("Edit it", {"tab": _EDIT.key})] if s.tab != _EDIT.key else []
-            empty = Action("Start afresh", {"study": Study((), ()), "tab": _EDIT.key})
-            yield Notice("These jobs and options are a worked example.", actions=[*edit, empty])
+            edit = Action("Make it yours", {"tab": _JOBS_TAB.key})
+            afresh = Action("Start afresh", {"study": actions.EMPTY})
+            yield Notice("This is a worked example.", actions=[afresh if is_editing else edit])
+        elif (upset := self.worst_upset) and "allow_split" not in upset.changes and not is_editing:
+            fit = Action("Fit your timings", {"tab": "fit"}, "hardware")
+            yield Notice("Measurements can settle the assumptions.", actions=[fit])
+
+    def caveats(self) -> Iterator[Notice]:
         if far := analysis.far_from_fit(self.question):
             yield Notice(f"Far outside the fit's measured range: {'; '.join(far[:4])}.", "warning")
-        for entry, job in zip(self.question.study.jobs, self.question.jobs, strict=True):
-            if uncounted := getattr(job.workload, "uncounted", ()):
-                text = (
-                    f"{job.name} is timed without {'; '.join(uncounted)}, which may gain otherwise."
-                )
-                yield Notice(text, "warning")
-            if job.workload.notes and "preset" not in dict(entry):
-                yield Notice(f"{job.name}: {'. '.join(job.workload.notes)}.")
-        today = self.question.today
+        if uncounted := self.grid.uncounted:
+            yield Notice(f"Not counted, and may gain otherwise: {'; '.join(uncounted)}.", "warning")
+        yield from self.notes(warnings=True)
+        unable: dict[str, list[str]] = {}
+        idle, other_work = {}, []
         for (name, changes), why in zip(
             self.question.options.items(), self.grid.why_not, strict=True
         ):
             if why:
-                yield Notice(f"With “{name}”: {why}.", "warning")
-            elif all(key in today and today[key] == value for key, value in changes.items()):
-                undo = {key: s.usual(key) for key in changes}
-                actions = [Action("Reset that what-if", undo)] if undo != changes else []
-                text = f"Today's server has “{name}” already, so it gains nothing."
-                yield Notice(text, "info", actions)
+                unable.setdefault(why, []).append(name)
+            elif self._is_today(changes):
+                idle[name] = changes
             elif not changes.keys().isdisjoint(_WORK):
-                text = f"“{name}” changes the work, so its speedup is that of a step, not a token."
-                yield Notice(text, "warning")
+                other_work.append(name)
+        for why, names in unable.items():
+            yield Notice(f"With {named(names)}: {why}.", "warning")
+        if idle:
+            s, keys = self.scenario, {key for changes in idle.values() for key in changes}
+            undo = {key: s.usual(key) for key in keys if getattr(s, key) != s.usual(key)}
+            reset = [Action("Reset that what-if", undo)] if undo else []
+            yield Notice(f"Today's server has {named(idle)} already.", "info", reset)
+        if other_work:
+            text = "changes the work, so the speedup is that of a step, not a token"
+            yield Notice(f"Taking {named(other_work)} {text}.", "warning")
+
+    def _is_today(self, changes: Cells) -> bool:
+        today = self.question.today
+        return all(
+            math.isclose(figure_of(key, today | changes), figure_of(key, today))
+            if key in SCALABLE
+            else key in today and today[key] == value
+            for key, value in changes.items()
+        )
+
+    def notes(self, *, warnings: bool) -> Iterator[Notice]:
+        """What the readers of the jobs' files warned of, or else what they only remarked."""
+        for entry, job in zip(self.question.study.jobs, self.question.jobs, strict=True):
+            notes = [x for x in job.workload.notes if x.startswith(WARNING) == warnings]
+            if notes and "preset" not in dict(entry):
+                text = ". ".join(note.removeprefix(WARNING) for note in notes)
+                yield Notice(f"{job.name}: {text}.", "warning" if warnings else "info")
+
+    def opening(self, job: int, reading: Reading, change: Cells) -> Cells:
+        """The changes that open a cell: this job, under this reading and option."""
+        cell = self.question.cell(self.question.study.jobs[job], reading, change)
+        return actions.open_cell(self.scenario, cell)
 
     def by_reading(self) -> list[Block]:
-        grid, job = self.grid, int(self.grid.shares.argmax())
-        if not self.ranking.speedups:
-            return [self._options_table()]
-        title = f"{self.ranking.lead}. {self.ranking.unless}"
+        grid, ranking, job = self.grid, self.ranking, int(self.grid.shares.argmax())
+        if not ranking.speedups:
+            return [self.options_table()]
+        title = f"{ranking.lead}. {ranking.unless}"
         if len(title) > _TITLE_LENGTH:
-            title = f"The answer holds under {self.ranking.held}"
+            title = f"{ranking.lead} as set, but not under {len(ranking.upsets)} other assumptions"
         cells = charts.cell_chart(
             "study-readings",
-            title,
+            title if ranking.upsets else f"{ranking.lead}, and no one assumption changes that",
             pd.DataFrame(grid.speedups.T, [r.label for r in grid.readings], [*grid.options]),
-            [[self._opens(job, ns) for ns in row] for row in grid.option_ns[:, :, job].T],
-            lambda r, o: self.question.cell(
-                self.question.study.jobs[job], grid.readings[r], self.changes[o]
-            ),
+            [[self._tip(job, ns) for ns in row] for row in grid.option_ns[:, :, job].T],
+            lambda row, option: self.opening(job, grid.readings[row], self.changes[option]),
             data=self.data,
             footnote=self.footnote,
-            subtitle="Speedup of the whole mix under each reading; ★ marks the best",
+            subtitle="Speedup of the mix's GEMMs under each assumption; ★ marks the best",
         )
-        gains = charts.gain_chart(grid, self.ranking, self.data, self.footnote)
-        return [gains, cells, self._options_table()]
+        return [charts.gain_chart(grid, ranking, self.data, self.footnote), cells]
 
     def by_job(self) -> list[Block]:
-        grid, jobs = self.grid, self.question.study.jobs
+        grid, ranking = self.grid, self.ranking
         times_ns = grid.option_ns[:, 0].T
         speedups = pd.DataFrame(grid.today_ns[0][:, None] / times_ns, self.mix, [*grid.options])
-        title = self.ranking.lead
-        if self.ranking.winners:
-            own = speedups[self.ranking.winners[0]].to_numpy()
+        title = f"{ranking.lead}, as set"
+        if ranking.winners:
+            own = speedups[ranking.winners[0]].to_numpy()
             job = int((grid.shares * (1 - 1 / own)).argmax())
-            winner = shortened(self.ranking.winners[0], 40)
-            title = f"“{winner}” saves most on {self.names[job]}: {times(own[job])}"
+            gain = f"{times(own[job])}{ranking.scope}"
+            title = f"As set, {named(ranking.winners[:1])} saves most on {self.names[job]}: {gain}"
         cells = charts.cell_chart(
             "study-jobs",
             title,
             speedups,
-            [[self._opens(job, ns) for ns in row] for job, row in enumerate(times_ns)],
-            lambda job, o: self.question.cell(jobs[job], AS_SET, self.changes[o]),
+            [[self._tip(job, ns) for ns in row] for job, row in enumerate(times_ns)],
+            lambda job, option: self.opening(job, AS_SET, self.changes[option]),
             data=lambda: speedups.melt(
                 var_name="option", value_name="speedup", ignore_index=False
             ).reset_index(names="job"),
             footnote=self.footnote,
-            subtitle="Speedup of each job, as set; ★ marks the best",
+            subtitle="Speedup of each job's GEMMs; ★ marks the best",
         )
-        rows = [
-            [name, percent(share), duration(ns)]
-            for name, share, ns in zip(self.names, grid.shares, grid.today_ns[0], strict=True)
-        ]
-        openings = [self.question.cell(job, AS_SET, {}) for job in jobs]
-        actions = [Action("Open", changes, charts.screen_of(changes)) for changes in openings]
-        table = Table("study-mix", "The jobs", ["Job", "Share", "Time today"], rows, None, actions)
-        curves = [charts.growth_chart(g, self.footnote) for g in analysis.growth(self.question)]
+        growths = analysis.growth(self.question)
+        curves = [charts.growth_chart(x, ranking.scope, self.footnote) for x in growths]
         pairs = [*zip(curves[::2], curves[1::2], strict=False)]
-        return [cells, *pairs, *curves[2 * len(pairs) :], table]
+        tables: list[Block] = [
+            self._jobs_table(),
+            *self.notes(warnings=False),
+            self.options_table(),
+        ]
+        return [cells, *tables, *pairs, *curves[2 * len(pairs) :]]
 
-    def _opens(self, job: int, total_ns: float) -> str:
-        takes = "cannot run" if np.isnan(total_ns) else f"takes {duration(total_ns)}"
+    def _time(self, job: int, total_ns: float) -> str:
+        return f"{'at least ' if self.question.jobs[job].uncounted else ''}{duration(total_ns)}"
+
+    def _tip(self, job: int, total_ns: float) -> str:
+        takes = "cannot run" if np.isnan(total_ns) else f"takes {self._time(job, total_ns)}"
         return f"Click to open {self.names[job]}, which {takes}"
 
-    def _options_table(self) -> Table:
-        headers, rows = ["Option", "Changes", "Speedup", "Over the readings", "Best under"], []
-        for row, own in zip(self.as_set.to_dict("records"), self.grid.speedups, strict=True):
+    def _jobs_table(self) -> Table:
+        rows, buttons = [], []
+        for job, name in enumerate(self.names):
+            today = self._time(job, self.grid.today_ns[0, job])
+            rows.append([name, percent(self.grid.shares[job]), today])
+            changes = self.opening(job, AS_SET, {})
+            buttons.append(Action("Open", changes, charts.screen_of(changes)))
+        return Table("study-mix", "The jobs", ["Job", "Share", "Time today"], rows, None, buttons)
+
+    def options_table(self) -> Table:
+        speedup = f"Speedup{self.ranking.scope}"
+        headers, rows = ["Option", "Changes", speedup, "Over the assumptions", "Best under"], []
+        records = self.as_set.to_dict("records")
+        for row, changes, own in zip(records, self.changes, self.grid.speedups, strict=True):
             wins = sum(row["option"] in leaders for leaders in self.ranking.leaders.values())
             figures = [times(row["speedup"]), _range(own) if row["runs"] else ""]
             costs = [row[name] for name in ("cost", "gain_per_cost") if name in row]
             rows.append(
-                [row["option"], self.asked[row["option"]], *figures, f"{wins} of {len(own)}"]
+                [row["option"], changes_in_words(changes), *figures, f"{wins} of {len(own)}"]
                 + ["" if np.isnan(x) else sig(x) for x in costs]
             )
         if "cost" in self.rows:

@@ -1,4 +1,7 @@
-"""Every job under every option and every reading."""
+"""Every job under every option and every reading.
+
+A reading is one answer to what the vendor leaves open. Sentences call it an assumption.
+"""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -11,17 +14,18 @@ import numpy as np
 import pandas as pd
 
 from majestic._checks import Floats, InputError, option, refusal, shown
-from majestic._settings import Limit, Number, Text, limits_of
+from majestic._settings import Number, Text
 from majestic.server import Hardware, RateTable
 from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, numbers_of
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.readings import alternatives, worded
+from majestic.study.multiples import Multiple, multiple_in, multiplied, multiplied_within_limits
 from majestic.study.timing import Job, operations_for, timed
 from majestic.workload.evaluation import Progress
 from majestic.workload.timing import STEP
 
-MOST = 12
-"""Jobs, and options."""
+MAX_ENTRIES = 12
+"""The most jobs in a study, and the most options."""
 COST = Number("Cost", "In any one unit: area, watts or money", 1e-9, 1e15, False, none="none")
 NAME = Text("Name", "What the verdict and the charts call it")
 
@@ -34,7 +38,7 @@ class Reading(NamedTuple):
     label: str
     changes: Mapping[str, Any]
     factors: Mapping[str, float] = MappingProxyType({})
-    """On figures that may be wrong, today's and an option's alike."""
+    """Multiplies these figures, in today's server and in each option's alike."""
 
 
 AS_SET = Reading("as set", {})
@@ -51,23 +55,20 @@ def readings_of(today: Mapping[str, Any], settled: Collection[str]) -> list[Read
     return found
 
 
-def scaled(name: str, value: float | None, factor: float) -> float:
-    """A multiple of one of the server's figures, kept within its limits."""
-    limits = limits_of(_SETTINGS[name])
-    product = (limits.in_force(value) if isinstance(limits, Limit) else value or 0) * factor
-    if math.isinf(product):
-        return product
-    return min(max(round(product) if limits.integral else product, limits.low), limits.high)
-
-
 def applied(
     today: Mapping[str, Any], reading: Reading, change: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The option overrides a reading, but a wrong figure is as wrong with it as without."""
+    """The server under a reading and an option's change. Where both set an input, the option wins.
+
+    A reading's factors come last: if memory is half as fast as claimed, so is a doubled one.
+    """
     asked = {**reading.changes, **change}
+    for name, value in change.items():
+        if isinstance(value, Multiple):
+            asked[name] = _SETTINGS[name].parse(name, multiplied(name, today, value.factor))
     values = {**today, **asked}
     for name, factor in reading.factors.items():
-        values[name] = scaled(name, values[name], factor)
+        values[name] = multiplied_within_limits(name, values, factor)
     if values["aius"] and values["aius"] > values["aius_per_server"]:
         # Where only one of the two is asked for, the other follows it.
         if "aius" in asked and "aius_per_server" not in asked:
@@ -88,6 +89,8 @@ class Grid:
     """By option, reading and job; NaN where the job cannot run."""
     why_not: Sequence[str]
     costs: Sequence[float | None]
+    uncounted: Sequence[str]
+    """The jobs' work that no time includes, and so no speedup."""
 
     @property
     def speedups(self) -> Floats:
@@ -104,6 +107,8 @@ class Grid:
         if any(self.costs):
             rows["cost"] = np.repeat(np.array(self.costs, dtype=float), len(self.readings))
             rows["gain_per_cost"] = (rows.speedup - 1) / rows.cost
+        if self.uncounted:
+            rows["uncounted"] = "; ".join(self.uncounted)
         return rows
 
 
@@ -123,10 +128,12 @@ def compare(
 
     The columns are `option`, `reading`, `speedup`, `runs` and `why_not`; where an option has a
     cost, also `cost` and `gain_per_cost`. An option under which a job cannot run has NaN.
+    Where some of a job's work cannot be timed, `uncounted` names it; speedups are of the rest.
 
     Args:
-        options: By name, each one's changes: hardware figures, or keywords as below. Its `cost`,
-            if it has one, is in any unit that the options share.
+        options: By name, each one's changes: hardware figures, or keywords as below. A figure
+            may be a multiple of today's, such as "2x" or "+50%". An option's `cost`, if it has
+            one, is in any unit that the options share.
         settled: The readings to leave out, as `Fit.settled` names them.
         progress: Called as `progress(done, total)`.
         keywords: Today's server, as for `workload.estimate`. A job's own keywords come first.
@@ -179,10 +186,17 @@ def grid_of(
         why_not[i] = why_not[i] or (why and f"{who} cannot run: {why}")
         done = i * len(jobs) + j + 1
     advance(0)
-    shares, costs = np.array([job.share for job in jobs]), [cost for _, cost in checked]
-    why_not = [why or why_not[0] for why in why_not[1:]]
+    shares = np.array([job.share for job in jobs])
+    uncounted = (work for job in jobs if job.share for work in job.uncounted)
     return Grid(
-        [*options], readings, shares / shares.sum(), times_ns[0], times_ns[1:], why_not, costs
+        options=[*options],
+        readings=readings,
+        shares=shares / shares.sum(),
+        today_ns=times_ns[0],
+        option_ns=times_ns[1:],
+        why_not=[why or why_not[0] for why in why_not[1:]],
+        costs=[cost for _, cost in checked],
+        uncounted=[*dict.fromkeys(uncounted)],
     )
 
 
@@ -192,8 +206,8 @@ def _check_counts(jobs: object, options: object) -> None:
     if not isinstance(options, Mapping):
         raise refusal("options", "a mapping of names to changes", options)
     for what, count in (("jobs", len(jobs)), ("options", len(options))):
-        if not 1 <= count <= MOST:
-            raise InputError(f"A study takes from 1 to {MOST} {what}; got {count}")
+        if not 1 <= count <= MAX_ENTRIES:
+            raise InputError(f"A study takes from 1 to {MAX_ENTRIES} {what}; got {count}")
     if not any(job.share for job in jobs):
         raise InputError("Every job's share is 0. Give one of them some of the time")
 
@@ -204,14 +218,15 @@ def _option(name: object, changes: object) -> tuple[dict[str, Any], float | None
     try:
         if not isinstance(changes, Mapping):
             raise refusal("its changes", "a mapping, such as {'sram_mib': 24}", changes)
-        own = {key: value for key, value in changes.items() if key != "cost"}
-        return _checked(own), COST.parse("cost", changes.get("cost"))
+        multiples = {key: x for key, raw in changes.items() if (x := multiple_in(key, raw))}
+        rest = {key: raw for key, raw in changes.items() if key not in ("cost", *multiples)}
+        return _checked(rest) | multiples, COST.parse("cost", changes.get("cost"))
     except InputError as error:
         raise InputError(f"Option {shown(name)}: {error}") from None
 
 
 def _checked(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """With a Hardware spelled out as its figures. A step is checked where a job takes it."""
+    """With a Hardware spelled out as its figures. Each job checks `phase`, `batch` and the like."""
     values = dict(keywords)
     for name in values.keys() - _KEYWORDS:
         raise InputError(f"{shown(name)} is not one of {', '.join(_KEYWORDS)}")

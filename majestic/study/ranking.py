@@ -16,6 +16,8 @@ class Ranking(NamedTuple):
     """As set, of the options that run: the fastest first."""
     leaders: dict[str, list[str]]
     """By reading: the best option and those that tie with it; none where none gains."""
+    scope: str
+    """Follows a speedup in a sentence, if some of the work is not in it."""
 
     @staticmethod
     def of(rows: pd.DataFrame) -> "Ranking":
@@ -30,7 +32,8 @@ class Ranking(NamedTuple):
             for reading, x in by_reading.items()
         }
         as_set = next(iter(by_reading.values()))
-        return Ranking(dict(zip(as_set.option, as_set.speedup, strict=True)), leaders)
+        scope = " on the counted work" if "uncounted" in rows else ""
+        return Ranking(dict(zip(as_set.option, as_set.speedup, strict=True)), leaders, scope)
 
     @property
     def winners(self) -> list[str]:
@@ -47,24 +50,34 @@ class Ranking(NamedTuple):
 
     @property
     def held(self) -> str:
-        return f"{len(self.leaders) - len(self.upsets)} of {len(self.leaders)} readings"
+        return f"{len(self.leaders) - len(self.upsets)} of {len(self.leaders)} assumptions"
 
     @property
     def lead(self) -> str:
         if not self.speedups:
             return "No option can run every job"
         if not self.winners:
-            return "No option gains"
-        best = times(self.speedups[self.winners[0]])
-        return f"{_named(self.winners)} {'wins' if len(self.winners) == 1 else 'tie'} at {best}"
+            return f"No option gains{self.scope}"
+        best = times(self.speedups[self.winners[0]]) + self.scope
+        return f"{named(self.winners)} {'wins' if len(self.winners) == 1 else 'tie'} at {best}"
+
+    @property
+    def headline(self) -> str:
+        if not self.speedups:
+            return f"{self.lead}."
+        behind = [(name, x) for name, x in self.speedups.items() if name not in self.winners]
+        lead = self.lead
+        if behind and self.winners:
+            lead += f", ahead of {named(behind[0][:1])} at {times(behind[0][1])}"
+        return f"{lead}. That holds under {self.held}."
 
     @property
     def unless(self) -> str:
         if not self.upsets:
-            return "No one reading changes that"
+            return "No one assumption changes that"
         readings: dict[str, list[str]] = {}
         for reading, leaders in self.upsets.items():
-            outcome = f"{_named(leaders)} would win" if leaders else "no option would gain"
+            outcome = f"{named(leaders)} would win" if leaders else "no option would gain"
             readings.setdefault(outcome, []).append(reading)
         ways = [f"with {_listed(names, 'or')}, {outcome}" for outcome, names in readings.items()]
         return f"But {'; '.join(ways)}"
@@ -79,16 +92,10 @@ def times(speedup: float) -> str:
 def verdict(rows: pd.DataFrame) -> str:
     """Of the rows of `compare`: who wins, by how much, how often, and what would change it."""
     ranking = Ranking.of(rows)
-    if not ranking.speedups:
-        return f"{ranking.lead}."
-    behind = [(n, x) for n, x in ranking.speedups.items() if n not in ranking.winners]
-    lead = ranking.lead
-    if behind and ranking.winners:
-        lead += f", ahead of {_named(behind[0][:1])} at {times(behind[0][1])}"
-    return f"{lead}. That holds under {ranking.held}. {ranking.unless}."
+    return f"{ranking.headline} {ranking.unless}." if ranking.speedups else ranking.headline
 
 
-def _named(options: Iterable[str]) -> str:
+def named(options: Iterable[str]) -> str:
     names = [f"“{name[:39]}…”" if len(name) > 40 else f"“{name}”" for name in options]
     return _listed(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"], "and")
 

@@ -42,6 +42,11 @@ class Job:
         self.name = name or (self.workload.name if isinstance(self.workload, Model) else "")
         self.keywords = keywords
 
+    @property
+    def uncounted(self) -> Sequence[str]:
+        """Work in its file that could not be timed."""
+        return () if isinstance(self.workload, Model) else self.workload.uncounted
+
     def __repr__(self) -> str:
         rest = "".join(f", {key}={value!r}" for key, value in self.keywords.items())
         return f"Job({self.name!r}, share={self.share:g}{rest})"
@@ -50,6 +55,7 @@ class Job:
 def operations_for(job: Job, values: Mapping[str, Any]) -> Operations:
     operations = operations_of(job.workload, **{x: values[x] for x in STEP if x in values})
     if job.is_lone_gemm:
+        # It is one layer of a model far too large for SXM, so its B comes from memory.
         return replace(operations, whole_resident_bytes=np.array(np.inf))
     return operations
 
@@ -62,7 +68,7 @@ def timed(
     The servers share a rate table and any `tiling`. `advance` is told each part of the work done.
     """
     total_ns = np.zeros(len(servers))
-    # A search weighs splits for all of its points or for none, and they are most of the work.
+    # Servers that allow split-K are searched apart: in one search, all would pay for its work.
     splits = np.array([server["allow_split"] for server in servers])
     for chosen in (np.flatnonzero(splits == split) for split in np.unique(splits)):
         try:
@@ -70,13 +76,13 @@ def timed(
             machine.check(operations, needs_room=False)
         except InputError as error:
             return np.full(len(servers), np.nan), str(error)
-        times = evaluate(operations, machine, _by_parts(advance, len(chosen) / len(servers)))
+        times = evaluate(operations, machine, _as_progress(advance, len(chosen) / len(servers)))
         total_ns[chosen] = np.where(times.rows.fits.all(axis=-1), times.total_ns, np.nan)
     why = "its tiling overflows SRAM" if servers[0]["tiling"] else "no tiling fits in SRAM"
     return total_ns, why if np.isnan(total_ns).any() else ""
 
 
-def _by_parts(advance: Callable[[float], object], share: float) -> Callable[[int, int], None]:
+def _as_progress(advance: Callable[[float], object], share: float) -> Callable[[int, int], None]:
     reported = 0
 
     def report(done: int, total: int) -> None:

@@ -237,7 +237,7 @@ def type_in_cell(page, column_share, text):
 
 def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
     visit(page, f"{url}/study?v=2&tab=edit")
-    type_in_cell(page, 0.78, "2,048")
+    type_in_cell(page, 0.45, "2,048")
     for tab in ("Verdict", "Jobs and options"):
         page.get_by_role("tab", name=tab).click()
         settle(page)
@@ -250,7 +250,7 @@ def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
 
 def test_a_bad_cell_is_named_and_the_edits_stay(page, url):
     visit(page, f"{url}/study?v=2&tab=edit")
-    type_in_cell(page, 0.78, "lots")
+    type_in_cell(page, 0.45, "lots")
     page.get_by_role("button", name="Use these jobs").click()
-    expect(page.locator(".st-key-status")).to_contain_text("Job 1: tokens")
+    expect(page.locator(".st-key-status")).to_contain_text("Job 1: Tokens")
     expect(page.get_by_text("not in use yet")).to_be_visible()

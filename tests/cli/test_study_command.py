@@ -3,7 +3,9 @@ import io
 import pandas as pd
 import pytest
 
-from majestic import study
+from majestic import InputError, study
+from majestic.cli.study import typed_changes
+from majestic.scenario.study import changes_as_keys, loaded
 from majestic.workload import Gemm
 from tests.cli.test_commands import as_json, run
 from tests.cli.test_report import pack_text
@@ -23,6 +25,13 @@ def test_with_no_flags_it_prints_the_worked_example_under_every_reading():
     assert lines[0].startswith("“2× link” wins at 1.13×")
     assert {"as set 1.01× 1.13× 1.06× 1.09×", "overlap 1.01× 1.00× 1.06× 1.07×"} <= set(lines)
     assert "stand-in" in lines[-1]
+    assert any(line.endswith("“2× memory” would win.") for line in lines)
+
+
+def test_an_option_is_a_multiple_of_the_server_that_the_flags_describe():
+    flags = "study --job 64x4096x14336 --bandwidth-gbps 180 --option bandwidth_gbps=2x --option"
+    rows = as_json(flags, "fixed: bandwidth_gbps=360")["rows"]
+    assert (rows[0]["option"], rows[0]["speedup"]) == ("2× link", rows[9]["speedup"])
 
 
 def test_json_and_csv_hold_the_librarys_rows_and_what_they_are_about():
@@ -48,7 +57,7 @@ def test_json_and_csv_hold_the_librarys_rows_and_what_they_are_about():
 def test_a_file_as_a_job_travels_in_the_link_the_scenario_file_and_the_pack(tmp_path):
     table, saved = tmp_path / "net.csv", tmp_path / "s.json"
     table.write_text("m;k;n\n64;999;500\n")
-    flags = [*FLAGS, "--job", f"{table}: share=2", "--save-scenario", saved]
+    flags = [*FLAGS, "--job", f"{table}: share=50%", "--save-scenario", saved]
     first = as_json("study --print-link", *flags)
     table.unlink()
     link = first.pop("link")
@@ -57,14 +66,17 @@ def test_a_file_as_a_job_travels_in_the_link_the_scenario_file_and_the_pack(tmp_
     assert as_json("study --option aius=2 --link", link)["jobs"][2]["job"] == "net"
     for source in (link, saved):
         text = pack_text(tmp_path, source)
-        assert first["verdict"] in text.partition("Subject:")[0] and "256×256×256" not in text
+        assert (
+            first["verdict"].partition(". ")[0] in text.partition("Subject:")[0]
+            and "256×256×256" not in text
+        )
 
 
 @pytest.mark.parametrize(
     ("flag", "text", "words"),
     [
         ("--job", "gpt9", "'gpt9' is neither a file nor a preset"),
-        ("--job", "gpt2: batch=0", "Job 1: batch must be"),
+        ("--job", "gpt2: batch=0", "Job 1: Batch must be"),
         ("--job", "8x8x8: batch=2", "Job 1: it takes no 'batch'"),
         ("--job", "gpt2: share=0", "needs a --job with a share"),
         ("--job", "bert-base-uncased: phase=decode", "has no decode phase"),
@@ -76,3 +88,18 @@ def test_a_file_as_a_job_travels_in_the_link_the_scenario_file_and_the_pack(tmp_
 def test_bad_input_is_named_and_nothing_is_printed(flag, text, words):
     done = run("study", flag, text, fails=True)
     assert words in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["sram_mib=1,024, overlap=true", " SRAM-MiB = 1024 ; overlap=on,", "overlap=1 sram_mib=1024"],
+)
+def test_changes_as_people_type_them(text):
+    (option,) = loaded({"options": [typed_changes(text)]}).options
+    assert changes_as_keys(dict(option[2:])) == "sram_mib=1024, overlap=true"
+
+
+@pytest.mark.parametrize("text", ["24", "more sram_mib=24", "aius=1, aius=2"])
+def test_changes_that_cannot_be_read_are_refused(text):
+    with pytest.raises(InputError, match="name=value"):
+        typed_changes(text)

@@ -53,9 +53,9 @@ def test_the_answer_in_view_is_that_of_the_open_tab(name, tab, chart):
     assert len(text.split()) < 500 and "Every figure" not in text
 
 
-def test_an_open_editor_gives_way_to_the_first_tab():
-    editing, first = (in_view("study", Scenario(study=STUDY, tab=x)) for x in ("edit", ""))
-    assert names(editing) == names(first) != []
+def test_an_empty_tab_gives_way_to_the_first():
+    empty, first = (in_view("compare", Scenario(tab=x)) for x in ("baseline", ""))
+    assert names(empty) == names(first) != []
 
 
 def test_a_tab_of_tables_alone_still_names_its_subject():

@@ -8,6 +8,7 @@ from majestic.scenario import SETTINGS, Scenario
 from majestic.scenario.fit import FitRecord
 from majestic.scenario.setup import Setup
 from majestic.scenario.study import loaded
+from majestic.scenario.study_cell import OpenedCell
 from majestic.scenario.workload import GemmTable, WorkloadSettings
 from majestic.workload import Gemm, Layers, presets
 
@@ -36,8 +37,9 @@ DOCUMENTS = {
         ),
         NAMES,
         st.integers(1, 9999),
-        st.sampled_from([0.1, 24]),
+        st.sampled_from([0.1, 24, "1.5x"]),
     ),
+    "study_cell": st.just(OpenedCell((("m", 256), ("overlap", True)), (("m", 9),))),
     "baseline": st.builds(Setup, m=st.integers(1, 9999), auto_tiling=st.booleans()),
     "baseline_workload": st.builds(WorkloadSettings, batch=st.integers(1, 99)),
 }

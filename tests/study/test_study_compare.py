@@ -83,7 +83,7 @@ def test_the_worked_example():
     assert rows[rows.reading == "overlap"].speedup.round(2).tolist() == [1.01, 1.00, 1.06, 1.07]
     assert study.verdict(rows) == (
         "“2× link” wins at 1.13×, ahead of “2× memory” at 1.09×. That holds under 5 of 9 "
-        "readings. But with overlap, edge tiles clipped, split-K or half the memory bandwidth, "
+        "assumptions. But with overlap, edge tiles clipped, split-K or half the memory bandwidth, "
         "“2× memory” would win."
     )
 
@@ -194,6 +194,31 @@ def test_the_readings_are_the_other_answers_less_those_settled():
     assert list(rows.reading) == ["as set", "edge tiles clipped", "multicast", "split-K"]
 
 
+@pytest.mark.parametrize(
+    ("multiple", "figure"),
+    [
+        ({"bandwidth_gbps": "2x"}, {"bandwidth_gbps": 360}),
+        ({"bandwidth_gbps": " 0.5 × "}, {"bandwidth_gbps": 90}),
+        ({"hexes_per_tile": "+30%"}, {"hexes_per_tile": 16}),
+        ({"memory_gbps": "-50%"}, {"memory_gbps": PUBLISHED_GBPS / 2}),
+        ({"aius": "x2"}, {"aius": 6}),
+    ],
+)
+def test_a_multiple_is_one_of_todays_figure(multiple, figure):
+    jobs = [Job(Gemm("g", 4096, 4096, 14336))]
+    rows = study.compare(jobs, {"a": multiple, "b": figure}, bandwidth_gbps=180, aius=3)
+    a, b = (rows.speedup[rows.option == name].tolist() for name in "ab")
+    assert a == pytest.approx(b) and a != pytest.approx([1] * len(a))
+
+
+def test_uncounted_work_is_named_in_the_rows_and_the_verdict():
+    partial = workload.Layers([LAYER], uncounted=("2 calls of a fused kernel",))
+    rows = study.compare([Job(LAYER), Job(partial)], OPTIONS)
+    assert set(rows.uncounted) == {"2 calls of a fused kernel"}
+    assert "× on the counted work" in study.verdict(rows)
+    assert "uncounted" not in study.compare([Job(LAYER), Job(partial, 0)], OPTIONS)
+
+
 def test_an_option_that_scales_the_rates_is_halved_with_todays():
     rows = study.compare([Job(LAYER)], {"a": {"rate_scale": 2}, "b": {"clock_ghz": 2}})
     assert np.allclose(rows.speedup[rows.option == "a"], rows.speedup[rows.option == "b"])
@@ -274,6 +299,8 @@ def test_twelve_by_twelve_reports_its_progress_and_one_more_is_refused():
         ([Job(LAYER)], {"big": {"sram": 24}}, {}, "Option 'big': 'sram' is not one of"),
         ([Job(LAYER)], {"big": {"sram_mib": -1}}, {}, "Option 'big': sram_mib must be"),
         ([Job(LAYER)], {"big": {"sram_mib": [8, 9]}}, {}, "sram_mib must be a single value"),
+        ([Job(LAYER)], {"big": {"sram_mib": "0x"}}, {}, "Option 'big': The multiple of sram_mib"),
+        ([Job(LAYER)], {"big": {"hexes_per_tile": "8x"}}, {}, "'big': hexes_per_tile .* got 96"),
         ([Job(LAYER)], {"big": {"cost": 0}}, {}, "Option 'big': cost must be"),
         ([Job(LAYER)], {"big": 24}, {}, "Option 'big': its changes must be"),
         ([Job(LAYER)], {"low": {"weights": "FP3"}}, {}, "option 'low': weights must be"),

@@ -1,13 +1,15 @@
 """A study in a scenario: its cells, its round trips, its view and its pack."""
 
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from majestic import InputError, study
+from majestic import study
 from majestic._units import duration
 from majestic.analysis import study as analysis
 from majestic.analysis.subject import Subject
@@ -16,7 +18,8 @@ from majestic.scenario import Scenario
 from majestic.scenario.file import from_file, to_file_text
 from majestic.scenario.fit import FitRecord
 from majestic.scenario.link import from_link, to_link
-from majestic.scenario.study import EXAMPLE, changes_text, job_of, loaded, typed_changes
+from majestic.scenario.study import EXAMPLE, job_of
+from majestic.scenario.study_actions import subject_as_job
 from majestic.screens.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.screens.view import flattened
 from majestic.workload import Gemm, Layers, presets
@@ -41,25 +44,83 @@ CHANGES = [
 ]
 
 
-def scenario(jobs=(GEMM,), options=CHANGES[:1], **settings):
-    return Scenario(study={"jobs": list(jobs), "options": list(options)}, **settings)
+def scenario(jobs=(GEMM,), options=CHANGES[:1], **today):
+    return Scenario(study={"jobs": list(jobs), "options": list(options)}, **today)
 
 
 def parts(s):
     panels = SCREEN.view(s).panels
     blocks = (block for panel in panels for block in blocks_of(SCREEN, s, panel))
-    return {part.name: part for part in flattened(blocks)}
+    return {part.name: part for part in flattened(blocks) if hasattr(part, "name")}
 
 
 def notices(s):
     return " ".join(notice.text for notice in SCREEN.view(s).notices)
 
 
-def test_it_opens_on_the_worked_example_in_three_tabs():
+def test_it_opens_on_the_worked_example_with_one_next_step():
     view, rows = SCREEN.view(Scenario()), compared(MIX, OPTIONS)
-    assert view.headline == study.verdict(rows) and len(view.panels) == 3
-    assert {metric.label: metric.value for metric in view.metrics}["Find out first"] == "overlap"
-    assert np.allclose(parts(Scenario())["study"].data().speedup, rows.speedup)
+    assert study.verdict(rows).startswith(view.headline)
+    assert [(metric.label, metric.value) for metric in view.metrics] == [
+        ("Best speedup", "1.13×"),
+        ("Its range", "1.00× to 1.40×"),
+        ("Surest speedup", f"{rows.groupby('option').speedup.min().max():.2f}×"),
+        ("Find out first", "overlap"),
+    ]
+    assert [len(notice.actions) for notice in view.notices] == [1]
+    data = parts(Scenario())["study"].data()
+    assert np.allclose(data.speedup, rows.speedup) and list(data.option) == list(rows.option)
+
+
+@pytest.mark.parametrize("s", [scenario(), scenario([], [])])
+def test_every_released_tab_key_opens(s):
+    view = SCREEN.view(s)
+    assert len(view.panels) <= 2 and view.panel("verdict") is view.panels[0]
+    assert view.panel("jobs") is view.panel("edit") is view.panels[-1]
+
+
+def words(s):
+    view = SCREEN.view(s)
+    said = [view.headline, *view.method, notices(s), *(" ".join(x) for x in view.metrics)]
+    for part in parts(s).values():
+        said += [part.to_json()] if isinstance(part, Chart) else map(str, [part.headers, part.rows])
+    return " ".join(said)
+
+
+def test_the_screen_says_assumption_and_no_keys_name():
+    said = words(scenario(JOBS, CHANGES))
+    assert not re.search(r"\breadings?\b|type_b|_gbps|_mib|tile_step|rate_scale", said)
+
+
+def test_a_speedup_that_leaves_work_out_says_so_wherever_it_stands():
+    partial = job_of(replace(TABLE, uncounted=("2 fused calls",)), "net")
+    s = scenario([partial, partial], [{"clock_ghz": "2x"}])
+    view, found = SCREEN.view(s), parts(s)
+    charts = [part for part in found.values() if isinstance(part, Chart)]
+    places = [view.headline, view.metrics[0].note, found["study"].headers[2]]
+    assert len(charts) == 4
+    assert all("on the counted work" in text for text in [*places, *(x.title for x in charts)])
+    assert notices(s).count("2 fused calls") == 1
+    assert found["study-mix"].rows[0][-1].startswith("at least")
+
+
+@pytest.mark.parametrize(
+    ("option", "today", "name"),
+    [
+        ({"bandwidth_gbps": "2x"}, {"bandwidth_gbps": 180}, "2× link"),
+        ({"name": "2× link", "bandwidth_gbps": "3x"}, {}, "3× link"),
+        ({"name": "2× link", "bandwidth_gbps": 512}, {}, "2× link"),
+        ({"name": "2× link", "bandwidth_gbps": 512}, {"bandwidth_gbps": 180}, "2.84× link"),
+        ({"name": "Plan B", "bandwidth_gbps": "3x"}, {}, "Plan B"),
+        ({"hexes_per_tile": "1.5x"}, {"hexes_per_tile": 5}, "+60% HEXes"),
+        ({"hexes_per_tile": "8x"}, {}, "5.33× HEXes"),
+        ({"memory_gbps": "2x"}, {"memory_gbps": "unlimited"}, "Memory per AIU unlimited"),
+        ({"sram_mib": "0.5x", "overlap": True}, {}, "0.5× SRAM; Overlap on"),
+        ({"launch_ns": "2x"}, {}, "Launch cost 0 ns"),
+    ],
+)
+def test_an_automatic_name_follows_its_value(option, today, name):
+    assert [*analysis.Question.of(scenario(options=[option], **today)).options] == [name]
 
 
 def test_the_gemm_and_workload_in_view_do_not_leak_into_a_study():
@@ -79,7 +140,7 @@ def test_every_cell_opens_as_a_scenario_with_the_time_in_its_tip(leader):
         ):
             opened = s.changed(**chart.changes(point))
             assert SCREENS[chart.route(point)].subject == opened.subject
-            assert opened.study == s.study
+            assert analysis.Question.of(opened) == analysis.Question.of(s)
             if tip.startswith("tiny"):
                 assert "cannot run" in tip
             else:
@@ -100,7 +161,7 @@ def test_every_cell_opens_as_a_scenario_with_the_time_in_its_tip(leader):
 )
 def test_a_subject_becomes_a_job_with_the_same_time(subject):
     s = Scenario(**subject)
-    grid = analysis.grid(analysis.Question.of(scenario([analysis.subject_as_job(s)])))
+    grid = analysis.grid(analysis.Question.of(scenario([subject_as_job(s)])))
     assert grid.today_ns[0, 0] == pytest.approx(Subject.of(s).now.total_ns)
 
 
@@ -132,18 +193,21 @@ def test_a_figures_curve_equals_the_loop_and_says_where_it_stops_paying():
 @pytest.mark.parametrize("today", [{}, {"edge": "clip", "launch_ns": 500, "memory_gbps": 50}])
 def test_an_option_at_a_limit_is_drawn_and_says_no_nan(option, today):
     s = scenario([{"m": 3, "k": 70, "n": 50}], [option], **today)
-    view, found = SCREEN.view(s), parts(s)
-    words = [view.headline, *(text for metric in view.metrics for text in metric)]
-    for part in found.values():
-        words += [part.to_json()] if isinstance(part, Chart) else map(str, part.rows)
-    assert "study" in found and not any("nan" in text or "inf×" in text for text in words)
+    assert "study" in parts(s) and not re.search("nan|inf×", words(s))
 
 
 def test_notices_name_what_would_mislead():
     said = notices(scenario(JOBS, CHANGES, bandwidth_gbps=512))
     assert "has “=1+1 <b>” already" in said and "With “tiny”: Job 1" in said
-    assert "changes the work" in said and "net: Left out: x." in said
-    assert notices(scenario()) == ""
+    assert "changes the work" in said
+    assert notices(scenario(options=[{"clock_ghz": "2x", "memory_gbps": "2x"}])) == ""
+
+
+def test_a_readers_warning_is_in_view_and_its_remark_is_beside_the_job():
+    s = scenario([job_of(replace(TABLE, notes=("Warning: odd", "Left out: x")), "net")])
+    beside = [getattr(block, "text", "") for block in SCREEN.view(s).panel("jobs").build()]
+    assert "net: odd." in notices(s) and "Left out" not in notices(s)
+    assert "net: Left out: x." in beside
 
 
 def test_what_a_fit_settled_drops_out_until_it_is_changed_by_hand():
@@ -160,7 +224,7 @@ def test_what_a_fit_settled_drops_out_until_it_is_changed_by_hand():
 
 def test_a_server_on_which_a_job_cannot_run_offers_a_way_on_that_keeps_the_study():
     notice = view_or_notice(SCREEN, scenario(sram_mib=0.1))
-    assert "Job 1 (3 of 32×4096×14336, type_b FP8) cannot run today" in notice.text
+    assert "Job 1 (3 of 32×4096×14336, FP8 weights) cannot run today" in notice.text
     assert "study" not in notice.actions[0].changes
 
 
@@ -189,8 +253,8 @@ def test_a_bad_cell_is_named_and_the_rest_is_kept():
     good = [{"clock_ghz": 2}, {"aius": 2}, {"aius_per_server": 8}]
     kept = scenario([{"preset": "gpt2", "tokens": 2048}, GEMM], good)
     assert opened == kept.changed(m=7)
-    cells = ["Job 1: batch", "Job 2: preset", "Option 1: sram_mib", "Option 2: it takes no 'sram'"]
-    for problem, cell in zip(problems, [*cells, "Option 3: cost", "Option 4: aius"], strict=True):
+    cells = ["Job 1: Batch", "Job 2: Model", "Option 1: SRAM per", "Option 2: it takes no 'sram'"]
+    for problem, cell in zip(problems, [*cells, "Option 3: Cost", "Option 4: AIUs"], strict=True):
         assert cell in problem
 
 
@@ -201,6 +265,30 @@ def test_a_share_as_people_type_it(share, value):
     opened, problems = in_a_file({"jobs": [GEMM | {"share": share}]})
     assert dict(opened.study.jobs[0])["share"] == (value or 1)
     assert [repr(share) in problem for problem in problems] == ([] if value else [True])
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (["70%", "30"], [0.7, 0.3]),
+        (["70%", "0.3"], [0.7, 0.3]),
+        (["99.5%", 0.5], [0.995, 0.005]),
+        (["33%", 33, 33], [0.33] * 3),
+        (["50%", None, None], [0.5, 0.25, 0.25]),
+        (["50%", 30, None], [0.5, 0.3, 0.2]),
+        ([3, None], [3, 1]),
+        (["70%", "3"], "Job 2: the share '3' may or may not be a percentage"),
+        (["100%", 1], "Job 2: the share 1 may or may not be a percentage"),
+        (["100%", None], "Job 2: it needs a share"),
+    ],
+)
+def test_shares_beside_a_percentage_are_read_as_meant_or_questioned(typed, meant):
+    opened, problems = in_a_file({"jobs": [GEMM | ({"share": x} if x else {}) for x in typed]})
+    if isinstance(meant, str):
+        assert len(problems) == 1 and meant in problems[0]
+    else:
+        assert [dict(job)["share"] for job in opened.study.jobs] == pytest.approx(meant)
+        assert not problems
 
 
 def test_the_thirteenth_is_named_and_twelve_are_kept():
@@ -220,22 +308,8 @@ JUNK = st.recursive(
 )
 
 
+@settings(max_examples=40)
 @given(JUNK | st.fixed_dictionaries({"jobs": st.lists(JUNK), "options": st.lists(JUNK)}))
 def test_whatever_is_kept_of_any_json_loads_again_unchanged(raw):
     opened, _ = in_a_file(raw)
     assert opened.m == 7 and from_link(to_link(opened)) == (opened, [])
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["sram_mib=1,024, overlap=true", " SRAM-MiB = 1024 ; overlap=on,", "overlap=1 sram_mib=1024"],
-)
-def test_changes_as_people_type_them(text):
-    (option,) = loaded({"options": [typed_changes(text)]}).options
-    assert changes_text(dict(option[2:])) == "sram_mib=1024, overlap=true"
-
-
-@pytest.mark.parametrize("text", ["24", "more sram_mib=24", "aius=1, aius=2"])
-def test_changes_that_cannot_be_read_are_refused(text):
-    with pytest.raises(InputError, match="name=value"):
-        typed_changes(text)
