@@ -59,7 +59,7 @@ def rates_chart(rates: pd.DataFrame, footnote: Sequence[str], *, settled: bool) 
         "xaxis": marks.binary_axis("K held in SRAM", rates["k"].to_numpy(float)),
         "yaxis": marks.linear_axis("MACs/cycle per MIND", tickformat=",~r", range=[0, top]),
     }
-    best = rates.sort_values("value").iloc[-1]
+    best = rates.sort_values("low").iloc[-1]  # Not a peak at some K that no row came near.
     title = f"A MIND reaches about {sig(best['value'])} MACs a cycle in {best['type']}"
     if not settled:
         title = "These timings do not settle the MACs/cycle"

@@ -58,7 +58,7 @@ def test_the_intervals_hold_the_hidden_figures():
 
 
 def test_single_tiles_say_nothing_of_who_shares_a_link_and_the_plan_then_does():
-    machine = invented.server(2, overlap=False)
+    machine = invented.server(7, overlap=False)
     first = invented.measured(invented.gemms(40, 1).assign(m=100, n=128), machine)
     fit = majestic.fit(first)
     assert {"bandwidth_scope", "multicast"} <= set(fit.undecided)
@@ -73,13 +73,13 @@ def test_single_tiles_say_nothing_of_who_shares_a_link_and_the_plan_then_does():
 @pytest.mark.parametrize("seed", [2, 3, 4])
 def test_the_plan_from_scratch_runs_and_settles_the_readings(seed):
     plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.server(seed)
-    assert len(plan) == 60
+    assert len(plan) == 64
     assert majestic.estimate(**{name: plan[name].to_numpy() for name in plan}).fits.all()
     fit = majestic.fit(invented.measured(plan, machine))
     assert all(fit.inputs[name] == machine[name] and name in fit.settled for name in OPTIONS)
 
 
-@pytest.mark.parametrize("seed", [0, 3, 4, 8])
+@pytest.mark.parametrize("seed", range(4))
 def test_the_plan_from_scratch_settles_both_bandwidths(seed):
     plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.near_the_claims(seed)
     fit = majestic.fit(invented.measured(plan, machine, seed))

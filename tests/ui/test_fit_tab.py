@@ -72,8 +72,8 @@ def test_a_flag_is_held(saved):
 
 def test_with_no_file_the_command_prints_a_plan_that_it_can_read_back():
     plan = pd.read_csv(io.StringIO(run("fit").stdout))
-    assert len(plan) == 60 and plan.time_us.isna().all()
-    assert len(majestic.fit(plan.assign(time_us=plan.k / 10)).rows) == 60
+    assert len(plan) == 64 and plan.time_us.isna().all()
+    assert len(majestic.fit(plan.assign(time_us=plan.k / 10)).rows) == 64
 
 
 @pytest.mark.parametrize(

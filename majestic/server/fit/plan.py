@@ -11,7 +11,7 @@ from majestic.server.design import checked_design
 from majestic.server.hardware import Hardware
 from majestic.server.search import K_STEP
 
-FIRST_ROWS, NEXT_ROWS = 60, 8
+FIRST_ROWS, NEXT_ROWS = 64, 8
 
 _POOL_ROWS = 600
 _DEPTHS = (64, 1024, 192, 2816, 512, 96, 1536, 256, 32768, 768, 128, 2048, 384)
@@ -30,7 +30,9 @@ _PROBES = (
         (4, 4, down, across, 64, 64, 1, False)
         for down, across in ((1, 1), (1, 2), (4, 4), (24, 32))
     ),
-    (1, 1, 1, 1, 16384, 64, 1, True),
+    # One task has its link to itself, whoever else might share it.
+    *((4, 4, 1, 1, k, 64, 1, True) for k in (64, 128, 16384)),
+    *((1, 1, 1, 1, k, 64, 1, True) for k in (8192, 16384)),
     (1, 1, 16, 12, 16384, 64, 1, True),
     # Adding up slices of K hides behind nothing, so it shows even a link that compute hides.
     *((4, 4, side, side, 128, 64, 2, False) for side in (1, 2, 16)),
@@ -68,12 +70,13 @@ def _varied() -> pd.DataFrame:
 
 
 def most_telling(predictions_ns: Sequence[Floats]) -> list[int]:
-    """The GEMMs that part these predictions. A pair that is already parted counts for less."""
-    gaps = np.array([np.abs(np.log(a / b)) for a, b in combinations(predictions_ns, 2)])
-    gaps, weights = np.log1p(gaps / _CLEAR_GAP), np.ones(len(gaps))
-    picked: list[int] = []
+    """The GEMMs that part these predictions, each in a way that those before it do not.
+
+    A refit would absorb a ratio that all the new rows shared, so each must add another.
+    """
+    ratios = np.array([np.log(a / b) for a, b in combinations(predictions_ns, 2)])
+    gaps, picked = np.abs(ratios), list[int]()
     while len(picked) < NEXT_ROWS and gaps.any():
-        picked.append(int(np.argmax(weights @ gaps)))
-        weights *= np.maximum(np.exp(-2 * gaps[:, picked[-1]]), 0.2)
-        gaps[:, picked[-1]] = 0
+        picked.append(int(np.argmax(np.log1p(gaps / _CLEAR_GAP).sum(axis=0))))
+        gaps = np.abs(ratios[..., None] - ratios[:, None, picked]).min(axis=-1)
     return picked

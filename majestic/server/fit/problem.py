@@ -17,7 +17,7 @@ from majestic.server.hardware import HARDWARE_SETTINGS, minds_per_scope
 from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.rates import STAND_IN, curve
 
-TAILS = 4
+TAILS = 6
 """Errors follow Student's t with so many degrees of freedom, which shrugs off outliers."""
 LINK, MEMORY = range(len(BANDWIDTHS))
 SPEEDS, COSTS = slice(len(BANDWIDTHS)), slice(len(BANDWIDTHS), len(FIGURES))
