@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from majestic._checks import InputError, refusal
+from majestic._checks import InputError, printable, refusal
 from majestic._files import explain
 from majestic._lazy import cached_property
-from majestic._settings import Choice, Document, Flag, Number, Text, declare
+from majestic._settings import Choice, Document, Flag, Number, Text, declare, settings_of
 from majestic.server.inputs import TYPE_OPTIONS
 from majestic.workload import Conv, Gemm, Layers, Model, presets, read
+from majestic.workload.architecture import MAX_NAME_LENGTH
 from majestic.workload.importers.gemm_table import TEMPLATE, table_text
 from majestic.workload.operations import CHECKPOINT, WEIGHT_TYPES, Types
 from majestic.workload.timing import STEP
@@ -29,11 +30,13 @@ class GemmTable:
     origin: str = "table"
     device: str = ""
     uncounted: tuple[str, ...] = ()
+    name: str = ""
+    """That of the file which it came from."""
 
     @staticmethod
-    def of(layers: Layers) -> "GemmTable":
+    def of(layers: Layers, name: str = "") -> "GemmTable":
         about = layers.notes, layers.origin, layers.device, layers.uncounted
-        return GemmTable(table_text(layers.gemms), *about)
+        return GemmTable(table_text(layers.gemms), *about, printable(name)[:MAX_NAME_LENGTH])
 
     @cached_property
     def layers(self) -> Layers:
@@ -60,7 +63,9 @@ def _load_table(raw: object) -> GemmTable:
     text, notes = "".join(f"{line}\n" for line in raw["csv"]), raw.get("notes", [])
     layers = _read_table(text)
     source = {key: raw[key] for key in ("origin", "device", "uncounted") if key in raw}
-    table = GemmTable.of(Layers(layers.gemms, **source))
+    if not isinstance(name := raw.get("name", ""), str):
+        raise refusal("a table's name", "some text", name)
+    table = GemmTable.of(Layers(layers.gemms, **source), name)
     # A table that we wrote comes with its notes. Reading it again would only repeat them.
     if table.text != text or not notes:
         notes = [*notes, *layers.notes]
@@ -68,9 +73,8 @@ def _load_table(raw: object) -> GemmTable:
 
 
 def _dump_table(table: GemmTable) -> dict[str, Any]:
-    content = {"csv": table.text.split("\n")[:-1], "notes": table.notes}
-    if table.uncounted:
-        content["uncounted"] = table.uncounted
+    content: dict[str, Any] = {"csv": table.text.split("\n")[:-1], "notes": table.notes}
+    content |= {key: value for key in ("uncounted", "name") if (value := getattr(table, key))}
     if table.origin == "table":
         return content
     return content | {"origin": table.origin, "device": table.device}
@@ -116,7 +120,7 @@ class WorkloadSettings:
             kind=GemmTable,
             load=_load_table,
             dump=_dump_table,
-            describe=lambda table: f"{len(table.layers.gemms):,} rows",
+            describe=lambda table: table.name or f"{len(table.layers.gemms):,} rows",
         ),
     )
     phase: str = declare(
@@ -175,7 +179,12 @@ class WorkloadSettings:
     @property
     def conv(self) -> Conv:
         names = (field.name for field in fields(Conv) if field.name != "batch")
-        return Conv(**{name: getattr(self, f"conv_{name}") for name in names}, batch=self.batch)
+        try:
+            return Conv(**{name: getattr(self, f"conv_{name}") for name in names}, batch=self.batch)
+        except InputError as error:
+            name, _, rest = str(error).partition(" ")
+            setting = settings_of(WorkloadSettings).get(f"conv_{name}")
+            raise InputError(f"{setting.label if setting else name} {rest}") from None
 
     @property
     def workload(self) -> Model | Layers:
@@ -214,10 +223,11 @@ def open_rows(settings: WorkloadSettings) -> tuple[Gemm, ...]:
     return tuple(map(opened, source.gemms(**settings.step)))
 
 
-def workload_changes(workload: Model | Layers) -> dict[str, Any]:
-    """The changes that make this a scenario's workload."""
+def workload_changes(workload: Model | Layers, file_name: str = "") -> dict[str, Any]:
+    """The changes that make this a scenario's workload. A model already has its name."""
     if isinstance(workload, Layers):
-        return {"source": "table", "gemms": GemmTable.of(workload)}
+        return {"source": "table", "gemms": GemmTable.of(workload, file_name)}
     if presets().get(workload.name) == workload:
         return {"source": "preset", "preset": workload.name}
-    return {"source": "config", "config": workload}
+    tokens = {"tokens": workload.image.tokens} if workload.image else {}
+    return {"source": "config", "config": workload, **tokens}

@@ -31,7 +31,8 @@ def workload(s: Scenario) -> str:
     """The workload by name, with the types that its rows were really timed in."""
     source, frame = s.workload, workloads.bill(workloads.Job.of(s)).frame
     if isinstance(source, Model):
-        length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
+        tokens = source.image.tokens if source.image else s.tokens
+        length = f"context {tokens:,}" if s.phase == "decode" else counted(tokens, "token")
         parts = [f"{shortened(source.name, 40)} {s.phase}", f"batch {s.batch:,}", length]
         weights = s.weights
         if weights not in TYPES:
@@ -49,6 +50,8 @@ def workload(s: Scenario) -> str:
         image = f"{c.height}×{c.width}×{c.channels}"
         parts = [f"A {c.filter_height}×{c.filter_width} convolution of {image}"]
         parts += [f"{c.groups:,} groups"] if c.groups > 1 else []
+    elif s.gemms and s.gemms.name:
+        parts = [shortened(s.gemms.name, 40), counted(len(frame), "row")]
     elif source.origin != "table":
         parts = [f"Your {source.origin}", counted(len(frame), "row")]
     else:

@@ -1,7 +1,9 @@
 """Choosing and editing a workload."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -20,33 +22,36 @@ from majestic.scenario.workload import (
     workload_changes,
 )
 from majestic.ui.text import as_text
-from majestic.workload import Gemm, Layers, Model, read
+from majestic.workload import Gemm, Layers, Model, presets, read
 from majestic.workload.gemm import B_HOLDS, OPERAND_TYPES
-from majestic.workload.importers import File, onnx_graph, read_file
+from majestic.workload.importers import File, config, outline, read_file
 from majestic.workload.importers.gemm_table import table_frame
 
 _KEY = "workload_file"
-_MOST_BYTES_AT_ONCE = 2**19
+_MOST_BYTES_AT_ONCE = 2**16
 _MOST_EDITED_ROWS = 10_000
 
 
 @dataclass
-class _Graph:
-    """An ONNX file with symbolic sizes. The session keeps it: a scenario holds only GEMMs."""
+class _Upload:
+    """A file that may be read again: an ONNX graph at other sizes, or a config with its types.
+
+    The session keeps it, since a scenario holds only what came of it.
+    """
 
     file: File
     sizes: dict[str, str]
-    """As they were typed."""
-    table: GemmTable | None = None
-    """What it last gave."""
+    """A graph's symbolic sizes, as they were typed."""
+    gave: Model | GemmTable | None = None
 
-    def changes(self) -> dict[str, Any]:
+    def read(self, progress: work.Progress | None) -> Model | Layers:
         if missing := [name for name, text in self.sizes.items() if not text.strip()]:
-            raise InputError(f"Give it a size for {', '.join(missing)}, in the sidebar")
+            raise InputError(f"In the sidebar, give it a size for {' and '.join(missing)}")
         dims = {name: SYMBOLIC_SIZE.parse(name, text) for name, text in self.sizes.items()}
-        changes = workload_changes(read_file(self.file._replace(dims=dims)))
-        self.table = changes["gemms"]
-        return changes
+        return read_file(self.file._replace(dims=dims, progress=progress))
+
+
+_Outcome = tuple[_Upload, Model | Layers | InputError]
 
 
 def chooser(*, step: bool = True) -> None:
@@ -65,54 +70,103 @@ def chooser(*, step: bool = True) -> None:
         controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
     _graph_sizes()
     label = "Or upload a config.json, an ONNX file, a profiler trace or a table"
-    entry.receive(label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB)
+    entry.receive(
+        label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB, accept_multiple_files=True
+    )
     entry.documents([name for name in carried(scenario) if name in ("config", "gemms")], _KEY)
 
 
-def _take(upload: entry.File) -> None:
+def _take(*uploads: entry.File) -> None:
     scenario = state.scenario()
-    file = File(*upload, scenario.batch, scenario.tokens, {})
-    st.session_state.pop("graph", None)
-    if onnx_graph.accepts(file.content):
-        state.attempt(lambda: _graph_changes(file), file.name)
-    elif len(file.content) <= _MOST_BYTES_AT_ONCE:
-        state.attempt(lambda: _changes(file), file.name)
+    files = [File(*upload, scenario.batch, scenario.tokens, {}) for upload in uploads]
+    try:
+        file = _with_sidecar(files)
+    except InputError as error:
+        state.session().problems = [str(error)]
+        return
+
+    def opened(progress: work.Progress | None) -> _Outcome:
+        held, sizes = outline(file._replace(progress=progress))
+        upload = _Upload(held, {name: str(size or "") for name, size in sizes.items()})
+        return _outcome(upload, progress)
+
+    _run(file, opened)
+
+
+def _with_sidecar(files: list[File]) -> File:
+    """The one file to read. A checkpoint's types may come with its config, or after it."""
+    sidecars = [file for file in files if config.is_sidecar(file)]
+    others = [file for file in files if not config.is_sidecar(file)]
+    if len(others) > 1 or len(sidecars) > 1:
+        raise InputError(f"Upload one file at a time, or a config.json with its {config.SIDECAR}")
+    if not sidecars:
+        return others[0]
+    if not others and (held := _in_use()):
+        others = [held.file]
+    if not others or not config.accepts(others[0].content):
+        raise InputError(f"{sidecars[0].name} holds no sizes. Upload it with its config.json")
+    return others[0]._replace(sidecar=sidecars[0].content)
+
+
+def _run(file: File, function: Callable[[work.Progress | None], _Outcome]) -> None:
+    """A large or packed file is read on a thread, which the user can stop."""
+    size_bytes = len(file.content) + len(file.sidecar or b"")
+    if size_bytes <= _MOST_BYTES_AT_ONCE and not file.content.startswith(b"\x1f\x8b"):
+        state.attempt(lambda: _changes(function(None)), file.name)
     else:
-        label = f"Reading {file.name}"
-        work.start(_KEY, label, lambda report: _changes(file._replace(progress=report)), dict)
+        work.start(_KEY, f"Reading {file.name}", function, _changes)
 
 
-def _changes(file: File) -> dict[str, Any]:
-    source = read_file(file)
-    if isinstance(source, Model) and source.checkpoint:
-        return workload_changes(source) | {"weights": "checkpoint"}
-    return workload_changes(source)
+def _outcome(upload: _Upload, progress: work.Progress | None) -> _Outcome:
+    try:
+        return upload, upload.read(progress)
+    except InputError as error:
+        return upload, error
 
 
-def _graph_changes(file: File) -> dict[str, Any]:
-    file, sizes = onnx_graph.outline(file)
-    graph = _Graph(file, {name: str(size or "") for name, size in sizes.items()})
-    if sizes:
-        st.session_state["graph"] = graph
-    return graph.changes()
+def _changes(outcome: _Outcome) -> dict[str, Any]:
+    """A graph that other sizes may yet suit waits beside the file in use, and displaces nothing."""
+    upload, source = outcome
+    if isinstance(source, InputError):
+        if upload.sizes and upload is not _in_use():
+            st.session_state["waiting_upload"] = upload
+        raise source
+    changes = workload_changes(source, upload.file.name)
+    upload.gave = changes.get("gemms", source)
+    st.session_state.pop("waiting_upload", None)
+    st.session_state["upload"] = upload if upload.sizes or isinstance(source, Model) else None
+    return changes
+
+
+def _in_use() -> _Upload | None:
+    upload: _Upload | None = st.session_state.get("upload")
+    scenario = state.scenario()
+    if upload and isinstance(upload.gave, GemmTable):
+        return upload if (scenario.source, scenario.gemms) == ("table", upload.gave) else None
+    model = {"config": scenario.config, "preset": presets()[scenario.preset]}.get(scenario.source)
+    if upload and isinstance(upload.gave, Model) and model:
+        return upload if renamed(upload.gave, model.name) == model else None
+    return None
+
+
+def _size_boxes(upload: _Upload) -> None:
+    def typed(name: str, key: str) -> None:
+        upload.sizes[name] = st.session_state[key]
+        _run(upload.file, partial(_outcome, upload))
+
+    st.caption(as_text(f"Sizes of {upload.file.name}"))
+    for name, text in upload.sizes.items():
+        key = f"size_{id(upload)}_{name}"
+        st.text_input(as_text(name), text, key=key, on_change=typed, args=(name, key))
 
 
 def _graph_sizes() -> None:
-    graph: _Graph | None = st.session_state.get("graph")
-    scenario = state.scenario()
-    if not graph or (graph.table and (scenario.source, scenario.gemms) != ("table", graph.table)):
-        return
-
-    def typed(name: str, key: str) -> None:
-        graph.sizes[name] = st.session_state[key]
-        state.attempt(graph.changes, graph.file.name)
-
-    st.caption(as_text(f"Sizes of {graph.file.name}"))
-    for name, text in graph.sizes.items():
-        key = f"size_{id(graph)}_{name}"
-        st.text_input(as_text(name), text, key=key, on_change=typed, args=(name, key))
-    if not graph.table:
-        st.button("Remove", on_click=st.session_state.pop, args=("graph", None), type="tertiary")
+    if (upload := _in_use()) and upload.sizes:
+        _size_boxes(upload)
+    if waiting := st.session_state.get("waiting_upload"):
+        _size_boxes(waiting)
+        forget = partial(st.session_state.pop, "waiting_upload", None)
+        st.button("Remove", on_click=forget, type="tertiary")
 
 
 def prepare() -> None:
@@ -141,14 +195,15 @@ def editor() -> None:
         "count GEMMs share passes, as heads do; repeat ones run in turn, as layers do. An empty "
         "type follows Types in the sidebar, by what B holds."
     )
-    config = dict.fromkeys(OPERAND_TYPES, st.column_config.SelectboxColumn(options=("", *TYPES)))
-    config["b_holds"] = st.column_config.SelectboxColumn(options=B_HOLDS)
+    columns = dict.fromkeys(OPERAND_TYPES, st.column_config.SelectboxColumn(options=("", *TYPES)))
+    columns["b_holds"] = st.column_config.SelectboxColumn(options=B_HOLDS)
+    table = state.scenario().gemms if state.scenario().source == "table" else None
     entry.table(
         table_frame([replace(gemm, measured_ns=None) for gemm in gemms]),
         "gemms",
         "Use this table",
-        lambda csv: workload_changes(_with_times(read(csv), source)),
-        column_config=config,
+        lambda csv: workload_changes(_with_times(read(csv), source), table.name if table else ""),
+        column_config=columns,
     )
 
 

@@ -1,10 +1,11 @@
 """Files on /workload: labels say what was timed, and a link holds only what is in use."""
 
+import gzip
 import json
 
 import pytest
 
-from majestic import workload
+from majestic import InputError, workload
 from majestic.scenario.link import from_query, to_query
 from majestic.screens.catalogue import SCREENS
 from tests.conftest import ROOT
@@ -55,8 +56,46 @@ def test_a_note_is_not_copied_on_each_trip_through_a_link():
 def test_an_uploaded_config_is_timed_as_stored_and_can_be_named():
     config = {"model_type": "llama", "quantization_config": {"quant_method": "fp8"}}
     app = uploaded("config.json", json.dumps(config).encode())
-    assert app.query_params["weights"] == "checkpoint"
+    assert "BF16×FP8" in headline(app)
     assert headline(ran(app.text_input(key="config_name").set_value("ours"))).startswith("ours ")
+    preset = scenario_of(app.query_params).changed(source="preset")
+    assert (preset.weights, preset.kv) == ("checkpoint", "checkpoint")
+
+
+CONFIG = ("config.json", b'{"model_type": "llama"}', "text/plain")
+TYPES = b'{"quantization": {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8"}}'
+SIDECAR = ("hf_quant_config.json", TYPES, "text/plain")
+
+
+def uploaded_together(*files):
+    return ran(opened("workload").file_uploader(key="workload_file").set_value(list(files)))
+
+
+def test_a_checkpoints_types_come_with_its_config_or_after_it():
+    after = upload(uploaded(*CONFIG[:2]), "workload_file", *SIDECAR[:2])
+    assert "BF16×NVFP4, FP8 cache" in headline(after)
+    assert headline(uploaded_together(SIDECAR, CONFIG)) == headline(after)
+    assert "Upload it with its config.json" in warnings(uploaded(*SIDECAR[:2]))
+    assert "one file at a time" in warnings(uploaded_together(CONFIG, ("a.csv", b"m", "text/csv")))
+
+
+def test_a_refused_upload_leaves_a_graph_and_its_size_boxes():
+    graph = gzip.compress((FILES / "onnx" / "encoder.onnx").read_bytes())
+    app = uploaded("encoder.onnx.gz", graph)
+
+    def shown():
+        return headline(app), {box.label: box.value for box in app.text_input}
+
+    before = shown()
+    assert before[0].startswith("encoder.onnx.gz, ") and "batch" in before[1]
+    for name, content in ("c.json", b'{"model_type": "rwkv"}'), ("b.onnx", b"\x08\x07\x12\x7f"):
+        assert name in warnings(upload(app, "workload_file", name, content))
+        assert shown() == before
+
+
+def test_a_convolution_is_refused_in_the_words_of_its_controls():
+    with pytest.raises(InputError, match=r"^Filter width must be at most the padded width"):
+        metrics({"source": "conv", "conv_width": "1", "conv_filter_width": "9"})
 
 
 def test_an_onnx_files_sizes_can_be_typed_and_only_its_gemms_are_shared():

@@ -152,6 +152,7 @@ def test_any_odd_value_gives_a_model_or_a_message(value):
                 assert config(**{**case["config"], key: value}).matmul_params > 0
             except InputError as error:
                 assert len(str(error)) < 500
+                assert "input should" not in str(error), "It names a field that no config has"
 
 
 @given(st.sampled_from(CASES))

@@ -17,7 +17,7 @@ from majestic.workload.importers import config, onnx_graph, table, trace
 from majestic.workload.importers._file import File, chunks
 from majestic.workload.model import Model
 
-__all__ = ["File", "read", "read_file"]
+__all__ = ["File", "outline", "read", "read_file"]
 
 _FORMATS = (onnx_graph, config, table)
 _CHUNKS_TO_TELL = 16
@@ -50,6 +50,14 @@ def read(
 
 def read_file(file: File) -> Model | Layers:
     return _read(io.BytesIO(file.content), file)
+
+
+def outline(file: File) -> tuple[File, dict[str, int | None]]:
+    """An ONNX file less its weights, with its symbolic sizes. Any other file as it is."""
+    pieces = chunks(io.BytesIO(file.content), onnx_graph.MAX_BYTES)
+    if not onnx_graph.accepts(head := next(pieces, b"")):
+        return file, {}
+    return onnx_graph.outline(file._replace(content=b"".join([head, *pieces])))
 
 
 def _read(stream: BinaryIO, file: File) -> Model | Layers:

@@ -65,6 +65,7 @@ class Blocks:
     def project(self, name: str, label: str, k: int, n: int, **more: Any) -> None:
         """Without a label, in every layer."""
         layers = len(self.labelled[label]) if label else self.layout.layers
+        k, n = (one_whole(f"Each side of the matrix {name!r}", side) for side in (k, n))
         entry = {"name": f"{name} ({label})" if label else name, "k": k, "n": n, "layers": layers}
         if layers:
             self.fields["projections"].append(entry | more)
@@ -168,7 +169,8 @@ def _minimax(b: Blocks, config: Config, layers: range) -> None:
         indexed = config.marked("layer_types", len(layers), sparse, ["full_attention"])
     elif config.get(marks) is not None:
         indexed = config.marked(marks, len(layers), [1], [0])
-    top_k = config.size("index_topk_blocks") * config.size("index_block_size")
+    picked = config.size("index_topk_blocks") * config.size("index_block_size")
+    top_k = one_whole("The number of tokens that the indexer picks", picked)
     b.plain_attention(
         {i: b.heads(i)._replace(top_k=top_k if i in indexed else None) for i in layers}
     )
@@ -250,6 +252,10 @@ def _searched(b: Blocks, config: Config, layers: range) -> None:
         where, width = f"block_configs[{layer}]", b.hidden // heads
         if half := _half(entry, "attention", where):
             group = one_whole(f"{where}.attention.n_heads_in_group", half.get("n_heads_in_group"))
+            if heads % group:
+                raise refusal(
+                    f"{where}.attention.n_heads_in_group", f"a divisor of {heads:,}", group
+                )
             attending[layer] = _Heads(heads, heads // group, width, width)
         if half := _half(entry, "ffn", where):
             widths[layer] = _searched_ffn(half, b.hidden, f"{where}.ffn")

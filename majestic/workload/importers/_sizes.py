@@ -75,7 +75,8 @@ def _image(config: Config) -> Image:
 
     (height, width), (down, across) = sides("image_size"), sides("patch_size")
     patches = one_whole("The number of patches", (height // down) * (width // across))
-    return Image(patches=patches, patch_values=config.size("num_channels") * down * across)
+    values = one_whole("The size of a patch", config.size("num_channels") * down * across)
+    return Image(patches=patches, patch_values=values)
 
 
 def _kv_heads(config: Config, heads: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from majestic._checks import InputError, refusal, shown
+from majestic._checks import MAX_DIMENSION, InputError, refusal, shown
 from majestic._dtypes import named
 from majestic._files import explain, parse_json_object, read_text
 from majestic.workload._lowering import matrices
@@ -97,6 +97,10 @@ def _model(name: str, content: dict[str, Any], either: dict[str, Any], built: Bl
     untimed = built.untimed_params + vision_params(outer, fields["hidden"])
     if "vocab" in head:
         untimed += fields["vocab"] * (fields["embed_dim"] or fields["hidden"])
+    if untimed > MAX_DIMENSION**2:
+        raise InputError(
+            f"The vision tower and embeddings hold over {MAX_DIMENSION**2:.0e} weights"
+        )
     half = named(str(either.get("dtype") or either.get("torch_dtype"))) == "FP16"
     return Model(
         name=name,
