@@ -110,7 +110,8 @@ class Config:
         changes = self.get("per_layer_config") or {}
         if not isinstance(changes, dict) or not all(isinstance(c, dict) for c in changes.values()):
             raise self.refusal("per_layer_config", "an object for each layer's number")
-        own = next(filter(None, (changes.get(str(layer).zfill(n)) for n in (1, 2, 3))), {})
+        keys = (str(layer).zfill(digits) for digits in (1, 2, 3))
+        own: dict[str, Any] = next(filter(None, map(changes.get, keys)), {})
         return Config(self.kind, self.given | own)
 
     def marked(self, key: str, layers: int, yes: Sequence[Any], no: Sequence[Any]) -> set[int]:
