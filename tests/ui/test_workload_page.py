@@ -40,11 +40,11 @@ def test_a_model_turned_into_a_table_follows_the_types_and_keeps_its_cache_apart
 def test_a_file_that_is_removed_or_put_aside_is_in_no_link():
     app = uploaded("secret.csv", b"name,m,k,n\nsecret,8,8,8")
     assert "gemms" in app.query_params
-    assert click(app, "Remove").query_params == {"v": "1"}
+    assert click(app, "Remove").query_params == {"v": "2"}
     aside = scenario_of(uploaded("secret.csv", b"m,k,n\n8,8,8").query_params).changed(
         source="preset"
     )
-    assert to_query(aside) == {"v": "1"}
+    assert to_query(aside) == {"v": "2"}
 
 
 def test_a_note_is_not_copied_on_each_trip_through_a_link():
@@ -84,7 +84,9 @@ def test_a_refused_upload_leaves_a_graph_and_its_size_boxes():
     app = uploaded("encoder.onnx.gz", graph)
 
     def shown():
-        return headline(app), {box.label: box.value for box in app.text_input}
+        return headline(app), {
+            box.label: box.value for box in app.text_input if box.key.startswith("size_")
+        }
 
     before = shown()
     assert before[0].startswith("encoder.onnx.gz, ") and "batch" in before[1]

@@ -33,6 +33,13 @@ def test_samples_give_their_figures(reference):
         assert read(folder / name).stored_bytes() / 2**30 == pytest.approx(expected[name], abs=0.1)
 
 
+@pytest.mark.parametrize(("bits", "size"), [(4, 32), (4.0, 32.0), ("4", "32")])
+def test_each_group_of_integers_has_a_scale_and_a_zero(bits, size):
+    model = quantised({"quant_method": "awq", "bits": bits, "group_size": size})
+    table = 32_000 * 4096
+    assert model.stored_bytes() == (model.matmul_params - table) * (4 + 20 / 32) / 8 + 4 * table
+
+
 def test_a_group_without_targets_covers_every_linear_layer():
     found = types(quantised({"config_groups": {"g": {"weights": FLOAT8}}}))
     assert (found["qkv"], found["mlp down"], found["lm head"]) == ("FP8", "FP8", "BF16")

@@ -104,7 +104,7 @@ def test_name_comes_from_the_file_then_its_origin_then_its_type(tmp_path):
 
 def test_numbers_as_editors_save_them():
     text = '\ufeff\r\n {"model_type": "llama", "hidden_size": "4,096", "vocab_size": 32000.0}\r\n'
-    assert read(text.encode()) == config(model_type="llama")
+    assert read(text.encode()) == read(text.encode("utf-16-le")) == config(model_type="llama")
 
 
 @pytest.mark.parametrize(

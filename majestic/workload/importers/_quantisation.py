@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import SchemaError
 
-from majestic._checks import InputError, shown
+from majestic._checks import InputError, shown, typed_number
 from majestic.workload.architecture import Stored
 from majestic.workload.importers._blocks import Blocks
 from majestic.workload.importers._module_names import Budget, Matcher, check_limits, modules
@@ -123,10 +123,10 @@ def _scale_bits(settings: dict[str, Any]) -> dict[str, float]:
     found = {}
     for group in [_integers(settings)] if _method(settings) in ("awq", "gptq") else groups:
         if (dtype := _numbers(group)).startswith("INT"):
-            size, zero = group.get("group_size"), group.get("symmetric") is False
+            size, has_zero = typed_number(group.get("group_size")), group.get("symmetric") is False
+            bits = 16 + has_zero * (4 if dtype == "INT4" else 8)
             # Without groups, a whole column shares one scale.
-            each = (16 + zero * group["num_bits"]) / size if type(size) is int and size > 0 else 0.0
-            found[f"{dtype.lower()}_scale_bits"] = each
+            found[f"{dtype.lower()}_scale_bits"] = bits / size if size and size >= 1 else 0.0
     return found
 
 
@@ -144,9 +144,11 @@ def _algorithm(name: str) -> str:
 
 
 def _numbers(weights: dict[str, Any]) -> str:
-    bits, floating = weights["num_bits"], weights.get("type") == "float"
+    bits, floating = typed_number(weights["num_bits"]), weights.get("type") == "float"
     if bits == 8:
         return "FP8" if floating else "INT8"
     if bits != 4:
-        raise Unreadable(f"no type here has {shown(bits)} bits")
-    return ("MXFP4" if weights.get("group_size") == 32 else "NVFP4") if floating else "INT4"
+        raise Unreadable(f"no type here has {shown(weights['num_bits'])} bits")
+    if not floating:
+        return "INT4"
+    return "MXFP4" if typed_number(weights.get("group_size")) == 32 else "NVFP4"

@@ -3,7 +3,15 @@
 from typing import Any
 
 from majestic._checks import refusal
-from majestic.workload.architecture import Experts, Image, Indexer, Latent, Recurrent, Source
+from majestic.workload.architecture import (
+    MAX_LAYERS,
+    Experts,
+    Image,
+    Indexer,
+    Latent,
+    Recurrent,
+    Source,
+)
 from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config
 from majestic.workload.importers._layout import Layout
@@ -56,6 +64,8 @@ def _is_gated(config: Config) -> bool:
 
 def _source(config: Config, heads: int) -> Source:
     sizes = {"layers": config.size("encoder_layers"), "ffn": config.size("encoder_ffn_dim")}
+    if sizes["layers"] > MAX_LAYERS:
+        raise config.refusal("encoder_layers", f"at most {MAX_LAYERS:,}")
     if not config.knows("num_mel_bins"):
         return Source(**sizes)
     if config.size("encoder_attention_heads") != heads:

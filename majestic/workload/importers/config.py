@@ -26,6 +26,7 @@ SIDECAR = "hf_quant_config.json"
 """Where ModelOpt says how a checkpoint is quantised, beside a config.json that may not."""
 
 _JSON = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*\{)|\A[^\0]{0,9999}"model_type"\s*:')
+_UTF16 = re.compile(rb"(?:\xff\xfe|\xfe\xff)[\0\s]*\{")
 _LANGUAGE_MODEL = re.compile(r".*(?:For(?:CausalLM|ConditionalGeneration|MaskedLM)|LMHeadModel)")
 _DRAFT = re.compile("eagle|draft|medusa|mtp|nextn", re.IGNORECASE)
 _QUANTISED_NAME = re.compile(
@@ -34,7 +35,7 @@ _QUANTISED_NAME = re.compile(
 
 
 def accepts(content: bytes) -> bool:
-    return bool(_JSON.match(content)) and b"\0" not in content[:8]
+    return bool(_UTF16.match(content) or (_JSON.match(content) and b"\0" not in content[:8]))
 
 
 def read(file: File) -> Model:
