@@ -63,16 +63,16 @@ def chooser(*, step: bool = True) -> None:
     if scenario.source == "config" and (model := scenario.config):
         state.bind("config_name", model.name, lambda name: {"config": renamed(model, name)})
         st.text_input("Name", model.name, key="config_name")
-    if step and scenario.source in ("preset", "config"):
+    if step and scenario.source == "config" and scenario.config and scenario.config.image:
+        controls.control("batch")
+    elif step and scenario.source in ("preset", "config"):
         controls.row("phase", "logits")
         controls.control("batch", "tokens")
     if step and scenario.source == "conv":
         controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
     _graph_sizes()
     label = "Or upload a config.json, an ONNX file, a profiler trace or a table"
-    entry.receive(
-        label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB, accept_multiple_files=True
-    )
+    entry.receive(label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB)
     entry.documents([name for name in carried(scenario) if name in ("config", "gemms")], _KEY)
 
 
@@ -219,4 +219,4 @@ def _with_times(edited: Model | Layers, before: Model | Layers) -> Model | Layer
     for gemm in before.gemms:
         times.setdefault(work_of(gemm), []).append(gemm.measured_ns)
     gemms = [replace(g, measured_ns=(times.get(work_of(g)) or [None]).pop(0)) for g in edited.gemms]
-    return Layers(tuple(gemms), edited.notes, before.origin, before.device)
+    return Layers(tuple(gemms), edited.notes, before.origin, before.device, before.uncounted)

@@ -6,7 +6,9 @@ import json
 import pytest
 
 from majestic import InputError, workload
+from majestic.scenario import Scenario
 from majestic.scenario.link import from_query, to_query
+from majestic.scenario.workload import workload_changes
 from majestic.screens.catalogue import SCREENS
 from tests.conftest import ROOT
 from tests.ui.driver import click, headline, opened, ran, upload, warnings
@@ -31,7 +33,7 @@ def uploaded(name, content):
 
 @pytest.mark.parametrize("types", [{}, {"weights": "FP8"}, {"kv": "FP8", "activations": "FP8"}])
 def test_a_model_turned_into_a_table_follows_the_types_and_keeps_its_cache_apart(types):
-    table = click(opened("workload", tab="edit", **DECODE), "Use this table").query_params
+    table = click(opened("workload", tab="gemms", **DECODE), "Use this table").query_params
     of_table, of_model = metrics(table | types), metrics(DECODE | types)
     assert table["source"] == "table"
     assert all(of_table[name] == of_model[name] for name in ("GEMM time", "Weights", "KV cache"))
@@ -45,6 +47,13 @@ def test_a_file_that_is_removed_or_put_aside_is_in_no_link():
         source="preset"
     )
     assert to_query(aside) == {"v": "2"}
+
+
+def test_an_edited_table_keeps_its_name_and_stays_a_lower_bound():
+    layers = workload.Layers([workload.Gemm("a", 8, 8, 8)], origin="trace", uncounted=["a scan"])
+    query = to_query(Scenario(**workload_changes(layers, "run.json"), tab="gemms"))
+    edited = scenario_of(click(opened("workload", **query), "Use this table").query_params)
+    assert (edited.gemms.name, edited.workload.uncounted) == ("run.json", ("a scan",))
 
 
 def test_a_note_is_not_copied_on_each_trip_through_a_link():
@@ -67,16 +76,10 @@ TYPES = b'{"quantization": {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8"}
 SIDECAR = ("hf_quant_config.json", TYPES, "text/plain")
 
 
-def uploaded_together(*files):
-    return ran(opened("workload").file_uploader(key="workload_file").set_value(list(files)))
-
-
 def test_a_checkpoints_types_come_with_its_config_or_after_it():
     after = upload(uploaded(*CONFIG[:2]), "workload_file", *SIDECAR[:2])
     assert "BF16×NVFP4, FP8 cache" in headline(after)
-    assert headline(uploaded_together(SIDECAR, CONFIG)) == headline(after)
     assert "Upload it with its config.json" in warnings(uploaded(*SIDECAR[:2]))
-    assert "one file at a time" in warnings(uploaded_together(CONFIG, ("a.csv", b"m", "text/csv")))
 
 
 def test_a_refused_upload_leaves_a_graph_and_its_size_boxes():

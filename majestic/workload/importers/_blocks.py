@@ -192,8 +192,6 @@ def _kimi(b: Blocks, config: Config, layers: range) -> None:
     if config.is_on("mla_use_output_gate"):
         values = config.size("num_attention_heads") * config.size("v_head_dim")
         b.project("attention gate", b.label("latent", b.layout.attention), b.hidden, values)
-    if config.get("attn_res_block_size"):
-        b.project("residual weights", "", b.hidden, 1, layers=2 * len(layers) + 1, division="whole")
 
 
 def _deepseek_v4(b: Blocks, config: Config, layers: range) -> None:
