@@ -123,6 +123,9 @@ class NodeLayout(GpuMachine):
         weight_bytes = _weight_bytes(model, load.types, self)
         is_linked = self.group_gpus > 1 or (gpus > 1 and model.experts is not None)
         working_bytes = WORKING_BYTES + WORKING_BYTES_A_WORD * model.vocab
+        # Each GPU has its own table of rotary angles, for all of the model's positions.
+        rotary_width = model.latent.rope_dim if model.latent else model.head_dim
+        working_bytes += (model.max_positions or 0) * rotary_width * ACTIVATION_BYTES
         taken_bytes = weight_bytes + working_bytes + LINK_BUFFER_BYTES * is_linked
         visible_bytes = VISIBLE_SHARE * (self.chip.memory_bytes or 0)
         fraction = self.memory_fraction or MEMORY_FRACTIONS[self.engine]

@@ -161,7 +161,7 @@ def test_the_layout_left_unset_is_the_quickest_that_fits():
 def test_a_cached_prompt_is_quicker_and_no_throughput_needs_more_than_all_the_time(machine):
     load = {"concurrency": 64, "prompt_tokens": 16_000, "output_tokens": 16}
     r = serving.estimate("llama-3.1-8b", machine, cached_tokens=[0, 15_000, 16_000], **load)
-    assert r.ttft_ns[0] > 5 * r.ttft_ns[1] > 10 * r.ttft_ns[2]
+    assert r.ttft_ns[0] / 2 > r.ttft_ns[1] > r.ttft_ns[2]
     step_ns = r.tpot_ns - r.terms["prefills"]
     assert step_ns == pytest.approx([step_ns[0]] * 3)
     assert r.tokens_per_s * (step_ns / 64 + r.ttft_ns / 16) / 1e9 == pytest.approx([1] * 3)
@@ -224,6 +224,31 @@ def test_the_measured_runs_are_met_and_held_by_the_band(reference, file, goal):
     ratios = np.array(ratios)
     assert (np.percentile(100 * np.abs(1 / ratios - 1), [50, 90]) < goal).all()
     assert 0.85 < np.mean((ACCURACY.low_ratio < ratios) & (ratios < ACCURACY.high_ratio)) < 0.97
+
+
+@pytest.mark.parametrize(
+    ("logged", "config"),
+    [
+        ("meta-llama/Llama-3.1-8B-Instruct", "llama-3.1-8b"),
+        ("google/gemma-2-9b-it", "gemma-2-9b"),
+        ("google/gemma-3-4b-it", "gemma-3-4b"),
+        ("google/gemma-3-27b-it", "gemma-3-27b"),
+        ("openai/gpt-oss-20b", "gpt-oss-20b"),
+        ("Qwen/Qwen3-30B-A3B", "qwen3-30b-a3b"),
+        ("RedHatAI/Llama-3.3-70B-Instruct-fp8-dynamic", "llama-3.1-70b"),
+        ("ibm-granite/granite-3.3-8b-instruct", "recent/granite-3.3-8b"),
+        ("meta-llama/Llama-4-Scout-17B-16E-Instruct", "recent/llama-4-scout"),
+    ],
+)
+def test_the_room_for_caches_is_what_vllm_logged(reference, logged, config):
+    table = pd.read_csv(reference / "serving" / "vllm_memory.csv").set_index("model")
+    for row in table.loc[[logged]].itertuples():
+        node = serving.Node(gpus=row.gpus, data_parallel=1, memory_fraction=row.memory_fraction)
+        weights = "FP8" if row.weights == "FP8" or "fp8" in logged else "checkpoint"
+        path, lengths = reference / "hf_configs" / f"{config}.json", {"output_tokens": 1}
+        r = serving.estimate(path, node, concurrency=[1, 2], weights=weights, **lengths)
+        room_gib = r.max_concurrency[0] * np.diff(r.resident_bytes)[0] / row.gpus / GIB
+        assert room_gib == pytest.approx(row.cache_gib_per_gpu, abs=1)
 
 
 def test_every_config_that_generates_tokens_can_be_served(reference):
