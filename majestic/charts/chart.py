@@ -8,7 +8,7 @@ import json
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -28,9 +28,9 @@ CURRENT = "#d6609f"
 FAINT = "rgba(143,152,163,0.25)"
 MAJESTIC = ("#2b87c8", "#6cc0ee", "#7b6fd6", "#a0674b", "#8f98a3")
 RIVALS = (
-    *("#a0674b", "#b5952f", "#009e73", "#5f7f8f", "#9b6fc9"),
+    *("#8c8c5a", "#c9a227", "#009e73", "#5f7f8f", "#9b6fc9"),
     *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#c0504d"),
-    *("#7f8f2a", "#a3478f", "#4aa3a8"),
+    *("#3f7d3a", "#a3478f", "#4aa3a8"),
 )
 _PART_COLORS = (COMPUTE, TRANSFER, "#a0674b", "#9b6fc9", "#5f7f8f", *RIVALS[5:])
 BOTTLENECK = dict(zip(PARTS, _PART_COLORS, strict=False))
@@ -79,6 +79,7 @@ _SLIDE_LAYOUT = {
 _SLIDE_TITLE_PX, _SLIDE_TITLE_COLUMNS = 20, 74
 _SLIDE_FOOTNOTE_COLUMNS = {11: 148, 10: 164, 9: 182, 8: 204}  # By size of type.
 _FOOTNOTE_COLUMNS, _AXIS_PX = 92, 51
+_PHONE_PX = 10
 _POINTER = {"hovertext", "hovertemplate", "hoverinfo", "customdata"}
 _UNNAMED = {"name": "", "showlegend": False}
 
@@ -164,9 +165,22 @@ class Chart:
     def to_json(self, columns: int = _FOOTNOTE_COLUMNS, *, still: bool = False) -> str:
         """A `still` is only looked at, so it has nothing for a hover or a click."""
         spec = self.spec(columns)
-        if still:
+        if not still:
+            spec["layout"]["meta"]["phone"] = self._on_a_phone()
+        else:
             spec["data"] = [{key: t[key] for key in t if key not in _POINTER} for t in spec["data"]]
         return to_json(spec, fallback=lambda array: array.tolist(), inf_nan_mode="null").decode()
+
+    def _on_a_phone(self) -> Spec:
+        """What replaces parts of the layout in a window about 390 pixels wide."""
+        margin, legend = self.layout.get("margin", {}), self.layout.get("legend", {})
+        margin = margin | {side: round(0.8 * margin[side]) for side in margin.keys() & {"l", "r"}}
+        if legend.get("orientation") == "v":
+            margin, legend = margin | {"r": 12}, {}
+        parts = {"margin": margin, "legend": legend | {"font": {"size": _PHONE_PX}}}
+        notes = _wrapped(self.footnote[0], 76) if self.footnote else []
+        layout = replace(self, layout=self.layout | parts)._surround(self.height, 13, 50, notes, 9)
+        return layout | {"font": {"size": _PHONE_PX}}
 
     def slide(self) -> Spec:
         """The figure of every export, as plain JSON. The browser's `export.js` builds the same."""

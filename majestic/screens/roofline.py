@@ -121,14 +121,16 @@ def _memory_ridge(s: Setup, r: Estimate) -> float:
     return float(1e3 * r.peak_tflops / s.total_memory_gbps)
 
 
-def majestic_roofs(setup: Setup, memory_type: str) -> Iterator[Roof]:
+def majestic_roofs(setup: Setup, compute_type: str) -> Iterator[Roof]:
     """Memory's slope is the same for every type, so it is drawn up to one type's peak only."""
     step = setup.tile_step
     fixed = setup_of(setup, m=1, n=1, count=1, tile_m=step, tile_n=step, auto_tiling=False)
     for dtype in setup.rate_table.types:
         r = fixed.estimate(type_a=dtype, type_b=dtype)
-        yield Roof(f"Majestic {dtype}", r.peak_tflops, r.ridge, TYPE_COLORS[dtype])
-        if dtype == memory_type and (ridge := _memory_ridge(setup, r)):
+        # The types share one slope, so that of the type in use must show through the others'.
+        dash = "solid" if dtype == compute_type else "dash"
+        yield Roof(f"Majestic {dtype}", r.peak_tflops, r.ridge, TYPE_COLORS[dtype], dash)
+        if dtype == compute_type and (ridge := _memory_ridge(setup, r)):
             yield Roof("Majestic's memory", r.peak_tflops, ridge, BOTTLENECK["memory"], "dot")
 
 

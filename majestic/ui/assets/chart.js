@@ -29,6 +29,8 @@ function buildChart(parent) {
   return chart;
 }
 
+const PHONE_PX = 560;
+
 let plotlyLoaded;
 function loadPlotly() {
   return (plotlyLoaded ??= new Promise((onload) => {
@@ -60,7 +62,13 @@ async function draw(chart) {
 
   const figure = JSON.parse(spec);
   const modebar = { bgcolor: paper, color: "#8f98a3", activecolor: ink };
-  Object.assign(figure.layout, { width, font: { color: ink }, paper_bgcolor: paper, modebar });
+  const { phone } = figure.layout.meta;
+  if (phone && innerWidth < PHONE_PX) {
+    phone.annotations.unshift(...figure.layout.annotations.slice(0, -1));
+    Object.assign(figure.layout, phone);
+  }
+  const font = { ...figure.layout.font, color: ink };
+  Object.assign(figure.layout, { width, font, paper_bgcolor: paper, modebar });
   // Plotly lays the page out whenever it is given a configuration, even the same one.
   const config = chart.data ? undefined : {
     displaylogo: false,
