@@ -23,6 +23,7 @@ TEXT_PX, SMALL_PX, FOOTER_PX = 12.5, 10, 8.75
 BOLD = 1.09
 """How much wider bold type is."""
 
+_SLACK = 1.02
 _TITLE_PX = (22.5, 20, 17.5, 15)
 _ANSWER_PX = (30, 27.5, 25, *_TITLE_PX)
 _METRIC_PX = (13.75, 27.5, 11.25)
@@ -60,7 +61,7 @@ class Grid:
     @property
     def heights_px(self) -> list[float]:
         def cell(i: int, j: int) -> float:
-            width = (self.widths_px[j] - 4 * CELL_PAD_PX) / (BOLD if self.is_bold(i, j) else 1.02)
+            width = (self.widths_px[j] - 4 * CELL_PAD_PX) / (BOLD if self.is_bold(i, j) else _SLACK)
             return height_px(self.rows[i][j], self.sizes_px[i], width) + 2 * CELL_PAD_PX
 
         return [max(cell(i, j) for j in range(len(row))) for i, row in enumerate(self.rows)]
@@ -216,7 +217,7 @@ def _paged(blank: Slide, headers: Sequence[str], rows: Sequence[Sequence[str]]) 
     """In the largest type that fits one slide; or else in small type, over several."""
     head = [headers] if headers else []
     for size in _TABLE_PX:
-        widths, is_roomy = _widths([*head, *rows], size, may_wrap=not head or size <= TEXT_PX)
+        widths, is_roomy = _widths([*head, *rows], size, may_wrap=not head or size < TEXT_PX)
         whole = Grid([*head, *rows], widths, [size] * (len(head) + len(rows)), 0 if head else None)
         heights = whole.heights_px
         # Some room is left for a paragraph.
@@ -240,12 +241,13 @@ def _widths(
 ) -> tuple[list[float], bool]:
     """As a browser shares them out; and whether each column gets the least that it needs."""
 
-    def needed(texts: Sequence[str]) -> float:
-        return max((width_px(f"{x} ", BOLD * size) for x in texts), default=0) + 4 * CELL_PAD_PX + 1
+    def needed(i: int, j: int, texts: Sequence[str]) -> float:
+        widest = max((width_px(f"{text} ", size) for text in texts), default=0)
+        return widest * (_SLACK if i and j else BOLD) + 4 * CELL_PAD_PX + 1
 
-    columns = list(zip(*rows, strict=True))
-    most = np.array([needed(column) for column in columns])
-    words = np.array([needed(" ".join(column).split()) for column in columns])
+    cells = [[(i, j, text) for j, text in enumerate(row)] for i, row in enumerate(rows)]
+    most = np.max([[needed(i, j, [text]) for i, j, text in row] for row in cells], axis=0)
+    words = np.max([[needed(i, j, text.split()) for i, j, text in row] for row in cells], axis=0)
     # A short cell is most likely a number, which keeps its unit.
     least = np.where(most < 9 * size, most, np.minimum(words, WIDTH_PX / 3))
     least = least if may_wrap else most

@@ -181,8 +181,8 @@ class Pack:
 
 
 def _is_signpost(notice: Notice) -> bool:
-    only_lead = [x.changes.keys() <= {"tab", "subject"} for x in notice.actions]
-    return notice.level == "info" and bool(only_lead) and all(only_lead)
+    leads = [x.route and x.changes.keys() <= {"tab", "subject"} for x in notice.actions]
+    return notice.level == "info" and bool(leads) and all(leads)
 
 
 def _tabs(screen: Screen, scenario: Scenario, view: View) -> Iterator[Tab]:
