@@ -27,7 +27,7 @@ from majestic._lazy import cached_property
 from majestic._settings import Number
 from majestic.scenario import SETTINGS, Scenario
 
-LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+LOOPBACK = ("127.0.0.1", "localhost", "*.localhost", "[::1]")
 
 MAX_REQUEST_BYTES = 4096
 MAX_STOPS = 32
