@@ -19,9 +19,13 @@ def base_url() -> str:
 def query_text(changes: Mapping[str, Any]) -> str:
     """For another screen, where this one's tab means nothing."""
     scenario = state.outgoing()
-    if changes or scenario.tab:
-        scenario = scenario.changed(**{"tab": "", **changes})
-    return query_and_fragment(to_query(scenario))
+    # Checking a changed scenario is slow, and every run draws links that change only the tab.
+    if changes.keys() - {"tab"}:
+        scenario = scenario.changed(**changes)
+    query = to_query(scenario) | {"tab": changes.get("tab", "")}
+    if not query["tab"]:
+        del query["tab"]
+    return query_and_fragment(query)
 
 
 def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:

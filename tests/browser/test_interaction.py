@@ -82,9 +82,9 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
 def test_a_slider_inside_a_tab_ends_on_plotlys_chart_too(page, url):
     visit(page, f"{url}/?v=2&m=65536&n=65536&tab=map")
     drag(page, "Pass", to=1, release=False)
-    expect(page.locator(".mj-sketch")).to_contain_text("Pass 29 of 29")
+    expect(page.locator(".mj-sketch").first).to_contain_text("Pass 29 of 29")
     page.mouse.up()
-    expect(page.locator(".gtitle")).to_contain_text("Pass 29 of 29")
+    expect(page.locator(".gtitle").first).to_contain_text("Pass 29 of 29")
     expect(page.locator(".mj-sketch, .mj-frame, .mj-behind, .mj-moving")).to_have_count(0)
 
 
@@ -177,7 +177,7 @@ def test_charts_take_the_themes_colours(page, url, theme, is_light_text):
 def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, url):
     visit(page, f"{url}/hardware?tab=rates")
     table = {"name": "*lab* <b>.csv", "mimeType": "text/csv", "buffer": b"k;bf16\n64;1000\n"}
-    page.locator("input[type=file]").set_input_files(table)
+    page.get_by_role("region", name="Upload a table").locator("input").set_input_files(table)
     expect(page.locator(".st-key-basis")).to_contain_text("*lab* <b>.csv")
     open_screen(page, "single")
     expect(headline(page)).to_contain_text("18.8 µs")
@@ -196,8 +196,9 @@ def test_a_layers_name_stays_text(page, url):
     page.locator("input[type=file]").set_input_files(
         {"name": "a.csv", "mimeType": "text/csv", "buffer": rows}
     )
-    expect(page.locator(".mj-metrics")).to_contain_text("<b>x</b>")
     expect(page.locator(".ytick")).to_have_text(["<b>x</b>", "=1+1"])
+    page.get_by_role("tab").nth(1).click()
+    expect(page.locator(".mj-table").first).to_contain_text("<b>x</b>")
 
 
 @pytest.mark.slow
@@ -235,6 +236,7 @@ def type_in_cell(page, column_share, text):
     settle(page)
 
 
+@pytest.mark.slow
 def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
     visit(page, f"{url}/study?v=2&tab=edit")
     type_in_cell(page, 0.45, "2,048")

@@ -1,6 +1,7 @@
 """Whom the server answers, and the route that serves frames."""
 
 import http.client
+import itertools
 import json
 import tomllib
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ import streamlit as st
 from playwright.sync_api import expect
 
 from majestic.ui import server
+from majestic import estimate
 from tests.browser import harness
 from tests.browser.harness import box, drag, headline, settle, visit
 
@@ -118,3 +120,14 @@ def test_letting_go_sends_no_sidebar_unless_the_move_changes_it(page, url):
         settle(page)
         assert received and any(b"mj-brand" in message for message in received) == is_redrawn
     assert box(page, "M").input_value() == box(page, "AIUs").input_value() == "5"
+
+
+@pytest.mark.slow
+def test_work_begun_in_the_main_area_is_shown_when_it_ends(page, url):
+    visit(page, f"{url}/hardware?v=2&tab=fit")
+    shapes = itertools.product((64, 512, 4096), (128, 256, 512, 1024), (512, 4096))
+    rows = "".join(f"{m},{k},{n},{estimate(m, k, n).total_ns * 1.3}\n" for m, k, n in shapes)
+    timings = {"name": "t.csv", "mimeType": "text/csv", "buffer": f"m,k,n,time_ns\n{rows}".encode()}
+    page.get_by_role("region", name="Upload GEMM times").locator("input").set_input_files(timings)
+    page.get_by_role("button", name="Apply this fit").click(timeout=120_000)
+    page.wait_for_function("location.hash.includes('fit=')")

@@ -169,3 +169,18 @@ def test_a_workload_too_large_for_a_link_is_offered_as_a_file():
     assert app.download_button(key="save_oversize") and app.query_params["omitted"] == "gemms"
     assert "2,499 rows" in headline(entered(app, "aius", "4"))
     assert "Ask for the scenario file" in warnings(opened("workload", **app.query_params))
+
+
+def test_a_published_limit_has_its_place_among_the_stops_and_unlimited_is_last():
+    app = opened("hardware", aius="6")
+    memory = sliders(app)["memory_gbps"]
+    assert (memory["value"], memory["text"], memory["note"]) == (
+        None,
+        "2,133",
+        "; 12.8 TB/s in all",
+    )
+    place = memory["stops"].index(None)
+    assert memory["stops"][place - 1] < 2133 < memory["stops"][place + 1]
+    lifted = sliders(entered(app, "memory_gbps", memory["stops"][-1]))["memory_gbps"]
+    assert lifted["value"] == lifted["text"] == app.query_params["memory_gbps"] == "unlimited"
+    assert lifted["stops"] == memory["stops"] and not lifted["note"]

@@ -16,7 +16,7 @@ function buildSlider(parent) {
   const add = (tag, to, fields) => to.appendChild(Object.assign(document.createElement(tag), fields));
   const row = add("div", parent, { className: "mj-number" });
   const label = add("label", row, { className: "mj-slider" });
-  const [text, shown] = [add("span", label), add("b", label, { ariaHidden: true })];
+  const [text, note, shown] = [add("span", label), add("span", label), add("b", label, { ariaHidden: true })];
   const slider = add("input", label, { type: "range" });
   const box = add("input", row, { type: "text", autocomplete: "off", spellcheck: false });
 
@@ -25,7 +25,8 @@ function buildSlider(parent) {
     // A move does not redraw the sidebar, so the page may know better.
     const data = (slider.settings = page?.sliders[slider.drawn.name] ?? slider.drawn);
     box.dataset.setting = data.name;
-    [text.textContent, shown.textContent, label.title, box.ariaLabel] = [data.label + data.note, "", data.help, data.label];
+    [text.textContent, shown.textContent, label.title, box.ariaLabel] = [data.label, "", data.help, data.label];
+    [note.textContent, note.style.visibility] = [data.note, ""];
     [slider.ariaLabel, slider.ariaValueText] = [data.label, data.text];
     // An answer to something else must not write over what is being typed.
     box.value = typed.get(data.name) ?? data.text;
@@ -33,7 +34,8 @@ function buildSlider(parent) {
     slider.value = data.stops.indexOf(data.value);
   };
   slider.tell = (value, nearest) => {
-    text.textContent = slider.settings.label;
+    // It is of the value that was left. Removing it would move the track under the hand.
+    note.style.visibility = "hidden";
     slider.ariaValueText = box.value = worded(value);
     shown.textContent = nearest === value ? "" : `showing ${worded(nearest)}`;
   };
