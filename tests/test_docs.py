@@ -24,14 +24,12 @@ PAGES = {
     if path.name not in FOR_DEVELOPERS
 }
 MANUAL = "\n".join(PAGES.values())
-SPELLED_OTHERWISE = {
-    *main.commands,
-    "python3",
-    "repaet",
-    "moe_layer_freq",
-    *("dw", "f16_r", "measured_ms", "measured_us", "median_ns", "pad_h", "rise", "weight_dtype"),
+OTHERS_WORDS = {"python3", "allowedHosts", "cutlass_profiler", "moe_layer_freq", "repaet", "rise"}
+BUILT_FROM_PARTS = {
+    *("dw", "f16_r", "measured_ms", "measured_us", "median_ns", "n_layers", "pad_h"),
+    *("past_sequence_length", "weight_dtype"),
 }
-"""Not the product's names, or headers that a reader builds from parts."""
+"""Headers and keys that a reader knows by a rule, and so are in no string of the source."""
 MODULES = [majestic, *filter(inspect.ismodule, (getattr(majestic, n) for n in majestic.__all__))]
 
 
@@ -154,7 +152,8 @@ def words_of_files():
 def test_every_documented_name_exists():
     documented = set(re.findall(r"`([a-z]\w+|[A-Z][a-z]\w+(?=\())(?:\([^`]*\))?`", MANUAL))
     assert len(documented) > 300
-    assert sorted(documented - public_names() - words_of_files() - SPELLED_OTHERWISE) == []
+    known = public_names() | words_of_files() | {*main.commands, *OTHERS_WORDS, *BUILT_FROM_PARTS}
+    assert sorted(documented - known) == []
 
 
 def test_every_documented_path_exists():

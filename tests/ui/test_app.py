@@ -95,9 +95,9 @@ def test_an_uploaded_workload_travels_in_the_link():
         opened("workload"), "workload_file", "net.csv", b"Layer,M,N,K\n<b>x</b>,256,256,256"
     )
     assert headline(opened("workload", **app.query_params)) == headline(app)
-    assert "Your table of 1 row: the GEMMs take 2.04 µs" in headline(app)
+    assert "net.csv, 1 row: the GEMMs take 2.04 µs" in headline(app)
     assert "rwkv" in warnings(upload(app, "workload_file", "c.json", b'{"model_type": "rwkv"}'))
-    assert "Your table" in headline(app)
+    assert "net.csv" in headline(app)
 
 
 def test_a_model_becomes_a_table_with_the_same_time():
