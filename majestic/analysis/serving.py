@@ -15,7 +15,7 @@ from majestic.gpu.engine_fit import ACCURACY
 from majestic.scenario import Scenario
 from majestic.scenario.serving import FEWEST, GPU_COUNTS, SYSTEM
 from majestic.serving import Capacity, Estimate, Node, Server
-from majestic.serving.load import MAX_TOKENS, MAX_USERS, checked_load
+from majestic.serving.load import MAX_USERS, checked_load
 from majestic.serving.node import MAX_GPUS, NODE_GPUS
 from majestic.workload.operations import Types
 from majestic.workload.timing import SERVER_INPUTS
@@ -216,23 +216,18 @@ class Comparison:
         """The changes that keep the rival as it is under another load."""
         return {"gpus": self.node.gpus} if self.s.gpus == FEWEST else {}
 
-    @property
+    @cached_property
     def winner_map(self) -> WinnerMap:
+        """The scenario's own prompt and pause each take the place of the nearest round one."""
         s = self.s
         positions = getattr(s.workload, "max_positions", None) or _LONGEST_MAPPED
         longest = max(min(positions, _LONGEST_MAPPED), s.prompt_tokens, 2**_MAP_COLUMNS)
-        prompt_tokens = min(2 ** math.ceil(math.log2(longest)), MAX_TOKENS)
-        # What the map does not depend on is reset, so that moving about on it costs nothing.
-        unused = {"pause_s": 0, "concurrency": 1, "measure": Scenario.measure, "chips": ()}
-        return _winner_map(s.changed(prompt_tokens=prompt_tokens, **unused, **self.pinned_rival))
-
-
-@lru_cache(maxsize=16)
-def _winner_map(s: Scenario) -> WinnerMap:
-    """Up to the scenario's length of prompt."""
-    prompts = s.prompt_tokens // 2 ** np.arange(_MAP_COLUMNS)[::-1]
-    both = server_of(s), node_of(s, s.node_chip)
-    return WinnerMap(*(each.capacity_at(prompts, np.c_[list(MAP_PAUSES_S)]) for each in both))
+        prompts = 2.0 ** (round(math.log2(longest)) - np.arange(_MAP_COLUMNS)[::-1])
+        pauses_s = np.array(MAP_PAUSES_S)
+        for stops, own in ((prompts, s.prompt_tokens), (pauses_s, s.pause_s)):
+            stops[np.abs(np.log1p(stops) - np.log1p(own)).argmin()] = own
+        both = self.server, self.rival
+        return WinnerMap(*(each.capacity_at(prompts, pauses_s[:, None]) for each in both))
 
 
 @lru_cache(maxsize=16)

@@ -75,10 +75,7 @@ def winner_chart(
         **{"colorscale": _WINNER_SCALE, "showscale": False},
         **{"zmin": -_CLEAR_OCTAVES, "zmax": _CLEAR_OCTAVES},
     )
-    column, row = (
-        int(np.abs(np.log1p(stops) - np.log1p(value)).argmin())
-        for value, stops in zip(now, (prompts[0], pauses[:, 0]), strict=True)
-    )
+    row, column = np.argwhere((prompts == now[0]) & (pauses == now[1]))[0].tolist()
     layout = {
         "xaxis": marks.category_axis("Prompt (tokens)", [_short(n) for n in prompts[0]]),
         "yaxis": marks.category_axis("Pause", [pause(s) for s in pauses[:, 0]]),
@@ -86,7 +83,7 @@ def winner_chart(
     }
     wins, losses = (int((side == sign).sum()) or "none" for sign in (1, -1))
     title = f"In {unit}, Majestic wins {wins} of these {side.size} loads and loses {losses}"
-    key = f"▲ Majestic ahead; ▼ {names[1]} ahead; ≈ too close to call. Outlined: nearest to yours"
+    key = f"▲ Majestic ahead; ▼ {names[1]} ahead; ≈ too close to call. Yours is outlined"
     data = partial(frame_of, dict(zip(names, found, strict=True)))
     click = ("prompt_tokens", "pause_s")
     return Chart(
@@ -95,7 +92,7 @@ def winner_chart(
 
 
 def _short(tokens: int) -> str:
-    return f"{tokens // 1024:,}k" if tokens >= 1024 else str(tokens)
+    return f"{tokens // 1024:,}k" if tokens % 1024 == 0 else f"{tokens:,}"
 
 
 def throughput_chart(
@@ -116,7 +113,7 @@ def throughput_chart(
         ends += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == r.max_concurrency)]
         if line.banded:
             edge = 1e9 / np.r_[r.low_ns, r.high_ns[::-1]]
-            totals = edge * np.r_[r.concurrency, r.concurrency[::-1]]
+            totals = edge * np.r_[y / x, (y / x)[::-1]]
             traces.insert(0, marks.shade("", edge, totals, translucent(line.color, 0.15)))
             xs.append(edge)
             ys.append(totals)

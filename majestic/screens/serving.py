@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from majestic._units import (
     at_least,
-    at_most,
     bandwidth,
     counted,
     duration,
@@ -22,16 +22,20 @@ from majestic.analysis.serving import SCALES, Comparison, Deployment
 from majestic.charts import marks
 from majestic.charts.serving import frame_of, pause, step_chart, winner_chart
 from majestic.gpu.engine_fit import ACCURACY, ENGINES, FITTED, SOURCE
-from majestic.scenario import Scenario
-from majestic.scenario.serving import MEASURES, SYSTEM
+from majestic.scenario import SETTINGS, Scenario
+from majestic.scenario.serving import LOADS, MEASURES, SYSTEM
 from majestic.screens import serving_users, wording
 from majestic.screens.view import Action, Block, Metric, Notice, Panel, Table, View
 from majestic.server.hardware import PUBLISHED
 from majestic.serving import Node, Server
-from majestic.serving.load import PARTS
+from majestic.serving.load import PARTS, TOO_LONG
 from majestic.workload import Model
 
 _WORTH_TRYING = 1.1
+_WHAT_IFS = (
+    *("data_parallel", "expert_parallel", "memory_fraction", "host_gib", "host_gbps", "gpu_kw"),
+    *("memory_gib", "power_kw", "layer_overhead_us", "hop_us", "pool_passes"),
+)
 _LIMITS = {"latency": "the latency target", "memory": "memory", "time": "all its time is used"}
 _SLOWER_AT = {
     "weights": "multiplying weights",
@@ -138,23 +142,23 @@ def _served(c: Comparison, each: Deployment) -> Metric:
     if each is c.server and c.s.fit:
         low, high = (sig(each.score / ratio) for ratio in reversed(c.s.fit.band))
         note.append(f"{low} to {high} by your timings")
-    value = f"{sig(each.score)} {MEASURES[c.s.measure].replace(' per ', '/')}"
+    value = f"{sig(float(f'{each.score:.3g}'))} {MEASURES[c.s.measure].replace(' per ', '/')}"
     return Metric(each.name, value, "; ".join(filter(None, note)))
 
 
 def _break_even(c: Comparison) -> Metric:
     if math.isnan(usd := c.break_even_usd_per_hour):
         return Metric("Break-even cost", "none")
-    note = f"the GPUs cost ${sig(c.node.usd_per_hour)}"
-    return Metric("Break-even cost", f"${typed(at_most(usd))} an hour", note)
+    note = f"the GPUs cost ${c.node.usd_per_hour:,.2f}"
+    return Metric("Break-even cost", f"${math.floor(100 * usd) / 100:,.2f} an hour", note)
 
 
 def _flip(c: Comparison) -> Metric:
-    label = "Majestic leads from" if c.server.score < c.rival.score else "Majestic trails from"
-    if c.flip_scale is None:
-        span = f"from {typed(SCALES[0])}× to {typed(SCALES[-1])}× the MACs/cycle"
-        return Metric("Verdict flips", "never", span)
-    return Metric(label, f"{typed(c.flip_scale)}×", "the MACs/cycle")
+    if c.flip_scale is not None:
+        return Metric("Verdict flips at", f"{typed(c.flip_scale)}×", "the MACs/cycle")
+    end = SCALES[-1] if c.server.score < c.rival.score else SCALES[0]
+    note = f"not even at {typed(end)}× the MACs/cycle" if c.rival.score else ""
+    return Metric("Verdict flips", "never", note)
 
 
 def _memory(c: Comparison) -> Metric:
@@ -173,6 +177,9 @@ def _memory(c: Comparison) -> Metric:
 
 
 def _notices(c: Comparison) -> Iterator[Notice]:
+    yield from (
+        Notice(f"{note}.", "warning") for note in c.server.capacity.notes if TOO_LONG in note
+    )
     if c.server.score and c.rival.score:
         return
     fixes = [
@@ -190,7 +197,11 @@ def _notices(c: Comparison) -> Iterator[Notice]:
     def works(fix: Action) -> bool:
         return not math.isnan(analysis.compare(c.s.changed(**fix.changes)).lead)
 
-    yield Notice("No ratio is taken.", "warning", list(filter(works, fixes))[:2])
+    everything = {name: value for fix in fixes[:3] for name, value in fix.changes.items()}
+    everything |= LOADS["chat"] | {"tpot_target_ms": Scenario.tpot_target_ms}
+    afresh = [Action("Start from chat on a whole node, with split-K", everything)]
+    working = list(islice(filter(works, fixes), 2)) or list(filter(works, afresh))
+    yield Notice("No ratio is taken.", "warning", working)
 
 
 def _footnote(c: Comparison, load: str) -> list[str]:
@@ -198,7 +209,11 @@ def _footnote(c: Comparison, load: str) -> list[str]:
     types = f"{s.weights} weights, {_model(s).kv_type(s.kv)} cache"
     if s.activations != "BF16":
         types += f", {s.activations} activations on Majestic"
-    return wording.footnote(s, f"{_name(s)}, {load}; {types}; {ENGINES[s.engine]}")
+    changed = [name for name in _WHAT_IFS if getattr(s, name) != getattr(Scenario, name)]
+    what_ifs = (f"{SETTINGS[name].label} {s.display(name)}" for name in changed)
+    return wording.footnote(
+        s, "; ".join([f"{_name(s)}, {load}", types, ENGINES[s.engine], *what_ifs])
+    )
 
 
 def _turns(s: Scenario) -> str:
@@ -259,7 +274,7 @@ def _why(c: Comparison) -> list[Block]:
     table = Table(
         "serving-capacity", "Each machine at its most", headers, rows, lambda: capacities(c)
     )
-    said = [*(f"Left out: {why}" for why in c.left_out), *c.notes]
+    said = [*(f"Left out: {why}" for why in c.left_out), *(x for x in c.notes if TOO_LONG not in x)]
     return [*charts, table, _claims(c), *[" ".join(f"{note}." for note in said)] * bool(said)]
 
 

@@ -11,8 +11,10 @@ from majestic.charts.chart import MAJESTIC
 from majestic.charts.serving import Line, frame_of, throughput_chart
 from majestic.screens import rivals
 from majestic.screens.view import Action, Block, Notice, Table
-from majestic.serving import Node
+from majestic.serving import Estimate, Node
 from majestic.serving.load import PARTS
+
+_FAR_TOO_SLOW = 8
 
 
 def machines(everyone: Sequence[Deployment]) -> pd.DataFrame:
@@ -27,9 +29,18 @@ def blocks(c: Comparison, notes: Sequence[str]) -> list[Block]:
         f"Most users within {duration(target_ns)} a token: {_most_users(c.server)} on "
         f"{c.server.name}; {_most_users(c.rival)} on {c.rival.name}"
     )
-    curves = {_line(c, each): each.curve for each in c.everyone if each.most_weighed}
+    curves = {_line(c, each): _usable(each) for each in c.everyone if each.most_weighed}
     charts = [throughput_chart(title, curves, s.concurrency, target_ns, notes)] if curves else []
     return [*charts, *_tie(c), _table(c)]
+
+
+def _usable(each: Deployment) -> Estimate:
+    """Its curve, less the users beyond the scenario's at which it is far too slow."""
+    r, s = each.curve, each.s
+    is_kept = (r.tpot_ns <= _FAR_TOO_SLOW * s.tpot_target_ms * 1e6) | (
+        r.concurrency <= s.concurrency
+    )
+    return r if is_kept.all() else each.at(r.concurrency[is_kept])
 
 
 def _line(c: Comparison, each: Deployment) -> Line:

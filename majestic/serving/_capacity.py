@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from majestic._checks import InputError, Values, common_shape
 from majestic._settings import Number
 from majestic.serving._conversations import Conversations
-from majestic.serving._estimate import Result, checked_types, chosen, shaped
+from majestic.serving._estimate import Result, checked_types, shaped
 from majestic.serving.load import checked_load
 from majestic.serving.node import Node
 from majestic.serving.server import Server
@@ -105,15 +104,14 @@ def capacity(
         )
     load, which = load.only(first), distinct.ravel()[which]
 
-    found: list[dict[str, Any]] = [
-        Conversations.of(load, machine, layout, which, pauses_s * 1e9, targets_ms * 1e6).best()
+    states = [
+        Conversations.of(load, machine, layout, which, pauses_s * 1e9, targets_ms * 1e6)
         for layout in machine.layouts(load.model)
     ]
-    # Where no layout serves anyone, the cause is memory only if it is so in all of them.
-    scores = [
-        x["tokens_per_s"] - (x["conversations"] == 0) * (x["limit"] == "memory") for x in found
-    ]
-    figures = chosen(found, np.argmax(scores, axis=0))
+    best = np.argmax([each.score() for each in states], axis=0)
+    found = [states[at].closer(np.flatnonzero(best == at)).best() for at in np.unique(best)]
+    order = np.argsort(np.argsort(best, kind="stable"))
+    figures = {name: np.concatenate([each[name] for each in found])[order] for name in found[0]}
     figures |= load.only(which).lengths | {"pause_s": pauses_s}
     figures["tokens_per_s_per_kw"] = figures["tokens_per_s"] / machine.power_kw
     notes = [*load.notes(), *machine.notes(load)]

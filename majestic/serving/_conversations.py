@@ -4,15 +4,16 @@ All is a function of the mean number that decode. A step is timed at a table of 
 interpolated between them. The whole table is weighed, since a step need not grow with its users.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from majestic._checks import Floats
+from majestic._lazy import cached_property
 from majestic.gpu.engine_fit import FITTED
-from majestic.serving.load import MAX_USERS, PARTS, Layout, Load, Memory, others_prefills
+from majestic.serving.load import MAX_USERS, PARTS, Layout, Load, others_prefills
 from majestic.serving.node import Node
 from majestic.serving.server import Server
 
@@ -20,7 +21,8 @@ from majestic.serving.server import Server
 _QUARTERS = np.outer(2 ** np.arange(20), [1, 1.25, 1.5, 1.75]).ravel()
 _TABLE_USERS = np.unique([*np.floor(_QUARTERS), 129, 257, 385, 513])
 _PROBES = np.linspace(0, 1, 33)
-_ROUNDS = 3
+_BETWEEN = np.arange(1, 8) / 8
+_ROUNDS = 2
 _WORTH_MORE_USERS = 1 + 1e-9
 
 
@@ -40,11 +42,11 @@ class State(NamedTuple):
 class Conversations:
     """Each array has a row for each point."""
 
-    groups: int
+    load: Load
+    layout: Layout
     users: Floats
     """The table's numbers, rising to the most that need weighing, which is then repeated."""
     terms: dict[str, Floats]
-    step_ns: Floats
     output_tokens: Floats
     pause_ns: Floats
     target_ns: Floats
@@ -83,21 +85,43 @@ class Conversations:
         patience = target_ns.max() * load.output_tokens / (FITTED.prefill_share * near_ns)
         table = np.unique([*_TABLE_USERS[groups > _TABLE_USERS], *groups * _TABLE_USERS])
         beyond = table[np.minimum(np.searchsorted(table, groups * (1 + patience)), len(table) - 1)]
-        users, terms, runs = _steps(load, layout, table, np.minimum(beyond, memory.most_users))
+        most = np.clip(np.minimum(beyond, memory.most_users), 1, MAX_USERS)[:, None]
+        users = np.minimum(table[: np.searchsorted(table, most.max()) + 1], most)
+        terms, runs = _steps(load, layout, users)
         by_length = {
             "output_tokens": load.output_tokens,
             "most_users": memory.most_users * (runs and layout.can_run(prefill)),
-            "near_caches": _near_caches(memory),
+            "near_caches": max(memory.room_bytes, 0) / memory.user_bytes,
             "host_caches": machine.host_bytes / load.cache_bytes(load.final_tokens),
             **{"near_ns": near_ns, "host_ns": host_ns, "miss_ns": miss_ns},
         }
         terms = {name: ns[which] for name, ns in terms.items()}
         return Conversations(
-            *(groups, users[which], terms, np.sum(list(terms.values()), axis=0)),
+            *(load.only(which), layout, users[which], terms),
             pause_ns=pause_ns[:, None],
             target_ns=target_ns[:, None],
             **{name: values[which, None] for name, values in by_length.items()},
         )
+
+    @cached_property
+    def step_ns(self) -> Floats:
+        return np.asarray(sum(self.terms.values()))
+
+    def closer(self, points: NDArray[np.intp]) -> "Conversations":
+        """Those points alone, with more steps timed around the best number of each."""
+        arrays = {name: x[points] for name, x in vars(self).items() if name in _BY_POINT}
+        load, users = self.load.only(points), self.users[points]
+        after = (users <= self.busiest[0][points]).sum(axis=1)
+        low, high = _pick(users, after - 1), _pick(users, after)
+        more = np.ceil(low + (high - low) * _BETWEEN)
+        found, _ = _steps(load, self.layout, more)
+        order = np.argsort(np.c_[users, more], axis=1)
+
+        def merged(old: Floats, new: Floats) -> Floats:
+            return np.take_along_axis(np.c_[old, new], order, axis=1)
+
+        terms = {name: merged(ns[points], found[name]) for name, ns in self.terms.items()}
+        return Conversations(load, self.layout, merged(users, more), terms, **arrays)
 
     def _between(self, decoding: Floats, table: Floats) -> Floats:
         """One interpolation serves all points, with their tables set end to end."""
@@ -107,7 +131,8 @@ class Conversations:
 
     def at(self, decoding: Floats) -> State:
         step_ns, output = self._between(decoding, self.step_ns), self.output_tokens
-        prefills = np.maximum(decoding / self.groups, 1)
+        groups = self.layout.data_parallel
+        prefills = np.maximum(decoding / groups, 1)
 
         def turn_ns(prefill_ns: Floats) -> Floats:
             """All the steps of an answer, and every prefill of its group: the machine's time."""
@@ -126,9 +151,7 @@ class Conversations:
         never = self.pause_ns == 0
         near, host, missed = np.where(never, 1, near), host * ~never, missed * ~never
         prefill_ns = near * self.near_ns + host * self.host_ns + missed * self.miss_ns
-        waits_ns = (
-            FITTED.prefill_share * others_prefills(decoding, self.groups, output) * prefill_ns
-        )
+        waits_ns = FITTED.prefill_share * others_prefills(decoding, groups, output) * prefill_ns
         return State(
             decoding=decoding,
             conversations=decoding * (1 + self.pause_ns / turn_ns(prefill_ns)),
@@ -139,7 +162,8 @@ class Conversations:
             host_share=host,
         )
 
-    def _busiest(self) -> tuple[Floats, NDArray[np.bool_]]:
+    @cached_property
+    def busiest(self) -> tuple[Floats, NDArray[np.bool_]]:
         """The number decoding that makes the most tokens, and whether a few more are too slow."""
         tried = self.users
         for _ in range(_ROUNDS + 1):
@@ -152,10 +176,16 @@ class Conversations:
             tried = np.c_[low + (found - low) * _PROBES[:-1], found + (high - found) * _PROBES]
         return found, is_next_slow
 
+    def score(self) -> Floats:
+        """To choose a layout by: its most tokens/s, or 0 if too slow, or -1 if too small."""
+        peak = self.at(self.busiest[0])
+        rate = np.where(peak.tpot_ns <= self.target_ns, peak.tokens_per_s, 0)
+        return np.where(self.most_users >= 1, rate, -1)[:, 0]
+
     def _with(self, conversations: Floats, most_decoding: Floats) -> State:
         """The state of a whole number of conversations: the last that has no more than them."""
         low, high = np.zeros_like(most_decoding), most_decoding
-        for _ in range(_ROUNDS + 1):
+        for _ in range(_ROUNDS + 2):
             tried = low + (high - low) * _PROBES
             is_within = self.at(tried).conversations <= conversations * (1 + 1e-9)
             last = len(_PROBES) - 1 - is_within[:, ::-1].argmax(axis=1)
@@ -164,9 +194,8 @@ class Conversations:
 
     def best(self) -> dict[str, Any]:
         """The figures of a `Capacity`, flat."""
-        decoding, is_next_slow = self._busiest()
+        decoding, is_next_slow = self.busiest
         peak = self.at(decoding)
-        # The search stops just short of a limit, which a whole number may meet exactly.
         whole = np.floor(peak.conversations * (1 + 1e-9))
         state = self._with(whole, decoding)
         is_served = (self.most_users >= 1) & (peak.tpot_ns <= self.target_ns)
@@ -179,28 +208,25 @@ class Conversations:
         others["prefills"] = state.prefills_ns
         figures = {name: values * is_served for name, values in counts.items()}
         figures |= {name: np.where(is_served, values, np.nan) for name, values in others.items()}
-        figures |= {"limit": limit, "data_parallel": np.full(limit.shape, self.groups)}
+        figures |= {
+            "limit": limit,
+            "data_parallel": np.full(limit.shape, self.layout.data_parallel),
+        }
         return {name: values[:, 0] for name, values in figures.items()}
+
+
+_BY_POINT = [field.name for field in fields(Conversations)][4:]
 
 
 def _pick(rows: NDArray[Any], columns: NDArray[np.intp]) -> NDArray[Any]:
     return rows[np.arange(len(rows)), np.clip(columns, 0, rows.shape[1] - 1)][:, None]
 
 
-def _near_caches(memory: Memory) -> Floats:
-    return np.asarray(max(memory.room_bytes, 0) / memory.user_bytes)
-
-
-def _steps(
-    load: Load, layout: Layout, table: Floats, most: Floats
-) -> tuple[Floats, dict[str, Floats], bool]:
-    """For each set of lengths: the table's users up to `most`, and the parts of their steps."""
-    most = np.clip(most, 1, MAX_USERS)[:, None]
-    users = np.minimum(table[: np.searchsorted(table, most.max()) + 1], most)
-    is_new = np.diff(users, axis=1, prepend=0) > 0
-    times = layout.quick_times(
-        replace(load.only(np.nonzero(is_new)[0]), users=users[is_new]).decode
-    )
-    position = np.cumsum(is_new).reshape(users.shape) - 1
-    terms = {name: times.terms.get(name, np.zeros(is_new.sum()))[position] for name in PARTS}
-    return users, terms, layout.can_run(times)
+def _steps(load: Load, layout: Layout, users: Floats) -> tuple[dict[str, Floats], bool]:
+    """The parts of a step for each number in each row of `users`, and whether they all run."""
+    rows = np.repeat(np.arange(len(users)), users.shape[1])
+    keys = load.context_tokens[rows] * (MAX_USERS + 1) + users.ravel()
+    _, first, position = np.unique(keys, return_index=True, return_inverse=True)
+    times = layout.quick_times(replace(load.only(rows[first]), users=users.ravel()[first]).decode)
+    position, none = position.reshape(users.shape), np.zeros(len(first))
+    return {name: times.terms.get(name, none)[position] for name in PARTS}, layout.can_run(times)

@@ -96,7 +96,9 @@ def estimate(
     most = np.array([each["max_concurrency"] for each in found])
     # The quickest layout that fits; where none does, the one that holds most.
     quickest = np.argmin([np.where(x["fits"], x["tpot_ns"], np.inf) for x in found], axis=0)
-    figures = chosen(found, np.where(load.users <= most.max(axis=0), quickest, most.argmax(axis=0)))
+    figures = _chosen(
+        found, np.where(load.users <= most.max(axis=0), quickest, most.argmax(axis=0))
+    )
     low, high = ACCURACY[2:] if isinstance(machine, Node) else (math.nan, math.nan)
     figures |= {
         "concurrency": load.users.astype(np.int64),
@@ -114,7 +116,7 @@ def checked_types(machine: Node | Server, weights: str, kv: str) -> Types:
     return Types.checked(weights, machine.activations, kv)
 
 
-def chosen(found: Sequence[Mapping[str, Any]], which: Any) -> dict[str, Any]:
+def _chosen(found: Sequence[Mapping[str, Any]], which: Any) -> dict[str, Any]:
     """Each point's figures from its own layout."""
     points = np.arange(len(which))
     return {name: np.array([each[name] for each in found])[which, points] for name in found[0]}

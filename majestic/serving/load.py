@@ -20,6 +20,7 @@ MAX_USERS, MAX_TOKENS = 10**6, 2**22
 MAX_POINTS, MAX_LENGTHS = 10**6, 10**4
 ACTIVATION_BYTES = 2
 LENGTHS = ("prompt_tokens", "output_tokens", "cached_tokens")
+TOO_LONG = "A request is longer than the model's"
 
 PARTS = {
     "weights": "Dense weights",
@@ -60,11 +61,15 @@ class Load:
     def final_tokens(self) -> Floats:
         return self.prompt_tokens + self.output_tokens
 
+    @property
+    def context_tokens(self) -> Floats:
+        """The mean over an answer."""
+        return self.prompt_tokens + np.ceil(self.output_tokens / 2)
+
     @cached_property
     def decode(self) -> Operations:
-        """One token for every user, whose context is at its mean."""
-        context = self.prompt_tokens + np.ceil(self.output_tokens / 2)
-        return self.model.operations(Step(self.users, 1, context - 1), self.types)
+        """One token for every user."""
+        return self.model.operations(Step(self.users, 1, self.context_tokens - 1), self.types)
 
     def prefill(self, prompts: int = 1) -> tuple[Operations, NDArray[np.intp]]:
         """So many prompts at each distinct length, and which of those lengths each point has."""
@@ -79,7 +84,7 @@ class Load:
         model = self.model
         yield from model.remarks(self.types.weights)
         if np.any(self.final_tokens > (model.max_positions or np.inf)):
-            yield f"A request is longer than the model's {model.max_positions:,} positions"
+            yield f"{TOO_LONG} {model.max_positions:,} positions"
 
     def only(self, points: slice | NDArray[np.intp]) -> "Load":
         counts = ("users", *LENGTHS)

@@ -66,7 +66,10 @@ def test_the_answer_is_short(load):
     shown = view(s := Scenario(**load))
     notices = [*shown.notices, *parts(s, "map", Notice)]
     said = [shown.headline, *map(" ".join, shown.metrics), *(each.text for each in notices)]
-    assert len(re.findall(r"\S*\w\S*", " ".join(said))) < 85 and len(notices) <= 1
+    assert (
+        len(re.findall(r"\S*\w\S*", " ".join(said))) < 85
+        and sum(bool(x.actions) for x in notices) <= 1
+    )
 
 
 def test_old_tabs_open_where_their_content_went():
@@ -113,13 +116,20 @@ def test_the_rival_is_a_whole_system_that_leaves_room_for_users():
 
 
 @pytest.mark.parametrize(
-    "changes", [{"gpus": 1}, {"memory_gib": 100}, {"gpus": 3, "data_parallel": 1}, LOADS["agents"]]
+    "changes",
+    [
+        {"gpus": 1},
+        {"memory_gib": 100},
+        {"gpus": 3, "data_parallel": 1},
+        LOADS["agents"],
+        {"prompt_tokens": 4e6},
+    ],
 )
 def test_a_machine_that_cannot_serve_gets_no_ratio_and_buttons_that_work(changes):
     shown = view(s := LLAMA.changed(**changes))
     assert shown.headline.startswith("Only") and "× the" not in shown.headline
-    assert shown.notices[0].actions and all(panel.build() for panel in shown.panels)
-    for action in shown.notices[0].actions:
+    assert shown.notices[-1].actions and all(panel.build() for panel in shown.panels)
+    for action in shown.notices[-1].actions:
         assert "× the tokens/s" in view(s.changed(**action.changes)).headline
 
 

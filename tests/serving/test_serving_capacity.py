@@ -34,7 +34,7 @@ def test_with_no_pause_it_is_the_best_of_a_scan_of_users(machine, target_ms):
     r = serving.capacity(MODEL, machine, tpot_target_ms=target_ms, **lengths)
     scan = serving.estimate(MODEL, machine, concurrency=np.arange(1, 1100), **lengths)
     best = scan.tokens_per_s[scan.fits & (scan.tpot_ns <= target_ms * 1e6)].max(initial=0)
-    assert r.tokens_per_s == pytest.approx(best, rel=0.03)
+    assert r.tokens_per_s == pytest.approx(best, rel=0.015)
     assert r.decoding == pytest.approx(r.conversations, rel=1e-4)
 
 
