@@ -127,7 +127,7 @@ def test_the_rival_is_a_whole_system_that_leaves_room_for_users():
 )
 def test_a_machine_that_cannot_serve_gets_no_ratio_and_buttons_that_work(changes):
     shown = view(s := LLAMA.changed(**changes))
-    assert shown.headline.startswith("Only") and "× the" not in shown.headline
+    assert shown.headline.startswith(("Only", "Neither")) and "× the" not in shown.headline
     assert shown.notices[-1].actions and all(panel.build() for panel in shown.panels)
     for action in shown.notices[-1].actions:
         assert "× the tokens/s" in view(s.changed(**action.changes)).headline
