@@ -1,12 +1,16 @@
 """Slow work, on a pool of threads: Streamlit abandons a run whenever a control is touched."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import streamlit as st
+from streamlit import runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from majestic.ui import state
 from majestic.ui.text import as_text
@@ -17,6 +21,8 @@ Progress = Callable[[float, float], None]
 
 _PATIENCE_S = 0.7
 _POLL_S = 0.5
+_GRACE_S = 10.0
+"""How long work goes on without its user, whose connection may only have dropped."""
 _POOL = ThreadPoolExecutor(max_workers=32)
 _CLOSING = threading.Event()
 
@@ -31,6 +37,7 @@ class BackgroundJob:
     inputs: object = None
     changes: Callable[[Any], Mapping[str, Any]] | None = None
     outcome: Future[Any] = field(init=False)
+    user_seen_at: float = field(default_factory=time.monotonic)
     share_done: float = 0.0
     stopped: bool = False
     slow: bool = False
@@ -47,7 +54,11 @@ class BackgroundJob:
     def stop(self) -> None:
         self.stopped = True
 
-    def progress(self, done: float, total: float) -> None:
+    def progress(self, is_connected: Callable[[], bool], done: float, total: float) -> None:
+        if is_connected():
+            self.user_seen_at = time.monotonic()
+        elif time.monotonic() - self.user_seen_at > _GRACE_S:
+            self.stop()
         if self.stopped or _CLOSING.is_set():
             raise CancelledError
         self.share_done = min(done / max(total, 1), 1.0)
@@ -76,7 +87,10 @@ def _begin(key: str, job: BackgroundJob, function: Callable[[Progress], object])
     mine = jobs()
     if key in mine:
         mine[key].stop()
-    job.outcome = _POOL.submit(function, job.progress)
+    context = get_script_run_ctx()
+    assert context
+    is_connected = partial(runtime.get_instance().is_active_session, context.session_id)
+    job.outcome = _POOL.submit(function, partial(job.progress, is_connected))
     mine[key] = job
     return job
 
