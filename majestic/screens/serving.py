@@ -32,6 +32,7 @@ from majestic.serving.load import PARTS, TOO_LONG
 from majestic.workload import Model
 
 _WORTH_TRYING = 1.1
+_USUAL_NODE = {"gpus": SYSTEM, "data_parallel": None, "memory_fraction": None}
 _WHAT_IFS = (
     *("data_parallel", "expert_parallel", "memory_fraction", "host_gib", "host_gbps", "gpu_kw"),
     *("memory_gib", "power_kw", "layer_overhead_us", "hop_us", "pool_passes"),
@@ -183,7 +184,7 @@ def _notices(c: Comparison) -> Iterator[Notice]:
     if c.server.score and c.rival.score:
         return
     fixes = [
-        Action("Use a whole node, at its best", {"gpus": SYSTEM, "data_parallel": None}),
+        Action("Use a whole node, at its best", _USUAL_NODE),
         Action("Use the published memory", {"memory_gib": None, "memory_gbps": None}),
         Action("Allow split-K", {"allow_split": True}),
         Action("Use FP8", {"weights": "FP8", "kv": "FP8"}),

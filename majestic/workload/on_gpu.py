@@ -1,7 +1,7 @@
 """One GPU, or several that share every layer, as a machine that times operations."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +27,29 @@ _FOUR_BIT_FLOATS = ("MXFP4", "NVFP4")
 _LARGE_SIDE = 8192
 
 
-class GpuRows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class GpuRows:
     total_ns: Floats
-    low_ns: Floats
-    high_ns: Floats
-    """The band of a row that runs among a model's others."""
-    extrapolated: NDArray[np.bool_]
-    """Whether the row is unlike those that the calibration measured."""
+    plain: gpu.Estimate
+    """Each row's shard as a GEMM alone."""
+    is_plain: NDArray[np.bool_]
+    calibrated_dtypes: tuple[str, ...]
+
+    @property
+    def low_ns(self) -> Floats:
+        """With `high_ns`, the band of a row that runs among a model's others."""
+        return np.asarray(self.plain.in_model_low_ns * (self.total_ns / self.plain.total_ns))
+
+    @property
+    def high_ns(self) -> Floats:
+        return np.asarray(self.plain.in_model_high_ns * (self.total_ns / self.plain.total_ns))
+
+    @property
+    def extrapolated(self) -> NDArray[np.bool_]:
+        """Whether the row is unlike those that the calibration measured."""
+        plain = self.plain
+        unmeasured = ~self.is_plain | ~np.isin(plain.dtype, self.calibrated_dtypes)
+        return np.asarray(plain.extrapolated | (unmeasured & (plain.basis == "calibrated")))
 
 
 class Shard(NamedTuple):
@@ -96,15 +112,8 @@ class GpuMachine(Machine[GpuRows]):
             total_ns = np.where(work.is_fused, own_ns, work.gemm_ns)
         else:
             total_ns = work.total_ns(FITTED)
-        scale = total_ns / plain.total_ns
-        unmeasured = work.is_fused | work.is_expert
-        unmeasured = unmeasured | ~np.isin(plain.dtype, self.chip.calibrated_dtypes)
-        return GpuRows(
-            total_ns,
-            plain.in_model_low_ns * scale,
-            plain.in_model_high_ns * scale,
-            plain.extrapolated | (unmeasured & (self.basis == "calibrated")),
-        )
+        is_plain = ~(work.is_fused | work.is_expert)
+        return GpuRows(total_ns, plain, is_plain, self.chip.calibrated_dtypes)
 
     def work(self, o: Operations) -> tuple[RowWork, gpu.Estimate]:
         """With each row's shard as a plain GEMM."""
@@ -121,8 +130,7 @@ class GpuMachine(Machine[GpuRows]):
             + b_moves * k * n * WIDTHS[o.type_b]
         )
         gbps, by_type = _rates(chip, self.basis)
-        pairs = zip(type_a.tolist(), type_b.tolist(), strict=True)
-        computed = [operands(*pair).dtype for pair in pairs]
+        computed = list(map(_computed_type, type_a.tolist(), type_b.tolist()))
         tflops = np.array([by_type[dtype] for dtype in computed])
         is_narrowed = o.a_is_open & o.holds("weights") & np.not_equal(computed, "BF16")
         one_row_ns = 2 * count * k * n * o.unmasked_share / (tflops * 1e3)
@@ -157,6 +165,11 @@ def run_types(chip: gpu.Chip, o: Operations) -> tuple[NDArray[np.str_], NDArray[
     ]
     type_a, type_b = np.array(pairs).T
     return type_a[which], type_b[which]
+
+
+@cache
+def _computed_type(type_a: str, type_b: str) -> str:
+    return operands(type_a, type_b).dtype
 
 
 def _run_pair(chip: gpu.Chip, type_a: str, type_b: str, may_narrow: bool) -> tuple[str, str]:

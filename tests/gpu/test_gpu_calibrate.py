@@ -13,6 +13,7 @@ from majestic.cli.calibrate import calibrate as command
 CHIP = gpu.Chip(name="Toy", bf16_tflops=200, fp8_tflops=400, memory_gbps=1000, sms=64)
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "measure_gemms.py"))
 TARGETS = {
+    **{("b300_sxm", dtype): (6, 17) for dtype in ("BF16", "FP8", "NVFP4")},
     ("a100_sxm_80gb", "BF16"): (5.5, 18),
     ("h100_sxm", "BF16"): (4, 12),
     ("h200_sxm", "BF16"): (4.5, 13),
@@ -185,7 +186,7 @@ def test_the_command_does_not_overwrite_its_input(tmp_path):
 
 @pytest.mark.parametrize(("key", "dtype"), TARGETS)
 def test_shipped_fits_meet_their_targets_on_real_times(reference, key, dtype):
-    folder = reference / "gpu_times" / ("" if dtype == "BF16" else "fastest")
+    folder = reference / "gpu_times" / ("" if dtype == "BF16" and key != "b300_sxm" else "fastest")
     rows = gpu.read_measurements(folder / f"{key}.csv").query("dtype == @dtype")
     result = gpu.estimate(rows["m"], rows["k"], rows["n"], key, dtype, "calibrated")
     measured_ns = rows["time_us"].to_numpy() * 1e3
