@@ -166,7 +166,7 @@ def _warnings(bill: Bill) -> Iterator[Notice]:
 def _notes(s: Scenario, bill: Bill) -> Iterator[Notice]:
     source, actions = bill.source, []
     if isinstance(source, Model):
-        notes = list(source.remarks(s.weights))
+        notes = [note for note in source.remarks(s.weights) if not note.startswith(WARNING)]
         if s.tokens > (source.max_positions or s.tokens):
             notes.append(f"The model is configured for {source.max_positions:,} positions")
         if source.checkpoint and s.weights != CHECKPOINT:
@@ -191,9 +191,8 @@ def _own_types(s: Scenario, source: Layers) -> Iterator[Notice]:
         return
     if len(gemms) <= _MOST_RETYPED_ROWS:
         opened = tuple(replace(g, type_a=None, type_b=None) for g in gemms)
-        actions.append(
-            Action("Use the chosen types", workload_changes(replace(source, gemms=opened)))
-        )
+        changes = workload_changes(replace(source, gemms=opened), s.gemms.name if s.gemms else "")
+        actions.append(Action("Use the chosen types", changes))
     text = f"Types named in the table overrule those chosen, in {counted(rows, 'row')}."
     yield Notice(text, actions=actions)
 

@@ -28,14 +28,15 @@ class File(NamedTuple):
     name: str
 
 
-def receive(label: str, key: str, take: Callable[[File], object], **options: Any) -> None:
+def receive(label: str, key: str, take: Callable[..., object], **options: Any) -> None:
     """An uploader that hands its file over and empties, so that it never claims to hold one."""
     turn = st.session_state.get(f"turn_{key}", 0)
     widget = f"{key}_{turn}" if turn else key
 
     def uploaded() -> None:
-        if file := st.session_state[widget]:
-            take(File(file.getvalue(), file.name))
+        if given := st.session_state[widget]:
+            files = given if isinstance(given, list) else [given]
+            take(*(File(file.getvalue(), file.name) for file in files))
             st.session_state[f"turn_{key}"] = turn + 1
 
     options.setdefault("max_upload_size", _USUAL_UPLOAD_MB)

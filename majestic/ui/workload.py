@@ -72,7 +72,9 @@ def chooser(*, step: bool = True) -> None:
         controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
     _graph_sizes()
     label = "Or upload a config.json, an ONNX file, a profiler trace or a table"
-    entry.receive(label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB)
+    entry.receive(
+        label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB, accept_multiple_files=True
+    )
     entry.documents([name for name in carried(scenario) if name in ("config", "gemms")], _KEY)
 
 

@@ -147,7 +147,7 @@ def test_behind_a_proxy_with_a_log_in_and_a_base_path(browser, tmp_path):
             page.get_by_role("slider", name="AIUs").hover()
         rows = {"name": "a.csv", "mimeType": "text/csv", "buffer": b"m,k,n\n64,999,70\n"}
         page.locator("input[type=file]").set_input_files(rows)
-        expect(page.locator(".mj-chart").first).to_contain_text("1 row")
+        expect(page.locator(".mj-chart").first).to_contain_text("a.csv, 1 row")
         assert b"total_ns" in downloaded(page, page.get_by_role("button", name="CSV"))[1]
         page.get_by_role("button", name="Share").click()
         expect(page.get_by_test_id("stCode")).to_contain_text(f"{base}/workload?v=2")

@@ -76,10 +76,16 @@ TYPES = b'{"quantization": {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8"}
 SIDECAR = ("hf_quant_config.json", TYPES, "text/plain")
 
 
+def uploaded_together(*files):
+    return ran(opened("workload").file_uploader(key="workload_file").set_value(list(files)))
+
+
 def test_a_checkpoints_types_come_with_its_config_or_after_it():
     after = upload(uploaded(*CONFIG[:2]), "workload_file", *SIDECAR[:2])
     assert "BF16×NVFP4, FP8 cache" in headline(after)
+    assert headline(uploaded_together(SIDECAR, CONFIG)) == headline(after)
     assert "Upload it with its config.json" in warnings(uploaded(*SIDECAR[:2]))
+    assert "one file at a time" in warnings(uploaded_together(CONFIG, ("a.csv", b"m", "text/csv")))
 
 
 def test_a_refused_upload_leaves_a_graph_and_its_size_boxes():
