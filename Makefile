@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := server gpu workload trace fit study serving array reruns dragging team
 
-.PHONY: run test lint benchmarks screenshots
+.PHONY: run test quick lint benchmarks screenshots
 
 run: .venv/installed
 	$(BIN)/majestic app $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+quick: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -8,9 +8,9 @@ import math
 from typing import Any
 
 import majestic
-from majestic._checks import choice, option
-from majestic._dtypes import BYTES
-from majestic._units import duration, sig, size
+from majestic.core.checks import choice, option
+from majestic.core.dtypes import BYTES
+from majestic.core.units import duration, sig, size
 
 __all__ = [
     "bytes_per_elem",

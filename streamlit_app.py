@@ -2,11 +2,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from majestic.ui import server, shell
+from majestic.shell.app import screen, server
 
 
 def main() -> None:
-    shell.start(Path(__file__).parent / "pages")
+    screen.start(Path(__file__).parent / "pages")
 
 
 # `streamlit run` finds this assignment, imports the file and serves it.

@@ -13,7 +13,7 @@ from playwright.async_api import async_playwright
 
 from benchmarks._client import LAYER, SLIDERS
 from benchmarks._timing import report, stolen_s
-from majestic.scenario import SETTINGS
+from majestic.kit.scenario import SETTINGS
 from tests.browser import harness
 from tests.browser.relay import relayed
 

@@ -6,9 +6,9 @@ import numpy as np
 
 import majestic
 from benchmarks._timing import best_seconds, report
-from majestic.analysis.fit import first_plan
-from majestic.scenario.setup import Setup
 from majestic.server.fit import BANDWIDTHS, OPTIONS
+from majestic.server.fit.api import first_plan
+from majestic.server.setup import Setup
 from tests.server import invented
 
 SERVERS, LABS = 30, 20

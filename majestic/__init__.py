@@ -8,9 +8,9 @@ change.
 from importlib.metadata import version as _version
 
 from majestic import array, gpu, serving, study, workload
-from majestic._checks import InputError
-from majestic.analysis.fit import Fit, fit
+from majestic.core.checks import InputError
 from majestic.server import Estimate, Hardware, RateTable, best_tiling, estimate
+from majestic.server.fit.api import Fit, fit
 
 __all__ = [
     "Estimate",

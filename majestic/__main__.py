@@ -1,3 +1,3 @@
-from majestic.cli import main
+from majestic.shell.cli import main
 
 main(prog_name="majestic")

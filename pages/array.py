@@ -1,40 +1,4 @@
-from majestic.ui import blocks, controls, shell, state, workload
-from majestic.scenario import SETTINGS
-from majestic.scenario.array import ASSUMPTIONS, COSTS, LOADING
-from majestic.screens.array_cases import TABS, tpu_actions
+from majestic.features.array.controls import LAYOUT
+from majestic.shell.app import screen
 
-
-def gemm_and_grid() -> None:
-    controls.control("m", "k", "n", "array_rows", "array_cols")
-
-
-def convolution() -> None:
-    controls.control("rs_layer", "rs_rows", "rs_cols")
-    if state.scenario().rs_layer == "own":
-        controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
-
-
-def sidebar() -> None:
-    scenario = state.scenario()
-    # These two tabs have a grid of their own, whose controls come first.
-    if scenario.tab == "wavefront":
-        controls.control("wave_m", "wave_k", "wave_n", "wave_rows", "wave_cols", "dataflow")
-        controls.folded("The full-size GEMM and grid", gemm_and_grid)
-    elif scenario.tab in TABS:
-        convolution()
-        controls.folded("The GEMM and its grid", gemm_and_grid)
-    else:
-        gemm_and_grid()
-        controls.control("dataflow")
-    if scenario.tab in ("grids", "dataflows"):
-        controls.control("array_cells", "array_for")
-        if scenario.array_for == "workload":
-            controls.folded("Workload", workload.chooser)
-        controls.folded("Energy costs", lambda: controls.control(*COSTS))
-    controls.folded("Loading and clock", lambda: controls.control(*LOADING, "array_clock_mhz"))
-    controls.folded("Hardware assumptions", lambda: controls.control(*ASSUMPTIONS))
-    for position, action in enumerate(tpu_actions()):
-        blocks.button(action, f"tpu_{position}")
-
-
-shell.show(__file__, sidebar)
+screen.show(__file__, LAYOUT)

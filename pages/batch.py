@@ -1,10 +1,4 @@
-from majestic.ui import controls, groups, shell
+from majestic.features.batch.controls import LAYOUT
+from majestic.shell.app import screen
 
-
-def sidebar() -> None:
-    controls.control("budget_us")
-    groups.gemm()
-    controls.control("series", "batch_chip", "gpu_basis")
-
-
-shell.show(__file__, sidebar)
+screen.show(__file__, LAYOUT)

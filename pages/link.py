@@ -1,23 +1,4 @@
-from majestic.ui import blocks, controls, groups, shell, state
-from majestic.screens.view import Action
+from majestic.features.link.controls import LAYOUT
+from majestic.shell.app import screen
 
-
-def generic() -> None:
-    controls.slider("link_n", controls.stops_between(16, 4096), max(state.scenario().linked_array))
-    controls.control("mvm_cycles", "link_bandwidth", "link_shared", "link_value_bytes")
-
-
-def basis() -> None:
-    blocks.button(Action("Change the rate table or the links", {}, "hardware"), "basis")
-
-
-def sidebar() -> None:
-    if state.scenario().tab != "mind":
-        generic()
-        return
-    controls.control("bandwidth_gbps")
-    groups.gemm()
-    controls.folded("The generic array", generic)
-
-
-shell.show(__file__, sidebar, below={"mind": basis})
+screen.show(__file__, LAYOUT)

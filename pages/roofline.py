@@ -1,9 +1,4 @@
-from majestic.ui import controls, groups, shell
+from majestic.features.roofline.controls import LAYOUT
+from majestic.shell.app import screen
 
-
-def sidebar() -> None:
-    groups.gemm()
-    controls.folded("Chips and their roofs", lambda: controls.control("roofline_chips", "roofs"))
-
-
-shell.show(__file__, sidebar)
+screen.show(__file__, LAYOUT)

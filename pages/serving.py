@@ -1,42 +1,4 @@
-import streamlit as st
+from majestic.features.serving.controls import LAYOUT
+from majestic.shell.app import screen
 
-from majestic.ui import controls, groups, shell, state, workload
-from majestic.scenario.serving import LOADS
-from majestic.scenario.setup import FIXED_COSTS, READINGS
-
-
-def loads() -> None:
-    held = vars(state.scenario()).items()
-    chosen = next((name for name, load in LOADS.items() if load.items() <= held), None)
-    state.bind("load", chosen, lambda name: LOADS.get(name, {}))
-    st.segmented_control("Load", list(LOADS), format_func=str.title, default=chosen, key="load")
-
-
-def turns() -> None:
-    controls.control("output_tokens", "cached_pct", "tpot_target_ms")
-    groups.workload_types()
-
-
-def rival() -> None:
-    controls.control("engine", "expert_parallel", "data_parallel", "memory_fraction")
-    controls.control("host_gib", "host_gbps", "gpu_kw", "gpu_usd_per_hour", "chips")
-
-
-def server() -> None:
-    groups.aius()
-    controls.control("memory_gbps", "memory_gib", "power_kw")
-    controls.control("layer_overhead_us", "hop_us", "pool_passes")
-    controls.control(*(name for name in READINGS if name != "memory_gbps"), *FIXED_COSTS)
-
-
-def sidebar() -> None:
-    workload.chooser(step=False)
-    loads()
-    controls.control("prompt_tokens", "pause_s", "node_chip", "gpus", "measure")
-    controls.control("rate_scale", "allow_split")
-    controls.folded("Answers and types", turns)
-    controls.folded("The GPUs", rival)
-    controls.folded("The server", server)
-
-
-shell.show(__file__, sidebar, above={"users": lambda: controls.control("concurrency")})
+screen.show(__file__, LAYOUT)

@@ -1,27 +1,4 @@
-import streamlit as st
+from majestic.features.single.controls import LAYOUT
+from majestic.shell.app import screen
 
-from majestic.ui import blocks, controls, groups, shell, state
-from majestic import InputError
-from majestic.screens.single import EXAMPLES
-
-
-def sidebar() -> None:
-    groups.gemm()
-    st.caption("Examples")
-    with st.container(horizontal=True, gap="xsmall"):
-        for position, example in enumerate(EXAMPLES):
-            blocks.button(example, f"example_{position}")
-
-
-def pass_chooser() -> None:
-    scenario = state.scenario()
-    try:
-        passes = scenario.result.passes
-    except InputError:
-        return
-    if passes > 1:
-        stops = controls.stops_between(1, passes)
-        controls.slider("shown_pass", stops, min(scenario.shown_pass, passes))
-
-
-shell.show(__file__, sidebar, above={"map": pass_chooser})
+screen.show(__file__, LAYOUT)

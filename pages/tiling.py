@@ -1,12 +1,4 @@
-from majestic.ui import controls, groups, shell, state
-from majestic.scenario.setup import FIXED_COSTS, WHAT_IFS
+from majestic.features.tiling.controls import LAYOUT
+from majestic.shell.app import screen
 
-
-def sidebar() -> None:
-    groups.gemm(what_ifs=(*WHAT_IFS, *FIXED_COSTS, "sram_mib"))
-    if not state.scenario().auto_tiling:
-        controls.control("allow_split")
-    controls.control("target_us")
-
-
-shell.show(__file__, sidebar)
+screen.show(__file__, LAYOUT)

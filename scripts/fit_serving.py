@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from majestic import _fitting as fitting
 from majestic import workload
-from majestic._files import write_output
+from majestic.core import fitting
+from majestic.core.files import write_output
 from majestic.gpu.engine_fit import Coefficients
 from majestic.serving import Node
 from majestic.serving.load import checked_load, others_prefills

@@ -12,9 +12,9 @@ from click.testing import CliRunner
 
 import accelerator_calculator
 import majestic
-from majestic.cli import main
-from majestic.scenario import SETTINGS, Scenario
-from majestic.screens.catalogue import SCREENS
+from majestic.kit.catalogue import SCREENS
+from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.shell.cli import main
 from tests.conftest import ROOT
 
 FOR_DEVELOPERS = ("architecture.md", "validation.md")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import majestic
-from majestic.scenario import SETTINGS
+from majestic.kit.scenario import SETTINGS
 from majestic.server.result import ATTRIBUTES
 from tests.conftest import ROOT
 
@@ -33,7 +33,7 @@ def test_a_private_module_is_imported_only_within_its_package():
     imports = re.compile(r"^ *from (majestic[\w.]*?)(?:\._| import _)", re.MULTILINE)
     paths = [*(ROOT / "majestic").rglob("*.py"), *(ROOT / "pages").glob("*.py")]
     found = [(path, name) for path in paths for name in imports.findall(path.read_text("utf-8"))]
-    assert len(found) > 100
+    assert len(found) > 30
     assert not [
         (p, name) for p, name in found if not p.is_relative_to(ROOT.joinpath(*name.split(".")))
     ]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from majestic._checks import InputError, exact_product
+from majestic.core.checks import InputError, exact_product
 
 Counts: TypeAlias = NDArray[Any]
 """Whole numbers: int64 where that holds them, Python integers beyond."""

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic._checks import Values, common_shape, exact_product, number, refusal, spread, whole
 from majestic.array._counts import exact_multiple, require_one_case, table
+from majestic.core.checks import Values, common_shape, exact_product, number, refusal, spread, whole
 
 _MAX_DRAWN_CELLS = 2**18
 _COLUMNS = (

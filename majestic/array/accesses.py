@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from majestic._checks import (
+from majestic.array._counts import Counts, exact_sum, table
+from majestic.array.figures import values
+from majestic.array.schedule import DATAFLOWS, OS, WS, Schedule
+from majestic.core.checks import (
     Floats,
     Values,
     choice,
@@ -18,10 +21,7 @@ from majestic._checks import (
     refusal,
     spread,
 )
-from majestic._lazy import cached_property
-from majestic.array._counts import Counts, exact_sum, table
-from majestic.array.figures import values
-from majestic.array.schedule import DATAFLOWS, OS, WS, Schedule
+from majestic.core.lazy import cached_property
 
 LEVELS = ("mac", "register", "neighbour", "buffer", "dram")
 ENERGY_DATAFLOWS = (*DATAFLOWS, "nlr")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from majestic._checks import Floats, Values, common_shape, flag, number, spread, whole
 from majestic.array._counts import require_one_case, table
+from majestic.core.checks import Floats, Values, common_shape, flag, number, spread, whole
 
 SIZES = (32, 64, 128, 256, 512, 1024)
 _BANDWIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic._checks import (
+from majestic.array._counts import Counts, exact_multiple, require_one_case, table
+from majestic.array.schedule import DATAFLOWS, Schedule
+from majestic.core.checks import (
     MAX_DIMENSION,
     Floats,
     Values,
@@ -16,9 +18,7 @@ from majestic._checks import (
     spread,
     whole,
 )
-from majestic._lazy import cached_property
-from majestic.array._counts import Counts, exact_multiple, require_one_case, table
-from majestic.array.schedule import DATAFLOWS, Schedule
+from majestic.core.lazy import cached_property
 
 # For each dataflow: the matrix that stays put, then the dimension down, across and in time.
 _LAYOUTS = (("C", "M", "N", "K"), ("B", "K", "N", "M"), ("Aᵀ", "K", "M", "N"))

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from majestic._provenance import Figure, load_data
+from majestic.core.provenance import Figure, load_data
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats
+from majestic.core.checks import Floats
 
 PHASES = ("idle", "loading", "computing", "padding")
 IDLE, LOADING, COMPUTING, PADDING = range(4)

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats, choice, common_shape, flag, number, refusal, whole
-from majestic._lazy import cached_property
+from majestic.core.checks import Floats, choice, common_shape, flag, number, refusal, whole
+from majestic.core.lazy import cached_property
 
 DATAFLOWS = ("os", "ws", "is")
 OS, WS, IS = range(3)

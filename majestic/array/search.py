@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic._checks import Floats, InputError, common_shape, refusal, whole
 from majestic.array.schedule import DATAFLOWS, Schedule
+from majestic.core.checks import Floats, InputError, common_shape, refusal, whole
 
 MAX_CELLS = 2**24
 _BLOCK = 2**15  # Cases evaluated at once: small enough to stay in cache.

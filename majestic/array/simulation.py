@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from majestic._checks import Floats, InputError, number, option, refusal, whole
 from majestic.array.accesses import LEVELS
 from majestic.array.cycles import systolic
 from majestic.array.grid import PHASES, Grid, Operand
 from majestic.array.schedule import DATAFLOWS
+from majestic.core.checks import Floats, InputError, number, option, refusal, whole
 
 _MAX_GRID_SIDE = 64
 _MAX_MATRIX_SIDE = 256

@@ -7,11 +7,11 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from majestic._checks import Floats, InputError
-from majestic._files import Source
-from majestic._fitting import FOLDS, Mask, Progress, accuracy, held_out, rounded
-from majestic._timings import SIDES
-from majestic._units import counted, sig
+from majestic.core.checks import Floats, InputError
+from majestic.core.files import Source
+from majestic.core.fitting import FOLDS, Mask, Progress, accuracy, held_out, rounded
+from majestic.core.timings import SIDES
+from majestic.core.units import counted, sig
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import MAX_BAND_RATIO, MAX_ERROR_PCT, Coefficients, Coverage, Fit

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats
-from majestic._units import MIB
+from majestic.core.checks import Floats
+from majestic.core.units import MIB
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import Coefficients
 from majestic.gpu._roofline import Gemms, Times, flops

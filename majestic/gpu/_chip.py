@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from majestic._checks import InputError, option, refusal
+from majestic.core.checks import InputError, option, refusal
 from majestic.gpu._fit import Fit
 from majestic.gpu._record import Record
 from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS, STORED_TYPES, operands

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from majestic._checks import Floats, choice, common_shape, option, spread, whole
+from majestic.core.checks import Floats, choice, common_shape, option, spread, whole
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip, fit_of
 from majestic.gpu._presets import resolve

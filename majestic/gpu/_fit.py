@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
-from majestic._checks import MAX_DIMENSION, Floats, InputError, option
+from majestic.core.checks import MAX_DIMENSION, Floats, InputError, option
 from majestic.gpu._record import Record
 from majestic.gpu.dtypes import DTYPES
 
@@ -22,11 +22,6 @@ _Macs = Annotated[float, Field(ge=1, le=1e28)]
 
 # Sides that are each in range can still make a GEMM far smaller or larger than any measured.
 _MACS_MARGIN = 2
-# The launch_ns and p90 error of the fits that older chip files took from presets, unmarked.
-_UNMARKED = (
-    *((1789.0, 15.27), (2433.0, 10.78), (2322.0, 10.42), (1522.0, 14.97)),
-    *((12030.0, 7.04), (11830.0, 7.05), (13510.0, 8.23)),
-)
 
 
 class Coefficients(Record):
@@ -113,11 +108,6 @@ class Fit(Record):
     coefficients: Coefficients
     shipped: bool = False
     """Whether it came with a preset, rather than from the user's measurements."""
-
-    @property
-    def is_users(self) -> bool:
-        mark = (self.coefficients.launch_ns, self.p90_error_pct)
-        return not self.shipped and mark not in _UNMARKED
 
     @field_validator("dtype")
     @classmethod

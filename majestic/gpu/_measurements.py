@@ -4,10 +4,10 @@ import re
 
 import pandas as pd
 
-from majestic._checks import InputError, option, shown
-from majestic._files import Source
-from majestic._timings import OPERANDS, read_timings
-from majestic._units import counted
+from majestic.core.checks import InputError, option, shown
+from majestic.core.files import Source
+from majestic.core.timings import OPERANDS, read_timings
+from majestic.core.units import counted
 from majestic.gpu._chip import Chip
 from majestic.gpu.dtypes import STORED_TYPES, operands
 

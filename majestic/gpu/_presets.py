@@ -6,8 +6,8 @@ from importlib.resources import files
 from types import MappingProxyType
 from typing import Any
 
-from majestic._checks import option
-from majestic._provenance import Figure, load_data
+from majestic.core.checks import option
+from majestic.core.provenance import Figure, load_data
 from majestic.gpu._chip import Chip, ridge_of
 from majestic.gpu.chip_file import load_chip
 from majestic.gpu.dtypes import PEAK_FIELDS

@@ -13,8 +13,8 @@ from pydantic import (
     model_serializer,
 )
 
-from majestic._checks import refusal, typed_number
-from majestic._files import explain
+from majestic.core.checks import refusal, typed_number
+from majestic.core.files import explain
 
 
 class Record(BaseModel):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from majestic._checks import Floats, Values, exact_product, spread
-from majestic._lazy import cached_property
+from majestic.core.checks import Floats, Values, exact_product, spread
+from majestic.core.lazy import cached_property
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import Fit
 from majestic.gpu._roofline import Gemms, bytes_moved, flops

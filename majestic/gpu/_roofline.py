@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from majestic._checks import Floats
+from majestic.core.checks import Floats
 from majestic.gpu._chip import Chip
 from majestic.gpu.dtypes import Operands
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats
-from majestic._fitting import Solution, rounded, solve
+from majestic.core.checks import Floats
+from majestic.core.fitting import Solution, rounded, solve
 from majestic.gpu._calibrated import Model
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import Coefficients

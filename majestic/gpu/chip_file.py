@@ -2,9 +2,11 @@
 
 import json
 import os
+from contextlib import suppress
+from copy import deepcopy
 
-from majestic._checks import refusal, typed_number
-from majestic._files import Source, parse_json_object, read_text, write_output
+from majestic.core.checks import refusal, typed_number
+from majestic.core.files import Source, parse_json_object, read_text, write_output
 from majestic.gpu._chip import Chip
 
 VERSION = 1
@@ -26,4 +28,21 @@ def load_chip(source: Source) -> Chip:
     version = content.pop("version", 1)
     if typed_number(version) != VERSION:
         raise refusal("version", f"{VERSION}, the chip file that this release reads", version)
-    return Chip.model_validate(content)
+    return Chip.model_validate(migrated(content))
+
+
+# The launch_ns and p90 error of the fits that older chip files took from presets, unmarked.
+_PRESETS_FITS = (
+    *((1789.0, 15.27), (2433.0, 10.78), (2322.0, 10.42), (1522.0, 14.97)),
+    *((12030.0, 7.04), (11830.0, 7.05), (13510.0, 8.23)),
+)
+
+
+def migrated(chip: object) -> object:
+    """A chip's JSON with those fits marked. What is malformed passes through, to be refused."""
+    chip = deepcopy(chip)
+    with suppress(LookupError, TypeError, AttributeError):
+        for fit in chip["fits"]:  # type: ignore[index]
+            if (fit["coefficients"]["launch_ns"], fit["p90_error_pct"]) in _PRESETS_FITS:
+                fit.setdefault("shipped", True)
+    return chip

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from majestic._dtypes import BYTES, TYPES
+from majestic.core.dtypes import BYTES, TYPES
 
 PEAK_FIELDS = {
     "BF16": "bf16_tflops",

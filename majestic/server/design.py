@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from majestic._checks import Floats, InputError, common_shape, refusal, whole
-from majestic._lazy import cached_property
+from majestic.core.checks import Floats, InputError, common_shape, refusal, whole
+from majestic.core.lazy import cached_property
 from majestic.server.equations import EQUATIONS, TERMS
 from majestic.server.hardware import VENDOR, Hardware, minds_per_scope, numbers_of, rate_factor
 from majestic.server.inputs import INPUT_SETTINGS, Inputs

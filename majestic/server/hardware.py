@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from majestic._checks import Values, common_shape, refusal, spread
-from majestic._provenance import Figure, load_data
-from majestic._settings import Number, declare, settings_of
-from majestic._units import MIB
+from majestic.core.checks import Values, common_shape, refusal, spread
+from majestic.core.provenance import Figure, load_data
+from majestic.core.settings import Number, declare, settings_of
+from majestic.core.units import MIB
 from majestic.server.rates import STAND_IN, RateTable
 
 _DATA = load_data("server")

@@ -7,8 +7,8 @@ come from these. Names and defaults are part of the link format, since a link om
 from dataclasses import dataclass
 from typing import Any
 
-from majestic._dtypes import TYPES
-from majestic._settings import Choice, Flag, Limit, Number, declare, settings_of
+from majestic.core.dtypes import TYPES
+from majestic.core.settings import Choice, Flag, Limit, Number, declare, settings_of
 from majestic.server.hardware import MAX_AIUS, PUBLISHED, SCOPE_NAMES
 from majestic.server.tiling import TILING
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from majestic._checks import Floats, Values, whole
+from majestic.core.checks import Floats, Values, whole
 from majestic.server.equations import TERMS
 from majestic.server.parts import PARTS
 from majestic.server.result import Estimate, design_of

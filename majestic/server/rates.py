@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from majestic._checks import Floats, InputError, number, shown, whole
-from majestic._dtypes import TYPES
-from majestic._files import Source
-from majestic._provenance import load_data
-from majestic._table_files import Wanted, open_table
-from majestic._tables import Row, Table
+from majestic.core.checks import Floats, InputError, number, shown, whole
+from majestic.core.dtypes import TYPES
+from majestic.core.files import Source
+from majestic.core.provenance import load_data
+from majestic.core.table_files import Wanted, open_table
+from majestic.core.tables import Row, Table
 
 MAX_NAME_LENGTH = 60
 COLUMNS = tuple(dtype.lower() for dtype in TYPES)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from majestic._settings import Choice, Flag
-from majestic._units import duration
+from majestic.core.settings import Choice, Flag
+from majestic.core.units import duration
 from majestic.server.hardware import HARDWARE_SETTINGS, OPEN_SCOPES
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS
 

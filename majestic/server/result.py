@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from majestic._checks import Values, spread
-from majestic._lazy import cached_property
+from majestic.core.checks import Values, spread
+from majestic.core.lazy import cached_property
 from majestic.server.design import Design, check_task_count
 from majestic.server.equations import EQUATIONS, TERMS, peak, schedule, time
 from majestic.server.hardware import HARDWARE, Hardware, numbers_of

@@ -7,7 +7,7 @@ it. And only the few tilings that tie for the best time need their least SRAM fo
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats, InputError, Values
-from majestic._units import size
+from majestic.core.checks import Floats, InputError, Values
+from majestic.core.units import size
 from majestic.server.design import Design
 from majestic.server.equations.schedule import C_WIDTH
 from majestic.server.inputs import MAX_SPLIT
@@ -35,7 +35,6 @@ _BLOCK_CANDIDATES = 150_000
 @dataclass
 class _Allowance:
     limit: int
-    pause: Callable[[], object]
     spent: int = 0
 
 
@@ -43,12 +42,9 @@ _ALLOWANCE: ContextVar[_Allowance | None] = ContextVar("allowance", default=None
 
 
 @contextmanager
-def work_limit(candidates: int, pause: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Within this, all searches together may weigh that many candidates, and are then refused.
-
-    Each calls `pause` first, where work that can wait may give way.
-    """
-    token = _ALLOWANCE.set(_Allowance(candidates, pause))
+def work_limit(candidates: int) -> Iterator[None]:
+    """Within this, all searches together may weigh that many candidates, and are then refused."""
+    token = _ALLOWANCE.set(_Allowance(candidates))
     try:
         yield
     finally:
@@ -57,7 +53,6 @@ def work_limit(candidates: int, pause: Callable[[], object] = lambda: None) -> I
 
 def _spend(candidates: int) -> None:
     if allowance := _ALLOWANCE.get():
-        allowance.pause()
         if allowance.spent + candidates > allowance.limit:
             raise InputError(
                 f"This would weigh more than the limit of {allowance.limit:,} tilings for one "

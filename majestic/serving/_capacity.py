@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majestic._checks import InputError, Values, common_shape
-from majestic._settings import Number
+from majestic.core.checks import InputError, Values, common_shape
+from majestic.core.settings import Number
 from majestic.serving._conversations import Conversations
 from majestic.serving._estimate import Result, checked_types, shaped
 from majestic.serving.load import checked_load

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats
-from majestic._lazy import cached_property
+from majestic.core.checks import Floats
+from majestic.core.lazy import cached_property
 from majestic.gpu.engine_fit import FITTED
 from majestic.serving.load import MAX_USERS, PARTS, Layout, Load, others_prefills
 from majestic.serving.node import Node

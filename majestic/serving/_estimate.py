@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic._checks import Floats, Values, refusal, spread
+from majestic.core.checks import Floats, Values, refusal, spread
 from majestic.gpu.engine_fit import ACCURACY, FITTED
 from majestic.serving.load import PARTS, Layout, Load, checked_load, others_prefills
 from majestic.serving.node import Node

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats, InputError, common_shape, refusal, shown, whole
-from majestic._dtypes import BYTES
-from majestic._lazy import cached_property
+from majestic.core.checks import Floats, InputError, common_shape, refusal, shown, whole
+from majestic.core.dtypes import BYTES
+from majestic.core.lazy import cached_property
 from majestic.workload import Model
 from majestic.workload.evaluation import Times
 from majestic.workload.operations import Operations, Step, Types

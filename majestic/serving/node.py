@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
 from majestic import gpu
-from majestic._checks import InputError, option, refusal
-from majestic._dtypes import TYPES
-from majestic._lazy import cached_property
-from majestic._settings import Number
+from majestic.core.checks import InputError, option, refusal
+from majestic.core.dtypes import TYPES
+from majestic.core.lazy import cached_property
+from majestic.core.settings import Number
 from majestic.gpu.engine_fit import ENGINES, MEASURED_CHIPS
 from majestic.serving.load import Load
 from majestic.serving.node_layout import NodeLayout

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from majestic._checks import Floats
+from majestic.core.checks import Floats
 from majestic.gpu.engine_fit import ENGINES, FITTED, Coefficients
 from majestic.serving.load import (
     ACTIVATION_BYTES,

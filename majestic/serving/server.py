@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from majestic._checks import Floats, option
-from majestic._dtypes import TYPES
-from majestic._settings import Limit, Number
+from majestic.core.checks import Floats, option
+from majestic.core.dtypes import TYPES
+from majestic.core.settings import Limit, Number
 from majestic.gpu.engine_fit import ENGINES, FITTED
 from majestic.server import Estimate
 from majestic.server.hardware import PUBLISHED, VENDOR

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from majestic._checks import Floats, InputError, option, refusal, shown
-from majestic._settings import Number, Text
+from majestic.core.checks import Floats, InputError, option, refusal, shown
+from majestic.core.settings import Number, Text
 from majestic.server import Hardware, RateTable
 from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, numbers_of
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from majestic._settings import Limit, Number, limits_of
+from majestic.core.settings import Limit, Number, limits_of
 from majestic.server.hardware import HARDWARE, HARDWARE_SETTINGS
 from majestic.server.inputs import INPUT_SETTINGS
 

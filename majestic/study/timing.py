@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from majestic._checks import Floats, InputError
-from majestic._settings import Number
+from majestic.core.checks import Floats, InputError
+from majestic.core.settings import Number
 from majestic.server import Hardware
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from majestic._checks import Values
+from majestic.core.checks import Values
 from majestic.workload._product import Product, output
 from majestic.workload.architecture import Architecture, Attention
 from majestic.workload.operations import Step

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from majestic._checks import refusal
+from majestic.core.checks import refusal
 from majestic.workload.gemm import Gemm, one_whole
 
 

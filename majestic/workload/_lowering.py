@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from majestic._checks import MAX_DIMENSION, InputError, Values, whole
-from majestic._dtypes import TYPES
+from majestic.core.checks import MAX_DIMENSION, InputError, Values, whole
+from majestic.core.dtypes import TYPES
 from majestic.workload._attention import attend, attention
 from majestic.workload._product import Product, output
 from majestic.workload.architecture import Architecture, Attention

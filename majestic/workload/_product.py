@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from majestic._checks import Values
+from majestic.core.checks import Values
 
 
 class Product(NamedTuple):

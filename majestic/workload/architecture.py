@@ -8,8 +8,8 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from majestic._checks import MAX_DIMENSION, InputError, Values, option, refusal
-from majestic._dtypes import TYPES
+from majestic.core.checks import MAX_DIMENSION, InputError, Values, option, refusal
+from majestic.core.dtypes import TYPES
 from majestic.workload.operations import CHECKPOINT
 
 MAX_LAYERS = 100_000

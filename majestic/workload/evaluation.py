@@ -6,8 +6,8 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from majestic._checks import Floats, Values
-from majestic._lazy import cached_property
+from majestic.core.checks import Floats, Values
+from majestic.core.lazy import cached_property
 from majestic.workload.operations import PARTS, Operations
 
 Progress: TypeAlias = Callable[[int, int], object]

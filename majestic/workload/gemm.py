@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from majestic._checks import (
+from majestic.core.checks import (
     MAX_DIMENSION,
     InputError,
     number,
@@ -16,8 +16,8 @@ from majestic._checks import (
     shown,
     whole,
 )
-from majestic._dtypes import TYPES
-from majestic._files import unguarded
+from majestic.core.dtypes import TYPES
+from majestic.core.files import unguarded
 
 SIZES = ("m", "k", "n", "count", "repeat")
 OPERAND_TYPES = ("type_a", "type_b")

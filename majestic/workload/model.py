@@ -9,9 +9,9 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majestic._checks import InputError, Values, option, shown
-from majestic._dtypes import BYTES, TYPES
-from majestic._provenance import load_data
+from majestic.core.checks import InputError, Values, option, shown
+from majestic.core.dtypes import BYTES, TYPES
+from majestic.core.provenance import load_data
 from majestic.workload import _lowering as lowering
 from majestic.workload.architecture import Architecture
 from majestic.workload.gemm import Gemm, one_whole

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from majestic import gpu
-from majestic._checks import Floats
-from majestic._dtypes import TYPES
+from majestic.core.checks import Floats
+from majestic.core.dtypes import TYPES
 from majestic.gpu.dtypes import operands
 from majestic.gpu.engine_fit import FITTED, Coefficients
 from majestic.workload.evaluation import Machine, Progress

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majestic._checks import InputError, Values
+from majestic.core.checks import InputError, Values
 from majestic.server import Estimate, Hardware
 from majestic.server.design import Design, checked_design
 from majestic.server.equations.schedule import C_WIDTH

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from majestic._checks import Floats, Values, exact_product, option
-from majestic._dtypes import BYTES, TYPES
-from majestic._lazy import cached_property
+from majestic.core.checks import Floats, Values, exact_product, option
+from majestic.core.dtypes import BYTES, TYPES
+from majestic.core.lazy import cached_property
 from majestic.server.inputs import INPUT_SETTINGS, PER_GEMM
 from majestic.workload.gemm import B_HOLDS, OP_KINDS, SIZES, Gemm
 

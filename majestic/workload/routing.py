@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majestic._checks import Values
+from majestic.core.checks import Values
 
 EXPERT_EVENNESS = 0.8
 """The shape of the gamma distribution of the experts' popularity; large is even.

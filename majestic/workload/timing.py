@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from majestic import server
-from majestic._checks import InputError, refusal, shown
-from majestic._dtypes import TYPES
+from majestic.core.checks import InputError, refusal, shown
+from majestic.core.dtypes import TYPES
 from majestic.server import inputs
 from majestic.server.equations import TERMS
 from majestic.server.hardware import numbers_of

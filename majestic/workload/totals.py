@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from majestic._checks import Values
-from majestic._dtypes import BYTES
+from majestic.core.checks import Values
+from majestic.core.dtypes import BYTES
 from majestic.workload.gemm import Layers
 from majestic.workload.model import Model, step_of
 from majestic.workload.operations import Operations

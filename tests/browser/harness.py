@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
-from majestic.screens.catalogue import SCREENS
+from majestic.kit.catalogue import SCREENS
 
 ROOT = Path(__file__).parent.parent.parent
 

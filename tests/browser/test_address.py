@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from majestic import RateTable
-from majestic.scenario import Scenario
-from majestic.scenario.fragment import query_and_fragment
-from majestic.scenario.link import to_query
+from majestic.kit.links.fragment import query_and_fragment
+from majestic.kit.links.link import to_query
+from majestic.kit.scenario import Scenario
 from tests.browser import harness
 from tests.browser.harness import box, headline, open_screen, query, settle, visit
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from pptx import Presentation
 
-from majestic.screens.catalogue import SCREENS
+from majestic.kit.catalogue import SCREENS
 from tests.browser.harness import (
     box,
     downloaded,

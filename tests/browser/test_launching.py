@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from majestic.screens.catalogue import SCREENS
+from majestic.kit.catalogue import SCREENS
 from tests.browser import harness
 
 pytestmark = pytest.mark.slow
@@ -64,7 +64,7 @@ def test_majestic_app_from_a_wheel_in_another_folder(page, tmp_path, monkeypatch
         wheel.extractall(site)
     assert (site / "accelerator_calculator.py").is_file()
     monkeypatch.setenv("PYTHONPATH", str(site))
-    where = [sys.executable, "-c", "import majestic.cli.app as a; print(a.entry_script())"]
+    where = [sys.executable, "-c", "import majestic.shell.cli.app as a; print(a.entry_script())"]
     assert str(site) in subprocess.check_output(where, cwd=tmp_path, text=True)
     with harness.serving(cwd=tmp_path) as server:
         assert_works(page, server.url)

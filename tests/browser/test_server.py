@@ -10,8 +10,8 @@ import pytest
 import streamlit as st
 from playwright.sync_api import expect
 
-from majestic.ui import server
 from majestic import estimate
+from majestic.shell.app import server
 from tests.browser import harness
 from tests.browser.harness import box, drag, headline, settle, visit
 

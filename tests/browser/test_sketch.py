@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from majestic.report import Pack
-from majestic.scenario import Scenario
-from majestic.scenario.workload import workload_changes
-from majestic.screens.catalogue import SCREENS
+from majestic.kit.catalogue import SCREENS
+from majestic.kit.scenario import Scenario
+from majestic.kit.workload_settings import workload_changes
+from majestic.shell.report import Pack
 from majestic.workload import read
 from tests.browser.test_slides import CROWDED, LAYER
 
@@ -34,7 +34,7 @@ OVERFLOWING = Scenario(m=4096, k=4096, n=4096)
 def easel(page):
     page.add_script_tag(path=str(files("plotly") / "package_data" / "plotly.min.js"))
     for name in ("marks", "sketch"):
-        page.add_script_tag(path=str(files("majestic") / "ui" / "assets" / f"{name}.js"))
+        page.add_script_tag(path=str(files("majestic.kit.ui") / "assets" / f"{name}.js"))
     return page
 
 

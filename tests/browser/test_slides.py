@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from majestic.report import Pack
-from majestic.scenario import Scenario
-from majestic.screens.catalogue import SCREENS
+from majestic.kit.catalogue import SCREENS
+from majestic.kit.scenario import Scenario
+from majestic.shell.report import Pack
 
 PASTED_SIZE = """async () => {
     const [item] = await navigator.clipboard.read();

@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from majestic import InputError, gpu
-from majestic.cli import main
-from majestic.cli.calibrate import calibrate as command
+from majestic.features.compare.calibrate_command import calibrate as command
+from majestic.shell.cli import main
 
 CHIP = gpu.Chip(name="Toy", bf16_tflops=200, fp8_tflops=400, memory_gbps=1000, sms=64)
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "measure_gemms.py"))
@@ -151,7 +151,7 @@ def test_the_two_a100s_are_told_apart():
 def test_a_fit_that_came_with_the_preset_is_not_the_users(tmp_path):
     gpu.save_chip(gpu.calibrate(toy_table(5), "h100_sxm").chip, tmp_path / "chip.json")
     fits = gpu.load_chip(tmp_path / "chip.json").fits
-    assert {fit.dtype: fit.is_users for fit in fits} == {"BF16": True, "FP8": False}
+    assert {fit.dtype: not fit.shipped for fit in fits} == {"BF16": True, "FP8": False}
 
 
 def test_the_script_rotates_weights_past_l2():

@@ -79,8 +79,15 @@ def test_files_that_cannot_be_read_or_written(tmp_path):
         gpu.save_chip(gpu.Chip(**PLAIN), tmp_path / "absent" / "chip.json")
 
 
+def test_a_users_fit_stays_theirs_though_it_equals_a_presets(tmp_path):
+    old = gpu.load_chip(Path(__file__).with_name("released_h100.chip.json"))
+    own = old.fits[0].model_copy(update={"shipped": False})
+    gpu.save_chip(old.model_copy(update={"fits": (own,)}), tmp_path / "chip.json")
+    assert old.fits[0].shipped and not gpu.load_chip(tmp_path / "chip.json").fits[0].shipped
+
+
 def test_a_file_of_the_first_release_keeps_its_numbers_and_its_fits_stay_the_presets():
     chip = gpu.load_chip(Path(__file__).with_name("released_h100.chip.json"))
     result = gpu.estimate([1, 100, 4096], 4096, 4096, chip, "FP8", "calibrated")
     assert result.total_ns == pytest.approx([18_411.624, 20_009.929, 146_886.491])
-    assert [fit.is_users for fit in chip.fits] == [False, False]
+    assert [not fit.shipped for fit in chip.fits] == [False, False]

@@ -8,9 +8,9 @@ import pytest
 
 import majestic
 from majestic import Hardware, InputError
-from majestic.analysis.fit import first_plan
-from majestic.scenario.setup import Setup
 from majestic.server.fit import OPTIONS
+from majestic.server.fit.api import first_plan
+from majestic.server.setup import Setup
 from tests.server import invented
 
 

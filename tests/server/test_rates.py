@@ -1,7 +1,7 @@
 import pytest
 
 from majestic import Hardware, InputError, RateTable, estimate
-from majestic._files import to_csv
+from majestic.core.files import to_csv
 from majestic.server.rates import STAND_IN
 
 CLEAN = "k,bf16,fp8\n64,1000.5,2000\n1024,3000,6000\n"

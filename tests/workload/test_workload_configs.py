@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from majestic import InputError
-from majestic._provenance import STATUS_MEANINGS, load_data
+from majestic.core.provenance import STATUS_MEANINGS, load_data
 from majestic.workload import Model, presets, read
 
 CASES = json.loads(Path(__file__).with_name("transformers_cases.json").read_text())["cases"]

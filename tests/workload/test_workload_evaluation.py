@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 import majestic
 from majestic import Hardware, gpu, serving, study, workload
-from majestic.analysis import workload as analysis
-from majestic.analysis.subject import Subject
-from majestic.scenario import Scenario
-from majestic.scenario.workload import open_rows, workload_changes
+from majestic.kit.analysis import workload as analysis
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.scenario import Scenario
+from majestic.kit.workload_settings import open_rows, workload_changes
 from majestic.workload import Gemm, Layers, presets
 from majestic.workload.evaluation import evaluate
 from majestic.workload.on_server import ServerMachine
@@ -80,7 +80,7 @@ def test_no_path_beats_the_memory(key, batch, tokens, aius, gbps, split):
 @pytest.mark.parametrize("key", ["llama-3.1-8b", "deepseek-v3", "gpt-oss-20b", "qwen3.5-35b-a3b"])
 @pytest.mark.parametrize("chip", ["h100_sxm", "b200_sxm", "a100_sxm_80gb"])
 def test_a_gpu_has_one_time_for_a_step(key, chip):
-    job, chips = analysis.Job.of(Scenario(preset=key, **STEP)), [gpu.chips()[chip]]
+    job, chips = analysis.WorkloadSetup.of(Scenario(preset=key, **STEP)), [gpu.chips()[chip]]
     ideal, calibrated = analysis.rivals(job, chips)
     served = serving.estimate(key, serving.Node(chip, 1), **LOAD)
     assert ideal["total_ns"] < calibrated["total_ns"] == pytest.approx(of_gemms(served.terms))
@@ -102,7 +102,7 @@ def test_a_fit_to_a_slower_chip_slows_serving_too():
 def test_a_model_made_into_a_table_is_the_same_workload(key, phase):
     s = Scenario(preset=key, **STEP | {"phase": phase}, kv="FP8")
     table = s.changed(**workload_changes(Layers(open_rows(s))))
-    chips, jobs = [gpu.chips()["b200_sxm"]], [analysis.Job.of(one) for one in (s, table)]
+    chips, jobs = [gpu.chips()["b200_sxm"]], [analysis.WorkloadSetup.of(one) for one in (s, table)]
     before, after = map(analysis.bill, jobs)
     assert (after.macs, after.footprint.weight_bytes) == (
         before.macs,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats, exact_product
+from majestic.core.checks import Floats, exact_product
 from majestic.server.equations._registry import Flags, equation, plain, share
 from majestic.server.rates import Positions, RateTable, by_type
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from majestic._checks import Floats
-from majestic._dtypes import BYTES, TYPES
+from majestic.core.checks import Floats
+from majestic.core.dtypes import BYTES, TYPES
 from majestic.server.equations._registry import Flags, equation, named, plain, whole
 from majestic.server.inputs import EDGES
 from majestic.server.rates import COLUMNS, Positions, RateTable, by_type

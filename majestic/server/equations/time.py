@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic._checks import Floats
-from majestic._units import MIB
+from majestic.core.checks import Floats
+from majestic.core.units import MIB
 from majestic.server.equations._registry import TERMS, Flags, equation, plain, term
 
 Terms: TypeAlias = Mapping[str, Floats]

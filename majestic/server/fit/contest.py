@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from majestic._checks import Floats
-from majestic._fitting import Progress
+from majestic.core.checks import Floats
+from majestic.core.fitting import Progress
 from majestic.server.fit import BANDWIDTHS, FIGURES, FITTED, OPTIONS
 from majestic.server.fit.problem import COSTS, LINK, MEMORY, RATES, SPEEDS, Problem, Reading, Trial
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from majestic._checks import Floats
+from majestic.core.checks import Floats
 from majestic.server.design import checked_design
 from majestic.server.hardware import Hardware
 from majestic.server.search import K_STEP

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from majestic._checks import Floats
-from majestic._dtypes import TYPES
-from majestic._fitting import Mask, rounded, solve
-from majestic._settings import limits_of
+from majestic.core.checks import Floats
+from majestic.core.dtypes import TYPES
+from majestic.core.fitting import Mask, rounded, solve
+from majestic.core.settings import limits_of
 from majestic.server.design import Design
 from majestic.server.fit import BANDWIDTHS, FIGURES
 from majestic.server.hardware import HARDWARE_SETTINGS, minds_per_scope

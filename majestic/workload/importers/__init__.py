@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from majestic._checks import InputError, refusal
-from majestic._files import MAX_FILE_BYTES, Source, opened
+from majestic.core.checks import InputError, refusal
+from majestic.core.files import MAX_FILE_BYTES, Source, opened
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import config, onnx_graph, table, trace
 from majestic.workload.importers._file import File, chunks

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from majestic._checks import InputError, flag, refusal
-from majestic._provenance import load_data
+from majestic.core.checks import InputError, flag, refusal
+from majestic.core.provenance import load_data
 from majestic.workload.gemm import one_whole
 
 _SIZE_KEYS = (

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from majestic._checks import InputError, refusal
-from majestic._dtypes import TYPES, is_wide, named
+from majestic.core.checks import InputError, refusal
+from majestic.core.dtypes import TYPES, is_wide, named
 
 MAX_PACKING = 300
 """How many times its size a file may unpack to, once past `_ANY_PACKING_BYTES`."""

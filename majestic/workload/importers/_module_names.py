@@ -7,7 +7,7 @@ from itertools import combinations
 
 from pydantic_core import SchemaValidator, core_schema
 
-from majestic._checks import InputError
+from majestic.core.checks import InputError
 from majestic.workload.importers._blocks import Blocks
 
 MAX_NAMES = 200_000

@@ -9,7 +9,7 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from majestic._checks import InputError, shown
+from majestic.core.checks import InputError, shown
 from majestic.workload.importers._file import MAX_PACKING, File, most_unpacked
 
 Shape = tuple[int, ...]

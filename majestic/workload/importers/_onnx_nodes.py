@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from majestic._checks import InputError, shown
+from majestic.core.checks import InputError, shown
 from majestic.workload._conv import conv_sizes
 from majestic.workload.gemm import Gemm
 from majestic.workload.importers import _onnx_fused as fused

@@ -2,7 +2,7 @@
 
 import onnx
 
-from majestic._dtypes import BYTES, named
+from majestic.core.dtypes import BYTES, named
 from majestic.workload.importers._onnx_model import attribute, given
 from majestic.workload.importers._onnx_shapes import Tensors
 

@@ -15,7 +15,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from majestic._checks import InputError
+from majestic.core.checks import InputError
 from majestic.workload.importers import _onnx_runtime as runtime
 from majestic.workload.importers._onnx_model import (
     MAX_RANK,

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import SchemaError
 
-from majestic._checks import InputError, shown, typed_number
+from majestic.core.checks import InputError, shown, typed_number
 from majestic.workload.architecture import Stored
 from majestic.workload.importers._blocks import Blocks
 from majestic.workload.importers._module_names import Budget, Matcher, check_limits, modules

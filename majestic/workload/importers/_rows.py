@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from itertools import pairwise
 from operator import add
 
-from majestic._checks import InputError, shown, typed_number
-from majestic._dtypes import is_wide, named
-from majestic._tables import Row, Table
+from majestic.core.checks import InputError, shown, typed_number
+from majestic.core.dtypes import is_wide, named
+from majestic.core.tables import Row, Table
 from majestic.workload.gemm import OPERAND_TYPES, WARNING
 from majestic.workload.importers._file import WIDE_NOTE, listed, operand_type
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from majestic._checks import refusal
+from majestic.core.checks import refusal
 from majestic.workload.architecture import (
     MAX_LAYERS,
     Experts,

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 import ijson
 import numpy as np
 
-from majestic._checks import InputError, shown
-from majestic._tables import MAX_ROWS
+from majestic.core.checks import InputError, shown
+from majestic.core.tables import MAX_ROWS
 from majestic.workload.importers._file import File, chunks
 from majestic.workload.importers._trace_operators import Operator
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from majestic._dtypes import is_wide, named
+from majestic.core.dtypes import is_wide, named
 from majestic.workload._conv import conv_sizes, positions
 from majestic.workload.gemm import Gemm
 from majestic.workload.importers._operations import Attention, routed

@@ -1,6 +1,6 @@
 """The weights of a vision tower, which an engine loads even to serve text."""
 
-from majestic._checks import refusal
+from majestic.core.checks import refusal
 from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from majestic._checks import MAX_DIMENSION, InputError, refusal, shown
-from majestic._dtypes import named
-from majestic._files import explain, parse_json_object, read_text
+from majestic.core.checks import MAX_DIMENSION, InputError, refusal, shown
+from majestic.core.dtypes import named
+from majestic.core.files import explain, parse_json_object, read_text
 from majestic.workload._lowering import matrices
 from majestic.workload.architecture import MAX_NAME_LENGTH
 from majestic.workload.gemm import WARNING, one_whole

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from majestic._checks import InputError, refusal, shown
-from majestic._tables import Row, Table
+from majestic.core.checks import InputError, refusal, shown
+from majestic.core.tables import Row, Table
 from majestic.workload._conv import check_groups, conv_sizes, positions
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._rows import Sheet

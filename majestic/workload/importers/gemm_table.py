@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from majestic._checks import MAX_DIMENSION, InputError
-from majestic._files import to_csv
-from majestic._tables import TIME_UNITS_NS, Row, Table
+from majestic.core.checks import MAX_DIMENSION, InputError
+from majestic.core.files import to_csv
+from majestic.core.tables import TIME_UNITS_NS, Row, Table
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._rows import Sheet
 

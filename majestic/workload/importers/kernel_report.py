@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from majestic._tables import Table
+from majestic.core.tables import Table
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import gemm_table
 

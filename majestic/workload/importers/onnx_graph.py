@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from majestic._checks import InputError, shown
+from majestic.core.checks import InputError, shown
 from majestic.workload.gemm import Gemm, Layers, one_whole
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
 

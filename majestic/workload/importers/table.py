@@ -1,7 +1,7 @@
 """CSV files, workbooks and benchmarks' logs. The header says which kind of list one holds."""
 
-from majestic._kernel_logs import begins_log, read_log
-from majestic._table_files import Wanted, open_table
+from majestic.core.kernel_logs import begins_log, read_log
+from majestic.core.table_files import Wanted, open_table
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import conv_list, gemm_table, kernel_report
 from majestic.workload.importers._file import File

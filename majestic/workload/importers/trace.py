@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
-from majestic._checks import InputError, shown
+from majestic.core.checks import InputError, shown
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
 from majestic.workload.importers._operations import held, held_elements, holding

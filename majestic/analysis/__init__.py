@@ -1,1 +1,0 @@
-"""Private: questions asked of a scenario, answered in numbers. No wording and no drawing."""

@@ -1,1 +1,0 @@
-"""Private: results in, plotly figures out. No chart computes a model's formula."""

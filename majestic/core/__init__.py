@@ -1,0 +1,1 @@
+"""What every model shares: types, units, checks, kinds of setting, tables and fitting."""

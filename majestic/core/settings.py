@@ -1,0 +1,255 @@
+"""Kinds of setting. Each knows its label, range and help, and how to read and write its value."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from majestic.core import checks
+from majestic.core.checks import InputError, refusal
+
+MAX_TEXT_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Setting:
+    label: str
+    help: str
+    _: KW_ONLY
+    unit: str = ""
+    none: str = ""
+    """The word for None, as in "all" or "no limit"; empty where a value is required."""
+
+    def parse(self, name: str, raw: object) -> Any:
+        """The checked value, from a Python value or from text as a link or a person gives it."""
+        blank = raw is None or (
+            isinstance(raw, str) and raw.strip().lower() in ("", "none", self.none)
+        )
+        return None if self.none and blank else self._parse(name, raw)
+
+    def _parse(self, name: str, raw: object) -> Any:
+        return self.from_array(self.to_array(name, _single(name, raw))).item()
+
+    def to_array(self, name: str, raw: object) -> NDArray[Any]:
+        """Any number of values, checked, as the models compute with them."""
+        raise NotImplementedError
+
+    def from_array(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values
+
+    def to_json(self, value: Any) -> Any:
+        return value
+
+    def to_text(self, value: Any) -> str:
+        """As a link holds it."""
+        return "none" if value is None else str(value)
+
+    def display(self, value: Any) -> str:
+        """As a person reads it."""
+        return self.none if value is None else f"{self.to_text(value)} {self.unit}".strip()
+
+
+def declare(default: Any, setting: Setting) -> Any:
+    """A field of a dataclass of settings."""
+    return field(default=default, metadata={"setting": setting})
+
+
+def settings_of(kind: type) -> Mapping[str, Setting]:
+    if kind not in _DECLARED:
+        _DECLARED[kind] = {f.name: f.metadata["setting"] for f in fields(kind)}
+    return _DECLARED[kind]
+
+
+_DECLARED: dict[type, Mapping[str, Setting]] = {}
+
+
+def _single(name: str, raw: object) -> object:
+    if isinstance(raw, list | tuple | dict | np.ndarray):
+        raise refusal(name, "a single value", raw)
+    return raw
+
+
+@dataclass(frozen=True)
+class Number(Setting):
+    low: float = 1
+    high: float = checks.MAX_DIMENSION
+    integral: bool = True
+    slider: tuple[float, float] | None = None
+    """The slider's ends, where they are narrower than the limits."""
+
+    def to_array(self, name: str, raw: object) -> NDArray[Any]:
+        """None, where it is allowed, becomes infinity: no limit."""
+        if not self.none or (isinstance(raw, np.ndarray) and raw.dtype != object):
+            return self._checked(name, raw)
+        if raw is None:
+            return np.array(np.inf)
+        given = np.array(raw, dtype=object)
+        absent = np.equal(given, np.array(None))
+        return np.where(absent, np.inf, self._checked(name, np.where(absent, self.low, given)))
+
+    def _checked(self, name: str, raw: object) -> NDArray[Any]:
+        if self.integral:
+            return checks.whole(name, raw, int(self.low), int(self.high))
+        return checks.number(name, raw, self.low, self.high)
+
+    def from_array(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.none and np.isinf(values).any():
+            return np.where(np.isinf(values), np.array(None), values)
+        return values.astype(np.int64) if self.integral else values
+
+    def to_text(self, value: float | None) -> str:
+        return super().to_text(value).removesuffix(".0")
+
+
+UNLIMITED = "unlimited"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit(Number):
+    """A ceiling that the vendor has published. None is that figure, and infinity lifts it."""
+
+    published: float
+    integral: bool = False
+    none: str = "published"
+
+    def in_force(self, value: float | None) -> float:
+        return self.published if value is None else value
+
+    def to_array(self, name: str, raw: object) -> NDArray[Any]:
+        if raw is None:
+            return np.array(self.published)
+        is_numeric = isinstance(raw, float | np.ndarray) and np.asarray(raw).dtype.kind in "iuf"
+        given = np.asarray(raw) if is_numeric else np.array(raw, dtype=object)
+        if not is_numeric:
+            given = np.asarray(np.frompyfunc(self._spelled_out, 1, 1)(given), dtype=object)
+        lifted = given == math.inf
+        try:
+            return np.where(lifted, np.inf, self._checked(name, np.where(lifted, self.low, given)))
+        except InputError as error:
+            raise InputError(str(error).replace("; got", f", or {UNLIMITED}; got", 1)) from None
+
+    def _spelled_out(self, raw: object) -> object:
+        word = raw.strip().lower() if isinstance(raw, str) else raw
+        if word is None or (isinstance(word, str) and word in ("none", self.none)):
+            return self.published
+        return math.inf if isinstance(word, str) and word in (UNLIMITED, "no limit", "inf") else raw
+
+    def from_array(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values
+
+    def to_json(self, value: float | None) -> Any:
+        return UNLIMITED if value == math.inf else value
+
+    def to_text(self, value: float | None) -> str:
+        return UNLIMITED if value == math.inf else super().to_text(value)
+
+    def display(self, value: float | None) -> str:
+        if value is None:
+            return f"{self.published:,.0f} {self.unit}, as {self.none}"
+        return UNLIMITED if value == math.inf else super().display(value)
+
+
+def limits_of(setting: Setting) -> Number:
+    assert isinstance(setting, Number)
+    return setting
+
+
+@dataclass(frozen=True)
+class Flag(Setting):
+    def to_array(self, name: str, raw: object) -> NDArray[Any]:
+        return checks.flag(name, raw)
+
+    def to_text(self, value: bool) -> str:
+        return str(value).lower()
+
+    def display(self, value: bool) -> str:
+        return "on" if value else "off"
+
+
+@dataclass(frozen=True)
+class Choice(Setting):
+    options: Mapping[str, str] = field(default_factory=dict)
+    """Each value with its label."""
+
+    def _parse(self, name: str, raw: object) -> Any:
+        return checks.option(name, raw, tuple(self.options))
+
+    def to_array(self, name: str, raw: object) -> NDArray[Any]:
+        """Positions among the options."""
+        return checks.choice(name, raw, tuple(self.options))
+
+    def from_array(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(np.array(list(self.options))[values])
+
+    def display(self, value: Any) -> str:
+        return self.none if value is None else self.options[value]
+
+
+@dataclass(frozen=True)
+class Choices(Choice):
+    def _parse(self, name: str, raw: object) -> tuple[str, ...]:
+        if isinstance(raw, str):
+            raw = [] if raw.strip().lower() in ("", "none") else raw.split(",")
+        if not isinstance(raw, list | tuple):
+            raise refusal(name, f"a list from {', '.join(self.options)}", raw)
+        return tuple(dict.fromkeys(checks.option(name, item, tuple(self.options)) for item in raw))
+
+    def to_text(self, value: tuple[str, ...]) -> str:
+        return ",".join(value) or "none"
+
+    def display(self, value: tuple[str, ...]) -> str:
+        return ", ".join(self.options[item] for item in value) or "none"
+
+
+@dataclass(frozen=True)
+class Text(Setting):
+    def _parse(self, name: str, raw: object) -> str:
+        if not isinstance(raw, str) or len(raw) > MAX_TEXT_LENGTH or not raw.isprintable():
+            raise refusal(name, f"one line of at most {MAX_TEXT_LENGTH} characters", raw)
+        return raw.strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document(Setting):
+    """A structured value: readable JSON in a scenario file, and that JSON packed in a link."""
+
+    kind: type
+    load: Callable[[Any], Any]
+    dump: Callable[[Any], Any]
+    describe: Callable[[Any], str]
+    none: str = "none"
+    in_use: Callable[[Any], bool] = lambda scenario: True
+    """One that is not in use stays in the session, and out of every link and file."""
+    on_removal: Callable[[Any], Mapping[str, Any]] = lambda scenario: {}
+    """The other changes that go with removing it."""
+    inner: Callable[[Any], Iterable[tuple[str, Any]]] = lambda value: ()
+    """The settings that it holds in turn, some of which may be documents."""
+    less: Callable[[Any, Any], Any] = lambda value, document: None
+    """What is left of it without a document that it holds."""
+    partner: str = ""
+    """A document that would mislead without this one, and so goes when it goes."""
+
+    def _parse(self, name: str, raw: object) -> Any:
+        if isinstance(raw, self.kind):
+            return raw
+        try:
+            return self.load(raw)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+
+    def to_json(self, value: Any) -> Any:
+        return None if value is None else self.dump(value)
+
+    def display(self, value: Any) -> str:
+        return self.none if value is None else self.describe(value)
+
+
+def log_stops(low: float, high: float, *, integral: bool, per_octave: int = 8) -> list[float]:
+    """Round values on a log scale: each power of two, and even steps up to the next."""
+    octaves = range(math.floor(math.log2(low)), math.ceil(math.log2(high)) + 1)
+    stops = (2.0**octave * (1 + i / per_octave) for octave in octaves for i in range(per_octave))
+    kept = {round(stop) if integral else float(f"{stop:.6g}") for stop in stops}
+    return sorted(stop for stop in kept | {low, high} if low <= stop <= high)

@@ -1,0 +1,158 @@
+"""The one reader of users' tables: workbooks, and CSV as people save, type or paste it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import NamedTuple
+
+from majestic.core.checks import InputError, shown, typed_number
+from majestic.core.files import Source, gunzipped, read_bytes, read_text, unguarded
+from majestic.core.tables import MAX_ROWS, Row, Table
+from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Grid, refuse_other_kinds, sheets
+
+MAX_COLUMNS = 1000
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_HEADER_SEARCH_ROWS = 100
+_MARKDOWN = re.compile(r"```\w*|[-:]{3,}")
+
+
+class Wanted(NamedTuple):
+    """The table that a reader looks for. The tests see a row as `Table.headers` would hold it."""
+
+    is_header: Callable[[Sequence[str]], bool]
+    expected: str
+    """The header in a message, as in "the columns k and bf16"."""
+    text_columns: Collection[str] = ()
+    begins_log: Callable[[Sequence[str]], bool] = lambda _: False
+    """A program's log has no one header. Its table has no `headers`, and all rows from that one."""
+
+    def begins(self, row: Row) -> bool:
+        return self.begins_log(names := row.as_headers()) or self.is_header(names)
+
+
+def open_table(source: Source, wanted: Wanted) -> Table:
+    """From text, gzipped or not, or from the one sheet of a workbook that has such a header."""
+    content = gunzipped(read_bytes(source))
+    refuse_other_kinds(content)
+    if content.startswith(b"PK\3\4"):
+        return _from_sheets(sheets(content), wanted)
+    text = read_text(content)
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise InputError(f"The table has more than the limit of {MAX_LINES:,} lines")
+    for separator in _SEPARATORS:  # The header settles which it is.
+        if table := _from_rows(_rows(_records(text, separator)), separator, wanted):
+            return table
+    raise _no_header(_rows(_records(text, ",")), wanted)
+
+
+def _from_sheets(grids: dict[str, Grid], wanted: Wanted) -> Table:
+    found = {
+        title: grid
+        for title, grid in grids.items()
+        if any(map(wanted.begins, islice(_rows(grid.rows), _HEADER_SEARCH_ROWS)))
+    }
+    if len(found) > 1:
+        titles = ", ".join(map(shown, list(found)[:5]))
+        raise InputError(f"Several sheets hold such a table: {titles}. Hide or delete all but one")
+    grid = next(iter((found or grids).values()), Grid([], set()))
+    # A sheet leaves out the empty cells at a row's end, so no row of it is short.
+    rows = (row._replace(width=MAX_COLUMNS) for row in _rows(grid.rows))
+    if not (table := _from_rows(rows, ",", wanted)):
+        raise _no_header(_rows(grid.rows), wanted)
+    return replace(table, hidden_rows=tuple(r for r in table.rows if r.line in grid.hidden_rows))
+
+
+def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> Table | None:
+    stray = None
+    for row in islice(rows, _HEADER_SEARCH_ROWS):
+        headers = row.as_headers()
+        if wanted.begins_log(headers):
+            return Table((), _limited(chain([row], rows)), separator)
+        if wanted.is_header(headers):
+            if stray:
+                raise stray.error(
+                    f"it holds numbers but lies above the header, which is row {row.line}. "
+                    "Move the header to the top"
+                )
+            return Table(headers, _body(rows, headers), separator, wanted.text_columns)
+        stray = stray or (row if _is_mostly_numbers(row) else None)
+    return None
+
+
+def _no_header(rows: Iterator[Row], wanted: Wanted) -> InputError:
+    if (first := next(rows, None)) is None:
+        return InputError(f"The table is empty. It needs a header with {wanted.expected}")
+    begins = shown(",".join(first.cells))
+    return InputError(f"No header with {wanted.expected} was found; the table begins {begins}")
+
+
+def _is_mostly_numbers(row: Row) -> bool:
+    """Unlike a title. Sorting a sheet with its header leaves such rows above it."""
+    is_number = [not math.isnan(typed_number(cell)) for cell in row.cells if cell]
+    return sum(is_number) >= max(2, len(is_number) / 2) and not row.cells[0].startswith("#")
+
+
+def _body(rows: Iterator[Row], headers: tuple[str, ...]) -> tuple[Row, ...]:
+    def is_data(row: Row) -> bool:
+        if any(map(str.isdecimal, row.cells)) and not any(map(str.isdecimal, headers)):
+            return True
+        is_comment = row.cells[0].startswith("#") and not any(map(str.isdecimal, row.cells))
+        is_markup = _MARKDOWN.fullmatch("".join(row.cells))
+        return not (is_comment or is_markup) and row.as_headers() != headers
+
+    if not (body := _limited(filter(is_data, rows))):
+        raise InputError("The table has a header and no rows")
+    return body
+
+
+def _limited(rows: Iterable[Row]) -> tuple[Row, ...]:
+    kept = tuple(islice(rows, MAX_ROWS + 1))
+    if len(kept) > MAX_ROWS:
+        raise InputError(f"The table has more than the limit of {MAX_ROWS:,} rows")
+    return kept
+
+
+def _rows(records: Iterable[list[str]]) -> Iterator[Row]:
+    total = 0
+    for line, raw in enumerate(records, start=1):
+        if not any(raw):
+            continue
+        if (total := total + len(raw)) > MAX_CELLS:
+            raise InputError(f"The table has more than the limit of {MAX_CELLS:,} cells")
+        cells = [unguarded(cell.strip()) for cell in raw]
+        while cells and not cells[-1]:
+            cells.pop()
+        if len(cells) > MAX_COLUMNS:
+            raise InputError(f"Row {line} has more than the limit of {MAX_COLUMNS:,} columns")
+        if cells:
+            yield Row(line, tuple(cells), len(raw))
+
+
+def _records(text: str, separator: str) -> Iterator[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    last_line = 0
+    try:
+        for row, cells in enumerate(reader, start=1):
+            if reader.line_num > last_line + 1 and any(_holds_a_row(c, separator) for c in cells):
+                raise InputError(
+                    f"Row {row}: a quote opens here, and swallows the rows as far as line "
+                    f"{reader.line_num}. Close the quote, or remove it"
+                )
+            last_line = reader.line_num
+            yield cells
+    except csv.Error as error:
+        raise InputError(f"Row {last_line + 1}: {error}. Is a quote left open?") from None
+
+
+def _holds_a_row(cell: str, separator: str) -> bool:
+    """A name or a remark may run over lines, but has no line with numbers in several columns."""
+    lines = cell.splitlines()
+    return len(lines) > 1 and any(
+        sum(part.strip(' "')[:1].isdecimal() for part in line.split(separator)) > 1
+        for line in lines
+    )

@@ -1,0 +1,193 @@
+"""Files that are not text: a workbook's sheets as cells, and the names of kinds not read."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from majestic.core.checks import InputError, shown
+
+MAX_UNPACKED_BYTES = 64 * 2**20
+MAX_CELLS = 3_000_000
+MAX_LINES = 2**20
+"""The rows of a sheet in Excel."""
+MAX_SHEETS = 200
+MAX_STYLES = 70_000
+"""Excel itself allows 65,490."""
+MAX_ENTRIES = 400_000
+"""XML elements in all the parts that openpyxl loads whole: styles, names, properties, charts."""
+
+_STREAMED_OR_UNREAD = re.compile(
+    r"xl/(?:worksheets/[^/]+|sharedStrings\.xml|calcChain\.xml|comments.*"
+    r"|(?:pivotCache|externalLinks|media|embeddings|model)/.+)"
+)
+_CELL, _STYLE = (re.compile(rb"<(?:\w+:)?%b[\s/>]" % tag) for tag in (b"c", b"xf"))
+_TAGS_PER_CELL = 4
+
+_SAVE_AS = "Save it as .xlsx or CSV"
+_WEIGHTS = "Give the model's config.json, an ONNX export or a profiler trace"
+_KERNELS = "Give a PyTorch profiler trace, or a table of its GEMMs"
+_OTHER_KINDS = {
+    rb"\xd0\xcf\x11\xe0": ("an old or encrypted Office file (.xls)", _SAVE_AS),
+    rb"PK.{28}mimetype.{0,40}opendocument": ("an OpenDocument file (.ods)", _SAVE_AS),
+    rb"PAR1|ARROW1": ("a Parquet or Arrow file", _SAVE_AS),
+    rb"%PDF": ("a PDF", "Copy its table into a spreadsheet"),
+    rb"\x89PNG|\xff\xd8\xff|GIF8": ("an image", "Type its table into a spreadsheet"),
+    rb"PK.{28,200}data\.pkl|\x80[\2-\5]": ("a PyTorch checkpoint or a pickle", _WEIGHTS),
+    rb'.{4}\0{4}\{"': ("a safetensors file", _WEIGHTS),
+    rb"GGUF": ("a GGUF file", _WEIGHTS),
+    rb"\x89HDF|\x93NUMPY": ("an HDF5 or NumPy file", _WEIGHTS),
+    rb".{4}(?:TFL3|ORTM)": ("a TensorFlow Lite or ONNX Runtime (.ort) model", _WEIGHTS),
+    rb"SQLite format|NVIDIA Tegra|NVR\0": ("an SQLite database or an Nsight report", _KERNELS),
+    rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc|.{257}ustar": ("an archive", "Unpack it"),
+    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the real file with git lfs pull"),
+    rb"\s*<(?i:!doctype html|html|\?xml)": ("an HTML or XML page", "Download the raw file"),
+}
+
+
+def refuse_other_kinds(content: bytes) -> None:
+    for signature, (kind, advice) in _OTHER_KINDS.items():
+        if re.match(signature, content[:512], re.DOTALL):
+            raise InputError(f"This is {kind}, which is not read. {advice}")
+
+
+class Grid(NamedTuple):
+    """A sheet as it is seen: a merged cell's value is in each row and column that it covers."""
+
+    rows: list[list[str]]
+    hidden_rows: set[int]
+    """Counted from 1."""
+
+
+class _Layout(NamedTuple):
+    """What openpyxl drops when it streams a sheet. Loading one whole has no bound on its cost."""
+
+    merged: list[str]
+    hidden_rows: set[int]
+    unsaved_formulas: dict[str, str]
+
+
+def sheets(content: bytes) -> dict[str, Grid]:
+    """The visible sheets by title. A formula gives its saved result, or else stays as its text."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InputError("This is a zip archive but no .xlsx workbook. Unpack it, or save CSV")
+        _check_sizes(archive)
+        with warnings.catch_warnings(action="ignore"):
+            return dict(_grids(content, archive))
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its parsers raise.
+        raise InputError(f"The workbook is damaged or cut short: {shown(str(error))}") from None
+
+
+def _at_most(limit: int, found: int, what: str) -> None:
+    if found > limit:
+        raise InputError(f"The workbook has more than the limit of {limit:,} {what}")
+
+
+def _check_sizes(archive: zipfile.ZipFile) -> None:
+    """By counting tags, which takes a moment, before any is parsed."""
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"Unpacked, it is over the limit of {MAX_UNPACKED_BYTES // 2**20} MB")
+    _at_most(50 * MAX_SHEETS, len(archive.infolist()), "parts")
+    cells = tags = entries = 0
+    for member in archive.infolist():
+        part = archive.read(member) if member.filename.endswith((".xml", ".rels")) else b""
+        opened = part.count(b"<") - part.count(b"</")
+        tags += opened
+        _at_most(_TAGS_PER_CELL * MAX_CELLS, tags, "XML elements")
+        if member.filename == "xl/styles.xml":
+            _at_most(MAX_STYLES, len(_STYLE.findall(part)), "styles. Copy the table to a new one")
+        if _STREAMED_OR_UNREAD.fullmatch(member.filename):
+            _at_most(MAX_CELLS, cells := cells + len(_CELL.findall(part)), "cells")
+        else:
+            _at_most(MAX_ENTRIES, entries := entries + opened, "formats, names and chart entries")
+
+
+def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Where in the archive each sheet lies, by title."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    listed = ElementTree.fromstring(archive.read("xl/workbook.xml")).findall(".//{*}sheet")
+    _at_most(MAX_SHEETS, len(listed), "sheets")
+    parts = {}
+    for sheet in listed:
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        if target := targets.get(link):
+            parts[sheet.get("name", "")] = target[1:] if target[0] == "/" else f"xl/{target}"
+    if len(set(parts.values())) < len(parts):
+        raise ValueError("several sheets share one part")
+    return parts
+
+
+def _grids(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Grid]]:
+    import openpyxl  # Slow to load.
+    from openpyxl.utils import coordinate_to_tuple, range_boundaries
+
+    parts, cells = _sheet_parts(archive), 0
+    book = openpyxl.load_workbook(
+        io.BytesIO(content), read_only=True, data_only=True, keep_links=False
+    )
+    for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+        sheet.reset_dimensions()  # Some programs write them wrongly, which would cut rows off.
+        rows: list[list[str]] = []
+        for row in sheet.iter_rows(values_only=True):
+            _at_most(MAX_CELLS, cells := cells + len(row) + 1, "cells")
+            _at_most(MAX_LINES, len(rows) + 1, "rows in a sheet")
+            rows.append(["" if cell is None else str(cell) for cell in row])
+        layout = _layout(archive, parts[sheet.title])
+        for address, formula in layout.unsaved_formulas.items():
+            line, column = coordinate_to_tuple(address)
+            _put(rows[line - 1], column - 1, formula)
+        cells = _unmerge(rows, list(map(range_boundaries, layout.merged)), cells)
+        yield sheet.title, Grid(rows, layout.hidden_rows)
+
+
+def _layout(archive: zipfile.ZipFile, part: str) -> _Layout:
+    layout, line = _Layout([], set(), {}), 0
+    for _, element in ElementTree.iterparse(archive.open(part)):
+        if element.tag.endswith("}mergeCell"):
+            layout.merged.append(element.attrib["ref"])
+        elif element.tag.endswith("}row"):
+            line = int(float(element.get("r", line + 1)))
+            if element.get("hidden") in ("1", "true"):
+                layout.hidden_rows.add(line)
+            for cell in element:
+                is_formula = len(cell) and cell[0].tag.endswith("}f") and "r" in cell.attrib
+                # The type `str` with no value is a saved result: the empty text.
+                if is_formula and cell.get("t") != "str" and not cell.findtext("{*}v"):
+                    layout.unsaved_formulas[cell.attrib["r"]] = f"={cell[0].text or ''}"
+            element.clear()
+    return layout
+
+
+def _put(row: list[str], column: int, text: str) -> None:
+    row.extend([""] * (column + 1 - len(row)))
+    row[column] = text
+
+
+def _unmerge(rows: list[list[str]], merged: list[Any], cells: int) -> int:
+    """Spread each merged cell, but not into a row or column that has nothing of its own.
+
+    Those only give a cell room. Returns the count of `cells`, with those that were covered.
+    """
+    if not merged:
+        return cells
+    firsts = {y: next(x for x, c in enumerate(row) if c) for y, row in enumerate(rows) if any(row)}
+    columns = {x for row in rows for x, cell in enumerate(row) if cell}
+    for left, top, right, bottom in merged:
+        x, y, bottom = left - 1, top - 1, min(bottom, len(rows))
+        if y not in firsts or not (text := "".join(rows[y][x:left])):
+            continue
+        if firsts[y] == x and not text[0].isdecimal():
+            right = left  # Words that begin a row are a title or a label, however wide.
+        _at_most(MAX_CELLS, cells := cells + (bottom - y) * right, "cells")
+        for row in (rows[line] for line in range(y, bottom) if line in firsts):
+            for column in columns.intersection(range(x, right)):
+                _put(row, column, text)
+    return cells

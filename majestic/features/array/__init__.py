@@ -1,0 +1,1 @@
+"""How busy is a generic systolic array?"""

@@ -1,0 +1,173 @@
+"""What the Array screen says."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from majestic.array import Energy, Systolic, energy, systolic
+from majestic.array.accesses import ENERGY_DATAFLOWS
+from majestic.array.schedule import DATAFLOWS
+from majestic.array.wavefront import Wavefront
+from majestic.core.units import counted, duration, percent, sig
+from majestic.features.array import cases, charts
+from majestic.features.array import wording as words
+from majestic.features.array.charts import number
+from majestic.features.array.settings import ARRAY_WHAT_IFS, ASSUMPTIONS, COSTS, DATAFLOW_NAMES
+from majestic.features.array.shape import shape_blocks
+from majestic.features.array.wavefront_chart import wavefront_chart
+from majestic.kit.charts.chart import Chart
+from majestic.kit.content.wording import GENERIC_ARRAY
+from majestic.kit.scenario import Scenario
+from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
+
+
+def result_of(s: Scenario) -> Systolic:
+    return systolic(s.m, s.k, s.n, **s.array_grid, **s.array_options)
+
+
+def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
+    return energy(s.m, s.k, s.n, s.array_rows, s.array_cols, dataflow, costs=s.energy_costs)
+
+
+def view(s: Scenario) -> View:
+    panels = [
+        Panel("cycles", "Cycles", lambda: _cycles(s)),
+        Panel("grids", "Best grid and dataflow", lambda: [*shape_blocks(s), *_dataflows(s)]),
+        Panel("wavefront", "Wavefront", lambda: [_wavefront(s)], printed=False),
+        Panel(
+            "convolution",
+            "Convolution and real chips",
+            lambda: [*cases.convolution_blocks(s), *cases.published_blocks()],
+        ),
+    ]
+    # Two tabs have a grid of their own, and the answer above them is about that grid.
+    if s.tab in cases.TABS:
+        return cases.convolution_view(s, panels)
+    return _gemm_view(_small(s) if s.tab == "wavefront" else s, panels)
+
+
+def _small(s: Scenario) -> Scenario:
+    sides = {"m": s.wave_m, "k": s.wave_k, "n": s.wave_n}
+    grid = {"array_rows": s.wave_rows, "array_cols": s.wave_cols, "dataflow": s.dataflow}
+    return Scenario().changed(**sides, **grid, array_clock_mhz=s.array_clock_mhz)
+
+
+def _cycles(s: Scenario) -> list[Block]:
+    r, footnote = result_of(s), words.footnote(s)
+    split, folds, counts = r.split(), r.fold_map(), (r.row_folds, r.col_folds)
+    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
+    return [
+        (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
+        f"Cycles: {parts}.",
+        charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
+    ]
+
+
+def _gemm_view(s: Scenario, panels: list[Panel]) -> View:
+    r = result_of(s)
+    busy = percent(r.utilization) if r.utilization >= 1e-5 else "under 0.001%"
+    clock = f"at {s.display('array_clock_mhz')}"
+    metrics = [
+        Metric("Utilisation", percent(r.utilization), f"of {counted(r.rows * r.cols, 'cell')}"),
+        Metric("Cycles", number(r.cycles), f"{number(r.useful_cycles)} useful"),
+        Metric("Time", duration(r.time_ns(s.array_clock_mhz)), clock),
+        Metric("Folds", number(r.folds), f"each streams {number(r.stream_length)}"),
+    ]
+    if words.changed(s, ASSUMPTIONS):
+        metrics.append(Metric("Speed-up", f"{sig(r.speedup)}×", "as assumed"))
+    headline = f"A {words.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}."
+    return View(headline, metrics, panels, _method(r), [_basis(s)])
+
+
+def _basis(s: Scenario) -> Notice:
+    what_ifs = words.what_ifs(s)
+    text = ". ".join([GENERIC_ARRAY, *what_ifs, *cases.tpu_comparison(s)]) + "."
+    changed = s.differences().keys() & set(ARRAY_WHAT_IFS)
+    reset = Action("Reset", {name: getattr(Scenario, name) for name in sorted(changed)})
+    onward = [] if s.tab else [Action("Find the best grid", {"tab": "grids"})]
+    return Notice(text, actions=[reset] if what_ifs else onward)
+
+
+def _method(r: Systolic) -> list[str]:
+    folds = r.fold_map()
+    return [
+        f"{folds.matrix} stays in the cells, with {folds.row_axis} down the rows and "
+        f"{folds.col_axis} across the columns. {folds.stream_axis} streams through each fold.",
+        f"folds = ⌈{folds.rows:,} / {r.rows:,}⌉ × ⌈{folds.cols:,} / {r.cols:,}⌉ = {r.folds:,}",
+        f"cycles = folds × stream length + folds × (rows + columns − 2) + loading = "
+        f"{r.folds:,} × {r.stream_length:,} + {r.fill_drain_cycles:,} + {r.loading_cycles:,} = "
+        f"{r.cycles:,}",
+        f"utilisation = useful cycles / cycles = {sig(r.useful_cycles)} / {r.cycles:,} = "
+        f"{percent(r.utilization)}",
+        "With weights or inputs stationary, a fold takes a cycle for each row to load, unless the "
+        "load is hidden. Waiting for weights counts as loading.",
+        "Narrower types and 2:4 sparsity are hardware assumptions. They shorten K as the grid "
+        "sees it, and utilisation counts against the widened peak.",
+        "energy = each level's accesses × its relative cost, for a dense GEMM at full width whose "
+        "matrices all fit the buffer.",
+    ]
+
+
+def _dataflows(s: Scenario) -> list[Block]:
+    grid = s.array_grid | {"dataflow": DATAFLOWS}
+    times = systolic(s.m, s.k, s.n, **grid, **s.array_options).to_frame()
+    spent = energy_of(s, ENERGY_DATAFLOWS).to_frame()
+    subject = f"{words.gemm(s)} on {s.array_rows}×{s.array_cols} cells"
+    costs = ", ".join(s.display(name) for name in COSTS)
+    basis = [f"{subject}; dense, at full width", f"Costs of {costs}. {GENERIC_ARRAY}"]
+
+    def rows() -> Iterator[list[str]]:
+        for flow, per_mac in zip(times.to_dict("records"), spent.per_mac, strict=False):
+            accesses = (number(flow[name]) for name in ("a_reads", "b_reads", "c_writes"))
+            yield [
+                DATAFLOW_NAMES[flow["dataflow"]].capitalize(),
+                number(flow["cycles"]),
+                percent(flow["utilization"]),
+                *accesses,
+                sig(per_mac),
+            ]
+
+    headers = ["Dataflow", "Cycles", "Utilisation", "A reads", "B reads", "C writes", "Energy/MAC"]
+    edited = words.changed(s, COSTS)
+    return [
+        (
+            charts.dataflow_time_chart(times, s.dataflow, words.footnote(s, subject)),
+            charts.energy_chart(spent, s.dataflow, basis),
+        ),
+        *([f"Edited energy costs ({edited})."] if edited else []),
+        Table("array-accesses", "The dataflows side by side", headers, list(rows()), lambda: times),
+    ]
+
+
+def _wavefront(s: Scenario) -> Chart:
+    return _simulated(s.wave_m, s.wave_k, s.wave_n, s.wave_rows, s.wave_cols, s.dataflow)
+
+
+@lru_cache(maxsize=16)
+def _simulated(m: int, k: int, n: int, rows: int, cols: int, dataflow: str) -> Chart:
+    wave = Wavefront(m, k, n, rows, cols, dataflow)
+    moves = {
+        "os": "A moves right and B down, and each cell keeps its sum Σ",
+        "ws": "B is loaded and stays, A moves right, and sums Σ move down",
+        "is": "Aᵀ is loaded and stays, B moves right, and sums Σ move down",
+    }
+    footnote = [
+        "A small example of its own, with no what-ifs. Blue: in use in A and B, unfinished in C",
+        GENERIC_ARRAY,
+    ]
+    busy = percent(wave.run.utilization)
+    title = f"A {words.grid(rows, cols, dataflow)} array is {busy} busy on {m}×{k}×{n}"
+    return wavefront_chart(wave, title, moves[dataflow], footnote)
+
+
+SCREEN = Screen(
+    "array",
+    "Array",
+    "Arrays",
+    "How busy is a generic systolic array?",
+    view,
+    times_majestic=False,
+    remedies=[
+        Action("Lift the weight bandwidth's limit", {"weight_bytes_per_cycle": None}),
+        Action("Rank grids on this GEMM", {"array_for": "gemm"}),
+    ],
+)

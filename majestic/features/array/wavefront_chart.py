@@ -1,0 +1,133 @@
+"""A simulated GEMM, a frame for each cycle: the operands, the grid, and the product so far."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from majestic.array.grid import COMPUTING, PHASES
+from majestic.array.simulation import Frame
+from majestic.array.wavefront import Wavefront
+from majestic.core.units import counted
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import Chart, Spec
+
+# Tints of the palette, opaque and light, so that one ink reads on all of them in both themes.
+_EMPTY, _LOADING, _BUSY, _PADDING, _DONE = "#e3e6ea", "#f5cf7a", "#7db7de", "#aab1ba", "#7fd3b9"
+_INK = "#1c2430"
+_PHASE_COLORS = (_EMPTY, _LOADING, _BUSY, _PADDING)
+_PALETTES = (_PHASE_COLORS, (_EMPTY, _BUSY, _DONE), (_EMPTY, _BUSY), (_EMPTY, _BUSY))
+# The grid, C, A and B: across, then up.
+_DOMAINS = (
+    ([0.25, 0.71], [0, 1]),
+    ([0.75, 1], [0, 1]),
+    ([0, 0.21], [0.56, 1]),
+    ([0, 0.21], [0, 0.44]),
+)
+
+
+def _cell_text(a: float, b: float, total: float, phase: int) -> str:
+    held = [f"{name}{value:.0f}" for name, value in (("a=", a), ("b=", b)) if not math.isnan(value)]
+    top = f"<b>{a:.0f}×{b:.0f}</b>" if phase == COMPUTING else " ".join(held)
+    return f"{top or ' '}<br>{' ' if math.isnan(total) else f'Σ {total:.0f}'}"
+
+
+def _digits(matrix: NDArray[Any]) -> list[list[str]]:
+    return [["" if math.isnan(v) else f"{v:.0f}" for v in row] for row in matrix.tolist()]
+
+
+def _frame(wave: Wavefront, index: int) -> Spec:
+    frame, run = wave.run.frames[index], wave.run
+    registers = (part.tolist() for part in (frame.a, frame.b, frame.partial_sum, frame.phase))
+    text = [list(map(_cell_text, *row)) for row in zip(*registers, strict=True)]
+    written = np.isfinite(frame.output).astype(int) + wave.complete(index)
+    data = [
+        {"z": frame.phase.tolist(), "text": text},
+        {"z": written.tolist(), "text": _digits(frame.output)},
+        *({"z": used.astype(int).tolist()} for used in wave.in_use(index)),
+    ]
+    caption = (
+        f"Cycle {frame.cycle} of {run.cycles} · fold {frame.fold} of {run.folds} · "
+        f"{counted(frame.macs, 'MAC')}"
+    )
+    return {
+        "name": f"Cycle {frame.cycle}",
+        "data": [{"type": "heatmap"} | trace for trace in data],
+        "layout": {"xaxis": {"title": {"text": caption}}},
+    }
+
+
+def _heatmap(position: int, values: Spec, font_px: int) -> Spec:
+    palette, suffix = _PALETTES[position], position + 1 if position else ""
+    top = len(palette) - 1
+    return values | {
+        **{"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "xgap": 2, "ygap": 2, "hoverinfo": "skip"},
+        **{"colorscale": [[i / top, color] for i, color in enumerate(palette)], "showscale": False},
+        **{"zmin": 0, "zmax": top, "texttemplate": "%{text}"},
+        "textfont": {"size": font_px, "color": _INK},
+    }
+
+
+def _axes(position: int, title: str, shape: tuple[int, ...]) -> Spec:
+    """Square cells, hung from the top of their place."""
+    suffix, (across, up) = position + 1 if position else "", _DOMAINS[position]
+    bare: Spec = {"showticklabels": False, "showgrid": False, "showline": False, "fixedrange": True}
+    bare |= {"constrain": "domain", "ticks": ""}
+    x: Spec = {"domain": across, "anchor": f"y{suffix}", "range": [-0.5, shape[1] - 0.5]}
+    x |= {"side": "top", "title": {"text": title, "standoff": 4}}
+    y = {"domain": up, "anchor": f"x{suffix}", "range": [shape[0] - 0.5, -0.5]}
+    y |= {"scaleanchor": f"x{suffix}", "constraintoward": "top"}
+    return {f"xaxis{suffix}": x | bare, f"yaxis{suffix}": y | bare}
+
+
+def _legend() -> list[Spec]:
+    names = [*(phase.capitalize() for phase in PHASES), "Finished output"]
+    return [
+        marks.dots(name, [None], [None], {"symbol": "square", "size": 13, "color": color})
+        for name, color in zip(names, (*_PHASE_COLORS, _DONE), strict=True)
+    ]
+
+
+def _cells(frames: Sequence[Frame]) -> pd.DataFrame:
+    rows = [
+        (f.cycle, f.fold, *at, PHASES[f.phase[at]], f.a[at], f.b[at], f.partial_sum[at])
+        for f in frames
+        for at in np.ndindex(f.phase.shape)
+    ]
+    columns = ["cycle", "fold", "row", "col", "phase", "a", "b", "partial_sum"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def wavefront_chart(wave: Wavefront, title: str, subtitle: str, footnote: Sequence[str]) -> Chart:
+    """At rest it shows the first of the busiest cycles."""
+    run = wave.run
+    frames = [_frame(wave, index) for index in range(run.cycles)]
+    shown = int(np.argmax([np.count_nonzero(f.phase == COMPUTING) for f in run.frames]))
+    grid, product, a, b = frames[shown]["data"]
+    values = (grid, product, a | {"text": _digits(wave.a)}, b | {"text": _digits(wave.b)})
+    shapes = (run.frames[0].phase.shape, run.product.shape, wave.a.shape, wave.b.shape)
+    caption = frames[shown]["layout"]["xaxis"]["title"]["text"]
+    titles = (caption, "C = A × B, so far", "A", "B")
+    layout: Spec = {
+        "meta": {"frame": shown},
+        "margin": {"l": 8, "r": 8, "t": 60, "b": 8},
+        "legend": {"itemclick": False, "itemdoubleclick": False},
+    }
+    traces = []
+    for position, shape in enumerate(shapes):
+        traces.append(_heatmap(position, values[position], min(13, 18 - max(shape))))
+        layout |= _axes(position, titles[position], shape)
+    return Chart(
+        "wavefront",
+        title,
+        [*traces, *_legend()],
+        layout,
+        lambda: _cells(run.frames),
+        footnote,
+        height=520,
+        frames=frames,
+        subtitle=subtitle,
+    )

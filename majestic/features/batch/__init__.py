@@ -1,0 +1,1 @@
+"""Up to which batch size is batching free?"""

@@ -1,0 +1,1 @@
+"""How does it stand against one GPU, or a pinned baseline?"""

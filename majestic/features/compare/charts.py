@@ -1,0 +1,130 @@
+"""Who wins at each shape, this scenario against a baseline, and a fit against its measurements."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from majestic.core.checks import Values
+from majestic.core.units import duration, percent, sig, time_unit
+from majestic.kit.analysis.subject import Outcome
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import BOTTLENECK, CURRENT, FITS, IDLE, Chart, Spec, plain
+from majestic.server import Estimate
+from majestic.server.parts import PARTS
+
+_MOST_DOTS = 2000
+
+
+def winners_chart(
+    basis: str,
+    grid: Estimate,
+    rival: Values,
+    rival_ns: Values,
+    now: Estimate,
+    footnote: Sequence[str],
+) -> Chart:
+    """`grid` has M along its columns and K = N down its rows; `rival` is each cell's best chip."""
+    batches, sizes = grid.m[0].tolist(), grid.k[:, 0].tolist()
+    lead = np.where(grid.fits, rival_ns / grid.total_ns, np.nan)
+    winner = np.where(lead >= 1, "Majestic", rival)
+    short_names = np.char.partition(winner.astype(str), " ")[..., 0].astype("U8")
+    text, tips = np.empty((2, *lead.shape), dtype=object)
+    for at, factor in np.ndenumerate(lead):
+        margin = (
+            "✗ no fit" if np.isnan(factor) else f"{sig(float(f'{max(factor, 1 / factor):.2g}'))}×"
+        )
+        text[at] = f"{plain(str(short_names[at]))}<br>{margin}"
+        tips[at] = (
+            f"M {grid.m[at]:,}, K = N = {grid.k[at]:,}<br>Majestic {duration(grid.total_ns[at])}"
+            f"<br>{plain(rival[at])} {duration(rival_ns[at])}"
+        )
+    colors = {
+        "colorscale": [[0, "#45bd9b"], [0.5, "#f4f4f4"], [1, "#5aa7dc"]],
+        "zmin": -1,
+        "zmax": 1,
+    }
+    z = np.where(grid.fits, np.log10(lead), -1)
+    click = np.stack([grid.m, grid.k, grid.n], axis=-1)
+    column, row = (
+        int(np.abs(np.log(np.divide(axis, at))).argmin())
+        for axis, at in ((batches, now.m), (sizes, (now.k * now.n) ** 0.5))
+    )
+    layout = {
+        "xaxis": marks.category_axis("Batch M", [f"{m:,}" for m in batches]),
+        "yaxis": marks.category_axis("Matrix size, K = N", [f"{k:,}" for k in sizes]),
+        "shapes": [marks.cell_outline(column, row)],
+        "margin": {"l": 84, "r": 8},
+    }
+
+    def data() -> pd.DataFrame:
+        frame = grid.to_frame(["m", "k", "n", "total_ns", "fits"])
+        return frame.assign(rival=rival.ravel(), rival_ns=rival_ns.ravel(), winner=winner.ravel())
+
+    return Chart(
+        "winners",
+        f"Majestic wins {(lead >= 1).sum()} of {lead.size} shapes against {basis} GPUs",
+        [marks.cells(z, text, tips, click, showscale=False, **colors)],
+        layout,
+        data,
+        footnote,
+        height=470,
+        click=("m", "k", "n"),
+        on_click={"auto_tiling": True, "subject": "gemm"},
+        subtitle="The winner and its lead; the outlined cell is the nearest to this scenario",
+    )
+
+
+def baseline_chart(
+    before: Outcome, after: Outcome, data: Callable[[], pd.DataFrame], footnote: Sequence[str]
+) -> Chart:
+    pair = (before, after)
+    unit_ns, unit = time_unit(max(r.total_ns for r in pair))
+
+    def bars(name: str, color: str, times_ns: list[float]) -> Spec:
+        bar = {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
+        bar |= {"y": [0, 1], "x": np.divide(times_ns, unit_ns), "textposition": "outside"}
+        return bar | {"text": [duration(ns) for ns in times_ns], "cliponaxis": False}
+
+    traces = [
+        bars(part.label, BOTTLENECK[name], times_ns)
+        for name, part in PARTS.items()
+        if any(times_ns := [r.parts[name] for r in pair])
+    ]
+    traces.append(bars("Total", IDLE, [r.total_ns for r in pair]))
+    names = ("Baseline", "Now")
+    labels = [x if r.fits else f"{x} (overflows)" for x, r in zip(names, pair, strict=True)]
+    layout = {
+        "xaxis": marks.linear_axis(f"Time ({unit})"),
+        "yaxis": marks.rows_axis(labels),
+        "margin": {"l": marks.label_margin(labels), "r": 60},
+    }
+    old, new = (duration(r.total_ns) for r in pair)
+    title = (
+        f"The time {'falls' if after.total_ns < before.total_ns else 'rises'} from {old} to {new}"
+    )
+    if old == new:
+        title = f"The time stays at {old}"
+    if not (before.fits and after.fits):
+        title += ", but what overflows cannot run"
+    return Chart("baseline", title, traces, layout, data, footnote, height=360)
+
+
+def fit_chart(held_out: pd.DataFrame, footnote: Sequence[str]) -> Chart:
+    """`held_out` is that of a Calibration."""
+    drawn = held_out.iloc[:: -(-len(held_out) // _MOST_DOTS)]
+    measured, ideal, fitted = 1e3 * drawn[["time_us", "ideal_us", "predicted_us"]].to_numpy().T
+    ends = marks.extent(measured)
+    traces = [
+        marks.dots("Ideal roofline", measured, ideal, {"color": IDLE, "size": 4, "opacity": 0.6}),
+        marks.dots("Calibrated", measured, fitted, {"color": FITS, "size": 5}),
+        marks.line("Exact", ends, ends, CURRENT, "dash"),
+    ]
+    layout = {
+        "xaxis": marks.time_axis("Measured", measured),
+        "yaxis": marks.time_axis("Predicted", measured, ideal, fitted),
+    }
+    off = (held_out[["predicted_us", "ideal_us"]].div(held_out.time_us, axis=0) - 1).abs().median()
+    title = "The fit's median error is {}; the ideal roofline's, {}".format(*map(percent, off))
+    key = "On rows held out of the fit"
+    return Chart("calibration", title, traces, layout, lambda: held_out, footnote, subtitle=key)

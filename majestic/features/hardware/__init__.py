@@ -1,0 +1,1 @@
+"""What do the numbers rest on, and what do my timings say?"""

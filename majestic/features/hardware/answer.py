@@ -1,0 +1,108 @@
+"""How much a subject's time and bottleneck depend on each assumption."""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic.core.checks import Values
+from majestic.core.settings import Number, limits_of, settings_of
+from majestic.core.units import at_least, at_most
+from majestic.kit.analysis.search import edge
+from majestic.kit.analysis.subject import Subject
+from majestic.server.readings import alternatives
+from majestic.server.search import candidates
+from majestic.server.setup import FIXED_COSTS, READINGS, Setup
+
+TRIAL_COST_NS = 1000.0
+"""What a fixed cost is tried at while it is nothing."""
+
+_SMOOTH = ("rate_scale", "clock_ghz", "bandwidth_gbps", "memory_gbps", *FIXED_COSTS)
+_COUNTED = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "tiles_per_mind")
+_PROBES, _ROUNDS = 14, 4
+"""Values tried at once, and about how often."""
+_MOST_FLIP_CANDIDATES = 20_000_000
+
+
+class Trial(NamedTuple):
+    name: str
+    value: Any
+    total_ns: float
+    bottleneck: str
+    fits: bool
+
+
+class Flip(NamedTuple):
+    name: str
+    value: float
+    bottleneck: str
+
+
+def _limits(name: str) -> Number:
+    return limits_of(settings_of(Setup)[name])
+
+
+def _trials(subject: Subject, changes: list[tuple[str, Any]]) -> list[Trial]:
+    found = subject.each([{name: value} for name, value in changes])
+    columns = (found.total_ns.tolist(), found.bottleneck.tolist(), found.fits.tolist())
+    return [Trial(*change, *row) for change, *row in zip(changes, *columns, strict=True)]
+
+
+@lru_cache(maxsize=64)
+def halved_and_doubled(subject: Subject) -> list[list[Trial]]:
+    """Each figure's two trials, the widest swing first."""
+
+    def scaled(name: str, factor: float) -> float:
+        limits, value = _limits(name), subject.setup.in_force(name) * factor
+        return min(max(math.ceil(value) if limits.integral else value, limits.low), limits.high)
+
+    figures = (*_SMOOTH, "sram_mib", "sxm_mib", *_COUNTED)
+    names = [name for name in figures if 0 < subject.setup.in_force(name) < math.inf]
+    trials = _trials(subject, [(name, scaled(name, by)) for name in names for by in (0.5, 2)])
+    pairs = [trials[i : i + 2] for i in range(0, len(trials), 2)]
+    return sorted(pairs, key=lambda pair: -abs(np.log(pair[0].total_ns / pair[1].total_ns)))
+
+
+@lru_cache(maxsize=64)
+def other_readings(subject: Subject) -> list[Trial]:
+    """Every other answer to what the vendor leaves open, one at a time."""
+    setup = subject.setup
+    changes = [(name, value) for name, value in alternatives(setup.inputs()) if name in READINGS]
+    changes += [(name, TRIAL_COST_NS) for name in FIXED_COSTS if not getattr(setup, name)]
+    return _trials(subject, changes)
+
+
+@lru_cache(maxsize=64)
+def flips(subject: Subject) -> list[Flip] | None:
+    """For each smooth figure, the nearest value that changes the bottleneck; nearest first.
+
+    Values have three figures, and are checked as they are given. None where it is too much work.
+    """
+    setup = subject.setup
+    ends = {name: (max(_limits(name).low, 1e-3), _limits(name).high) for name in _SMOOTH}
+    names = [name for name in _SMOOTH for _direction in range(2)]
+    if setup.auto_tiling:
+        rows = {name: getattr(subject.operations, name) for name in ("m", "k", "n")}
+        weighed = candidates(setup.design(**rows)).per_point * np.size(rows["m"])
+        if weighed * len(names) * _PROBES * _ROUNDS > _MOST_FLIP_CANDIDATES:
+            return None
+    # No limit is the top of a range, and no cost its foot.
+    held = {name: setup.in_force(name) for name in _SMOOTH}
+    now = np.array([np.clip(held[name], *ends[name]) for name in names])
+    farthest, mine = np.array(list(ends.values())).ravel(), np.array(names)[:, None]
+
+    def bottlenecks(values: Values) -> Values:
+        limited = np.clip(values, *np.sort([now, farthest], axis=0)[..., None])
+        varied = {name: np.where(mine == name, limited, held[name]) for name in _SMOOTH}
+        return subject.outcome(**varied).bottleneck
+
+    scan = np.geomspace(now, farthest, _PROBES, axis=1)
+    found = edge(lambda x: bottlenecks(x) == subject.now.bottleneck, scan, probes=_PROBES - 2)
+    far = np.where(np.isnan(found.outside), farthest, found.outside)
+    far = np.array([(at_most, at_least)[row % 2](value) for row, value in enumerate(far)])
+    verdicts, nearest = bottlenecks(far[:, None])[:, 0], dict[str, Flip]()
+    for row in np.argsort(np.abs(np.log(far / now)), kind="stable"):
+        if verdicts[row] != subject.now.bottleneck:
+            nearest.setdefault(names[row], Flip(names[row], float(far[row]), str(verdicts[row])))
+    return list(nearest.values())

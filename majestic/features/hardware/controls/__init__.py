@@ -1,0 +1,48 @@
+"""The controls of the Hardware screen."""
+
+import streamlit as st
+
+from majestic.features.hardware.controls import fit, rates
+from majestic.kit.ui import controls, groups, state, workload
+from majestic.kit.ui.layout import Layout
+
+COUNTS = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "aius_per_server")
+SCHEDULE = ("overlap", "edge", "multicast", "launch_ns", "pass_ns")
+
+
+def the_gemm() -> None:
+    groups.gemm(what_ifs=())
+    controls.control("count", "b_on_chip")
+
+
+def the_workload() -> None:
+    workload.chooser()
+    groups.aius()
+    groups.workload_types()
+    groups.workload_schedule(())
+
+
+def sidebar() -> None:
+    controls.control(
+        "subject", "clock_ghz", "rate_scale", "bandwidth_gbps", "bandwidth_scope", "memory_gbps"
+    )
+    controls.control("sram_mib", "tiles_per_mind")
+    controls.folded("Hierarchy", lambda: controls.control(*COUNTS, "sxm_mib", "tile_step"))
+    controls.folded("Schedule", lambda: controls.control(*SCHEDULE))
+    if state.scenario().subject == "gemm":
+        controls.folded("The GEMM", the_gemm)
+    else:
+        controls.folded("The workload", the_workload)
+
+
+def axes() -> None:
+    controls.row("sweep_x", "sweep_x_values", "sweep_y", "sweep_y_values")
+
+
+def editors() -> None:
+    fit.editor()
+    st.divider()
+    rates.editor()
+
+
+LAYOUT = Layout(sidebar, above={"sweep": axes}, below={"fit": editors})

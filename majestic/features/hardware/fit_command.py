@@ -1,0 +1,73 @@
+"""`majestic fit`: fit the server model to measured GEMM times, or plan what to measure."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from majestic.core.files import to_csv, write_output
+from majestic.features.hardware import fit_view as words
+from majestic.kit.cli.options import SERVER_SETTINGS, Request, as_json, scenario_flags
+from majestic.kit.cli.output import echo, print_blocks, print_json, progress_bar
+from majestic.kit.scenario import SETTINGS
+from majestic.server.fit import FITTED
+from majestic.server.fit.api import Fitted, first_plan, fit_to, plan_with_timings
+from majestic.server.setup import setup_of
+
+_STEPS = 100
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path), required=False)
+@scenario_flags(*(name for name in SERVER_SETTINGS if name not in ("m", "k", "n")))
+@click.option("--plan", metavar="FILE", help="Write the GEMMs to measure next, as CSV to fill in.")
+@as_json
+def fit(file: Path | None, plan: str | None, as_json: bool, **flags: Any) -> None:
+    """Fit the server model to GEMM times that you measured.
+
+    FILE has the columns m, k, n and a time that names its unit, such as time_us. A flag holds its
+    input fixed, and stands in for an absent column. With no FILE, prints a plan of what to measure.
+    """
+    if file is None:
+        request = Request.of(flags, "hardware")
+        rows = first_plan(request.scenario)
+        if plan or not as_json:
+            write_output(plan or "-", to_csv(rows))
+        if as_json:
+            print_json(request, {"plan": rows.to_dict("records")})
+        return
+    unsaved = flags | {"save_scenario": None, "print_link": False}
+    setup = setup_of(Request.of(unsaved, "hardware").scenario)
+    held = [name for name in FITTED if flags[name] is not None]
+    with progress_bar(_STEPS, "Fitting", long=sys.stderr.isatty()) as bar:
+        fitted = fit_to(setup, file, held, lambda share: bar.update(int(_STEPS * share) - bar.pos))
+    request = Request.of(flags | {"rates": None}, "hardware", tab="fit", **fitted.changes)
+    if plan:
+        write_output(plan, to_csv(plan_with_timings(fitted.fit)))
+    if as_json:
+        print_json(request, _content(fitted))
+    elif plan != "-":
+        _report(fitted, plan, request.link)
+
+
+def _report(fitted: Fitted, plan: str | None, link: str | None) -> None:
+    echo(words.verdict(fitted).text)
+    print_blocks([*words.evidence(fitted), *words.rates_table(fitted.fit)])
+    if next_step := words.next_step(fitted.fit):
+        where = f"They head {plan}." if plan else "--plan FILE writes them, above your timings."
+        print_blocks([f"{next_step} {where}"])
+    print_blocks([link] if link else [])
+
+
+def _content(fitted: Fitted) -> dict[str, Any]:
+    fit = fitted.fit
+    inputs = {name: SETTINGS[name].to_json(getattr(fitted.after, name)) for name in FITTED}
+    plain = ("band", "undecided", "settled", "describes", "notes")
+    frames = {"readings": fit.readings, "figures": fit.figures, "plan": fit.plan}
+    frames["rows"] = fit.rows.reset_index()
+    return {
+        "inputs": inputs,
+        **{name: getattr(fit, name) for name in plain},
+        **{name: frame.to_dict("records") for name, frame in frames.items()},
+    }

@@ -1,0 +1,76 @@
+"""The subject's time over any two inputs or hardware figures."""
+
+import numpy as np
+import pandas as pd
+
+from majestic.core.checks import InputError
+from majestic.core.units import sig
+from majestic.features.hardware import charts, sweep
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.content import wording
+from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.kit.view import Action, Block, Notice
+from majestic.server.tiling import TILING
+
+_MOST_DRAWN_VALUES = 40
+_MOST_GEMMS = 200_000
+
+
+def sweep_blocks(s: Scenario) -> list[Block]:
+    if s.sweep_x == s.sweep_y:
+        raise InputError(f"The sweep's two axes must differ; both are {s.display('sweep_x')}")
+    subject = Subject.of(s)
+    asked = ((s.sweep_x, s.sweep_x_values), (s.sweep_y, s.sweep_y_values))
+    axes = [
+        sweep.parse_axis(name, text) if text else sweep.axis_around(s, name) for name, text in asked
+    ]
+    points = sweep.count_points(axes, sweep.MAX_APP_POINTS)
+    x, y = (_swept(s, axis) for axis in axes)
+    values = {x.name: x.values, y.name: y.values[:, None]}
+    columns = ["total_ns", "bottleneck", "fits"]
+    notes: list[Block] = [
+        sweep.list_warning(name, text) for name, text in asked if sweep.reads_two_ways(text)
+    ]
+    if subject.job:
+        _check_for_workload(subject, x, y)
+    grid = subject.outcome(**values) if subject.job else sweep.evaluate(s, values)
+
+    def data() -> pd.DataFrame:
+        if not subject.job:
+            return pd.concat(part.to_frame([*values, *columns]) for part in sweep.chunks(s, axes))
+        drawn = values | {name: getattr(grid, name) for name in columns}
+        return pd.DataFrame(
+            {n: np.broadcast_to(v, grid.fits.shape).ravel() for n, v in drawn.items()}
+        )
+
+    if points > grid.total_ns.size:
+        whole = "" if subject.job else "; the CSV of all data holds them all"
+        notes.append(f"The picture samples {points:,} points{whole}.")
+    if "sram_mib" in values and not subject.setup.auto_tiling:
+        text = "With the tiling held, SRAM decides only whether it fits."
+        notes.append(Notice(text, actions=[Action("Tile automatically", {"auto_tiling": True})]))
+    held = s.tiling.changes if values.keys() & set(TILING) else None
+    return [charts.sweep_chart(grid, x, y, data, wording.subject_footnote(s), held), *notes]
+
+
+def _check_for_workload(subject: Subject, x: charts.SweptAxis, y: charts.SweptAxis) -> None:
+    if subject.setup.auto_tiling and (held := {x.name, y.name} & set(TILING)):
+        raise InputError(f"A workload's GEMMs each get their own best {min(held)}")
+    gemms = len(x.values) * len(y.values) * len(subject.operations)
+    if gemms > _MOST_GEMMS:
+        raise InputError(f"The sweep would time {gemms:,} GEMMs, past the limit of {_MOST_GEMMS:,}")
+
+
+def _swept(s: Scenario, axis: sweep.Axis) -> charts.SweptAxis:
+    setting, values = SETTINGS[axis.name], axis.thinned(_MOST_DRAWN_VALUES)
+    labels = [
+        sig(v) if type(v) in (int, float) and v < np.inf else setting.display(v)
+        for v in values.tolist()
+    ]
+    in_use = s.tiling._asdict() | {"aius": s.aius_in_use}
+    now = in_use.get(axis.name, s.in_force(axis.name))
+    matches = np.flatnonzero([value == now for value in values.tolist()])
+    title = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
+    return charts.SweptAxis(
+        axis.name, title, values, labels, int(matches[0]) if matches.size else None
+    )

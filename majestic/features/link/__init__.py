@@ -1,0 +1,1 @@
+"""What link keeps an array computing?"""

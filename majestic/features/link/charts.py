@@ -1,0 +1,216 @@
+"""An array against its link: how busy it is, what it finishes, and what limits it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from majestic.array import Link
+from majestic.core.checks import Values
+from majestic.core.units import at_least, bandwidth, percent, sig, typed
+from majestic.features.link.answer import MindLink
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import COMPUTE, IDLE, MAJESTIC, SCALE, TRANSFER, Chart, Spec
+from majestic.server import Estimate
+
+KINDS = {False: "Separate links", True: "Shared link"}
+SCOPES = {False: "each way", True: "in total"}
+
+_LINEAR_SPREAD = 24
+_DASHES = ("dot", "dash", "dashdot", "longdash")
+_SHARE_TIP = {"hovertemplate": "%{x:.4~g}: %{y:.1%}<extra></extra>"}
+_VALUE_TIP = {"hovertemplate": "%{x:.4~g}: %{y:.4~g}<extra></extra>"}
+
+
+def exact(value: float) -> str:
+    """A threshold such as 10.24, which three figures would put on its wrong side."""
+    return f"{value:,.10g}" if 1e-4 <= value < 1e10 else sig(value)
+
+
+def brief(value: float) -> str:
+    """Exact where that is short."""
+    return exact(value) if len(exact(value)) <= 7 else sig(value)
+
+
+def enough(value: float) -> str:
+    """A need, as a figure that meets it when typed."""
+    return typed(value if float(f"{value:.5g}") == value else at_least(value))
+
+
+def largest_n(now: Link) -> int:
+    """That which never waits; rounding noise at the balance point must not cost one."""
+    return int(now.balance_n * (1 + 1e-13))
+
+
+def _bandwidth_axis(title: str, points: Values, *limits: Values) -> Spec:
+    """Linear, unless that would crowd some of the `limits` against zero."""
+    low, high = marks.extent(*limits)
+    top = float(np.max(points))
+    if high > _LINEAR_SPREAD * low:
+        return marks.log_axis(title, low / 4, top, pad=1)
+    return marks.linear_axis(title, range=[0, top], exponentformat="power")
+
+
+def _points(curves: pd.DataFrame, y: str, column: str, value: object) -> tuple[Values, Values]:
+    """The bandwidths and `y` of the rows that have this value."""
+    chosen = curves[column].to_numpy() == value
+    return curves.bandwidth.to_numpy()[chosen], curves[y].to_numpy()[chosen]
+
+
+def _plateaus(curves: pd.DataFrame, quantity: str) -> Spec:
+    """The start of each plateau, labelled with its bandwidth."""
+    x, y = _points(curves, quantity, "plateau", True)
+    labels = {"mode": "markers+text", "text": [enough(at) for at in x], "cliponaxis": False}
+    labels |= {"textposition": "top left", "hoverinfo": "text"}
+    return marks.dots("Never waits from here", x, y, {"size": 9, "color": TRANSFER}, **labels)
+
+
+def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
+    curves = now.by_bandwidth(shared=list(KINDS))
+    traces = []
+    for shared, kind in KINDS.items():
+        style = (COMPUTE, "solid") if shared == now.shared else (IDLE, "dot")
+        points = _points(curves, "utilization", "shared", shared)
+        traces.append(marks.line(f"{kind} ({SCOPES[shared]})", *points, *style, **_SHARE_TIP))
+    name = f"{brief(now.bandwidth)} B/cycle: {percent(now.utilization)}"
+    knees = _plateaus(curves, "utilization")
+    # Side by side at one height, the two labels lean apart.
+    knees["textposition"] = ["top left", "top right"]
+    traces += [knees, marks.current(now.bandwidth, now.utilization, name, **_SHARE_TIP)]
+    limits = curves.required_bandwidth, now.bandwidth
+    layout = {
+        "xaxis": _bandwidth_axis("Link bandwidth (B/cycle)", curves.bandwidth, *limits),
+        "yaxis": marks.share_axis("Time spent computing") | {"range": [0, 1.12]},
+        "margin": {"r": 56},
+    }
+    needed = f"{enough(now.required_bandwidth)} B/cycle {SCOPES[now.shared]}"
+    title = f"From {needed}, the array never waits"
+    return Chart("link-utilisation", title, traces, layout, lambda: curves, footnote)
+
+
+def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -> Chart:
+    """`curves` has one for each MVM time."""
+    traces = []
+    for position, time in enumerate(curves.mvm_cycles.unique()):
+        dash = "solid" if time == now.mvm_cycles else _DASHES[position]
+        points = _points(curves, "throughput", "mvm_cycles", time)
+        name = f"{brief(time)} cycles"
+        traces.append(marks.line(name, *points, MAJESTIC[position], dash, **_VALUE_TIP))
+    traces += [
+        _plateaus(curves, "throughput"),
+        marks.current(now.bandwidth, now.throughput, **_VALUE_TIP),
+    ]
+    across = f"Link bandwidth (B/cycle, {SCOPES[now.shared]})"
+    up = {"range": [0, 1.15 * curves.throughput.max()], "exponentformat": "power"}
+    layout = {
+        "xaxis": _bandwidth_axis(
+            across, curves.bandwidth, curves.required_bandwidth, now.bandwidth
+        ),
+        "yaxis": marks.linear_axis("Completed MVMs per cycle", **up),
+        "margin": {"l": 84},
+    }
+    gains = "a faster array finishes no more: the link limits it"
+    if now.bandwidth > now.required_bandwidth:
+        gains = "a faster array would finish more"
+    title = f"At {brief(now.bandwidth)} B/cycle {gains}"
+    key = "A line for each MVM time"
+    return Chart("link-throughput", title, traces, layout, lambda: curves, footnote, subtitle=key)
+
+
+def _region(name: str, sizes: Values, xaxis: Spec, tint: str) -> Spec:
+    low, high = marks.extent(sizes)
+    area = {"type": "rect", "x0": low, "x1": high, "yref": "paper", "y0": 0, "y1": 1}
+    area |= {"fillcolor": tint, "line": {"width": 0}, "layer": "below"}
+    # The legend names a region that is too narrow for a label.
+    if np.log10(high / low) < 0.25 * (xaxis["range"][1] - xaxis["range"][0]):
+        return area
+    return area | {"label": {"text": name, "textposition": "bottom center", "font": {"size": 13}}}
+
+
+def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart:
+    balance = now.balance_n
+    xaxis = marks.binary_axis("Array size N (rows and columns)", curve.n, pad=1.02)
+    regions = (
+        ("Array-size-bound", curve[curve.n <= balance], COMPUTE, "rgba(43,135,200,0.1)"),
+        ("Link-bandwidth-bound", curve[curve.n >= balance], TRANSFER, "rgba(230,159,0,0.1)"),
+    )
+    traces, shapes = [], []
+    for name, part, color, tint in regions:
+        if len(part) > 1:
+            points = part.n.to_numpy(), part.output_per_cycle.to_numpy()
+            traces.append(marks.line(name, *points, color, **_VALUE_TIP))
+            shapes.append(_region(name, part.n, xaxis, tint))
+    traces.append(marks.current(now.n, now.output_per_cycle, **_VALUE_TIP))
+    if curve.balance.any():
+        label = f"balance at N = {brief(balance)}"
+        shapes.append(marks.vertical(balance, label, left=marks.past_middle(balance, xaxis)))
+    yaxis = marks.log_axis("Output (values per cycle)", curve.output_per_cycle, pad=1.6)
+    layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84}}
+    title = f"Past N = {largest_n(now):,}, only a faster link gives more output"
+    if balance < 1:
+        title = "The link limits an array of any size"
+    return Chart("link-size", title, traces, layout, lambda: curve, footnote)
+
+
+def map_chart(
+    mapped: Link, marked: bool, assumed: Mapping[str, Any], footnote: Sequence[str]
+) -> Chart:
+    """`marked` outlines the cell of `mapped`'s own size and bandwidth, where it has one."""
+    shares = mapped.utilization_map()
+    sizes, rates, z = shares.columns.tolist(), shares.index.tolist(), shares.to_numpy()
+    text = [[percent(share) for share in row] for row in z]
+    tips = [
+        [f"N = {n:,}, {rate:g} B/cycle: {t}" for n, t in zip(sizes, row, strict=True)]
+        for rate, row in zip(rates, text, strict=True)
+    ]
+    click = [[[n, rate] for n in sizes] for rate in rates]
+    heatmap = marks.cells(z, text, tips, click, colorscale=SCALE, zmin=0, zmax=1, showscale=False)
+    up = f"Bandwidth (B/cycle, {SCOPES[mapped.shared]})"
+    layout: Spec = {
+        "xaxis": marks.category_axis("Array size N", [f"{n:,}" for n in sizes]),
+        "yaxis": marks.category_axis(up, [f"{rate:g}" for rate in rates]),
+        "margin": {"l": 60},
+    }
+    subtitle = "Time spent computing"
+    if marked and mapped.n in sizes and mapped.bandwidth in rates:
+        layout["shapes"] = [
+            marks.cell_outline(sizes.index(mapped.n), rates.index(mapped.bandwidth))
+        ]
+        subtitle += "; the outlined cell is this scenario"
+    needed = f"{enough(mapped.required_bandwidth)} B/cycle {SCOPES[mapped.shared]}"
+    return Chart(
+        f"link-map-{'shared' if mapped.shared else 'separate'}",
+        f"{KINDS[mapped.shared]}: N = {mapped.n:,} needs {needed}",
+        [heatmap],
+        layout,
+        lambda: shares.reset_index().melt("bandwidth", value_name="utilization"),
+        footnote,
+        height=410,
+        click=("link_n", "link_bandwidth"),
+        on_click={"link_shared": mapped.shared, "mvm_cycles": mapped.mvm_cycles, **assumed},
+        subtitle=subtitle,
+    )
+
+
+def mind_chart(
+    mind: MindLink, result: Estimate, curves: pd.DataFrame, footnote: Sequence[str]
+) -> Chart:
+    needed, now = mind.required_gbps, mind.bandwidth_gbps
+    xaxis = _bandwidth_axis("Bandwidth of one link (GB/s)", curves.bandwidth_gbps, needed, now)
+    traces = []
+    for overlapped, name in ((True, "Full overlap"), (False, "No overlap")):
+        curve = curves[curves.overlap == overlapped]
+        style = (COMPUTE, "solid") if overlapped == result.overlap else (IDLE, "dot")
+        points = curve.bandwidth_gbps.to_numpy(), curve.busy_share.to_numpy()
+        traces.append(marks.line(name, *points, *style, **_SHARE_TIP))
+    traces.append(marks.current(now, mind.busy_share, **_SHARE_TIP))
+    label = f"keeps up with compute from {enough(needed)} GB/s"
+    layout = {
+        "xaxis": xaxis,
+        "yaxis": marks.share_axis("Time spent computing"),
+        "shapes": [marks.vertical(needed, label, left=marks.past_middle(needed, xaxis))],
+    }
+    title = f"On a link of {bandwidth(now)}, a MIND computes {percent(mind.busy_share)} of the time"
+    why = "Memory holds it back, not the link" if result.bottleneck == "memory" else ""
+    return Chart("mind-link", title, traces, layout, lambda: curves, footnote, 410, subtitle=why)

@@ -1,0 +1,26 @@
+"""The controls of the Link screen."""
+
+from majestic.kit.ui import blocks, controls, groups, state
+from majestic.kit.ui.layout import Layout
+from majestic.kit.view import Action
+
+
+def generic() -> None:
+    controls.slider("link_n", controls.stops_between(16, 4096), max(state.scenario().linked_array))
+    controls.control("mvm_cycles", "link_bandwidth", "link_shared", "link_value_bytes")
+
+
+def basis() -> None:
+    blocks.button(Action("Change the rate table or the links", {}, "hardware"), "basis")
+
+
+def sidebar() -> None:
+    if state.scenario().tab != "mind":
+        generic()
+        return
+    controls.control("bandwidth_gbps")
+    groups.gemm()
+    controls.folded("The generic array", generic)
+
+
+LAYOUT = Layout(sidebar, below={"mind": basis})

@@ -1,0 +1,235 @@
+"""The server against nodes of GPUs: who serves more, at this load and at others."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic import serving
+from majestic.core.checks import Floats, InputError, Values
+from majestic.core.lazy import cached_property
+from majestic.features.serving.settings import FEWEST, GPU_COUNTS, SYSTEM
+from majestic.gpu.engine_fit import ACCURACY
+from majestic.kit.analysis.search import edge, last_count
+from majestic.kit.scenario import Scenario
+from majestic.serving import Capacity, Estimate, Node, Server
+from majestic.serving.load import MAX_USERS, checked_load
+from majestic.serving.node import MAX_GPUS, NODE_GPUS
+from majestic.workload.operations import Types
+from majestic.workload.timing import SERVER_INPUTS
+
+SCALES = np.array([*(float(f"{x}e{power}") for power in range(-3, 2) for x in range(10, 100)), 1e3])
+"""The scales of the MACs/cycle that two figures can name."""
+MAP_PAUSES_S = (0.0, 3.0, 10.0, 30.0, 120.0, 600.0, 3600.0)
+
+_MAP_COLUMNS, _LONGEST_MAPPED = 9, 2**20
+_USERS_WITHOUT_A_SIZE = 4096
+_LEAST_ROOM_SHARE = 0.15
+"""Nobody serves a model on a node of whose memory it leaves less for caches."""
+_OF_SERVER = ("memory_gib", "power_kw", "engine", "layer_overhead_us", "hop_us", "pool_passes")
+_OF_RIVAL = ("host_gbps", "gpu_kw", "gpu_usd_per_hour")
+
+
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """A machine that serves the scenario's model."""
+
+    name: str
+    machine: Node | Server
+    s: Scenario
+
+    def capacity_at(self, prompt_tokens: Values, pause_s: Values) -> Capacity:
+        s = self.s
+        return serving.capacity(
+            s.workload,
+            self.machine,
+            prompt_tokens=prompt_tokens,
+            cached_tokens=np.floor(np.multiply(prompt_tokens, s.cached_pct) / 100),
+            output_tokens=s.output_tokens,
+            pause_s=pause_s,
+            tpot_target_ms=s.tpot_target_ms,
+            weights=s.weights,
+            kv=s.kv,
+        )
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        return self.capacity_at(self.s.prompt_tokens, self.s.pause_s)
+
+    @property
+    def score(self) -> float:
+        """Its capacity, by the scenario's measure."""
+        return float(getattr(self.capacity, self.s.measure))
+
+    def at(self, users: Values) -> Estimate:
+        """With users who never pause, and whose every request is new."""
+        s = self.s
+        lengths = {"prompt_tokens": s.prompt_tokens, "output_tokens": s.output_tokens}
+        return serving.estimate(
+            s.workload, self.machine, concurrency=users, weights=s.weights, kv=s.kv, **lengths
+        )
+
+    @cached_property
+    def now(self) -> Estimate:
+        return self.at(self.s.concurrency)
+
+    @property
+    def most_weighed(self) -> int:
+        """The most users that are weighed: all that memory holds, if its size is known."""
+        if np.isinf(self.now.max_concurrency):
+            return max(_USERS_WITHOUT_A_SIZE, self.s.concurrency)
+        return int(min(self.now.max_concurrency, MAX_USERS))
+
+    @cached_property
+    def curve(self) -> Estimate:
+        """Empty if it holds no user."""
+        most = self.most_weighed
+        users = np.unique([*np.round(2 ** np.arange(0, 20, 0.5)), self.s.concurrency, most])
+        return self.at(users[(users >= 1) & (users <= most)])
+
+    @cached_property
+    def most_users(self) -> int:
+        """Of those who never pause, the most that meet the latency target."""
+        if not self.most_weighed:
+            return 0
+        target_ns, curve = self.s.tpot_target_ms * 1e6, self.curve
+        return last_count(
+            lambda users: self.at(users).tpot_ns <= target_ns,
+            curve.concurrency,
+            farthest=True,
+            held=curve.tpot_ns <= target_ns,
+        )
+
+
+def server_of(s: Scenario) -> Deployment:
+    names = (*SERVER_INPUTS, *_OF_SERVER, "activations")
+    machine = Server(**{name: getattr(s, name) for name in names})
+    return Deployment("Majestic with split-K" if s.allow_split else "Majestic", machine, s)
+
+
+def node_of(s: Scenario, key: str) -> Deployment:
+    """Where no count of GPUs that the scenario allows is enough, the largest."""
+    names = ("data_parallel", "memory_fraction", "host_gib", *_OF_RIVAL * (key == s.node_chip))
+    chip, settings = s.chip(key), {name: getattr(s, name) for name in names}
+    counts = [int(s.gpus)] if s.gpus not in (SYSTEM, FEWEST) else list(GPU_COUNTS)
+    if s.gpus == SYSTEM:
+        counts = [n for n in counts if n >= min(chip.nvlink_gpus or NODE_GPUS, MAX_GPUS)]
+    for gpus in [n for n in counts if n % (s.data_parallel or 1) == 0] or counts[:1]:
+        machine = Node(chip, gpus, s.engine, gpus if s.expert_parallel else None, **settings)
+        found = Deployment(str(machine), machine, s)
+        if found.now.fits if s.gpus == FEWEST else _leaves_room(s, machine):
+            break
+    return found
+
+
+def _leaves_room(s: Scenario, node: Node) -> bool:
+    load, _ = checked_load(s.workload, Types(s.weights, node.activations, s.kv), 1, 1, 1)
+    least_bytes = _LEAST_ROOM_SHARE * node.gpus * (node.spec.memory_bytes or 0)
+    return any(x.memory(load).room_bytes >= least_bytes for x in node.layouts(load.model))
+
+
+def lead(server_score: Values, rival_score: Values) -> Floats:
+    """The server's over the rival's; NaN where either serves nobody, so that no ratio holds."""
+    both = np.greater(server_score, 0) & np.greater(rival_score, 0)
+    return np.asarray(np.where(both, server_score, math.nan) / np.where(both, rival_score, 1))
+
+
+def is_close(ratio: Values) -> Values:
+    """Whether an error within the rival's band could undo this lead of the server's."""
+    return (ratio * ACCURACY.low_ratio <= 1) & (ratio * ACCURACY.high_ratio >= 1)
+
+
+class WinnerMap(NamedTuple):
+    """Each capacity has a row for each pause, and a column for each length of prompt."""
+
+    server: Capacity
+    rival: Capacity
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    s: Scenario
+    server: Deployment
+    rival: Deployment
+
+    @property
+    def node(self) -> Node:
+        assert isinstance(self.rival.machine, Node)
+        return self.rival.machine
+
+    @property
+    def lead(self) -> float:
+        return float(lead(self.server.score, self.rival.score))
+
+    @property
+    def break_even_usd_per_hour(self) -> float:
+        """What the server may cost for its tokens to cost what the rival's do."""
+        rates = (each.capacity.tokens_per_s for each in (self.server, self.rival))
+        return self.node.usd_per_hour * float(lead(*rates))
+
+    @cached_property
+    def flip_scale(self) -> float | None:
+        """The nearest of SCALES at which the other machine leads; None if there is none."""
+        if not self.rival.score:
+            return None
+        is_behind, now = self.server.score < self.rival.score, self.s.rate_scale
+        beyond = SCALES[now < SCALES] if is_behind else SCALES[now > SCALES][::-1]
+        scales = np.r_[math.nan, now, beyond]
+
+        def stands(position: float) -> bool:
+            score = server_of(self.s.changed(rate_scale=scales[int(position)])).score
+            return (score < self.rival.score) == is_behind
+
+        # More compute never slows the server, so the two ends are scan enough.
+        ends, holds = [1, len(scales) - 1], np.vectorize(stands, otypes=[bool])
+        found = edge(holds, ends, whole=True, probes=1, held=[True, stands(ends[1])])
+        return None if np.isnan(found.outside) else float(scales[int(found.outside)])
+
+    @cached_property
+    def _others(self) -> tuple[list[Deployment], list[str]]:
+        nodes, left_out = [], []
+        for key in (key for key in self.s.chips if key != self.s.node_chip):
+            try:
+                nodes.append(node_of(self.s, key))
+            except InputError as error:
+                left_out.append(str(error))
+        return nodes, left_out
+
+    @property
+    def everyone(self) -> list[Deployment]:
+        return [self.server, self.rival, *self._others[0]]
+
+    @property
+    def left_out(self) -> list[str]:
+        """Why a chosen chip makes no node."""
+        return self._others[1]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [note for each in self.everyone for note in each.capacity.notes]
+        return list(dict.fromkeys([*notes, *self.node.stand_ins("usd_per_hour")]))
+
+    @property
+    def pinned_rival(self) -> dict[str, Any]:
+        """The changes that keep the rival as it is under another load."""
+        return {"gpus": self.node.gpus} if self.s.gpus == FEWEST else {}
+
+    @cached_property
+    def winner_map(self) -> WinnerMap:
+        """The scenario's own prompt and pause each take the place of the nearest round one."""
+        s = self.s
+        positions = getattr(s.workload, "max_positions", None) or _LONGEST_MAPPED
+        longest = max(min(positions, _LONGEST_MAPPED), s.prompt_tokens, 2**_MAP_COLUMNS)
+        prompts = 2.0 ** (round(math.log2(longest)) - np.arange(_MAP_COLUMNS)[::-1])
+        pauses_s = np.array(MAP_PAUSES_S)
+        for stops, own in ((prompts, s.prompt_tokens), (pauses_s, s.pause_s)):
+            stops[np.abs(np.log1p(stops) - np.log1p(own)).argmin()] = own
+        both = self.server, self.rival
+        return WinnerMap(*(each.capacity_at(prompts, pauses_s[:, None]) for each in both))
+
+
+@lru_cache(maxsize=16)
+def compare(s: Scenario) -> Comparison:
+    return Comparison(s, server_of(s), node_of(s, s.node_chip))

@@ -1,0 +1,180 @@
+"""Serving: the map of who wins, throughput against each user's speed, and the parts of a step."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from majestic.core.units import amount, counted, duration, sig, time_unit, typed
+from majestic.features.serving.answer import WinnerMap, is_close, lead
+from majestic.features.serving.settings import MEASURES
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import (
+    COMPUTE,
+    CURRENT,
+    FITS,
+    IDLE,
+    RIVALS,
+    TRANSFER,
+    Chart,
+    Spec,
+    plain,
+)
+from majestic.kit.charts.curves import translucent
+from majestic.serving import Capacity, Estimate
+from majestic.serving.load import PARTS
+
+_PART_COLORS = (COMPUTE, "#6cc0ee", FITS, RIVALS[4], TRANSFER, RIVALS[5], IDLE, RIVALS[0])
+# From the rival's clear win to the server's. All stay light enough for dark text.
+_WINNER_SCALE = [
+    [0, "#eba55b"],
+    [0.49, "#fbe6cf"],
+    [0.5, "#e4e6e9"],
+    [0.51, "#d3e7f6"],
+    [1, "#4699d4"],
+]
+_CLEAR_OCTAVES = 3
+
+
+class Line(NamedTuple):
+    name: str
+    color: str
+    banded: bool = False
+
+
+def frame_of(results: Mapping[str, Estimate | Capacity]) -> pd.DataFrame:
+    frames = {name: r.to_frame() for name, r in results.items()}
+    return pd.concat(frames, names=["machine"]).reset_index(level=0).reset_index(drop=True)
+
+
+def pause(seconds: float) -> str:
+    return f"{sig(seconds / 60)} min" if seconds >= 120 else f"{typed(seconds)} s"
+
+
+def winner_chart(
+    found: WinnerMap,
+    names: tuple[str, str],
+    measure: str,
+    now: tuple[float, float],
+    on_click: Mapping[str, Any],
+    notes: Sequence[str],
+) -> Chart:
+    """`names` are the server's and the rival's, and `now` is the scenario's prompt and pause."""
+    ours, theirs = (getattr(r, measure) for r in found)
+    prompts, pauses, unit = found.server.prompt_tokens, found.server.pause_s, MEASURES[measure]
+    ratio = lead(ours, theirs)
+    side = np.where(is_close(ratio), 0, np.sign(ours - theirs))
+    strength = np.nan_to_num(np.abs(np.log2(ratio)), nan=_CLEAR_OCTAVES)
+
+    def text(side: float, ratio: float) -> str:
+        if np.isnan(ratio):
+            return ("neither", "▲ only", "▼ only")[int(side)]
+        return f"{'▲' if side > 0 else '▼'} {float(f'{ratio**side:.2g}'):g}×" if side else "≈"
+
+    def tip(prompt: int, pause_s: float, *scores: float) -> str:
+        lines = (f"{plain(name)}: {sig(x)} {unit}" for name, x in zip(names, scores, strict=True))
+        return "<br>".join([f"{prompt:,} tokens, pauses of {pause(pause_s)}", *lines])
+
+    cells = marks.cells(
+        side * strength,
+        np.vectorize(text)(side, ratio).tolist(),
+        np.vectorize(tip)(prompts, pauses, ours, theirs).tolist(),
+        np.stack([prompts, pauses], axis=-1),
+        **{"colorscale": _WINNER_SCALE, "showscale": False},
+        **{"zmin": -_CLEAR_OCTAVES, "zmax": _CLEAR_OCTAVES},
+    )
+    row, column = np.argwhere((prompts == now[0]) & (pauses == now[1]))[0].tolist()
+    layout = {
+        "xaxis": marks.category_axis("Prompt (tokens)", [_short(n) for n in prompts[0]]),
+        "yaxis": marks.category_axis("Pause", [pause(s) for s in pauses[:, 0]]),
+        "shapes": [marks.cell_outline(column, row)],
+    }
+    wins, losses = (int((side == sign).sum()) or "none" for sign in (1, -1))
+    title = f"In {unit}, Majestic wins {wins} of these {side.size} loads and loses {losses}"
+    key = f"▲ Majestic ahead; ▼ {names[1]} ahead; ≈ too close to call. Yours is outlined"
+    data = partial(frame_of, dict(zip(names, found, strict=True)))
+    click = ("prompt_tokens", "pause_s")
+    return Chart(
+        "serving-map", title, [cells], layout, data, notes, 400, click, on_click, subtitle=key
+    )
+
+
+def _short(tokens: int) -> str:
+    return f"{tokens // 1024:,}k" if tokens % 1024 == 0 else f"{tokens:,}"
+
+
+def throughput_chart(
+    title: str, curves: Mapping[Line, Estimate], users: int, target_ns: float, notes: Sequence[str]
+) -> Chart:
+    traces, now, ends, xs, ys = [], [], [], [[1e9 / target_ns]], []
+    for line, r in curves.items():
+        x, y = 1e9 / r.tpot_ns, r.tokens_per_s
+        tips = [
+            f"{plain(line.name)}, {counted(n, 'user')}<br>{duration(ns)} a token<br>"
+            f"{sig(rate)} tokens/s in all"
+            for n, ns, rate in zip(r.concurrency.tolist(), r.tpot_ns, y, strict=True)
+        ]
+        traces.append(marks.line(line.name, x, y, line.color, **marks.hover(tips)))
+        xs.append(x)
+        ys.append(y)
+        now += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == users)]
+        ends += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == r.max_concurrency)]
+        if line.banded:
+            edge = 1e9 / np.r_[r.low_ns, r.high_ns[::-1]]
+            totals = edge * np.r_[y / x, (y / x)[::-1]]
+            traces.insert(0, marks.shade("", edge, totals, translucent(line.color, 0.15)))
+            xs.append(edge)
+            ys.append(totals)
+    markers = [
+        (counted(users, "user"), now, {"symbol": "diamond", "size": 10, "color": CURRENT}),
+        ("Memory is full", ends, {"symbol": "x", "size": 10, "color": IDLE}),
+    ]
+    traces += [
+        marks.dots(name, [x for x, _ in points], [y for _, y in points], marker, hoverinfo="skip")
+        for name, points, marker in markers
+        if points
+    ]
+    xaxis = marks.log_axis("Tokens/s for each user", *xs, pad=1.2)
+    left = marks.past_middle(1e9 / target_ns, xaxis)
+    layout = {
+        "xaxis": xaxis,
+        "yaxis": marks.log_axis("Tokens/s in all", *ys, label=amount, pad=1.4),
+        "shapes": [
+            marks.vertical(1e9 / target_ns, f"target {duration(target_ns)}", left=left, low=True)
+        ],
+        "legend": {"traceorder": "normal"},
+    }
+    named = {line.name: r for line, r in curves.items()}
+    key = "Users grow up each line. The shade is the rival's band: nine in ten measured runs"
+    data = partial(frame_of, named)
+    return Chart("serving-users", title, traces, layout, data, notes, 460, subtitle=key)
+
+
+def step_chart(title: str, steps: Mapping[str, Capacity], notes: Sequence[str]) -> Chart:
+    totals_ns, rows = np.array([r.tpot_ns for r in steps.values()]), list(range(len(steps)))
+    unit_ns, unit = time_unit(totals_ns.max())
+    traces: list[Spec] = [
+        {"type": "bar", "orientation": "h", "name": label, "width": 0.65, "y": rows}
+        | {"x": np.divide(times_ns, unit_ns), "marker": {"color": color}}
+        | marks.hover([f"{label}: {duration(ns)}" for ns in times_ns])
+        for (part, label), color in zip(PARTS.items(), _PART_COLORS, strict=True)
+        if any(times_ns := [r.terms[part] for r in steps.values()])
+    ]
+    words = {"text": [f" {duration(ns)}" for ns in totals_ns], "textposition": "middle right"}
+    traces.append(
+        marks.dots("", totals_ns / unit_ns, rows, {}, mode="text", hoverinfo="skip", **words)
+    )
+    labels = [marks.shortened(name, 36) for name in steps]
+    layout = {
+        "barmode": "stack",
+        "xaxis": marks.linear_axis(
+            f"Time per token ({unit})", range=[0, 1.14 * totals_ns.max() / unit_ns]
+        ),
+        "yaxis": marks.rows_axis(labels),
+        "legend": {"traceorder": "normal"},
+        "margin": {"l": marks.label_margin(labels)},
+    }
+    height = 230 + 34 * len(steps)
+    return Chart("serving-step", title, traces, layout, lambda: frame_of(steps), notes, height)

@@ -1,0 +1,96 @@
+"""The settings that describe serving: the conversations, the rival, and the server."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from majestic.core.settings import (
+    Choice,
+    Flag,
+    Number,
+    declare,
+)
+from majestic.gpu.engine_fit import ENGINES
+from majestic.kit.settings import CHIP_NAMES, SharedSettings
+from majestic.serving import node, server
+from majestic.serving._capacity import PAUSE_S, TPOT_TARGET_MS
+from majestic.serving.load import MAX_TOKENS, MAX_USERS
+
+SYSTEM, FEWEST = "system", "fewest"
+GPU_COUNTS = (1, 2, 4, 8, 16, 32, 64, 72)
+_COUNTS = {SYSTEM: "A whole node or rack", FEWEST: "Fewest that hold it"}
+_COUNTS |= {str(count): str(count) for count in range(1, node.MAX_GPUS + 1)}
+MEASURES = {"tokens_per_s": "tokens/s", "tokens_per_s_per_kw": "tokens/s per kW"}
+
+LOADS = {
+    name: dict(
+        zip(("prompt_tokens", "cached_pct", "output_tokens", "pause_s"), figures, strict=True)
+    )
+    for name, figures in {
+        "chat": (4096, 90.0, 512, 30.0),
+        "documents": (65_536, 99.0, 512, 120.0),
+        "agents": (184_000, 96.0, 820, 3.8),
+    }.items()
+}
+"""The agents are InferenceX's logged requests, at their median pause. The others are our own."""
+
+
+class _Count(Choice):
+    def _parse(self, name: str, raw: object) -> Any:
+        """A scenario file may give it as a number."""
+        return super()._parse(name, str(raw).removesuffix(".0"))
+
+
+def _tokens(label: str, help: str) -> Any:
+    return declare(1024, Number(label, help, high=MAX_TOKENS, slider=(1, 1_048_576)))
+
+
+def _of_node(name: str, low: float, high: float) -> Any:
+    return declare(None, replace(node.SETTINGS[name], slider=(low, high)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(SharedSettings):
+    node_chip: str = declare(
+        "b200_sxm", Choice("Rival", "The chip of the node or rack", CHIP_NAMES)
+    )
+    prompt_tokens: int = _tokens("Prompt tokens", "Each request, with the conversation so far")
+    output_tokens: int = _tokens("Output tokens", "The length of each answer")
+    cached_pct: float = declare(
+        90.0,
+        Number(
+            "Seen before",
+            "The part of a prompt that needs no prefill while its conversation's cache is kept",
+            *(0, 100),
+            integral=False,
+            unit="%",
+        ),
+    )
+    pause_s: float = declare(30.0, PAUSE_S)
+    tpot_target_ms: float = declare(50.0, TPOT_TARGET_MS)
+    measure: str = declare(
+        "tokens_per_s", Choice("Compare by", "Output tokens of all conversations", MEASURES)
+    )
+    concurrency: int = declare(
+        32, Number("Users", "Requests in progress at once", high=MAX_USERS, slider=(1, 4096))
+    )
+
+    gpus: str = declare(
+        SYSTEM, _Count("GPUs", "A node grows until the model leaves room for its users", _COUNTS)
+    )
+    engine: str = declare("vllm", Choice("Engine", "The GPUs' serving software", ENGINES))
+    data_parallel: int | None = _of_node("data_parallel", 1, node.MAX_GPUS)
+    expert_parallel: bool = declare(
+        False,
+        Flag("Expert parallelism", "Deal out whole experts even in one group of up to 8 GPUs"),
+    )
+    memory_fraction: float | None = _of_node("memory_fraction", 0.5, 1)
+    host_gib: float | None = _of_node("host_gib", 0, 65_536)
+    host_gbps: float | None = _of_node("host_gbps", 8, 1024)
+    gpu_kw: float | None = _of_node("gpu_kw", 0.25, 4)
+    gpu_usd_per_hour: float | None = _of_node("gpu_usd_per_hour", 0.5, 16)
+
+    memory_gib: float | None = declare(None, server.MEMORY_GIB)
+    power_kw: float | None = declare(None, server.POWER_KW)
+    layer_overhead_us: float | None = declare(None, server.LAYER_OVERHEAD_US)
+    hop_us: float | None = declare(None, server.HOP_US)
+    pool_passes: float = declare(2.0, server.POOL_PASSES)

@@ -1,0 +1,88 @@
+"""A fixed number of users who never pause: each machine's speed, and what a tie would take."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from majestic.core.units import counted, duration, sig, typed
+from majestic.features.serving.answer import SCALES, Comparison, Deployment
+from majestic.features.serving.charts import Line, frame_of, throughput_chart
+from majestic.features.serving.tie import nearest_tie
+from majestic.kit.charts.chart import MAJESTIC
+from majestic.kit.content import rivals
+from majestic.kit.view import Action, Block, Notice, Table
+from majestic.serving import Estimate, Node
+from majestic.serving.load import PARTS
+
+_FAR_TOO_SLOW = 8
+
+
+def machines(everyone: Sequence[Deployment]) -> pd.DataFrame:
+    """A row for each, at the scenario's users."""
+    frame = frame_of({each.name: each.now for each in everyone})
+    return frame.assign(most_users=[each.most_users for each in everyone])
+
+
+def blocks(c: Comparison, notes: Sequence[str]) -> list[Block]:
+    s, target_ns = c.s, c.s.tpot_target_ms * 1e6
+    title = (
+        f"Most users within {duration(target_ns)} a token: {_most_users(c.server)} on "
+        f"{c.server.name}; {_most_users(c.rival)} on {c.rival.name}"
+    )
+    curves = {_line(c, each): _usable(each) for each in c.everyone if each.most_weighed}
+    charts = [throughput_chart(title, curves, s.concurrency, target_ns, notes)] if curves else []
+    return [*charts, *_tie(c), _table(c)]
+
+
+def _usable(each: Deployment) -> Estimate:
+    """Its curve, less the users beyond the scenario's at which it is far too slow."""
+    r, s = each.curve, each.s
+    is_kept = (r.tpot_ns <= _FAR_TOO_SLOW * s.tpot_target_ms * 1e6) | (
+        r.concurrency <= s.concurrency
+    )
+    return r if is_kept.all() else each.at(r.concurrency[is_kept])
+
+
+def _line(c: Comparison, each: Deployment) -> Line:
+    if isinstance(each.machine, Node):
+        return Line(each.name, rivals.color(each.machine.spec), each is c.rival)
+    return Line(each.name, MAJESTIC[0])
+
+
+def _most_users(each: Deployment) -> str:
+    if not (users := each.most_users):
+        return "none"
+    if users == each.now.max_concurrency:
+        return f"{users:,} (memory is full)"
+    return f"{users:,} or more" if users == each.most_weighed else f"{users:,}"
+
+
+def _tie(c: Comparison) -> Iterator[Notice]:
+    if not (c.rival.now.fits and c.server.now.fits):
+        return
+    start = f"To tie {c.rival.name} at {counted(c.s.concurrency, 'user')}, Majestic needs"
+    if (tie := nearest_tie(c.server, c.rival.now.tpot_ns)) is None:
+        yield Notice(f"{start} more than any memory and {typed(SCALES[-1])}× the MACs/cycle.")
+        return
+    needs = f"{typed(tie.memory_gbps)} GB/s per AIU and {typed(tie.rate_scale)}× the MACs/cycle"
+    yield Notice(f"{start} {needs}.", actions=[Action("Apply", tie._asdict())])
+
+
+def _table(c: Comparison) -> Table:
+    """A column for each machine."""
+    everyone = c.everyone
+    parts = [part for part in PARTS if any(each.now.terms[part] for each in everyone)]
+    labels = ["Most users", "Time per token", *(f"· {PARTS[part]}" for part in parts)]
+    labels += ["Band", "Tokens/s", "First token when idle (unchecked)"]
+
+    def column(each: Deployment) -> list[str]:
+        r = each.now
+        if not r.fits:
+            return [_most_users(each), "✗ too small", *[""] * (len(labels) - 2)]
+        times = [duration(ns) if ns else "" for ns in (r.tpot_ns, *map(r.terms.get, parts))]
+        return [_most_users(each), *times, rivals.band(r), sig(r.tokens_per_s), duration(r.ttft_ns)]
+
+    rows = list(zip(labels, *map(column, everyone), strict=True))
+    title = f"At {counted(c.s.concurrency, 'user')}, with every request new"
+    headers = ["", *(each.name for each in everyone)]
+    return Table("serving-machines", title, headers, rows, lambda: machines(everyone))

@@ -1,0 +1,328 @@
+"""What the Serving screen says."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from majestic.core.units import at_least, bandwidth, counted, duration, percent, sig, size, typed
+from majestic.features.serving import answer as analysis
+from majestic.features.serving import users
+from majestic.features.serving.answer import SCALES, Comparison, Deployment
+from majestic.features.serving.charts import frame_of, pause, step_chart, winner_chart
+from majestic.features.serving.settings import LOADS, MEASURES, SYSTEM
+from majestic.gpu.engine_fit import ACCURACY, ENGINES, FITTED, SOURCE
+from majestic.kit.charts import marks
+from majestic.kit.content import wording
+from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
+from majestic.server.hardware import PUBLISHED
+from majestic.serving import Node, Server
+from majestic.serving.load import PARTS, TOO_LONG
+from majestic.workload import Model
+
+_WORTH_TRYING = 1.1
+_USUAL_NODE = {"gpus": SYSTEM, "data_parallel": None, "memory_fraction": None}
+_WHAT_IFS = (
+    *("data_parallel", "expert_parallel", "memory_fraction", "host_gib", "host_gbps", "gpu_kw"),
+    *("memory_gib", "power_kw", "layer_overhead_us", "hop_us", "pool_passes"),
+)
+_LIMITS = {"latency": "the latency target", "memory": "memory", "time": "all its time is used"}
+_SLOWER_AT = {
+    "weights": "multiplying weights",
+    "experts": "on experts",
+    "attention": "attending to caches",
+    "routing": "routing to experts",
+    "all_reduce": "exchanging results",
+    "exchange": "exchanging tokens",
+    "overhead": "on overhead",
+    "prefills": "on prefills",
+}
+
+
+def view(s: Scenario) -> View:
+    c = analysis.compare(s.changed(tab=""))
+    load = f"{counted(s.concurrency, 'user')} who never pause; {_lengths(s)}"
+    return View(
+        _headline(c),
+        [_served(c, c.server), _served(c, c.rival), _break_even(c), _flip(c), _memory(c)],
+        [
+            Panel("map", "Who wins", lambda: _map(c)),
+            Panel("why", "Why", lambda: _why(c)),
+            Panel("users", "Without pauses", lambda: users.blocks(c, _footnote(c, load))),
+        ],
+        _method(c),
+        list(_notices(c)),
+    )
+
+
+def _model(s: Scenario) -> Model:
+    assert isinstance(s.workload, Model)
+    return s.workload
+
+
+def _name(s: Scenario) -> str:
+    return marks.shortened(_model(s).name, 40)
+
+
+def _lengths(s: Scenario) -> str:
+    return f"{s.prompt_tokens:,} tokens in, {s.output_tokens:,} out"
+
+
+def _headline(c: Comparison) -> str:
+    s, unable = c.s, [each for each in (c.server, c.rival) if not each.score]
+    if unable:
+        causes = "; ".join(f"{each.name} {_cannot(each)}" for each in unable)
+        able = c.rival if c.rival.score else c.server
+        who = "Neither" if len(unable) == 2 else f"Only {able.name}"
+        return f"{who} can serve {_name(s)} here: {causes}."
+    winner, loser = (c.server, c.rival) if c.lead >= 1 else (c.rival, c.server)
+    margin = f"{sig(winner.score / loser.score)}× the {MEASURES[s.measure]} of {loser.name}"
+    if analysis.is_close(c.lead):
+        return f"Too close to call on {_name(s)}: {winner.name} makes {margin}."
+    return f"{winner.name} wins on {_name(s)}, with {margin}, which {_behind(winner, loser)}."
+
+
+def _cannot(each: Deployment) -> str:
+    machine, model = each.machine, _model(each.s)
+    if isinstance(machine, Node) and not (layout := machine.layouts(model)[0]).starts(model):
+        return f"cannot divide {model.heads:,} query heads among {layout.group_gpus} GPUs"
+    if each.capacity.limit == "memory":
+        return "cannot hold the model and one conversation"
+    return f"misses {duration(each.s.tpot_target_ms * 1e6)} a token even for one user"
+
+
+def _behind(winner: Deployment, loser: Deployment) -> str:
+    """The part of an output token's cost in which the loser is furthest behind."""
+    if loser.capacity.tokens_per_s >= winner.capacity.tokens_per_s:
+        return "draws more power"
+
+    def costs(each: Deployment) -> dict[str, float]:
+        r = each.capacity
+        shares = {part: ns * r.tokens_per_s / r.decoding / 1e9 for part, ns in r.terms.items()}
+        shares["prefills"] += 1 - sum(shares.values())
+        return {part: share / each.score for part, share in shares.items()}
+
+    ahead, behind, r = costs(winner), costs(loser), loser.capacity
+    part = max(PARTS, key=lambda part: behind[part] - ahead[part])
+    if r.hit_share < winner.capacity.hit_share and part == "prefills":
+        return f"loses {percent(1 - r.hit_share)} of paused conversations' caches"
+    if r.limit == "memory" and r.decoding < winner.capacity.decoding:
+        return "runs out of memory"
+    if r.host_share > 0.5 and part == "prefills":
+        return "spends longer on prefills and on fetching caches"
+    return f"spends longer {_SLOWER_AT[part]}"
+
+
+def _layout(each: Deployment) -> str:
+    if not (isinstance(each.machine, Node) and each.score):
+        return ""
+    groups = each.capacity.data_parallel
+    return f"{counted(groups, 'group')} of {counted(each.machine.gpus // groups, 'GPU')}"
+
+
+def _served(c: Comparison, each: Deployment) -> Metric:
+    if not each.score:
+        return Metric(each.name, "✗ cannot serve")
+    note = [counted(each.capacity.conversations, "conversation"), _layout(each)]
+    if each is c.server and c.s.fit:
+        low, high = (sig(each.score / ratio) for ratio in reversed(c.s.fit.band))
+        note.append(f"{low} to {high} by your timings")
+    value = f"{sig(float(f'{each.score:.3g}'))} {MEASURES[c.s.measure].replace(' per ', '/')}"
+    return Metric(each.name, value, "; ".join(filter(None, note)))
+
+
+def _break_even(c: Comparison) -> Metric:
+    if math.isnan(usd := c.break_even_usd_per_hour):
+        return Metric("Break-even cost", "none")
+    note = f"the GPUs cost ${c.node.usd_per_hour:,.2f}"
+    return Metric("Break-even cost", f"${math.floor(100 * usd) / 100:,.2f} an hour", note)
+
+
+def _flip(c: Comparison) -> Metric:
+    if c.flip_scale is not None:
+        return Metric("Verdict flips at", f"{typed(c.flip_scale)}×", "the MACs/cycle")
+    end = SCALES[-1] if c.server.score < c.rival.score else SCALES[0]
+    note = f"not even at {typed(end)}× the MACs/cycle" if c.rival.score else ""
+    return Metric("Verdict flips", "never", note)
+
+
+def _memory(c: Comparison) -> Metric:
+    assert isinstance(c.server.machine, Server)
+    r, one = c.server.capacity, c.server.at(1)
+    weight_bytes, total_bytes = (
+        _model(c.s).stored_bytes(c.s.weights),
+        c.server.machine.memory_gib * 2**30,
+    )
+    held_bytes = weight_bytes + max(r.conversations, 1) * (one.resident_bytes - weight_bytes)
+    note = "of unlimited memory" if math.isinf(total_bytes) else f"of {size(total_bytes)}"
+    label = "Majestic holds" if r.conversations else "Majestic must hold"
+    return Metric(
+        label, size(min(held_bytes, total_bytes) if r.conversations else held_bytes), note
+    )
+
+
+def _notices(c: Comparison) -> Iterator[Notice]:
+    yield from (
+        Notice(f"{note}.", "warning") for note in c.server.capacity.notes if TOO_LONG in note
+    )
+    if c.server.score and c.rival.score:
+        return
+    fixes = [
+        Action("Use a whole node, at its best", _USUAL_NODE),
+        Action("Use the published memory", {"memory_gib": None, "memory_gbps": None}),
+        Action("Allow split-K", {"allow_split": True}),
+        Action("Use FP8", {"weights": "FP8", "kv": "FP8"}),
+    ]
+    slowest_ms = at_least(1.01 * max(each.at(1).tpot_ns for each in (c.server, c.rival)) / 1e6)
+    if c.s.tpot_target_ms < slowest_ms <= 1e9:
+        fixes.insert(
+            3, Action(f"Accept {typed(slowest_ms)} ms a token", {"tpot_target_ms": slowest_ms})
+        )
+
+    def works(fix: Action) -> bool:
+        return not math.isnan(analysis.compare(c.s.changed(**fix.changes)).lead)
+
+    everything = {name: value for fix in fixes[:3] for name, value in fix.changes.items()}
+    everything |= LOADS["chat"] | {"tpot_target_ms": Scenario.tpot_target_ms}
+    afresh = [Action("Start from chat on a whole node, with split-K", everything)]
+    working = list(islice(filter(works, fixes), 2)) or list(filter(works, afresh))
+    yield Notice("No ratio is taken.", "warning", working)
+
+
+def _footnote(c: Comparison, load: str) -> list[str]:
+    s = c.s
+    types = f"{s.weights} weights, {_model(s).kv_type(s.kv)} cache"
+    if s.activations != "BF16":
+        types += f", {s.activations} activations on Majestic"
+    changed = [name for name in _WHAT_IFS if getattr(s, name) != getattr(Scenario, name)]
+    what_ifs = (f"{SETTINGS[name].label} {s.display(name)}" for name in changed)
+    return wording.footnote(
+        s, "; ".join([f"{_name(s)}, {load}", types, ENGINES[s.engine], *what_ifs])
+    )
+
+
+def _load(s: Scenario) -> str:
+    return (
+        f"{_lengths(s)}, pauses of {pause(s.pause_s)}, {typed(s.cached_pct)}% seen before, "
+        f"within {duration(s.tpot_target_ms * 1e6)} a token"
+    )
+
+
+def _map(c: Comparison) -> list[Block]:
+    s, found = c.s, c.winner_map
+    notes = _footnote(c, _load(s))
+    names, now = (c.server.name, c.rival.name), (s.prompt_tokens, s.pause_s)
+    chart = winner_chart(found, names, s.measure, now, c.pinned_rival, notes)
+    return [chart, *_next_step(c)] if c.server.score and c.rival.score else [chart]
+
+
+def _next_step(c: Comparison) -> Iterator[Notice]:
+    s, found = c.s, c.winner_map
+    split = c.server if s.allow_split else analysis.server_of(s.changed(allow_split=True))
+    leads = analysis.lead(*(getattr(r, s.measure) for r in found))
+    if split.score > _WORTH_TRYING * c.server.score:
+        gain = sig(split.score / c.server.score)
+        text = f"Split-K, which is not the vendor's schedule, gives Majestic {gain}× as much."
+        yield Notice(text, actions=[Action("Allow split-K", {"allow_split": True})])
+    elif np.any(leads > _WORTH_TRYING * c.lead):
+        best = np.nanargmax(leads)
+        prompt, pause_s = found.server.prompt_tokens.flat[best], found.server.pause_s.flat[best]
+        changes = {"prompt_tokens": int(prompt), "pause_s": float(pause_s), **c.pinned_rival}
+        text = f"Majestic does best with {prompt:,} tokens and pauses of {pause(pause_s)}."
+        yield Notice(text, actions=[Action("Go there", changes)])
+
+
+def capacities(c: Comparison) -> pd.DataFrame:
+    return frame_of({each.name: each.capacity for each in c.everyone})
+
+
+def _why(c: Comparison) -> list[Block]:
+    s, charts = c.s, []
+    able = [each for each in c.everyone if each.score]
+    largest = []
+    for each in (each for each in able if each in (c.server, c.rival)):
+        part, ns = max(each.capacity.terms.items(), key=lambda term: term[1])
+        share = percent(ns / each.capacity.tpot_ns)
+        largest.append(f"{each.name} spends {share} of a token's time on {PARTS[part].lower()}")
+    if largest:
+        notes = _footnote(c, _load(s))
+        steps = {each.name: each.capacity for each in able}
+        charts.append(step_chart("; ".join(largest), steps, notes))
+    headers = [
+        "",
+        "Conversations",
+        "Decoding",
+        "Caches kept",
+        "Tokens/s",
+        "Per kW",
+        "Limit",
+        "Layout",
+    ]
+    rows = [[each.name, *_cells(each), _layout(each)] for each in c.everyone]
+    table = Table(
+        "serving-capacity", "Each machine at its most", headers, rows, lambda: capacities(c)
+    )
+    said = [*(f"Left out: {why}" for why in c.left_out), *(x for x in c.notes if TOO_LONG not in x)]
+    return [*charts, table, _claims(c), *[" ".join(f"{note}." for note in said)] * bool(said)]
+
+
+def _cells(each: Deployment) -> Sequence[str]:
+    r = each.capacity
+    if not each.score:
+        return ["✗ none", "", "", "", "", _LIMITS[r.limit]]
+    counts = f"{r.conversations:,}", sig(r.decoding), percent(r.hit_share)
+    return [*counts, sig(r.tokens_per_s), sig(r.tokens_per_s_per_kw), _LIMITS[r.limit]]
+
+
+def _claims(c: Comparison) -> Table:
+    s, server = c.s, c.server.machine
+    assert isinstance(server, Server)
+    is_limited = math.isfinite(server.memory_gib)
+    values = {
+        "memory_gib": size(server.memory_gib * 2**30) if is_limited else s.display("memory_gib"),
+        "memory_gbps": wording.memory(s),
+        "power_kw": f"{sig(server.power_kw)} kW",
+    }
+    rows = []
+    for name, value in values.items():
+        figure = PUBLISHED[name]
+        origin = (figure.status, figure.source) if getattr(s, name) is None else ("yours", "")
+        rows.append([figure.label, value, *origin])
+    return Table("serving-claims", "Majestic's figures", ["", "Value", "Status", "Source"], rows)
+
+
+def _method(c: Comparison) -> list[str]:
+    node, server = c.node, c.server.machine
+    assert isinstance(server, Server)
+    return [
+        "Each conversation takes turns: a prefill, an answer, and a pause of one fixed length "
+        f"({pause(c.s.pause_s)}). A machine takes as many as make the most tokens/s within the "
+        "latency target, its memory and its time.",
+        f"time per token = a decode step + {sig(FITTED.prefill_share)} × the others decoding in "
+        f"its group / {c.s.output_tokens:,} output tokens × one prefill.",
+        "A paused conversation's cache stays in memory, or else in the GPUs' "
+        f"{size(node.host_bytes)} of host memory, {bandwidth(node.figure('host_gbps'))} from each "
+        "GPU. If it is lost, the whole prompt is computed again.",
+        f"Too close to call is within the GPUs' band: nine in ten measured runs took "
+        f"{sig(ACCURACY.low_ratio)} to {sig(ACCURACY.high_ratio)}× the estimate. {SOURCE}.",
+        f"Majestic pays {duration(server.layout.layer_ns)} a layer for its software, which is "
+        f"unknown. Where GPUs would all-reduce, we assume that each AIU waits "
+        f"{duration(server.layout.hop_ns)} and moves the message to or from memory "
+        f"{sig(server.layout.pool_passes)} times.",
+        f"Power is the most that each may draw: {sig(server.power_kw)} kW and {sig(node.power_kw)} "
+        "kW. Break-even cost = the GPUs' cost × Majestic's tokens/s / theirs.",
+    ]
+
+
+SCREEN = Screen(
+    "serving",
+    "Serving",
+    "Model",
+    "How many people can it serve, and does it beat a node of GPUs?",
+    view,
+    subject="workload",
+    remedies=[Action("Use the best layout", {"data_parallel": None})],
+)

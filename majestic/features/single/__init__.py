@@ -1,0 +1,1 @@
+"""How long does this GEMM take, and where does the time go?"""

@@ -1,0 +1,23 @@
+"""`majestic gemm`."""
+
+from typing import Any
+
+import click
+
+from majestic.kit.cli.options import SERVER_SETTINGS, Request, as_json, scenario_flags
+from majestic.kit.cli.output import attributes_of, print_json, print_view
+
+
+@click.command()
+@scenario_flags(*SERVER_SETTINGS)
+@as_json
+def gemm(as_json: bool, **flags: Any) -> None:
+    """Time one GEMM, A[m×k] × B[k×n]."""
+    request = Request.of(flags, "single")
+    if as_json:
+        print_json(request, attributes_of(request.scenario.result))
+    else:
+        print_view(request, "single", "map")
+
+
+COMMANDS = [gemm]

@@ -1,0 +1,1 @@
+"""Does it fit in SRAM, and if not, what does?"""

@@ -1,0 +1,1 @@
+"""Which hardware change pays most on my mix of work?"""

@@ -1,0 +1,129 @@
+"""What a user can do to a study. Each action is a function from a scenario to its changes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from majestic.core.checks import InputError, printable
+from majestic.features.study.cell import FILES, OpenedCell
+from majestic.features.study.entries import (
+    CHANGES,
+    EXAMPLE,
+    JOB_KEYS,
+    Cells,
+    Study,
+    changes_of,
+    job_of,
+    loaded,
+)
+from majestic.kit.scenario import Scenario
+from majestic.server.setup import values_of
+from majestic.study.comparison import MAX_ENTRIES
+from majestic.study.multiples import FACTOR, SCALABLE, Multiple, figure_of
+from majestic.workload.importers import File, read_file
+from majestic.workload.timing import STEP
+
+EMPTY = Study((), ())
+
+_LIMITED_BY_HARDWARE = ("tile_m", "tile_n", "aius")
+
+
+def _added(s: Scenario, part: str, entries: Sequence[Cells]) -> Cells:
+    """The first addition starts the user's own study: the worked example is not theirs."""
+    raw = (s.study or EMPTY).raw()
+    return {"study": loaded(raw | {part: [*raw[part], *entries]})}
+
+
+def add_job(s: Scenario, job: Cells) -> Cells:
+    """With the mean of the other jobs' shares."""
+    shares = [dict(other)["share"] for other in (s.study or EMPTY).jobs]
+    share = float(f"{sum(shares) / len(shares):.2g}") if any(shares) else 1
+    return _added(s, "jobs", [job | {"share": share}])
+
+
+def add_subject(s: Scenario, subject: str) -> Cells:
+    """`subject` is gemm or workload."""
+    return add_job(s, subject_as_job(s.changed(subject=subject)))
+
+
+def add_file(s: Scenario, content: bytes, file_name: str) -> Cells:
+    workload = read_file(File(content, file_name, s.batch, s.tokens, {}))
+    return add_job(s, job_of(workload, printable(" ".join(file_name.split()))[:60]))
+
+
+def subject_as_job(s: Scenario) -> Cells:
+    job = {name: getattr(s, name) for name in ("m", "k", "n")}
+    if s.subject == "workload":
+        names = {"config": s.display("config"), "conv": "Your convolution"}
+        job = job_of(s.workload, names.get(s.source, "Your table"))
+    keys = next(keys for kind, keys in JOB_KEYS.items() if kind in job)
+    own = {name: value for name, value in s.differences().items() if name in keys}
+    return own | {key: value for key, value in job.items() if key not in STEP}
+
+
+def add_usual_options(s: Scenario) -> Cells:
+    """Those of the worked example that the study lacks, as far as it has room."""
+    own = [changes_of(option) for option in (s.study or EMPTY).options]
+    lacking = [dict(option) for option in EXAMPLE.options if changes_of(option) not in own]
+    return _added(s, "options", lacking[: MAX_ENTRIES - len(own)])
+
+
+def move_into_option(s: Scenario, names: Sequence[str]) -> Cells:
+    """These what-ifs become one option, and so are no longer part of today's server."""
+    before_the_cell = dict(s.study_cell.replaced if s.study_cell else ())
+    undone = {name: before_the_cell.get(name, s.usual(name)) for name in names}
+    today, option = values_of(s.changed(**undone)), {}
+    for name in (name for name in CHANGES if name in names):
+        option[name] = getattr(s, name)
+        if name in SCALABLE and 0 < (figure := figure_of(name, today)) < math.inf:
+            factor = figure_of(name, values_of(s)) / figure
+            if FACTOR.low <= factor <= FACTOR.high:
+                option[name] = Multiple(factor)
+    return _added(s, "options", [option]) | undone
+
+
+def open_cell(s: Scenario, changes: Mapping[str, Any]) -> Cells:
+    """`changes`, with a record by which `close_cell` undoes them. Any open cell closes first."""
+    closing = close_cell(s)
+    before = s.changed(**closing)
+    values = before.changed(**changes).differences(before)
+    file = next((name for name in FILES if name in values), None)
+    plain = {name: value for name, value in values.items() if name != file}
+    replaced = {n: value for n in plain if (value := getattr(before, n)) != before.usual(n)}
+    cell = OpenedCell(
+        tuple(plain.items()), tuple(replaced.items()), file, file and getattr(before, file)
+    )
+    return closing | {**changes, **values, "study_cell": cell}
+
+
+def close_cell(s: Scenario) -> Cells:
+    """Put back what the open cell replaced, but keep whatever the user has set since."""
+    if not (cell := s.study_cell):
+        return {}
+    replaced = dict(cell.replaced)
+    untouched = [name for name, value in cell.values if getattr(s, name) == value]
+    changes = {name: replaced.get(name, s.usual(name)) for name in untouched}
+    if cell.file and getattr(s, cell.file) in _files_of_jobs(s, cell.file):
+        changes[cell.file] = cell.replaced_file
+    elif cell.file:  # The user has loaded another file, which stays in use.
+        changes.pop("source", None)
+    changes["study_cell"] = None
+    with suppress(InputError):
+        s.changed(**changes)
+        return changes
+    # The earlier tile or AIUs do not suit the hardware that the user has set since.
+    return {name: value for name, value in changes.items() if name not in _LIMITED_BY_HARDWARE}
+
+
+def give_back(s: Scenario, files: Mapping[str, object]) -> Cells:
+    """The user's `files`, by setting, wherever they have not loaded another since."""
+    return {n: file for n, file in files.items() if getattr(s, n) in (None, *_files_of_jobs(s, n))}
+
+
+def _files_of_jobs(s: Scenario, name: str) -> list[object]:
+    return [file for job in (s.study or EXAMPLE).jobs for key, file in job if key == name]
+
+
+def without_cell(s: Scenario) -> Scenario:
+    return s.changed(**close_cell(s)) if s.study_cell else s

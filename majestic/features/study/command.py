@@ -1,0 +1,142 @@
+"""`majestic study`."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from majestic.core.checks import InputError, printable, refusal, shown
+from majestic.core.files import to_csv, write_output
+from majestic.features.study import answer as analysis
+from majestic.features.study import entries as studies
+from majestic.features.study.actions import close_cell
+from majestic.features.study.view import Answer
+from majestic.kit.cli.options import Request, as_json, scenario_flags, starting_point
+from majestic.kit.cli.output import print_json, print_view, progress_bar
+from majestic.kit.content.export import labelled
+from majestic.kit.view import Table
+from majestic.server.hardware import HARDWARE
+from majestic.server.inputs import SERVER_INPUTS
+from majestic.server.result import table_label
+from majestic.study import verdict
+from majestic.study.ranking import times
+from majestic.workload import presets
+from majestic.workload.timing import resolve
+
+_HEAD = re.compile(r"(?:(.*?):)?\s*([A-Za-z][\w-]*\s*=[^:]*)")
+_KEY = re.compile(r"(?:^|[,;\s]+)([A-Za-z][\w-]*)\s*=")
+
+
+@click.command(epilog=f"An option may change {', '.join(studies.CHANGES)}.")
+@click.option(
+    "--job",
+    "jobs",
+    multiple=True,
+    metavar="WORKLOAD[: SETTINGS]",
+    help="A preset, a file or MxKxN, as in 'llama-3.1-70b: share=0.6, phase=decode'. Repeat it.",
+)
+@click.option(
+    "--option",
+    "options",
+    multiple=True,
+    metavar="[NAME:] CHANGES",
+    help="As in 'sram_mib=2x' or 'Plan B: clock_ghz=1.2, cost=1.5'. Repeat it.",
+)
+@scenario_flags(*SERVER_INPUTS, *HARDWARE)
+@click.option("--csv", "csv_path", metavar="FILE", help="Also write every option and assumption.")
+@as_json
+def study(
+    jobs: tuple[str, ...],
+    options: tuple[str, ...],
+    csv_path: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Find which change to the server pays most on a mix of jobs, under each assumption.
+
+    --job and --option replace those of the link or scenario file, or else of the worked example.
+    The other flags describe today's server.
+    """
+    start = starting_point(flags)
+    raw, changes = (start.study or studies.EXAMPLE).raw(), close_cell(start)
+    if jobs or options:
+        given = {"jobs": [*map(_job, jobs)], "options": [*map(_option, options)]}
+        changes["study"] = studies.loaded({part: given[part] or raw[part] for part in raw})
+    request = Request.of(flags, "study", **changes)
+    question = analysis.Question.of(request.scenario)
+    if not question.study.is_ready:
+        raise InputError("A study needs a --job with a share, and an --option")
+    with progress_bar(100, "Timing", long=sys.stderr.isatty()) as bar:
+        analysis.grid(question, lambda done, total: bar.update(100 * done // total - bar.pos))
+    answer = Answer(request.scenario)
+    if csv_path:
+        write_output(csv_path, to_csv(labelled(answer.data(), request.scenario)))
+    if as_json:
+        print_json(request, _content(answer))
+    elif csv_path != "-":
+        unless = [f"{answer.ranking.unless}."] if answer.ranking.upsets else []
+        tables = [answer.options_table(), _readings(answer)]
+        print_view(request, "study", more=[*answer.notes(warnings=False), *tables, *unless])
+
+
+def typed_changes(text: str) -> dict[str, str]:
+    """From `sram_mib=24, overlap=true`."""
+    before, *parts = _KEY.split(text.strip())
+    keys = [key.lower().replace("-", "_") for key in parts[::2]]
+    if before or len(set(keys)) < len(keys):
+        raise refusal("settings", "written as name=value, name=value, each name once", text)
+    return {key: value.strip(" ,;") for key, value in zip(keys, parts[1::2], strict=True)}
+
+
+def _split(text: str) -> tuple[str, dict[str, str]]:
+    parts = _HEAD.fullmatch(text)
+    return ((parts[1] or "").strip(), typed_changes(parts[2])) if parts else (text, {})
+
+
+def _job(text: str) -> dict[str, Any]:
+    head, settings = (text, {}) if os.path.lexists(text) else _split(text)
+    if head.strip().lower() in presets():
+        return {"preset": head} | settings
+    try:
+        name = printable(Path(head).stem)[:60]
+        return (studies.typed_shape(head) or studies.job_of(resolve(head), name)) | settings
+    except InputError as error:
+        raise InputError(f"--job {shown(text)}: {error}") from None
+
+
+def _option(text: str) -> dict[str, Any]:
+    name, changes = _split(text)
+    return {"name": name} | changes
+
+
+def _readings(answer: Answer) -> Table:
+    rows = [
+        [reading.label, *map(times, speedups)]
+        for reading, speedups in zip(answer.grid.readings, answer.grid.speedups.T, strict=True)
+    ]
+    return Table("readings", "Under each assumption", ["", *answer.grid.options], rows)
+
+
+def _content(answer: Answer) -> dict[str, Any]:
+    grid = answer.grid
+    jobs = [
+        {"job": name, "share": share, "total_ns": today_ns}
+        | {"speedups": dict(zip(grid.options, today_ns / option_ns, strict=True))}
+        for name, share, today_ns, option_ns in zip(
+            answer.names, grid.shares, grid.today_ns[0], grid.option_ns[:, 0].T, strict=True
+        )
+    ]
+    return {
+        "verdict": verdict(answer.rows),
+        "winners": answer.ranking.winners,
+        "upsets": answer.ranking.upsets,
+        "rows": answer.rows.to_dict("records"),
+        "jobs": jobs,
+        "rate_table": table_label(answer.question.server.rate_table),
+    }
+
+
+COMMANDS = [study]

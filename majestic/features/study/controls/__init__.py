@@ -1,0 +1,18 @@
+"""The controls of the Study screen."""
+
+from majestic.features.study.controls import editors as study
+from majestic.kit.ui import controls, groups
+from majestic.kit.ui.layout import Layout
+from majestic.server.hardware import HARDWARE
+from majestic.server.setup import READINGS
+
+
+def sidebar() -> None:
+    study.close_cell()
+    groups.aius()
+    controls.control(*READINGS, "allow_split")
+    controls.folded("Today's hardware", lambda: controls.control(*HARDWARE))
+
+
+IN_EVERY_SIDEBAR = study.adder
+LAYOUT = Layout(sidebar, prepare=study.prepare, above={"jobs": study.editors})

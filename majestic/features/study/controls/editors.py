@@ -1,0 +1,143 @@
+"""Editing a study, and adding to it from other screens."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from majestic.core.checks import InputError
+from majestic.features.study import actions, tables
+from majestic.features.study import answer as analysis
+from majestic.features.study.cell import FILES
+from majestic.features.study.entries import CHANGES, Cells
+from majestic.kit.catalogue import SCREENS
+from majestic.kit.content import wording
+from majestic.kit.links.documents import in_use
+from majestic.kit.links.link import Opened
+from majestic.kit.scenario import Scenario
+from majestic.kit.ui import entry, navigation, state, work
+from majestic.kit.view import Screen
+from majestic.server.hardware import HARDWARE
+
+_OWN_FILES, _REPLACED_FILE = "study_own_files", "study_replaced_file"
+
+
+def close_cell() -> None:
+    """On the study's page: put back what an opened cell replaced.
+
+    A cell opens through a link, and no link holds a file that is out of use. So the session notes
+    the user's own files here, and gives back any that a job's file has replaced.
+    """
+    s = actions.without_cell(state.scenario())
+    if replaced := st.session_state.pop(_REPLACED_FILE, {}):
+        s = s.changed(**actions.give_back(s, replaced))
+    if s != state.scenario() and any(getattr(in_use(s), name) for name in FILES):
+        state.replace(Opened(s, state.session().problems))
+    # Without a file the address says all this already, and a new one would cost a press of Back.
+    state.session().scenario = s
+    st.session_state[_OWN_FILES] = {name: getattr(s, name) for name in FILES}
+
+
+def _note_replaced_file() -> None:
+    """On every other page."""
+    cell, own = state.scenario().study_cell, st.session_state.get(_OWN_FILES, {})
+    st.session_state[_REPLACED_FILE] = {n: own[n] for n in own if cell and n == cell.file}
+
+
+def prepare() -> None:
+    """Time the study behind a progress bar; the screen then finds it cached."""
+    s = state.scenario()
+    asked = analysis.Question.of(s), s.tab in ("jobs", "edit")
+    # The screen itself reports a refusal, with its remedies.
+    with suppress(InputError):
+        work.result("study", "Timing the study", asked, partial(analysis.prepare, *asked))
+        # A large study may have come quickly from the cache. Each stop of a slider would not.
+        work.jobs()["study"].slow |= not asked[0].is_small
+
+
+def _on_scenario(action: Callable[..., Cells]) -> Callable[..., Cells]:
+    """The scenario is read when the button is pressed, not when it is drawn."""
+    return lambda *arguments: action(state.scenario(), *arguments)
+
+
+def _picked(choices: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    return {name: st.column_config.SelectboxColumn(options=x) for name, x in choices.items()}
+
+
+def editors() -> None:
+    s = state.scenario()
+    st.markdown(
+        "**Jobs.** A share is the job's part of today's time. An empty cell is the default."
+    )
+    entry.table(
+        tables.jobs_table(s),
+        "study_jobs",
+        "Use these jobs",
+        _on_scenario(tables.use_jobs),
+        column_config=_picked(tables.job_choices(s)),
+        placeholder="",
+    )
+    st.markdown("**Options.** Pick a change. Give a figure as 2x or +50% of today's, or in full.")
+    changes = (change for change, _ in tables.change_columns(len(CHANGES) + 1))
+    entry.table(
+        tables.options_table(s),
+        "study_options",
+        "Use these options",
+        _on_scenario(tables.use_options),
+        placeholder="",
+        column_config=_picked(dict.fromkeys(changes, ("", *tables.PICKABLE_CHANGES)))
+        | {
+            "Name": st.column_config.TextColumn(help="Optional: it is named after its changes"),
+            "Cost": st.column_config.TextColumn(help="Optional, in one unit: area, watts or money"),
+        },
+    )
+    entry.upload(
+        "Add a workload's file as a job",
+        "study_file",
+        _on_scenario(actions.add_file),
+        max_upload_size=entry.LARGE_UPLOAD_MB,
+    )
+
+
+def adder(screen: Screen) -> None:
+    """For the sidebar of any other screen that times the server."""
+    if screen.name == "study":
+        return
+    _note_replaced_file()
+    if not screen.times_majestic:
+        return
+    popover = st.popover(
+        "Add to the study", icon=":material/playlist_add:", key="study_adder", on_change="rerun"
+    )
+    if popover.open:
+        with popover, st.container(width=420):
+            _additions(state.scenario(), screen.subject or state.scenario().subject)
+
+
+def _additions(s: Scenario, subject: str) -> None:
+    def button(label: str, action: Callable[..., Cells], *arguments: object, **more: Any) -> None:
+        def pressed() -> None:
+            st.session_state["study_adder"] = False
+            if state.attempt(lambda: action(state.scenario(), *arguments)):
+                st.toast(f"Added. Your study has {state.scenario().study}.")
+
+        st.button(label, on_click=pressed, **more)
+
+    button(
+        f"Add this {'GEMM' if subject == 'gemm' else 'workload'} as a job",
+        actions.add_subject,
+        subject,
+    )
+    what_ifs = wording.what_ifs(s) | ({"aius": wording.aius(s)} if s.aius else {})
+    known = [name for name in what_ifs if name in CHANGES]
+    figures = [name for name in known if name in (*HARDWARE, "memory_gbps")] or known
+    names = st.multiselect("What-ifs", known, figures, what_ifs.__getitem__, wrap=True)
+    button("Move them into an option", actions.move_into_option, names, disabled=not names)
+    if s.study and not s.study.options:
+        button("Add the usual options", actions.add_usual_options)
+    st.caption(
+        f"What-ifs that stay describe today's server. Your study has {s.study or 'nothing yet'}."
+    )
+    st.html(navigation.link("Open the study", SCREENS["study"], navigation.query_text({})))

@@ -1,0 +1,217 @@
+"""A study's jobs and options, each as the settings that it would give a scenario."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from majestic.core.checks import InputError, refusal, shown, typed_number
+from majestic.core.settings import settings_of
+from majestic.core.units import counted
+from majestic.features.study.names import MAX_NAME_LENGTH, name_to_store
+from majestic.kit.workload_settings import WorkloadSettings, workload_changes
+from majestic.server.hardware import HARDWARE, MAX_AIUS
+from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
+from majestic.server.setup import Setup
+from majestic.study.comparison import COST, MAX_ENTRIES, NAME
+from majestic.study.multiples import Multiple, multiple_in
+from majestic.study.timing import SHARE
+from majestic.workload import Layers, Model
+from majestic.workload.timing import STEP
+
+_ALL = {**settings_of(Setup), **settings_of(WorkloadSettings)}
+_ALL |= {"name": NAME, "share": SHARE, "cost": COST}
+CHANGES = (*HARDWARE, *SERVER_INPUTS, *STEP)
+"""What an option may change."""
+JOB_KEYS = {
+    "preset": ("preset", "share", *STEP),
+    "config": ("name", "config", "share", *STEP),
+    "gemms": ("name", "gemms", "share", "weights", "activations"),
+    "m": (*PER_GEMM, "share"),
+}
+"""What each kind of job takes, by the key that tells its kind."""
+
+TYPE_OF = {"activations": "type_a", "weights": "type_b"}
+"""What one GEMM calls a workload's types."""
+
+_SHAPE = re.compile(
+    r"(?:([\d,]+) of )?([\d,]+)\s*[x×*]\s*([\d,]+)\s*[x×*]\s*([\d,]+)", re.IGNORECASE
+)
+_PERCENTAGE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%\s*")
+
+Cells = dict[str, Any]
+Entry = tuple[tuple[str, Any], ...]
+"""A job or an option: the items of a dict, which can be hashed."""
+
+
+@dataclass(frozen=True)
+class Study:
+    jobs: tuple[Entry, ...]
+    options: tuple[Entry, ...]
+
+    def __str__(self) -> str:
+        return f"{counted(len(self.jobs), 'job')} and {counted(len(self.options), 'option')}"
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.options) and any(dict(job)["share"] for job in self.jobs)
+
+    def raw(self) -> dict[str, list[dict[str, Any]]]:
+        """As `loaded` takes it."""
+        return {"jobs": [*map(dict, self.jobs)], "options": [*map(dict, self.options)]}
+
+    def dumped(self) -> dict[str, Any]:
+        return {
+            part: [{n: _written(v, _ALL[n].to_json) for n, v in entry.items()} for entry in entries]
+            for part, entries in self.raw().items()
+        }
+
+
+def _written(value: object, write: Callable[[Any], Any]) -> Any:
+    return str(value) if isinstance(value, Multiple) else write(value)
+
+
+def usable_part(raw: object) -> tuple[Study, list[str]]:
+    """The study with every value that can be used, and a message for each that cannot."""
+    if not isinstance(raw, dict) or not (
+        raw.keys() <= {"jobs", "options"} and all(isinstance(v, list) for v in raw.values())
+    ):
+        raise refusal("a study", "an object with the lists jobs and options", raw)
+    problems: list[str] = []
+    jobs = _entries("Job", _percentages_read(raw.get("jobs", []), problems), _job, problems)
+    options = _entries("Option", raw.get("options", []), _option, problems)
+    return Study(jobs, options), problems
+
+
+def loaded(raw: object) -> Study:
+    study, problems = usable_part(raw)
+    if problems:
+        raise InputError("; ".join(problems))
+    return study
+
+
+def _percentages_read(jobs: list[Any], problems: list[str]) -> list[Any]:
+    """Beside "70%", "30" and "0.3" both mean 30%, and jobs with no share divide what is left."""
+    given = {i: job.get("share") for i, job in enumerate(jobs) if isinstance(job, dict)}
+    percents = {i: float(m[1]) for i in given if (m := _PERCENTAGE.fullmatch(str(given[i])))}
+    if not percents:
+        return jobs
+    bare = {i: x for i in given if (x := typed_number(given[i])) > 0}
+    unsaid = [i for i in given if given[i] is None]
+    total = sum(percents.values()) + sum(bare.values())
+    if all(x < 1 for x in bare.values()) and not math.isclose(total, 100):
+        bare = {i: 100 * x for i, x in bare.items()}
+    elif total > 100.5 or (total < 99 and not unsaid):  # Three thirds may be typed as 33 each.
+        problems.append(
+            f"Job {min(bare) + 1}: the share {shown(given[min(bare)])} may or may not be a "
+            "percentage, since they do not add up to 100%. Write % after every share, or after none"
+        )
+    percents |= bare
+    if (left := 100 - sum(percents.values())) > 1e-9:
+        percents |= {i: left / len(unsaid) for i in unsaid}
+    elif unsaid:
+        problems.append(f"Job {unsaid[0] + 1}: it needs a share, since the others take 100%")
+    return [
+        job | {"share": percents[i] / 100} if i in percents else job for i, job in enumerate(jobs)
+    ]
+
+
+def _entries(
+    what: str, rows: list[Any], read: Callable[[Any, list[str]], Cells], problems: list[str]
+) -> tuple[Entry, ...]:
+    if len(rows) > MAX_ENTRIES:
+        limit = f"{MAX_ENTRIES} {what.lower()}s"
+        problems.append(f"{what} {MAX_ENTRIES + 1} is past the limit of {limit}")
+    entries: list[Cells] = []
+    for number, row in enumerate(rows[:MAX_ENTRIES], start=1):
+        faults: list[str] = []
+        entry = read(row if isinstance(row, dict) else {}, faults)
+        problems += [f"{what} {number}: {fault}" for fault in faults]
+        while entry.get("name") and entry["name"] in (other.get("name") for other in entries):
+            entry["name"] = f"{entry['name'][:MAX_NAME_LENGTH]} ({number})"
+        entries.append(entry)
+    return tuple(tuple(entry.items()) for entry in entries if entry)
+
+
+def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
+    faults += [
+        f"it takes no {shown(key)}, only {', '.join(keys)}" for key in row if key not in keys
+    ]
+    cells = {}
+    for key in (key for key in keys if key in row):
+        label = _ALL[key].label
+        try:
+            cells[key] = multiple_in(key, row[key], label) or _ALL[key].parse(label, row[key])
+        except InputError as error:
+            faults.append(str(error))
+    return cells
+
+
+def _job(row: Cells, faults: list[str]) -> Cells:
+    """Empty where it names no workload that can be used."""
+    kind = next((key for key in JOB_KEYS if row.get(key) is not None), None)
+    cells = _cells(row, JOB_KEYS[kind], faults) if kind else {}
+    if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind or ""])):
+        faults[:] = faults or ["it needs a preset, a config, gemms, or m, k and n"]
+        return {}
+    if kind in ("config", "gemms"):
+        cells["name"] = cells.get("name") or "Your file"
+    return {"share": 1.0} | cells
+
+
+def _option(row: Cells, faults: list[str]) -> Cells:
+    cells = _cells(row, ("name", "cost", *CHANGES), faults)
+    name, cost = cells.pop("name", ""), cells.pop("cost", None)
+    most, used = cells.get("aius_per_server", MAX_AIUS), cells.get("aius")
+    if isinstance(most, int) and isinstance(used, int) and used > most:
+        faults.append(f"AIUs must be at most its AIUs per server, {most}; got {cells.pop('aius')}")
+    if not cells:
+        faults[:] = faults or ["it needs a change, such as sram_mib=2x"]
+        return {}
+    return {"name": name_to_store(name, cells), "cost": cost} | cells
+
+
+def changes_of(entry: Entry) -> Cells:
+    return {key: value for key, value in entry if key not in ("name", "share", "cost")}
+
+
+def changes_as_keys(changes: Mapping[str, Any]) -> str:
+    """As the command takes them."""
+    return ", ".join(f"{n}={_written(value, _ALL[n].to_text)}" for n, value in changes.items())
+
+
+def shape_of(job: Mapping[str, Any]) -> str:
+    shape = "{m}×{k}×{n}".format(**job)
+    return shape if job.get("count", 1) == 1 else f"{job['count']:,} of {shape}"
+
+
+def typed_shape(text: str) -> dict[str, str] | None:
+    """The settings of a shape such as "1x8192x28672" or "3 of 32×4096×14336"."""
+    if shape := _SHAPE.fullmatch(text.strip()):
+        return {key: x for key, x in zip(("count", *"mkn"), shape.groups(), strict=True) if x}
+    return None
+
+
+def job_of(workload: Model | Layers, name: str) -> Cells:
+    changes = workload_changes(workload)
+    kind = next(key for key in JOB_KEYS if key in changes)
+    return {key: v for key, v in (changes | {"name": name}).items() if key in JOB_KEYS[kind]}
+
+
+_DECODE = {"phase": "decode", "batch": 32, "tokens": 4096}
+EXAMPLE = loaded(
+    {
+        "jobs": [
+            {"preset": "llama-3.1-70b", "share": 0.6, **_DECODE},
+            {"preset": "llama-3.1-70b", "share": 0.25, "phase": "prefill", "tokens": 4096},
+            {"preset": "deepseek-v3", "share": 0.15, **_DECODE},
+        ],
+        "options": [
+            {"sram_mib": "2x"},
+            {"bandwidth_gbps": "2x"},
+            {"hexes_per_tile": "1.5x"},
+            {"memory_gbps": "2x"},
+        ],
+    }
+)

@@ -1,0 +1,1 @@
+"""Which tiling is best, and how many AIUs does it need?"""

@@ -1,0 +1,139 @@
+"""What the Tiling screen says."""
+
+from majestic.core.checks import InputError
+from majestic.core.lazy import Later
+from majestic.core.units import counted, duration, percent, size
+from majestic.features.tiling import answer as tiling
+from majestic.features.tiling import charts
+from majestic.kit.analysis import diagnosis
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.content import advice, wording
+from majestic.kit.scenario import Scenario
+from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
+from majestic.server import Tiling
+from majestic.server.result import tiling_at
+from majestic.server.search import K_STEP, TIE
+
+_RANKED_ROWS = 12
+
+
+def view(s: Scenario) -> View:
+    now, footnote = s.result, wording.footnote(s)
+    best = now if s.auto_tiling else s.best_or_own()
+    if not best.fits:
+        raise InputError(s.no_room())
+    target_ns = s.target_us * 1e3
+    by_aius = tiling.scaling(s)
+    fewest = tiling.fewest_aius(by_aius, target_ns)
+    gain = now.total_ns / best.total_ns
+    in_use = s.tiling == Tiling.of(best)
+    current = "now" if now.fits else "the current one, which cannot run"
+    against = "It is in use" if in_use else f"That is {wording.than(gain)} {current}"
+    least_ns, can_gain = by_aius.total_ns.min(), gain > TIE or not now.fits
+    subject = Subject.of(s, "gemm")
+
+    def ranked() -> list[Block]:
+        return [charts.space_chart(tiling.space(s, best), now, footnote)]
+
+    def scaling() -> list[Block]:
+        # While a better tiling is the next step, split-K waits here.
+        split = advice.with_split(subject) if can_gain and not diagnosis.is_split(subject) else None
+        return [*filter(None, [split]), _ranking(tiling.space(s, best)), *by_aiu_count()]
+
+    def by_aiu_count() -> list[Block]:
+        held = s.estimate(aius=by_aius.aius, tile_m=now.tile_m)
+        chart = charts.scaling_chart(by_aius, held, now, target_ns, footnote)
+        if fewest is None:
+            text = (
+                f"No number of AIUs meets {duration(target_ns)}; the least is {duration(least_ns)}."
+            )
+            return [chart, text]
+        chosen = s.best_or_own(aius=fewest)
+        label = f"Apply {counted(fewest, 'AIU')}, {Tiling.of(chosen)}"
+        action = Action(
+            label, Tiling.of(chosen).changes | {"aius": fewest, "auto_tiling": s.auto_tiling}
+        )
+        text = f"The target is met from {counted(fewest, 'AIU')}, in {duration(chosen.total_ns)}."
+        return [chart, Notice(text, actions=[action])]
+
+    text = "A better tiling fits." if now.fits else f"Not runnable now: {wording.overflow(now)}."
+    offer = Notice(text, "info" if now.fits else "error", [advice.apply_best(best)])
+
+    def step() -> list[Notice]:
+        back = advice.without_split(subject)
+        if can_gain:
+            return [*filter(None, [offer, back])]
+        return [
+            *filter(None, [back or advice.with_split(subject) or advice.link_to_remedy(subject)])
+        ]
+
+    return View(
+        f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: "
+        f"{duration(best.total_ns)}. {against}.",
+        [
+            wording.time_metric(
+                s, "Best time", best.total_ns, f"{percent(best.utilization)} of peak"
+            ),
+            Metric("Its SRAM", size(best.hex_bytes), f"of {s.display('sram_mib')}"),
+            Metric(
+                "Current tiling",
+                duration(now.total_ns),
+                "the best" if in_use else str(s.tiling) + wording.unrunnable(now),
+            ),
+            Metric(
+                f"Fewest AIUs for {duration(target_ns)}",
+                str(fewest or "none"),
+                "" if fewest else f"the least is {duration(least_ns)}",
+            ),
+        ],
+        [
+            Panel("space", "Every tiling", ranked),
+            Panel("scaling", "Runners-up, and AIUs", scaling),
+        ],
+        [
+            f"The search covers every tile whose sides are multiples of {s.tile_step}, with all of "
+            f"K = {s.k:,} or a chunk that is a multiple of {K_STEP}.",
+            "With split-K allowed, it also tries every split up to K / 64 and the number of MINDs.",
+            f"Of those within {s.display('sram_mib')} it takes the least time, and among equal "
+            "times the least SRAM.",
+            "A tile larger than the padded matrix cannot win, and is not drawn.",
+            "The rate table gives one rate for every tile size. A MIND that ran small tiles less "
+            "efficiently would favour larger ones than these.",
+        ],
+        Later(step),
+    )
+
+
+def _ranking(space: tiling.Space) -> Table:
+    every, top = space.candidates, space.best_per_tile[:_RANKED_ROWS]
+    tilings = [tiling_at(every, position) for position in top]
+    rows = [
+        [
+            str(rank),
+            str(one),
+            duration(every.total_ns[i]),
+            f"+{percent(every.total_ns[i] / every.total_ns[top[0]] - 1)}" if rank > 1 else "",
+            size(every.hex_bytes[i]),
+            f"{every.busy_minds[i]:,}",
+            f"{every.passes[i]:,}",
+        ]
+        for rank, (i, one) in enumerate(zip(top, tilings, strict=True), start=1)
+    ]
+    return Table(
+        "tilings",
+        "The best tiles, each with its best cut of K",
+        ["Rank", "Tiling", "Time", "Over best", "SRAM per HEX", "MINDs at work", "Passes"],
+        rows,
+        lambda: every.to_frame([*charts.COLUMNS, "busy_minds"]).take(space.ranked),
+        [Action("Apply", one.changes) for one in tilings],
+    )
+
+
+SCREEN = Screen(
+    "tiling",
+    "Tiling",
+    "GEMM",
+    "Which tiling is best, and how many AIUs does it need?",
+    view,
+    subject="gemm",
+)

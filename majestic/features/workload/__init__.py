@@ -1,0 +1,1 @@
+"""How long do a model's GEMMs take, and which dominate?"""

@@ -1,0 +1,136 @@
+"""Where a workload's time goes, and whether it fits in memory."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from majestic.core.checks import Values
+from majestic.core.units import duration, percent, size, time_unit
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import BOTTLENECK, IDLE, MAJESTIC, RIVALS, Chart, Spec, plain
+from majestic.server.equations import TERMS
+from majestic.server.parts import PARTS
+
+_MOST_BARS = 12
+
+
+def _exposed(bill: pd.DataFrame) -> Values:
+    """A row for each part, less what overlap hides, so that a column adds up to its GEMM's time."""
+    terms = np.array([bill[term.attribute].to_numpy(float) for term in TERMS.values()])
+    overlaps = np.array([term.overlaps for term in TERMS.values()])[:, None]
+    is_longest = np.arange(len(terms))[:, None] == np.where(overlaps, terms, -1).argmax(axis=0)
+    all_add = np.isclose(terms.sum(axis=0), bill.total_ns.to_numpy())
+    is_hidden = dict(zip(TERMS, overlaps & ~is_longest & ~all_add, strict=True))
+    return np.array([np.where(is_hidden[p.term], 0, bill[p.attribute]) for p in PARTS.values()])
+
+
+def time_chart(bill: pd.DataFrame, footnote: Sequence[str], *, is_whole: bool) -> Chart:
+    each_ns = bill.total_ns.to_numpy()
+    # The rest share one last bar.
+    ranked, starts = np.argsort(-each_ns, kind="stable"), np.arange(min(len(bill), _MOST_BARS + 1))
+    terms = dict(zip(PARTS, np.add.reduceat(_exposed(bill)[:, ranked], starts, 1), strict=True))
+    fits = np.logical_and.reduceat(bill.fits.to_numpy()[ranked], starts)
+    names, total_ns = bill["name"].to_numpy()[ranked[:_MOST_BARS]].tolist(), each_ns.sum()
+    if len(ranked) > _MOST_BARS:
+        names.append(f"{len(ranked) - _MOST_BARS:,} more")
+    times_ns, rows = np.sum(list(terms.values()), axis=0), starts.tolist()
+    unit_ns, unit = time_unit(times_ns.max())
+    traces: list[Spec] = [
+        {"type": "bar", "orientation": "h", "name": part.label, "width": 0.7, "y": rows}
+        | {"x": terms[key] / unit_ns, "marker": {"color": BOTTLENECK[key]}}
+        | marks.hover(
+            [f"{plain(x)}: {duration(ns)}" for x, ns in zip(names, terms[key], strict=True)]
+        )
+        for key, part in PARTS.items()
+        if terms[key].any()
+    ]
+    texts = [
+        f" {duration(ns)}, {percent(ns / total_ns)}{'' if ok else ', ✗ overflows'}"
+        for ns, ok in zip(times_ns, fits, strict=True)
+    ]
+    words = {
+        "text": texts,
+        "textposition": "middle right",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+    }
+    traces.append(marks.dots("", times_ns / unit_ns, rows, {}, mode="text", **words))
+    labels, end = [marks.shortened(name) for name in names], 1.01 * times_ns.max() / unit_ns
+    layout = {
+        "barmode": "stack",
+        "xaxis": marks.linear_axis(f"Time, all repeats ({unit})", range=[0, end]),
+        "yaxis": marks.rows_axis(labels),
+        "legend": {"traceorder": "normal"},
+        "margin": {"l": marks.label_margin(labels), "r": marks.label_margin(texts)},
+    }
+    title = f"“{labels[0]}” takes {percent(times_ns[0] / total_ns)} of the {duration(total_ns)}"
+    title += " of GEMM time" if is_whole else " that could be counted"
+    height = max(280, 190 + 22 * len(labels))
+    return Chart("workload-time", title, traces, layout, lambda: bill, footnote, height)
+
+
+def measured_chart(title: str, bill: pd.DataFrame, rival: str, footnote: Sequence[str]) -> Chart:
+    """The longest of rows that all have a `measured_ns`."""
+    top = bill.nlargest(_MOST_BARS, "measured_ns")
+    labels, rows = [marks.shortened(name, 36) for name in top["name"]], np.arange(len(top))
+    unit_ns, unit = time_unit(max(top.measured_ns.max(), top.total_ns.max()))
+    series = {
+        "Majestic, modelled": (top.total_ns, MAJESTIC[0]),
+        rival: (top.measured_ns, RIVALS[0]),
+    }
+    traces: list[Spec] = [
+        {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
+        | {"x": times_ns.to_numpy() / unit_ns, "y": rows, "text": [*map(duration, times_ns)]}
+        | {"textposition": "outside", "constraintext": "none", "cliponaxis": False}
+        | marks.hover(
+            [f"{plain(x)}: {duration(ns)}" for x, ns in zip(top["name"], times_ns, strict=True)]
+        )
+        for name, (times_ns, color) in series.items()
+    ]
+    which = "" if len(top) == len(bill) else f" of the {len(top)} longest"
+    layout = {
+        "barmode": "group",
+        "xaxis": marks.linear_axis(f"Time{which}, all repeats ({unit})"),
+        "yaxis": marks.rows_axis(labels),
+        "margin": {"l": marks.label_margin(labels), "r": 70},
+    }
+    height = 220 + 36 * len(top)
+    return Chart("workload-measured", title, traces, layout, lambda: bill, footnote, height)
+
+
+def memory_chart(
+    needs: Mapping[str, float], capacities: Mapping[str, float], footnote: Sequence[str]
+) -> Chart:
+    """Both in bytes, by label. The first of `needs` must be resident; of `capacities`, on chip."""
+    labels = [marks.shortened(label, 30) for label in (*needs, *capacities)]
+    resident = next(iter(needs.values()))
+
+    def dots(name: str, texts: list[str], first: int, color: str, side: str) -> Spec:
+        rows = first + np.arange(len(texts))
+        marker = {"color": color, "size": 12}
+        words = {"mode": "markers+text", "text": texts, "textposition": side, "cliponaxis": False}
+        return marks.dots(name, np.take(every, rows), rows, marker, **words)
+
+    every = [*needs.values(), *capacities.values()]
+    verdicts = [
+        f" {size(b)}: {'✓ holds it' if b >= resident else '✗ too small'}"
+        for b in capacities.values()
+    ]
+    traces = [
+        dots("Needed", [f"{size(b)} " for b in needs.values()], 0, MAJESTIC[0], "middle left"),
+        dots("Available", verdicts, len(needs), IDLE, "middle right"),
+    ]
+    low, high = marks.extent(every)
+    pad = max(2, (high / low) ** 0.25)
+    layout = {
+        "xaxis": marks.binary_axis("Bytes", every, label=size, pad=pad),
+        "yaxis": marks.rows_axis(labels) | {"showgrid": True},
+        "margin": {"l": marks.label_margin(labels), "r": 120},
+    }
+    frame = pd.DataFrame({"what": [*needs, *capacities], "bytes": every})
+    room = next(iter(capacities.values()))
+    side = "within" if room >= resident else "past"
+    title = f"{labels[0]} take {size(resident)}, {side} the {size(room)} on chip"
+    height = 190 + 26 * len(labels)
+    return Chart("workload-memory", title, traces, layout, lambda: frame, footnote, height)

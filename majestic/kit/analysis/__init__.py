@@ -1,0 +1,1 @@
+"""Questions that several features ask of the models."""

@@ -1,0 +1,131 @@
+"""What holds a subject back, and what would help. All of it is found by asking the model."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic.core.settings import limits_of
+from majestic.core.units import at_least
+from majestic.kit.analysis.subject import Subject, mean_busy_minds
+from majestic.server.equations import TERMS
+from majestic.server.hardware import HARDWARE_SETTINGS
+from majestic.server.inputs import INPUT_SETTINGS
+from majestic.server.result import tiling_at
+
+WORTHWHILE = 1.1
+"""A change is offered where it gains more than this."""
+MOST_RETILED_ROWS = 200
+"""Advice on a longer table rests on the tilings that it has, or on its longest rows."""
+
+_FACTORS = {"idle": "occupancy", "padding": "tile_fill", "rate": "rate_efficiency"}
+
+
+@lru_cache(maxsize=256)
+def losses(subject: Subject) -> dict[str, float]:
+    """The share that each cause leaves of the peak. Together they multiply to the utilisation.
+
+    The largest loss comes first. Waiting for memory is a cause of its own, and all other waiting
+    goes by the name of the term that is waited for longest.
+    """
+    times, now = subject.held, subject.now
+    kept, useful_ns = {}, times.rows.compute_ns
+    for cause, factor in _FACTORS.items():
+        before_ns, useful_ns = times.summed(useful_ns), useful_ns * getattr(times.rows, factor)
+        if cause == "padding":
+            useful_ns = useful_ns * times.operations.filled_share
+        kept[cause] = float(times.summed(useful_ns) / before_ns)
+    unlimited_ns = now.total_ns
+    if now.parts["memory"]:
+        unlimited_ns = subject.times(retile=False, memory_gbps=math.inf).total_ns
+    waits_ns = {name: ns for name, ns in now.terms.items() if name != "compute"}
+    serial_ns = sum(ns for name, ns in waits_ns.items() if not TERMS[name].overlaps)
+    waits_ns["transfer"] = unlimited_ns - now.terms["compute"] - serial_ns
+    wait = max(waits_ns, key=lambda name: waits_ns[name])
+    kept[wait] = min(float(now.terms["compute"] / unlimited_ns), 1.0)
+    if unlimited_ns < now.total_ns * (1 - 1e-9):
+        kept["memory"] = float(unlimited_ns / now.total_ns)
+    # Fuller tiles or more MINDs would not shorten these, so they lead once they take most time.
+    fixed_ns = {"memory": now.terms["transfer"], "overhead": now.terms["overhead"]}
+    leader = now.bottleneck if fixed_ns.get(now.bottleneck, 0) > now.total_ns / 2 else None
+    return dict(sorted(kept.items(), key=lambda loss: (loss[0] != leader, loss[1])))
+
+
+def largest_loss(subject: Subject) -> tuple[str, float]:
+    """Its cause, and the share that it loses."""
+    cause, kept = next(iter(losses(subject).items()))
+    return cause, 1 - kept
+
+
+class Schedule(NamedTuple):
+    total_ns: float
+    busy_minds: int
+    changes: dict[str, Any]
+    """Those that give the scenario this schedule."""
+
+
+class Schedules(NamedTuple):
+    vendors: Schedule
+    split: Schedule
+    exact: bool
+    """False where only a table's longest rows were split, so that all of it may gain more."""
+
+
+@lru_cache(maxsize=256)
+def schedules(subject: Subject) -> Schedules | None:
+    """The best tilings without and with split-K; None where nothing fits."""
+    exact = len(subject.operations) <= MOST_RETILED_ROWS
+    weighed = subject if exact else replace(subject, most_rows=MOST_RETILED_ROWS)
+    rest_ns = subject.now.total_ns - weighed.now.total_ns
+    times = weighed.times(retile=True, allow_split=[False, True])
+    result, times_ns, minds = times.rows, times.total_ns, mean_busy_minds(times)
+    if not result.fits.all():
+        return None
+
+    def schedule(i: int) -> Schedule:
+        changes: dict[str, Any] = {"allow_split": bool(i)}
+        if not subject.setup.auto_tiling:
+            changes |= {"keep_tiling": False} if subject.job else tiling_at(result, (i, 0)).changes
+        return Schedule(float(times_ns[i] + rest_ns), round(minds[i]), changes)
+
+    return Schedules(schedule(0), schedule(1), exact)
+
+
+def is_split(subject: Subject) -> bool:
+    return bool(np.max(subject.held.rows.split_k) > 1)
+
+
+class Remedy(NamedTuple):
+    kind: str
+    """`tiling`, `split`, or the setting that changes."""
+    changes: dict[str, Any]
+    total_ns: float
+
+
+@lru_cache(maxsize=256)
+def best_remedy(subject: Subject) -> Remedy | None:
+    """The one change that wins most time back, if any is worthwhile."""
+    setup, both = subject.setup, schedules(subject)
+    if both is None or not both.exact:
+        return None
+    changes: list[dict[str, Any]] = [{"overlap": True}, {"multicast": True}]
+    settings = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}
+    factors = {"bandwidth_gbps": 2, "memory_gbps": 2, "launch_ns": 0.5, "pass_ns": 0.5}
+    changes += [
+        {name: min(at_least(setup.in_force(name) * factor), limits_of(settings[name]).high)}
+        for name, factor in factors.items()
+        if 0 < setup.in_force(name) < math.inf
+    ]
+    times_ns = subject.each(changes).total_ns.tolist()
+    remedies = [Remedy(min(c), c, ns) for c, ns in zip(changes, times_ns, strict=True)]
+    # Splitting K asks more of the hardware than a tiling does, so it must gain more.
+    chosen = (
+        both.split if both.vendors.total_ns > WORTHWHILE * both.split.total_ns else both.vendors
+    )
+    remedies.append(
+        Remedy("split" if chosen is both.split else "tiling", chosen.changes, chosen.total_ns)
+    )
+    best = min(remedies, key=lambda remedy: remedy.total_ns)
+    return best if subject.now.total_ns > WORTHWHILE * best.total_ns else None

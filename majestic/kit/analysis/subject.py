@@ -1,0 +1,141 @@
+"""What a question is about, one GEMM or a whole workload, timed over arrays of what-ifs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic.core.checks import InputError, Values, spread
+from majestic.core.lazy import cached_property
+from majestic.kit.analysis.workload import WorkloadSetup, bill
+from majestic.kit.scenario import Scenario
+from majestic.server import Estimate, Tiling
+from majestic.server.equations import TERMS
+from majestic.server.inputs import PER_GEMM
+from majestic.server.parts import PARTS
+from majestic.server.result import design_of
+from majestic.server.setup import Setup, setup_of
+from majestic.server.tiling import TILING
+from majestic.workload.evaluation import Times, evaluate
+from majestic.workload.on_server import ServerMachine, tilings_of
+from majestic.workload.operations import Operations
+
+
+class Outcome(NamedTuple):
+    """Of all of a subject's GEMMs and their repeats. Scalars, or arrays shaped as the what-ifs."""
+
+    total_ns: Values
+    fits: Values
+    bottleneck: Values
+    terms: dict[str, Values]
+    parts: dict[str, Values]
+    busy_minds: Values
+    """In a first pass; for a workload, the mean over its time."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    setup: Setup
+    job: WorkloadSetup | None = None
+    """None where the subject is the setup's own GEMM."""
+    most_rows: int | None = None
+    """Keeps only so many of a workload's longest rows."""
+
+    @staticmethod
+    def of(s: Scenario, which: str | None = None) -> "Subject":
+        if (which or s.subject) == "gemm":
+            return _kept(Subject(setup_of(s)))
+        job = WorkloadSetup.of(s)
+        return _kept(Subject(replace(job.server, auto_tiling=not job.settings.keep_tiling), job))
+
+    @cached_property
+    def _kept_rows(self) -> Any:
+        assert self.job
+        times_ns = bill(self.job).frame.total_ns.to_numpy()
+        return (
+            np.argsort(-times_ns, kind="stable")[: self.most_rows]
+            if self.most_rows
+            else slice(None)
+        )
+
+    @cached_property
+    def operations(self) -> Operations:
+        if self.job is None:
+            return Operations.of_lone_gemm(**{name: getattr(self.setup, name) for name in PER_GEMM})
+        whole = bill(self.job).times.operations
+        return whole.take(self._kept_rows) if self.most_rows else whole
+
+    def times(self, *, retile: bool | None = None, **what_ifs: Any) -> Times[Estimate]:
+        """`retile` overrides whether each row gets its best tiling, or keeps the one it has now."""
+        inputs, operations = self.setup.inputs(**what_ifs), self.operations
+        own = {name: inputs.pop(name) for name in PER_GEMM}
+        if varied := what_ifs.keys() & PER_GEMM:
+            if self.job:
+                raise InputError(f"A workload's GEMMs each have their own {min(varied)}")
+            operations = Operations.of_lone_gemm(**own)
+        asked = {name: what_ifs[name] for name in what_ifs.keys() & TILING}
+        server = {name: value for name, value in inputs.items() if name not in TILING}
+        if self.setup.auto_tiling and not asked if retile is None else retile:
+            machine = ServerMachine.of(**server)
+        elif self.job and self.setup.auto_tiling:
+            step: Any = inputs["hardware"].tile_step
+            now = tilings_of(bill(self.job).times.rows)
+            held = {name: now[name][self._kept_rows] for name in now.keys() - asked.keys()}
+            machine = ServerMachine.of(**server | Tiling(step, step)._asdict() | asked).holding(
+                held
+            )
+        else:
+            machine = ServerMachine.of(**server | self.setup.tiling._asdict() | asked)
+        return evaluate(operations, machine)
+
+    def outcome(self, *, retile: bool | None = None, **what_ifs: Any) -> Outcome:
+        return _outcome_of(self.times(retile=retile, **what_ifs))
+
+    @cached_property
+    def held(self) -> Times[Estimate]:
+        """With each row as it is tiled now."""
+        return bill(self.job).times if self.job and not self.most_rows else self.times(retile=False)
+
+    @cached_property
+    def now(self) -> Outcome:
+        return _outcome_of(self.held)
+
+    def each(self, changes: Sequence[Mapping[str, Any]]) -> Outcome:
+        """Position i has the changes i, and all else as it is now."""
+        names = {name for change in changes for name in change}
+        varied: dict[str, Any] = {
+            name: [change.get(name, getattr(self.setup, name)) for change in changes]
+            for name in names
+        }
+        return self.outcome(**varied)
+
+
+def _outcome_of(times: Times[Estimate]) -> Outcome:
+    rows, design = times.rows, design_of(times.rows)
+    given = partial(spread, shape=rows.shape[:-1])
+    terms = {name: times.summed(ns) for name, ns in rows.terms.items()}
+    parts = {name: times.summed(getattr(rows, part.attribute)) for name, part in PARTS.items()}
+    # The transfer goes by the name of memory where most of it is in rows that memory holds up.
+    held_up_ns = times.summed(rows.transfer_ns * (rows.memory_wait_ns > 0))
+    totals = {TERMS[name].attribute: ns for name, ns in terms.items()}
+    totals |= {"memory_ns": held_up_ns, "link_ns": terms["transfer"] - held_up_ns}
+    return Outcome(
+        given(times.total_ns),
+        given(rows.fits.all(axis=-1)),
+        given(design.given(**totals).bottleneck),
+        {name: given(ns) for name, ns in terms.items()},
+        {name: given(ns) for name, ns in parts.items()},
+        given(mean_busy_minds(times)),
+    )
+
+
+def mean_busy_minds(times: Times[Estimate]) -> Values:
+    return times.summed(times.rows.busy_minds * times.rows.total_ns) / times.total_ns
+
+
+@lru_cache(maxsize=16)
+def _kept(subject: Subject) -> Subject:
+    """An equal one from before, which has worked things out already."""
+    return subject

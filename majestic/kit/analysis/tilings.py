@@ -1,0 +1,29 @@
+"""The tiles that a GEMM could have, and their order of merit."""
+
+import numpy as np
+
+from majestic.core.checks import Values
+from majestic.server import Estimate
+from majestic.server.search import (
+    TIE,
+    Candidates,
+    candidates,
+)
+from majestic.server.setup import Setup
+
+
+def tile_shapes(setup: Setup) -> dict[str, Values]:
+    """Every tile whose C fits, up to the padded matrix, as overrides for `Setup.estimate`."""
+    return _sides(candidates(setup.design(), every_tile=True), setup)
+
+
+def _sides(every: Candidates, setup: Setup) -> dict[str, Values]:
+    return {"tile_m": every.steps_m * setup.tile_step, "tile_n": every.steps_n * setup.tile_step}
+
+
+def ranking(result: Estimate) -> Values:
+    """Positions from best to worst: by time, then by SRAM where times differ only by rounding."""
+    by_time = np.argsort(result.total_ns, kind="stable")
+    times_ns = result.total_ns[by_time]
+    tier = np.cumsum(np.r_[False, times_ns[1:] > times_ns[:-1] * TIE][: len(times_ns)])
+    return by_time[np.lexsort((result.hex_bytes[by_time], tier))]

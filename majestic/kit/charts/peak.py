@@ -1,0 +1,70 @@
+"""Where the server's peak goes, cause by cause."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from majestic.core.checks import Values
+from majestic.core.units import percent, sig
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import (
+    BOTTLENECK,
+    COMPUTE,
+    IDLE,
+    Chart,
+)
+from majestic.server import Estimate
+from majestic.server.equations import BOTTLENECKS
+
+_CAUSES = {"idle": "Idle MINDs", "padding": "Padding", "rate": "Short K"}
+_LOSSES = {"idle": "idle MINDs cost", "padding": "padding costs", "rate": "a short K costs"}
+
+
+def peak_factors(result: Estimate, losses: Mapping[str, float]) -> dict[str, Values]:
+    """The share of the peak that is left after each cause in turn, as columns."""
+    left = np.cumprod(list(losses.values()))
+    columns = {"cause": list(map(_cause, losses)), "factor": list(losses.values())}
+    return columns | {"share_left": left, "tflops": left * result.peak_tflops}
+
+
+def _cause(name: str) -> str:
+    return _CAUSES.get(name) or f"Waiting on {BOTTLENECKS[name]}"
+
+
+def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence[str]) -> Chart:
+    steps = peak_factors(result, losses)
+    left = np.r_[1, steps["share_left"], result.utilization]
+    lost = np.r_[0, -np.diff(left)]
+    labels = ["Peak", *steps["cause"], "Achieved"]
+    texts = [
+        f"  {sig(result.peak_tflops)} TFLOP/s",
+        *(f"  × {sig(factor)}" for factor in steps["factor"]),
+        f"  {percent(result.utilization)}",
+    ]
+    first = next(iter(losses))
+    worst = _LOSSES.get(first) or f"waiting on {BOTTLENECKS[first]} costs"
+    bars = {"type": "bar", "orientation": "h", "y": list(range(len(labels)))}
+    ends = left + lost
+    colors = [IDLE, *(BOTTLENECK.get(cause, IDLE) for cause in losses), IDLE]
+    traces = [
+        bars | {"name": "Useful compute", "x": left, "marker": {"color": COMPUTE}},
+        bars | {"name": "Lost at this step", "x": lost, "marker": {"color": colors}},
+        marks.dots("", ends, bars["y"], {}, mode="text", textposition="middle right", text=texts)
+        | {"cliponaxis": False, "hoverinfo": "skip"},
+    ]
+    layout = {
+        "barmode": "stack",
+        "xaxis": marks.share_axis("Share of peak") | {"range": [0, 1.01]},
+        "yaxis": marks.rows_axis(labels),
+        "legend": {"traceorder": "normal"},
+        "margin": {"l": marks.label_margin(labels), "r": 120},
+    }
+    return Chart(
+        "peak",
+        f"{percent(result.utilization)} of the peak is reached; {worst} most",
+        traces,
+        layout,
+        lambda: pd.DataFrame(steps),
+        footnote,
+    )

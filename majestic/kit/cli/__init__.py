@@ -1,0 +1,1 @@
+"""Flags in, and views out as text or JSON."""

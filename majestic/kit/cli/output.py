@@ -1,0 +1,98 @@
+"""A screen's view as terminal text, or a command's result as JSON."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import click
+from pydantic_core import to_jsonable_python
+
+from majestic.core.checks import printable
+from majestic.kit.catalogue import SCREENS
+from majestic.kit.cli.options import Request
+from majestic.kit.content import wording
+from majestic.kit.scenario import SETTINGS
+from majestic.kit.view import Block, Notice, Table, once
+from majestic.server import Estimate
+from majestic.server.inputs import MEMORY_GBPS
+from majestic.server.result import ATTRIBUTES
+
+
+def echo(text: str = "", *, err: bool = False) -> None:
+    """Commands print through this: a name from a user's file must not steer the terminal."""
+    click.echo(printable(text), err=err)
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        echo(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())
+
+
+def print_blocks(blocks: Iterable[Block]) -> None:
+    for block in blocks:
+        if isinstance(block, str):
+            echo()
+            echo(block)
+        elif isinstance(block, Notice):
+            echo()
+            echo(block.text)
+            for action in block.actions:
+                if flags := _flags(action.changes):
+                    echo(f"  {action.label}: {flags}")
+        elif isinstance(block, Table):
+            echo()
+            echo(block.title)
+            _columns([block.headers, *block.rows])
+
+
+def _flags(changes: Mapping[str, Any]) -> str:
+    """As the running command takes them; nothing if it cannot take them all."""
+    options = {option.name: option for option in click.get_current_context().command.params}
+    if not changes.keys() <= options.keys():
+        return ""
+
+    def flag(name: str, value: object) -> str:
+        if isinstance(value, bool):
+            return (options[name].opts if value else options[name].secondary_opts)[0]
+        return f"{options[name].opts[0]} {SETTINGS[name].to_text(value)}"
+
+    return " ".join(flag(name, value) for name, value in changes.items())
+
+
+def print_view(
+    request: Request, screen_name: str, *panels: str, more: Sequence[Block] = ()
+) -> None:
+    """The screen's answer, and the words and tables of these of its panels."""
+    screen = SCREENS[screen_name]
+    view = screen.view(request.scenario)
+    echo(view.headline)
+    echo()
+    _columns(view.metrics)
+    print_blocks(view.notices)
+    shown = dict.fromkeys(filter(None, map(view.panel, panels)))
+    print_blocks(once([*(block for panel in shown for block in panel.build()), *more]))
+    if screen.times_majestic:
+        changed = "; ".join(wording.what_ifs(request.scenario).values())
+        basis = f"{wording.rests_on(request.scenario)}."
+        print_blocks([f"{basis} What-ifs: {changed}." if changed else basis])
+    if request.link:
+        print_blocks([request.link])
+
+
+def attributes_of(result: Estimate) -> dict[str, Any]:
+    values = {name: getattr(result, name) for name in (*ATTRIBUTES, "rate_table")}
+    return values | {"memory_gbps": MEMORY_GBPS.to_json(result.memory_gbps)}
+
+
+def print_json(request: Request, content: Mapping[str, Any]) -> None:
+    fit = {"fit": wording.fitted(request.scenario)} if request.scenario.fit else {}
+    linked = {**fit, **content, **({"link": request.link} if request.link else {})}
+    plain = to_jsonable_python(linked, inf_nan_mode="null", fallback=lambda x: x.tolist())
+    echo(json.dumps(plain, indent=2))
+
+
+def progress_bar(length: int, label: str, *, long: bool) -> AbstractContextManager[Any]:
+    return click.progressbar(length=length, label=label, file=sys.stderr, hidden=not long)

@@ -1,0 +1,1 @@
+"""The sentences, notices and tables that several screens share."""

@@ -1,0 +1,207 @@
+"""What a screen owes its reader wherever it puts a comparison chip beside Majestic."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import pandas as pd
+
+from majestic import gpu
+from majestic.core.lazy import cached_property
+from majestic.core.units import duration, sig, size
+from majestic.gpu.notes import FP8_CAVEAT
+from majestic.kit.charts.chart import RIVALS, Chart
+from majestic.kit.charts.rivals import times_chart
+from majestic.kit.content import wording
+from majestic.kit.scenario import Scenario
+from majestic.kit.settings import CUSTOM_CHIP
+from majestic.kit.view import Metric, Table
+
+MODELLED_CAVEAT = "Majestic is modelled, so a calibrated GPU flatters it"
+
+_MOST_METRICS = 4
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One subject on Majestic and on each chip. No ratio is taken where either cannot run it."""
+
+    setup: Scenario
+    subject: str
+    total_ns: float
+    runnable: bool
+    needed_bytes: float
+    chips: Sequence[gpu.Chip]
+    times: Sequence[Mapping[Any, Any]]
+    """A row for each chip and basis, with `chip`, `basis`, `total_ns`, `low_ns` and `high_ns`."""
+    is_whole: bool = True
+    """False where some of the work could not be counted, so that every time is a lower bound."""
+
+    @cached_property
+    def every_basis(self) -> list[SimpleNamespace]:
+        """Each of `times`, with `chips_needed` and `ratio`."""
+        needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
+        rows = [SimpleNamespace(**row, chips_needed=needed[row["chip"]]) for row in self.times]
+        for row in rows:
+            is_compared = row.chips_needed == 1 and self.runnable and self.is_whole
+            row.ratio = row.total_ns / self.total_ns if is_compared else math.nan
+        return rows
+
+    @cached_property
+    def rows(self) -> list[SimpleNamespace]:
+        """One for each chip, on the basis that was chosen."""
+        offered = {
+            x.chip: [y.basis for y in self.every_basis if y.chip == x.chip]
+            for x in self.every_basis
+        }
+        wanted = self.setup.gpu_basis
+        return [x for x in self.every_basis if x.basis == nearest_basis(offered[x.chip], wanted)]
+
+    @property
+    def caveat(self) -> list[str]:
+        return [f"{MODELLED_CAVEAT}."] * any(row.basis == "calibrated" for row in self.rows)
+
+    @property
+    def name(self) -> str:
+        return f"Majestic, {wording.aius(self.setup)}"
+
+    @property
+    def verdict(self) -> str:
+        time = f"{duration(self.total_ns)} on {wording.aius(self.setup)}"
+        if not self.runnable:
+            return f"{self.subject} would take {time}, but overflows SRAM, so it is not compared."
+        if not self.is_whole:
+            return f"{self.subject} takes at least {time}; with work uncounted, no ratio is taken."
+        able = [row for row in self.rows if row.chips_needed == 1]
+        start = f"{self.subject} takes {time}"
+        if not able:
+            small = f"; no chosen chip can hold its {size(self.needed_bytes)} alone"
+            return f"{start}{small if self.rows else ''}."
+        best = min(able, key=lambda row: row.total_ns)
+        return f"{start}: {wording.than(best.ratio)} one {best.basis} {best.chip}."
+
+    def metrics(self) -> list[Metric]:
+        note = wording.overlap(self.setup) if self.runnable else "✗ not runnable"
+        own = wording.time_metric(self.setup, self.name, self.total_ns, note)
+        timed = {row.chip: _metric(row) for row in self.rows}
+        chips = (timed.get(x.name) or Metric(x.name, "✗ lacks the type") for x in self.chips)
+        return [own, *list(chips)[:_MOST_METRICS]]
+
+    def chart(self, name: str, footnote: Sequence[str]) -> Chart:
+        own = self.name if self.runnable else f"{self.name} (overflows)", self.total_ns
+        subtitle = f"{self.subject}: {wording.aius(self.setup)} against one chip"
+        return times_chart(name, subtitle, own, self.rows, footnote, is_whole=self.is_whole)
+
+    def table(
+        self, name: str, title: str, more: Mapping[str, Sequence[str]], **own_data: object
+    ) -> Table:
+        """`more` has further columns, each with Majestic's cell first."""
+        rows = [[self.name, "model", duration(self.total_ns), "", ""]]
+        rows += [
+            [row.chip, row.basis, duration(row.total_ns), band(row), self._ratio(row)]
+            for row in self.rows
+        ]
+        headers = ["", "Basis", "Time", "Band", "Majestic is", *more]
+        cells = [[*row, *others] for row, *others in zip(rows, *more.values(), strict=True)]
+
+        def data() -> pd.DataFrame:
+            own = {"chip": self.name, "basis": "model", "total_ns": self.total_ns, **own_data}
+            return pd.DataFrame([own, *map(vars, self.every_basis)]).assign(subject=self.subject)
+
+        return Table(name, title, headers, cells, data)
+
+    def _ratio(self, row: Any) -> str:
+        if row.chips_needed > 1:
+            return f"✗ no ratio: it takes {row.chips_needed:,} of them"
+        if not self.is_whole:
+            return "✗ no ratio: some work is uncounted"
+        return wording.ratio(row.ratio) if self.runnable else "✗ not runnable"
+
+
+def _metric(row: SimpleNamespace) -> Metric:
+    if row.chips_needed > 1:
+        return Metric(row.chip, "✗ too small", f"it takes {row.chips_needed:,}")
+    return Metric(row.chip, duration(row.total_ns), row.basis)
+
+
+def chips_needed(chip: gpu.Chip, needed_bytes: float) -> int:
+    """One where the chip does not give its memory."""
+    return max(1, math.ceil(needed_bytes / (chip.memory_bytes or math.inf)))
+
+
+def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> list[str]:
+    """One paragraph, or none. Where a chip lacks one of `dtypes`, a workload `widens` it."""
+    said = [
+        f"{chip.name} has no {dtype}, so it "
+        f"{'computes in BF16' if widens and 'BF16' in chip.dtypes else 'is left out'}."
+        for chip in chips
+        for dtype in dtypes
+        if dtype not in chip.dtypes
+    ]
+    said += [f"{name} is calibrated by a preset's fit." for name in _borrowers(chips, dtypes)]
+    if any(chip.fits if widens else "calibrated" in bases(chip, *dtypes) for chip in chips):
+        said += [FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else []
+    return [" ".join(said)] if said else []
+
+
+def _borrowers(chips: Sequence[gpu.Chip], dtypes: Sequence[str]) -> list[str]:
+    """The user's chip, in each type whose fit was not made from the user's timings."""
+    return [
+        f"{chip.name} in {fit.dtype}"
+        for chip in chips
+        if chip not in gpu.chips().values()
+        for fit in chip.fits
+        if fit.dtype in dtypes and fit.shipped
+    ]
+
+
+def color(chip: gpu.Chip) -> str:
+    """A chip keeps its colour on every screen; the user's own has the last."""
+    names = [preset.name for preset in gpu.chips().values()]
+    return RIVALS[names.index(chip.name) % (len(RIVALS) - 1) if chip.name in names else -1]
+
+
+def footnote(*dtypes: str) -> str:
+    quantised = [dtype for dtype in ("FP8", "NVFP4") if dtype in dtypes]
+    return MODELLED_CAVEAT + (f"; its {quantised[0]} includes quantising A" if quantised else "")
+
+
+def band(row: Any) -> str:
+    """Of a row with `low_ns` and `high_ns`; empty on the ideal basis."""
+    return f"{duration(row.low_ns)} to {duration(row.high_ns)}" if row.low_ns < row.high_ns else ""
+
+
+def figures_tables(s: Scenario) -> list[Table]:
+    return [_figures_table(s, key) for key in s.chips]
+
+
+def _figures_table(s: Scenario, key: str) -> Table:
+    chip = s.chip(key)
+    if key == CUSTOM_CHIP:
+        stated = chip.model_dump(exclude={"name", "fits"}, exclude_none=True)
+        rows = [[name, f"{value:,.10g}", "yours", "Your chip"] for name, value in stated.items()]
+    else:
+        rows = [
+            [f.label, f"{_figure(f.value, f.status)} {f.unit}".strip(), f.status, f.source]
+            for f in gpu.figures(key)
+        ]
+    return Table(f"figures-{key}", chip.name, ["Figure", "Value", "Status", "Source"], rows)
+
+
+def _figure(value: float | str, status: str) -> str:
+    if isinstance(value, str):
+        return value
+    return sig(value) if status == "derived" else f"{value:,.10g}"
+
+
+def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
+    """Those on which the chip can be timed in all of these types."""
+    offered = {"ideal": chip.dtypes, "calibrated": chip.calibrated_dtypes}
+    return [basis for basis, known in offered.items() if set(dtypes) <= set(known)]
+
+
+def nearest_basis(offered: Sequence[str], wanted: str) -> str:
+    """A chip with no fit is shown on the ideal basis."""
+    return wanted if wanted in offered else "ideal"

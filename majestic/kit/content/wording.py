@@ -1,0 +1,222 @@
+"""Words that several screens share."""
+
+import math
+import re
+
+from majestic.core.dtypes import TYPES
+from majestic.core.settings import UNLIMITED, settings_of
+from majestic.core.units import bandwidth, counted, duration, sig, size
+from majestic.kit.analysis import workload as workloads
+from majestic.kit.analysis.subject import Outcome, Subject
+from majestic.kit.charts.chart import NOT_RUNNABLE
+from majestic.kit.charts.marks import shortened
+from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.kit.view import Metric
+from majestic.server import Estimate
+from majestic.server.hardware import HARDWARE, SCOPE_NAMES
+from majestic.server.rates import STAND_IN
+from majestic.server.result import design_of
+from majestic.server.setup import WHAT_IFS, Setup
+from majestic.workload import Model
+
+_SAID_ELSEWHERE = ("count", "split_k", "overlap", "bandwidth_scope")
+_FAR_OUTSIDE = "far outside the measured range"
+
+
+def shape(setup: Setup) -> str:
+    sides = f"{setup.m}×{setup.k}×{setup.n}"
+    return sides if setup.count == 1 else f"{setup.count:,} of {sides}"
+
+
+def workload(s: Scenario) -> str:
+    """The workload by name, with the types that its rows were really timed in."""
+    source, frame = s.workload, workloads.bill(workloads.WorkloadSetup.of(s)).frame
+    if isinstance(source, Model):
+        tokens = source.image.tokens if source.image else s.tokens
+        length = f"context {tokens:,}" if s.phase == "decode" else counted(tokens, "token")
+        parts = [f"{shortened(source.name, 40)} {s.phase}", f"batch {s.batch:,}", length]
+        weights = s.weights
+        if weights not in TYPES:
+            quantised = dict.fromkeys(entry.type for entry in source.checkpoint)
+            weights = "/".join(quantised) or source.unquantised
+        if {weights, s.activations} != {"BF16"}:
+            parts.append(f"{s.activations}×{weights}")
+        if (kv := source.kv_type(s.kv)) != "BF16":
+            parts.append(f"{kv} cache")
+        if s.logits == "all":
+            parts.append("all logits")
+        return ", ".join(parts)
+    if s.source == "conv":
+        c = s.conv
+        image = f"{c.height}×{c.width}×{c.channels}"
+        parts = [f"A {c.filter_height}×{c.filter_width} convolution of {image}"]
+        parts += [f"{c.groups:,} groups"] if c.groups > 1 else []
+    elif s.gemms and s.gemms.name:
+        parts = [shortened(s.gemms.name, 40), counted(len(frame), "row")]
+    elif source.origin != "table":
+        parts = [f"Your {source.origin}", counted(len(frame), "row")]
+    else:
+        parts = [f"{'Your' if s.gemms else 'The example'} table of {counted(len(frame), 'row')}"]
+    if s.source == "conv" and s.batch > 1:
+        parts.append(f"batch {s.batch:,}")
+    a, b = ("/".join(t for t in TYPES if (frame[x] == t).any()) for x in ("type_a", "type_b"))
+    return ", ".join(parts if a == b == "BF16" else [*parts, f"{a}×{b}"])
+
+
+def subject(s: Scenario) -> str:
+    return workload(s) if s.subject == "workload" else shape(s)
+
+
+def total(s: Scenario, which: str | None = None) -> str:
+    """The subject's time, which is only a lower bound where some of its work is uncounted."""
+    about = Subject.of(s, which)
+    is_bound = about.job and workloads.bill(about.job).uncounted
+    return f"{'at least ' if is_bound else ''}{duration(about.now.total_ns)}"
+
+
+def memory(setup: Setup) -> str:
+    """The memory's bandwidth for one AIU, and for all that are in use."""
+    if math.isinf(gbps := setup.in_force("memory_gbps")):
+        return UNLIMITED
+    return f"{sig(gbps)} GB/s, {bandwidth(setup.total_memory_gbps)} in all"
+
+
+def aius(setup: Setup) -> str:
+    return counted(setup.aius_in_use, "AIU")
+
+
+def overlap(setup: Setup) -> str:
+    return "full overlap" if setup.overlap else "no overlap"
+
+
+def ratio(factor: float) -> str:
+    """How a time compares with another that is `factor` times as long."""
+    if abs(factor - 1) < 0.005:
+        return "the same"
+    return f"{sig(factor)}× faster" if factor > 1 else f"{sig(1 / factor)}× slower"
+
+
+def than(factor: float) -> str:
+    worded = ratio(factor)
+    return f"{worded} as" if worded == "the same" else f"{worded} than"
+
+
+def what_ifs(setup: Setup) -> dict[str, str]:
+    """Each what-if that is not at its default, or at a fit's value, in words."""
+    settings, split = settings_of(Setup), "allow_split" if setup.auto_tiling else "split_k"
+    return {
+        name: f"{settings[name].label} "
+        f"{memory(setup) if name == 'memory_gbps' else setup.display(name)}"
+        for name in (*WHAT_IFS, "allow_split", split, *HARDWARE, *setup.changed_since_fit)
+        if getattr(setup, name) != setup.usual(name)
+    }
+
+
+def fitted(setup: Setup) -> str:
+    """The fit in force, with whatever now speaks against it; empty where there is none."""
+    if setup.fit is None:
+        return ""
+    clauses = [str(setup.fit)]
+    if not setup.fit.describes:
+        clauses.append("the model does not describe that machine")
+    if labels := [settings_of(Setup)[name].label for name in setup.changed_since_fit]:
+        clauses.append(f"changed by hand since the fit: {', '.join(labels)}")
+    return "; ".join(clauses)
+
+
+def unmeasured(setup: Setup, timed: Estimate) -> list[str]:
+    """Where these GEMMs lie far from the timings of a fit."""
+    return setup.fit.unmeasured(design_of(timed)) if setup.fit else []
+
+
+def rests_on(setup: Setup) -> str:
+    link = f"one link per {SCOPE_NAMES[setup.bandwidth_scope]}"
+    if setup.fit:
+        assumed = "" if "bandwidth_scope" in setup.settled else " assumed"
+        return f"Times are {fitted(setup)}; {link}{assumed}"
+    table = setup.rate_table
+    rates = "a stand-in MACs/cycle (our guess)"
+    if not table.is_stand_in:
+        rates = f"the MACs/cycle table “{table.name}”"
+    if setup.memory_gbps is None:
+        claim = f"the claimed {bandwidth(setup.total_memory_gbps)} memory"
+        return f"Times rest on {rates}, {link} and {claim}"
+    return f"Times rest on {rates} and {link}"
+
+
+def time_metric(
+    setup: Setup, label: str, total_ns: float, note: str, timed: Estimate | None = None
+) -> Metric:
+    """A screen's headline time on the server. `timed` holds its GEMMs, if not the setup's own."""
+    if setup.fit:
+        low, high = (duration(total_ns * ratio) for ratio in setup.fit.band)
+        band = f"{low} to {high} by your timings"
+        if setup.changed_since_fit:
+            band += ", but changed by hand since"
+        elif unmeasured(setup, timed or setup.result):
+            band += f", but {_FAR_OUTSIDE}"
+        note = f"{note}; {band}"
+    return Metric(label, duration(total_ns), note)
+
+
+def footnote(setup: Setup, subject: str | None = None) -> list[str]:
+    """For inside a chart. `subject` stands in for the scenario's own GEMM and its tiling."""
+    warnings, basis = [], rests_on(setup)
+    if subject is None:
+        tile = "automatic tile" if setup.auto_tiling else "tile"
+        subject = f"M×K×N {shape(setup)}, {types(setup)}, {tile} {setup.tiling}"
+        if unmeasured(setup, setup.result):
+            basis += f"; {_FAR_OUTSIDE}"
+        if not setup.result.fits:
+            warnings.append(f"{NOT_RUNNABLE}: {overflow(setup.result)}")
+    changed = (text for name, text in what_ifs(setup).items() if name not in _SAID_ELSEWHERE)
+    return ["; ".join([subject, aius(setup), overlap(setup), *changed]), basis, *warnings]
+
+
+def workload_footnote(s: Scenario) -> list[str]:
+    job = workloads.WorkloadSetup.of(s)
+    tiling = f"tile {s.tiling}" if job.settings.keep_tiling else "best tiling per GEMM"
+    scenario, basis = footnote(job.server, f"{workload(s)}; {tiling}; GEMM time only")
+    if s.fit and unmeasured(s, Subject.of(s, "workload").held.rows):
+        basis += f"; partly {_FAR_OUTSIDE}"
+    if workloads.bill(job).uncounted:
+        basis += "; a lower bound, since some work is uncounted"
+    fits = workloads.bill(job).frame.fits.all()
+    return [scenario, basis] if fits else [scenario, basis, f"{NOT_RUNNABLE}: SRAM overflows"]
+
+
+def subject_footnote(s: Scenario) -> list[str]:
+    return workload_footnote(s) if s.subject == "workload" else footnote(s)
+
+
+def types(setup: Setup) -> str:
+    stored, computed = (setup.type_a, setup.type_b), setup.result.compute_type
+    if {*stored} <= {computed, *STAND_IN.types}:
+        return "×".join(stored)
+    return f"stored as {'×'.join(stored)}, computed as {computed}"
+
+
+def overflow(result: Estimate) -> str:
+    needed_bytes, held_bytes = result.hex_bytes, result.hardware.sram_bytes
+    if needed_bytes > held_bytes and size(needed_bytes) == size(held_bytes):
+        return f"needs {size(needed_bytes - held_bytes)} more than a HEX's {size(held_bytes)}"
+    return f"needs {size(needed_bytes)} of a HEX's {size(held_bytes)}"
+
+
+def unrunnable(result: Estimate | Outcome) -> str:
+    """For the note under a time that stands among figures which hold regardless."""
+    return "" if result.fits else "; ✗ not runnable"
+
+
+GENERIC_ARRAY = "A generic array, not a disclosed Majestic CORE"
+
+
+def with_labels(refusal: str) -> str:
+    """A refusal, with each setting called what its control is. Quoted text stays as it was."""
+
+    def label(found: re.Match[str]) -> str:
+        return f"“{SETTINGS[found[0]].label}”" if found[0] in SETTINGS else found[0]
+
+    return re.sub(
+        r"(?<!\w)'[^']*'|“[^”]*”|\b[a-z]+(?:_[a-z]+)+\b|^[a-z]+(?= must be)", label, refusal
+    )

@@ -1,0 +1,1 @@
+"""A scenario as a link or a file, and back."""

@@ -1,0 +1,1 @@
+"""Controls, state and the parts of a view, in Streamlit."""

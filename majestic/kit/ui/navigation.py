@@ -1,0 +1,60 @@
+"""Links between screens. Streamlit's own would drop the scenario, or a value just typed."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+import streamlit as st
+
+from majestic.kit.catalogue import SCREENS
+from majestic.kit.links.fragment import query_and_fragment
+from majestic.kit.links.link import LOCAL_APP, address_of, to_query
+from majestic.kit.ui import state
+from majestic.kit.view import Screen
+
+
+def base_url() -> str:
+    return address_of(st.context.url or LOCAL_APP, list(SCREENS))[0]
+
+
+def query_text(changes: Mapping[str, Any]) -> str:
+    """For another screen, where this one's tab means nothing."""
+    scenario = state.outgoing()
+    # Checking a changed scenario is slow, and every run draws links that change only the tab.
+    if changes.keys() - {"tab"}:
+        scenario = scenario.changed(**changes)
+    query = to_query(scenario) | {"tab": changes.get("tab", "")}
+    if not query["tab"]:
+        del query["tab"]
+    return query_and_fragment(query)
+
+
+def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:
+    """An action that brings changes to a screen also makes them the subject."""
+    if screen.subject and changes.keys() - {"tab"}:
+        changes = {"subject": screen.subject, **changes}
+    return f"{screen.route}?{query_text(changes)}"
+
+
+def link(label: str, screen: Screen, query: str, tab: str = "", current: bool = False) -> str:
+    path = f"{screen.route}?{query}"
+    return (
+        f'<a href="{escape(f"{base_url()}/{path}")}" data-path="{escape(path)}" '
+        f'data-screen="{screen.name}" data-tab="{tab}" aria-current="{str(current).lower()}">'
+        f"{escape(label)}</a>"
+    )
+
+
+def bar(shown: Screen) -> None:
+    """The groups, each leading to its first screen, and then the screens of this one."""
+    query, groups = query_text({}), dict[str, list[Screen]]()
+    for screen in SCREENS.values():
+        groups.setdefault(screen.group, []).append(screen)
+    upper = (link(name, of[0], query, current=name == shown.group) for name, of in groups.items())
+    lower = (link(s.title, s, query, current=s is shown) for s in groups[shown.group])
+    asked = (link(s.question, s, query, current=s is shown) for s in SCREENS.values())
+    st.html(
+        f'<div class="mj-navigation"><nav aria-label="Groups">{"".join(upper)}</nav>'
+        f'<nav aria-label="Screens">{"".join(lower)}</nav>'
+        f"<details><summary>Which screen?</summary><div>{''.join(asked)}</div></details></div>"
+    )

@@ -1,0 +1,223 @@
+"""Choosing and editing a workload."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from majestic.core.checks import InputError
+from majestic.core.dtypes import TYPES
+from majestic.kit.analysis.workload import WorkloadSetup, bill
+from majestic.kit.scenario import SETTINGS
+from majestic.kit.ui import controls, entry, state, work
+from majestic.kit.ui.text import as_text
+from majestic.kit.workload_settings import (
+    SYMBOLIC_SIZE,
+    GemmTable,
+    open_rows,
+    renamed,
+    workload_changes,
+)
+from majestic.workload import Gemm, Layers, Model, presets, read
+from majestic.workload.gemm import B_HOLDS, OPERAND_TYPES
+from majestic.workload.importers import File, config, outline, read_file
+from majestic.workload.importers.gemm_table import table_frame
+
+_KEY = "workload_file"
+_MOST_BYTES_AT_ONCE = 2**16
+_MOST_EDITED_ROWS = 10_000
+
+
+@dataclass
+class _Upload:
+    """A file that may be read again: an ONNX graph at other sizes, or a config with its types.
+
+    The session keeps it, since a scenario holds only what came of it.
+    """
+
+    file: File
+    sizes: dict[str, str]
+    """A graph's symbolic sizes, as they were typed."""
+    gave: Model | GemmTable | None = None
+
+    def read(self, progress: work.Progress | None) -> Model | Layers:
+        if missing := [name for name, text in self.sizes.items() if not text.strip()]:
+            raise InputError(f"In the sidebar, give it a size for {' and '.join(missing)}")
+        dims = {name: SYMBOLIC_SIZE.parse(name, text) for name, text in self.sizes.items()}
+        return read_file(self.file._replace(dims=dims, progress=progress))
+
+
+_Outcome = tuple[_Upload, Model | Layers | InputError]
+
+
+def chooser(*, step: bool = True) -> None:
+    """Without `step`, only a model's name: for a screen that sets the phase and sizes itself."""
+    scenario = state.scenario()
+    controls.control("source")
+    if scenario.source == "preset":
+        controls.control("preset")
+    if scenario.source == "config" and (model := scenario.config):
+        state.bind("config_name", model.name, lambda name: {"config": renamed(model, name)})
+        st.text_input("Name", model.name, key="config_name")
+    if step and scenario.source == "config" and scenario.config and scenario.config.image:
+        controls.control("batch")
+    elif step and scenario.source in ("preset", "config"):
+        controls.row("phase", "logits")
+        controls.control("batch", "tokens")
+    if step and scenario.source == "conv":
+        controls.control("batch", *(name for name in SETTINGS if name.startswith("conv_")))
+    _graph_sizes()
+    label = "Or upload a config.json, an ONNX file, a profiler trace or a table"
+    entry.receive(
+        label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB, accept_multiple_files=True
+    )
+    entry.loaded(("config", "gemms"), _KEY)
+
+
+def _take(*uploads: entry.File) -> None:
+    scenario = state.scenario()
+    files = [File(*upload, scenario.batch, scenario.tokens, {}) for upload in uploads]
+    try:
+        file = _with_sidecar(files)
+    except InputError as error:
+        state.session().problems = [str(error)]
+        return
+
+    def opened(progress: work.Progress | None) -> _Outcome:
+        held, sizes = outline(file._replace(progress=progress))
+        upload = _Upload(held, {name: str(size or "") for name, size in sizes.items()})
+        return _outcome(upload, progress)
+
+    _run(file, opened)
+
+
+def _with_sidecar(files: list[File]) -> File:
+    """The one file to read. A checkpoint's types may come with its config, or after it."""
+    sidecars = [file for file in files if config.is_sidecar(file)]
+    others = [file for file in files if not config.is_sidecar(file)]
+    if len(others) > 1 or len(sidecars) > 1:
+        raise InputError(f"Upload one file at a time, or a config.json with its {config.SIDECAR}")
+    if not sidecars:
+        return others[0]
+    if not others and (held := _in_use()):
+        others = [held.file]
+    if not others or not config.accepts(others[0].content):
+        raise InputError(f"{sidecars[0].name} holds no sizes. Upload it with its config.json")
+    return others[0]._replace(sidecar=sidecars[0].content)
+
+
+def _run(file: File, function: Callable[[work.Progress | None], _Outcome]) -> None:
+    """A large or packed file is read on a thread, which the user can stop."""
+    size_bytes = len(file.content) + len(file.sidecar or b"")
+    if size_bytes <= _MOST_BYTES_AT_ONCE and not file.content.startswith(b"\x1f\x8b"):
+        state.attempt(lambda: _changes(function(None)), file.name)
+    else:
+        work.start(_KEY, f"Reading {file.name}", function, _changes)
+
+
+def _outcome(upload: _Upload, progress: work.Progress | None) -> _Outcome:
+    try:
+        return upload, upload.read(progress)
+    except InputError as error:
+        return upload, error
+
+
+def _changes(outcome: _Outcome) -> dict[str, Any]:
+    """A graph that other sizes may yet suit waits beside the file in use, and displaces nothing."""
+    upload, source = outcome
+    if isinstance(source, InputError):
+        if upload.sizes and upload is not _in_use():
+            st.session_state["waiting_upload"] = upload
+        raise source
+    changes = workload_changes(source, upload.file.name)
+    upload.gave = changes.get("gemms", source)
+    st.session_state.pop("waiting_upload", None)
+    st.session_state["upload"] = upload if upload.sizes or isinstance(source, Model) else None
+    return changes
+
+
+def _in_use() -> _Upload | None:
+    upload: _Upload | None = st.session_state.get("upload")
+    scenario = state.scenario()
+    if upload and isinstance(upload.gave, GemmTable):
+        return upload if (scenario.source, scenario.gemms) == ("table", upload.gave) else None
+    model = {"config": scenario.config, "preset": presets()[scenario.preset]}.get(scenario.source)
+    if upload and isinstance(upload.gave, Model) and model:
+        return upload if renamed(upload.gave, model.name) == model else None
+    return None
+
+
+def _size_boxes(upload: _Upload) -> None:
+    def typed(name: str, key: str) -> None:
+        upload.sizes[name] = st.session_state[key]
+        _run(upload.file, partial(_outcome, upload))
+
+    st.caption(as_text(f"Sizes of {upload.file.name}"))
+    for name, text in upload.sizes.items():
+        key = f"size_{id(upload)}_{name}"
+        st.text_input(as_text(name), text, key=key, on_change=typed, args=(name, key))
+
+
+def _graph_sizes() -> None:
+    if (upload := _in_use()) and upload.sizes:
+        _size_boxes(upload)
+    if waiting := st.session_state.get("waiting_upload"):
+        _size_boxes(waiting)
+        forget = partial(st.session_state.pop, "waiting_upload", None)
+        st.button("Remove", on_click=forget, type="tertiary")
+
+
+def prepare() -> None:
+    """Time a long table behind a progress bar; the screen then finds it cached."""
+    bar = st.empty()
+
+    def progress(done: int, total: int) -> None:
+        if done < total:
+            bar.progress(done / total, f"Tiling {done:,} of {total:,} GEMMs")
+
+    # The screen itself reports a refusal, with its remedies.
+    with suppress(InputError):
+        bill(WorkloadSetup.of(state.scenario()), progress)
+    bar.empty()
+
+
+def editor() -> None:
+    try:
+        source, gemms = state.scenario().workload, open_rows(state.scenario())
+    except InputError:
+        return
+    if len(gemms) > _MOST_EDITED_ROWS:
+        st.caption(f"A table of over {_MOST_EDITED_ROWS:,} rows is edited in its file.")
+        return
+    st.caption(
+        "count GEMMs share passes, as heads do; repeat ones run in turn, as layers do. An empty "
+        "type follows Types in the sidebar, by what B holds."
+    )
+    columns = dict.fromkeys(OPERAND_TYPES, st.column_config.SelectboxColumn(options=("", *TYPES)))
+    columns["b_holds"] = st.column_config.SelectboxColumn(options=B_HOLDS)
+    table = state.scenario().gemms if state.scenario().source == "table" else None
+    entry.table(
+        table_frame([replace(gemm, measured_ns=None) for gemm in gemms]),
+        "gemms",
+        "Use this table",
+        lambda csv: workload_changes(_with_times(read(csv), source), table.name if table else ""),
+        column_config=columns,
+    )
+
+
+def _with_times(edited: Model | Layers, before: Model | Layers) -> Model | Layers:
+    """A measured time stays with its row for as long as that is the work that was measured."""
+
+    def work_of(gemm: Gemm) -> Gemm:
+        return replace(gemm, name="any", measured_ns=None)
+
+    if isinstance(edited, Model) or isinstance(before, Model):
+        return edited
+    times: dict[Gemm, list[float | None]] = {}
+    for gemm in before.gemms:
+        times.setdefault(work_of(gemm), []).append(gemm.measured_ns)
+    gemms = [replace(g, measured_ns=(times.get(work_of(g)) or [None]).pop(0)) for g in edited.gemms]
+    return Layers(tuple(gemms), edited.notes, before.origin, before.device, before.uncounted)

@@ -1,5 +1,0 @@
-"""Private: the review pack, as one HTML file or as slides, from the screens' own views."""
-
-from majestic.report.pack import Pack
-
-__all__ = ["Pack"]

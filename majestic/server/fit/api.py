@@ -1,0 +1,261 @@
+"""A table of measured times in; a model of that machine, and how far to trust it, out."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from majestic.core.checks import Floats, refusal
+from majestic.core.dtypes import TYPES
+from majestic.core.files import Source
+from majestic.core.fitting import Mask, Progress, accuracy, held_out, rounded
+from majestic.core.units import counted
+from majestic.server import Hardware
+from majestic.server.design import Design
+from majestic.server.fit import FIGURES, FITTED, OPTIONS, plan
+from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows, with_a_column_each
+from majestic.server.fit.contest import Verdict, decide
+from majestic.server.fit.problem import Problem, Trial
+from majestic.server.fit.record import MACHINE, SIZES, SPLIT, FitRecord
+from majestic.server.hardware import HARDWARE, VENDOR
+from majestic.server.setup import Setup
+
+MOST_FITTED = 500
+"""Distinct GEMMs. Any more are only held out, which keeps every fit to seconds."""
+
+_FOLDS, _FEW_GEMMS, _DOUBT = 10, 20, 0.4
+_MOST_ODDS = 1e12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `fit` found. docs/fitting.md describes each attribute."""
+
+    inputs: dict[str, Any]
+    band: tuple[float, float]
+    undecided: tuple[str, ...]
+    settled: tuple[str, ...]
+    describes: bool
+    readings: pd.DataFrame
+    figures: pd.DataFrame
+    rows: pd.DataFrame
+    plan: pd.DataFrame
+    notes: tuple[str, ...]
+    summary: str
+
+    def __repr__(self) -> str:
+        return f"<Fit: {self.summary}; undecided: {', '.join(self.undecided) or 'nothing'}>"
+
+
+class Fitted(NamedTuple):
+    fit: Fit
+    before: Setup
+    changes: dict[str, Any]
+    """Those that apply the fit to a scenario."""
+
+    @property
+    def after(self) -> Setup:
+        return self.before.changed(**self.changes)
+
+
+def fit(timings: Source | pd.DataFrame, *, hardware: Hardware | None = None, **known: Any) -> Fit:
+    """Fit the server model to GEMM times that were measured: a path, bytes or a DataFrame.
+
+    The table has `m`, `k`, `n` and a time whose header names its unit. Keywords are inputs of
+    `estimate` or figures of `Hardware`: they are held fixed, and stand in for absent columns. Each
+    figure of `hardware` that is not the vendor's is held too.
+
+    Raises:
+        InputError: naming the row or keyword that cannot be used.
+    """
+    if not isinstance(hardware, Hardware | None):
+        raise refusal("hardware", "a Hardware", hardware)
+    figures = {name: getattr(hardware or VENDOR, name) for name in (*HARDWARE, "rates")}
+    known = {n: v for n, v in figures.items() if np.any(v != getattr(VENDOR, n))} | known
+    return fit_to(Setup().changed(**known), timings, known).fit
+
+
+def fit_to(
+    setup: Setup,
+    timings: Source | pd.DataFrame,
+    held: Collection[str] = (),
+    progress: Progress = lambda _: None,
+) -> Fitted:
+    """What the rows cannot settle, and what is `held`, stays as `setup` has it."""
+    rows, notes = timed_rows(timings, setup)
+    hardware = setup.hardware if "rates" in held else with_a_column_each(setup.hardware, rows)
+    known = {"b_on_chip": setup.b_on_chip} if setup.b_on_chip else {}
+    design = design_of_rows(rows, hardware, memory_gbps=setup.memory_gbps, **known)
+
+    # A GEMM that was run several times counts once, at its median.
+    runs = rows.assign(log_ns=np.log(rows["time_ns"])).groupby(list(PER_ROW))["log_ns"]
+    gemm, medians_ns = runs.ngroup().to_numpy(), np.exp(runs.transform("median").to_numpy())
+    used = _to_fit(gemm, design)
+    problem = Problem(design.reshaped(lambda values: values[used]), medians_ns[used], held)
+    noise = float(runs.std().median()) if runs.ngroups < len(rows) else 0.0
+    verdict = decide(problem, {x: getattr(setup, x) for x in OPTIONS}, held, noise, progress)
+
+    def inputs_of(trial: Trial) -> dict[str, Any]:
+        return problem.inputs(trial) | known
+
+    inputs = inputs_of(verdict.chosen)
+    fitted_ns = design_of_rows(rows, **inputs).total_ns
+    by_gemm_ns = np.empty(runs.ngroups)
+    by_gemm_ns[gemm] = fitted_ns
+    by_gemm_ns[gemm[used]] = _held_out_ns(problem, verdict, progress)
+    is_odd = np.abs(np.log(rows["time_ns"] / fitted_ns)) > verdict.odd_error
+    rows = rows.assign(predicted_ns=by_gemm_ns[gemm], unexplained=is_odd)
+
+    types = [TYPES[position] for position in np.unique(design.compute_type)]
+    record = FitRecord(
+        timings=int(np.isin(gemm, gemm[used]).sum()),
+        band=_band((rows["time_ns"] / rows["predicted_ns"]).to_numpy(), runs.ngroups),
+        describes=verdict.describes,
+        settled=tuple(name for name in FITTED if name not in (*verdict.undecided, *held)),
+        covers=(*types, SPLIT) if np.any(design.slices > 1) else tuple(types),
+        ranges=tuple(_ranges(design)),
+    )
+    notes += _remarks(len(rows), runs.ngroups)
+    if "rates" not in held:
+        name = f"fitted to {record.timings:,} of your timings"
+        if others := [dtype for dtype in hardware.rates.types if dtype not in types]:
+            name += f", but not {'/'.join(others)}"
+            notes.append(f"No row computes in {' or '.join(others)}: those rates are not fitted.")
+        rates = replace(inputs["hardware"].rates, name=name)
+        inputs["hardware"] = replace(inputs["hardware"], rates=rates)
+
+    result = Fit(
+        inputs,
+        record.band,
+        verdict.undecided,
+        record.settled,
+        verdict.describes,
+        pd.DataFrame(_readings(problem, verdict)),
+        _figures(problem, verdict),
+        rows,
+        _next_plan(rows, verdict, [inputs, *map(inputs_of, verdict.rivals)]),
+        tuple(notes),
+        str(record),
+    )
+    return Fitted(result, setup, _changes(setup, inputs, record))
+
+
+def _to_fit(gemm: Any, design: Design) -> Any:
+    """The positions of one row for each GEMM. Past the limit, the types take turns."""
+    firsts = np.random.default_rng(0).permutation(np.unique(gemm, return_index=True)[1])
+    turns = pd.Series(firsts).groupby(design.compute_type[firsts]).cumcount()
+    return firsts[np.argsort(turns.to_numpy(), kind="stable")[:MOST_FITTED]]
+
+
+def _held_out_ns(problem: Problem, verdict: Verdict, progress: Progress) -> Floats:
+    done = np.zeros(len(problem.measured_ns), dtype=bool)
+
+    def predict(out: Mask) -> Floats:
+        progress(0.85 + 0.15 * done.mean())
+        done[out] = True
+        trial = problem.solved(verdict.chosen, verdict.pinned, ~out)
+        return np.asarray(problem.timed(trial).total_ns[out])
+
+    return held_out(np.arange(len(done)), predict, _FOLDS)
+
+
+def _band(ratios: Floats, gemms: int) -> tuple[float, float]:
+    """Few GEMMs seldom show their own tails, so Student's t widens their band."""
+    from scipy.special import stdtrit
+
+    _, _, low, high = accuracy(1.0, ratios)
+    if gemms < _FEW_GEMMS:
+        spread = np.sqrt(np.mean(np.log(ratios) ** 2) + (_DOUBT / gemms) ** 2)
+        reach = np.exp(stdtrit(gemms, 0.95) * spread)
+        low, high = min(low, 1 / reach), max(high, reach)
+    return rounded(max(low, 1e-30)), rounded(min(high, 1e30))
+
+
+def _ranges(design: Design) -> Iterator[tuple[str, float, float]]:
+    for name in SIZES:
+        yield name, float(getattr(design, name).min()), float(getattr(design, name).max())
+
+
+def _remarks(rows: int, gemms: int) -> Iterator[str]:
+    if gemms < rows:
+        yield f"The rows hold {counted(gemms, 'distinct GEMM')}; repeats count as their median."
+    if gemms > MOST_FITTED:
+        yield f"The limit of {MOST_FITTED} GEMMs was fitted. The others only check the fit."
+    if gemms < _FEW_GEMMS:
+        yield f"With fewer than {_FEW_GEMMS} GEMMs, the band is widened, and is still a rough one."
+
+
+def _changes(setup: Setup, inputs: dict[str, Any], record: FitRecord) -> dict[str, Any]:
+    found = {x: inputs[x] if x in inputs else getattr(inputs["hardware"], x) for x in FITTED}
+    if found["memory_gbps"] == setup.in_force("memory_gbps"):
+        found["memory_gbps"] = setup.memory_gbps
+    if found["rates"] == setup.rate_table:
+        found["rates"] = setup.rates
+    machine = setup.changed(**found).differences()
+    values = tuple((name, machine[name]) for name in MACHINE if name in machine)
+    return found | {"fit": replace(record, values=values, replaced=tuple(_own_values(setup)))}
+
+
+def _own_values(setup: Setup) -> Iterator[tuple[str, Any]]:
+    """What the user had set of the fitted inputs. An earlier fit's figures are not the user's."""
+    earlier, changed = dict(setup.fit.replaced if setup.fit else ()), setup.differences()
+    for name in FITTED:
+        own = earlier if setup.fit and name not in setup.changed_since_fit else changed
+        if name in own:
+            yield name, own[name]
+
+
+def _readings(problem: Problem, verdict: Verdict) -> Iterator[dict[str, Any]]:
+    def p90_pct(trial: Trial) -> float:
+        return rounded(accuracy(problem.timed(trial).total_ns, problem.measured_ns).p90_error_pct)
+
+    for name, (other, log_odds) in verdict.runners_up.items():
+        yield {
+            "input": name,
+            "value": verdict.chosen.reading[name],
+            "runner_up": other.reading[name],
+            "odds": rounded(np.exp(min(log_odds, np.log(_MOST_ODDS)))),
+            "p90_error_pct": p90_pct(verdict.chosen),
+            "runner_up_p90_error_pct": p90_pct(other),
+        }
+
+
+def _figures(problem: Problem, verdict: Verdict) -> pd.DataFrame:
+    labels: list[tuple[Any, ...]] = [(name, None, None) for name in FIGURES]
+    labels += [("rates", TYPES[dtype], k) for dtype in problem.types for k in problem.knots]
+    frame = pd.DataFrame(labels, columns=["input", "type", "k"]).astype({"k": "Int64"})
+    ends = {"value": verdict.chosen.unknowns, "low": verdict.low, "high": verdict.high}
+    frame = frame.assign(**{name: problem.figures(unknowns) for name, unknowns in ends.items()})
+    # A figure that the rows let run to its limit has no bound on that side.
+    frame.loc[np.isclose(verdict.high, problem.high), "high"] = np.inf
+    return frame[problem.free].reset_index(drop=True)
+
+
+def _next_plan(rows: pd.DataFrame, verdict: Verdict, rivals: list[dict[str, Any]]) -> pd.DataFrame:
+    # With a link to each MIND there is nothing to multicast, whatever is measured.
+    moot = {"multicast"} if verdict.chosen.reading["bandwidth_scope"] == "mind" else set()
+    if not verdict.describes or set(verdict.undecided) <= moot:
+        return _to_fill(rows.head(0))
+    types = rows[["type_a", "type_b"]].drop_duplicates().to_numpy().tolist()
+    pool = plan.runnable(rivals[0]["hardware"], types)
+    predictions_ns = [design_of_rows(pool, **inputs).total_ns for inputs in rivals]
+    return _to_fill(pool.iloc[plan.most_telling(predictions_ns)])
+
+
+def first_plan(setup: Setup) -> pd.DataFrame:
+    """Mostly in the scenario's types, and a quarter in the other that the vendor names."""
+    own, other = (setup.type_a, setup.type_b), "BF16" if setup.type_a == "FP8" else "FP8"
+    pool = plan.runnable(setup.hardware, [own, own, own, (other, other)])
+    return _to_fill(pool.head(plan.FIRST_ROWS))
+
+
+def _to_fill(gemms: pd.DataFrame) -> pd.DataFrame:
+    return gemms[list(PER_ROW)].reset_index(drop=True).assign(time_us=np.nan)
+
+
+def plan_with_timings(result: Fit) -> pd.DataFrame:
+    """The rows to fill in, above those that were measured: one file, to be fitted again."""
+    measured = result.rows[list(PER_ROW)].assign(time_us=(result.rows["time_ns"] / 1e3).round(9))
+    return pd.concat([result.plan, measured], ignore_index=True)

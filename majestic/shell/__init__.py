@@ -1,0 +1,1 @@
+"""The ways in: the app, the terminal and the review pack."""

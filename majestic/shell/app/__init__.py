@@ -1,0 +1,1 @@
+"""What surrounds every screen in Streamlit."""

@@ -1,0 +1,82 @@
+"""The top of the sidebar: the link, the scenario file and the review pack."""
+
+import re
+from urllib.parse import urlsplit
+
+import streamlit as st
+
+from majestic.core.checks import InputError
+from majestic.kit.links.documents import DOCUMENTS, holdings, in_use
+from majestic.kit.links.file import from_file, to_file_text
+from majestic.kit.links.link import Opened, to_link, too_large
+from majestic.kit.scenario import SETTINGS
+from majestic.kit.ui import entry, navigation, state
+from majestic.kit.ui.text import as_text
+from majestic.kit.view import Screen
+from majestic.shell.app import pack
+
+_THIS_MACHINE = re.compile(r"127(\.\d+){3}|(.+\.)?localhost|::1?|0\.0\.0\.0")
+
+
+def header(screen: Screen) -> None:
+    st.html('<div class="mj-brand">Majestic<small>GEMM time estimator</small></div>')
+    with st.container(horizontal=True, wrap=False, gap="xsmall"):
+        popovers = ("Share", "link", _share), ("Review pack", "description", pack.popover)
+        for label, icon, fill in popovers:
+            popover = st.popover(label, icon=f":material/{icon}:", key=label, on_change="rerun")
+            if popover.open:
+                with popover:
+                    fill(screen, navigation.base_url())
+
+
+def _share(screen: Screen, base_url: str) -> None:
+    scenario = state.scenario()
+    st.markdown("**Copy the link** to this screen, as it is now:")
+    st.code(to_link(scenario, screen.route, base_url), language=None, width=420)
+    if oversize := too_large(scenario):
+        st.warning(f"{oversize}.", width=420)
+    if _THIS_MACHINE.fullmatch(urlsplit(base_url).hostname or ""):
+        st.info(
+            "This link opens only on this machine. For anyone else, send the scenario file or a "
+            "review pack. Or restart with `majestic app --host 0.0.0.0`, and open the app by "
+            "this machine's name.",
+            width=420,
+        )
+    with st.container(width=420):
+        _contents()
+    save_button("save_shared")
+    entry.receive("Load a scenario file", "scenario_file", _load, width=420)
+
+
+def _contents() -> None:
+    scenario = in_use(state.scenario())
+    settings = [
+        f"{SETTINGS[name].label} {scenario.display(name)}"
+        for name in scenario.differences()
+        if name not in (*DOCUMENTS, "tab")
+    ]
+    st.markdown("**Anyone who has the link or the file can read:**")
+    st.caption(as_text("; ".join(settings) or "No setting but the defaults."))
+    entry.documents(holdings(scenario), "shared")
+
+
+def save_button(key: str) -> None:
+    scenario = state.outgoing()
+    st.download_button(
+        "Save the scenario file",
+        lambda: to_file_text(scenario),
+        "majestic-scenario.json",
+        "application/json",
+        key=key,
+        on_click="ignore",
+    )
+
+
+def _load(file: entry.File) -> None:
+    # The popover would cover a refusal.
+    st.session_state["Share"] = False
+    try:
+        scenario, problems = from_file(file.content)
+        state.replace(Opened(scenario.changed(tab=""), problems))
+    except InputError as error:
+        state.session().problems = [f"{file.name}: {error}"]

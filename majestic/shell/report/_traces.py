@@ -1,0 +1,195 @@
+"""Plotly's traces on a canvas, as far as `majestic/charts` uses them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majestic.kit.charts.chart import COMPUTE, Spec
+from majestic.shell.report._axes import Axis, clipped_area, clipped_line
+from majestic.shell.report._canvas import Box, Canvas, Point, extent_px, rgba
+
+SYMBOLS = {
+    "circle": [(1.0, i / 20) for i in range(20)],
+    "square": [(1.41, i / 4 + 1 / 8) for i in range(4)],
+    "diamond": [(1.3, i / 4) for i in range(4)],
+    "triangle-up": [(1.2, i / 3) for i in range(3)],
+    "triangle-down": [(1.2, i / 3 + 1 / 2) for i in range(3)],
+    "star": [((1.4, 0.535)[i % 2], i / 10) for i in range(10)],
+    "x": [((0.57, 1.27, 1.27)[i % 3], i / 12) for i in range(12)],
+    "line-ns": [(1.4, 0.0), (1.4, 0.5)],
+}
+"""Each corner's distance from the centre, in radii, and its turn from the top."""
+_LEAST_LEGIBLE_PX = 6
+
+
+class Plot(NamedTuple):
+    canvas: Canvas
+    x: Axis
+    y: Axis
+
+    @property
+    def area(self) -> Box:
+        return Box(self.x.start_px, self.y.end_px, self.x.end_px, self.y.start_px)
+
+    def points(self, trace: Spec) -> list[Point]:
+        return [(self.x(x), self.y(y)) for x, y in zip(trace["x"], trace["y"], strict=True)]
+
+
+def nth(option: Any, i: int) -> Any:
+    """Most options are one value, or one for each point."""
+    return option[i] if isinstance(option, list) else option
+
+
+def sides(position: str) -> tuple[int, int]:
+    across = ("right" in position) - ("left" in position)
+    return across, ("bottom" in position) - ("top" in position)
+
+
+def color_of(trace: Spec) -> Any:
+    return trace.get("marker", {}).get("color") or trace.get("line", {}).get("color") or COMPUTE
+
+
+def markers(
+    canvas: Canvas, trace: Spec, points: dict[int, Point], largest_px: float = math.inf
+) -> None:
+    """One shape for all the points that look alike."""
+    marker, alike = trace.get("marker", {}), defaultdict(list)
+    for i, (x, y) in points.items():
+        symbol = nth(marker.get("symbol", "circle"), i)
+        radius = min(nth(marker.get("size", 6), i), largest_px) / 2
+        corners = [
+            (radius * r, math.tau * turn) for r, turn in SYMBOLS[symbol.removesuffix("-open")]
+        ]
+        outline = [(x + r * math.sin(angle), y - r * math.cos(angle)) for r, angle in corners]
+        alike[nth(color_of(trace), i), symbol.endswith("-open")].append(outline)
+    # Plotly takes markers of several sizes for bubbles.
+    opacity = marker.get("opacity", 0.7 if isinstance(marker.get("size"), list) else 1)
+    for (color, is_open), outlines in alike.items() if opacity else ():
+        line = {"color": color, "width": 1.2 * is_open} | marker.get("line", {})
+        fill, name = None if is_open else color, trace["name"]
+        canvas.draw(outlines, fill, line, opacity=opacity, name=name)
+
+
+def scatter(plot: Plot, trace: Spec, before: Spec) -> None:
+    canvas, area, name, mode = plot.canvas, plot.area, trace["name"], trace["mode"]
+    points, line = plot.points(trace), trace.get("line", {})
+    if fill := trace.get("fill"):
+        outline = points + plot.points(before)[::-1] if fill == "tonexty" else points
+        paint = trace.get("fillpattern") or trace["fillcolor"]
+        canvas.draw([clipped_area(outline, area)], paint, name=name)
+    if errors := trace.get("error_x"):
+        spans = zip(trace["x"], errors["arrayminus"], errors["array"], points, strict=True)
+        whiskers = (
+            [(plot.x(end), y + cap) for end in (x - less, x + more) for cap in (0, -4, 4, 0)]
+            for x, less, more, (_, y) in spans
+            if less or more
+        )
+        canvas.draw(whiskers, line={"color": color_of(trace)}, closed=False, name=name)
+    if "lines" in mode:
+        path = points[:1]
+        for (x0, y0), (x1, y1) in pairwise(points):
+            path += [*{"vh": [(x0, y1)], "hv": [(x1, y0)]}.get(line.get("shape"), ()), (x1, y1)]
+        canvas.draw(clipped_line(path, area), line=line, closed=False, name=name)
+    shown = {i: point for i, point in enumerate(points) if area.holds(*point)}
+    if "markers" in mode:
+        markers(canvas, trace, shown)
+    for i, (x, y) in shown.items() if "text" in mode else ():
+        across, down = sides(nth(trace.get("textposition", ""), i))
+        gap = nth(trace["marker"].get("size", 6), i) / 1.6 + 1 if "markers" in mode else 0
+        x, y = x + across * gap, y + down * gap * 0.7
+        canvas.write(nth(trace["text"], i), x, y, across, down, trace.get("textfont"))
+
+
+def placed_bars(traces: Sequence[Spec], barmode: str) -> Iterator[Spec]:
+    """With a `base`, `offset` and `width` for every bar, as stacking or grouping gives them."""
+    bars, ends = [t for t in traces if t["type"] == "bar"], defaultdict[float, float](float)
+    for position, trace in enumerate(bars):
+        width = trace.get("width", 0.8 / len(bars) if barmode == "group" else 0.8)
+        offset = width * (position - len(bars) / 2 if barmode == "group" else -0.5)
+        lengths, base = [x or 0 for x in trace["x"]], []
+        for i, (length, y) in enumerate(zip(lengths, trace["y"], strict=True)):
+            base.append(nth(trace.get("base", ends[y]), i))
+            ends[y] += length if barmode == "stack" else 0
+        yield {"width": width, "offset": offset} | trace | {"x": lengths, "base": base}
+
+
+def bar(plot: Plot, trace: Spec, least_px: float) -> None:
+    """A label that would be smaller than `least_px` is left out."""
+    for i, (start, length, y) in enumerate(zip(trace["base"], trace["x"], trace["y"], strict=True)):
+        top, bottom = sorted(plot.y(y + trace["offset"] + x) for x in (0, trace["width"]))
+        ends = sorted((plot.x(start), plot.x(start + length)))
+        left, right = (min(max(x, plot.area.left), plot.area.right) for x in ends)
+        color, text = nth(color_of(trace), i), nth(trace.get("text", ""), i)
+        if right > left:
+            paint = trace.get("marker", {}).get("pattern") or color
+            plot.canvas.draw([Box(left, top, right, bottom).corners], paint, name=trace["name"])
+        font, (width, height) = {"size": 13} | trace.get("textfont", {}), extent_px(text, 1)
+        font["size"] = min(font["size"], 1.1 * (bottom - top) / height)
+        if trace.get("textposition") == "outside":
+            plot.canvas.write(text, right + 3, (top + bottom) / 2, 1, 0, font)
+            continue
+        font["size"] = min(font["size"], (right - left - 4) / (width or 1))
+        is_dark = np.dot(rgba(color)[:3], (0.299, 0.587, 0.114)) < 142
+        if font["size"] >= max(least_px, _LEAST_LEGIBLE_PX):
+            font = {"color": "white"} | font if is_dark else font
+            plot.canvas.write(text, (left + right) / 2, (top + bottom) / 2, font=font)
+
+
+def edges(trace: Spec, name: str) -> list[float]:
+    """Those of a heatmap's cells, along "x" or "y"."""
+    count = len(trace["z"][0] if name == "x" else trace["z"])
+    given: list[float] = trace.get(name, list(range(count)))
+    if len(given) > count:
+        return given
+    ends = (2 * given[0] - given[1], 2 * given[-1] - given[-2]) if count > 1 else (-1, 1)
+    return [(a + b) / 2 for a, b in pairwise([ends[0], *given, ends[1]])]
+
+
+def heatmap(plot: Plot, trace: Spec) -> None:
+    cells = {(j, i): z for j, row in enumerate(trace["z"]) for i, z in enumerate(row)}
+    cells = {at: z for at, z in cells.items() if z is not None}
+    if not cells:
+        return
+    low, high = trace.get("zmin", min(cells.values())), trace.get("zmax", max(cells.values()))
+    stops, colors = zip(*((at, rgba(color)) for at, color in trace["colorscale"]), strict=True)
+
+    def color_at(z: float) -> str:
+        share = (z - low) / (high - low) if high > low else 0.5
+        parts = (np.interp(share, stops, part) for part in zip(*colors, strict=True))
+        return "rgba({:.0f},{:.0f},{:.0f},{:.2f})".format(*parts)
+
+    def spans(axis: Axis, name: str) -> list[Point]:
+        pairs = map(sorted, pairwise(map(axis, edges(trace, name))))
+        gap = trace.get(f"{name}gap", 0) / 2
+        return [(a + min(gap, (b - a) / 8), b - min(gap, (b - a) / 8)) for a, b in pairs]
+
+    xs, ys, alike = spans(plot.x, "x"), spans(plot.y, "y"), defaultdict(list)
+    boxes = {(j, i): Box(xs[i][0], ys[j][0], xs[i][1], ys[j][1]) for j, i in cells}
+    color_by_z = {z: color_at(z) for z in set(cells.values())}
+    for at, z in cells.items():
+        alike[color_by_z[z]].append(boxes[at].corners)
+    for color, outlines in alike.items():
+        plot.canvas.draw(outlines, color, name="Cells")
+    if texts := [(trace["text"][j][i], box) for (j, i), box in boxes.items() if "text" in trace]:
+        font = {"size": 13} | trace.get("textfont", {})
+        for text, (left, top, right, bottom) in texts:
+            width, height = extent_px(text, 1)
+            font["size"] = min(
+                font["size"], (right - left - 2) / (width or 1), (bottom - top) / height
+            )
+        for text, box in texts if font["size"] >= _LEAST_LEGIBLE_PX else ():
+            plot.canvas.write(
+                text, (box.left + box.right) / 2, (box.top + box.bottom) / 2, font=font
+            )
+    if trace.get("showscale", True):
+        key = Axis(trace.get("colorbar", {}) | {"range": [low, high]}, (), *plot.area[3::-2])
+        left, levels = plot.area.right + 10, np.linspace(low, high, 25).tolist()
+        for a, b in pairwise(levels):
+            step = Box(left, key(b) - 0.5, left + 12, key(a))
+            plot.canvas.draw([step.corners], color_at((a + b) / 2), name="Colour bar")
+        for value, text in key.ticks:
+            plot.canvas.write(text, left + 16, key(value), 1, 0, {"size": 12})

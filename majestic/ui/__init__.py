@@ -1,1 +1,0 @@
-"""Views and controls in Streamlit."""

@@ -1,0 +1,83 @@
+import pytest
+
+from majestic import gpu
+from majestic.features.compare import view as compare
+from majestic.features.workload import view as workload
+from majestic.kit.charts.chart import Chart
+from majestic.kit.scenario import Scenario
+from majestic.kit.view import Notice, Table, flattened
+
+DECODE_70B = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", tokens=4096)
+
+
+def parts(view, key, kind):
+    return [part for part in flattened(view.panel(key).build()) if isinstance(part, kind)]
+
+
+def ratios(table):
+    column = table.headers.index("Majestic is")
+    return {row[0]: row[column] for row in table.rows[1:]}
+
+
+def test_the_verdict_is_on_the_model_and_only_against_a_chip_that_holds_it():
+    view = compare.view(DECODE_70B.changed(chips=("h100_sxm", "h200_sxm")))
+    assert "70b decode, batch 1, context 4,096 takes" in view.headline.lower()
+    assert "one calibrated H200 SXM" in view.headline
+    table, _ = parts(view, "winners", Table)
+    assert ratios(table)["H100 SXM"] == "✗ no ratio: it takes 2 of them"
+    assert ratios(table)["H200 SXM"].endswith("× faster")
+    data = table.data()
+    assert data.chip[0] == "Majestic, 12 AIUs"
+    assert data.ratio.notna().tolist() == [False, False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("screen", "tabs"), [(compare, ("times", "winners")), (workload, ("gpus", "gpus"))]
+)
+def test_a_gpu_that_cannot_hold_the_model_gets_no_ratio_and_leads_to_serving(screen, tabs):
+    view = screen.view(DECODE_70B.changed(chips=("h100_sxm",)))
+    chart, table = parts(view, tabs[0], Chart)[0], parts(view, tabs[1], Table)[0]
+    notice = [*parts(view, tabs[0], Notice), *view.notices][0]
+    for text in (view.headline, chart.title, *ratios(table).values()):
+        assert "faster" not in text
+        assert "slower" not in text
+    assert "can hold" in chart.title
+    assert notice.actions[0].route == "serving"
+
+
+def test_memory_is_gib_so_one_h100_holds_70b_in_fp8_up_to_the_batch_that_fills_it():
+    s = DECODE_70B.changed(weights="FP8", batch=8, chips=("h100_sxm",), step_budget_ms=1000)
+    assert "one calibrated H100 SXM" in compare.view(s).headline
+    # 80 GiB less 64.7 of weights, at 1.25 GiB of cache a user.
+    _, table = parts(compare.view(s), "winners", Table)
+    assert table.rows[1][-1] == "12 (memory is full)"
+    assert "one calibrated H100 SXM" in compare.view(s.changed(batch=12)).headline
+    assert "no chosen chip can hold" in compare.view(s.changed(batch=13)).headline
+
+
+@pytest.mark.parametrize("basis", ["calibrated", "ideal"])
+def test_a_chip_has_one_time_on_the_screen(basis):
+    view = compare.view(Scenario(m=2048, chips=("b200_sxm", "tpu_v5e"), gpu_basis=basis))
+    (table,) = parts(view, "winners", Table)
+    assert [row[:2] for row in table.rows[1:]] == [["B200 SXM", basis], ["TPU v5e", "ideal"]]
+    assert [metric.value for metric in view.metrics] == [row[2] for row in table.rows]
+
+
+def test_a_tiling_that_overflows_is_not_compared():
+    view = compare.view(Scenario(k=8192))
+    assert "not compared" in view.headline
+    assert set(ratios(*parts(view, "winners", Table)).values()) == {"✗ not runnable"}
+
+
+def test_a_presets_fit_in_a_users_chip_is_named_as_such():
+    own = gpu.chips()["h100_sxm"].model_copy(update={"name": "Mine"})
+    view = compare.view(Scenario(custom_chip=own, chips=("custom", "h100_sxm"), type_b="FP8"))
+    _, caveat = parts(view, "winners", str)
+    assert caveat.startswith("Mine in FP8 is calibrated by a preset's fit.")
+
+
+@pytest.mark.parametrize("dtype", ["INT4", "NVFP4"])
+def test_where_no_chip_runs_a_type_the_button_finds_one_that_does(dtype):
+    s = Scenario(type_a=dtype, type_b=dtype, chips=("h100_sxm",))
+    (action,) = compare.view(s).notices[-1].actions
+    assert " than one " in compare.view(s.changed(**action.changes)).headline

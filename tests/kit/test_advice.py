@@ -1,0 +1,189 @@
+"""Advice holds: what a sentence names, typed in as it is printed, does what the sentence says."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import majestic
+from majestic.core.units import duration, percent
+from majestic.features.compare import baseline
+from majestic.kit.analysis import diagnosis
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.analysis.workload import WorkloadSetup, bill
+from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice
+from majestic.kit.content import advice
+from majestic.kit.links.link import from_link, to_link
+from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.kit.view import Notice, Table
+
+DECODE = Scenario(m=1, k=8192, n=28672, auto_tiling=True)
+LLAMA = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", batch=32, tokens=4096)
+SERVERS = {
+    "aius": st.integers(1, 12),
+    "overlap": st.booleans(),
+    "edge": st.sampled_from(["pad", "clip"]),
+    "bandwidth_scope": st.sampled_from(["mind", "hex", "aiu"]),
+    "multicast": st.booleans(),
+    "pass_ns": st.sampled_from([0, 800]),
+    "allow_split": st.booleans(),
+}
+GEMMS = st.builds(
+    Scenario,
+    **dict.fromkeys("mkn", st.integers(1, 40) | st.integers(1, 20_000)),
+    auto_tiling=st.booleans(),
+    tile_k=st.sampled_from([None, 512]),
+    split_k=st.sampled_from([1, 1, 4]),
+    memory_gbps=st.none() | st.floats(50, 5000),
+    **SERVERS,
+)
+MODELS = st.builds(
+    Scenario,
+    subject=st.just("workload"),
+    preset=st.sampled_from(["llama-3.1-8b", "mixtral-8x7b"]),
+    phase=st.sampled_from(["prefill", "decode"]),
+    batch=st.integers(1, 40),
+    tokens=st.integers(1, 4096),
+    **SERVERS,
+)
+
+
+def time_ns(s):
+    """By the public path, not by the one that gave the advice."""
+    return bill(WorkloadSetup.of(s)).total_ns if s.subject == "workload" else s.result.total_ns
+
+
+def tab(name, s, key):
+    screen = SCREENS[name]
+    return blocks_of(screen, s, screen.view(s).panel(key))
+
+
+@settings(max_examples=35)
+@given(GEMMS | MODELS)
+def test_a_button_gives_the_time_that_its_notice_names(s):
+    for notice in (*advice.notices(s, s.subject, advice.remedy), advice.with_split(Subject.of(s))):
+        for action in notice.actions if notice else ():
+            if action.label.startswith(("Try", "Apply", "Use the vendor")):
+                after = s.changed(**action.changes)
+                assert duration(time_ns(after)) in f"{notice.text} {action.label}"
+                assert Subject.of(after).now.fits
+
+
+@settings(max_examples=25)
+@given(GEMMS | MODELS.map(lambda s: s.changed(allow_split=False)))
+def test_a_flip_typed_as_printed_flips_the_bottleneck(s):
+    sentence = tab("hardware", s.changed(sweep_x_values="12", sweep_y_values="256"), "sweep")[-1]
+    names = {setting.label: name for name, setting in reversed(SETTINGS.items())}
+    for worded, label, value in re.findall(r"to ([a-z ]+) at ([\w ]+) = ([\d,.]*\d)", sentence):
+        after = Subject.of(s.changed(**{names[label]: value})).now.bottleneck
+        assert advice.BOTTLENECKS[after] == worded
+        assert after != Subject.of(s).now.bottleneck
+
+
+@pytest.mark.parametrize("gbps", [None, "unlimited"])
+def test_memory_is_among_the_flips(gbps):
+    sentence = tab("hardware", Scenario(m=2048, k=4096, n=14336, memory_gbps=gbps), "sweep")[-1]
+    assert "to memory at Memory per AIU = " in sentence
+
+
+@given(GEMMS)
+def test_the_losses_multiply_to_the_utilisation(s):
+    product = 1
+    for kept in diagnosis.losses(Subject.of(s)).values():
+        product *= kept
+    assert product == pytest.approx(s.result.utilization)
+
+
+@pytest.mark.parametrize(
+    ("settings_", "cause"),
+    [
+        ({}, "over 99.9% of the MINDs sit idle"),
+        ({"m": 1, "k": 4096, "n": 14336, "auto_tiling": True}, "99.2% of the work is padding"),
+        ({"m": 2048, "k": 4096, "n": 73728, "memory_gbps": 100}, "waiting on memory"),
+        ({"m": 1, "k": 8192, "n": 28672, "memory_gbps": 200}, "waiting on memory"),
+        ({"m": 2048, "k": 4096, "n": 73728, "launch_ns": 1e6}, "waiting on overhead"),
+    ],
+)
+def test_every_screen_names_the_same_cause(settings_, cause):
+    s = Scenario(**settings_)
+    assert cause in SCREENS["single"].view(s).headline
+    assert cause in SCREENS["roofline"].view(s).headline
+    assert cause in SCREENS["hardware"].view(s).metrics[0].note
+
+
+@pytest.mark.parametrize("name", ["single", "tiling"])
+def test_split_k_is_offered_with_what_it_assumes(name):
+    (offer,) = SCREENS[name].view(DECODE).notices
+    assert "22.2 µs" in offer.text and "if links can carry partial sums" in offer.text
+    assert duration(time_ns(DECODE.changed(**offer.actions[0].changes))) == "22.2 µs"
+
+
+@pytest.mark.parametrize("name", ["single", "roofline", "batch", "tiling", "compare", "hardware"])
+def test_split_k_stands_beside_the_vendors_schedule(name):
+    (beside,) = SCREENS[name].view(DECODE.changed(allow_split=True)).notices
+    assert "The vendor's schedule takes 51.9 µs" in beside.text
+
+
+def test_the_roofline_names_the_roof_that_binds_and_its_factors_multiply_to_its_share():
+    def headline(**settings):
+        return SCREENS["roofline"].view(Scenario(**settings)).headline
+
+    assert "under the compute roof" in headline(m=2048, k=4096, n=14336)
+    assert "under the links' roof" in headline(m=2048, k=4096, n=14336, bandwidth_scope="tile")
+    assert "under memory's roof" in headline(m=1, k=4096, n=14336)
+    sentence, table, *_ = tab("roofline", Scenario(m=1, k=4096, n=14336), "chips")
+    assert f"reaches {percent(table.data().factor.prod())} of it" in sentence
+
+
+def test_a_type_that_is_only_stored_says_so():
+    (notice, *_) = SCREENS["single"].view(Scenario(type_b="INT4")).notices
+    assert "stored as INT4, computed as BF16" in notice.text
+
+
+def test_an_overflow_too_small_to_show_is_worded_as_one():
+    assert "needs 8 KiB more than a HEX's 12 MiB" in SCREENS["sram"].view(Scenario(k=1281)).headline
+
+
+def test_turning_automatic_tiling_off_keeps_the_tiling():
+    s = Scenario(m=2048, k=1024, n=4096, auto_tiling=True)
+    held = s.changed(auto_tiling=False)
+    assert (held.tile_m, held.tile_n, held.tile_k) == (128, 128, None)
+    assert held.result.total_ns == s.result.total_ns
+
+
+def test_hardware_speaks_of_the_model_and_sweeps_it():
+    s = LLAMA.changed(sweep_x_values="8,16", sweep_y_values="128,512")
+    assert SCREENS["hardware"].view(s).headline.startswith("llama-3.1-70b decode, batch 32")
+    for cell in tab("hardware", s, "sweep")[0].data().itertuples():
+        hardware = majestic.Hardware(sram_mib=cell.sram_mib, bandwidth_gbps=cell.bandwidth_gbps)
+        alone = majestic.workload.estimate(
+            s.preset, phase="decode", batch=32, tokens=4096, hardware=hardware
+        )
+        assert cell.total_ns == pytest.approx(alone.total_ns.sum())
+
+
+def test_a_baseline_keeps_its_own_workload_through_a_link():
+    before = Scenario(subject="workload", phase="decode")
+    after = before.changed(**baseline.pinned(before), weights="FP8")
+    view = SCREENS["compare"].view(from_link(to_link(after)).scenario.changed(tab="baseline"))
+    table, _ = view.panel("baseline").build()
+    assert f"takes {duration(time_ns(after))}, against the baseline's" in view.headline
+    assert table.rows[0][:3] == ["Weights", "checkpoint", "FP8"]
+    assert table.rows[1][:3] == ["Total time", duration(time_ns(before)), duration(time_ns(after))]
+
+
+@pytest.mark.parametrize("subject", ["gemm", "workload"])
+def test_a_baseline_that_cannot_run_is_marked_and_gets_no_ratio(subject):
+    before = Scenario(subject=subject, keep_tiling=True)
+    blocks = baseline.blocks(before.changed(**baseline.pinned(before), keep_tiling=False))
+    table = next(block for block in blocks if isinstance(block, Table))
+    row = next(r for r in reversed(table.rows) if r[0].startswith(("Workload", "Total")))
+    assert "not runnable" in row[1] and "not runnable" not in row[2] and row[3] == ""
+
+
+def test_a_vast_search_is_refused_by_its_limit_with_a_way_on():
+    s = DECODE.changed(m=65_536, k=65_536, n=65_536, tile_step=16, allow_split=True)
+    refusal = view_or_notice(SCREENS["batch"], s)
+    assert isinstance(refusal, Notice) and "limit of 25,000,000 tilings" in refusal.text
+    assert refusal.actions

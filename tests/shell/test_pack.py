@@ -1,0 +1,88 @@
+"""What a review pack holds."""
+
+from dataclasses import replace
+
+import pytest
+
+from majestic.features.compare.baseline import pinned
+from majestic.kit.catalogue import SCREENS
+from majestic.kit.links.link import to_link
+from majestic.kit.scenario import Scenario
+from majestic.kit.workload_settings import workload_changes
+from majestic.shell.report import Pack
+from majestic.workload import Gemm, Layers
+from tests.shell.test_report import text_of
+
+STUDY = {
+    "jobs": [{"m": 32, "k": 4096, "n": 14336, "count": 3}, {"preset": "gpt2", "phase": "decode"}],
+    "options": [{"name": "=1+1 <b>", "bandwidth_gbps": 512, "cost": 2}],
+}
+
+
+def in_view(name, scenario, **more):
+    return Pack(scenario, (name,), asked_on=name, one_tab=True, **more)
+
+
+def names(pack):
+    return [chart.name for chart in pack.charts]
+
+
+def test_a_pack_opens_with_the_study_and_holds_its_charts_and_its_link():
+    s = Scenario(study=STUDY, bandwidth_scope="hex")
+    pack = Pack(s, ("single", "study"), asked_on="study")
+    page = pack.html()
+    opening = text_of(page).partition("Other verdicts")[0]
+    assert SCREENS["study"].view(s).headline in opening and "one link per HEX" in opening
+    assert "Subject: 50% 3 of 32×4096×14336" in opening and "256×256×256" not in opening
+    assert "=1+1 <b>" not in page and to_link(s, "study") in text_of(page)
+    for name in ("gain", "readings", "jobs", "growth-bandwidth_gbps"):
+        assert f'<figure data-name="study-{name}"' in page
+    assert "Subject: 50%" not in text_of(replace(pack, asked_on="single").html())
+
+
+@pytest.mark.parametrize(
+    ("name", "tab", "chart"),
+    [("link", "mind", "mind-link"), ("array", "convolution", "convolution-mapping")],
+)
+def test_the_answer_in_view_is_that_of_the_open_tab(name, tab, chart):
+    s = Scenario(tab=tab)
+    pack = in_view(name, s)
+    text = text_of(pack.html())
+    assert names(pack) == [chart] and names(replace(pack, one_tab=False))[0] == chart
+    assert text.count(SCREENS[name].view(s).headline) == 1 and f"tab={tab}" in text
+    assert len(text.split()) < 500 and "Every figure" not in text
+
+
+def test_an_empty_tab_gives_way_to_the_first():
+    empty, first = (in_view("compare", Scenario(tab=x)) for x in ("baseline", ""))
+    assert names(empty) == names(first) != []
+
+
+def test_a_notice_is_kept_though_its_button_opens_a_tab():
+    s = Scenario()
+    assert SCREENS["study"].view(s).notices[0].text in text_of(in_view("study", s).html())
+
+
+def test_a_tab_of_tables_alone_still_names_its_subject():
+    (section,) = in_view("roofline", Scenario(m=77, tab="chips")).sections
+    assert "77×256×256" in section.subject
+
+
+def test_added_screens_bring_the_baseline_and_the_figures_that_they_rest_on():
+    s = Scenario(**pinned(Scenario()), clock_ghz=2, preset="gpt2", chips=("b200_sxm",))
+    assert "baseline" not in names(in_view("sram", s))
+    assert names(in_view("compare", s.changed(tab="baseline"))) == ["baseline"]
+    pack = replace(in_view("sram", s), screens=("sram", "workload"))
+    assert "baseline" in names(pack) and "fit-map" not in names(pack)
+    assert [x.name for x in pack.assumptions] == [
+        "hardware",
+        "readings",
+        "figures-b200_sxm",
+    ]
+
+
+def test_a_file_that_is_put_aside_leaves_no_trace():
+    loaded = Scenario().changed(**workload_changes(Layers([Gemm("secret", 64, 64, 64)])))
+    aside, clean = loaded.changed(source="preset", preset="gpt2"), Scenario(preset="gpt2")
+    assert aside.gemms and "secret" in in_view("workload", loaded).html()
+    assert Pack(aside, ("workload",)).html() == Pack(clean, ("workload",)).html()
