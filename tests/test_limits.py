@@ -15,11 +15,10 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
 import base64, json, zlib
 import majestic
-from majestic.analysis import sweep
-from majestic.cli.options import strictly
-from majestic.scenario import Scenario
-from majestic.scenario.link import from_link
-from majestic.screens import hardware
+from majestic.features.hardware import sweep, view as hardware
+from majestic.kit.cli.options import strictly
+from majestic.kit.links.link import from_link
+from majestic.kit.scenario import Scenario
 
 def app_sweep(more):
     s = Scenario(sweep_x="m", sweep_x_values=f"1:{2000 + more}", sweep_y_values="1:1000")

@@ -63,6 +63,11 @@ def settings_of(kind: type) -> Mapping[str, Setting]:
     return _DECLARED[kind]
 
 
+def own_settings(kind: type) -> list[str]:
+    """The names of those that it declares itself, and does not inherit."""
+    return [*kind.__annotations__]
+
+
 _DECLARED: dict[type, Mapping[str, Setting]] = {}
 
 

@@ -171,6 +171,7 @@ def _record(judged: pd.DataFrame, dtype: str, coefficients: Coefficients) -> Fit
         high_ratio=rounded(np.clip(high, 1, MAX_BAND_RATIO)),
         coverage=_coverage(judged),
         coefficients=coefficients,
+        shipped=False,
     )
 
 

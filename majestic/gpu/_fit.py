@@ -106,7 +106,7 @@ class Fit(Record):
     high_ratio: float = Field(ge=1, le=MAX_BAND_RATIO)
     coverage: Coverage
     coefficients: Coefficients
-    shipped: bool = False
+    shipped: bool
     """Whether it came with a preset, rather than from the user's measurements."""
 
     @field_validator("dtype")

@@ -39,10 +39,10 @@ _PRESETS_FITS = (
 
 
 def migrated(chip: object) -> object:
-    """A chip's JSON with those fits marked. What is malformed passes through, to be refused."""
+    """A chip's JSON in which each fit says whose it is. A malformed one is refused later."""
     chip = deepcopy(chip)
     with suppress(LookupError, TypeError, AttributeError):
         for fit in chip["fits"]:  # type: ignore[index]
-            if (fit["coefficients"]["launch_ns"], fit["p90_error_pct"]) in _PRESETS_FITS:
-                fit.setdefault("shipped", True)
+            figures = fit["coefficients"].get("launch_ns"), fit.get("p90_error_pct")
+            fit.setdefault("shipped", figures in _PRESETS_FITS)
     return chip

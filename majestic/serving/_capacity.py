@@ -8,32 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from majestic.core.checks import InputError, Values, common_shape
-from majestic.core.settings import Number
 from majestic.serving._conversations import Conversations
 from majestic.serving._estimate import Result, checked_types, shaped
-from majestic.serving.load import checked_load
+from majestic.serving.load import PAUSE_S, TPOT_TARGET_MS, checked_load
 from majestic.serving.node import Node
 from majestic.serving.server import Server
 from majestic.workload.operations import CHECKPOINT
 from majestic.workload.timing import Workload
 
 MAX_POINTS, MAX_LENGTHS = 10**4, 500
-PAUSE_S = Number(
-    "Pause",
-    "Between an answer and the next request of its conversation",
-    *(0, 1e6),
-    integral=False,
-    unit="s",
-    slider=(0, 4096),
-)
-TPOT_TARGET_MS = Number(
-    "Latency target",
-    "The longest time per token that a user accepts",
-    *(1e-3, 1e9),
-    integral=False,
-    unit="ms a token",
-    slider=(1, 1024),
-)
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from majestic.core.checks import Floats, InputError, common_shape, refusal, shown, whole
 from majestic.core.dtypes import BYTES
 from majestic.core.lazy import cached_property
+from majestic.core.settings import Number
 from majestic.workload import Model
 from majestic.workload.evaluation import Times
 from majestic.workload.operations import Operations, Step, Types
@@ -21,6 +22,22 @@ MAX_POINTS, MAX_LENGTHS = 10**6, 10**4
 ACTIVATION_BYTES = 2
 LENGTHS = ("prompt_tokens", "output_tokens", "cached_tokens")
 TOO_LONG = "A request is longer than the model's"
+PAUSE_S = Number(
+    "Pause",
+    "Between an answer and the next request of its conversation",
+    *(0, 1e6),
+    integral=False,
+    unit="s",
+    slider=(0, 4096),
+)
+TPOT_TARGET_MS = Number(
+    "Latency target",
+    "The longest time per token that a user accepts",
+    *(1e-3, 1e9),
+    integral=False,
+    unit="ms a token",
+    slider=(1, 1024),
+)
 
 PARTS = {
     "weights": "Dense weights",

@@ -15,7 +15,7 @@ import os, resource, sys, time
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 import bs4, majestic, openpyxl
-from majestic._timings import read_timings
+from majestic.core.timings import read_timings
 for path in sys.argv[1:]:
     resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 8, -1))
     try:

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -86,7 +86,8 @@ class Actions(RuleBasedStateMachine):
         before, self.s = self.s, after
         changed = after.differences(before)
         assert changed.keys() <= {*may_change}
-        assert after.changed(**{name: getattr(before, name) for name in changed}) == before
+        undoing = {name: getattr(before, name) for name in (*changed, *TILING)}
+        assert after.changed(**undoing) == before
 
     @rule(name=st.sampled_from(sorted(SETTINGS)), data=st.data())
     def set(self, name, data):
@@ -162,7 +163,8 @@ class Actions(RuleBasedStateMachine):
 
 
 TestActions = Actions.TestCase
-TestActions.settings = settings(max_examples=30, stateful_step_count=14)
+# Shrinking a failure takes minutes, and fourteen steps are few enough to read.
+TestActions.settings = settings(max_examples=30, stateful_step_count=14, phases=[Phase.generate])
 
 
 def test_reset_returns_to_the_fitted_server():

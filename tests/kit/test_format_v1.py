@@ -88,7 +88,9 @@ def test_experts_that_had_two_rows_still_share_their_passes():
 def test_every_option_and_tab_that_a_link_could_name_remains():
     for name, options in json.loads((SAVED / "options.json").read_text("utf-8")).items():
         if name.startswith("/"):
-            offered = filter(SCREENS[name[1:]].view(Scenario()).panel, options.split())
+            view = SCREENS[name[1:]].view(Scenario())
+            for key in options.split():
+                s, problems = from_link(f"http://localhost{name}?v=1&tab={key}")
+                assert view.panel(s.tab) and not problems, (name, key)
         else:
-            offered = SETTINGS[name].options
-        assert set(options.split()) <= set(offered), name
+            assert set(options.split()) <= set(SETTINGS[name].options), name

@@ -10,7 +10,7 @@ from tests.browser import harness
 
 ENDLESS = """
 import pathlib, time
-from majestic.ui import work
+from majestic.kit.ui import work
 
 def endless(progress):
     try:

@@ -55,7 +55,7 @@ def test_typing_a_value_changes_the_answer_and_the_link():
 )
 def test_a_bad_entry_gets_a_notice_and_loses_nothing(field, value):
     app = entered(opened(**VENDORS), field, value)
-    assert f"{field} must be" in warnings(app) and value in warnings(app)
+    assert f"“{SETTINGS[field].label}” must be" in warnings(app) and value in warnings(app)
     assert app.query_params == VENDORS
     assert "46.6 µs" in headline(app)
 

@@ -124,7 +124,15 @@ def test_tune_offers_split_k_beside_the_vendors_schedule_and_its_flags_give_that
 
 @pytest.mark.parametrize(
     "line",
-    ["gemm", "tune", "compare", "array", "link", "workload gpt2 --step-budget-ms 9", "study"],
+    [
+        "gemm",
+        "tune",
+        "compare",
+        "array",
+        "link",
+        "workload gpt2 --step-budget-ms 9",
+        "serving gpt2",
+    ],
 )
 def test_every_tab_that_a_command_prints_exists(line, monkeypatch):
     found, panel = {}, View.panel
@@ -228,7 +236,7 @@ def test_report_holds_the_verdicts_and_keeps_text_as_text(tmp_path):
         "&lt;/script&gt;&amp;",
         "46.6 µs",
         "3.14× faster",
-        "approximation",
+        "stand-in",
         version("majestic"),
     ):
         assert words in page

@@ -214,5 +214,5 @@ def test_a_file_that_is_put_aside_is_in_no_part_of_a_deck():
 
 
 def test_python_pptx_is_loaded_only_for_a_deck():
-    code = "import sys, majestic.report; sys.exit('pptx' in sys.modules)"
+    code = "import sys, majestic.shell.report; sys.exit('pptx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

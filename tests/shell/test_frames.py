@@ -31,6 +31,7 @@ def test_a_frame_says_what_the_release_will(name):
         assert frame["charts"].keys() == specs.keys()
         for key, spec in specs.items():
             page, still = json.loads(spec), frame["charts"][key]
+            page["layout"]["meta"].pop("phone", None)  # On a phone the sidebar hides the chart.
             assert still["layout"] == page["layout"]
             for ours, theirs in zip(still["data"], page["data"], strict=True):
                 assert ours.items() <= theirs.items() and {"x", "y"} <= ours.keys()

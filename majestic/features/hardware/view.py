@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from majestic.core.provenance import STATUS_MEANINGS
-from majestic.core.settings import settings_of
+from majestic.core.settings import own_settings
 from majestic.core.units import bandwidth, duration, sig, typed
 from majestic.features.hardware import answer as sensitivity
 from majestic.features.hardware import charts
@@ -181,7 +181,7 @@ SCREEN = Screen(
             "Reset the sweep",
             {
                 name: getattr(Scenario, name)
-                for name in settings_of(Settings)
+                for name in own_settings(Settings)
                 if name.startswith("sweep_")
             },
         )

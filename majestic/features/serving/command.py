@@ -7,7 +7,7 @@ import pandas as pd
 
 from majestic.core.checks import InputError
 from majestic.core.files import to_csv, write_output
-from majestic.core.settings import settings_of
+from majestic.core.settings import own_settings
 from majestic.features.serving.answer import Comparison, Deployment, compare, is_close, server_of
 from majestic.features.serving.charts import frame_of
 from majestic.features.serving.settings import LOADS
@@ -32,7 +32,7 @@ _TYPES = ("weights", "activations", "kv")
 @click.argument("model", metavar="[CONFIG|PRESET]", required=False)
 @click.option("--load", type=click.Choice(list(LOADS)), help="Typical lengths and pause.")
 @scenario_flags(
-    *settings_of(ServingSettings), *_TYPES, "chips", *SERVER_INPUTS, *HARDWARE, node_chip="chip"
+    *own_settings(ServingSettings), *_TYPES, "chips", *SERVER_INPUTS, *HARDWARE, node_chip="chip"
 )
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write each machine's curve.")
 @click.option("--map-csv", "map_path", metavar="FILE", help="Also write the map of who wins.")

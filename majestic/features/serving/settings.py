@@ -12,8 +12,7 @@ from majestic.core.settings import (
 from majestic.gpu.engine_fit import ENGINES
 from majestic.kit.settings import CHIP_NAMES, SharedSettings
 from majestic.serving import node, server
-from majestic.serving._capacity import PAUSE_S, TPOT_TARGET_MS
-from majestic.serving.load import MAX_TOKENS, MAX_USERS
+from majestic.serving.load import MAX_TOKENS, MAX_USERS, PAUSE_S, TPOT_TARGET_MS
 
 SYSTEM, FEWEST = "system", "fewest"
 GPU_COUNTS = (1, 2, 4, 8, 16, 32, 64, 72)

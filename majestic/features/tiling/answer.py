@@ -6,7 +6,7 @@ import numpy as np
 
 from majestic.core.checks import Values
 from majestic.core.lazy import cached_property
-from majestic.kit.analysis.tilings import _sides, ranking
+from majestic.kit.analysis.tilings import ranking, sides_of
 from majestic.server import Estimate
 from majestic.server.search import (
     K_STEP,
@@ -48,7 +48,7 @@ class Space:
 def space(setup: Setup, best: Estimate) -> Space:
     """`best` is the setup's best tiling, which must fit."""
     every = candidates(setup.design(), every_tile=True)
-    sides, splits = _sides(every, setup), every.splits
+    sides, splits = sides_of(every, setup), every.splits
     # Splits are thinned where their product with the tiles would be vast.
     splits = splits[:: -(-len(splits) * len(sides["tile_m"]) // MAX_TILE_SHAPES)]
     splits = np.union1d(splits, best.split_k)

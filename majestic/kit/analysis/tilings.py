@@ -14,10 +14,10 @@ from majestic.server.setup import Setup
 
 def tile_shapes(setup: Setup) -> dict[str, Values]:
     """Every tile whose C fits, up to the padded matrix, as overrides for `Setup.estimate`."""
-    return _sides(candidates(setup.design(), every_tile=True), setup)
+    return sides_of(candidates(setup.design(), every_tile=True), setup)
 
 
-def _sides(every: Candidates, setup: Setup) -> dict[str, Values]:
+def sides_of(every: Candidates, setup: Setup) -> dict[str, Values]:
     return {"tile_m": every.steps_m * setup.tile_step, "tile_n": every.steps_n * setup.tile_step}
 
 

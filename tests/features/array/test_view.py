@@ -3,7 +3,6 @@
 import json
 import random
 import re
-from pathlib import Path
 
 import numpy as np
 import plotly.graph_objects as go
@@ -14,7 +13,7 @@ from streamlit.testing.v1 import AppTest
 
 from majestic.array import link
 from majestic.array.wavefront import Wavefront
-from majestic.core.settings import Choice, Flag, settings_of
+from majestic.core.settings import Choice, Flag, own_settings
 from majestic.core.units import percent
 from majestic.features.array.cases import tpu_actions
 from majestic.features.array.settings import Settings as ArraySettings
@@ -26,9 +25,9 @@ from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Notice, Table
 from majestic.server import RateTable
 from majestic.shell.cli import main
+from tests.conftest import ROOT
 from tests.kit.strategies import scenarios
 
-ROOT = Path(__file__).parents[2]
 TABS = [(name, p.key) for name in ("array", "link") for p in SCREENS[name].view(Scenario()).panels]
 
 
@@ -56,7 +55,7 @@ def random_value(rng, setting):
 
 def random_scenario(seed):
     rng = random.Random(seed)
-    names = [*settings_of(ArraySettings), "m", "k", "n", "tokens", "batch", "bandwidth_gbps"]
+    names = [*own_settings(ArraySettings), "m", "k", "n", "tokens", "batch", "bandwidth_gbps"]
     names += [name for name in SETTINGS if name.startswith("conv_")]
     return Scenario(**{n: random_value(rng, SETTINGS[n]) for n in names if rng.random() < 0.6})
 
@@ -105,7 +104,7 @@ def test_assumptions_are_named_in_view_and_on_charts_until_reset():
 
 
 def test_an_edited_cost_reaches_the_energy_chart():
-    spent = parts("array", "dataflows", Scenario(cost_dram=512), Chart)[2].data()
+    spent = parts("array", "grids", Scenario(cost_dram=512), Chart)[2].data()
     assert spent.dram_per_mac.tolist() == [3 * 512 / 256] * 4
 
 
@@ -169,7 +168,7 @@ def test_each_plateau_is_given_exactly():
 
 
 def test_both_regions_are_named_about_the_balance_point():
-    chart = parts("link", "size", Scenario(), Chart)[2]
+    chart = parts("link", "utilisation", Scenario(), Chart)[2]
     spans = {trace["name"]: (trace["x"][0], trace["x"][-1]) for trace in chart.traces[:2]}
     assert spans == {"Array-size-bound": (32, 200), "Link-bandwidth-bound": (200, 1024)}
 
@@ -180,7 +179,7 @@ def test_both_regions_are_named_about_the_balance_point():
 )
 def test_a_map_follows_the_mvm_time_and_a_click_opens_its_cell(shared, saved, cycles):
     s = Scenario(mvm_cycles=50, link_shared=not shared, **saved)
-    chart = parts("link", "maps", s, Chart)[3 + shared]
+    chart = parts("link", "utilisation", s, Chart)[3 + shared]
     cells = chart.traces[0]
     after = s.changed(**chart.changes(cells["customdata"][2][4]))
     expected = Scenario(link_n=512, link_bandwidth=4, link_shared=shared, mvm_cycles=cycles[shared])

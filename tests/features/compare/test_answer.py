@@ -46,4 +46,4 @@ def test_a_gpu_computes_int8_as_int8_though_majestic_does_not():
 def test_no_chip_runs_int4_against_int4():
     setup = Setup(type_a="INT4", type_b="INT4", auto_tiling=True)
     assert compare.against(setup, CHIPS) == []
-    assert compare.contest(setup, CHIPS, "ideal") is None
+    assert compare.shape_map(setup, CHIPS, "ideal") is None

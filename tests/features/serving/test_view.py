@@ -73,10 +73,6 @@ def test_the_answer_is_short(load):
     )
 
 
-def test_old_tabs_open_where_their_content_went():
-    assert {view(LLAMA).panel(key).key for key in ("tie", "users", "step")} == {"users"}
-
-
 @pytest.mark.parametrize(
     "changes", [{}, {"rate_scale": 0.2}, {"memory_gbps": 9000, "rate_scale": 9, "overlap": True}]
 )

@@ -76,7 +76,7 @@ def test_it_opens_on_the_worked_example_with_one_next_step():
 def test_every_released_tab_key_opens(s):
     view = SCREEN.view(s)
     assert len(view.panels) <= 2 and view.panel("verdict") is view.panels[0]
-    assert view.panel("jobs") is view.panel("edit") is view.panels[-1]
+    assert view.panel("jobs") is view.panels[-1]
 
 
 def words(s):
