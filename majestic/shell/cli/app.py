@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 
 
 def entry_script() -> Path:
