@@ -13,7 +13,7 @@ from majestic.core.checks import MAX_DIMENSION, InputError, Values, whole
 from majestic.core.dtypes import TYPES
 from majestic.workload._attention import attend, attention
 from majestic.workload._product import Product, output
-from majestic.workload.architecture import Architecture, Attention
+from majestic.workload.architecture import LM_HEAD, Architecture, Attention
 from majestic.workload.gemm import B_HOLDS, OP_KINDS, SIZES, blamed
 from majestic.workload.operations import CHECKPOINT, DIVISIONS, Operations, Step, Types
 from majestic.workload.routing import experts_reached
@@ -21,7 +21,7 @@ from majestic.workload.routing import experts_reached
 EXPERTS_ONLY_TYPES = ("INT4", "MXFP4")
 """Checkpoints of sparse models in these types leave all but the routed experts in BF16."""
 
-_HEADS = {"lm": "lm head", "sequence": "classifier", "token": "classifier"}
+_HEADS = {"lm": LM_HEAD, "sequence": "classifier", "token": "classifier"}
 
 
 def operations(model: Architecture, step: Step, types: Types) -> Operations:

@@ -14,6 +14,7 @@ from majestic.workload.operations import CHECKPOINT
 
 MAX_LAYERS = 100_000
 MAX_NAME_LENGTH = 100
+LM_HEAD = "lm head"
 MAX_KINDS = 200
 """Of attention, and of projections, in a model whose layers differ."""
 

@@ -13,7 +13,7 @@ from majestic.core.checks import InputError, Values, option, shown
 from majestic.core.dtypes import BYTES, TYPES
 from majestic.core.provenance import load_data
 from majestic.workload import _lowering as lowering
-from majestic.workload.architecture import Architecture
+from majestic.workload.architecture import LM_HEAD, Architecture
 from majestic.workload.gemm import Gemm, one_whole
 from majestic.workload.operations import CHECKPOINT, Operations, Step, Types
 
@@ -82,13 +82,14 @@ class Model(Architecture):
     def stored_bytes(self, weights: str = CHECKPOINT) -> int:
         """What an engine loads: `weight_bytes`, with scales, embeddings and untimed weights.
 
-        An engine that is told to quantise a model leaves the embeddings and the LM head wide.
+        The embeddings stay in 16 bits, and so does the LM head unless the checkpoint quantises it.
         """
         weights, held = Types.checked(weights).weights, Counter[str]()
         table, head_type = self.vocab * (self.embed_dim or self.hidden), None
+        head_is_quantised = any(entry.matrix == LM_HEAD for entry in self.checkpoint)
         for matrix, dtype, params in self._weights(weights):
-            if matrix == "lm head":
-                dtype = head_type = dtype if weights == CHECKPOINT else self.unquantised
+            if matrix == LM_HEAD:
+                dtype = head_type = dtype if head_is_quantised else self.unquantised
             held[dtype] += params
         is_the_head = self.tied_embeddings and head_type == self.unquantised
         # A classifier's `vocab` counts labels, so its table is among the untimed weights.

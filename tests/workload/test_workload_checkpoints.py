@@ -156,3 +156,12 @@ def test_large_settings_are_read_or_refused_under_caps_on_time_and_memory(tmp_pa
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     for line, (_, expected) in zip(lines, cases, strict=True):
         assert expected in line
+
+
+@pytest.mark.parametrize("weights", ["checkpoint", "FP8"])
+def test_a_head_that_the_checkpoint_quantises_is_held_as_it_is_timed(weights):
+    model = quantised(
+        {"config_groups": {"g": {"weights": FLOAT8, "targets": ["Linear", "lm_head"]}}}
+    )
+    assert types(model, weights=weights)["lm head"] == "FP8"
+    assert model.stored_bytes(weights) == model.matmul_params + 2 * 32_000 * 4096

@@ -273,3 +273,9 @@ def test_the_rare_columns_take_the_files_own_marks():
     text = "m;k;n;op_kind;unmasked_share;b_matrices\n1;2;3;scores;0,5;1.024"
     (gemm,) = layers(text).gemms
     assert (gemm.op_kind, gemm.unmasked_share, gemm.b_matrices) == ("scores", 0.5, 1024)
+
+
+@pytest.mark.parametrize("share", [0.5, 2.125, 1 / 3, 1e-7])
+def test_rows_that_share_their_weights_read_back(share):
+    gemms = (Gemm("prefill", 128, 64, 64, b_matrices=share), Gemm("other", 1, 64, 64))
+    assert read(table_text(gemms).encode()).gemms == gemms

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import SchemaError
 
 from majestic.core.checks import InputError, shown, typed_number
-from majestic.workload.architecture import Stored
+from majestic.workload.architecture import LM_HEAD, Stored
 from majestic.workload.importers._blocks import Blocks
 from majestic.workload.importers._module_names import Budget, Matcher, check_limits, modules
 
@@ -20,7 +20,7 @@ _EVERY = ["Linear"]
 _SKIP_KEYS = ("modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules")
 _ALGORITHMS = {"NVFP4": "NVFP4", "MXFP4": "MXFP4", "INT4": "INT4", "W4A8_AWQ": "INT4"}
 _ALGORITHMS |= {"FP8": "FP8", "INT8": "INT8"}
-_LM_HEAD = ["lm_head", "language_model.lm_head"]
+_LM_HEAD_MODULES = ["lm_head", "language_model.lm_head"]
 
 
 class Unreadable(Exception):
@@ -59,8 +59,10 @@ def _stored(settings: dict[str, Any], built: Blocks, matrices: list[str]) -> tup
         return None if dtype is None or skipped.matches(names) else dtype
 
     found = Counter((matrix, type_of(names, rest)) for matrix, names in modules(built, matrices))
-    if "lm head" in matrices:
-        found["lm head", type_of(_LM_HEAD, rest if settings.get("lm_head") is True else None)] = 1
+    if LM_HEAD in matrices:
+        found[
+            LM_HEAD, type_of(_LM_HEAD_MODULES, rest if settings.get("lm_head") is True else None)
+        ] = 1
     return tuple(Stored(matrix=m, type=t, layers=layers) for (m, t), layers in found.items() if t)
 
 

@@ -65,11 +65,10 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
 
 
 def _behaviour(sheet: Sheet, row: Row, field: str, column: int) -> Any:
-    if field.endswith("_share"):
-        return sheet.table.positive(row, column, 0, 1)
     if field == "op_kind":
         return row.text(column)
-    return sheet.table.whole(row, column, 0, MAX_DIMENSION**2)
+    number = sheet.table.whole if field == "routed_rows" else sheet.table.positive
+    return number(row, column, 0, 1 if field.endswith("_share") else MAX_DIMENSION**2)
 
 
 def _time_ns(sheet: Sheet, row: Row, column: int | None) -> float:
