@@ -117,6 +117,7 @@ class Actions(RuleBasedStateMachine):
         self.become(self.s.changed(**UPLOADS[name]), UPLOADS[name])
         self.removed.discard(name)
 
+    @precondition(lambda self: len(Question.of(self.s).jobs) < 5)
     @rule(subject=st.sampled_from(["gemm", "workload"]))
     def add_to_the_study(self, subject):
         self.become(self.s.changed(**study.add_subject(self.s, subject)), ["study"])

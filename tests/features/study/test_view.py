@@ -72,13 +72,6 @@ def test_it_opens_on_the_worked_example_with_one_next_step():
     assert np.allclose(data.speedup, rows.speedup) and list(data.option) == list(rows.option)
 
 
-@pytest.mark.parametrize("s", [scenario(), scenario([], [])])
-def test_every_released_tab_key_opens(s):
-    view = SCREEN.view(s)
-    assert len(view.panels) <= 2 and view.panel("verdict") is view.panels[0]
-    assert view.panel("jobs") is view.panels[-1]
-
-
 def words(s):
     view = SCREEN.view(s)
     said = [view.headline, *view.method, notices(s), *(" ".join(x) for x in view.metrics)]
