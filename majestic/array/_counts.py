@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from majestic.core.checks import InputError, exact_product
+from majestic.core.checks import (
+    Floats,
+    InputError,
+    Values,
+    common_shape,
+    exact_product,
+    number,
+    spread,
+)
 
 Counts: TypeAlias = NDArray[Any]
 """Whole numbers: int64 where that holds them, Python integers beyond."""
@@ -26,6 +34,11 @@ def exact_multiple(count: Counts, *factors: ArrayLike) -> Counts:
     kind = np.int64 if bound < 2**63 and object not in (count.dtype, rest.dtype) else object
     # The ufunc makes Python integers a buffer at a time, twice as fast as converting them all.
     return np.asarray(np.multiply(count, rest, dtype=kind), dtype=kind)
+
+
+def cycles_to_ns(cycles: Floats, clock_mhz: ArrayLike) -> Values:
+    clock = number("clock_mhz", clock_mhz, 1e-3, 1e6)
+    return spread(cycles * 1e3 / clock, common_shape(cycles=cycles, clock_mhz=clock))
 
 
 def table(result: object, columns: Sequence[str]) -> pd.DataFrame:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic.array._counts import exact_multiple, require_one_case, table
-from majestic.core.checks import Values, common_shape, exact_product, number, refusal, spread, whole
+from majestic.array._counts import cycles_to_ns, exact_multiple, require_one_case, table
+from majestic.core.checks import Values, common_shape, exact_product, refusal, spread, whole
 
 _MAX_DRAWN_CELLS = 2**18
 _COLUMNS = (
@@ -69,9 +69,7 @@ class RowStationary:
         return f"RowStationary(active_cells={self.active_cells}, cycles={self.cycles})"
 
     def time_ns(self, clock_mhz: ArrayLike) -> Values:
-        clock = number("clock_mhz", clock_mhz, 1e-3, 1e6)
-        cycles = np.asarray(self.cycles, dtype=float)
-        return spread(cycles * 1e3 / clock, common_shape(cycles=cycles, clock_mhz=clock))
+        return cycles_to_ns(np.asarray(self.cycles, dtype=float), clock_mhz)
 
     def to_frame(self) -> pd.DataFrame:
         return table(self, _COLUMNS)

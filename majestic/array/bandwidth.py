@@ -109,9 +109,7 @@ class Link:
     @property
     def bound(self) -> Values:
         """What limits the output: `array size` or `link bandwidth`."""
-        waits = (
-            self.utilization < 1 - 1e-12
-        )  # The balance point itself must not round into waiting.
+        waits = self.utilization < 1 - 1e-12  # Rounding must not make the balance point wait.
         return spread(np.where(waits, "link bandwidth", "array size"), self.shape)
 
     def to_frame(self) -> pd.DataFrame:

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic.array._counts import Counts, exact_multiple, require_one_case, table
+from majestic.array._counts import Counts, cycles_to_ns, exact_multiple, require_one_case, table
 from majestic.array.schedule import DATAFLOWS, Schedule
 from majestic.core.checks import (
     MAX_DIMENSION,
     Floats,
     Values,
-    common_shape,
     exact_product,
-    number,
     spread,
     whole,
 )
@@ -167,9 +165,7 @@ class Systolic:
         return spread(plain.rounded_cycles / self._schedule.rounded_cycles, self.shape)
 
     def time_ns(self, clock_mhz: ArrayLike) -> Values:
-        clock = number("clock_mhz", clock_mhz, 1e-3, 1e6)
-        cycles = np.broadcast_to(self._schedule.rounded_cycles, self.shape)
-        return spread(cycles * 1e3 / clock, common_shape(cycles=cycles, clock_mhz=clock))
+        return cycles_to_ns(np.broadcast_to(self._schedule.rounded_cycles, self.shape), clock_mhz)
 
     def to_frame(self) -> pd.DataFrame:
         return table(self, _COLUMNS)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from majestic.array.schedule import DATAFLOWS, Schedule
-from majestic.core.checks import Floats, InputError, common_shape, refusal, whole
+from majestic.core.checks import Floats, InputError, common_shape, one_whole, refusal, whole
 
 MAX_CELLS = 2**24
 _BLOCK = 2**15  # Cases evaluated at once: small enough to stay in cache.
@@ -105,9 +105,7 @@ def best_shape(
         first. Cycles are integers, or floats once a total passes 2^53. `attrs["exhaustive"]` is
         False where there were too many GEMMs to rule out every other grid.
     """
-    budget = whole("cells", cells, 1, MAX_CELLS)
-    if budget.ndim:
-        raise refusal("cells", "one number", cells)
+    budget = one_whole("cells", cells, high=MAX_CELLS)
     work = Schedule.checked(
         *(m, k, n, 1, 1, dataflows),
         hide_load=hide_load,
@@ -130,11 +128,11 @@ def best_shape(
         work, **{name: np.broadcast_to(getattr(work, name), shape).ravel() for name in varying}
     )
 
-    full, parts, exhaustive = _grids(int(budget)), [], True
+    full, parts, exhaustive = _grids(budget), [], True
     for flow in flows:
         one = replace(work, dataflow=np.array(flow))
         cycles = _cycles_by_grid(one, runs, full)
-        faster, finished = _fastest(one, runs, int(budget), cycles.min())
+        faster, finished = _fastest(one, runs, budget, cycles.min())
         exhaustive &= finished
         cycles = np.r_[cycles, _cycles_by_grid(one, runs, faster)]
         is_full = np.arange(len(cycles)) < len(full)

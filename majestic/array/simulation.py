@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from majestic.array.accesses import LEVELS
 from majestic.array.cycles import systolic
-from majestic.array.grid import PHASES, Grid, Operand
+from majestic.array.grid import Grid, Operand
 from majestic.array.schedule import DATAFLOWS
-from majestic.core.checks import Floats, InputError, number, option, refusal, whole
+from majestic.core.checks import Floats, InputError, number, one_whole, option, refusal
 
 _MAX_GRID_SIDE = 64
 _MAX_MATRIX_SIDE = 256
@@ -30,7 +30,7 @@ class Frame:
     fold: int
     """Counted from 1."""
     phase: NDArray[np.int8]
-    """For each cell, a position in `PHASES`."""
+    """For each cell, a position in (idle, loading, computing, padding)."""
     a: Floats
     b: Floats
     partial_sum: Floats
@@ -38,10 +38,6 @@ class Frame:
     """C as the buffer holds it. Under `ws` and `is` it grows by one fold of K at a time."""
     macs: int
     """The multiplications so far."""
-
-    @property
-    def phase_names(self) -> NDArray[np.str_]:
-        return np.array(PHASES)[self.phase]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +66,6 @@ def _matrix(name: str, value: ArrayLike) -> Floats:
     return number(name, value, -_MAX_VALUE, _MAX_VALUE)
 
 
-def _one(name: str, value: object, high: int, low: int = 1) -> int:
-    checked = whole(name, value, low, high)
-    if checked.ndim:
-        raise refusal(name, "one number", value)
-    return int(checked)
-
-
 def _require_small(m: int, k: int, n: int, rows: int, cols: int, dataflow: str) -> None:
     cycles = systolic(m, k, n, rows, cols, dataflow).cycles
     limit = min(_MAX_CYCLES, _MAX_FRAME_VALUES // (4 * rows * cols + m * n))
@@ -95,7 +84,8 @@ def simulate(
     The product holds integers where both matrices hold only whole numbers.
     """
     left, right = _matrix("a", a), _matrix("b", b)
-    rows, cols = _one("rows", rows, _MAX_GRID_SIDE), _one("cols", cols, _MAX_GRID_SIDE)
+    rows = one_whole("rows", rows, high=_MAX_GRID_SIDE)
+    cols = one_whole("cols", cols, high=_MAX_GRID_SIDE)
     dataflow = option("dataflow", dataflow, DATAFLOWS)
     (m, k), n = left.shape, right.shape[1]
     if len(right) != k:
@@ -136,10 +126,10 @@ def simulate(
     )
 
 
-def sample_matrices(
-    m: int, k: int, n: int, seed: int = 0
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def sample_matrices(m: int, k: int, n: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """An A and a B of digits from 1 to 9, easy to follow by eye in a simulation."""
-    m, k, n = (_one(name, side, _MAX_MATRIX_SIDE) for name, side in (("m", m), ("k", k), ("n", n)))
-    random = np.random.default_rng(_one("seed", seed, 2**32, low=0))
+    m, k, n = (
+        one_whole(x, side, high=_MAX_MATRIX_SIDE) for x, side in zip("mkn", (m, k, n), strict=True)
+    )
+    random = np.random.default_rng(0)
     return random.integers(1, 10, (m, k)), random.integers(1, 10, (k, n))

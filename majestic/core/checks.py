@@ -90,6 +90,16 @@ def whole(field: str, value: object, low: int = 1, high: int = MAX_DIMENSION) ->
     return _ranged(field, value, low, high, requirement, integral=True)
 
 
+def one_whole(field: str, value: object, low: int = 1, high: int = MAX_DIMENSION) -> int:
+    """One whole number. A plain integer skips numpy, which is slow over 100,000 rows."""
+    if type(value) is int and low <= value <= high:
+        return value
+    checked = whole(field, value, low, high)
+    if checked.ndim:
+        raise refusal(field, "one whole number", value)
+    return int(checked)
+
+
 def number(field: str, value: object, low: float, high: float) -> Floats:
     """Finite numbers from `low` to `high`."""
     requirement = f"a number from {low:,.12g} to {high:,.12g}"

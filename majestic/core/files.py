@@ -2,7 +2,6 @@
 
 import errno
 import gzip
-import io
 import json
 import os
 import secrets
@@ -25,6 +24,10 @@ Source: TypeAlias = FilePath | bytes
 """A file's path, or its content as bytes."""
 
 MAX_FILE_BYTES = 20 * 2**20
+MAX_PACKING = 300
+"""How many times its size a gzip file may unpack to. Up to `_ANY_PACKING_BYTES` is always fine."""
+_ANY_PACKING_BYTES = 2 * 2**20
+_CHUNK_BYTES = 2**18
 
 _in_use: ContextVar[dict[Path, str]] = ContextVar("files that this command has read or written")
 
@@ -62,15 +65,29 @@ def read_bytes(source: Source, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
     return source
 
 
-def gunzipped(content: bytes, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
-    """What a gzip file holds; any other content as it is."""
-    if not content.startswith(b"\x1f\x8b"):
-        return content
+def most_unpacked(packed_bytes: int) -> int:
+    return max(_ANY_PACKING_BYTES, MAX_PACKING * packed_bytes)
+
+
+def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
+    """The content from its start, unpacked if it is gzipped."""
+    packed_bytes, done = stream.seek(0, 2), 0
+    stream.seek(0)
+    is_packed = stream.read(2) == b"\x1f\x8b"
+    stream.seek(0)
+    source = gzip.GzipFile(fileobj=stream, mode="rb") if is_packed else stream
     try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit_bytes + 1)
-    except (OSError, EOFError, zlib.error) as error:
+        while chunk := source.read(_CHUNK_BYTES):
+            done += len(chunk)
+            if max(done, packed_bytes) > limit_bytes:
+                raise InputError(f"The file is over the limit of {limit_bytes // 2**20:,} MB")
+            if done > most_unpacked(packed_bytes):
+                raise InputError(
+                    f"The gzip file unpacks to more than the limit of {MAX_PACKING} times its size"
+                )
+            yield chunk
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"The gzip file is damaged or cut short: {error}") from None
-    return read_bytes(unpacked, limit_bytes)
 
 
 def read_text(source: Source) -> str:
@@ -90,19 +107,19 @@ def write_output(
     `updates` is an input of which this is a new edition, and which it may therefore replace.
     """
     parts = [content] if isinstance(content, str | bytes) else content
-    chunks = (p if isinstance(p, bytes) else p.encode("utf-8", "replace") for p in parts)
+    encoded = (p if isinstance(p, bytes) else p.encode("utf-8", "replace") for p in parts)
     target = Path(path)
     if path == "-":
-        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.writelines(encoded)
         sys.stdout.buffer.flush()
         return
     try:
         if _is_stream(target):
             with target.open("ab") as stream:
-                stream.writelines(chunks)
+                stream.writelines(encoded)
         else:
             _refuse_if_in_use(target, updates)
-            _replace(Path(os.path.realpath(target)), chunks)
+            _replace(Path(os.path.realpath(target)), encoded)
             _in_use.get({})[target] = "another output"
     except BrokenPipeError:
         raise  # The reader has had enough, as `head` does: not a fault to report.
@@ -122,7 +139,7 @@ def _refuse_if_in_use(path: Path, updates: FilePath | None) -> None:
             raise InputError(f"Writing {os.fspath(path)!r} would overwrite {role} of this command")
 
 
-def _replace(path: Path, chunks: Iterable[bytes]) -> None:
+def _replace(path: Path, parts: Iterable[bytes]) -> None:
     """Write beside the file, then rename over it, which either happens or does not."""
     if os.path.lexists(path) and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
@@ -131,7 +148,7 @@ def _replace(path: Path, chunks: Iterable[bytes]) -> None:
         with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.writelines(chunks)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

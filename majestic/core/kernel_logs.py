@@ -69,9 +69,8 @@ def read_log(raw: Table) -> Log:
     for row, block in _results(raw):
         try:
             is_cutlass = block is not None and _is_cutlass_header(block.headers)
-            run = (
-                _tunable(row) if block is None else (_cutlass if is_cutlass else _blas)(block, row)
-            )
+            read_run = _cutlass if is_cutlass else _blas
+            run = _tunable(row) if block is None else read_run(block, row)
             if odd := [t for t in run.types if t and not (named(t) or is_wide(t))]:
                 raise _UncountedError(f"GEMMs of the type {shown(odd[0])}")
         except _UncountedError as what:

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from majestic.core.checks import InputError, shown, typed_number
-from majestic.core.files import Source, gunzipped, read_bytes, read_text, unguarded
+from majestic.core.files import MAX_FILE_BYTES, Source, chunks, read_bytes, read_text, unguarded
 from majestic.core.tables import MAX_ROWS, Row, Table
 from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Grid, refuse_other_kinds, sheets
 
@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
 
 def open_table(source: Source, wanted: Wanted) -> Table:
     """From text, gzipped or not, or from the one sheet of a workbook that has such a header."""
-    content = gunzipped(read_bytes(source))
+    content = b"".join(chunks(io.BytesIO(read_bytes(source)), MAX_FILE_BYTES))
     refuse_other_kinds(content)
     if content.startswith(b"PK\3\4"):
         return _from_sheets(sheets(content), wanted)

@@ -68,11 +68,9 @@ def bandwidth(gbps: float) -> str:
     return _scaled(gbps, _BANDWIDTH_UNITS)
 
 
-def amount(value: float, unit: str = "") -> str:
-    """With an SI prefix: `amount(137e9, "FLOP")` is 137 GFLOP."""
-    if value >= 1e21:
-        return f"{sig(float(value))} {unit}".strip()
-    return f"{_scaled(value, _PREFIXES)}{unit}".strip()
+def amount(value: float) -> str:
+    """With an SI prefix: 137e9 is "137 G"."""
+    return sig(float(value)) if value >= 1e21 else _scaled(value, _PREFIXES).strip()
 
 
 def percent(share: float) -> str:

@@ -52,4 +52,3 @@ MEASURED_CHIPS: list[str] = _SHIPPED["chips"]
 FITTED = Coefficients(**_SHIPPED["coefficients"])
 ACCURACY = Accuracy(**_SHIPPED["left_out"])
 """On models that were left out of the fit."""
-ROOFLINE_ACCURACY = Accuracy(**_SHIPPED["roofline"])

@@ -9,7 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from majestic.core.checks import Floats, InputError, common_shape, refusal, whole
 from majestic.core.lazy import cached_property
 from majestic.server.equations import EQUATIONS, TERMS
-from majestic.server.hardware import VENDOR, Hardware, minds_per_scope, numbers_of, rate_factor
+from majestic.server.hardware import (
+    Hardware,
+    checked_hardware,
+    minds_per_scope,
+    numbers_of,
+    rate_factor,
+)
 from majestic.server.inputs import INPUT_SETTINGS, Inputs
 
 _DEFAULTS = {name: s.to_array(name, getattr(Inputs, name)) for name, s in INPUT_SETTINGS.items()}
@@ -66,9 +72,7 @@ def _shape_of(values: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
 
 
 def checked_design(hardware: Hardware | None = None, **inputs: Any) -> Design:
-    if not isinstance(hardware, Hardware | None):
-        raise refusal("hardware", "a Hardware", hardware)
-    h = hardware or VENDOR
+    h = checked_hardware(hardware)
     aius = inputs.pop("aius", None)
     given = {name: v for name, v in inputs.items() if v is not getattr(Inputs, name)}
     values = _DEFAULTS | {name: INPUT_SETTINGS[name].to_array(name, v) for name, v in given.items()}

@@ -113,6 +113,13 @@ class Hardware(HardwareFigures):
         return self.sxm_mib * self.tiles_per_aiu
 
 
+def checked_hardware(hardware: object) -> Hardware:
+    """None is the vendor's."""
+    if not isinstance(hardware, Hardware | None):
+        raise refusal("hardware", "a Hardware", hardware)
+    return hardware or VENDOR
+
+
 def numbers_of(hardware: Hardware) -> dict[str, Values]:
     return {name: getattr(hardware, name) for name in HARDWARE}
 

@@ -65,9 +65,8 @@ class Load:
 
     def cache_bytes(self, tokens: Floats, copies: float = 1) -> Floats:
         """Of one sequence of so many tokens, with any recurrent state."""
-        kv_bytes = (
-            self.model.sequence_kv_elements(tokens) * BYTES[self.model.kv_type(self.types.kv)]
-        )
+        element_bytes = BYTES[self.model.kv_type(self.types.kv)]
+        kv_bytes = self.model.sequence_kv_elements(tokens) * element_bytes
         return np.asarray(kv_bytes * copies + self.model.state_bytes())
 
     @property

@@ -57,9 +57,8 @@ class Traffic(NamedTuple):
         small = self.small_share
         ring_cost = small / fit.small_ring_efficiency + (1 - small) / RING_EFFICIENCY
         latency_ns = self.hops * fit.hop_ns + self.network_hops * fit.network_hop_ns
-        layer_ns, user_ns = np.array([(fit.layer_ns(e), fit.user_ns(e)) for e in ENGINES])[
-            self.engine
-        ].T
+        by_engine = np.array([(fit.layer_ns(engine), fit.user_ns(engine)) for engine in ENGINES])
+        layer_ns, user_ns = by_engine[self.engine].T
         return {
             "routing": self.sparse_layers * fit.routing_ns + self.routed_ns * ROUTING_PASSES,
             "all_reduce": latency_ns + self.ring_ns * ring_cost,

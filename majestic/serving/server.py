@@ -109,10 +109,8 @@ class ServerLayout(ServerMachine):
 
     def memory(self, load: Load) -> Memory:
         weight_bytes = load.model.stored_bytes(load.types.weights)
-        room_bytes, user_bytes = (
-            self.memory_bytes - weight_bytes,
-            load.cache_bytes(load.final_tokens),
-        )
+        room_bytes = self.memory_bytes - weight_bytes
+        user_bytes = load.cache_bytes(load.final_tokens)
         most_users = np.floor(max(room_bytes, 0) / user_bytes)
         return Memory(weight_bytes, room_bytes, user_bytes, most_users)
 

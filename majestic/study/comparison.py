@@ -15,8 +15,8 @@ import pandas as pd
 
 from majestic.core.checks import Floats, InputError, option, refusal, shown
 from majestic.core.settings import Number, Text
-from majestic.server import Hardware, RateTable
-from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, numbers_of
+from majestic.server import RateTable
+from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, checked_hardware, numbers_of
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.readings import alternatives, worded
 from majestic.study.multiples import Multiple, multiple_in, multiplied, multiplied_within_limits
@@ -231,8 +231,7 @@ def _checked(keywords: Mapping[str, Any]) -> dict[str, Any]:
     for name in values.keys() - _KEYWORDS:
         raise InputError(f"{shown(name)} is not one of {', '.join(_KEYWORDS)}")
     if (hardware := values.pop("hardware", None)) is not None:
-        if not isinstance(hardware, Hardware):
-            raise refusal("hardware", "a Hardware", hardware)
+        hardware = checked_hardware(hardware)
         values = numbers_of(hardware) | {"rates": hardware.rates} | values
     if not isinstance(values.get("rates", VENDOR.rates), RateTable):
         raise refusal("rates", "a RateTable", values["rates"])

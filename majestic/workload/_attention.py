@@ -28,12 +28,8 @@ def _plain_attention(model: Architecture, step: Step) -> Iterator[Product]:
 
 def _latent_attention(model: Architecture, step: Step) -> Iterator[Product]:
     assert model.latent
-    rows, hidden, heads, layers = (
-        step.tokens,
-        model.hidden,
-        model.heads,
-        model.layers_with_attention,
-    )
+    rows, hidden, heads = step.tokens, model.hidden, model.heads
+    layers = model.layers_with_attention
     q_rank, kv_rank, value_dim = model.latent.q_rank, model.latent.kv_rank, model.latent.value_dim
     key_dim, cached_dim = (width + model.latent.rope_dim for width in (model.head_dim, kv_rank))
     if q_rank:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from majestic.core.checks import refusal
-from majestic.workload.gemm import Gemm, one_whole
+from majestic.core.checks import one_whole, refusal
+from majestic.workload.gemm import Gemm
 
 
 def positions(side: int, extent: int, stride: int, padding: int, dilation: int) -> int:

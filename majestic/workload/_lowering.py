@@ -133,11 +133,8 @@ def _products(model: Architecture, step: Step) -> Iterator[Product]:
 def _decoder_step(model: Architecture, step: Step) -> Step:
     """Where the prompt goes to the encoder, the decoder starts with a single token."""
     assert model.source
-    return (
-        step
-        if model.source.positions or step.all_logits or model.encoder
-        else step._replace(new_tokens=1)
-    )
+    keeps_tokens = model.source.positions or step.all_logits or model.encoder
+    return step if keeps_tokens else step._replace(new_tokens=1)
 
 
 def _source(model: Architecture, step: Step) -> Iterator[Product]:

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 
-import numpy as np
-
 from majestic.core.checks import (
     MAX_DIMENSION,
     InputError,
     number,
+    one_whole,
     option,
     printable,
     refusal,
@@ -33,16 +32,6 @@ ORIGINS = ("table", "graph", "trace", "report")
 
 _LONGEST_DEVICE = 60
 _GAP = re.compile(r"(?:\x1b\[[\d;]*m|[\s\x00-\x1f\x7f-\x9f])+")
-
-
-def one_whole(field: str, value: object, low: int = 1) -> int:
-    """One whole number. Plain integers skip numpy, which 100,000 rows would feel."""
-    if type(value) is int and low <= value <= MAX_DIMENSION:
-        return value
-    checked = whole(field, value, low)
-    if np.ndim(checked):
-        raise refusal(field, "one whole number", value)
-    return int(checked)
 
 
 def blamed(name: str, cause: object) -> InputError:

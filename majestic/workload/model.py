@@ -9,12 +9,12 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majestic.core.checks import InputError, Values, option, shown
+from majestic.core.checks import InputError, Values, one_whole, option, shown
 from majestic.core.dtypes import BYTES, TYPES
 from majestic.core.provenance import load_data
 from majestic.workload import _lowering as lowering
 from majestic.workload.architecture import LM_HEAD, Architecture
-from majestic.workload.gemm import Gemm, one_whole
+from majestic.workload.gemm import Gemm
 from majestic.workload.operations import CHECKPOINT, Operations, Step, Types
 
 PHASES = ("prefill", "decode")

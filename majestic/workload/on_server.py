@@ -1,6 +1,7 @@
 """The Majestic server as a machine that times operations."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -85,7 +86,7 @@ class ServerMachine(Machine[Estimate]):
     def check(self, operations: Operations, *, needs_room: bool = True) -> None:
         """Refuses what cannot run with any tiling, naming the first row that is at fault."""
 
-        def complaint(start: int, stop: int) -> InputError | None:
+        def error_in(start: int, stop: int) -> InputError | None:
             design = self._running(operations.take(slice(start, stop)))
             try:
                 _ = Estimate(smallest(design) if self.finds_tilings else design).total_ns
@@ -95,13 +96,10 @@ class ServerMachine(Machine[Estimate]):
                 return error
             return None
 
-        good, bad = 0, len(operations)
-        if complaint(good, bad) is None:
-            return
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (good, middle) if complaint(good, middle) else (middle, bad)
-        raise blamed(operations.name[good], complaint(good, bad))
+        rows = len(operations)
+        if error_in(0, rows):
+            first = bisect_left(range(rows), True, key=lambda row: bool(error_in(0, row + 1)))
+            raise blamed(operations.name[first], error_in(first, first + 1))
 
 
 def tilings_of(rows: Estimate) -> dict[str, Values]:

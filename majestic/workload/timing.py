@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from majestic import server
-from majestic.core.checks import InputError, refusal, shown
+from majestic.core.checks import InputError, one_whole, refusal, shown
 from majestic.core.dtypes import TYPES
 from majestic.server import inputs
 from majestic.server.equations import TERMS
@@ -17,7 +17,7 @@ from majestic.server.hardware import numbers_of
 from majestic.server.parts import PARTS
 from majestic.server.tiling import TILING
 from majestic.workload.evaluation import Progress, Times, evaluate
-from majestic.workload.gemm import SIZES, WARNING, Gemm, Layers, one_whole
+from majestic.workload.gemm import SIZES, WARNING, Gemm, Layers
 from majestic.workload.importers import read
 from majestic.workload.model import Model, presets
 from majestic.workload.on_server import ServerMachine
@@ -72,9 +72,8 @@ def estimate(
     """
     source = resolve(workload, batch=batch, tokens=tokens, dims=dims)
     operations = operations_of(source, phase, batch, tokens, logits, weights, activations, kv)
-    frame = bill_frame(
-        source, runnable_times(operations, one_server(tiling, server_inputs), progress)
-    )
+    times = runnable_times(operations, one_server(tiling, server_inputs), progress)
+    frame = bill_frame(source, times)
     if isinstance(source, Model):
         frame.attrs.update(notes=source.remarks(weights), uncounted=())
         return frame

@@ -41,14 +41,9 @@ def footprint(
         return math.ceil(float((matrices * o.b_bytes * chosen).sum()))
 
     is_state, read = o.is_kind("state"), np.minimum(o.b_matrices, o.count * o.repeat)
-    weights = (total_bytes(matrices, o.holds("weights")) for matrices in (o.b_matrices, read))
+    held_bytes, active_bytes = (total_bytes(x, o.holds("weights")) for x in (o.b_matrices, read))
     if isinstance(source, Model):
-        cache = (
-            math.ceil(source.kv_elements(batch, tokens) * BYTES[source.kv_type(kv)]),
-            source.state_bytes(batch),
-        )
-    else:
-        kv_bytes = total_bytes(o.b_matrices, o.holds("kv") & ~is_state)
-        cache = kv_bytes, total_bytes(o.b_matrices, is_state)
-    held_bytes, active_bytes = weights
-    return Footprint(held_bytes, active_bytes, *cache)
+        kv_bytes = math.ceil(source.kv_elements(batch, tokens) * BYTES[source.kv_type(kv)])
+        return Footprint(held_bytes, active_bytes, kv_bytes, source.state_bytes(batch))
+    kv_bytes = total_bytes(o.b_matrices, o.holds("kv") & ~is_state)
+    return Footprint(held_bytes, active_bytes, kv_bytes, total_bytes(o.b_matrices, is_state))

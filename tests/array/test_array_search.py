@@ -67,7 +67,7 @@ def test_totals_past_int64_do_not_wrap():
     ("change", "message"),
     [
         ({"cells": 10**9}, "cells must.*16,777,216"),
-        ({"cells": [4, 8]}, "cells must be one number"),
+        ({"cells": [4, 8]}, "cells must be one whole number"),
         ({"weights": -1}, "weights must.*-1"),
         ({"m": []}, "no GEMM"),
         ({"dataflows": []}, "dataflows must"),

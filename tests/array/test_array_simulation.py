@@ -5,8 +5,14 @@ from hypothesis import strategies as st
 
 from majestic import InputError
 from majestic.array import energy, simulate, systolic
+from majestic.array.grid import PHASES
 from majestic.array.schedule import DATAFLOWS
 from majestic.array.simulation import sample_matrices
+
+
+def phase_names(frame):
+    return np.array(PHASES)[frame.phase]
+
 
 sides, grid_sides = st.integers(1, 7), st.integers(1, 4)
 
@@ -22,7 +28,7 @@ def test_it_multiplies_and_agrees_with_the_closed_forms(m, k, n, rows, cols, dat
     assert run.utilization == pytest.approx(model.utilization)
     assert run.accesses == energy(m, k, n, rows, cols, dataflow).accesses
 
-    phases = np.array([frame.phase_names for frame in run.frames])
+    phases = np.array([phase_names(frame) for frame in run.frames])
     assert (phases == "computing").mean(axis=(1, 2)).sum() == pytest.approx(model.useful_cycles)
     assert (phases == "padding").mean(axis=(1, 2)).sum() == pytest.approx(model.padding_cycles)
     assert (phases == "loading").any(axis=(1, 2)).sum() == model.loading_cycles
@@ -42,7 +48,7 @@ def test_values_move_one_cell_a_cycle(dataflow, moving):
 
 def test_the_wavefront_is_a_diagonal():
     second = simulate([[1, 2], [3, 4]], [[5, 6], [7, 8]], 2, 2).frames[1]
-    assert second.phase_names.tolist() == [["computing", "computing"], ["computing", "idle"]]
+    assert phase_names(second).tolist() == [["computing", "computing"], ["computing", "idle"]]
     np.testing.assert_array_equal(second.partial_sum, [[19, 6], [15, np.nan]])
     np.testing.assert_array_equal(second.output, [[19, np.nan], [np.nan, np.nan]])
     assert (second.cycle, second.macs) == (2, 4)
@@ -58,7 +64,7 @@ def test_the_wavefront_is_a_diagonal():
         ([1, 2], [[1]], 4, "shape of a"),
         ([[1]], [[np.nan]], 4, "b must.*nan"),
         ([[1]], [[1]], 65, "rows must.*got 65"),
-        ([[1]], [[1]], [2, 3], "rows must be one number"),
+        ([[1]], [[1]], [2, 3], "rows must be one whole number"),
     ],
 )
 def test_bad_or_large_input_is_refused(a, b, rows, message):

@@ -18,7 +18,7 @@ from majestic.kit.ui.text import as_text
         (duration(0.0123), "0.0123 ns"),
         (duration(3.2e16), "3.2×10⁷ s"),
         (size(6.5 * 2**20), "6.5 MiB"),
-        (amount(137.4e9, "FLOP"), "137 GFLOP"),
+        (amount(137.4e9), "137 G"),
         (amount(10**27), "1×10²⁷"),
         (sig(1365.3), "1,365"),
     ],

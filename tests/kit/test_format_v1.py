@@ -94,3 +94,12 @@ def test_every_option_and_tab_that_a_link_could_name_remains():
                 assert view.panel(s.tab) and not problems, (name, key)
         else:
             assert set(options.split()) <= set(SETTINGS[name].options), name
+
+
+def test_removing_a_fit_of_version_1_keeps_the_memory_that_the_user_set():
+    fit = {"timings": 9, "band": [0.9, 1.1], "describes": True, "settled": [], "covers": []}
+    fit |= {"ranges": [], "values": [["memory_gbps", 500], ["launch_ns", 70]]}
+    machine = {"fit": fit, "memory_gbps": 500, "launch_ns": 70}
+    s = opened(1, **machine, baseline=machine)
+    for setup in (s, s.baseline):
+        assert (setup.before_fit["memory_gbps"], setup.before_fit["launch_ns"]) == (500, 0)

@@ -54,11 +54,8 @@ class Subject:
     def _kept_rows(self) -> Any:
         assert self.job
         times_ns = bill(self.job).frame.total_ns.to_numpy()
-        return (
-            np.argsort(-times_ns, kind="stable")[: self.most_rows]
-            if self.most_rows
-            else slice(None)
-        )
+        longest_first = np.argsort(-times_ns, kind="stable")
+        return longest_first[: self.most_rows] if self.most_rows else slice(None)
 
     @cached_property
     def operations(self) -> Operations:
@@ -83,9 +80,8 @@ class Subject:
             step: Any = inputs["hardware"].tile_step
             now = tilings_of(bill(self.job).times.rows)
             held = {name: now[name][self._kept_rows] for name in now.keys() - asked.keys()}
-            machine = ServerMachine.of(**server | Tiling(step, step)._asdict() | asked).holding(
-                held
-            )
+            smallest = Tiling(step, step)._asdict()
+            machine = ServerMachine.of(**server | smallest | asked).holding(held)
         else:
             machine = ServerMachine.of(**server | self.setup.tiling._asdict() | asked)
         return evaluate(operations, machine)

@@ -4,11 +4,7 @@ import numpy as np
 
 from majestic.core.checks import Values
 from majestic.server import Estimate
-from majestic.server.search import (
-    TIE,
-    Candidates,
-    candidates,
-)
+from majestic.server.search import TIE, Candidates, candidates
 from majestic.server.setup import Setup
 
 

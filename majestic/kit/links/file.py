@@ -30,11 +30,8 @@ def from_file(source: Source) -> Opened:
             f"The scenario file has version {shown(content.get('version'))}, "
             f"and this release reads up to version {FORMAT_VERSION}"
         )
-    scenario, problems = Scenario().with_valid(
-        migrations.migrated(content["scenario"], content["version"])
-    )
-    scenario = without_orphans(
-        scenario, [n for n, v in content["scenario"].items() if v is not None]
-    )
+    given = content["scenario"]
+    scenario, problems = Scenario().with_valid(migrations.migrated(given, content["version"]))
+    scenario = without_orphans(scenario, [name for name in given if given[name] is not None])
     strays = sorted(content.keys() - {"format", "version", "scenario"})
     return Opened(scenario, problems + [f'{shown(key)} is outside "scenario"' for key in strays])

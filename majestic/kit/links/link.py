@@ -10,7 +10,6 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from majestic.core.checks import InputError, shown
 from majestic.core.files import parse_json
-from majestic.core.settings import Document
 from majestic.kit.links import migrations
 from majestic.kit.links.documents import DOCUMENTS, in_use, without_orphans
 from majestic.kit.links.fragment import PACKED, joined, query_and_fragment
@@ -41,9 +40,8 @@ def to_query(scenario: Scenario) -> dict[str, str]:
         if name in DOCUMENTS:
             # A baseline often holds the table that is in use, and a link has room for one.
             own = (key for key in values.keys() & DOCUMENTS if key != name)
-            text = _packed(
-                name, value, frozenset(k for k in own if getattr(value, k, None) == values[k])
-            )
+            same = frozenset(key for key in own if getattr(value, key, None) == values[key])
+            text = _packed(name, value, same)
         else:
             text = SETTINGS[name].to_text(value)
         if text is None:
@@ -51,7 +49,7 @@ def to_query(scenario: Scenario) -> dict[str, str]:
         else:
             query[name] = text
     while len(urlencode(query)) > MAX_LINK_CHARACTERS - _ADDRESS_ALLOWANCE:
-        documents = (name for name in query if isinstance(SETTINGS.get(name), Document))
+        documents = (name for name in query if name in DOCUMENTS)
         omitted.append(max(documents, key=lambda name: len(query[name])))
         del query[omitted[-1]]
     return query | {OMITTED: ",".join(omitted)} if omitted else query
@@ -152,7 +150,7 @@ def _values(name: str, texts: list[str], previous: Scenario | None) -> dict[str,
                 f"The link omitted {shown(text)}, which was too large. Ask for the scenario file"
             )
         return {part: kept[part] for part in text.split(",")}
-    return {name: _unpacked(name, text) if isinstance(SETTINGS.get(name), Document) else text}
+    return {name: _unpacked(name, text) if name in DOCUMENTS else text}
 
 
 @lru_cache(maxsize=64)

@@ -55,7 +55,9 @@ def migrated(values: Mapping[str, object], version: object, screen: str = "") ->
 
 def _from_v1(values: Mapping[str, object]) -> dict[str, object]:
     unsaid = {name: value for name, value in _V1_DEFAULTS.items() if name in SETTINGS}
-    found = unsaid | _workload_from_v1(values)
+    found = unsaid | _workload_from_v1(_setup_from_v1(values))
+    if isinstance(baseline := found.get("baseline"), dict):
+        found["baseline"] = _setup_from_v1(baseline)
     if "custom_chip" in found:
         found["custom_chip"] = chip_file.migrated(found["custom_chip"])
     if isinstance(pinned := found.get("baseline_workload"), dict):
@@ -72,6 +74,14 @@ def _each(change: Callable[[dict[str, Any]], object], entries: object) -> object
     if not isinstance(entries, list):
         return entries
     return [change(entry) if isinstance(entry, dict) else entry for entry in entries]
+
+
+def _setup_from_v1(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A fit did not then include the memory, so its memory is the user's and outlives the fit."""
+    with suppress(LookupError, TypeError):
+        own = [pair for pair in values["fit"]["values"] if pair[0] == "memory_gbps"]
+        return {**values, "fit": {"replaced": own, **values["fit"]}}
+    return values
 
 
 def _workload_from_v1(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -96,10 +106,8 @@ def _experts_joined(table: GemmTable) -> GemmTable:
     gemms: list[Gemm] = []
     positions: dict[tuple[object, ...], int] = {}
     for g in table.layers.gemms:
-        name, alike = (
-            g.name.removesuffix(_V1_FULLER_EXPERTS),
-            (g.k, g.n, g.repeat, g.type_a, g.type_b),
-        )
+        name = g.name.removesuffix(_V1_FULLER_EXPERTS)
+        alike = g.k, g.n, g.repeat, g.type_a, g.type_b
         if name != g.name and (at := positions.pop((name, g.m - 1, *alike), None)) is not None:
             count = gemms[at].count + g.count
             rows = g.m * count - gemms[at].count

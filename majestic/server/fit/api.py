@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from majestic.core.checks import Floats, refusal
+from majestic.core.checks import Floats
 from majestic.core.dtypes import TYPES
 from majestic.core.files import Source
 from majestic.core.fitting import Mask, Progress, accuracy, held_out, rounded
@@ -19,7 +19,7 @@ from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows,
 from majestic.server.fit.contest import Verdict, decide
 from majestic.server.fit.problem import Problem, Trial
 from majestic.server.fit.record import MACHINE, SIZES, SPLIT, FitRecord
-from majestic.server.hardware import HARDWARE, VENDOR
+from majestic.server.hardware import HARDWARE, VENDOR, checked_hardware
 from majestic.server.setup import Setup
 
 MOST_FITTED = 500
@@ -70,9 +70,8 @@ def fit(timings: Source | pd.DataFrame, *, hardware: Hardware | None = None, **k
     Raises:
         InputError: naming the row or keyword that cannot be used.
     """
-    if not isinstance(hardware, Hardware | None):
-        raise refusal("hardware", "a Hardware", hardware)
-    figures = {name: getattr(hardware or VENDOR, name) for name in (*HARDWARE, "rates")}
+    hardware = checked_hardware(hardware)
+    figures = {name: getattr(hardware, name) for name in (*HARDWARE, "rates")}
     known = {n: v for n, v in figures.items() if np.any(v != getattr(VENDOR, n))} | known
     return fit_to(Setup().changed(**known), timings, known).fit
 

@@ -89,16 +89,12 @@ def loaded(raw: object, settings: Mapping[str, Setting]) -> FitRecord:
         given = {option(field, name, names): value for name, value in getattr(record, field)}
         return tuple((name, settings[name].parse(name, value)) for name, value in given.items())
 
-    values, replaced = parsed("values", MACHINE), parsed("replaced", FITTED)
-    if isinstance(raw, dict) and "replaced" not in raw:
-        # A fit that was saved without this field did not fit the memory, so that is the user's.
-        replaced = tuple(pair for pair in values if pair[0] == "memory_gbps")
     return replace(
         record,
         band=(min(record.band), max(record.band)),
         settled=tuple(option("settled", name, FITTED) for name in record.settled),
         covers=tuple(option("covers", name, (*TYPES, SPLIT)) for name in record.covers),
         ranges=tuple((option("ranges", name, tuple(SIZES)), a, b) for name, a, b in record.ranges),
-        values=values,
-        replaced=replaced,
+        values=parsed("values", MACHINE),
+        replaced=parsed("replaced", FITTED),
     )

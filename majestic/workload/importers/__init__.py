@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from majestic.core.checks import InputError, refusal
-from majestic.core.files import MAX_FILE_BYTES, Source, opened
+from majestic.core.files import MAX_FILE_BYTES, Source, chunks, opened
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import config, onnx_graph, table, trace
-from majestic.workload.importers._file import File, chunks
+from majestic.workload.importers._file import File
 from majestic.workload.model import Model
 
 __all__ = ["File", "outline", "read", "read_file"]

@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from majestic.core.checks import InputError, refusal
+from majestic.core.checks import InputError, one_whole, refusal
 from majestic.workload.architecture import MAX_KINDS
-from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config
 from majestic.workload.importers._layout import Layout
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from majestic.core.checks import InputError, flag, refusal
+from majestic.core.checks import InputError, flag, one_whole, refusal
 from majestic.core.provenance import load_data
-from majestic.workload.gemm import one_whole
 
 _SIZE_KEYS = (
     "num_hidden_layers",

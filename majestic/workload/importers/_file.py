@@ -1,19 +1,12 @@
 """What an importer is given, and what those that read lists of GEMMs share."""
 
-import gzip
-import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-from majestic.core.checks import InputError, refusal
+from majestic.core.checks import refusal
 from majestic.core.dtypes import TYPES, is_wide, named
 
-MAX_PACKING = 300
-"""How many times its size a file may unpack to, once past `_ANY_PACKING_BYTES`."""
-
-_ANY_PACKING_BYTES = 2 * 2**20
-_CHUNK_BYTES = 2**18
 _LISTED = 5
 
 WIDE_NOTE = (
@@ -38,31 +31,6 @@ class File(NamedTuple):
         """Long loops call this: it raises once the user has left."""
         if self.progress:
             self.progress(done, total)
-
-
-def most_unpacked(packed_bytes: int) -> int:
-    return max(_ANY_PACKING_BYTES, MAX_PACKING * packed_bytes)
-
-
-def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
-    """The content from its start, unpacked if it is gzipped."""
-    packed_bytes, done = stream.seek(0, 2), 0
-    stream.seek(0)
-    is_packed = stream.read(2) == b"\x1f\x8b"
-    stream.seek(0)
-    source = gzip.GzipFile(fileobj=stream, mode="rb") if is_packed else stream
-    try:
-        while chunk := source.read(_CHUNK_BYTES):
-            done += len(chunk)
-            if max(done, packed_bytes) > limit_bytes:
-                raise InputError(f"The file is over the limit of {limit_bytes // 2**20:,} MB")
-            if done > most_unpacked(packed_bytes):
-                raise InputError(
-                    f"The gzip file unpacks to more than the limit of {MAX_PACKING} times its size"
-                )
-            yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"The gzip file is damaged or cut short: {error}") from None
 
 
 def operand_type(field: str, text: str) -> str | None:

@@ -10,7 +10,8 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from majestic.core.checks import InputError, shown
-from majestic.workload.importers._file import MAX_PACKING, File, most_unpacked
+from majestic.core.files import MAX_PACKING, most_unpacked
+from majestic.workload.importers._file import File
 
 Shape = tuple[int, ...]
 

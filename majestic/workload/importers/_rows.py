@@ -161,9 +161,9 @@ class Sheet:
 
     def optional(self, row: Row, column: int | None, low: int = 1) -> int:
         """An empty cell gives `low`."""
-        return (
-            self.table.whole(row, column, low) if column is not None and row.text(column) else low
-        )
+        if column is None or not row.text(column):
+            return low
+        return self.table.whole(row, column, low)
 
     def layer_rows(self, sizes: Sequence[int], *, titles: bool) -> list[tuple[Row, list[int]]]:
         """The rows that are layers, each with its numbers in the columns `sizes`."""

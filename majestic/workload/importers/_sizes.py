@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from majestic.core.checks import refusal
+from majestic.core.checks import one_whole, refusal
 from majestic.workload.architecture import (
     MAX_LAYERS,
     Experts,
@@ -12,7 +12,6 @@ from majestic.workload.architecture import (
     Recurrent,
     Source,
 )
-from majestic.workload.gemm import one_whole
 from majestic.workload.importers._family import Config
 from majestic.workload.importers._layout import Layout
 
@@ -79,9 +78,8 @@ def _image(config: Config) -> Image:
         value = config.get(key)
         if isinstance(value, list) and len(value) != 2:
             raise refusal(key, "one size, or a height and a width", value)
-        return [
-            one_whole(key, side) for side in (value if isinstance(value, list) else [value] * 2)
-        ]
+        both = value if isinstance(value, list) else [value, value]
+        return [one_whole(key, side) for side in both]
 
     (height, width), (down, across) = sides("image_size"), sides("patch_size")
     patches = one_whole("The number of patches", (height // down) * (width // across))
@@ -156,6 +154,7 @@ def _experts(config: Config, layers: int) -> Experts:
         "moe_shared_expert_intermediate_size": 1,
     }
     shared = sum((config.optional(k, 0) or 0) * f for k, f in factors.items() if config.knows(k))
+    may_be_latent = config.family.recurrent in ("mamba", "kimi")
     return Experts(
         layers=layers,
         count=count,
@@ -163,7 +162,5 @@ def _experts(config: Config, layers: int) -> Experts:
         ffn=ffn,
         shared_ffn=one_whole("The width of the shared experts", shared, low=0),
         shared_gate=config.knows("shared_expert_intermediate_size"),
-        hidden=config.optional("moe_latent_size")
-        if config.family.recurrent in ("mamba", "kimi")
-        else None,
+        hidden=config.optional("moe_latent_size") if may_be_latent else None,
     )

@@ -12,8 +12,9 @@ import ijson
 import numpy as np
 
 from majestic.core.checks import InputError, shown
+from majestic.core.files import chunks
 from majestic.core.tables import MAX_ROWS
-from majestic.workload.importers._file import File, chunks
+from majestic.workload.importers._file import File
 from majestic.workload.importers._trace_operators import Operator
 
 MAX_BYTES = 1024 * 2**20

@@ -55,6 +55,7 @@ class Operator:
     has_wide_type: bool = False
     table_elements: int = 0
     """Of an embedding: the size of the table that it looks up."""
+    is_convolution: bool = False
     reads_image: bool = False
 
     def fill(self, *inputs: Any) -> None:
@@ -70,6 +71,7 @@ class Operator:
                 self.table_elements = math.prod(dims[0])
             elif rule:
                 self.gemms = [replace(g, name=f"{g.name} {g.m}×{g.k}×{g.n}") for g in rule(call)]
+                self.is_convolution = rule in (_convolution, _convolution_backward)
                 self.reads_image = rule is _convolution and dims[0][1] <= 4
         except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
             self.gemms = None

@@ -73,7 +73,7 @@ def _passes(operators: list[Operator], largest_table: int) -> Iterator[tuple[lis
         starts = []
     edges = [*starts, len(operators)] if starts else _ends_of_heads(operators)
     if not edges:
-        yield operators, _repeats(_weights(operators))
+        yield operators, _repeats(operators)
     for start, end in pairwise([0, *edges]):
         yield operators[start:end], 1
 
@@ -90,8 +90,9 @@ def _ends_of_heads(operators: list[Operator]) -> list[int]:
     return [end for end, each in enumerate(shapes, start=1) if head in each]
 
 
-def _repeats(weights: list[Gemm]) -> int:
+def _repeats(operators: list[Operator]) -> int:
     """How often one sequence of shapes recurs, unless it may be a stack of like layers."""
+    weights = _weights(operators)
     letters: dict[Hashable, str] = {}
     text = "".join(letters.setdefault((g.k, g.n), chr(len(letters))) for g in weights)
     period = (text + text).find(text, 1)
@@ -99,6 +100,6 @@ def _repeats(weights: list[Gemm]) -> int:
         return 1
     # A layer gives back the width that it takes. A convolution's k is a multiple of its width.
     first, last = weights[0], weights[period - 1]
-    is_convolution = first.name.startswith("convolution")
+    is_convolution = next(each for each in operators if _weights([each])).is_convolution
     may_stack = first.k * first.count % last.n == 0 if is_convolution else first.k == last.n
     return 1 if may_stack else len(text) // period

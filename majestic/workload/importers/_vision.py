@@ -1,7 +1,6 @@
 """The weights of a vision tower, which an engine loads even to serve text."""
 
-from majestic.core.checks import refusal
-from majestic.workload.gemm import one_whole
+from majestic.core.checks import one_whole, refusal
 from majestic.workload.importers._family import Config
 
 _KEYS = {

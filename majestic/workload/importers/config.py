@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from majestic.core.checks import MAX_DIMENSION, InputError, refusal, shown
+from majestic.core.checks import MAX_DIMENSION, InputError, one_whole, refusal, shown
 from majestic.core.dtypes import named
 from majestic.core.files import explain, parse_json_object, read_text
 from majestic.workload._lowering import matrices
 from majestic.workload.architecture import MAX_NAME_LENGTH
-from majestic.workload.gemm import WARNING, one_whole
+from majestic.workload.gemm import WARNING
 from majestic.workload.importers._blocks import Blocks, blocks
 from majestic.workload.importers._family import Config, families
 from majestic.workload.importers._file import File
@@ -175,9 +175,8 @@ def _head(
     one_pass = {"encoder": True, "causal_encoder": not fields["encoder"]}
     embedding = f"{shown(name)} is timed as an embedding model, with no LM head and no cache"
     if name == "T5EncoderModel" and (source := fields["source"]):
-        return {"head": "none", "encoder": True, "source": None, "layers": source.layers}, [
-            embedding
-        ]
+        encoder_alone = {"head": "none", "encoder": True, "source": None, "layers": source.layers}
+        return encoder_alone, [embedding]
     if task := re.search("For(?:(Sequence|Image|Token)Classification|QuestionAnswering)$", name):
         names = content.get("id2label")
         labels = len(names) if isinstance(names, dict) else content.get("num_labels", 2)

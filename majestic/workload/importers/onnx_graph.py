@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from majestic.core.checks import InputError, shown
-from majestic.workload.gemm import Gemm, Layers, one_whole
+from majestic.core.checks import InputError, one_whole, shown
+from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
 
 if TYPE_CHECKING:  # onnx is slow to load.

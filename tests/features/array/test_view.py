@@ -12,6 +12,7 @@ from hypothesis import assume, given, settings
 from streamlit.testing.v1 import AppTest
 
 from majestic.array import link
+from majestic.array.grid import COMPUTING
 from majestic.array.wavefront import Wavefront
 from majestic.core.settings import Choice, Flag, own_settings
 from majestic.core.units import percent
@@ -148,7 +149,7 @@ def test_the_wavefront_fills_in_the_product(dataflow):
 def test_the_lit_operands_are_those_in_the_busy_cells(dataflow):
     wave = Wavefront(3, 5, 4, 2, 3, dataflow)
     for index, frame in enumerate(wave.run.frames):
-        busy, (in_a, in_b) = frame.phase_names == "computing", wave.in_use(index)
+        busy, (in_a, in_b) = frame.phase == COMPUTING, wave.in_use(index)
         assert sorted(wave.a[in_a]) == sorted(frame.a[busy])
         assert sorted(wave.b[in_b]) == sorted(frame.b[busy])
 
