@@ -1,9 +1,10 @@
-"""A program that follows the manual works: its examples run, and each name in it exists."""
+"""The manual is true: its examples run, and each name, link and path in it exists."""
 
 import inspect
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -17,12 +18,12 @@ from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.shell.cli import main
 from tests.conftest import ROOT
 
-FOR_DEVELOPERS = ("architecture.md", "validation.md")
-PAGES = {
-    path.name: path.read_text("utf-8")
-    for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
-    if path.name not in FOR_DEVELOPERS
+TEXTS = {
+    path: path.read_text("utf-8")
+    for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
 }
+NOT_THE_MANUAL = ("architecture.md", "validation.md", "CHANGELOG.md")
+PAGES = {path.name: text for path, text in TEXTS.items() if path.name not in NOT_THE_MANUAL}
 MANUAL = "\n".join(PAGES.values())
 OTHERS_WORDS = {"python3", "allowedHosts", "cutlass_profiler", "moe_layer_freq", "repaet", "rise"}
 BUILT_FROM_PARTS = {
@@ -30,6 +31,13 @@ BUILT_FROM_PARTS = {
     *("past_sequence_length", "weight_dtype"),
 }
 """Headers and keys that a reader knows by a rule, and so are in no string of the source."""
+QUOTED = {
+    "README.md": ("25.3 µs", "31 ms", "1.48×"),
+    "configs.md": ("443 µs", "236 MiB"),
+    "graphs-and-traces.md": ("13 rows", "6.01 µs", "16 rows", "23 µs"),
+    "tables.md": ("866 µs", "93.6%"),
+}
+"""Figures that a page gives for its commands."""
 MODULES = [majestic, *filter(inspect.ismodule, (getattr(majestic, n) for n in majestic.__all__))]
 
 
@@ -56,9 +64,11 @@ def readers_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, language, mark in (
         ("rates.csv", "csv", "k,bf16"),
+        ("layers.csv", "csv", "name,m,k,n"),
         ("scenario.json", "json", "format"),
     ):
         Path(name).write_text(next(b for b in blocks(MANUAL, language) if mark in b), "utf-8")
+    shutil.copytree(ROOT / "tests/workload/files", "tests/workload/files")
     config = {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "vocab_size": 50257}
     Path("config.json").write_text(json.dumps(config))
     shapes = [
@@ -75,11 +85,12 @@ def readers_files(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```" in text])
 def test_the_examples_run(page, readers_files):
-    names = {"majestic": majestic}
+    names = {}
     for code in blocks(PAGES[page], "python"):
         exec(code, names)
-    for arguments in commands(PAGES[page]):
-        run(arguments)
+    printed = " ".join(" ".join(map(run, commands(PAGES[page]))).split())
+    for figure in QUOTED.get(page, ()):
+        assert figure in PAGES[page] and figure in printed, figure
 
 
 def test_examples_are_found():
@@ -161,3 +172,41 @@ def test_every_documented_path_exists():
     paths = re.findall(rf"`(?:majestic\.)?({'|'.join(modules)})\.(?!md|json|csv)(\w+)", MANUAL)
     assert len(paths) > 10
     assert [path for path in paths if not hasattr(modules[path[0]], path[1])] == []
+
+
+def anchors(text):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", re.sub(r"^```.*?^```", "", text, flags=re.S | re.M), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", TEXTS[page]):
+        name, _, anchor = target.partition("#")
+        yield (page.parent / name).resolve() if name else page, anchor
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    found = [(page.name, *link) for page in TEXTS for link in links(page)]
+    assert len(found) > 100
+    assert [
+        (page, path.name, anchor)
+        for page, path, anchor in found
+        if not path.exists() or (anchor and anchor not in anchors(path.read_text("utf-8")))
+    ] == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {path.name for path, _ in links(ROOT / "README.md")}
+    assert {path.name for path in TEXTS} - listed == {"README.md"}
+
+
+def test_every_file_and_folder_that_a_page_names_exists():
+    """A page may leave out the start of a path."""
+    folders = (".ci", ".streamlit", "benchmarks", "docs", "majestic", "pages", "scripts", "tests")
+    tree = [*ROOT.iterdir(), *(path for name in folders for path in (ROOT / name).rglob("*"))]
+    text = "\n".join(TEXTS.values())
+    named = set(re.findall(r"`([\w.][\w./]*(?:/|\.py|\.toml|\.txt))`", text))
+    named -= {".venv/bin/", "majestic/_app/"}  # Made by installing.
+    assert len(named) > 50
+    assert sorted(name for name in named if not any(path.match(name) for path in tree)) == []
