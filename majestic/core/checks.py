@@ -62,7 +62,7 @@ def _as_array(field: str, value: object) -> NDArray[Any]:
         raise refusal(field, "one value or a rectangular array", value) from None
 
 
-def _ranged(
+def _in_range(
     field: str, value: object, low: float, high: float, requirement: str, *, integral: bool
 ) -> Floats:
     if type(value) is int and low <= value <= high:  # A screen checks dozens of these.
@@ -87,7 +87,7 @@ def _ranged(
 def whole(field: str, value: object, low: int = 1, high: int = MAX_DIMENSION) -> Floats:
     """Whole numbers from `low` to `high`, as float64: exact to 2^53, and free of overflow."""
     requirement = f"a whole number from {low:,} to {high:,}"
-    return _ranged(field, value, low, high, requirement, integral=True)
+    return _in_range(field, value, low, high, requirement, integral=True)
 
 
 def one_whole(field: str, value: object, low: int = 1, high: int = MAX_DIMENSION) -> int:
@@ -103,7 +103,7 @@ def one_whole(field: str, value: object, low: int = 1, high: int = MAX_DIMENSION
 def number(field: str, value: object, low: float, high: float) -> Floats:
     """Finite numbers from `low` to `high`."""
     requirement = f"a number from {low:,.12g} to {high:,.12g}"
-    return _ranged(field, value, low, high, requirement, integral=False)
+    return _in_range(field, value, low, high, requirement, integral=False)
 
 
 def choice(field: str, value: object, options: Sequence[str]) -> NDArray[np.intp]:

@@ -185,16 +185,16 @@ def explain(error: ValidationError) -> InputError:
 
 def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
     """CSV in which text stays text, in a terminal and (by a leading quote) in a spreadsheet."""
-    guarded = frame.rename(columns=_inert)
+    guarded = frame.rename(columns=_guarded)
     for column in guarded.select_dtypes(exclude=["number", "bool"]):
         cells = guarded[column]
         texts = (cell for cell in cells.unique() if isinstance(cell, str))
-        risky = {cell: _inert(cell) for cell in texts if _inert(cell) != cell}
+        risky = {cell: _guarded(cell) for cell in texts if _guarded(cell) != cell}
         guarded[column] = cells.replace(risky) if risky else cells
     return guarded.to_csv(index=False, header=header, lineterminator="\n")
 
 
-def _inert(cell: Any) -> Any:
+def _guarded(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     text = printable(cell)
@@ -203,4 +203,4 @@ def _inert(cell: Any) -> Any:
 
 def unguarded(cell: str) -> str:
     """Undo the leading quote that `to_csv` adds, so that an export reads back as it was."""
-    return cell[1:] if cell.startswith("'") and _inert(cell[1:]) == cell else cell
+    return cell[1:] if cell.startswith("'") and _guarded(cell[1:]) == cell else cell

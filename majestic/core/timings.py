@@ -43,8 +43,8 @@ _OTHER_NAMES = {
     "tile_k": ("k_tile", "block_k", "k_chunk", "chunk_k"),
     "split_k": ("k_split", "k_splits"),
 }
-_WORDED = ("dtype", *OPERANDS, "device")
-_TEXT = [word for name in _WORDED for word in (name, *_OTHER_NAMES[name])]
+_TEXT_COLUMNS = ("dtype", *OPERANDS, "device")
+_TEXT = [word for name in _TEXT_COLUMNS for word in (name, *_OTHER_NAMES[name])]
 
 
 class Timings(NamedTuple):
@@ -77,7 +77,7 @@ def read_timings(
     time, unit_ns = _time_column(table, clock_ghz)
     columns = {
         name: column
-        for name in (*SIDES, "count", *_WORDED, *optional)
+        for name in (*SIDES, "count", *_TEXT_COLUMNS, *optional)
         if (column := _column(table, name)) is not None
     }
     if log:

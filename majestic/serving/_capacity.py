@@ -92,7 +92,7 @@ def capacity(
         for layout in machine.layouts(load.model)
     ]
     best = np.argmax([each.score() for each in states], axis=0)
-    found = [states[at].closer(np.flatnonzero(best == at)).best() for at in np.unique(best)]
+    found = [states[at].refined(np.flatnonzero(best == at)).best() for at in np.unique(best)]
     order = np.argsort(np.argsort(best, kind="stable"))
     figures = {name: np.concatenate([each[name] for each in found])[order] for name in found[0]}
     figures |= load.only(which).lengths | {"pause_s": pauses_s}

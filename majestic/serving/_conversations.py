@@ -21,9 +21,9 @@ from majestic.serving.server import Server
 _QUARTERS = np.outer(2 ** np.arange(20), [1, 1.25, 1.5, 1.75]).ravel()
 _TABLE_USERS = np.unique([*np.floor(_QUARTERS), 129, 257, 385, 513])
 _PROBES = np.linspace(0, 1, 33)
-_BETWEEN = np.arange(1, 8) / 8
+_REFINING_POINTS = np.arange(1, 8) / 8
 _ROUNDS = 2
-_WORTH_MORE_USERS = 1 + 1e-9
+_RATE_TIE = 1 + 1e-9
 
 
 class State(NamedTuple):
@@ -82,9 +82,11 @@ class Conversations:
             host_ns = np.minimum(near_ns + load.cache_bytes(load.cached_tokens) / gbps, miss_ns)
 
         # Past this number the others' prefills alone miss the target, however quick the step.
-        patience = target_ns.max() * load.output_tokens / (FITTED.prefill_share * near_ns)
+        most_others = target_ns.max() * load.output_tokens / (FITTED.prefill_share * near_ns)
         table = np.unique([*_TABLE_USERS[groups > _TABLE_USERS], *groups * _TABLE_USERS])
-        beyond = table[np.minimum(np.searchsorted(table, groups * (1 + patience)), len(table) - 1)]
+        beyond = table[
+            np.minimum(np.searchsorted(table, groups * (1 + most_others)), len(table) - 1)
+        ]
         most = np.clip(np.minimum(beyond, memory.most_users), 1, MAX_USERS)[:, None]
         users = np.minimum(table[: np.searchsorted(table, most.max()) + 1], most)
         terms, runs = _steps(load, layout, users)
@@ -107,13 +109,13 @@ class Conversations:
     def step_ns(self) -> Floats:
         return np.asarray(sum(self.terms.values()))
 
-    def closer(self, points: NDArray[np.intp]) -> "Conversations":
+    def refined(self, points: NDArray[np.intp]) -> "Conversations":
         """Those points alone, with more steps timed around the best number of each."""
         arrays = {name: x[points] for name, x in vars(self).items() if name in _BY_POINT}
         load, users = self.load.only(points), self.users[points]
         after = (users <= self.busiest[0][points]).sum(axis=1)
         low, high = _pick(users, after - 1), _pick(users, after)
-        more = np.ceil(low + (high - low) * _BETWEEN)
+        more = np.ceil(low + (high - low) * _REFINING_POINTS)
         found, _ = _steps(load, self.layout, more)
         order = np.argsort(np.c_[users, more], axis=1)
 
@@ -123,14 +125,14 @@ class Conversations:
         terms = {name: merged(ns[points], found[name]) for name, ns in self.terms.items()}
         return Conversations(load, self.layout, merged(users, more), terms, **arrays)
 
-    def _between(self, decoding: Floats, table: Floats) -> Floats:
+    def _interpolated(self, decoding: Floats, table: Floats) -> Floats:
         """One interpolation serves all points, with their tables set end to end."""
         offsets = 2.0 * MAX_USERS * np.arange(len(table))[:, None]
         within = np.clip(decoding, 1, self.users[:, -1:])
         return np.interp(within + offsets, (self.users + offsets).ravel(), table.ravel())
 
     def at(self, decoding: Floats) -> State:
-        step_ns, output = self._between(decoding, self.step_ns), self.output_tokens
+        step_ns, output = self._interpolated(decoding, self.step_ns), self.output_tokens
         groups = self.layout.data_parallel
         prefills = np.maximum(decoding / groups, 1)
 
@@ -170,7 +172,7 @@ class Conversations:
             state = self.at(tried)
             is_slow = state.tpot_ns > self.target_ns
             rate = np.where(is_slow, 0, state.tokens_per_s)
-            best = (rate * _WORTH_MORE_USERS >= rate.max(axis=1, keepdims=True)).argmax(axis=1)
+            best = (rate * _RATE_TIE >= rate.max(axis=1, keepdims=True)).argmax(axis=1)
             low, found, high = (_pick(tried, best + step) for step in (-1, 0, 1))
             is_next_slow = _pick(is_slow, best + 1)
             tried = np.c_[low + (found - low) * _PROBES[:-1], found + (high - found) * _PROBES]
@@ -182,7 +184,7 @@ class Conversations:
         rate = np.where(peak.tpot_ns <= self.target_ns, peak.tokens_per_s, 0)
         return np.where(self.most_users >= 1, rate, -1)[:, 0]
 
-    def _with(self, conversations: Floats, most_decoding: Floats) -> State:
+    def _state_of(self, conversations: Floats, most_decoding: Floats) -> State:
         """The state of a whole number of conversations: the last that has no more than them."""
         low, high = np.zeros_like(most_decoding), most_decoding
         for _ in range(_ROUNDS + 2):
@@ -197,14 +199,14 @@ class Conversations:
         decoding, is_next_slow = self.busiest
         peak = self.at(decoding)
         whole = np.floor(peak.conversations * (1 + 1e-9))
-        state = self._with(whole, decoding)
+        state = self._state_of(whole, decoding)
         is_served = (self.most_users >= 1) & (peak.tpot_ns <= self.target_ns)
         is_full = (self.most_users < 1) | (is_served & (decoding >= self.most_users))
         limit = np.where(is_full, "memory", np.where(is_next_slow | ~is_served, "latency", "time"))
         counts = {"conversations": whole.astype(np.int64)}
         counts |= {name: getattr(state, name) for name in ("decoding", "tokens_per_s")}
         others = {name: getattr(state, name) for name in ("tpot_ns", "hit_share", "host_share")}
-        others |= {name: self._between(state.decoding, ns) for name, ns in self.terms.items()}
+        others |= {name: self._interpolated(state.decoding, ns) for name, ns in self.terms.items()}
         others["prefills"] = state.prefills_ns
         figures = {name: values * is_served for name, values in counts.items()}
         figures |= {name: np.where(is_served, values, np.nan) for name, values in others.items()}

@@ -12,11 +12,11 @@ from majestic.gpu.engine_fit import ENGINES, MEASURED_CHIPS
 from majestic.serving.load import Load
 from majestic.serving.node_layout import NodeLayout
 from majestic.workload import Model
-from majestic.workload.on_gpu import fit_donor
+from majestic.workload.on_gpu import reference_chip
 from majestic.workload.operations import Step
 
 MAX_GPUS, NODE_GPUS = 72, 8
-HOST_GIB_A_GPU = 256
+HOST_GIB_PER_GPU = 256
 """Nodes of eight in MLPerf's submissions have about 2 TB."""
 
 
@@ -40,7 +40,7 @@ SETTINGS = {
     ),
     "host_gib": _amount(
         "Host memory",
-        f"For idle caches, in all; usually {HOST_GIB_A_GPU} GiB a GPU. 0 turns offloading off",
+        f"For idle caches, in all; usually {HOST_GIB_PER_GPU} GiB a GPU. 0 turns offloading off",
         *(0, 1e9, "GiB"),
     ),
     "host_gbps": _amount("Host link", "From the host's memory to one GPU", 1e-3, 1e9, "GB/s"),
@@ -116,7 +116,7 @@ class Node:
 
     @property
     def host_bytes(self) -> float:
-        return 2**30 * (HOST_GIB_A_GPU * self.gpus if self.host_gib is None else self.host_gib)
+        return 2**30 * (HOST_GIB_PER_GPU * self.gpus if self.host_gib is None else self.host_gib)
 
     @property
     def _divisors(self) -> list[int]:
@@ -145,7 +145,7 @@ class Node:
         if not any(chip == gpu.chips()[key] for key in MEASURED_CHIPS):
             yield f"{chip.name} is extrapolated: it has the overheads of the measured chips"
         if not chip.fits:
-            yield f"{chip.name} is taken to be as efficient as {fit_donor(chip).name}"
+            yield f"{chip.name} is taken to be as efficient as {reference_chip(chip).name}"
         if self.gpus > 1:
             yield from self.stand_ins("nvlink_gbps")
         o = model.operations(Step(1, 1, 0), load.types)

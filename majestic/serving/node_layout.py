@@ -32,7 +32,7 @@ MEMORY_FRACTIONS = {"trtllm": 0.9, "vllm": 0.92, "sglang": 0.88}
 # From vLLM's start-up logs. An H100 shows 79.19 of its 80 GiB. The working space grows with the
 # vocabulary, whose logits the sampler holds, and GPUs that talk to others add buffers.
 VISIBLE_SHARE = 79.19 / 80
-WORKING_BYTES, WORKING_BYTES_A_WORD, LINK_BUFFER_BYTES = 0.6 * 2**30, 14 * 2**10, 1.9 * 2**30
+WORKING_BYTES, WORKING_BYTES_PER_WORD, LINK_BUFFER_BYTES = 0.6 * 2**30, 14 * 2**10, 1.9 * 2**30
 
 
 class Traffic(NamedTuple):
@@ -121,7 +121,7 @@ class NodeLayout(GpuMachine):
         model, gpus = load.model, self.gpus
         weight_bytes = _weight_bytes(model, load.types, self)
         is_linked = self.group_gpus > 1 or (gpus > 1 and model.experts is not None)
-        working_bytes = WORKING_BYTES + WORKING_BYTES_A_WORD * model.vocab
+        working_bytes = WORKING_BYTES + WORKING_BYTES_PER_WORD * model.vocab
         # Each GPU has its own table of rotary angles, for all of the model's positions.
         rotary_width = model.latent.rope_dim if model.latent else model.head_dim
         working_bytes += (model.max_positions or 0) * rotary_width * ACTIVATION_BYTES

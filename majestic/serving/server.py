@@ -60,7 +60,7 @@ POOL_PASSES = Number(
     slider=(0, 8),
 )
 
-_FILLS = (0, 0.35, 1, 2, 3, 4)
+_PASSES_TRIED = (0, 0.35, 1, 2, 3, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +84,10 @@ class ServerLayout(ServerMachine):
         if not (self.finds_tilings and self.design.allow_split.all()):
             return self.times(operations)
         self.check(operations)
-        design = smallest(self._running(operations))
+        design = smallest(self._design_for(operations))
         filling = np.broadcast_to(design.slots / design.tiles, design.shape)
         most = np.clip(design.k // K_STEP, 1, MAX_SPLIT)
-        splits = np.clip(np.floor(np.multiply.outer(_FILLS, filling)), 1, most)
+        splits = np.clip(np.floor(np.multiply.outer(_PASSES_TRIED, filling)), 1, most)
         tried = search(design.given(allow_split=np.array(False), split_k=splits))
         best = tried.total_ns.argmin(axis=0)[None]
         tilings = {x: np.take_along_axis(v, best, 0)[0] for x, v in tilings_of(tried).items()}

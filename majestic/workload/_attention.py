@@ -93,7 +93,7 @@ def attend(kind: Attention, step: Step, is_masked: bool) -> Iterator[Product]:
     if not np.any(has_keys := span >= kind.stride):
         return
     keys, count = np.maximum(span // kind.stride, 1), step.sequences * kind.kv_heads
-    half = _attending(step, span, min(window, picked), is_masked)._replace(
+    half = _attention_row(step, span, min(window, picked), is_masked)._replace(
         m=kind.heads // kind.kv_heads * step.new_tokens,
         repeat=kind.layers * has_keys,
         count=count,
@@ -110,7 +110,7 @@ def attend(kind: Attention, step: Step, is_masked: bool) -> Iterator[Product]:
         )
 
 
-def _attending(step: Step, span: Values, reach: float, is_masked: bool) -> Product:
+def _attention_row(step: Step, span: Values, reach: float, is_masked: bool) -> Product:
     """A row whose new tokens attend to `span` keys, each looking back over at most `reach`."""
     new, before = step.new_tokens, span - step.new_tokens
     # The first `growing` new tokens see one key more each, and the rest see `reach` keys.
@@ -131,7 +131,7 @@ def _indexer(model: Architecture, step: Step) -> Iterator[Product]:
     yield Product("index k", rows, model.hidden, width, layers, division="whole")
     yield Product("index weights", rows, model.hidden, heads, layers, division="whole")
     context = step.cached_tokens + step.new_tokens
-    half = _attending(step, context, np.inf, model.is_masked)._replace(
+    half = _attention_row(step, context, np.inf, model.is_masked)._replace(
         n=context, repeat=layers, division="whole"
     )
     scores = half._replace(name="index scores", m=heads * step.new_tokens, k=width)

@@ -14,7 +14,7 @@ from majestic.core.dtypes import TYPES
 from majestic.workload._attention import attend, attention
 from majestic.workload._product import Product, output
 from majestic.workload.architecture import LM_HEAD, Architecture, Attention
-from majestic.workload.gemm import B_HOLDS, OP_KINDS, SIZES, blamed
+from majestic.workload.gemm import B_HOLDS, OP_KINDS, SIZES, gemm_error
 from majestic.workload.operations import CHECKPOINT, DIVISIONS, Operations, Step, Types
 from majestic.workload.routing import experts_reached
 
@@ -67,7 +67,7 @@ def _refuse_oversized(products: tuple[Product, ...]) -> None:
             for size in ("m", "k", "n", "count"):
                 whole(size, getattr(product, size))
         except InputError as error:
-            raise blamed(product.name, error) from None
+            raise gemm_error(product.name, error) from None
 
 
 def matrices(model: Architecture) -> list[str]:

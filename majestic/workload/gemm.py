@@ -34,7 +34,7 @@ _LONGEST_DEVICE = 60
 _GAP = re.compile(r"(?:\x1b\[[\d;]*m|[\s\x00-\x1f\x7f-\x9f])+")
 
 
-def blamed(name: str, cause: object) -> InputError:
+def gemm_error(name: str, cause: object) -> InputError:
     return InputError(f"GEMM {shown(name)}: {cause}")
 
 
@@ -95,7 +95,7 @@ class Gemm:
                 object.__setattr__(self, "measured_ns", measured_ns.item())
             self._check_behaviour()
         except InputError as error:
-            raise blamed(self.name, error) from None
+            raise gemm_error(self.name, error) from None
 
     def _check_behaviour(self) -> None:
         """Defaults skip the checks, which 100,000 rows would feel."""

@@ -118,7 +118,7 @@ class GpuMachine(Machine[GpuRows]):
     def work(self, o: Operations) -> tuple[RowWork, gpu.Estimate]:
         """With each row's shard as a plain GEMM."""
         shard, (type_a, type_b) = self.shard(o), run_types(self.chip, o)
-        chip = self.chip if self.basis == "ideal" else _fitted_throughout(self.chip)
+        chip = self.chip if self.basis == "ideal" else _with_every_type_fitted(self.chip)
         m, k, n, count = map(np.ceil, shard)
         plain = gpu.estimate(m, k, n, chip, type_a, self.basis, count=count, type_b=type_b)
 
@@ -186,25 +186,25 @@ def compute_types(chip: gpu.Chip, operations: Operations) -> set[str]:
     return {operands(*pair).dtype for pair in set(zip(*run_types(chip, operations), strict=True))}
 
 
-def fit_donor(chip: gpu.Chip) -> gpu.Chip:
+def reference_chip(chip: gpu.Chip) -> gpu.Chip:
     """The chip whose shares of its peaks this one is taken to reach: itself, if it has a fit."""
     return chip if chip.fits else gpu.chips()[_SAME_DIE.get(chip.name, "h100_sxm")]
 
 
 @lru_cache(maxsize=32)
-def _fitted_throughout(chip: gpu.Chip) -> gpu.Chip:
+def _with_every_type_fitted(chip: gpu.Chip) -> gpu.Chip:
     """A type that has no fit borrows that of the type nearest in width."""
-    donor = fit_donor(chip)
+    reference = reference_chip(chip)
 
     def fit_for(dtype: str) -> object:
         def distance(other: str) -> tuple[float, bool]:
             return abs(np.log(operands(other).b_bytes / operands(dtype).b_bytes)), other != dtype
 
-        nearest = min(donor.fits, key=lambda fit: distance(fit.dtype))
+        nearest = min(reference.fits, key=lambda fit: distance(fit.dtype))
         return nearest.model_copy(update={"dtype": dtype})
 
     fits = tuple(map(fit_for, chip.dtypes))
-    return chip.model_copy(update={"fits": fits, "sms": chip.sms or donor.sms})
+    return chip.model_copy(update={"fits": fits, "sms": chip.sms or reference.sms})
 
 
 @lru_cache(maxsize=32)

@@ -16,7 +16,7 @@ from majestic.server.equations.schedule import C_WIDTH
 from majestic.server.search import require_room, search, smallest
 from majestic.server.tiling import TILING
 from majestic.workload.evaluation import Machine, Progress
-from majestic.workload.gemm import blamed
+from majestic.workload.gemm import gemm_error
 from majestic.workload.operations import WIDTHS, Operations
 
 BLOCK_POINTS = 2_000
@@ -49,7 +49,7 @@ class ServerMachine(Machine[Estimate]):
         return replace(self, design=self.design.given(**by_row))
 
     def time_rows(self, operations: Operations, progress: Progress | None) -> Estimate:
-        design = self._running(operations)
+        design = self._design_for(operations)
         if not self.finds_tilings:
             return Estimate(design)
         rows, blocks = len(operations), []
@@ -66,7 +66,7 @@ class ServerMachine(Machine[Estimate]):
         }
         return Estimate(design.given(**found))
 
-    def _running(self, o: Operations) -> Design:
+    def _design_for(self, o: Operations) -> Design:
         d = self.design
         # The weights and the cache share SXM evenly. What this step has made is there already.
         kept_share = np.minimum(1, d.sxm_bytes / np.maximum(o.resident_bytes[..., None], 1))
@@ -87,7 +87,7 @@ class ServerMachine(Machine[Estimate]):
         """Refuses what cannot run with any tiling, naming the first row that is at fault."""
 
         def error_in(start: int, stop: int) -> InputError | None:
-            design = self._running(operations.take(slice(start, stop)))
+            design = self._design_for(operations.take(slice(start, stop)))
             try:
                 _ = Estimate(smallest(design) if self.finds_tilings else design).total_ns
                 if self.finds_tilings and needs_room:
@@ -99,7 +99,7 @@ class ServerMachine(Machine[Estimate]):
         rows = len(operations)
         if error_in(0, rows):
             first = bisect_left(range(rows), True, key=lambda row: bool(error_in(0, row + 1)))
-            raise blamed(operations.name[first], error_in(first, first + 1))
+            raise gemm_error(operations.name[first], error_in(first, first + 1))
 
 
 def tilings_of(rows: Estimate) -> dict[str, Values]:

@@ -130,7 +130,7 @@ class Operations:
             name: INPUT_SETTINGS[name].to_array(name, inputs[name])[..., None] for name in PER_GEMM
         }
         given["b_new_share"] = given.pop("b_on_chip")
-        return replace(_LONE, **given, b_matrices=given["count"])
+        return replace(_LONE_GEMM, **given, b_matrices=given["count"])
 
     def __len__(self) -> int:
         return len(self.name)
@@ -207,7 +207,7 @@ class Operations:
 
 
 _COLUMNS = [field.name for field in fields(Operations)][:-2]
-_LONE = replace(
+_LONE_GEMM = replace(
     Operations.of([Gemm("GEMM", 1, 1, 1, type_a="BF16")], Types.checked()),
     whole_resident_bytes=np.array(np.inf),
 )

@@ -53,7 +53,7 @@ def _of_gpus(s: Scenario) -> View:
         return [_table(s, standing), *_winners(s, chips), *caveats]
 
     def onward(subject: Subject) -> Notice | None:
-        to_nodes = workload_rivals.onward(s, bill(job), chips) if subject.job else None
+        to_nodes = workload_rivals.onward(s, bill(job), chips) if subject.workload else None
         return to_nodes or advice.link_to_remedy(subject)
 
     def figures() -> list[Block]:

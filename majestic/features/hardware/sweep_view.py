@@ -31,12 +31,12 @@ def sweep_blocks(s: Scenario) -> list[Block]:
     notes: list[Block] = [
         sweep.list_warning(name, text) for name, text in asked if sweep.reads_two_ways(text)
     ]
-    if subject.job:
+    if subject.workload:
         _check_for_workload(subject, x, y)
-    grid = subject.outcome(**values) if subject.job else sweep.evaluate(s, values)
+    grid = subject.outcome(**values) if subject.workload else sweep.evaluate(s, values)
 
     def data() -> pd.DataFrame:
-        if not subject.job:
+        if not subject.workload:
             return pd.concat(part.to_frame([*values, *columns]) for part in sweep.chunks(s, axes))
         drawn = values | {name: getattr(grid, name) for name in columns}
         return pd.DataFrame(
@@ -44,7 +44,7 @@ def sweep_blocks(s: Scenario) -> list[Block]:
         )
 
     if points > grid.total_ns.size:
-        whole = "" if subject.job else "; the CSV of all data holds them all"
+        whole = "" if subject.workload else "; the CSV of all data holds them all"
         notes.append(f"The picture samples {points:,} points{whole}.")
     if "sram_mib" in values and not subject.setup.auto_tiling:
         text = "With the tiling held, SRAM decides only whether it fits."

@@ -87,7 +87,9 @@ def schedules(subject: Subject) -> Schedules | None:
     def schedule(i: int) -> Schedule:
         changes: dict[str, Any] = {"allow_split": bool(i)}
         if not subject.setup.auto_tiling:
-            changes |= {"keep_tiling": False} if subject.job else tiling_at(result, (i, 0)).changes
+            changes |= (
+                {"keep_tiling": False} if subject.workload else tiling_at(result, (i, 0)).changes
+            )
         return Schedule(float(times_ns[i] + rest_ns), round(minds[i]), changes)
 
     return Schedules(schedule(0), schedule(1), exact)

@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 @dataclass(frozen=True)
 class Subject:
     setup: Setup
-    job: WorkloadSetup | None = None
+    workload: WorkloadSetup | None = None
     """None where the subject is the setup's own GEMM."""
     most_rows: int | None = None
     """Keeps only so many of a workload's longest rows."""
@@ -46,22 +46,23 @@ class Subject:
     @staticmethod
     def of(s: Scenario, which: str | None = None) -> "Subject":
         if (which or s.subject) == "gemm":
-            return _kept(Subject(setup_of(s)))
-        job = WorkloadSetup.of(s)
-        return _kept(Subject(replace(job.server, auto_tiling=not job.settings.keep_tiling), job))
+            return _cached(Subject(setup_of(s)))
+        workload = WorkloadSetup.of(s)
+        setup = replace(workload.server, auto_tiling=not workload.settings.keep_tiling)
+        return _cached(Subject(setup, workload))
 
     @cached_property
     def _kept_rows(self) -> Any:
-        assert self.job
-        times_ns = bill(self.job).frame.total_ns.to_numpy()
+        assert self.workload
+        times_ns = bill(self.workload).frame.total_ns.to_numpy()
         longest_first = np.argsort(-times_ns, kind="stable")
         return longest_first[: self.most_rows] if self.most_rows else slice(None)
 
     @cached_property
     def operations(self) -> Operations:
-        if self.job is None:
+        if self.workload is None:
             return Operations.of_lone_gemm(**{name: getattr(self.setup, name) for name in PER_GEMM})
-        whole = bill(self.job).times.operations
+        whole = bill(self.workload).times.operations
         return whole.take(self._kept_rows) if self.most_rows else whole
 
     def times(self, *, retile: bool | None = None, **what_ifs: Any) -> Times[Estimate]:
@@ -69,16 +70,16 @@ class Subject:
         inputs, operations = self.setup.inputs(**what_ifs), self.operations
         own = {name: inputs.pop(name) for name in PER_GEMM}
         if varied := what_ifs.keys() & PER_GEMM:
-            if self.job:
+            if self.workload:
                 raise InputError(f"A workload's GEMMs each have their own {min(varied)}")
             operations = Operations.of_lone_gemm(**own)
         asked = {name: what_ifs[name] for name in what_ifs.keys() & TILING}
         server = {name: value for name, value in inputs.items() if name not in TILING}
         if self.setup.auto_tiling and not asked if retile is None else retile:
             machine = ServerMachine.of(**server)
-        elif self.job and self.setup.auto_tiling:
+        elif self.workload and self.setup.auto_tiling:
             step: Any = inputs["hardware"].tile_step
-            now = tilings_of(bill(self.job).times.rows)
+            now = tilings_of(bill(self.workload).times.rows)
             held = {name: now[name][self._kept_rows] for name in now.keys() - asked.keys()}
             smallest = Tiling(step, step)._asdict()
             machine = ServerMachine.of(**server | smallest | asked).holding(held)
@@ -92,7 +93,9 @@ class Subject:
     @cached_property
     def held(self) -> Times[Estimate]:
         """With each row as it is tiled now."""
-        return bill(self.job).times if self.job and not self.most_rows else self.times(retile=False)
+        if self.workload and not self.most_rows:
+            return bill(self.workload).times
+        return self.times(retile=False)
 
     @cached_property
     def now(self) -> Outcome:
@@ -132,6 +135,6 @@ def mean_busy_minds(times: Times[Estimate]) -> Values:
 
 
 @lru_cache(maxsize=16)
-def _kept(subject: Subject) -> Subject:
+def _cached(subject: Subject) -> Subject:
     """An equal one from before, which has worked things out already."""
     return subject

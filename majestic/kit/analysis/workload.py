@@ -70,11 +70,11 @@ class Bill:
         return self.source.uncounted if isinstance(self.source, Layers) else ()
 
 
-@cached(LRUCache(_KEPT_BILLS), key=lambda job, progress=None: job, lock=Lock())
-def bill(job: WorkloadSetup, progress: Callable[[int, int], object] | None = None) -> Bill:
-    settings, source = job.settings, job.settings.workload
+@cached(LRUCache(_KEPT_BILLS), key=lambda setup, progress=None: setup, lock=Lock())
+def bill(setup: WorkloadSetup, progress: Callable[[int, int], object] | None = None) -> Bill:
+    settings, source = setup.settings, setup.settings.workload
     operations = timing.operations_of(source, **settings.step)
-    times = timing.runnable_times(operations, job.machine, progress)
+    times = timing.runnable_times(operations, setup.machine, progress)
     frame = timing.bill_frame(source, times)
     footprint = totals.footprint(source, operations, settings.batch, settings.tokens, settings.kv)
     pairs = set(zip(times.rows.type_a.tolist(), times.rows.type_b.tolist(), strict=True))
@@ -88,9 +88,9 @@ def on_chip_bytes(setup: Setup) -> float:
     return float(setup.aius_in_use * setup.hardware.sxm_mib_per_aiu * MIB)
 
 
-def gpus(job: WorkloadSetup, chips: Sequence[gpu.Chip]) -> list[GpuMachine]:
+def gpus(setup: WorkloadSetup, chips: Sequence[gpu.Chip]) -> list[GpuMachine]:
     """Each chip that can run the workload, on the ideal basis and on any fit that it has."""
-    operations = bill(job).times.operations
+    operations = bill(setup).times.operations
     return [
         GpuMachine(chip, basis)
         for chip in chips
@@ -99,14 +99,14 @@ def gpus(job: WorkloadSetup, chips: Sequence[gpu.Chip]) -> list[GpuMachine]:
     ]
 
 
-def rivals(job: WorkloadSetup, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
+def rivals(setup: WorkloadSetup, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
     """A row for each chip and basis. The band is that inside a model."""
-    return [_rival(job, machine) for machine in gpus(job, chips)]
+    return [_rival(setup, machine) for machine in gpus(setup, chips)]
 
 
 @lru_cache(maxsize=64)
-def _rival(job: WorkloadSetup, machine: GpuMachine) -> dict[str, Any]:
-    times = evaluate(bill(job).times.operations, machine)
+def _rival(setup: WorkloadSetup, machine: GpuMachine) -> dict[str, Any]:
+    times = evaluate(bill(setup).times.operations, machine)
     rows, total_ns = times.rows, float(times.total_ns)
     return {
         "chip": machine.chip.name,
@@ -125,16 +125,16 @@ class BatchCurve(NamedTuple):
     """The largest batch that was weighed."""
 
 
-def batch_curve(job: WorkloadSetup, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
-    """On Majestic where `rival` is None. The job's workload must be a Model."""
-    return _batch_curve(replace(job, settings=replace(job.settings, batch=1)), rival, budget_ns)
+def batch_curve(setup: WorkloadSetup, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
+    """On Majestic where `rival` is None. The workload must be a Model."""
+    return _batch_curve(replace(setup, settings=replace(setup.settings, batch=1)), rival, budget_ns)
 
 
-def _at_batches(job: WorkloadSetup, rival: GpuMachine | None, batches: Values) -> pd.DataFrame:
-    s, model = job.settings, job.settings.workload
+def _at_batches(setup: WorkloadSetup, rival: GpuMachine | None, batches: Values) -> pd.DataFrame:
+    s, model = setup.settings, setup.settings.workload
     assert isinstance(model, Model)
     step = step_of(s.phase, batches, s.tokens, s.logits)
-    machine: Machine[Any] = rival or job.machine
+    machine: Machine[Any] = rival or setup.machine
     operations = model.operations(step, Types(s.weights, s.activations, s.kv))
     total_ns = evaluate(operations, machine).total_ns
     rates = totals.tokens_per_s(total_ns, s.phase, batches, s.tokens)
@@ -142,18 +142,18 @@ def _at_batches(job: WorkloadSetup, rival: GpuMachine | None, batches: Values) -
 
 
 @lru_cache(maxsize=64)
-def _points(job: WorkloadSetup, rival: GpuMachine | None) -> pd.DataFrame:
+def _points(setup: WorkloadSetup, rival: GpuMachine | None) -> pd.DataFrame:
     """As far as the GEMMs stay within the limit on a dimension."""
-    largest = int(bill(job).frame[["m", "count"]].to_numpy().max())
+    largest = int(bill(setup).frame[["m", "count"]].to_numpy().max())
     most = min(MAX_BATCH, MAX_DIMENSION // largest)
     batches = 2 ** np.arange(most.bit_length())
     # Only multicast makes a larger batch quicker, and then only as it starts a row of tiles.
-    if job.server.multicast and not rival:
-        step = job.server.tile_step
+    if setup.server.multicast and not rival:
+        step = setup.server.tile_step
         batches = np.union1d(batches, np.r_[1 : min(17, most), step + 1 : most : max(step, 128)])
     while True:
         try:
-            return _at_batches(job, rival, batches)
+            return _at_batches(setup, rival, batches)
         except InputError:
             # Experts' rows and tile counts can outgrow that estimate.
             if len(batches) == 1:
@@ -162,10 +162,10 @@ def _points(job: WorkloadSetup, rival: GpuMachine | None) -> pd.DataFrame:
 
 
 @lru_cache(maxsize=256)
-def _batch_curve(job: WorkloadSetup, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
+def _batch_curve(setup: WorkloadSetup, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
     def meets(batches: Values) -> Values:
-        return _at_batches(job, rival, batches).total_ns.to_numpy() <= budget_ns
+        return _at_batches(setup, rival, batches).total_ns.to_numpy() <= budget_ns
 
-    points = _points(job, rival)
+    points = _points(setup, rival)
     scan, held = points.batch.to_numpy(), points.total_ns.to_numpy() <= budget_ns
     return BatchCurve(points, last_count(meets, scan, farthest=True, held=held), int(scan[-1]))

@@ -60,7 +60,7 @@ def notices(s: Scenario, which: str = "gemm", step: Step | None = None) -> Seque
 
     def found() -> list[Notice]:
         subject = Subject.of(s, which)
-        said = list(_of_workload(s, subject) if subject.job else _of_gemm(s))
+        said = list(_of_workload(s, subject) if subject.workload else _of_gemm(s))
         if s.fit and (far := wording.unmeasured(s, subject.held.rows)):
             text = f"Far outside the measured range, where the band may not hold: {'; '.join(far)}."
             said.append(Notice(text, "warning"))
@@ -90,7 +90,9 @@ def link_to_remedy(subject: Subject) -> Notice | None:
     if not (subject.now.fits and (best := diagnosis.best_remedy(subject))):
         return None
     text = f"One change would make this {wording.ratio(subject.now.total_ns / best.total_ns)}."
-    return Notice(text, actions=[Action("See which", {}, "workload" if subject.job else "single")])
+    return Notice(
+        text, actions=[Action("See which", {}, "workload" if subject.workload else "single")]
+    )
 
 
 def without_split(subject: Subject) -> Notice | None:
@@ -158,8 +160,8 @@ def _stored_only(pairs: set[tuple[str, str]]) -> Iterator[Notice]:
 
 
 def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
-    assert subject.job
-    bill, result = workloads.bill(subject.job), subject.held.rows
+    assert subject.workload
+    bill, result = workloads.bill(subject.workload), subject.held.rows
     if overflows := int((~bill.frame.fits).sum()):
         text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
         yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])

@@ -70,7 +70,7 @@ def subject(s: Scenario) -> str:
 def total(s: Scenario, which: str | None = None) -> str:
     """The subject's time, which is only a lower bound where some of its work is uncounted."""
     about = Subject.of(s, which)
-    is_bound = about.job and workloads.bill(about.job).uncounted
+    is_bound = about.workload and workloads.bill(about.workload).uncounted
     return f"{'at least ' if is_bound else ''}{duration(about.now.total_ns)}"
 
 

@@ -82,7 +82,7 @@ def design_of_rows(rows: pd.DataFrame, hardware: Hardware, **inputs: Any) -> Des
     return checked_design(hardware, **inputs, **{name: rows[name].to_numpy() for name in PER_ROW})
 
 
-def with_a_column_each(hardware: Hardware, rows: pd.DataFrame) -> Hardware:
+def with_rate_columns(hardware: Hardware, rows: pd.DataFrame) -> Hardware:
     """Operands of one type compute in it once it has rates, so each such type gets a column."""
     alike = rows["type_a"][rows["type_a"] == rows["type_b"]]
     lacking = {*STAND_IN.types, *alike} - {*hardware.rates.types}

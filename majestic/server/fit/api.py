@@ -15,17 +15,17 @@ from majestic.core.units import counted
 from majestic.server import Hardware
 from majestic.server.design import Design
 from majestic.server.fit import FIGURES, FITTED, OPTIONS, plan
-from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows, with_a_column_each
-from majestic.server.fit.contest import Verdict, decide
+from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows, with_rate_columns
 from majestic.server.fit.problem import Problem, Trial
 from majestic.server.fit.record import MACHINE, SIZES, SPLIT, FitRecord
+from majestic.server.fit.selection import Verdict, decide
 from majestic.server.hardware import HARDWARE, VENDOR, checked_hardware
 from majestic.server.setup import Setup
 
 MOST_FITTED = 500
 """Distinct GEMMs. Any more are only held out, which keeps every fit to seconds."""
 
-_FOLDS, _FEW_GEMMS, _DOUBT = 10, 20, 0.4
+_FOLDS, _FEW_GEMMS, _FEW_GEMMS_ERROR = 10, 20, 0.4
 _MOST_ODDS = 1e12
 
 
@@ -84,7 +84,7 @@ def fit_to(
 ) -> Fitted:
     """What the rows cannot settle, and what is `held`, stays as `setup` has it."""
     rows, notes = timed_rows(timings, setup)
-    hardware = setup.hardware if "rates" in held else with_a_column_each(setup.hardware, rows)
+    hardware = setup.hardware if "rates" in held else with_rate_columns(setup.hardware, rows)
     known = {"b_on_chip": setup.b_on_chip} if setup.b_on_chip else {}
     design = design_of_rows(rows, hardware, memory_gbps=setup.memory_gbps, **known)
 
@@ -104,8 +104,8 @@ def fit_to(
     by_gemm_ns = np.empty(runs.ngroups)
     by_gemm_ns[gemm] = fitted_ns
     by_gemm_ns[gemm[used]] = _held_out_ns(problem, verdict, progress)
-    is_odd = np.abs(np.log(rows["time_ns"] / fitted_ns)) > verdict.odd_error
-    rows = rows.assign(predicted_ns=by_gemm_ns[gemm], unexplained=is_odd)
+    is_outlier = np.abs(np.log(rows["time_ns"] / fitted_ns)) > verdict.outlier_error
+    rows = rows.assign(predicted_ns=by_gemm_ns[gemm], unexplained=is_outlier)
 
     types = [TYPES[position] for position in np.unique(design.compute_type)]
     record = FitRecord(
@@ -134,7 +134,7 @@ def fit_to(
         pd.DataFrame(_readings(problem, verdict)),
         _figures(problem, verdict),
         rows,
-        _next_plan(rows, verdict, [inputs, *map(inputs_of, verdict.rivals)]),
+        _next_plan(rows, verdict, [inputs, *map(inputs_of, verdict.plausible)]),
         tuple(notes),
         str(record),
     )
@@ -166,7 +166,7 @@ def _band(ratios: Floats, gemms: int) -> tuple[float, float]:
 
     _, _, low, high = accuracy(1.0, ratios)
     if gemms < _FEW_GEMMS:
-        spread = np.sqrt(np.mean(np.log(ratios) ** 2) + (_DOUBT / gemms) ** 2)
+        spread = np.sqrt(np.mean(np.log(ratios) ** 2) + (_FEW_GEMMS_ERROR / gemms) ** 2)
         reach = np.exp(stdtrit(gemms, 0.95) * spread)
         low, high = min(low, 1 / reach), max(high, reach)
     return rounded(max(low, 1e-30)), rounded(min(high, 1e30))
@@ -232,15 +232,17 @@ def _figures(problem: Problem, verdict: Verdict) -> pd.DataFrame:
     return frame[problem.free].reset_index(drop=True)
 
 
-def _next_plan(rows: pd.DataFrame, verdict: Verdict, rivals: list[dict[str, Any]]) -> pd.DataFrame:
+def _next_plan(
+    rows: pd.DataFrame, verdict: Verdict, plausible: list[dict[str, Any]]
+) -> pd.DataFrame:
     # With a link to each MIND there is nothing to multicast, whatever is measured.
-    moot = {"multicast"} if verdict.chosen.reading["bandwidth_scope"] == "mind" else set()
-    if not verdict.describes or set(verdict.undecided) <= moot:
+    untestable = {"multicast"} if verdict.chosen.reading["bandwidth_scope"] == "mind" else set()
+    if not verdict.describes or set(verdict.undecided) <= untestable:
         return _to_fill(rows.head(0))
     types = rows[["type_a", "type_b"]].drop_duplicates().to_numpy().tolist()
-    pool = plan.runnable(rivals[0]["hardware"], types)
-    predictions_ns = [design_of_rows(pool, **inputs).total_ns for inputs in rivals]
-    return _to_fill(pool.iloc[plan.most_telling(predictions_ns)])
+    pool = plan.runnable(plausible[0]["hardware"], types)
+    predictions_ns = [design_of_rows(pool, **inputs).total_ns for inputs in plausible]
+    return _to_fill(pool.iloc[plan.most_informative(predictions_ns)])
 
 
 def first_plan(setup: Setup) -> pd.DataFrame:

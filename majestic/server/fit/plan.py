@@ -69,7 +69,7 @@ def _varied() -> pd.DataFrame:
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
 
 
-def most_telling(predictions_ns: Sequence[Floats]) -> list[int]:
+def most_informative(predictions_ns: Sequence[Floats]) -> list[int]:
     """The GEMMs that part these predictions, each in a way that those before it do not.
 
     A refit would absorb a ratio that all the new rows shared, so each must add another.

@@ -17,7 +17,7 @@ from majestic.server.hardware import HARDWARE_SETTINGS, minds_per_scope
 from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.rates import STAND_IN, curve
 
-TAILS = 6
+T_DEGREES = 6
 """Errors follow Student's t with so many degrees of freedom, which shrugs off outliers."""
 LINK, MEMORY = range(len(BANDWIDTHS))
 SPEEDS, COSTS = slice(len(BANDWIDTHS)), slice(len(BANDWIDTHS), len(FIGURES))
@@ -35,7 +35,7 @@ _USUAL_SCATTER, _USUAL_ROWS = 0.03, 2
 _RATE_RANGE = (2e-3, 5e8)
 _WEAK_PULL, _NUDGE = 0.05, 1e-6
 # What no fitted figure changes, and so is worked out once.
-_STEADY = (
+_PRECOMPUTED = (
     *("span", "depth", "chunks", "rest", "rows", "cols", "passes", "slices", "c_bytes"),
     *("tile_bytes", "link_tasks", "full_link_tasks", "last_link_tasks", "memory_bytes"),
 )
@@ -60,7 +60,7 @@ class Problem:
     def __init__(self, design: Design, measured_ns: Floats, held: Collection[str]) -> None:
         """`design` has a value for each row, and the figures that stay where they are `held`."""
         self.design, self.measured_ns, self.scatter = design, measured_ns, _USUAL_SCATTER
-        self.shortest_ns, self.spare_rows = float(measured_ns.min()), float(len(measured_ns))
+        self.shortest_ns, self.residual_degrees = float(measured_ns.min()), float(len(measured_ns))
         commonest = np.argsort(-np.bincount(design.compute_type), kind="stable")
         self.types = [t for t in commonest if t in design.compute_type and "rates" not in held]
         low, high = _ALWAYS_COVERED
@@ -79,7 +79,7 @@ class Problem:
         bandwidths = [np.log([2 * link.low, link.high / 2])] * 2
         self.low, self.high = np.array([*bandwidths, *costs, *rates]).T
         self._look_ups = {"chunk_rate": self._weights("depth"), "rest_rate": self._weights("rest")}
-        self._smoothness, self._freedom = self._smoothing(), np.ones(len(self.types))
+        self._smoothness, self._curve_scales = self._smoothing(), np.ones(len(self.types))
         self._designs: dict[tuple[Any, ...], Design] = {}
 
     def _weights(self, length: str) -> Floats:
@@ -99,7 +99,7 @@ class Problem:
 
     @property
     def _roughness(self) -> Floats:
-        scaled = map(np.divide, self._smoothness, self._freedom)
+        scaled = map(np.divide, self._smoothness, self._curve_scales)
         levels = np.kron(np.eye(len(self.types)), np.ones(len(self.knots)) / len(self.knots))
         return np.vstack([np.pad(levels / _LEVEL, [(0, 0), (len(FIGURES), 0)]), *scaled])
 
@@ -125,13 +125,13 @@ class Problem:
         hardware = replace(self.design.hardware, **fitted, rates=rates)
         return {"hardware": hardware, **trial.reading, "memory_gbps": memory_gbps}
 
-    def _under(self, reading: Reading) -> Design:
+    def _design_under(self, reading: Reading) -> Design:
         if (key := tuple(reading.values())) in self._designs:
             return self._designs[key]
         values = {name: INPUT_SETTINGS[name].to_array(name, v) for name, v in reading.items()}
         sharers = minds_per_scope(self.design.hardware)[int(values["bandwidth_scope"])]
         d = self.design.given(**values, minds_per_link=sharers)
-        return self._designs.setdefault(key, d.given(**{x: getattr(d, x) for x in _STEADY}))
+        return self._designs.setdefault(key, d.given(**{x: getattr(d, x) for x in _PRECOMPUTED}))
 
     def timed(self, trial: Trial, nudges: Any = (0,) * 6) -> Design:
         link, memory, launch, each_pass = map(add, trial.unknowns[: len(FIGURES)], nudges)
@@ -141,7 +141,7 @@ class Problem:
             for (name, weights), nudge in zip(self._look_ups.items(), nudges[RATES], strict=True)
             if self.types
         }
-        return self._under(trial.reading).given(
+        return self._design_under(trial.reading).given(
             bandwidth_gbps=np.exp(link),
             memory_gbps=np.exp(memory),
             launch_ns=launch * self.shortest_ns,
@@ -151,7 +151,7 @@ class Problem:
 
     def signature(self, reading: Reading) -> bytes:
         """Equal for readings that give these rows the same terms."""
-        d = self._under(reading)
+        d = self._design_under(reading)
         terms = np.r_[d.rows * d.cols, d.link_ns, d.reduce_ns, d.overlap]
         return bytes(terms.astype(np.float32))
 
@@ -162,7 +162,7 @@ class Problem:
     def scored(self, trial: Trial) -> Trial:
         bends = self._roughness @ (trial.unknowns - self.before)
         squares = np.r_[self.errors(trial) / self.scatter, bends] ** 2
-        return trial._replace(loss=float((TAILS + 1) / 2 * np.log1p(squares / TAILS).sum()))
+        return trial._replace(loss=float((T_DEGREES + 1) / 2 * np.log1p(squares / T_DEGREES).sum()))
 
     def _slopes(self, trial: Trial) -> Floats:
         """One evaluation nudges all six quantities through which the unknowns act."""
@@ -191,7 +191,7 @@ class Problem:
         trial, free = start._replace(unknowns=start.unknowns.copy()), self.free.copy()
         free[list(pinned)] = False
         used = slice(None) if rows is None else rows
-        roughness, knee = self.scatter * self._roughness, self.scatter * TAILS**0.5
+        roughness, knee = self.scatter * self._roughness, self.scatter * T_DEGREES**0.5
 
         def errors(values: Floats) -> Floats:
             trial.unknowns[free] = values
@@ -216,32 +216,32 @@ class Problem:
         bends = self._roughness @ (trial.unknowns - self.before)
         squares = np.r_[self.errors(trial) / self.scatter, bends] ** 2
         slopes = np.vstack([self._slopes(trial) / self.scatter, self._roughness]) * self.free
-        curvature = slopes.T * _trust(squares) @ slopes + _WEAK_PULL**2 * np.eye(len(self.free))
+        curvature = slopes.T * _t_weights(squares) @ slopes + _WEAK_PULL**2 * np.eye(len(self.free))
         return np.asarray(np.linalg.inv(curvature) * self.free)
 
     def rescale(self, trial: Trial) -> None:
         """Learn the scatter, and how smooth each curve is, from this fit: MacKay's updates."""
         covariance, squares = self.covariance(trial), self.errors(trial) ** 2
 
-        def taken_up(slopes: Floats, squares: Floats) -> float:
+        def fixed_by(slopes: Floats, squares: Floats) -> float:
             """How many unknowns these rows fix."""
-            return float(_trust(squares) @ np.sum(slopes @ covariance * slopes, axis=1))
+            return float(_t_weights(squares) @ np.sum(slopes @ covariance * slopes, axis=1))
 
-        bent = taken_up(self._slopes(trial) / self.scatter, squares / self.scatter**2)
-        self.spare_rows = max(len(squares) - bent, 0) + _USUAL_ROWS
+        fitted_degrees = fixed_by(self._slopes(trial) / self.scatter, squares / self.scatter**2)
+        self.residual_degrees = max(len(squares) - fitted_degrees, 0) + _USUAL_ROWS
         variance = max(2.2 * np.median(squares), 1e-6)
         for _ in range(20):
-            weighed = float(_trust(squares / variance) @ squares)
-            variance = (weighed + _USUAL_ROWS * _USUAL_SCATTER**2) / self.spare_rows
+            weighed = float(_t_weights(squares / variance) @ squares)
+            variance = (weighed + _USUAL_ROWS * _USUAL_SCATTER**2) / self.residual_degrees
         self.scatter = float(np.sqrt(variance))
         for i, rows in enumerate(self._smoothness):
-            scaled = rows / self._freedom[i]
+            scaled = rows / self._curve_scales[i]
             bends = (scaled @ (trial.unknowns - self.before)) ** 2
-            shown = max(len(self.knots) - 1 - taken_up(scaled, bends), 0)
-            weighed = float(_trust(bends) @ bends) * self._freedom[i] ** 2
-            self._freedom[i] = np.sqrt((weighed + 1) / (shown + 1))
+            shown = max(len(self.knots) - 1 - fixed_by(scaled, bends), 0)
+            weighed = float(_t_weights(bends) @ bends) * self._curve_scales[i] ** 2
+            self._curve_scales[i] = np.sqrt((weighed + 1) / (shown + 1))
 
 
-def _trust(squares: Floats) -> Floats:
+def _t_weights(squares: Floats) -> Floats:
     """The weight that Student's t gives to errors whose squares, in scatters, are these."""
-    return (TAILS + 1) / (TAILS + squares)
+    return (T_DEGREES + 1) / (T_DEGREES + squares)

@@ -17,9 +17,9 @@ from majestic.server.design import Design
 from majestic.server.fit import FITTED
 from majestic.server.hardware import HARDWARE
 
-_LEAVE_TIMES_ALONE = ("sram_mib", "tiles_per_mind", "tile_step")
+_NO_EFFECT_ON_TIME = ("sram_mib", "tiles_per_mind", "tile_step")
 MACHINE = tuple(
-    name for name in dict.fromkeys([*FITTED, *HARDWARE]) if name not in _LEAVE_TIMES_ALONE
+    name for name in dict.fromkeys([*FITTED, *HARDWARE]) if name not in _NO_EFFECT_ON_TIME
 )
 """The settings that say which machine was measured."""
 SIZES = {"m": "M", "k": "K", "n": "N", "depth": "K chunk", "tasks": "tasks"}

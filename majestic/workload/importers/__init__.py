@@ -20,7 +20,7 @@ from majestic.workload.model import Model
 __all__ = ["File", "outline", "read", "read_file"]
 
 _FORMATS = (onnx_graph, config, table)
-_CHUNKS_TO_TELL = 16
+_HEAD_CHUNKS = 16
 _MOST_PIPED = onnx_graph.MAX_BYTES + 1
 
 
@@ -61,7 +61,7 @@ def outline(file: File) -> tuple[File, dict[str, int | None]]:
 
 
 def _read(stream: BinaryIO, file: File) -> Model | Layers:
-    head = b"".join(islice(chunks(stream, onnx_graph.MAX_BYTES), _CHUNKS_TO_TELL))
+    head = b"".join(islice(chunks(stream, onnx_graph.MAX_BYTES), _HEAD_CHUNKS))
     is_graph = onnx_graph.accepts(head)
     if file.dims and not is_graph:
         raise InputError("Only an ONNX file has symbolic sizes to give")

@@ -237,7 +237,7 @@ def _compressed_layers(config: Config, layers: int) -> tuple[set[int], set[int]]
     return sparse, set(range(layers)) - sparse
 
 
-def _searched(b: Blocks, config: Config, layers: range) -> None:
+def _per_block(b: Blocks, config: Config, layers: range) -> None:
     """Nemotron's layers were found by a search: each has its own sizes, and may lack a half."""
     entries, heads = config.get("block_configs"), config.size("num_attention_heads")
     if not isinstance(entries, list) or len(entries) != len(layers):
@@ -247,21 +247,21 @@ def _searched(b: Blocks, config: Config, layers: range) -> None:
     attending, widths = {}, {}
     for layer, entry in enumerate(entries):
         where, width = f"block_configs[{layer}]", b.hidden // heads
-        if half := _half(entry, "attention", where):
+        if half := _sub_block(entry, "attention", where):
             group = one_whole(f"{where}.attention.n_heads_in_group", half.get("n_heads_in_group"))
             if heads % group:
                 raise refusal(
                     f"{where}.attention.n_heads_in_group", f"a divisor of {heads:,}", group
                 )
             attending[layer] = _Heads(heads, heads // group, width, width)
-        if half := _half(entry, "ffn", where):
-            widths[layer] = _searched_ffn(half, b.hidden, f"{where}.ffn")
+        if half := _sub_block(entry, "ffn", where):
+            widths[layer] = _block_ffn(half, b.hidden, f"{where}.ffn")
     b.fields["attention_layers"] = len(attending)
     b.plain_attention(attending)
     b.mlps(widths)
 
 
-def _half(entry: Any, key: str, where: str) -> dict[str, Any] | None:
+def _sub_block(entry: Any, key: str, where: str) -> dict[str, Any] | None:
     half = entry.get(key) if isinstance(entry, dict) else None
     if not isinstance(half, dict) or not half:
         raise refusal(f"{where}.{key}", "a JSON object with its sizes", half)
@@ -271,7 +271,7 @@ def _half(entry: Any, key: str, where: str) -> dict[str, Any] | None:
     return None if half.get("no_op") else half
 
 
-def _searched_ffn(half: dict[str, Any], hidden: int, where: str) -> int:
+def _block_ffn(half: dict[str, Any], hidden: int, where: str) -> int:
     if (factor := half.get("ffn_mult")) is None:
         return one_whole(f"{where}.intermediate_size", half.get("intermediate_size"))
     if type(factor) not in (int, float) or not 0 < factor <= 1000:
@@ -286,5 +286,5 @@ _FAMILIES: dict[str, Callable[[Blocks, Config, range], None]] = {
     "minimax": _minimax,
     "kimi": _kimi,
     "deepseek_v4": _deepseek_v4,
-    "searched": _searched,
+    "searched": _per_block,
 }

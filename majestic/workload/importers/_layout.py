@@ -38,7 +38,7 @@ def layout(config: Config) -> Layout:
         listed = {number - 1 for number in config.numbers("linear_attn_config.kda_layers")}
         recurrent = every & listed or every - set(range(4, layers, 4))
     elif config.family.recurrent and config.get("layer_types") is None:
-        recurrent = _but_every(config.size("full_attention_interval"), layers)
+        recurrent = _all_but_every(config.size("full_attention_interval"), layers)
     elif config.family.recurrent:
         recurrent = config.marked("layer_types", layers, ["linear_attention"], ["full_attention"])
     dense = every if config.family.sparse == "beside" else every - sparse
@@ -57,7 +57,7 @@ def _single_parts(config: Config) -> Layout:
     return Layout(len(entries), *parts)
 
 
-def _but_every(period: int, layers: int) -> set[int]:
+def _all_but_every(period: int, layers: int) -> set[int]:
     return {layer for layer in range(layers) if (layer + 1) % period}
 
 
@@ -75,16 +75,16 @@ def _windowed(config: Config, layers: int) -> Collection[int]:
     if rule == "pattern, first full" and config.get("hybrid_layer_pattern") is not None:
         return config.marked("hybrid_layer_pattern", layers, [1], [0])
     if rule == "pattern, first full":
-        return _but_every(config.size("sliding_window_pattern"), layers) - {0}
+        return _all_but_every(config.size("sliding_window_pattern"), layers) - {0}
     if rule == "chunked" and config.get("no_rope_layers"):
         return config.marked("no_rope_layers", layers, [1], [0])
     if rule == "late if enabled":
         return range(config.size("max_window_layers", low=0), layers)
     if rule == "early alternate if enabled":
-        return _but_every(2, min(config.size("max_window_layers", low=0), layers))
+        return _all_but_every(2, min(config.size("max_window_layers", low=0), layers))
     if rule in ("pattern", "pattern, last full", "chunked"):
-        return _but_every(config.size("sliding_window_pattern"), layers)
-    return _but_every(2, layers) if rule == "alternate" else range(layers)
+        return _all_but_every(config.size("sliding_window_pattern"), layers)
+    return _all_but_every(2, layers) if rule == "alternate" else range(layers)
 
 
 def _sparse(config: Config, layers: int) -> Collection[int]:

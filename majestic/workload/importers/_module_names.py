@@ -89,7 +89,7 @@ def _is_wild(pattern: str) -> bool:
     return "*" in pattern or pattern.startswith("re:")
 
 
-class Budget:
+class MatchingTime:
     """Processor time for one file's expressions, whose cost their length does not bound."""
 
     spent_s = 0.0
@@ -105,7 +105,7 @@ class Budget:
 class Matcher:
     """A pattern is `Linear` for all, a `re:` expression, or whole parts of a name with `*`."""
 
-    def __init__(self, patterns: list[str], budget: Budget) -> None:
+    def __init__(self, patterns: list[str], budget: MatchingTime) -> None:
         self._plain = {p.removesuffix(".weight") for p in patterns if not _is_wild(p)}
         wild = dict.fromkeys(filter(_is_wild, patterns))
         expressions = [_expression(pattern) for pattern in wild]
@@ -122,7 +122,7 @@ class Matcher:
         start_s = time.thread_time()
         is_found = any(map(self._engine.isinstance_python, names))
         self._budget.spend(start_s)
-        return is_found or (bool(self._plain) and not self._plain.isdisjoint(_runs(names)))
+        return is_found or (bool(self._plain) and not self._plain.isdisjoint(_sub_paths(names)))
 
 
 def _expression(pattern: str) -> str:
@@ -135,7 +135,7 @@ def _expression(pattern: str) -> str:
     return start + re.escape(pattern.strip("*")).replace(r"\*", ".*") + end
 
 
-def _runs(names: list[str]) -> Iterator[str]:
+def _sub_paths(names: list[str]) -> Iterator[str]:
     for name in names:
         parts = name.split(".")
         yield from (".".join(parts[i:j]) for i, j in combinations(range(len(parts) + 1), 2))

@@ -25,7 +25,7 @@ MAX_SYMBOLS = 200
 MAX_SYMBOL_LENGTH = 200
 MAX_INLINED_BYTES = 128 * 2**20
 
-_FIELDS_A_REPORT = 50_000
+_FIELDS_PER_REPORT = 50_000
 # Protobuf's wire types. A group, 3 and 4, has only its tags.
 _FIXED_BYTES, _LENGTH_FOLLOWS = {1: 8, 3: 0, 4: 0, 5: 4}, 2
 
@@ -67,7 +67,7 @@ def _check_fields(file: File) -> None:
             if not outer:
                 return
             end, kind = outer.pop()
-        if count % _FIELDS_A_REPORT == 0:
+        if count % _FIELDS_PER_REPORT == 0:
             file.report(0, 1)
         tag, place = _varint(content, place)
         if tag & 7 in _FIXED_BYTES:
@@ -184,7 +184,7 @@ def declared(value: onnx.ValueInfoProto) -> list[str]:
     ]
 
 
-def fed(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """The inputs that are not weights."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in weights]
@@ -194,7 +194,7 @@ def input_symbols(model: onnx.ModelProto) -> list[str]:
     """The inputs' symbolic sizes, and the inputs that pick the branch of an If."""
     conditions = {given(node, 0) for node in all_nodes(model.graph) if node.op_type == "If"}
     names: dict[str, None] = {}
-    for value in fed(model):
+    for value in graph_inputs(model):
         factors = (factor for size in declared(value) for term in symbols(size) for factor in term)
         if value.name in conditions:
             names[value.name] = None

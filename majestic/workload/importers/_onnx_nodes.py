@@ -25,8 +25,13 @@ from majestic.workload.importers._onnx_model import (
 )
 from majestic.workload.importers._onnx_operands import Operands
 from majestic.workload.importers._onnx_shapes import Tensors
-from majestic.workload.importers._onnx_spelled import SpelledAttention
-from majestic.workload.importers._operations import held, held_elements, holding, routed
+from majestic.workload.importers._onnx_unfused import UnfusedAttention
+from majestic.workload.importers._operations import (
+    held_elements,
+    matrices_held,
+    routed,
+    with_b_share,
+)
 
 # The standard operator that each counts as, and the positions of its A and B.
 _COUNTED: dict[str, tuple[str, tuple[int, ...]]] = {
@@ -36,7 +41,7 @@ _COUNTED |= dict.fromkeys(("LSTM", "GRU", "RNN"), ("LSTM", (0, 1)))
 _COUNTED |= dict.fromkeys(("MatMulInteger", *runtime.TRANSPOSING), ("MatMul", (0, 1)))
 _COUNTED |= dict.fromkeys(("ConvInteger", "DeformConv"), ("Conv", (0, 1)))
 _COUNTED |= {"QLinearMatMul": ("MatMul", (0, 3)), "QLinearConv": ("Conv", (0, 3))}
-_COUNTED |= {name: twin for name, twin in runtime.TWINS.items() if twin[0] in _COUNTED}
+_COUNTED |= {name: op for name, op in runtime.EQUIVALENTS.items() if op[0] in _COUNTED}
 _MULTIPLIES = re.compile("MatMul|Gemm|Conv(?!ert)|Attention|Einsum|LSTM|GRU|RNN")
 _MIXTURE_TYPES = {b"fp4": "MXFP4", b"wfp4afp8": "MXFP4", b"nvfp4": "NVFP4", b"fp8": "FP8"}
 
@@ -56,14 +61,14 @@ class Lowering:
         self._missed: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self._rows: list[Gemm] = []
         self._weights: list[str | None] = []
-        spelled = SpelledAttention(model, self.tensors, self._rows)
+        unfused = UnfusedAttention(model, self.tensors, self._rows)
         total = sum(1 for _ in all_nodes(model.graph))
         for done, node in enumerate(self.tensors.walk(model.graph)):
             file.report(min(done, total), total)
             self.operands.follow(node)
             before = len(self._rows)
             self._take(node)
-            spelled.follow(node, multiplies=len(self._rows) > before)
+            unfused.follow(node, multiplies=len(self._rows) > before)
 
     @property
     def uncounted(self) -> list[str]:
@@ -87,9 +92,9 @@ class Lowering:
                 rows[place] = gemm
             else:
                 repeat = rows[first].repeat + gemm.repeat
-                rows[first] = replace(rows[first], repeat=repeat, b_matrices=held(gemm))
+                rows[first] = replace(rows[first], repeat=repeat, b_matrices=matrices_held(gemm))
         for alike in users.values():
-            rows |= {place: holding(rows[place], 1 / len(alike)) for place in alike.values()}
+            rows |= {place: with_b_share(rows[place], 1 / len(alike)) for place in alike.values()}
         return list(rows.values())
 
     def _take(self, node: onnx.NodeProto) -> None:
@@ -225,7 +230,7 @@ def _may_multiply(node: onnx.NodeProto) -> bool:
     kind = node.op_type
     if _MULTIPLIES.search(kind):
         return kind != "Einsum" or len(node.input) > 1
-    return not (onnx.defs.has(kind) or runtime.is_harmless(kind))
+    return not (onnx.defs.has(kind) or runtime.never_multiplies(kind))
 
 
 def _equation(kind: str, node: onnx.NodeProto, a: Shape, b: Shape) -> str:

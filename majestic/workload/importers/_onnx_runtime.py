@@ -18,7 +18,7 @@ _SAME_SHAPE = re.compile(
 _EMBEDDING = ("EmbedLayerNormalization", "QEmbedLayerNormalization")
 _RESHAPING = (*_EMBEDDING, "GatherBlockQuantized", "BiasSplitGelu")
 # Those that are shaped as a standard one is: that one, and the inputs that it takes.
-TWINS = {
+EQUIVALENTS = {
     "FusedConv": ("Conv", (0, 1)),
     "FusedGemm": ("Gemm", (0, 1)),
     "GemmFloat8": ("Gemm", (0, 1)),
@@ -47,9 +47,9 @@ MIXTURES = {"MoE": (2, 4, 6), "QMoE": (2, 5, 8)}
 """The positions of the experts' matrices: up, down, and a second one up."""
 
 
-def is_harmless(kind: str) -> bool:
+def never_multiplies(kind: str) -> bool:
     """Known not to multiply matrices."""
-    return bool(_SAME_SHAPE.fullmatch(kind)) or kind in _RESHAPING or kind in TWINS
+    return bool(_SAME_SHAPE.fullmatch(kind)) or kind in _RESHAPING or kind in EQUIVALENTS
 
 
 def output_shapes(

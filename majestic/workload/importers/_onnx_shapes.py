@@ -205,13 +205,13 @@ class Tensors:
 
     def _infer_foreign(self, node: onnx.NodeProto) -> None:
         dtype = runtime.output_type(node, self.types)
-        if node.op_type in runtime.TWINS and not attribute(node, "channels_last"):
-            standard, positions = runtime.TWINS[node.op_type]
+        if node.op_type in runtime.EQUIVALENTS and not attribute(node, "channels_last"):
+            standard, positions = runtime.EQUIVALENTS[node.op_type]
             inputs = [node.input[position] for position in positions]
             known = onnx.defs.get_schema(standard, self._opset).attributes
-            twin = helper.make_node(standard, inputs, node.output)
-            twin.attribute.extend(a for a in node.attribute if a.name in known)
-            self._infer(twin, dict.fromkeys(inputs, onnx.TensorProto.FLOAT))
+            standard_op = helper.make_node(standard, inputs, node.output)
+            standard_op.attribute.extend(a for a in node.attribute if a.name in known)
+            self._infer(standard_op, dict.fromkeys(inputs, onnx.TensorProto.FLOAT))
         self.types |= dict.fromkeys(node.output, dtype)
         outputs = zip(
             node.output, runtime.output_shapes(node, self.shapes, self.types), strict=False

@@ -70,15 +70,15 @@ def routed(one_expert: Gemm, experts: int, per_token: int) -> Gemm:
     )
 
 
-def held(gemm: Gemm) -> float:
+def matrices_held(gemm: Gemm) -> float:
     """How many B matrices memory holds for it."""
     return gemm.b_matrices or gemm.count * gemm.repeat
 
 
 def held_elements(gemm: Gemm) -> float:
-    return held(gemm) * gemm.k * gemm.n
+    return matrices_held(gemm) * gemm.k * gemm.n
 
 
-def holding(gemm: Gemm, share: float) -> Gemm:
+def with_b_share(gemm: Gemm, share: float) -> Gemm:
     """With only its share of the matrices, which other rows use too."""
-    return gemm if share >= 1 else replace(gemm, b_matrices=held(gemm) * share)
+    return gemm if share >= 1 else replace(gemm, b_matrices=matrices_held(gemm) * share)

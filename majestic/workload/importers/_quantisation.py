@@ -8,7 +8,7 @@ from pydantic_core import SchemaError
 from majestic.core.checks import InputError, shown, typed_number
 from majestic.workload.architecture import LM_HEAD, Stored
 from majestic.workload.importers._blocks import Blocks
-from majestic.workload.importers._module_names import Budget, Matcher, check_limits, modules
+from majestic.workload.importers._module_names import Matcher, MatchingTime, check_limits, modules
 
 MAX_LAYERS = 1000
 MAX_GROUPS = 500
@@ -50,7 +50,7 @@ def _stored(settings: dict[str, Any], built: Blocks, matrices: list[str]) -> tup
     named: dict[str, list[str]] = {}
     for patterns, dtype in rules:
         named.setdefault(dtype, []).extend(p for p in patterns if p not in _EVERY)
-    rest, budget = next((t for patterns, t in rules if "Linear" in patterns), None), Budget()
+    rest, budget = next((t for patterns, t in rules if "Linear" in patterns), None), MatchingTime()
     matchers = {dtype: Matcher(patterns, budget) for dtype, patterns in named.items() if patterns}
     skipped = Matcher(skips, budget)
 

@@ -29,7 +29,7 @@ _BOTH_TYPES = re.compile(f"(?:{_TYPE})(?:_a_b)?")
 _LAYERS = re.compile(
     "(?:(?:n|num|number|no|total)_?(?:of_)?(?:hidden_)?)?(?:layers|blocks)|n_layer|layers?_count"
 )
-_HARMLESS = re.compile(r"ld[a-e]|stride_[a-e]|(?:\w+_)?(?:id|index|idx)|no|row|alpha|beta")
+_NOT_A_FACTOR = re.compile(r"ld[a-e]|stride_[a-e]|(?:\w+_)?(?:id|index|idx)|no|row|alpha|beta")
 _SMALL = 4096
 
 _TOTAL = re.compile(r"(?:grand |sub-? ?)?(?:totals?|sum|average|mean)\W*", re.IGNORECASE)
@@ -130,11 +130,11 @@ class Sheet:
 
         return listed([label(row) for row in rows])
 
-    def leave_unused(self, absent: Iterable[str] = ()) -> None:
+    def note_unused(self, absent: Iterable[str] = ()) -> None:
         """Note the other columns, but refuse one that may be a misspelling of an absent one."""
         unused = {c: h for c, h in enumerate(self.table.headers) if h and c not in self.used}
         absent = [*absent, *(name for name, column in self.columns.items() if column is None)]
-        harmless = []
+        ignored = []
         for column, header in unused.items():
             if header != "type" and (meant := get_close_matches(header, absent, n=2, cutoff=0.7)):
                 raise InputError(
@@ -143,14 +143,14 @@ class Sheet:
                 )
             if self._has_types(column):
                 advice = "If it gives an operand's type, name it type_a, type_b or dtype"
-            elif self._has_factors(column) and not _HARMLESS.fullmatch(header):
+            elif self._has_factors(column) and not _NOT_A_FACTOR.fullmatch(header):
                 advice = "If it multiplies the work, name it count or repeat"
             else:
-                harmless.append(header)
+                ignored.append(header)
                 continue
             self.note(f"{WARNING}the column {shown(header)} is not used. {advice}")
-        if harmless:
-            self.note(f"Columns not used: {', '.join(harmless)}")
+        if ignored:
+            self.note(f"Columns not used: {', '.join(ignored)}")
 
     def _has_types(self, column: int) -> bool:
         return any(named(cell) or is_wide(cell) for cell in self.table.distinct[column])

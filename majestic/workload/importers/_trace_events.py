@@ -23,7 +23,7 @@ MAX_EVENT_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_NAME = 1_000
 """Longer names are cut: those of kernels run to pages."""
-MAX_STRAYS = 1_000
+MAX_PHASELESS = 1_000
 MAX_DIGITS = 1_000
 """ijson's C parser crashes on an integer that Python will not convert, from 4,300 digits."""
 
@@ -33,7 +33,7 @@ _MAY_MULTIPLY = re.compile(
     r"|^aten::embedding$|moe_forward|fused_moe|triton_tem|_fa\d_C::(?:varlen_)?fwd",
     re.IGNORECASE,
 )
-_ONLY_NAMED_SO = re.compile(
+_FALSE_MATCH = re.compile(
     r"^triton_(?:poi|red|per)|_thnn_|flatten_weight|prepack|upsample|cache_update|_supports?"
     r"|mm_(?:data|problem_sizes)|_rnn_packed|_pack_"
 )
@@ -141,7 +141,7 @@ class Events:
 
 @lru_cache(maxsize=4096)
 def _may_multiply(name: str) -> bool:
-    return bool(_MAY_MULTIPLY.search(name)) and not _ONLY_NAMED_SO.search(name)
+    return bool(_MAY_MULTIPLY.search(name)) and not _FALSE_MATCH.search(name)
 
 
 @lru_cache(maxsize=4096)
@@ -150,7 +150,7 @@ def _multiplying_kernel(name: str) -> str:
 
 
 def read_events(stream: BinaryIO, file: File) -> Events:
-    total, events, seen, strays = _checked_size(stream, file), Events(), 0, 0
+    total, events, seen, phaseless = _checked_size(stream, file), Events(), 0, 0
 
     def text() -> Iterator[bytes]:
         done = last_done = last_seen = 0
@@ -176,9 +176,9 @@ def read_events(stream: BinaryIO, file: File) -> Events:
                 seen += 1
                 if item["ph"] == "X":
                     _take(events, item, seen)
-            elif (strays := strays + 1) > MAX_STRAYS:
+            elif (phaseless := phaseless + 1) > MAX_PHASELESS:
                 raise InputError(
-                    f"The trace has more than the limit of {MAX_STRAYS:,} events without a 'ph'"
+                    f"The trace has more than the limit of {MAX_PHASELESS:,} events without a 'ph'"
                 )
     except (ijson.JSONError, ArithmeticError, UnicodeError) as error:
         cause = str(error).partition("\n")[0]

@@ -33,16 +33,16 @@ def elements(forward: list[Call], step_starts_us: list[float]) -> tuple[_Held, i
         models: defaultdict[frozenset[Hashable], _Held] = defaultdict(Counter)
         for operators, times in _passes([call.operator for call in calls], largest_table):
             used = _used(operators, times)
-            _raise_to(models[frozenset(map(pool, _weights(operators)))], used)
+            _keep_larger(models[frozenset(map(pool, _weights(operators)))], used)
             passes += times if used else 0
         step = _Held()
         for used in models.values():
             step.update(used)
-        _raise_to(most, step)
+        _keep_larger(most, step)
     return most, passes
 
 
-def _raise_to(most: _Held, other: _Held) -> None:
+def _keep_larger(most: _Held, other: _Held) -> None:
     """Counter's `|=` would cost the size of `most` each time."""
     for key, count in other.items():
         most[key] = max(most[key], count)
@@ -71,14 +71,14 @@ def _passes(operators: list[Operator], largest_table: int) -> Iterator[tuple[lis
         starts = [i for i, gemms in images if gemms and pool(gemms[0]) == stem]
     else:
         starts = []
-    edges = [*starts, len(operators)] if starts else _ends_of_heads(operators)
+    edges = [*starts, len(operators)] if starts else _after_lm_heads(operators)
     if not edges:
         yield operators, _repeats(operators)
     for start, end in pairwise([0, *edges]):
         yield operators[start:end], 1
 
 
-def _ends_of_heads(operators: list[Operator]) -> list[int]:
+def _after_lm_heads(operators: list[Operator]) -> list[int]:
     """After each call of an LM head: the widest weights, if they are by far the least used."""
     uses = Counter((gemm.n, gemm.k) for gemm in _weights(operators))
     if len(uses) < 2:

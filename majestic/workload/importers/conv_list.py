@@ -56,7 +56,7 @@ def layers(table: Table) -> Layers:
     sheet.name_by(name_column if name_column >= 0 else None)
     sheet.used.update((*sizes, stride_across))
     named = {"groups": group_column, "padding": paddings[0], "dilation": dilations[0]}
-    sheet.leave_unused(name for name, column in named.items() if column is None)
+    sheet.note_unused(name for name, column in named.items() if column is None)
     if paddings != [None, None]:
         sheet.note("With a padding column, output sizes round down as in PyTorch")
 

@@ -44,7 +44,7 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
     sheet.name_by(name_column)
     if other_columns_matter:
         sheet.repeat_by_layers(sizes)
-        sheet.leave_unused()
+        sheet.note_unused()
     if sheet.columns["batch"] is not None:
         sheet.note("The batch column multiplies m")
 

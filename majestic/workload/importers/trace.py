@@ -10,7 +10,7 @@ from typing import BinaryIO
 from majestic.core.checks import InputError, shown
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
-from majestic.workload.importers._operations import held, held_elements, holding
+from majestic.workload.importers._operations import held_elements, matrices_held, with_b_share
 from majestic.workload.importers._trace_events import Call, Events, read_events
 from majestic.workload.importers._trace_operators import Operator
 from majestic.workload.importers._trace_steps import elements, pool
@@ -65,7 +65,7 @@ def _notes(calls: list[Call], gemms: list[Gemm], passes: int) -> Iterator[str]:
     weights = [gemm for gemm in gemms if gemm.b_holds == "weights"]
     if passes > 1:
         yield f"The trace holds {passes:,} passes. The time is of them all, and weights count once"
-    elif any(gemm.repeat > 1 and held(gemm) > gemm.count for gemm in weights):
+    elif any(gemm.repeat > 1 and matrices_held(gemm) > gemm.count for gemm in weights):
         yield (
             "The trace is read as one step, so each call has weights of its own. If it holds "
             "several, mark them with the profiler's schedule and step()"
@@ -77,7 +77,7 @@ def _notes(calls: list[Call], gemms: list[Gemm], passes: int) -> Iterator[str]:
 
 
 @dataclass
-class _Open:
+class _Wrapper:
     """A call that cannot be counted itself, while the calls inside it are looked at."""
 
     call: Call
@@ -90,7 +90,7 @@ def _outermost(calls: list[Call]) -> tuple[list[Call], list[Call]]:
     """Each product once, by thread and time; and the calls whose work no product explains."""
     counted: list[Call] = []
     missed: list[Call] = []
-    stack: list[_Open] = []
+    stack: list[_Wrapper] = []
 
     def close() -> None:
         last = stack.pop()
@@ -111,7 +111,7 @@ def _outermost(calls: list[Call]) -> tuple[list[Call], list[Call]]:
         while stack and not _holds(stack[-1].call, call.thread, call.start_us):
             close()
         if gemms is None:
-            stack.append(_Open(call, len(counted), len(missed)))
+            stack.append(_Wrapper(call, len(counted), len(missed)))
         else:
             counted.append(call)
             if stack:
@@ -147,13 +147,13 @@ class _Spans:
 
 def _add_kernel_times(events: Events, counted: list[Call], missed: list[Call]) -> Counter[str]:
     """Returns the kernels that multiply outside any such call, as Triton's and libraries' do."""
-    owners, named, strays = _Spans(counted), _Spans(missed), Counter[str]()
+    owners, named, unowned = _Spans(counted), _Spans(missed), Counter[str]()
     for thread, launched_us, duration_us, name in events.kernels():
         if call := owners.at(thread, launched_us):
             call.kernel_us += duration_us
         elif name and not named.at(thread, launched_us):
-            strays[name] += 1
-    return strays
+            unowned[name] += 1
+    return unowned
 
 
 def _folded(
@@ -196,6 +196,6 @@ def _held_once(rows: list[Gemm], pools: Counter[Hashable]) -> list[Gemm]:
     for key, gemm in zip(keys, rows, strict=True):
         used[key] += held_elements(gemm)
     return [
-        holding(gemm, pools[key] / used[key]) if key in pools else gemm
+        with_b_share(gemm, pools[key] / used[key]) if key in pools else gemm
         for key, gemm in zip(keys, rows, strict=True)
     ]

@@ -8,11 +8,11 @@ from typing import Any
 import onnx
 
 from majestic.workload.gemm import Gemm
-from majestic.workload.importers._onnx_model import fed, given, is_standard
+from majestic.workload.importers._onnx_model import given, graph_inputs, is_standard
 from majestic.workload.importers._onnx_shapes import Tensors
 from majestic.workload.importers._operations import Attention
 
-_CARRYING = re.compile(
+_KEEPS_ELEMENTS = re.compile(
     "Add|Sub|Mul|Div|Where|Max|Min|Clip|Tanh|Cast(?:Like)?|Identity|Dropout|Reshape|Transpose"
     "|(?:Uns|S)queeze|(?:Dynamic|De)?[Qq]uantizeLinear"
 )
@@ -21,7 +21,7 @@ _ORDERING = re.compile("(?:Less|Greater)(?:OrEqual)?")
 _CACHE_NAME = re.compile("past|cache")
 
 
-class SpelledAttention:
+class UnfusedAttention:
     """Follows the nodes in order, and marks the two products in `rows` once it has met both."""
 
     def __init__(self, model: onnx.ModelProto, tensors: Tensors, rows: list[Gemm]) -> None:
@@ -33,7 +33,7 @@ class SpelledAttention:
         """Causal masks, and scores that have had one applied."""
         self._copies: dict[str, int] = {}
         """Of keys and values: how often an Expand has repeated each head."""
-        self._new_share = {v.name: 0.0 for v in fed(model) if _CACHE_NAME.search(v.name)}
+        self._new_share = {v.name: 0.0 for v in graph_inputs(model) if _CACHE_NAME.search(v.name)}
         """Of a cache: the part that this step has added."""
 
     def follow(self, node: onnx.NodeProto, *, multiplies: bool) -> None:
@@ -57,7 +57,7 @@ class SpelledAttention:
             self._new_share[output] = 1 - size(first) / size(output)
         if kind in _SOFTMAX and first in self._scores:
             self._scores[output] = self._scores[first][0], True
-        elif _CARRYING.fullmatch(kind):
+        elif _KEEPS_ELEMENTS.fullmatch(kind):
             facts: list[dict[str, Any]] = [self._scores, self._copies, self._new_share]
             for known, name in product(facts, node.input):
                 if name in known and size(name) == size(output):

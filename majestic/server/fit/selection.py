@@ -19,17 +19,17 @@ _WORTH_REFINING = 30
 _ROUNDS, _ALWAYS_REFINED, _ROUGH_SCATTER = 2, 5, 0.1
 _WIDE_RATIO, _WIDE_NS, _AMPLE_RATIO = 1.5, 2000, 4
 _RATE_SHIFT, _RATE_SHIFT_IN_DOUBT = 1.1, 1.04
-_SHOWING_SCATTERS, _MOST_OF = 3, 2 / 3
-_MOST_SCATTER, _MOST_ODD_SHARE = 0.08, 0.2
-_FEWEST_TO_REJECT, _FEWEST_HELD_UP = 10, 3
-_ODD_SCATTERS, _LEAST_ODD = 5, 0.1
+_VISIBLE_SCATTERS, _LEAST_SETTLED_SHARE = 3, 2 / 3
+_MOST_SCATTER, _MOST_OUTLIER_SHARE = 0.08, 0.2
+_FEWEST_TO_REJECT, _FEWEST_MEMORY_BOUND = 10, 3
+_OUTLIER_SCATTERS, _LEAST_OUTLIER = 5, 0.1
 
 
 class Verdict(NamedTuple):
     chosen: Trial
     pinned: list[int]
     """The figures that were set, not fitted, by position."""
-    rivals: list[Trial]
+    plausible: list[Trial]
     """The readings, and the far ends of each figure, that the rows allow."""
     runners_up: dict[str, tuple[Trial, float]]
     """For each reading that was not held, the best trial with another value, and the log of the
@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     high: Floats
     undecided: tuple[str, ...]
     describes: bool
-    odd_error: float
+    outlier_error: float
     """A row whose log error is greater is not explained."""
 
 
@@ -49,35 +49,37 @@ def decide(
     options = [[before[name]] if name in held else OPTIONS[name] for name in OPTIONS]
     readings = [dict(zip(OPTIONS, values, strict=True)) for values in product(*options)]
     trials = _ranked(problem, readings, progress)
-    lost = [_lost(problem, trial, trials[0]) for trial in trials]
-    survivors = [trial for trial, by in zip(trials, lost, strict=True) if by < _RULED_OUT]
+    against = [_log_odds(problem, trial, trials[0]) for trial in trials]
+    survivors = [trial for trial, by in zip(trials, against, strict=True) if by < _RULED_OUT]
     chosen = min(survivors, key=lambda t: sum(t.reading[name] != before[name] for name in OPTIONS))
     runners_up = {}
     for name in (name for name in OPTIONS if name not in held):
         other = next(t for t in trials if t.reading[name] != chosen.reading[name])
-        against = _lost(problem, other, trials[0]) - _lost(problem, chosen, trials[0])
-        runners_up[name] = (other, against)
+        other_odds, own_odds = (_log_odds(problem, t, trials[0]) for t in (other, chosen))
+        runners_up[name] = (other, other_odds - own_odds)
     undecided = [name for name in OPTIONS if len({t.reading[name] for t in survivors}) > 1]
 
-    rivals = [*survivors, *_extremes(problem, chosen)]
-    low, high = _intervals(problem, chosen, rivals)
-    if unbound := _without_odd_memory(problem, chosen):
-        rivals.append(chosen := unbound)
-        low, high = _intervals(problem, chosen, rivals)
+    plausible = [*survivors, *_extremes(problem, chosen)]
+    low, high = _intervals(problem, chosen, plausible)
+    if without_memory := _without_spurious_memory(problem, chosen):
+        plausible.append(chosen := without_memory)
+        low, high = _intervals(problem, chosen, plausible)
         high[MEMORY] = problem.high[MEMORY]
-    undecided += _loose(problem, chosen, high - low, rivals)
-    chosen, pinned = _with_fewer_figures(problem, chosen, undecided, low[SPEEDS])
+    undecided += _undecided_figures(problem, chosen, high - low, plausible)
+    chosen, pinned = _with_undecided_reset(problem, chosen, undecided, low[SPEEDS])
     low, high = np.minimum(low, chosen.unknowns), np.maximum(high, chosen.unknowns)
 
     allowed = max(_MOST_SCATTER, 1.5 * noise)
-    odd_error = max(_ODD_SCATTERS * max(min(problem.scatter, allowed), noise), _LEAST_ODD)
-    odd_share = np.mean(np.abs(problem.errors(trials[0])) > odd_error)
-    describes = bool(problem.scatter <= allowed and odd_share <= _MOST_ODD_SHARE)
+    outlier_error = max(
+        _OUTLIER_SCATTERS * max(min(problem.scatter, allowed), noise), _LEAST_OUTLIER
+    )
+    outlier_share = np.mean(np.abs(problem.errors(trials[0])) > outlier_error)
+    describes = bool(problem.scatter <= allowed and outlier_share <= _MOST_OUTLIER_SHARE)
     if not describes:
         undecided = [name for name in FITTED if name not in held]
     describes |= len(problem.measured_ns) < _FEWEST_TO_REJECT
     return Verdict(
-        chosen, pinned, rivals, runners_up, low, high, tuple(undecided), describes, odd_error
+        chosen, pinned, plausible, runners_up, low, high, tuple(undecided), describes, outlier_error
     )
 
 
@@ -97,8 +99,8 @@ def _ranked(problem: Problem, readings: Sequence[Reading], progress: Progress) -
         ranks = sorted(fits, key=lambda key: fits[key].loss)
         for rank, key in enumerate(ranks):
             own = problem.scored(fits[key])
-            starts = [own, problem.scored(_borrowed(problem, best, own.reading))]
-            is_close = min(_lost(problem, start, best) for start in starts) < _WORTH_REFINING
+            starts = [own, problem.scored(_start_from_best(problem, best, own.reading))]
+            is_close = min(_log_odds(problem, start, best) for start in starts) < _WORTH_REFINING
             if is_close or rank < _ALWAYS_REFINED:
                 starts = [problem.solved(start, steps=20) for start in starts]
             fits[key] = min(starts, key=lambda trial: trial.loss)
@@ -107,7 +109,7 @@ def _ranked(problem: Problem, readings: Sequence[Reading], progress: Progress) -
     return sorted(trials, key=lambda trial: trial.loss)
 
 
-def _borrowed(problem: Problem, best: Trial, reading: Reading) -> Trial:
+def _start_from_best(problem: Problem, best: Trial, reading: Reading) -> Trial:
     """The best figures under another reading, with links that take about as long."""
     other = best._replace(reading=reading)
     longer = np.median(problem.timed(other).link_ns / problem.timed(best).link_ns)
@@ -115,10 +117,10 @@ def _borrowed(problem: Problem, best: Trial, reading: Reading) -> Trial:
     return other.moved(LINK, bandwidth) if problem.free[LINK] else other
 
 
-def _lost(problem: Problem, trial: Trial, best: Trial) -> float:
+def _log_odds(problem: Problem, trial: Trial, best: Trial) -> float:
     """How much less likely it is, in logs. Few rows count for less, as their scatter is unsure."""
-    spare = problem.spare_rows
-    return float(spare / 2 * np.log1p(2 * max(trial.loss - best.loss, 0) / spare))
+    degrees = problem.residual_degrees
+    return float(degrees / 2 * np.log1p(2 * max(trial.loss - best.loss, 0) / degrees))
 
 
 def _extremes(problem: Problem, best: Trial) -> Iterator[Trial]:
@@ -126,37 +128,39 @@ def _extremes(problem: Problem, best: Trial) -> Iterator[Trial]:
     deviations = np.sqrt(np.diag(problem.covariance(best)))
     for i, sign in product(np.flatnonzero(problem.free[: len(FIGURES)]).tolist(), (-1, 1)):
         limit = problem.high[i] if sign > 0 else problem.low[i]
-        near, near_lost, step = best, 0.0, min(1.5 * deviations[i], 0.25)
+        near, near_against, step = best, 0.0, min(1.5 * deviations[i], 0.25)
         while near.unknowns[i] != limit:
             value = np.median([near.unknowns[i], best.unknowns[i] + sign * step, limit])
             far = problem.solved(near.moved(i, float(value)), [i], steps=10)
-            if (lost := _lost(problem, far, best)) > _END_OF_INTERVAL:
-                share = np.interp(_END_OF_INTERVAL**0.5, [near_lost**0.5, lost**0.5], [0, 1])
+            if (against := _log_odds(problem, far, best)) > _END_OF_INTERVAL:
+                share = np.interp(_END_OF_INTERVAL**0.5, [near_against**0.5, against**0.5], [0, 1])
                 near = near._replace(unknowns=(1 - share) * near.unknowns + share * far.unknowns)
                 break
-            near, near_lost, step = far, lost, 3 * max(step, 1e-4)
+            near, near_against, step = far, against, 3 * max(step, 1e-4)
         yield near
 
 
-def _intervals(problem: Problem, chosen: Trial, rivals: list[Trial]) -> tuple[Floats, Floats]:
-    """All that the rivals span. The rates are too many to push, so they take the curvature's."""
+def _intervals(problem: Problem, chosen: Trial, plausible: list[Trial]) -> tuple[Floats, Floats]:
+    """All that the plausible span. The rates are too many to push, so they take the curvature's."""
     margin = np.zeros(len(chosen.unknowns))
     margin[RATES] = 1.96 * np.sqrt(np.diag(problem.covariance(chosen)))[RATES]
     around = np.clip(chosen.unknowns + np.outer([-1, 1], margin), problem.low, problem.high)
-    ends = np.vstack([around, *(trial.unknowns for trial in rivals)])
+    ends = np.vstack([around, *(trial.unknowns for trial in plausible)])
     return ends.min(axis=0), ends.max(axis=0)
 
 
-def _without_odd_memory(problem: Problem, chosen: Trial) -> Trial | None:
+def _without_spurious_memory(problem: Problem, chosen: Trial) -> Trial | None:
     """A slow memory that holds up only a row or two may be no more than their excuse."""
     if not problem.free[MEMORY] or chosen.unknowns[MEMORY] >= problem.before[MEMORY]:
         return None
     usual, ample = (chosen.moved(MEMORY, ends[MEMORY]) for ends in (problem.before, problem.high))
     held_up = problem.errors(chosen) - problem.errors(ample) > problem.scatter
-    return problem.solved(usual, [MEMORY]) if held_up.sum() < _FEWEST_HELD_UP else None
+    return problem.solved(usual, [MEMORY]) if held_up.sum() < _FEWEST_MEMORY_BOUND else None
 
 
-def _loose(problem: Problem, chosen: Trial, widths: Floats, rivals: list[Trial]) -> Iterator[str]:
+def _undecided_figures(
+    problem: Problem, chosen: Trial, widths: Floats, plausible: list[Trial]
+) -> Iterator[str]:
     """The figures whose intervals are too wide to act on."""
     yield from compress(BANDWIDTHS, widths[SPEEDS] > np.log(_WIDE_RATIO))
     # With as many passes in every row, only the sum of the fixed costs shows.
@@ -164,20 +168,20 @@ def _loose(problem: Problem, chosen: Trial, widths: Floats, rivals: list[Trial])
     for i in range(COSTS.start, COSTS.stop):
         if summed or widths[i] > max(chosen.unknowns[i], _WIDE_NS / problem.shortest_ns):
             yield FIGURES[i]
-    if not all(_fixes_rates(problem, chosen, widths, rivals)):
+    if not all(_rates_are_settled(problem, chosen, widths, plausible)):
         yield "rates"
 
 
-def _fixes_rates(
-    problem: Problem, chosen: Trial, widths: Floats, rivals: list[Trial]
+def _rates_are_settled(
+    problem: Problem, chosen: Trial, widths: Floats, plausible: list[Trial]
 ) -> Iterator[bool]:
     """For each type, at most of the K that its rows hold."""
     # The rates take up whatever time the links leave, so doubt about those shifts a whole curve.
-    shifts = np.abs([rival.unknowns - chosen.unknowns for rival in rivals]).max(axis=0)
+    shifts = np.abs([rival.unknowns - chosen.unknowns for rival in plausible]).max(axis=0)
     most_shift = _RATE_SHIFT_IN_DOUBT if widths[LINK] > np.log(_WIDE_RATIO) else _RATE_SHIFT
     # Compute that hides behind the transfer could be any amount faster.
     doubled = chosen.moved(RATES, chosen.unknowns[RATES] + np.log(2))
-    shows = problem.errors(chosen) - problem.errors(doubled) > _SHOWING_SCATTERS * problem.scatter
+    shows = problem.errors(chosen) - problem.errors(doubled) > _VISIBLE_SCATTERS * problem.scatter
     curves = (spans[RATES].reshape(-1, len(problem.knots)) for spans in (widths, shifts))
     for dtype, width, shift in zip(problem.types, *curves, strict=True):
         rows = problem.design.compute_type == dtype
@@ -185,10 +189,10 @@ def _fixes_rates(
         is_narrow = np.interp(depths, problem.knots, width) <= np.log(_WIDE_RATIO)
         is_steady = np.interp(depths, problem.knots, shift) <= np.log(most_shift)
         is_seen = (seen.min(initial=np.inf) / 2 <= depths) & (depths <= 2 * seen.max(initial=0))
-        yield bool(np.mean(is_narrow & is_steady & is_seen) > _MOST_OF)
+        yield bool(np.mean(is_narrow & is_steady & is_seen) > _LEAST_SETTLED_SHARE)
 
 
-def _with_fewer_figures(
+def _with_undecided_reset(
     problem: Problem, best: Trial, undecided: list[str], least_speeds: Floats
 ) -> tuple[Trial, list[int]]:
     """An undecided figure goes back to what it was, if the rows allow that.
@@ -203,6 +207,6 @@ def _with_fewer_figures(
         if FIGURES[i] in undecided and i not in pinned:
             kept = problem.solved(chosen.moved(i, value), [*pinned, i])
             # The memory's figure is a published one, so it stands until it is ruled out.
-            if _lost(problem, kept, best) < (_RULED_OUT if i == MEMORY else _END_OF_INTERVAL):
+            if _log_odds(problem, kept, best) < (_RULED_OUT if i == MEMORY else _END_OF_INTERVAL):
                 chosen, pinned = kept, [*pinned, i]
     return chosen, pinned
