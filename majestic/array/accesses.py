@@ -32,7 +32,7 @@ def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
     m, k, n = plan.m, plan.k, plan.n
     local = dataflow != _NLR
     loads = local & (dataflow != OS)
-    # With no local reuse every multiplication goes to the buffer for all three of its values.
+    # With no local reuse, every multiplication goes to the buffer for all three of its values.
     a_passes = np.where(local, plan.a_passes, n)
     b_passes = np.where(local, plan.b_passes, m)
     c_passes = np.where(local, plan.c_passes, k)
@@ -143,5 +143,5 @@ def energy(
     }
     flows = choice("dataflow", dataflow, ENERGY_DATAFLOWS)
     plan = Schedule.checked(m, k, n, rows, cols, "os")
-    # `nlr` has no schedule of its own, and `_count` uses nothing of the one it borrows.
+    # `nlr` has no schedule, so it gets a placeholder, which `_count` ignores.
     return Energy(replace(plan, dataflow=np.where(flows == _NLR, WS, flows)), flows, prices)

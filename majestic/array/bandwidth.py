@@ -27,7 +27,7 @@ def _bandwidth(value: object) -> Floats:
 
 
 def bandwidths_around(marks: Floats) -> Floats:
-    """Points through the marks, close enough for a linear axis and for a logarithmic one."""
+    """Bandwidths to plot: the marks, and points dense enough for a linear or a logarithmic axis."""
     low, high = marks[marks > 0].min() / 4, 1.25 * marks.max()
     return np.unique(np.concatenate([np.linspace(0, high, 61), np.geomspace(low, high, 90), marks]))
 
@@ -84,7 +84,7 @@ class Link:
 
     @property
     def required_bandwidth(self) -> Values:
-        """The least at which the array never waits."""
+        """The least bandwidth at which the array never waits."""
         return spread(self._bytes_per_row * self._n / self._mvm_cycles, self.shape)
 
     @property

@@ -141,7 +141,7 @@ class Schedule:
         if self.weight_bytes_per_cycle is None:
             return shifting
         computing = self.stream_length + self.fill_drain_per_fold
-        # Weights that load in the open have only the load to arrive in.
+        # If loading is not hidden, the weights must arrive during the load, not the compute.
         window = np.where((self.dataflow == WS) & ~self.hide_load, self.rows, computing)
         return shifting + np.maximum(self._fetch_cycles(self.weight_bytes_per_cycle) - window, 0)
 

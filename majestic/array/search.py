@@ -13,7 +13,7 @@ from majestic.core.checks import Floats, InputError, common_shape, one_whole, re
 
 MAX_CELLS = 2**24
 _BLOCK = 2**15  # Cases evaluated at once: small enough to stay in cache.
-_MOST_CASES = 10**7  # Of a GEMM on a grid, in the search of one dataflow.
+_MOST_CASES = 10**7  # The most pairs of a GEMM and a grid to try for one dataflow.
 
 
 def _grids(cells: int) -> Floats:
@@ -30,7 +30,7 @@ def _grids(cells: int) -> Floats:
 def _cycles_by_grid(
     work: Schedule, weights: Floats, grids: Floats, folded_on: Floats | None = None
 ) -> Floats:
-    """With `folded_on`, a GEMM makes only as many folds as it would on those grids."""
+    """Each grid's total cycles. With `folded_on`, the folds are counted on those grids instead."""
     totals = np.zeros(len(grids))
     step = max(_BLOCK // len(weights), 1)
     for first in range(0, len(weights), _BLOCK):

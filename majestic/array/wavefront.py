@@ -13,7 +13,7 @@ class Wavefront:
     def __init__(self, m: int, k: int, n: int, rows: int, cols: int, dataflow: str) -> None:
         self.a, self.b = sample_matrices(m, k, n)
         self.run = simulate(self.a, self.b, rows, cols, dataflow)
-        # Values move alike whatever they are, so a run on their positions says which is where.
+        # Data moves alike whatever its values, so a run on indices shows which value is where.
         positions = (np.arange(x.size).reshape(x.shape) for x in (self.a, self.b))
         self._positions = simulate(next(positions), next(positions), rows, cols, dataflow)
 

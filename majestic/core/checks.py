@@ -37,7 +37,7 @@ def shown(value: object) -> str:
 
 
 def printable(text: str) -> str:
-    """Without the characters that steer a terminal, or that no encoding can hold."""
+    """Replace terminal control codes, and characters that no encoding can hold, with `?`."""
     return _UNPRINTABLE.sub("?", text)
 
 
@@ -65,7 +65,7 @@ def _as_array(field: str, value: object) -> NDArray[Any]:
 def _in_range(
     field: str, value: object, low: float, high: float, requirement: str, *, integral: bool
 ) -> Floats:
-    if type(value) is int and low <= value <= high:  # A screen checks dozens of these.
+    if type(value) is int and low <= value <= high:  # Skips numpy: a screen checks dozens.
         return np.array(float(value))
     given = _as_array(field, value)
     if given.dtype.kind in "iuf":
@@ -157,7 +157,7 @@ def common_shape(**arrays: ArrayLike) -> tuple[int, ...]:
 
 
 def spread(values: ArrayLike, shape: tuple[int, ...]) -> Values:
-    """A result as callers get it: a Python scalar for shape (), otherwise a read-only array."""
+    """A result for callers: a Python scalar for shape (), otherwise a read-only array."""
     return np.broadcast_to(values, shape) if shape else np.asarray(values).item()
 
 

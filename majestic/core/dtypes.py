@@ -2,7 +2,7 @@
 
 import re
 
-# Name: bits a number, block scales included; and how other programs spell it.
+# Name: (bits per number, including block scales; other programs' spellings of it).
 _TABLE = {
     "BF16": (16, "bfloat16 bf16r r16bf"),
     "FP16": (16, "float16 half f16 f16r r16f"),
@@ -33,7 +33,7 @@ def _word(text: str) -> str:
 
 
 def named(text: str) -> str | None:
-    """The type that PyTorch, a BLAS benchmark or a profiler means by this, if it is one of ours."""
+    """Our name for a type as PyTorch, a BLAS benchmark or a profiler spells it, if we have one."""
     return _SPELLINGS.get(_word(text))
 
 

@@ -44,7 +44,7 @@ def one_command() -> Iterator[None]:
 
 @contextmanager
 def opened(source: FilePath) -> Iterator[BinaryIO]:
-    """An input, for a reader that takes it piece by piece."""
+    """Open an input to be streamed, and record it so that no output overwrites it."""
     path = Path(source)
     try:
         with path.open("rb") as file:
@@ -57,7 +57,7 @@ def opened(source: FilePath) -> Iterator[BinaryIO]:
 def read_bytes(source: Source, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
     if not isinstance(source, bytes):
         with opened(source) as file:
-            # `read` sets aside all that it is asked for. A pipe has no size to go by.
+            # `read` allocates all that it is asked for, so ask for the size. A pipe has none.
             size = os.fstat(file.fileno()).st_size or limit_bytes
             source = file.read(min(size, limit_bytes) + 1)
     if len(source) > limit_bytes:
@@ -70,7 +70,7 @@ def most_unpacked(packed_bytes: int) -> int:
 
 
 def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
-    """The content from its start, unpacked if it is gzipped."""
+    """The stream's content in pieces, from its start, unpacked if it is gzipped."""
     packed_bytes, done = stream.seek(0, 2), 0
     stream.seek(0)
     is_packed = stream.read(2) == b"\x1f\x8b"
@@ -91,11 +91,11 @@ def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
 
 
 def read_text(source: Source) -> str:
-    """As its byte-order mark says; or else UTF-8; or else Windows-1252, as Excel saves CSV."""
+    """Decoded by its byte-order mark; or else as UTF-8; or else as Excel's Windows-1252."""
     from bs4 import UnicodeDammit  # Slow to load.
 
     if not (content := read_bytes(source)):
-        return ""  # It would log a failure.
+        return ""  # UnicodeDammit would log a warning for empty content.
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
@@ -104,7 +104,7 @@ def write_output(
 ) -> None:
     """Write a file whole or not at all. Text is UTF-8, and may come in parts; `-` is stdout.
 
-    `updates` is an input of which this is a new edition, and which it may therefore replace.
+    `updates` names the one input that this output is allowed to overwrite.
     """
     parts = [content] if isinstance(content, str | bytes) else content
     encoded = (p if isinstance(p, bytes) else p.encode("utf-8", "replace") for p in parts)
@@ -122,7 +122,7 @@ def write_output(
             _replace(Path(os.path.realpath(target)), encoded)
             _in_use.get({})[target] = "another output"
     except BrokenPipeError:
-        raise  # The reader has had enough, as `head` does: not a fault to report.
+        raise  # The reader closed the pipe, as `head` does: not a fault to report.
     except OSError as error:
         raise InputError(f"Cannot write {os.fspath(path)!r}: {error.strerror}") from None
 
@@ -140,7 +140,7 @@ def _refuse_if_in_use(path: Path, updates: FilePath | None) -> None:
 
 
 def _replace(path: Path, parts: Iterable[bytes]) -> None:
-    """Write beside the file, then rename over it, which either happens or does not."""
+    """Write a temporary file and rename it over the target, which is atomic."""
     if os.path.lexists(path) and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     draft = path.with_name(f".majestic-{secrets.token_hex(6)}.part")
@@ -173,7 +173,7 @@ def parse_json_object(text: str, what: str) -> dict[str, Any]:
 
 
 def explain(error: ValidationError) -> InputError:
-    """Pydantic's first complaint, worded as the product's other errors are."""
+    """Pydantic's first error, worded as the product's other errors are."""
     first = error.errors()[0]
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, InputError):
@@ -184,7 +184,7 @@ def explain(error: ValidationError) -> InputError:
 
 
 def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """CSV in which text stays text, in a terminal and (by a leading quote) in a spreadsheet."""
+    """CSV with no terminal codes, and a quote before any text that would run as a formula."""
     guarded = frame.rename(columns=_guarded)
     for column in guarded.select_dtypes(exclude=["number", "bool"]):
         cells = guarded[column]

@@ -12,7 +12,7 @@ FOLDS = 5
 
 Mask: TypeAlias = NDArray[np.bool_]
 Progress: TypeAlias = Callable[[float], object]
-"""Told the share of the work that is done, from 0 to 1."""
+"""Called with the share of the work that is done, from 0 to 1."""
 
 _BAND_PERCENTILES = (5, 95)
 
@@ -20,9 +20,9 @@ _BAND_PERCENTILES = (5, 95)
 class Solution(NamedTuple):
     unknowns: Floats
     cost: float
-    """Half the robust sum of squares, the pull included."""
+    """Half the robust sum of squares, including the penalty that `pull` adds."""
     jacobian: Floats
-    """Of the errors and then the pull, weighted by the loss: JᵀJ is the cost's curvature."""
+    """Of the errors and then the penalties, weighted by the loss: JᵀJ is the cost's curvature."""
 
 
 def solve(
@@ -68,9 +68,9 @@ def solve(
 
 
 def folds(groups: ArrayLike, count: int = FOLDS) -> Iterator[Mask]:
-    """The rows that each fold holds out. Those with one label, or one row of labels, go together.
+    """The rows that each fold holds out. Rows with the same label are in the same fold.
 
-    Rows of one group are so alike that splitting it would flatter the fit.
+    Such rows are so alike that splitting them would make the fit look better than it is.
     """
     labels, group = np.unique(np.asarray(groups), axis=0, return_inverse=True)
     fold_of = np.random.default_rng(0).permutation(len(labels))[group.ravel()] % count
@@ -88,7 +88,7 @@ def held_out(groups: ArrayLike, predict: Callable[[Mask], Floats], count: int = 
 class Accuracy(NamedTuple):
     median_error_pct: float
     p90_error_pct: float
-    """Of |predicted / measured − 1|."""
+    """Both are percentiles of |predicted / measured − 1|."""
     low_ratio: float
     high_ratio: float
     """The band: the 5th and 95th percentile of measured / predicted."""

@@ -62,7 +62,7 @@ def _is_cutlass_header(names: Sequence[str]) -> bool:
 
 
 def read_log(raw: Table) -> Log:
-    """`raw` has every row from the one that `begins_log`."""
+    """`raw` has the file's rows from the first for which `begins_log` is true."""
     best: dict[object, _Run] = {}
     left_out: dict[str, list[Row]] = {}
     runs, column_major = 0, False
@@ -97,7 +97,7 @@ def read_log(raw: Table) -> Log:
 
 
 class _UncountedError(Exception):
-    """Names work that a row shows, and that is no plain GEMM."""
+    """Raised for a row that is not a plain GEMM. The message says what it is instead."""
 
 
 def _plain(run: _Run) -> Row:

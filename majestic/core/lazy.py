@@ -1,4 +1,4 @@
-"""What is worked out only on first use."""
+"""Values that are computed on first use."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ class cached_property(functools.cached_property[T]):
 
 
 class Later(Sequence[T]):
-    """A list that is made when it is first read. A slider's frames read much less than a page."""
+    """A list that is built on first use, so that a slider's frames skip what only a page shows."""
 
     def __init__(self, make: Callable[[], Iterable[T]]) -> None:
         self._make = make
@@ -36,5 +36,5 @@ class Later(Sequence[T]):
         return self._items == other
 
     def tolist(self) -> list[T]:
-        """As an array has, which is how a figure is written."""
+        """Figures are serialised by calling this, as for a numpy array."""
         return self._items

@@ -34,7 +34,7 @@ class Setting:
         return self.from_array(self.to_array(name, _single(name, raw))).item()
 
     def to_array(self, name: str, raw: object) -> NDArray[Any]:
-        """Any number of values, checked, as the models compute with them."""
+        """Check one value or many, and give the array that the models compute with."""
         raise NotImplementedError
 
     def from_array(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -83,7 +83,7 @@ class Number(Setting):
     high: float = checks.MAX_DIMENSION
     integral: bool = True
     slider: tuple[float, float] | None = None
-    """The slider's ends, where they are narrower than the limits."""
+    """The slider's range, where it is narrower than `low` to `high`."""
 
     def to_array(self, name: str, raw: object) -> NDArray[Any]:
         """None, where it is allowed, becomes infinity: no limit."""
@@ -114,7 +114,7 @@ UNLIMITED = "unlimited"
 
 @dataclass(frozen=True, kw_only=True)
 class Limit(Number):
-    """A ceiling that the vendor has published. None is that figure, and infinity lifts it."""
+    """A capacity or bandwidth. None means the published figure, and infinity means no limit."""
 
     published: float
     integral: bool = False
@@ -227,15 +227,15 @@ class Document(Setting):
     describe: Callable[[Any], str]
     none: str = "none"
     in_use: Callable[[Any], bool] = lambda scenario: True
-    """One that is not in use stays in the session, and out of every link and file."""
+    """Given the scenario. An unused document stays in the session, but out of links and files."""
     on_removal: Callable[[Any], Mapping[str, Any]] = lambda scenario: {}
-    """The other changes that go with removing it."""
+    """Given the scenario, the other settings to change when this document is removed."""
     inner: Callable[[Any], Iterable[tuple[str, Any]]] = lambda value: ()
-    """The settings that it holds in turn, some of which may be documents."""
+    """The (name, value) of each setting inside the document. Some may be documents too."""
     less: Callable[[Any, Any], Any] = lambda value, document: None
-    """What is left of it without a document that it holds."""
+    """The document without one that is nested in it; None if it cannot stand without that."""
     partner: str = ""
-    """A document that would mislead without this one, and so goes when it goes."""
+    """The name of a document that makes no sense without this one, and is removed with it."""
 
     def _parse(self, name: str, raw: object) -> Any:
         if isinstance(raw, self.kind):

@@ -22,14 +22,14 @@ _MARKDOWN = re.compile(r"```\w*|[-:]{3,}")
 
 
 class Wanted(NamedTuple):
-    """The table that a reader looks for. The tests see a row as `Table.headers` would hold it."""
+    """How to recognise a table. Each test gets a row's cells, normalised as `Table.headers` are."""
 
     is_header: Callable[[Sequence[str]], bool]
     expected: str
-    """The header in a message, as in "the columns k and bf16"."""
+    """The header as an error describes it, such as "the columns k and bf16"."""
     text_columns: Collection[str] = ()
     begins_log: Callable[[Sequence[str]], bool] = lambda _: False
-    """A program's log has no one header. Its table has no `headers`, and all rows from that one."""
+    """Whether a benchmark's log starts here. Its Table has no `headers`, only all the rows."""
 
     def begins(self, row: Row) -> bool:
         return self.begins_log(names := row.as_headers()) or self.is_header(names)
@@ -44,7 +44,7 @@ def open_table(source: Source, wanted: Wanted) -> Table:
     text = read_text(content)
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise InputError(f"The table has more than the limit of {MAX_LINES:,} lines")
-    for separator in _SEPARATORS:  # The header settles which it is.
+    for separator in _SEPARATORS:  # The right one is that which yields the wanted header.
         if table := _from_rows(_rows(_records(text, separator)), separator, wanted):
             return table
     raise _no_header(_rows(_records(text, ",")), wanted)
@@ -92,7 +92,7 @@ def _no_header(rows: Iterator[Row], wanted: Wanted) -> InputError:
 
 
 def _is_mostly_numbers(row: Row) -> bool:
-    """Unlike a title. Sorting a sheet with its header leaves such rows above it."""
+    """Tells data from a title. Sorting a sheet with its header leaves data above the header."""
     is_number = [not math.isnan(typed_number(cell)) for cell in row.cells if cell]
     return sum(is_number) >= max(2, len(is_number) / 2) and not row.cells[0].startswith("#")
 
@@ -150,7 +150,7 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
 
 
 def _holds_a_row(cell: str, separator: str) -> bool:
-    """A name or a remark may run over lines, but has no line with numbers in several columns."""
+    """Whether a quoted cell has swallowed rows: one of its lines has numbers in several columns."""
     lines = cell.splitlines()
     return len(lines) > 1 and any(
         sum(part.strip(' "')[:1].isdecimal() for part in line.split(separator)) > 1

@@ -1,4 +1,4 @@
-"""A user's table: its rows, and its numbers as people write them. `_table_files` reads one."""
+"""A user's table: its rows, and its numbers as people write them. `table_files` reads one."""
 
 import math
 import re
@@ -31,14 +31,14 @@ class Row(NamedTuple):
     cells: tuple[str, ...]
     """Without the empty ones at its end."""
     width: int = 0
-    """How many it had with those."""
+    """The number of cells, including those empty ones."""
 
     def text(self, column: int | None) -> str:
         """A cell without its padding; empty where the row or the table lacks that column."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
     def has_time(self, column: int | None) -> bool:
-        """Not where the cell is blank, or marks a run that failed."""
+        """False where the cell is blank, or marks a run that failed."""
         return self.text(column).lower() not in ("", "nan", "-nan", "n/a", "#n/a", "-")
 
     def as_headers(self) -> tuple[str, ...]:
@@ -118,7 +118,7 @@ class Table:
 
     @cached_property
     def distinct(self) -> tuple[set[str], ...]:
-        """What each column holds, but for empty cells."""
+        """Each column's distinct cells, without the empty one."""
         columns = tuple(set[str]() for _ in self.headers)
         for row in self.rows:
             for cells, cell in zip(columns, row.cells, strict=False):
@@ -138,7 +138,7 @@ class Table:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        """The mark that the file's other numbers prove, if they agree on one."""
+        """The decimal mark that the file's unambiguous numbers use, if they agree on one."""
         proven = {
             "," if math.isnan(point) else "."
             for point, comma in self._numbers.values()

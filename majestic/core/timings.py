@@ -52,7 +52,7 @@ class Timings(NamedTuple):
     """Indexed by the row's number in the file: m, k, n and the time; and count, type_a, type_b and
     the optional columns, each only where the table fills it."""
     device: str
-    """What the table says that it was measured on, or nothing."""
+    """The device that the table names; empty if it names none."""
     notes: tuple[str, ...]
     """What was left out, in sentences that the user must be shown."""
 
@@ -141,7 +141,7 @@ def _time_column(table: Table, clock_ghz: float | None) -> tuple[int, float]:
 
 
 def _column(table: Table, name: str) -> int | None:
-    """Under its own name, or else the first of its others. Words may run together: `tileM`."""
+    """Found by its name or a synonym. Words may run together, as in `tileM`."""
     spellings = (name, *_OTHER_NAMES.get(name, ()))
     names = (word for spelling in spellings for word in (spelling, spelling.replace("_", "")))
     return table.column(next((word for word in names if word in table.headers), name))
@@ -168,7 +168,7 @@ def _one_device(table: Table, column: int | None) -> str:
 def _typed(
     rows: list[Row], filled: dict[str, int], types: Collection[str], notes: list[str]
 ) -> tuple[list[Row], dict[str, Sequence[object]]]:
-    """The rows of known types, and those types by operand. `dtype` speaks for both operands."""
+    """The rows of known types, and each operand's types. A `dtype` column gives both operands'."""
     operands = [name for name in OPERANDS if name in filled or "dtype" in filled]
     kept: dict[Row, list[str | None]] = {}
     unknown: Counter[str] = Counter()

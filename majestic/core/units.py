@@ -34,7 +34,7 @@ def at_most(value: float) -> float:
 
 
 def typed(value: float) -> str:
-    """In full and with no power of ten, as a box or a flag takes it: 1,340,000."""
+    """With all digits and no exponent, so that it can be typed into a box or a flag: 1,340,000."""
     return f"{value:,.12f}".rstrip("0").rstrip(".") if value < 1 else f"{value:,.15g}"
 
 

@@ -1,4 +1,4 @@
-"""Files that are not text: a workbook's sheets as cells, and the names of kinds not read."""
+"""Files that are not text: read a workbook's sheets, and refuse other kinds by name."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from majestic.core.checks import InputError, shown
 MAX_UNPACKED_BYTES = 64 * 2**20
 MAX_CELLS = 3_000_000
 MAX_LINES = 2**20
-"""The rows of a sheet in Excel."""
+"""Excel's own limit on the rows of a sheet."""
 MAX_SHEETS = 200
 MAX_STYLES = 70_000
 """Excel itself allows 65,490."""
@@ -63,7 +63,7 @@ class Grid(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """What openpyxl drops when it streams a sheet. Loading one whole has no bound on its cost."""
+    """What openpyxl omits when it streams a sheet. Loading a sheet whole has unbounded cost."""
 
     merged: list[str]
     hidden_rows: set[int]
@@ -91,7 +91,7 @@ def _at_most(limit: int, found: int, what: str) -> None:
 
 
 def _check_sizes(archive: zipfile.ZipFile) -> None:
-    """By counting tags, which takes a moment, before any is parsed."""
+    """Apply the limits by counting XML tags, which is far quicker than parsing them."""
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise InputError(f"Unpacked, it is over the limit of {MAX_UNPACKED_BYTES // 2**20} MB")
     _at_most(50 * MAX_SHEETS, len(archive.infolist()), "parts")
@@ -172,9 +172,9 @@ def _put(row: list[str], column: int, text: str) -> None:
 
 
 def _unmerge(rows: list[list[str]], merged: list[Any], cells: int) -> int:
-    """Spread each merged cell, but not into a row or column that has nothing of its own.
+    """Copy each merged cell's value to the cells that it covers. Returns `cells` plus those.
 
-    Those only give a cell room. Returns the count of `cells`, with those that were covered.
+    A row or column that is otherwise empty is skipped: it is there only to make the cell larger.
     """
     if not merged:
         return cells

@@ -117,7 +117,7 @@ def _require_enough(rows: pd.DataFrame, dtype: str) -> None:
 
 
 def _require_possible(rows: pd.DataFrame, chip: Chip, dtype: str) -> None:
-    """A stray row is noise, but the model cannot follow a table that beats the peak throughout."""
+    """Refuse a table that beats the chip's peak in many rows. One odd row is only noise."""
     sample = _sample(rows)
     over_peak = ideal_times(sample.gemms, chip, operands(dtype)).compute_ns / sample.time_ns
     if np.percentile(over_peak, 95) > 1.25:

@@ -92,7 +92,7 @@ class Model:
         epilogue_ns = c.epilogue_passes * tile_m * tile_n * self._activation_bytes / sm_gbps
         wave_ns = steps * step_ns + (c.tile_ns + epilogue_ns)
 
-        # Libraries hide part of a ragged last wave, so only a share of the rounding is paid.
+        # Libraries hide part of a half-empty last wave, so only a share of rounding up is paid.
         load = batch * np.ceil(m / tile_m) * np.ceil(n / tile_n) * split / sms
         waves = c.wave_rounding * np.ceil(load) + (1 - c.wave_rounding) * np.maximum(load, 1)
 

@@ -14,7 +14,7 @@ from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS, STORED_TYPES, operands
 class Chip(Record):
     """A name, one dense peak and the memory bandwidth are enough for the ideal basis.
 
-    Calibrating also needs `sms`. The on-chip figures only draw its ceilings. The links, the power
+    Calibrating also needs `sms`. On-chip figures only draw the roofline. The links, the power
     and the cost are each for one chip of a system, and only serving reads them.
     """
 

@@ -74,7 +74,7 @@ def _in_blocks(
 
 
 def _model(chip: Chip, types: Operands, basis: str) -> Callable[[Gemms], Times]:
-    chip.peak_tflops(types.dtype)  # A missing type is the better complaint than a missing fit.
+    chip.peak_tflops(types.dtype)  # Report a missing type before a missing fit.
     if basis == "ideal":
         return partial(ideal_times, chip=chip, types=types)
     return Model(chip, types, fit_of(chip, types.dtype).coefficients).times

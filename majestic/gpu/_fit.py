@@ -20,14 +20,14 @@ _Ratio = Annotated[float, Field(ge=0.001, le=1000)]
 _Side = Annotated[int, Field(ge=1, le=MAX_DIMENSION)]
 _Macs = Annotated[float, Field(ge=1, le=1e28)]
 
-# Sides that are each in range can still make a GEMM far smaller or larger than any measured.
+# m, k and n may each be in range while their product is far outside it, so that is checked too.
 _MACS_MARGIN = 2
 
 
 class Coefficients(Record):
     """The terms of `_calibrated.py`. They trade off in a fit, so none is a physical figure.
 
-    No efficiency exceeds one, which is what keeps every estimate under the peak FLOP rate.
+    No efficiency exceeds one, so no estimate beats the peak FLOP rate.
     """
 
     launch_ns: _Nanoseconds

@@ -41,7 +41,7 @@ def read_measurements(source: Source | pd.DataFrame) -> pd.DataFrame:
 
 
 def of_type(rows: pd.DataFrame, dtype: str | None) -> pd.DataFrame:
-    """`dtype` picks rows of a typed table, or types an untyped one."""
+    """The rows of `dtype`. If the table has no type column, all rows are taken to be of it."""
     wanted = None if dtype is None else operands(option("dtype", dtype, STORED_TYPES)).dtype
     if "dtype" not in rows:
         return rows.assign(dtype=wanted or "BF16")

@@ -1,4 +1,4 @@
-"""The base of everything that travels in chip files, scenario files and links."""
+"""The base class of the values that chip files, scenario files and links hold."""
 
 import math
 from typing import Any, Self

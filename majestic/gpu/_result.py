@@ -21,7 +21,7 @@ COLUMNS = (
     *("bound", "extrapolated", "flops", "tflops", "intensity", "utilization"),
 )
 
-# Inside a model: the usual spread, a cold start, and the slow kernels that odd sides fall back on.
+# The band inside a model: the usual spread, a cold start, and slower kernels for unaligned sides.
 _IN_MODEL_LOW, _IN_MODEL_HIGH = 0.8, 1.35
 _COLD_START_NS = 2000
 _ALIGNMENT, _UNALIGNED_SLOWDOWN = 8, 2.2
@@ -69,7 +69,7 @@ class Estimate:
 
     @cached_property
     def low_ns(self) -> Values:
-        """With `high_ns`, the band that held 90% of held-out rows. It stops at the peak rate."""
+        """With `high_ns`, the band that held 90% of held-out rows. It never beats the peak rate."""
         ratio = self._by_dtype({fit.dtype: fit.low_ratio for fit in self._fits})
         return spread(self.total_ns * np.maximum(ratio, self.utilization), self.shape)
 

@@ -14,7 +14,7 @@ from majestic.gpu._fit import Coefficients
 from majestic.gpu._roofline import Gemms, ideal_times
 from majestic.gpu.dtypes import Operands
 
-# Where a search begins, and where it stays for any term that the table says nothing about.
+# The starting values. A term that the measurements do not constrain stays near its own.
 _TYPICAL = {
     "launch_ns": 2500,
     "ramp_ns": 300,
@@ -49,7 +49,7 @@ _TYPICAL_WHEN_QUANTISED = {
     "scale_rows_ns": 200,
     "scale_rows": 200,
 }
-# The choice of kernel makes the loss bumpy, so the search also begins from these departures.
+# Choosing a kernel gives the loss local minima, so the fit also starts from these variants.
 _STARTS: tuple[dict[str, float], ...] = (
     {},
     {"quantise_passes": 4, "resident_mib": 20, "resident_weight": 1, "l2_cost": 0.7},
@@ -107,7 +107,7 @@ def _launch_ns(sample: Sample, chip: Chip, types: Operands) -> tuple[float, floa
 
 
 def _logs(values: dict[str, float]) -> Floats:
-    """Of the values, each brought just inside its field's range."""
+    """The values' logarithms, after each is clipped to just inside its field's range."""
     low, high = _ends(values, "minimum"), _ends(values, "maximum")
     inside: Floats = np.clip(list(values.values()), low * 1.001, high / 1.001)
     return np.log(inside)

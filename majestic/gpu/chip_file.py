@@ -31,7 +31,7 @@ def load_chip(source: Source) -> Chip:
     return Chip.model_validate(migrated(content))
 
 
-# The launch_ns and p90 error of the fits that older chip files took from presets, unmarked.
+# Older chip files copied presets' fits without `shipped`. These (launch_ns, p90) identify them.
 _PRESETS_FITS = (
     *((1789.0, 15.27), (2433.0, 10.78), (2322.0, 10.42), (1522.0, 14.97)),
     *((12030.0, 7.04), (11830.0, 7.05), (13510.0, 8.23)),

@@ -13,7 +13,7 @@ PEAK_FIELDS = {
     "NVFP4": "fp4_tflops",
 }
 DTYPES = tuple(PEAK_FIELDS)
-"""Those for which a chip may have a peak and a fit."""
+"""The types for which a chip may have a peak and a fit."""
 STORED_TYPES = (*TYPES, "FP32")
 
 _BYTES = BYTES | {"FP32": 4}
@@ -48,4 +48,4 @@ def operands(type_a: str, type_b: str | None = None) -> Operands:
 
 
 PAIRS = tuple(operands(a, b) for a in STORED_TYPES for b in STORED_TYPES)
-"""Arrays of types travel as positions in this."""
+"""Every pair of types. An array of pairs is held as indices into this."""

@@ -17,7 +17,7 @@ class Coefficients(NamedTuple):
     sglang_user_ns: float
     """What SGLang adds to a step for each user. The runs show none in the other engines."""
     fused_quantise_ns: float
-    """What a quantised GEMM saves inside a model, where the kernel before it narrows A."""
+    """The time that a quantised GEMM saves in a model, where the previous kernel quantises A."""
     routing_ns: float
     """The fixed cost of choosing a sparse layer's experts."""
     cache_efficiency: float
@@ -51,4 +51,4 @@ SOURCE: str = _SHIPPED["source"]
 MEASURED_CHIPS: list[str] = _SHIPPED["chips"]
 FITTED = Coefficients(**_SHIPPED["coefficients"])
 ACCURACY = Accuracy(**_SHIPPED["left_out"])
-"""On models that were left out of the fit."""
+"""The fit's accuracy on models that it did not see."""

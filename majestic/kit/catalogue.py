@@ -1,4 +1,4 @@
-"""The screens, and the way on from a scenario that one of them cannot show."""
+"""The screens, and the error with remedies that is shown when one cannot be built."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from majestic.kit.view import Action, Block, Notice, Panel, Screen, View
 from majestic.server.search import work_limit
 
 MAX_TILINGS = 25_000_000
-"""What a screen's answer may weigh, and again its open tab: about a second's search each."""
+"""The most tilings that a view may try, and again its open tab: about a second's work each."""
 
 
 SCREENS: dict[str, Screen] = {screen.name: screen for screen in declared("view", "SCREEN")}
@@ -44,7 +44,7 @@ def blocks_of(screen: Screen, scenario: Scenario, panel: Panel) -> Sequence[Bloc
 def _refusal(
     error: InputError, screen: Screen, scenario: Scenario, attempt: Callable[[Scenario], object]
 ) -> Notice:
-    """The error, with each remedy that really gets past it."""
+    """The error as a notice, offering only those remedies that make `attempt` succeed."""
 
     def works(action: Action) -> bool:
         try:

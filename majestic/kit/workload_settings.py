@@ -31,7 +31,7 @@ class GemmTable:
     device: str = ""
     uncounted: tuple[str, ...] = ()
     name: str = ""
-    """That of the file which it came from."""
+    """The name of the file that it came from."""
 
     @staticmethod
     def of(layers: Layers, name: str = "") -> "GemmTable":
@@ -198,7 +198,7 @@ class WorkloadSettings:
 
     @property
     def workload(self) -> Model | Layers:
-        """A table starts from the template."""
+        """If the source is a table and none is loaded yet, it is the template."""
         if self.source == "preset":
             return presets()[self.preset]
         if self.source == "conv":
@@ -219,7 +219,7 @@ def renamed(model: Model, name: str) -> Model:
 
 
 def open_rows(settings: WorkloadSettings) -> tuple[Gemm, ...]:
-    """The workload as a table. A model's rows name only types that the settings would not give."""
+    """The workload as rows to edit. Types that the settings give are left blank, to follow them."""
     source = settings.workload
     if isinstance(source, Layers):
         return source.gemms

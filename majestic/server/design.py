@@ -1,4 +1,4 @@
-"""Checked design points, and whatever the equations say of them."""
+"""Checked inputs of the server model, from which its equations are solved on demand."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -25,7 +25,7 @@ _DERIVED_FIGURES = ("minds_per_aiu", "tiles_per_hex", "sram_bytes", "sxm_mib_per
 class Design:
     """Arrays that broadcast together. Any equation's name is an attribute, computed on first use.
 
-    Choices are positions among their options. Infinity means no limit.
+    A choice is held as its index among the options. Infinity means no limit.
     """
 
     def __init__(self, values: Mapping[str, NDArray[Any]], hardware: Hardware) -> None:
@@ -58,7 +58,7 @@ class Design:
         return _shape_of(self.values)
 
     def given(self, **values: ArrayLike) -> "Design":
-        """With inputs, or the results of equations, set to these. They are not checked."""
+        """A copy in which these inputs, or results of equations, are overridden without checks."""
         given = {name: np.asarray(value) for name, value in values.items()}
         return Design({**self.values, **given}, self.hardware)
 
@@ -89,7 +89,7 @@ def checked_design(hardware: Hardware | None = None, **inputs: Any) -> Design:
 
 
 def _checked_aius(given: object, most: NDArray[Any]) -> Floats:
-    """None, alone or among numbers, is all of them."""
+    """None, alone or in an array, means all of the server's AIUs."""
     if given is None:
         return most.astype(np.float64)
     absent = np.equal(np.array(given, dtype=object), np.array(None))

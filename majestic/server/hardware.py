@@ -18,7 +18,7 @@ OPEN_QUESTIONS: list[dict[str, Any]] = _DATA["readings"]
 SCOPES = ("mind", "hex", "tile", "aiu", "server")
 SCOPE_NAMES = dict(zip(SCOPES, ("MIND", "HEX", "majestic_tile", "AIU", "server"), strict=True))
 OPEN_SCOPES = SCOPES[:2]
-"""Links that more MINDs shared could not carry the published memory bandwidth."""
+"""The plausible scopes: a link shared more widely could not carry the published bandwidth."""
 MAX_AIUS = 64
 
 
@@ -125,7 +125,7 @@ def numbers_of(hardware: Hardware) -> dict[str, Values]:
 
 
 def rate_factor(hardware: Hardware) -> Values:
-    """What the table's rates are multiplied by: the table describes the vendor's MIND."""
+    """The factor on the table's rates, which are for a MIND with the vendor's number of COREs."""
     return hardware.rate_scale * hardware.cores_per_mind / VENDOR.cores_per_mind
 
 

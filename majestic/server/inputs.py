@@ -98,8 +98,8 @@ class Inputs:
 INPUT_SETTINGS = settings_of(Inputs)
 SEARCH_ONLY = ("allow_split",)
 INPUTS = tuple(name for name in INPUT_SETTINGS if name not in SEARCH_ONLY)
-"""Those of `estimate`."""
+"""The keyword arguments of `estimate`."""
 PER_GEMM = ("m", "k", "n", "count", "type_a", "type_b", "b_on_chip")
-"""What a workload decides for each of its rows."""
+"""The inputs that differ between the rows of a workload."""
 SERVER_INPUTS = tuple(name for name in INPUT_SETTINGS if name not in (*PER_GEMM, *TILING))
-"""What holds for a whole workload."""
+"""The inputs that all rows of a workload share."""

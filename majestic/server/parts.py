@@ -1,4 +1,4 @@
-"""The parts in which screens show the time: the terms, with the transfer told apart by cause."""
+"""The time as screens show it: the terms, with the transfer split into link and memory wait."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ _OF_TRANSFER = {
     "memory": Part("memory_wait_ns", "Memory wait", "transfer"),
 }
 PARTS: dict[str, Part] = {}
-"""By the value of `bottleneck` that names each."""
+"""Keyed by the value of `bottleneck` that names each."""
 for _name, _term in TERMS.items():
     _own = {_name: Part(_term.attribute, _term.label, _name)}
     PARTS |= _OF_TRANSFER if _name == "transfer" else _own

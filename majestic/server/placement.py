@@ -57,7 +57,7 @@ class Pass:
 
 
 def pass_parts(result: Estimate, passes: int) -> dict[str, Floats]:
-    """Each part's nanoseconds in each of the first `passes`. The launch falls in the first."""
+    """Each part's nanoseconds in each of the first `passes`. The first pass pays for the launch."""
     d, number = design_of(result), np.arange(1, passes + 1)
     alone = d.given(
         tasks=np.where(number == d.passes, d.last_pass_tiles, d.slots),

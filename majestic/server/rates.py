@@ -26,7 +26,7 @@ _RATE_RANGE = (1e-3, 1e9)
 
 Points = tuple[tuple[int, float], ...]
 Positions: TypeAlias = NDArray[np.intp]
-"""Choices, as positions among their options."""
+"""Choices, each as its index among the options."""
 
 _FurtherColumns: Any = make_dataclass(
     "_FurtherColumns",
@@ -68,7 +68,7 @@ class RateTable(_FurtherColumns):  # type: ignore[misc]
 
     @property
     def is_stand_in(self) -> bool:
-        """True of the shipped figures under any name: a guess does not become a measurement."""
+        """Whether these are the shipped rates. Renaming them must not pass them off as measured."""
         return all(getattr(self, c) in ((), getattr(STAND_IN, c)) for c in COLUMNS)
 
     def to_frame(self) -> pd.DataFrame:
@@ -77,7 +77,7 @@ class RateTable(_FurtherColumns):  # type: ignore[misc]
 
 
 def columns_of(table: RateTable) -> dict[str, Points]:
-    """The vendor's two, and any other that has rates."""
+    """The columns bf16 and fp8, and any other that has rates."""
     every = {column: getattr(table, column) for column in COLUMNS}
     return {c: points for c, points in every.items() if points or c in _VENDORS_COLUMNS}
 

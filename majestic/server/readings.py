@@ -1,4 +1,4 @@
-"""The other answers to what the vendor leaves open. A study and the sensitivity both try them."""
+"""Other values of the inputs that the vendor leaves open, for studies and sensitivity to try."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS
 
 
 def alternatives(inputs: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """Every open value but the one in `inputs`, of each flag or choice of a whole server."""
+    """(name, value) for each other plausible value of every server-wide flag or choice."""
     found: list[tuple[str, Any]] = []
     for name in SERVER_INPUTS:
         setting = INPUT_SETTINGS[name]
@@ -22,7 +22,7 @@ def alternatives(inputs: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def worded(name: str, value: Any) -> str:
-    """A reading, or a fixed cost, as it stands after "with"."""
+    """A setting and its value as a phrase that can follow "with", such as "no overlap"."""
     setting = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}[name]
     label = "split-K" if name == "allow_split" else setting.label.lower()
     if isinstance(value, bool):

@@ -22,7 +22,7 @@ from majestic.server.search import TIE, require_room, search
 from majestic.server.tiling import TILING
 
 READINGS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
-"""The inputs that answer what the vendor leaves open."""
+"""The inputs whose true value the vendor has not stated."""
 WHAT_IFS = ("count", "b_on_chip", *READINGS)
 FIXED_COSTS = ("launch_ns", "pass_ns")
 
@@ -83,7 +83,7 @@ class Setup(HardwareFigures, Inputs):
             raise refusal(name, f"a whole number from 1 to {self.aius_per_server}", value)
 
     def changed(self, **changes: Any) -> Self:
-        """A copy with `changes`. Tiles and AIUs that are not among them follow the hardware.
+        """A copy with `changes`. Tiles and AIUs not among them are adjusted to suit new hardware.
 
         Turning automatic tiling off keeps the tiling in use.
         """
@@ -126,19 +126,19 @@ class Setup(HardwareFigures, Inputs):
 
     @property
     def changed_since_fit(self) -> list[str]:
-        """The settings in which this is no longer the machine that was measured."""
+        """The machine's settings that now differ from those of the fit."""
         return [name for name in MACHINE if self.fit and getattr(self, name) != self.usual(name)]
 
     @property
     def before_fit(self) -> dict[str, Any]:
-        """What the fit's inputs were before it, but for those that were changed by hand since."""
+        """The changes that undo the fit. Inputs that the user has changed since are left alone."""
         replaced = dict(self.fit.replaced if self.fit else ())
         untouched = (name for name in FITTED if name not in self.changed_since_fit)
         return {name: replaced.get(name, getattr(Setup, name)) for name in untouched}
 
     @property
     def settled(self) -> tuple[str, ...]:
-        """The inputs that the user's timings decided, and that still stand as they found them."""
+        """The inputs that the fit determined, and that have not been changed since."""
         decided = self.fit.settled if self.fit else ()
         return tuple(name for name in decided if name not in self.changed_since_fit)
 
@@ -152,7 +152,7 @@ class Setup(HardwareFigures, Inputs):
 
     @property
     def total_memory_gbps(self) -> float:
-        """Of the AIUs in use."""
+        """Over all the AIUs in use."""
         return float(self.in_force("memory_gbps") * self.aius_in_use)
 
     @property
@@ -189,7 +189,7 @@ class Setup(HardwareFigures, Inputs):
         return search(self.design(**overrides | Tiling(step, step)._asdict()))
 
     def best_or_own(self, **overrides: Any) -> Estimate:
-        """Never slower than a tiling that was set by hand, whose split or chunk no search tries."""
+        """As `best`, or the user's own tiling where that is faster: no search tries them all."""
         found = self.best(**overrides)
         if self.auto_tiling:
             return found
@@ -213,12 +213,12 @@ class Setup(HardwareFigures, Inputs):
 
     @cached_property
     def result(self) -> Estimate:
-        """A scenario shares it with every other that has the same setup."""
+        """Cached across all scenarios that have the same setup."""
         return _result_of(setup_of(self))
 
     @cached_property
     def tiling(self) -> Tiling:
-        """The one in use."""
+        """The tiling in use, whether automatic or set by the user."""
         if self.auto_tiling:
             return Tiling.of(self.result)
         return Tiling(*attrgetter(*TILING)(self))
@@ -234,5 +234,5 @@ def values_of(scenario: Setup) -> dict[str, Any]:
 
 
 def setup_of(scenario: Setup, **changes: Any) -> Setup:
-    """Only what the server model reads: a baseline, or a cache key that other screens miss."""
+    """Only the settings that the server model reads, for a baseline or as a cache key."""
     return Setup(**values_of(scenario) | changes)

@@ -1,4 +1,4 @@
-"""How one GEMM is cut up: a value that is passed around, worded and applied whole."""
+"""How one GEMM is cut into tiles, chunks of K and slices of K."""
 
 from typing import Any, NamedTuple, Self
 
@@ -7,19 +7,19 @@ class Tiling(NamedTuple):
     tile_m: int
     tile_n: int
     tile_k: int | None = None
-    """None holds all of a MIND's K."""
+    """None keeps all of a MIND's share of K in SRAM at once."""
     split_k: int = 1
 
     @classmethod
     def of(cls, point: Any) -> Self:
-        """That of one result, or of any row that has `k` and these fields."""
+        """The tiling of one result, or of any row that has `k` and these fields."""
         tiling = cls(*(int(getattr(point, name)) for name in cls._fields))
         is_whole = point.tile_k * tiling.split_k >= point.k
         return tiling._replace(tile_k=None) if is_whole else tiling
 
     @property
     def changes(self) -> dict[str, Any]:
-        """Those that give a scenario this tiling."""
+        """The settings that give a scenario this tiling."""
         return self._asdict() | {"auto_tiling": False}
 
     def __str__(self) -> str:

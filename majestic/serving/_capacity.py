@@ -1,4 +1,4 @@
-"""`capacity`: the conversations, each with pauses, at which a machine makes the most tokens."""
+"""`capacity`: how many conversations, each with pauses, make the most tokens on a machine."""
 
 import math
 from collections.abc import Mapping
@@ -33,9 +33,9 @@ class Capacity(Result):
     tpot_ns: Values
     tokens_per_s: Values
     hit_share: Values
-    """The turns that find their conversation's cache, in the machine's or its host's memory."""
+    """The share of turns that find their cache, in the machine's or its host's memory."""
     host_share: Values
-    """The turns that fetch it from the host's."""
+    """The share of turns that fetch it from the host's memory."""
     tokens_per_s_per_kw: Values
     limit: Values
     """Why more conversations will not do: "latency", "memory" or "time"."""

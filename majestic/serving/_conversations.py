@@ -1,7 +1,7 @@
 """The steady state of conversations that pause, in one layout. docs/serving.md has the equations.
 
-All is a function of the mean number that decode. A step is timed at a table of such numbers and
-interpolated between them. The whole table is weighed, since a step need not grow with its users.
+Everything follows from the mean number decoding. A step is timed at a table of such numbers and
+interpolated between them. The whole table is searched, since a step need not grow with its users.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -17,7 +17,7 @@ from majestic.serving.load import MAX_USERS, PARTS, Layout, Load, others_prefill
 from majestic.serving.node import Node
 from majestic.serving.server import Server
 
-# Four to an octave, and the counts at which a tile of 128 rows spills into another.
+# Four counts per doubling, and those at which the batch needs one more tile of 128 rows.
 _QUARTERS = np.outer(2 ** np.arange(20), [1, 1.25, 1.5, 1.75]).ravel()
 _TABLE_USERS = np.unique([*np.floor(_QUARTERS), 129, 257, 385, 513])
 _PROBES = np.linspace(0, 1, 33)
@@ -27,7 +27,7 @@ _RATE_TIE = 1 + 1e-9
 
 
 class State(NamedTuple):
-    """With so many decoding. The first axis is the point, and the second the number tried."""
+    """The steady state for `decoding` users. Axis 0 is the point, and axis 1 the number tried."""
 
     decoding: Floats
     conversations: Floats
@@ -45,7 +45,7 @@ class Conversations:
     load: Load
     layout: Layout
     users: Floats
-    """The table's numbers, rising to the most that need weighing, which is then repeated."""
+    """The numbers of users at which a step was timed. Shorter rows repeat their last number."""
     terms: dict[str, Floats]
     output_tokens: Floats
     pause_ns: Floats
@@ -68,14 +68,14 @@ class Conversations:
         pause_ns: Floats,
         target_ns: Floats,
     ) -> "Conversations":
-        """`load` has each distinct set of lengths, and `which` says which is each point's."""
+        """`load` has each distinct set of lengths, and `which` is each point's index into it."""
         memory, groups, lengths = layout.memory(load), layout.data_parallel, len(load.users)
         twice = load.only(np.tile(np.arange(lengths), 2))
         cached = np.r_[load.cached_tokens, np.zeros(lengths)]
         prompts, position = replace(twice, cached_tokens=cached).prefill(groups)
         prefill = layout.quick_times(prompts)
         near_ns, miss_ns = prefill.total_ns[position].reshape(2, lengths)
-        # An engine that finds it quicker to compute a cache again does so.
+        # An engine recomputes a cache if that is quicker than reusing it.
         host_ns = near_ns = np.minimum(near_ns, miss_ns)
         if isinstance(machine, Node):
             gbps = machine.figure("host_gbps") * machine.gpus / groups
@@ -110,7 +110,7 @@ class Conversations:
         return np.asarray(sum(self.terms.values()))
 
     def refined(self, points: NDArray[np.intp]) -> "Conversations":
-        """Those points alone, with more steps timed around the best number of each."""
+        """Only these points, with more steps timed around each one's best number of users."""
         arrays = {name: x[points] for name, x in vars(self).items() if name in _BY_POINT}
         load, users = self.load.only(points), self.users[points]
         after = (users <= self.busiest[0][points]).sum(axis=1)
@@ -126,7 +126,7 @@ class Conversations:
         return Conversations(load, self.layout, merged(users, more), terms, **arrays)
 
     def _interpolated(self, decoding: Floats, table: Floats) -> Floats:
-        """One interpolation serves all points, with their tables set end to end."""
+        """Each point's table at `decoding`. They are set end to end, for a single `interp`."""
         offsets = 2.0 * MAX_USERS * np.arange(len(table))[:, None]
         within = np.clip(decoding, 1, self.users[:, -1:])
         return np.interp(within + offsets, (self.users + offsets).ravel(), table.ravel())
@@ -137,7 +137,7 @@ class Conversations:
         prefills = np.maximum(decoding / groups, 1)
 
         def turn_ns(prefill_ns: Floats) -> Floats:
-            """All the steps of an answer, and every prefill of its group: the machine's time."""
+            """One turn's time: all the steps of an answer, and every prefill of its group."""
             return output * step_ns + prefills * prefill_ns
 
         # Little's law: idle × turn = decoding × pause. Idle caches fill the near memory, then the
@@ -179,13 +179,13 @@ class Conversations:
         return found, is_next_slow
 
     def score(self) -> Floats:
-        """To choose a layout by: its most tokens/s, or 0 if too slow, or -1 if too small."""
+        """Ranks layouts: the most tokens/s, or 0 if too slow, or -1 if memory is too small."""
         peak = self.at(self.busiest[0])
         rate = np.where(peak.tpot_ns <= self.target_ns, peak.tokens_per_s, 0)
         return np.where(self.most_users >= 1, rate, -1)[:, 0]
 
     def _state_of(self, conversations: Floats, most_decoding: Floats) -> State:
-        """The state of a whole number of conversations: the last that has no more than them."""
+        """The state with the most users decoding that has no more than this many conversations."""
         low, high = np.zeros_like(most_decoding), most_decoding
         for _ in range(_ROUNDS + 2):
             tried = low + (high - low) * _PROBES

@@ -34,7 +34,7 @@ class Result:
 
 @dataclass(frozen=True, repr=False)
 class Estimate(Result):
-    """Users who never pause."""
+    """The result of `estimate`, for users who never pause."""
 
     concurrency: Values
     prompt_tokens: Values
@@ -56,7 +56,7 @@ class Estimate(Result):
     """A band for TPOT that held nine in ten measured runs. The server has none: NaN."""
     cached_tokens: Values
     data_parallel: Values
-    """The groups of the layout that was timed."""
+    """The number of data-parallel groups in the layout that was timed."""
     terms: Mapping[str, Values]
     """The parts of `tpot_ns`, in nanoseconds by name."""
     notes: tuple[str, ...]
@@ -123,7 +123,7 @@ def _chosen(found: Sequence[Mapping[str, Any]], which: Any) -> dict[str, Any]:
 
 
 def shaped(flat: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
-    """As a result's fields, with the parts of the time per token gathered in `terms`."""
+    """Flat arrays as a result's fields, with the parts of the time per token in `terms`."""
     fields = {name: spread(np.reshape(values, shape), shape) for name, values in flat.items()}
     terms = {name: fields.pop(name) for name in PARTS}
     return fields | {"terms": terms}

@@ -79,7 +79,7 @@ class Load:
 
     @property
     def context_tokens(self) -> Floats:
-        """The mean over an answer."""
+        """The mean length of the context while an answer is generated."""
         return self.prompt_tokens + np.ceil(self.output_tokens / 2)
 
     @cached_property
@@ -88,7 +88,7 @@ class Load:
         return self.model.operations(Step(self.users, 1, self.context_tokens - 1), self.types)
 
     def prefill(self, prompts: int = 1) -> tuple[Operations, NDArray[np.intp]]:
-        """So many prompts at each distinct length, and which of those lengths each point has."""
+        """A prefill of `prompts` prompts at each distinct length, and each point's index."""
         # Even a prompt that is all cached runs its last token, to get the first of the answer.
         cached = np.minimum(self.cached_tokens, self.prompt_tokens - 1)
         pairs, which = np.unique(self.prompt_tokens * MAX_TOKENS + cached, return_inverse=True)
@@ -123,12 +123,12 @@ class Layout(Protocol):
 
     @property
     def data_parallel(self) -> int:
-        """The groups that users are dealt to. They prefill side by side."""
+        """The groups among which users are shared out. They prefill in parallel."""
 
     def times(self, operations: Operations) -> Times[Any]: ...
 
     def quick_times(self, operations: Operations) -> Times[Any]:
-        """For a search over many steps: never less than `times`, and close to it."""
+        """A cheaper `times` for searches over many steps: close to it, and never less."""
 
     def memory(self, load: Load) -> Memory: ...
 
@@ -136,7 +136,7 @@ class Layout(Protocol):
 
 
 def others_prefills(users: Floats, groups: Floats | int, output_tokens: Floats) -> Floats:
-    """For each of a user's tokens: during its answer, each other user of its group asks anew."""
+    """Others' prefills per output token: each other user of the group asks once per answer."""
     return np.asarray(np.maximum(users / groups - 1, 0) / output_tokens)
 
 
@@ -148,7 +148,7 @@ def checked_load(
     output: object,
     cached: object = 0,
 ) -> tuple[Load, tuple[int, ...]]:
-    """With the shape that the counts broadcast to."""
+    """Also returns the shape that the counts broadcast to."""
     model = resolve(source)
     if not isinstance(model, Model):
         raise InputError("Serving needs a model: a list of GEMMs has no tokens and no cache")
@@ -183,11 +183,11 @@ def all_reduces(operations: Operations) -> tuple[Floats, Floats]:
 
 
 def sampled_tokens(operations: Operations) -> Floats:
-    """One for each sequence, as the LM head has rows: no other dense GEMM has fewer."""
+    """The number of sequences: the LM head has a row for each, and no dense GEMM has fewer."""
     is_dense = operations.holds("weights") & ~operations.is_kind("expert")
     return np.asarray(operations.m[..., is_dense].min(axis=-1))
 
 
 def layer_count(operations: Operations) -> Floats:
-    """Each block has a norm, and most layers have two blocks: attention, then an MLP."""
+    """Half the number of blocks, since most layers have two: attention, then an MLP."""
     return np.asarray((operations.repeat * operations.ends_block).sum(axis=-1) / 2)

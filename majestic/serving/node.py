@@ -56,7 +56,7 @@ _STAND_INS = {
     "power_kw": (1.275, "a power of {:g} kW, the lowest known"),
     "usd_per_hour": (1.3, "a cost of ${:.2f} an hour, the lowest known"),
 }
-"""For a chip that does not give the figure, with the words that say so."""
+"""Each figure's value for a chip that lacks it, and the words of the note that says so."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Node:
         return [count for count in range(1, self.gpus + 1) if self.gpus % count == 0]
 
     def layouts(self, model: Model) -> list[NodeLayout]:
-        """Those to choose among. Where no group's size suits the model, there is just one."""
+        """The layouts to choose among: those in which the model's heads divide among a group."""
         chip = self.spec.model_copy(update={name: self.figure(name) for name in _STAND_INS})
 
         def layout(groups: int) -> NodeLayout:

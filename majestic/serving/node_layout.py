@@ -21,13 +21,13 @@ from majestic.workload.evaluation import Times, evaluate
 from majestic.workload.on_gpu import GpuMachine
 from majestic.workload.operations import Operations, Step, Types
 
-# Held, not fitted: times per token cannot tell these apart from the fitted coefficients.
+# Not fitted: measured times per token cannot separate these from the fitted coefficients.
 RING_EFFICIENCY = 0.75
 SMALL_RING_BYTES = 8e6
 ROUTING_PASSES = 2
 
 MEMORY_FRACTIONS = {"trtllm": 0.9, "vllm": 0.92, "sglang": 0.88}
-"""Each engine's default. TensorRT-LLM's is of what the weights leave."""
+"""Each engine's default. TensorRT-LLM's is a share of the memory that the weights leave."""
 
 # From vLLM's start-up logs. An H100 shows 79.19 of its 80 GiB. The working space grows with the
 # vocabulary, whose logits the sampler holds, and GPUs that talk to others add buffers.
@@ -49,7 +49,7 @@ class Traffic(NamedTuple):
     network_hops: Floats
     ring_ns: Floats
     small_share: Floats
-    """All rings at the link's bandwidth, and how far their messages count as small."""
+    """The all-reduces' time at full bandwidth, and how small their messages are, from 0 to 1."""
     exchanges: Floats
     sent_ns: Floats
 
@@ -69,7 +69,7 @@ class Traffic(NamedTuple):
 
 @dataclass(frozen=True)
 class NodeLayout(GpuMachine):
-    """Its chip has every figure that serving reads."""
+    """`Node.layouts` fills in any figure of the chip that serving needs and the chip lacks."""
 
     engine: str = "vllm"
     memory_fraction: float | None = None
@@ -141,13 +141,13 @@ class NodeLayout(GpuMachine):
         return Memory(gpus * weight_bytes, gpus * room_bytes, user_bytes, most_users)
 
     def starts(self, model: Model) -> bool:
-        """An engine deals whole query heads evenly to the GPUs of a group, or refuses."""
+        """An engine refuses to start unless the query heads divide evenly among a group's GPUs."""
         return model.heads % self.group_gpus == 0
 
 
 @lru_cache(maxsize=256)
 def _weight_bytes(model: Model, types: Types, layout: NodeLayout) -> float:
-    """On the fullest GPU. What no GEMM reads, such as the embeddings, is sliced within a group."""
+    """The bytes on the fullest GPU. Embeddings and the like are split within a group."""
     o = model.operations(Step(1, 1, 0), types)
     whole_bytes = o.b_matrices * o.b_bytes * o.holds("weights")
     shares = np.where(o.divides_by("whole"), 1, 1 / layout.group_gpus)

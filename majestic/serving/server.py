@@ -80,7 +80,7 @@ class ServerLayout(ServerMachine):
         return evaluate(operations, self)
 
     def quick_times(self, operations: Operations) -> Times[Estimate]:
-        """Of the splits of K it tries a few, which fill the MINDs about once or a few times."""
+        """Tries only the splits of K that fill the MINDs for about `_PASSES_TRIED` passes."""
         if not (self.finds_tilings and self.design.allow_split.all()):
             return self.times(operations)
         self.check(operations)

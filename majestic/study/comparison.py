@@ -90,7 +90,7 @@ class Grid:
     why_not: Sequence[str]
     costs: Sequence[float | None]
     uncounted: Sequence[str]
-    """The jobs' work that no time includes, and so no speedup."""
+    """The work in the jobs' files that could not be timed, and so is in no speedup."""
 
     @property
     def speedups(self) -> Floats:
@@ -226,7 +226,7 @@ def _option(name: object, changes: object) -> tuple[dict[str, Any], float | None
 
 
 def _checked(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """With a Hardware spelled out as its figures. Each job checks `phase`, `batch` and the like."""
+    """Checked, with a Hardware expanded into its figures. Each job checks `phase` and the like."""
     values = dict(keywords)
     for name in values.keys() - _KEYWORDS:
         raise InputError(f"{shown(name)} is not one of {', '.join(_KEYWORDS)}")

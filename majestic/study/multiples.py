@@ -39,7 +39,7 @@ def multiple_in(name: str, raw: object, label: str = "") -> Multiple | None:
 
 
 def figure_of(name: str, server: Mapping[str, Any]) -> float:
-    """As a number, where None stands for the published figure or for every AIU."""
+    """The figure as a number, with None resolved to the published figure or to every AIU."""
     setting, value = _FIGURES[name], server[name]
     if isinstance(setting, Limit):
         return setting.in_force(value)
@@ -47,7 +47,7 @@ def figure_of(name: str, server: Mapping[str, Any]) -> float:
 
 
 def multiplied(name: str, server: Mapping[str, Any], factor: float) -> float:
-    """A count is rounded. So is the last digit of any other figure, so that 12 × 4/3 is 16."""
+    """A count is rounded, and any other figure loses its last digit, so that 12 × 4/3 is 16."""
     product = figure_of(name, server) * factor
     return math.floor(product + 0.5) if _FIGURES[name].integral else float(f"{product:.14g}")
 
@@ -58,7 +58,7 @@ def multiplied_within_limits(name: str, server: Mapping[str, Any], factor: float
 
 
 def worked_out(changes: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:
-    """With a figure, within its limits, for each multiple."""
+    """The changes with each multiple replaced by the figure that it gives, within its limits."""
     return {
         name: multiplied_within_limits(name, today, x.factor) if isinstance(x, Multiple) else x
         for name, x in changes.items()

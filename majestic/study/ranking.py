@@ -13,11 +13,11 @@ TIE = 1.005
 
 class Ranking(NamedTuple):
     speedups: dict[str, float]
-    """As set, of the options that run: the fastest first."""
+    """Under the reading "as set", for the options that can run: the fastest first."""
     leaders: dict[str, list[str]]
     """By reading: the best option and those that tie with it; none where none gains."""
     scope: str
-    """Follows a speedup in a sentence, if some of the work is not in it."""
+    """Words to put after a speedup if it leaves out some of the work; otherwise empty."""
 
     @staticmethod
     def of(rows: pd.DataFrame) -> "Ranking":
@@ -41,7 +41,7 @@ class Ranking(NamedTuple):
 
     @property
     def upsets(self) -> dict[str, list[str]]:
-        """The readings under which the answer is another, with their leaders."""
+        """The readings that have a different winner, each with its best options."""
         return {
             reading: leaders
             for reading, leaders in self.leaders.items()

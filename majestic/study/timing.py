@@ -68,7 +68,7 @@ def timed(
     The servers share a rate table and any `tiling`. `advance` is told each part of the work done.
     """
     total_ns = np.zeros(len(servers))
-    # Servers that allow split-K are searched apart: in one search, all would pay for its work.
+    # Servers that allow split-K are searched separately, as that search is much slower.
     splits = np.array([server["allow_split"] for server in servers])
     for chosen in (np.flatnonzero(splits == split) for split in np.unique(splits)):
         try:

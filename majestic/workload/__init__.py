@@ -1,4 +1,4 @@
-"""Whole models and layer lists as a bill of GEMMs."""
+"""Whole models and lists of layers, timed GEMM by GEMM."""
 
 from majestic.workload._conv import Conv
 from majestic.workload.gemm import Gemm, Layers

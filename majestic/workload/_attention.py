@@ -38,7 +38,7 @@ def _latent_attention(model: Architecture, step: Step) -> Iterator[Product]:
     yield Product("kv down", rows, hidden, cached_dim, layers, division="whole")
 
     def absorbed() -> Iterator[Product]:
-        """The halves of "kv up" move to the query and the output, so all heads share the cache."""
+        """Decode: "kv up" is folded into the query and the output, so all heads share one cache."""
         half = Product("", rows, 0, 0, layers, heads, "heads", heads=heads, stored_as="kv up")
         yield half._replace(name="absorb k", k=model.head_dim, n=kv_rank)
         for product in _scores_and_values(model, step, 1, cached_dim, kv_rank):
@@ -46,7 +46,7 @@ def _latent_attention(model: Architecture, step: Step) -> Iterator[Product]:
         yield half._replace(name="absorb v", k=kv_rank, n=value_dim)
 
     def expanded() -> Iterator[Product]:
-        """Keys and values are made afresh from the latent cache, for the whole context."""
+        """Prefill: keys and values are rebuilt from the latent cache, for the whole context."""
         context = step.sequences * (step.cached_tokens + step.new_tokens)
         yield Product("kv up", context, kv_rank, heads * (model.head_dim + value_dim), layers)
         for product in _scores_and_values(model, step, heads, key_dim, value_dim):
@@ -62,7 +62,7 @@ def _latent_attention(model: Architecture, step: Step) -> Iterator[Product]:
 def _scores_and_values(
     model: Architecture, step: Step, kv_heads: int, key_dim: int, value_dim: int
 ) -> Iterator[Product]:
-    """Layers whose window, or whose indexer, still lets them see everything are one row."""
+    """Layers with a window get rows of their own only if the context is longer than the window."""
     context, top_k = step.cached_tokens + step.new_tokens, None
     if model.indexer and np.any(context > model.indexer.top_k):
         top_k = model.indexer.top_k
@@ -70,7 +70,7 @@ def _scores_and_values(
     for window, layers in (None, model.layers_with_attention - windowed), (model.window, windowed):
         if layers:
             label = "top-k" if top_k and top_k < (window or np.inf) else "window" if window else ""
-            # Unchecked, as a sum of two sizes may pass the limit that `operations` then names.
+            # Not validated: a size past the limit is refused later, by the name of its GEMM.
             kind = Attention.model_construct(
                 label=label,
                 layers=layers,
@@ -111,7 +111,7 @@ def attend(kind: Attention, step: Step, is_masked: bool) -> Iterator[Product]:
 
 
 def _attention_row(step: Step, span: Values, reach: float, is_masked: bool) -> Product:
-    """A row whose new tokens attend to `span` keys, each looking back over at most `reach`."""
+    """A row, still without sizes, for `span` keys of which each new token sees at most `reach`."""
     new, before = step.new_tokens, span - step.new_tokens
     # The first `growing` new tokens see one key more each, and the rest see `reach` keys.
     reach = np.minimum(reach, span)

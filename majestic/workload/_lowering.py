@@ -1,4 +1,4 @@
-"""From a transformer to its operations. Matrices that share an input are one, as servers run them.
+"""From a transformer to its operations. Matrices with one input are fused, as engines do.
 
 Every size may be an array, since a step's counts broadcast.
 """
@@ -71,12 +71,12 @@ def _refuse_oversized(products: tuple[Product, ...]) -> None:
 
 
 def matrices(model: Architecture) -> list[str]:
-    """The names by which a checkpoint may give a type."""
+    """The names of the model's matrices, as `Architecture.checkpoint` refers to them."""
     return list(dict.fromkeys(product.matrix for product in _products(model, Step(1, 1, 0))))
 
 
 def typed(model: Architecture, step: Step, types: Types) -> Iterator[tuple[Product, str]]:
-    """Each with the type of its B. Layers that store one matrix differently get a row each."""
+    """Each product with the type of its B. A matrix stored in two types gets two rows."""
     experts_only = model.experts and types.weights in EXPERTS_ONLY_TYPES
     types = types._replace(kv=model.kv_type(types.kv))
     for product in _products(model, step):
@@ -202,7 +202,7 @@ def _experts(model: Architecture, rows: Values) -> Iterator[Product]:
     if experts.hidden:
         yield Product("experts in", rows, model.hidden, hidden, layers, division="whole")
         yield Product("experts out", rows, hidden, model.hidden, layers, division="whole")
-    # They share passes, so all are timed as if they had as many rows as the fullest.
+    # The experts run together, so each is timed with as many rows as the fullest.
     reached = experts_reached(experts.count, experts.per_token, rows)
     routed_rows = rows * experts.per_token
     for half in _mlp(model, "expert", np.ceil(routed_rows / reached), hidden, experts.ffn, layers):
@@ -210,7 +210,7 @@ def _experts(model: Architecture, rows: Values) -> Iterator[Product]:
             count=reached, op_kind="expert", routed_rows=routed_rows, held=experts.count
         )
     if experts.shared_ffn:
-        # Its output is added to the routed experts' before the devices add theirs.
+        # Its output joins the routed experts' first, so it needs no all-reduce of its own.
         shared = _mlp(model, "shared expert", rows, model.hidden, experts.shared_ffn, layers)
         yield from (half._replace(ends_block=False) for half in shared)
     if experts.shared_gate:

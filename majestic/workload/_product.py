@@ -23,7 +23,7 @@ class Product(NamedTuple):
     b_new_share: Values = 0.0
     routed_rows: Values = 0
     held: Values | None = None
-    """The matrices that memory holds for each repeat, where that is not `count`."""
+    """How many B matrices memory holds for each repeat, if that is not `count`."""
     stored_as: str = ""
     """The name of its weights in `Architecture.checkpoint`, where that is not its own."""
 
@@ -33,5 +33,5 @@ class Product(NamedTuple):
 
 
 def output(name: str, rows: Values, width: int, hidden: int, layers: int) -> Product:
-    """The last GEMM of a block, of which each device holds some rows."""
+    """The last GEMM of a block. Its B is split among devices by rows, so an all-reduce follows."""
     return Product(name, rows, width, hidden, layers, division="rows", ends_block=True)

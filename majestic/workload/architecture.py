@@ -16,7 +16,7 @@ MAX_LAYERS = 100_000
 MAX_NAME_LENGTH = 100
 LM_HEAD = "lm head"
 MAX_KINDS = 200
-"""Of attention, and of projections, in a model whose layers differ."""
+"""The most kinds of attention, and of projection, in a model whose layers differ."""
 
 Size = Annotated[int, Field(strict=True, ge=1, le=MAX_DIMENSION)]
 SizeOrZero = Annotated[int, Field(strict=True, ge=0, le=MAX_DIMENSION)]
@@ -37,9 +37,9 @@ class Experts(_Part):
     shared_ffn: SizeOrZero = 0
     """The width of all shared experts together, which every token passes."""
     shared_gate: bool = False
-    """A hidden × 1 GEMM that weighs the shared experts."""
+    """Whether a hidden × 1 GEMM scales the shared experts' output."""
     hidden: Size | None = None
-    """Routed experts that work in another width than the model's, projected in and out."""
+    """The routed experts' input width, where tokens are projected to it from the model's."""
 
 
 class Latent(_Part):
@@ -84,7 +84,7 @@ class Recurrent(_Part):
 
 
 class Attention(_Part):
-    """The scores and values of those layers that attend alike."""
+    """The attention of a group of layers that all have the same sizes."""
 
     label: str = Field("", max_length=MAX_NAME_LENGTH)
     layers: Size
@@ -99,7 +99,7 @@ class Attention(_Part):
     """How many tokens are compressed into one key."""
     value_is_key: bool = False
     borrowing_layers: SizeOrZero = 0
-    """Those that read an earlier layer's cache, and keep none."""
+    """The layers that read an earlier layer's cache, and keep none of their own."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -131,7 +131,7 @@ class Projection(_Part):
     layers: Size
     count: Size = 1
     division: Literal["columns", "rows", "heads", "whole"] = "columns"
-    """Among devices. One that is divided by rows ends a block."""
+    """How B is split among devices. A split by rows is followed by an all-reduce."""
 
 
 class Source(_Part):
@@ -140,9 +140,9 @@ class Source(_Part):
     layers: Size
     ffn: Size
     positions: Size | None = None
-    """None where it takes in the prompt."""
+    """Its fixed input length; None if its input is the prompt."""
     mel_bins: Size | None = None
-    """Sound, at two frames a position, first passes two convolutions of width 3."""
+    """For audio, which has two frames a position and first passes two convolutions of width 3."""
 
 
 class Image(_Part):
@@ -193,9 +193,9 @@ class Architecture(_Part):
     indexer: Indexer | None = None
     recurrent: Recurrent | None = None
     attention_layers: SizeOrZero | None = None
-    """None is all that are not recurrent."""
+    """None means every layer that is not recurrent."""
     dense_layers: SizeOrZero | None = None
-    """None is all that are not sparse."""
+    """None means every layer that has no experts."""
     output_gate: bool = False
     """The query's projection also makes a gate for the attention's output."""
     head: Literal["lm", "none", "sequence", "token"] = "lm"
@@ -244,7 +244,7 @@ class Architecture(_Part):
         return self
 
     def kv_type(self, kv: str = CHECKPOINT) -> str:
-        """The cache's real type, under this choice of `kv`."""
+        """The cache's type: `kv`, or the checkpoint's own if that is asked for."""
         return self.checkpoint_kv if kv == CHECKPOINT else kv
 
     @property

@@ -11,13 +11,13 @@ from majestic.core.lazy import cached_property
 from majestic.workload.operations import PARTS, Operations
 
 Progress: TypeAlias = Callable[[int, int], object]
-"""Called with the rows that are done, and with all of them."""
+"""Called with the number of rows that are done, and the total."""
 
 
 class RowTimes(Protocol):
     @property
     def total_ns(self) -> Values:
-        """Of one repeat of each row."""
+        """The time of one repeat of each row."""
 
 
 Rows_co = TypeVar("Rows_co", bound=RowTimes, covariant=True)
@@ -37,11 +37,11 @@ class Machine(Protocol[Rows_co]):
 class Times(Generic[Rows_co]):
     operations: Operations
     rows: Rows_co
-    """All that the machine says of each row."""
+    """The machine's own result, with a value for each row."""
     between: Mapping[str, Floats]
 
     def summed(self, each_ns: Values) -> Values:
-        """Over all rows and their repeats."""
+        """The sum over all rows and their repeats."""
         return (each_ns * self.operations.repeat).sum(axis=-1)
 
     @cached_property

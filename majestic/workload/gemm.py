@@ -39,7 +39,7 @@ def gemm_error(name: str, cause: object) -> InputError:
 
 
 def _tidy(name: str) -> str:
-    """One line with no terminal codes, in the form that survives a trip through CSV."""
+    """One line with no terminal codes, unchanged by being written to CSV and read back."""
     return unguarded(printable(_GAP.sub(" ", name)).strip()).strip()
 
 
@@ -72,7 +72,7 @@ class Gemm:
 
     It is fewer where steps use the same weights again, and more where some experts stand idle.
     Rows that use the same matrices each give their share, which may be a fraction.
-    0 says that B is the one which the row before has just used, so that it is not read again.
+    0 means that B is the previous row's, and is not read again.
     """
     b_new_share: float = 0.0
     """The part of a cache that this same step has made, as a prefill does its keys and values."""
@@ -98,7 +98,7 @@ class Gemm:
             raise gemm_error(self.name, error) from None
 
     def _check_behaviour(self) -> None:
-        """Defaults skip the checks, which 100,000 rows would feel."""
+        """Default values skip the checks, which are slow over 100,000 rows."""
         if self.op_kind != "gemm":
             object.__setattr__(self, "op_kind", option("op_kind", self.op_kind, OP_KINDS))
         for field, low, default in (("unmasked_share", 1e-12, 1.0), ("b_new_share", 0, 0.0)):
@@ -129,7 +129,7 @@ class Layers:
     device: str = ""
     """What the file says that the rows' times were measured on."""
     uncounted: tuple[str, ...] = ()
-    """A phrase for each piece of work that the file shows and the GEMMs lack."""
+    """A phrase for each piece of work in the file that could not be turned into GEMMs."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.gemms, Iterable):

@@ -55,7 +55,7 @@ class Model(Architecture):
         return batch * int(self.sequence_kv_elements(np.array(tokens, dtype=object)))
 
     def sequence_kv_elements(self, tokens: Values) -> Values:
-        """Of one sequence at each of these lengths, which are not checked."""
+        """The KV cache of one sequence at each of these lengths, which are not checked."""
         if self.encoder:
             return 0 * tokens
         if self.attention:

@@ -17,11 +17,11 @@ from majestic.workload.operations import WIDTHS, Operations
 
 _SAME_DIE = {"GB200": "b200_sxm", "GB300": "b300_sxm"}
 
-# Held, not fitted: times per token cannot tell these apart from the fitted coefficients.
+# Not fitted: measured times per token cannot separate these from the fitted coefficients.
 ATTENTION_EFFICIENCY = 0.65
 """The share of a large GEMM's rate that attention reaches."""
 LAUNCH_NS = 2500
-"""Of the experts' grouped GEMM, or of each half of a fused attention."""
+"""The launch time of the experts' grouped GEMM, or of each half of a fused attention."""
 
 _FOUR_BIT_FLOATS = ("MXFP4", "NVFP4")
 _LARGE_SIDE = 8192
@@ -31,7 +31,7 @@ _LARGE_SIDE = 8192
 class GpuRows:
     total_ns: Floats
     plain: gpu.Estimate
-    """Each row's shard as a GEMM alone."""
+    """Each row's share for one GPU, timed as an ordinary GEMM."""
     is_plain: NDArray[np.bool_]
     calibrated_dtypes: tuple[str, ...]
 
@@ -62,13 +62,13 @@ class Shard(NamedTuple):
 
 
 class RowWork(NamedTuple):
-    """All that a row's time takes from the chip, before any coefficient of an engine applies."""
+    """A row's times on the chip, before any of an engine's fitted coefficients apply."""
 
     gemm_ns: Floats
     read_ns: Floats
     compute_ns: Floats
     one_row_ns: Floats
-    """At a large GEMM's rates: its bytes, its arithmetic, and the arithmetic of one row more."""
+    """These three are at a large GEMM's rates: to read, to compute, and to compute one more row."""
     thinnest_side: Floats
     is_narrowed: NDArray[np.bool_]
     """Whether an engine quantises A to suit the weights."""
@@ -76,7 +76,7 @@ class RowWork(NamedTuple):
     is_expert: NDArray[np.bool_]
 
     def total_ns(self, fit: Coefficients) -> Floats:
-        """No GEMM's fit describes attention or grouped experts, so each gets a roofline."""
+        """The GEMM fit does not cover attention or grouped experts, so they get a roofline."""
         padded_ns = self.compute_ns + fit.expert_padding_rows * self.one_row_ns
         padded_ns = padded_ns * (1 + fit.expert_thin_side / self.thinnest_side)
         experts_ns = np.hypot(
@@ -97,9 +97,9 @@ class GpuMachine(Machine[GpuRows]):
     basis: str = "calibrated"
     gpus: int = 1
     expert_parallel: int = 1
-    """The groups that whole experts are dealt to. Within a group each expert is sliced."""
+    """The groups among which whole experts are shared out. Within a group each one is sliced."""
     data_parallel: int = 1
-    """The groups that sequences are dealt to. Each has its own copy of all but the experts."""
+    """The groups among which sequences are shared out. Each has a copy of all but the experts."""
 
     @property
     def group_gpus(self) -> int:
@@ -116,7 +116,7 @@ class GpuMachine(Machine[GpuRows]):
         return GpuRows(total_ns, plain, is_plain, self.chip.calibrated_dtypes)
 
     def work(self, o: Operations) -> tuple[RowWork, gpu.Estimate]:
-        """With each row's shard as a plain GEMM."""
+        """Also returns the estimate of each row's shard as an ordinary GEMM."""
         shard, (type_a, type_b) = self.shard(o), run_types(self.chip, o)
         chip = self.chip if self.basis == "ideal" else _with_every_type_fitted(self.chip)
         m, k, n, count = map(np.ceil, shard)
@@ -143,7 +143,7 @@ class GpuMachine(Machine[GpuRows]):
         # Devices beyond the number of heads hold copies of B, and divide the queries instead.
         head_share = np.where(o.divides_by("heads"), np.ceil(o.heads / slices) / o.heads, 1)
         query_share = np.where(o.divides_by("heads"), 1 / (slices * head_share), 1)
-        # A group's sequences are rows of a GEMM with weights, and whole GEMMs of any other.
+        # Dividing the sequences divides m in a GEMM with weights, and `count` in any other.
         groups = self.data_parallel
         m = np.where(has_weights & ~is_expert, np.ceil(o.m / groups), o.m)
         count = np.where(has_weights, o.count, np.ceil(o.count / o.heads / groups) * o.heads)
@@ -156,7 +156,7 @@ class GpuMachine(Machine[GpuRows]):
 
 
 def run_types(chip: gpu.Chip, o: Operations) -> tuple[NDArray[np.str_], NDArray[np.str_]]:
-    """Each row's types as `gpu.estimate` must be given them."""
+    """The types of A and B with which each row runs on this chip."""
     keys = (o.type_a * len(TYPES) + o.type_b) * 2 + (o.a_is_open & o.holds("weights"))
     kinds, which = np.unique(keys, return_inverse=True)
     pairs = [
@@ -182,12 +182,12 @@ def _run_pair(chip: gpu.Chip, type_a: str, type_b: str, may_narrow: bool) -> tup
 
 
 def compute_types(chip: gpu.Chip, operations: Operations) -> set[str]:
-    """Those in which the chip would compute these rows."""
+    """The types in which the chip would compute these rows."""
     return {operands(*pair).dtype for pair in set(zip(*run_types(chip, operations), strict=True))}
 
 
 def reference_chip(chip: gpu.Chip) -> gpu.Chip:
-    """The chip whose shares of its peaks this one is taken to reach: itself, if it has a fit."""
+    """The chip whose efficiency this one is assumed to have: itself, if it has a fit."""
     return chip if chip.fits else gpu.chips()[_SAME_DIE.get(chip.name, "h100_sxm")]
 
 
@@ -209,7 +209,7 @@ def _with_every_type_fitted(chip: gpu.Chip) -> gpu.Chip:
 
 @lru_cache(maxsize=32)
 def _rates(chip: gpu.Chip, basis: str) -> tuple[float, dict[str, float]]:
-    """The GB/s that it reaches on a large GEMM of one row, and by type the TFLOP/s of many rows."""
+    """The GB/s that the chip reaches on a large one-row GEMM, and its TFLOP/s on a square one."""
     if basis == "ideal":
         return chip.memory_gbps, {dtype: chip.peak_tflops(dtype) for dtype in chip.dtypes}
     first, side = chip.dtypes[0], _LARGE_SIDE

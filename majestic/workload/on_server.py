@@ -39,12 +39,12 @@ class ServerMachine(Machine[Estimate]):
         return cls(design, finds_tilings)
 
     def holding(self, tilings: Mapping[str, ArrayLike]) -> Self:
-        """With these fields of the tiling fixed, row by row."""
+        """A copy with these fields of the tiling fixed, row by row."""
         held = {name: np.asarray(values, dtype=float) for name, values in tilings.items()}
         return replace(self, design=self.design.given(**held), finds_tilings=False)
 
     def given(self, **inputs: ArrayLike) -> Self:
-        """With other values, which are not checked, of inputs that the equations read."""
+        """A copy with other values of the equations' inputs, which are not checked."""
         by_row = {name: np.asarray(values)[..., None] for name, values in inputs.items()}
         return replace(self, design=self.design.given(**by_row))
 
@@ -68,7 +68,7 @@ class ServerMachine(Machine[Estimate]):
 
     def _design_for(self, o: Operations) -> Design:
         d = self.design
-        # The weights and the cache share SXM evenly. What this step has made is there already.
+        # SXM keeps an equal share of all weights and caches, and all that this step has just made.
         kept_share = np.minimum(1, d.sxm_bytes / np.maximum(o.resident_bytes[..., None], 1))
         b_on_chip = o.b_new_share + (1 - o.b_new_share) * kept_share
         a_moves, b_moves, c_moves = o.moves
@@ -78,7 +78,7 @@ class ServerMachine(Machine[Estimate]):
             a_moved_width=a_moves * WIDTHS[o.type_a],
             b_moved_width=b_moves * WIDTHS[o.type_b],
             c_moved_width=c_moves * C_WIDTH,
-            # Skipping masked work saves the MINDs and the links as much as running faster would.
+            # Skipping masked work is modelled as proportionally faster MINDs and links.
             rate_factor=d.rate_factor / o.unmasked_share,
             bandwidth_gbps=d.bandwidth_gbps / o.unmasked_share,
         )

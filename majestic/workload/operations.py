@@ -18,9 +18,9 @@ WEIGHT_TYPES = (CHECKPOINT, *TYPES)
 WIDTHS = np.array([BYTES[dtype] for dtype in TYPES])
 """Bytes of one number, by position in TYPES."""
 DIVISIONS = ("columns", "rows", "heads", "whole")
-"""What of a row's B is dealt out among devices. Each device holds all of a `whole` one."""
+"""How a row's B is split among devices. Each device holds all of a `whole` one."""
 PARTS = ("weights", "experts", "attention")
-"""What a row's time counts towards."""
+"""The categories into which a workload's time is broken down."""
 
 
 class Step(NamedTuple):
@@ -33,12 +33,12 @@ class Step(NamedTuple):
 
     @property
     def tokens(self) -> Values:
-        """Those that pass through the layers."""
+        """The tokens that pass through the layers."""
         return self.sequences * self.new_tokens
 
 
 class Types(NamedTuple):
-    """By what a matrix holds. For the real type of a model's cache, ask `Model.kv_type`."""
+    """The type chosen for each kind of matrix. For a model's cache, ask `Model.kv_type`."""
 
     weights: str
     activations: str
@@ -55,7 +55,7 @@ class Types(NamedTuple):
         )
 
     def of(self, holds: str) -> str:
-        """For a row that names no type. A list of GEMMs has no checkpoint."""
+        """The type for a row that names none. For a list of GEMMs, "checkpoint" means BF16."""
         dtype: str = getattr(self, holds)
         return "BF16" if dtype == CHECKPOINT else dtype
 
@@ -64,7 +64,7 @@ class Types(NamedTuple):
 class Operations:
     """Columns, whose last axis is the rows; any axes before it are those of the step.
 
-    Most are the fields of a `Gemm`, with each choice as its position among the options.
+    Most are the fields of a `Gemm`, with each choice as its index among the options.
     """
 
     name: NDArray[np.object_]
@@ -84,16 +84,16 @@ class Operations:
     b_matrices: Floats
     b_new_share: Floats
     routed_rows: Floats
-    """0 where every GEMM of the row has all of m."""
+    """As in `Gemm`, but 0 for None."""
     division: NDArray[np.intp]
     heads: Floats
-    """Into how many parts, at most, a row that divides by heads can cut its B."""
+    """For a row that divides by heads, the most parts into which its B can be cut."""
     ends_block: NDArray[np.bool_]
     """Devices that share a layer must add up their partial results after this row."""
     tokens: Floats
-    """By step: those that pass through the layers. A list of GEMMs has none."""
+    """For each step, the tokens that pass through the layers; 0 for a list of GEMMs."""
     whole_resident_bytes: Floats | None = None
-    """Where these rows are part of a larger workload, what all of that keeps in memory."""
+    """If these rows are part of a larger workload, the `resident_bytes` of all of it."""
 
     @staticmethod
     def of(gemms: Sequence[Gemm], types: Types) -> "Operations":
@@ -124,7 +124,7 @@ class Operations:
     def of_lone_gemm(**inputs: ArrayLike) -> "Operations":
         """From the server's inputs in `PER_GEMM`, which broadcast.
 
-        It is taken as one layer of a model too large for the chip, so only `b_on_chip` is there.
+        It is taken as one layer of a model far too large for SXM, so B is in memory by default.
         """
         given: dict[str, Any] = {
             name: INPUT_SETTINGS[name].to_array(name, inputs[name])[..., None] for name in PER_GEMM
@@ -163,7 +163,7 @@ class Operations:
 
     @cached_property
     def b_bytes(self) -> Floats:
-        """Of one of a row's matrices."""
+        """The size of one of a row's B matrices."""
         return np.asarray(self.k * self.n * WIDTHS[self.type_b])
 
     @cached_property
@@ -176,7 +176,7 @@ class Operations:
 
     @cached_property
     def filled_share(self) -> Floats:
-        """Of `count` × m rows, those that hold a token."""
+        """The share of the `count` × m rows that hold a token rather than padding."""
         return np.where(self.routed_rows > 0, self.routed_rows / (self.m * self.count), 1.0)
 
     @cached_property

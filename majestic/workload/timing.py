@@ -1,4 +1,4 @@
-"""A workload's bill on the Majestic server: one row per GEMM."""
+"""A workload's time on the Majestic server, as a "bill": a table with one row per GEMM."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ Tiling: TypeAlias = tuple[int, int, int | None] | server.Tiling
 
 SERVER_INPUTS = (*inputs.SERVER_INPUTS, "hardware")
 STEP = ("phase", "batch", "tokens", "logits", *Types._fields)
-"""What makes a workload's rows."""
+"""The keywords that decide a workload's rows."""
 TIME_COLUMNS = tuple(
     {x.attribute: 0 for x in TERMS.values()} | {x.attribute: 0 for x in PARTS.values()}
 )
@@ -139,7 +139,7 @@ def one_server(tiling: Tiling | None, server_inputs: Mapping[str, Any]) -> Serve
 def runnable_times(
     operations: Operations, machine: ServerMachine, progress: Progress | None = None
 ) -> Times[server.Estimate]:
-    """A row that no tiling can run is refused by name."""
+    """Evaluate, after refusing by name any row that no tiling can run."""
     machine.check(operations)
     return evaluate(operations, machine, progress)
 

@@ -34,7 +34,7 @@ def tokens_per_s(total_ns: Values, phase: str, batch: Values, tokens: int) -> Va
 def footprint(
     source: Model | Layers, operations: Operations, batch: int, tokens: int, kv: str
 ) -> Footprint:
-    """A list of GEMMs holds each B once, as what its row says that it is."""
+    """For a list of GEMMs, each B counts once, as weights or cache according to its `b_holds`."""
     o = operations
 
     def total_bytes(matrices: Values, chosen: Values) -> int:

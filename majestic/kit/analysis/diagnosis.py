@@ -18,14 +18,14 @@ from majestic.server.result import tiling_at
 WORTHWHILE = 1.1
 """A change is offered where it gains more than this."""
 MOST_RETILED_ROWS = 200
-"""Advice on a longer table rests on the tilings that it has, or on its longest rows."""
+"""A longer table is too slow to re-tile, so advice uses its present tilings or longest rows."""
 
 _FACTORS = {"idle": "occupancy", "padding": "tile_fill", "rate": "rate_efficiency"}
 
 
 @lru_cache(maxsize=256)
 def losses(subject: Subject) -> dict[str, float]:
-    """The share that each cause leaves of the peak. Together they multiply to the utilisation.
+    """For each cause of loss, the share of the peak that it leaves. They multiply to utilisation.
 
     The largest loss comes first. Waiting for memory is a cause of its own, and all other waiting
     goes by the name of the term that is waited for longest.
@@ -47,14 +47,14 @@ def losses(subject: Subject) -> dict[str, float]:
     kept[wait] = min(float(now.terms["compute"] / unlimited_ns), 1.0)
     if unlimited_ns < now.total_ns * (1 - 1e-9):
         kept["memory"] = float(unlimited_ns / now.total_ns)
-    # Fuller tiles or more MINDs would not shorten these, so they lead once they take most time.
+    # No better tiling would shorten these two, so either comes first if it takes most of the time.
     fixed_ns = {"memory": now.terms["transfer"], "overhead": now.terms["overhead"]}
     leader = now.bottleneck if fixed_ns.get(now.bottleneck, 0) > now.total_ns / 2 else None
     return dict(sorted(kept.items(), key=lambda loss: (loss[0] != leader, loss[1])))
 
 
 def largest_loss(subject: Subject) -> tuple[str, float]:
-    """Its cause, and the share that it loses."""
+    """The largest loss's cause, and the share of the peak that it costs."""
     cause, kept = next(iter(losses(subject).items()))
     return cause, 1 - kept
 
@@ -63,14 +63,14 @@ class Schedule(NamedTuple):
     total_ns: float
     busy_minds: int
     changes: dict[str, Any]
-    """Those that give the scenario this schedule."""
+    """The settings that give the scenario this schedule."""
 
 
 class Schedules(NamedTuple):
     vendors: Schedule
     split: Schedule
     exact: bool
-    """False where only a table's longest rows were split, so that all of it may gain more."""
+    """False if only a table's longest rows were tried, so that the real gain may be larger."""
 
 
 @lru_cache(maxsize=256)

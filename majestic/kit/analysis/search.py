@@ -18,7 +18,7 @@ class Edge(NamedTuple):
     inside: Floats
     """A value at which the statement holds; NaN if the scan has none."""
     outside: Floats
-    """The next one onward, at which it does not; NaN if it holds to the end of the scan."""
+    """The neighbouring value at which it does not; NaN if it holds to the end of the scan."""
 
 
 def edge(
@@ -71,6 +71,6 @@ def _bracket(values: Floats, held: Values, farthest: bool) -> tuple[Floats, Floa
 def last_count(
     holds: Callable[[Values], Values], scan: ArrayLike, *, farthest: bool, held: Values = None
 ) -> int:
-    """The whole number just inside the edge of one search, or 0."""
+    """For a single search over whole numbers: the last at which `holds` is true, or 0."""
     found = edge(holds, scan, farthest=farthest, whole=True, held=held)
     return int(np.nan_to_num(found.inside))

@@ -1,4 +1,4 @@
-"""What a question is about, one GEMM or a whole workload, timed over arrays of what-ifs."""
+"""What a screen analyses, one GEMM or a whole workload, timed over arrays of what-ifs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from majestic.workload.operations import Operations
 
 
 class Outcome(NamedTuple):
-    """Of all of a subject's GEMMs and their repeats. Scalars, or arrays shaped as the what-ifs."""
+    """Totals over all of a subject's GEMMs. Scalars, or arrays shaped as the what-ifs."""
 
     total_ns: Values
     fits: Values
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     terms: dict[str, Values]
     parts: dict[str, Values]
     busy_minds: Values
-    """In a first pass; for a workload, the mean over its time."""
+    """The MINDs at work in the first pass; for a workload, the mean over its time."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Subject:
 
     @cached_property
     def held(self) -> Times[Estimate]:
-        """With each row as it is tiled now."""
+        """The times with each row's present tiling."""
         if self.workload and not self.most_rows:
             return bill(self.workload).times
         return self.times(retile=False)
@@ -102,7 +102,7 @@ class Subject:
         return _outcome_of(self.held)
 
     def each(self, changes: Sequence[Mapping[str, Any]]) -> Outcome:
-        """Position i has the changes i, and all else as it is now."""
+        """The outcome of each set of changes on its own, as arrays in the same order."""
         names = {name for change in changes for name in change}
         varied: dict[str, Any] = {
             name: [change.get(name, getattr(self.setup, name)) for change in changes]
@@ -116,7 +116,7 @@ def _outcome_of(times: Times[Estimate]) -> Outcome:
     given = partial(spread, shape=rows.shape[:-1])
     terms = {name: times.summed(ns) for name, ns in rows.terms.items()}
     parts = {name: times.summed(getattr(rows, part.attribute)) for name, part in PARTS.items()}
-    # The transfer goes by the name of memory where most of it is in rows that memory holds up.
+    # The bottleneck is called memory if most of the transfer is in rows that wait for memory.
     held_up_ns = times.summed(rows.transfer_ns * (rows.memory_wait_ns > 0))
     totals = {TERMS[name].attribute: ns for name, ns in terms.items()}
     totals |= {"memory_ns": held_up_ns, "link_ns": terms["transfer"] - held_up_ns}
@@ -136,5 +136,5 @@ def mean_busy_minds(times: Times[Estimate]) -> Values:
 
 @lru_cache(maxsize=16)
 def _cached(subject: Subject) -> Subject:
-    """An equal one from before, which has worked things out already."""
+    """An equal Subject from an earlier call, if any, so that its cached results are reused."""
     return subject

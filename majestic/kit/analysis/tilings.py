@@ -1,4 +1,4 @@
-"""The tiles that a GEMM could have, and their order of merit."""
+"""The tiles that a GEMM could have, and their ranking."""
 
 import numpy as np
 

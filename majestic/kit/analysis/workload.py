@@ -1,4 +1,4 @@
-"""A scenario's workload: its bill of GEMMs, its rivals, and its curve over batch size."""
+"""A scenario's workload: its time per GEMM (its bill), on rival GPUs, and by batch size."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -33,7 +33,7 @@ _KEPT_BILLS = 16
 
 @dataclass(frozen=True)
 class WorkloadSetup:
-    """Only what a workload's time depends on, so that other settings leave caches alone."""
+    """Only the settings that a workload's time depends on, so that it is a good cache key."""
 
     settings: WorkloadSettings
     server: Setup
@@ -62,7 +62,7 @@ class Bill:
     total_ns: float
     macs: int
     dtypes: tuple[str, ...]
-    """Those that its pairs of operands ask a GPU to compute in."""
+    """The types in which a GPU would have to compute it."""
 
     @property
     def uncounted(self) -> tuple[str, ...]:
@@ -100,7 +100,7 @@ def gpus(setup: WorkloadSetup, chips: Sequence[gpu.Chip]) -> list[GpuMachine]:
 
 
 def rivals(setup: WorkloadSetup, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
-    """A row for each chip and basis. The band is that inside a model."""
+    """A row for each chip and basis, with the wider band of GEMMs that run inside a model."""
     return [_rival(setup, machine) for machine in gpus(setup, chips)]
 
 
@@ -122,7 +122,7 @@ class BatchCurve(NamedTuple):
     points: pd.DataFrame
     within_budget: int
     limit: int
-    """The largest batch that was weighed."""
+    """The largest batch that was tried."""
 
 
 def batch_curve(setup: WorkloadSetup, rival: GpuMachine | None, budget_ns: float) -> BatchCurve:
@@ -143,11 +143,11 @@ def _at_batches(setup: WorkloadSetup, rival: GpuMachine | None, batches: Values)
 
 @lru_cache(maxsize=64)
 def _points(setup: WorkloadSetup, rival: GpuMachine | None) -> pd.DataFrame:
-    """As far as the GEMMs stay within the limit on a dimension."""
+    """The time at doubling batches, for as long as every GEMM stays within the limit on a size."""
     largest = int(bill(setup).frame[["m", "count"]].to_numpy().max())
     most = min(MAX_BATCH, MAX_DIMENSION // largest)
     batches = 2 ** np.arange(most.bit_length())
-    # Only multicast makes a larger batch quicker, and then only as it starts a row of tiles.
+    # With multicast a larger batch can be quicker, where it starts a row of tiles: try those too.
     if setup.server.multicast and not rival:
         step = setup.server.tile_step
         batches = np.union1d(batches, np.r_[1 : min(17, most), step + 1 : most : max(step, 128)])
@@ -155,7 +155,7 @@ def _points(setup: WorkloadSetup, rival: GpuMachine | None) -> pd.DataFrame:
         try:
             return _at_batches(setup, rival, batches)
         except InputError:
-            # Experts' rows and tile counts can outgrow that estimate.
+            # Experts' rows or the number of tiles passed a limit sooner than `most` foresaw.
             if len(batches) == 1:
                 raise
             batches = batches[batches <= batches[-1] / 2]

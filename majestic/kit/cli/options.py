@@ -69,7 +69,7 @@ def scenario_flags(*names: str, **renamed: str) -> Callable[[Command], Command]:
 
 
 def strictly(opened: Opened) -> Scenario:
-    """A script cannot see a notice, so whatever the app would skip is an error here."""
+    """The app skips a bad value with a notice. A script would miss that, so here it is an error."""
     if opened.problems:
         raise InputError("\n".join(opened.problems))
     return opened.scenario

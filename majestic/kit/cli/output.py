@@ -21,7 +21,7 @@ from majestic.server.result import ATTRIBUTES
 
 
 def echo(text: str = "", *, err: bool = False) -> None:
-    """Commands print through this: a name from a user's file must not steer the terminal."""
+    """Commands print through this, so that a user's file cannot send codes to the terminal."""
     click.echo(printable(text), err=err)
 
 
@@ -49,7 +49,7 @@ def print_blocks(blocks: Iterable[Block]) -> None:
 
 
 def _flags(changes: Mapping[str, Any]) -> str:
-    """As the running command takes them; nothing if it cannot take them all."""
+    """The changes as flags of the running command; empty if it lacks a flag for any of them."""
     options = {option.name: option for option in click.get_current_context().command.params}
     if not changes.keys() <= options.keys():
         return ""

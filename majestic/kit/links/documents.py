@@ -1,4 +1,4 @@
-"""The user's own files in a scenario: which go out with it, and removing one from everywhere."""
+"""The user's own files in a scenario: which are shared with it, and how to remove one."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ def in_use(scenario: Scenario) -> Scenario:
 
 
 def holdings(scenario: Scenario) -> list[Holding]:
-    """Every document, however deep it lies."""
+    """Every document in the scenario, including those nested in others."""
     return [x for name in DOCUMENTS for x in _within((name,), getattr(scenario, name))]
 
 
@@ -46,7 +46,7 @@ def _within(path: tuple[str, ...], document: Any) -> Iterator[Holding]:
 
 
 def removal(scenario: Scenario, holding: Holding, label: str = "Remove") -> Action:
-    """Takes the document out of all that holds it. The label names what else that touches."""
+    """Removes the document wherever it is nested. The label names any other document affected."""
     documents: dict[str, Any] = {}
     for found in holdings(scenario):
         if found.document == holding.document:
@@ -58,7 +58,7 @@ def removal(scenario: Scenario, holding: Holding, label: str = "Remove") -> Acti
     changes = dict(documents)
     for name in gone:
         changes |= DOCUMENTS[name].on_removal(scenario)
-    # What a removal restores may be the very document that is going.
+    # Removing a fit restores earlier settings, which must not bring this same document back.
     changes |= {name: None for name, value in changes.items() if value == holding.document}
     own = (holding.path[0], DOCUMENTS[holding.path[0]].partner)
     others = [
@@ -71,7 +71,7 @@ def removal(scenario: Scenario, holding: Holding, label: str = "Remove") -> Acti
 
 
 def without_orphans(scenario: Scenario, asked: Collection[str]) -> Scenario:
-    """Of the `asked` documents, one that did not arrive takes its partner with it."""
+    """Remove the partner of each document in `asked` that could not be loaded."""
     lost = (name for name in asked if name in DOCUMENTS and getattr(scenario, name) is None)
     orphans = dict.fromkeys(filter(None, (DOCUMENTS[name].partner for name in lost)))
     return scenario.changed(**orphans) if orphans else scenario

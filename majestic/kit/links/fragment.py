@@ -27,7 +27,7 @@ def split(query: Mapping[str, Sequence[str]]) -> tuple[Query, str]:
 
 
 def joined(visible: Mapping[str, Sequence[str]], fragment: str) -> Query:
-    """The reverse of `split`. The checksum stays only if what it stands for is missing."""
+    """The reverse of `split`. The checksum is kept only if the fragment is lost, to report that."""
     query = {key: list(texts) for key, texts in visible.items()}
     if "=" in fragment:
         query.pop(PACKED, None)

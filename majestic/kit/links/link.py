@@ -24,7 +24,7 @@ OMITTED = "omitted"
 
 _ADDRESS_ALLOWANCE = 200
 _SAME = "="
-"""Within a packed value, it stands for the link's own value of that key."""
+"""Inside a packed value, this means "the same as the link's top-level value of this key"."""
 
 
 class Opened(NamedTuple):
@@ -33,12 +33,12 @@ class Opened(NamedTuple):
 
 
 def to_query(scenario: Scenario) -> dict[str, str]:
-    """What differs from the defaults. Documents that would burst the link are named instead."""
+    """The settings that are not at their defaults. A document that is too large is only named."""
     query, omitted = {"v": str(FORMAT_VERSION)}, []
     values = in_use(scenario).differences()
     for name, value in values.items():
         if name in DOCUMENTS:
-            # A baseline often holds the table that is in use, and a link has room for one.
+            # A baseline often has the scenario's own rate table, and a link has no room for two.
             own = (key for key in values.keys() & DOCUMENTS if key != name)
             same = frozenset(key for key in own if getattr(value, key, None) == values[key])
             text = _packed(name, value, same)

@@ -19,7 +19,7 @@ _V1_DEFAULTS = _V1_TYPES | {
     **{"node_chip": "h100_sxm", "gpus": "fewest", "data_parallel": 1},
     **{"cached_pct": 0, "pause_s": 0, "layer_overhead_us": 34},
 }
-"""What version 1 meant by leaving these out. Its memory is not kept: no limit was a fault."""
+"""Version 1's defaults. Its unlimited memory was a fault, so old links get the real figure."""
 _V1_FULLER_EXPERTS = " (+1 row)"
 _FORMER_TABS = {
     "single": {"figures": "map", "rate": "map"},
@@ -35,7 +35,7 @@ _FORMER_TABS = {
     "array": {"stream": "cycles", "dataflows": "grids", "published": "convolution"},
     "link": {"throughput": "utilisation", "size": "utilisation", "maps": "utilisation"},
 }
-"""By screen, the key of each tab that has gone, and of the one that has its content."""
+"""By screen: each tab that has gone, and the tab that now has its content."""
 
 
 def is_known(version: object) -> bool:
@@ -77,7 +77,7 @@ def _each(change: Callable[[dict[str, Any]], object], entries: object) -> object
 
 
 def _setup_from_v1(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A fit did not then include the memory, so its memory is the user's and outlives the fit."""
+    """Version 1 did not fit the memory, so removing such a fit must leave the user's figure."""
     with suppress(LookupError, TypeError):
         own = [pair for pair in values["fit"]["values"] if pair[0] == "memory_gbps"]
         return {**values, "fit": {"replaced": own, **values["fit"]}}
@@ -102,7 +102,7 @@ def _option_from_v1(option: dict[str, Any]) -> dict[str, Any]:
 
 
 def _experts_joined(table: GemmTable) -> GemmTable:
-    """Experts with a token more had a row of their own, which its name tied to the others'."""
+    """Version 1 gave experts with one more token a second row, "… (+1 row)". Merge the two."""
     gemms: list[Gemm] = []
     positions: dict[tuple[object, ...], int] = {}
     for g in table.layers.gemms:

@@ -9,7 +9,7 @@ OPTIONS = {
     "edge": EDGES,
     "multicast": (False, True),
 }
-"""The readings that a fit chooses among."""
+"""The inputs that the vendor leaves open. One value for each of them is called a reading."""
 BANDWIDTHS = ("bandwidth_gbps", "memory_gbps")
 FIGURES = (*BANDWIDTHS, "launch_ns", "pass_ns")
 FITTED = (*OPTIONS, *FIGURES, "rates")

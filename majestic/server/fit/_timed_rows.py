@@ -83,7 +83,7 @@ def design_of_rows(rows: pd.DataFrame, hardware: Hardware, **inputs: Any) -> Des
 
 
 def with_rate_columns(hardware: Hardware, rows: pd.DataFrame) -> Hardware:
-    """Operands of one type compute in it once it has rates, so each such type gets a column."""
+    """Add rates for each type that a row's A and B share, so that the row computes in that type."""
     alike = rows["type_a"][rows["type_a"] == rows["type_b"]]
     lacking = {*STAND_IN.types, *alike} - {*hardware.rates.types}
     added: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""A table of measured times in; a model of that machine, and how far to trust it, out."""
+"""Fit the server model to a table of measured times, and say how far to trust the result."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from majestic.server.hardware import HARDWARE, VENDOR, checked_hardware
 from majestic.server.setup import Setup
 
 MOST_FITTED = 500
-"""Distinct GEMMs. Any more are only held out, which keeps every fit to seconds."""
+"""Distinct GEMMs. Any more only check the fit, which keeps every fit to a few seconds."""
 
 _FOLDS, _FEW_GEMMS, _FEW_GEMMS_ERROR = 10, 20, 0.4
 _MOST_ODDS = 1e12
@@ -53,7 +53,7 @@ class Fitted(NamedTuple):
     fit: Fit
     before: Setup
     changes: dict[str, Any]
-    """Those that apply the fit to a scenario."""
+    """The settings to change in a scenario, to apply the fit."""
 
     @property
     def after(self) -> Setup:
@@ -82,7 +82,7 @@ def fit_to(
     held: Collection[str] = (),
     progress: Progress = lambda _: None,
 ) -> Fitted:
-    """What the rows cannot settle, and what is `held`, stays as `setup` has it."""
+    """Inputs that are `held`, or that the rows cannot determine, keep their value in `setup`."""
     rows, notes = timed_rows(timings, setup)
     hardware = setup.hardware if "rates" in held else with_rate_columns(setup.hardware, rows)
     known = {"b_on_chip": setup.b_on_chip} if setup.b_on_chip else {}
@@ -142,7 +142,7 @@ def fit_to(
 
 
 def _to_fit(gemm: Any, design: Design) -> Any:
-    """The positions of one row for each GEMM. Past the limit, the types take turns."""
+    """One row's index for each GEMM to fit. Past the limit, each type gets an equal share."""
     firsts = np.random.default_rng(0).permutation(np.unique(gemm, return_index=True)[1])
     turns = pd.Series(firsts).groupby(design.compute_type[firsts]).cumcount()
     return firsts[np.argsort(turns.to_numpy(), kind="stable")[:MOST_FITTED]]
@@ -161,7 +161,7 @@ def _held_out_ns(problem: Problem, verdict: Verdict, progress: Progress) -> Floa
 
 
 def _band(ratios: Floats, gemms: int) -> tuple[float, float]:
-    """Few GEMMs seldom show their own tails, so Student's t widens their band."""
+    """A few GEMMs seldom include the worst errors, so their band is widened by Student's t."""
     from scipy.special import stdtrit
 
     _, _, low, high = accuracy(1.0, ratios)
@@ -198,7 +198,7 @@ def _changes(setup: Setup, inputs: dict[str, Any], record: FitRecord) -> dict[st
 
 
 def _own_values(setup: Setup) -> Iterator[tuple[str, Any]]:
-    """What the user had set of the fitted inputs. An earlier fit's figures are not the user's."""
+    """The fitted inputs that the user had set, rather than an earlier fit."""
     earlier, changed = dict(setup.fit.replaced if setup.fit else ()), setup.differences()
     for name in FITTED:
         own = earlier if setup.fit and name not in setup.changed_since_fit else changed
@@ -246,7 +246,7 @@ def _next_plan(
 
 
 def first_plan(setup: Setup) -> pd.DataFrame:
-    """Mostly in the scenario's types, and a quarter in the other that the vendor names."""
+    """The GEMMs to measure first: most in the scenario's types, and a quarter in FP8 or BF16."""
     own, other = (setup.type_a, setup.type_b), "BF16" if setup.type_a == "FP8" else "FP8"
     pool = plan.runnable(setup.hardware, [own, own, own, (other, other)])
     return _to_fill(pool.head(plan.FIRST_ROWS))

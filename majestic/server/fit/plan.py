@@ -15,13 +15,13 @@ FIRST_ROWS, NEXT_ROWS = 64, 8
 
 _POOL_ROWS = 600
 _DEPTHS = (64, 1024, 192, 2816, 512, 96, 1536, 256, 32768, 768, 128, 2048, 384)
-# Tiles down and across: from a part of one, through those of a HEX and an AIU, to many passes.
+# The tiles down and across C: from part of one tile, through a HEX's and an AIU's, to many passes.
 _GRIDS = (
     *((0.1, 0.5), (2, 2), (8, 6), (1, 1), (48, 64), (0.001, 512)),
     *((4, 4), (24, 32), (1, 2), (16, 12), (0.03, 0.03)),
 )
 _COLUMNS = ("tile_m", "tile_n", "down", "across", "k", "tile_k", "split_k", "one_aiu")
-# Rows that are made to show one bandwidth. A tile's sides are in steps.
+# Rows, in `_COLUMNS`, that each isolate one bandwidth. Tile sides are in `tile_step`s.
 _PROBES = (
     # The link. These compute at one rate, and differ in the bytes that they move for each MAC:
     # few with a long K, and many with a short one.
@@ -34,7 +34,7 @@ _PROBES = (
     *((4, 4, 1, 1, k, 64, 1, True) for k in (64, 128, 16384)),
     *((1, 1, 1, 1, k, 64, 1, True) for k in (8192, 16384)),
     (1, 1, 16, 12, 16384, 64, 1, True),
-    # Adding up slices of K hides behind nothing, so it shows even a link that compute hides.
+    # Split-K's reduction never overlaps, so it reveals even a link that compute otherwise hides.
     *((4, 4, side, side, 128, 64, 2, False) for side in (1, 2, 16)),
     *((4, 4, 16, 16, 64 * slices, 64, slices, False) for slices in (9, 36, 90)),
     # Memory: one row of A, and a B that is far too large to stay on chip.
@@ -61,7 +61,7 @@ def runnable(hardware: Hardware, types: Sequence[Sequence[str]]) -> pd.DataFrame
 
 
 def _varied() -> pd.DataFrame:
-    """The cycles' lengths are coprime, so any run of rows varies."""
+    """Depths, grids and AIUs cycle with coprime periods, so any run of rows varies in all three."""
     turn, k = np.arange(_POOL_ROWS), np.resize(_DEPTHS, _POOL_ROWS)
     tile = np.random.default_rng(0).choice([1, 1, 2], (_POOL_ROWS, 2))
     grid = np.array(_GRIDS)[turn % len(_GRIDS)]
@@ -70,7 +70,7 @@ def _varied() -> pd.DataFrame:
 
 
 def most_informative(predictions_ns: Sequence[Floats]) -> list[int]:
-    """The GEMMs that part these predictions, each in a way that those before it do not.
+    """The GEMMs on which these predictions differ most, each in a way that earlier picks do not.
 
     A refit would absorb a ratio that all the new rows shared, so each must add another.
     """

@@ -18,7 +18,7 @@ from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.rates import STAND_IN, curve
 
 T_DEGREES = 6
-"""Errors follow Student's t with so many degrees of freedom, which shrugs off outliers."""
+"""The degrees of freedom of Student's t for the errors. Its heavy tails tolerate outliers."""
 LINK, MEMORY = range(len(BANDWIDTHS))
 SPEEDS, COSTS = slice(len(BANDWIDTHS)), slice(len(BANDWIDTHS), len(FIGURES))
 RATES = slice(len(FIGURES), None)
@@ -26,15 +26,15 @@ RATES = slice(len(FIGURES), None)
 _HALF_OCTAVES = [step * 2**power for power in range(4, 14) for step in (2, 3)]
 _KNOTS = np.array([1, 2, 4, 8, 16, *_HALF_OCTAVES, 2**15, 2**16, 2**18, 2**22, 2**30], dtype=float)
 _ALWAYS_COVERED = (64, 8192)
-# How far the log of a curve, over the stand-in's, is expected to move from one knot to the next.
+# The prior on log(rate / stand-in's rate): its usual change from one knot of K to the next.
 _SLOPE, _BEND, _BETWEEN_TYPES = 0.06, 0.04, 0.015
-# How far its mean may be from the stand-in's: enough to hold it only where no row speaks.
+# The prior on that log's mean. It is weak, so it matters only where no row has a say.
 _LEVEL = 1.5
-# Before the rows say otherwise, the scatter is taken to be as if so many had shown it.
+# The prior on the rows' scatter, and its weight as a number of rows.
 _USUAL_SCATTER, _USUAL_ROWS = 0.03, 2
 _RATE_RANGE = (2e-3, 5e8)
 _WEAK_PULL, _NUDGE = 0.05, 1e-6
-# What no fitted figure changes, and so is worked out once.
+# Quantities that depend on no fitted figure, and so are computed once for each reading.
 _PRECOMPUTED = (
     *("span", "depth", "chunks", "rest", "rows", "cols", "passes", "slices", "c_bytes"),
     *("tile_bytes", "link_tasks", "full_link_tasks", "last_link_tasks", "memory_bytes"),
@@ -46,7 +46,7 @@ Reading = Mapping[str, Any]
 class Trial(NamedTuple):
     reading: Reading
     unknowns: Floats
-    """The two log bandwidths, the two fixed costs in shortest times, then each type's log rates."""
+    """Two log bandwidths, two fixed costs over the shortest time, then each type's log rates."""
     loss: float = 0.0
     """The negative log of its likelihood."""
 
@@ -58,7 +58,7 @@ class Trial(NamedTuple):
 
 class Problem:
     def __init__(self, design: Design, measured_ns: Floats, held: Collection[str]) -> None:
-        """`design` has a value for each row, and the figures that stay where they are `held`."""
+        """`design` has each row's inputs. The figures named in `held` keep its values."""
         self.design, self.measured_ns, self.scatter = design, measured_ns, _USUAL_SCATTER
         self.shortest_ns, self.residual_degrees = float(measured_ns.min()), float(len(measured_ns))
         commonest = np.argsort(-np.bincount(design.compute_type), kind="stable")
@@ -83,14 +83,14 @@ class Problem:
         self._designs: dict[tuple[Any, ...], Design] = {}
 
     def _weights(self, length: str) -> Floats:
-        """Times the table's rates, these give the rate that each row looks up."""
+        """The matrix that interpolates the rates at the knots, to give each row's rate."""
         k = getattr(self.design, length)
         weights = np.array([np.interp(k, self.knots, one) for one in np.eye(len(self.knots))])
         by_type = [weights * (self.design.compute_type == dtype) for dtype in self.types]
         return np.reshape(by_type, (-1, len(k))).T
 
     def _smoothing(self) -> list[Floats]:
-        """By type, rows that keep the first curve smooth and each other curve like the first."""
+        """Penalty rows by type: the first type's curve should be smooth, and the others like it."""
         knots, types = np.eye(len(self.knots)), np.eye(len(self.types))
         slopes, bends = np.diff(knots, axis=0), np.diff(knots, 2, axis=0)
         first = [np.kron(one, np.vstack([slopes / _SLOPE, bends / _BEND])) for one in types[:1]]
@@ -104,7 +104,7 @@ class Problem:
         return np.vstack([np.pad(levels / _LEVEL, [(0, 0), (len(FIGURES), 0)]), *scaled])
 
     def figures(self, unknowns: Floats) -> list[float]:
-        """In their own units. Less than a thousandth of the shortest time is no cost at all."""
+        """In their own units. A cost under a thousandth of the shortest time becomes 0."""
         costs_ns = np.where(unknowns[COSTS] < 1e-3, 0, unknowns[COSTS]) * self.shortest_ns
         return list(
             map(rounded, np.r_[np.exp(unknowns[SPEEDS]), costs_ns, np.exp(unknowns[RATES])])
@@ -150,7 +150,7 @@ class Problem:
         )
 
     def signature(self, reading: Reading) -> bytes:
-        """Equal for readings that give these rows the same terms."""
+        """Equal for readings that these rows cannot tell apart, so that only one is fitted."""
         d = self._design_under(reading)
         terms = np.r_[d.rows * d.cols, d.link_ns, d.reduce_ns, d.overlap]
         return bytes(terms.astype(np.float32))
@@ -165,7 +165,7 @@ class Problem:
         return trial._replace(loss=float((T_DEGREES + 1) / 2 * np.log1p(squares / T_DEGREES).sum()))
 
     def _slopes(self, trial: Trial) -> Floats:
-        """One evaluation nudges all six quantities through which the unknowns act."""
+        """The Jacobian, from one evaluation that nudges four figures and two looked-up rates."""
         log_ns = np.log(self.timed(trial, _NUDGE * np.eye(6, 7, 1)[..., None]).total_ns)
         slopes, rates = (log_ns[1:] - log_ns[0]) / _NUDGE, np.exp(trial.unknowns[RATES])
         by_rate = np.zeros((len(self.measured_ns), len(rates)))
@@ -174,7 +174,7 @@ class Problem:
         return np.hstack([slopes[: len(FIGURES)].T, by_rate])
 
     def start(self, reading: Reading) -> Trial:
-        """Compute and transfer each as long as they can be, so that neither hides the other."""
+        """A first guess with compute and transfer both near the measured time, so both show."""
         d, unknowns = self.timed(Trial(reading, self.before)), self.before.copy()
         unknowns[LINK] += np.log(np.percentile(d.link_ns / self.measured_ns, 85))
         unknowns[MEMORY] += np.log(np.percentile(d.memory_ns / self.measured_ns, 98) + 1e-12)
@@ -187,7 +187,7 @@ class Problem:
     def solved(
         self, start: Trial, pinned: Collection[int] = (), rows: Mask | None = None, steps: int = 30
     ) -> Trial:
-        """The best figures near `start`, but for the unknowns that are `pinned` there."""
+        """The best fit near `start`, with the unknowns in `pinned` left as they are."""
         trial, free = start._replace(unknowns=start.unknowns.copy()), self.free.copy()
         free[list(pinned)] = False
         used = slice(None) if rows is None else rows
@@ -212,7 +212,7 @@ class Problem:
         return self.scored(trial)
 
     def covariance(self, trial: Trial) -> Floats:
-        """Of the unknowns. Outliers, and the bends of a real dip, count for little."""
+        """Of the unknowns. Outliers, and real dips in the rates, get little weight."""
         bends = self._roughness @ (trial.unknowns - self.before)
         squares = np.r_[self.errors(trial) / self.scatter, bends] ** 2
         slopes = np.vstack([self._slopes(trial) / self.scatter, self._roughness]) * self.free
@@ -224,7 +224,7 @@ class Problem:
         covariance, squares = self.covariance(trial), self.errors(trial) ** 2
 
         def fixed_by(slopes: Floats, squares: Floats) -> float:
-            """How many unknowns these rows fix."""
+            """The effective number of unknowns that these rows determine."""
             return float(_t_weights(squares) @ np.sum(slopes @ covariance * slopes, axis=1))
 
         fitted_degrees = fixed_by(self._slopes(trial) / self.scatter, squares / self.scatter**2)
@@ -243,5 +243,5 @@ class Problem:
 
 
 def _t_weights(squares: Floats) -> Floats:
-    """The weight that Student's t gives to errors whose squares, in scatters, are these."""
+    """The weights that Student's t gives to errors, from their squares in units of the scatter."""
     return (T_DEGREES + 1) / (T_DEGREES + squares)

@@ -1,4 +1,4 @@
-"""What a scenario keeps of a fit: its figures, its band and its reach, but never the timings."""
+"""What a scenario keeps of a fit: its figures, error band and range, but never the timings."""
 
 import math
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ MACHINE = tuple(
 )
 """The settings that say which machine was measured."""
 SIZES = {"m": "M", "k": "K", "n": "N", "depth": "K chunk", "tasks": "tasks"}
-"""Those whose measured range is kept, each with its name in a sentence."""
+"""The sizes whose measured range is kept, each with its name in a sentence."""
 SPLIT = "split-K"
 
 _FAR = 2
@@ -54,7 +54,7 @@ class FitRecord:
         return f"fitted to {self.timings:,} of your timings, within {within}"
 
     def unmeasured(self, design: Design) -> list[str]:
-        """What these GEMMs ask that lies far from all the timings."""
+        """A phrase for each type or size in `design` that is far from all that was measured."""
         asked = [TYPES[position] for position in np.unique(design.compute_type)]
         if np.any(design.slices > 1):
             asked.append(SPLIT)
@@ -67,7 +67,7 @@ class FitRecord:
         return found
 
     def without(self, table: object) -> "FitRecord | None":
-        """None if the fit's times rest on that rate table."""
+        """The record with that rate table taken out; None if the fit itself uses the table."""
         if table in dict(self.values).values():
             return None
         return replace(self, replaced=tuple(pair for pair in self.replaced if pair[1] != table))

@@ -1,4 +1,4 @@
-"""Which readings the rows support, which figures they fix, and what they leave open."""
+"""Choose the reading that best explains the timings, and find which inputs they leave open."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import compress, product
@@ -11,15 +11,17 @@ from majestic.core.fitting import Progress
 from majestic.server.fit import BANDWIDTHS, FIGURES, FITTED, OPTIONS
 from majestic.server.fit.problem import COSTS, LINK, MEMORY, RATES, SPEEDS, Problem, Reading, Trial
 
-# Each is the log of how much less likely a trial is than the best.
+# Thresholds on `_log_odds`: the log of how much less likely a trial is than the best.
 _RULED_OUT = float(np.log(100))
-_END_OF_INTERVAL = 1.92  # 95%.
+_END_OF_INTERVAL = 1.92  # A 95% confidence interval.
 _WORTH_REFINING = 30
 
 _ROUNDS, _ALWAYS_REFINED, _ROUGH_SCATTER = 2, 5, 0.1
+# A figure whose interval is wider than the ratio, or a cost's than the time, is undecided.
 _WIDE_RATIO, _WIDE_NS, _AMPLE_RATIO = 1.5, 2000, 4
 _RATE_SHIFT, _RATE_SHIFT_IN_DOUBT = 1.1, 1.04
 _VISIBLE_SCATTERS, _LEAST_SETTLED_SHARE = 3, 2 / 3
+# Beyond either of these, the model does not describe the machine.
 _MOST_SCATTER, _MOST_OUTLIER_SHARE = 0.08, 0.2
 _FEWEST_TO_REJECT, _FEWEST_MEMORY_BOUND = 10, 3
 _OUTLIER_SCATTERS, _LEAST_OUTLIER = 5, 0.1
@@ -28,9 +30,9 @@ _OUTLIER_SCATTERS, _LEAST_OUTLIER = 5, 0.1
 class Verdict(NamedTuple):
     chosen: Trial
     pinned: list[int]
-    """The figures that were set, not fitted, by position."""
+    """The indices of the figures that were fixed, not fitted."""
     plausible: list[Trial]
-    """The readings, and the far ends of each figure, that the rows allow."""
+    """The other readings, and the extremes of each figure, that the rows do not rule out."""
     runners_up: dict[str, tuple[Trial, float]]
     """For each reading that was not held, the best trial with another value, and the log of the
     odds against it."""
@@ -39,7 +41,7 @@ class Verdict(NamedTuple):
     undecided: tuple[str, ...]
     describes: bool
     outlier_error: float
-    """A row whose log error is greater is not explained."""
+    """A row whose log error is greater is an outlier."""
 
 
 def decide(
@@ -84,7 +86,7 @@ def decide(
 
 
 def _ranked(problem: Problem, readings: Sequence[Reading], progress: Progress) -> list[Trial]:
-    """Every reading roughly, at a scatter that forgives a poor start; then the close ones well."""
+    """Best first. Every reading is fitted roughly, and then those near the best are refined."""
     keys = [problem.signature(reading) for reading in readings]
     distinct, problem.scatter = dict(zip(keys, readings, strict=True)), _ROUGH_SCATTER
     fits = {}
@@ -110,7 +112,7 @@ def _ranked(problem: Problem, readings: Sequence[Reading], progress: Progress) -
 
 
 def _start_from_best(problem: Problem, best: Trial, reading: Reading) -> Trial:
-    """The best figures under another reading, with links that take about as long."""
+    """The best trial's figures under another reading, with the link rescaled to take as long."""
     other = best._replace(reading=reading)
     longer = np.median(problem.timed(other).link_ns / problem.timed(best).link_ns)
     bandwidth = np.clip(best.unknowns[LINK] + np.log(longer), problem.low[LINK], problem.high[LINK])
@@ -118,13 +120,13 @@ def _start_from_best(problem: Problem, best: Trial, reading: Reading) -> Trial:
 
 
 def _log_odds(problem: Problem, trial: Trial, best: Trial) -> float:
-    """How much less likely it is, in logs. Few rows count for less, as their scatter is unsure."""
+    """The log of the odds against `trial`. Lower with few rows, whose scatter is unsure."""
     degrees = problem.residual_degrees
     return float(degrees / 2 * np.log1p(2 * max(trial.loss - best.loss, 0) / degrees))
 
 
 def _extremes(problem: Problem, best: Trial) -> Iterator[Trial]:
-    """Each figure pushed down and up, the others following, until the rows object."""
+    """Push each figure down and up, refitting the others, to the ends of its 95% interval."""
     deviations = np.sqrt(np.diag(problem.covariance(best)))
     for i, sign in product(np.flatnonzero(problem.free[: len(FIGURES)]).tolist(), (-1, 1)):
         limit = problem.high[i] if sign > 0 else problem.low[i]
@@ -141,7 +143,7 @@ def _extremes(problem: Problem, best: Trial) -> Iterator[Trial]:
 
 
 def _intervals(problem: Problem, chosen: Trial, plausible: list[Trial]) -> tuple[Floats, Floats]:
-    """All that the plausible span. The rates are too many to push, so they take the curvature's."""
+    """The range of the plausible trials. The many rates take theirs from the covariance instead."""
     margin = np.zeros(len(chosen.unknowns))
     margin[RATES] = 1.96 * np.sqrt(np.diag(problem.covariance(chosen)))[RATES]
     around = np.clip(chosen.unknowns + np.outer([-1, 1], margin), problem.low, problem.high)
@@ -150,7 +152,7 @@ def _intervals(problem: Problem, chosen: Trial, plausible: list[Trial]) -> tuple
 
 
 def _without_spurious_memory(problem: Problem, chosen: Trial) -> Trial | None:
-    """A slow memory that holds up only a row or two may be no more than their excuse."""
+    """A refit with the prior memory, if a slower one explains only an outlier or two."""
     if not problem.free[MEMORY] or chosen.unknowns[MEMORY] >= problem.before[MEMORY]:
         return None
     usual, ample = (chosen.moved(MEMORY, ends[MEMORY]) for ends in (problem.before, problem.high))
@@ -163,7 +165,7 @@ def _undecided_figures(
 ) -> Iterator[str]:
     """The figures whose intervals are too wide to act on."""
     yield from compress(BANDWIDTHS, widths[SPEEDS] > np.log(_WIDE_RATIO))
-    # With as many passes in every row, only the sum of the fixed costs shows.
+    # If every row has the same number of passes, only the sum of the fixed costs can be known.
     summed = problem.free[COSTS].all() and np.ptp(problem.design.passes) == 0
     for i in range(COSTS.start, COSTS.stop):
         if summed or widths[i] > max(chosen.unknowns[i], _WIDE_NS / problem.shortest_ns):
@@ -175,8 +177,8 @@ def _undecided_figures(
 def _rates_are_settled(
     problem: Problem, chosen: Trial, widths: Floats, plausible: list[Trial]
 ) -> Iterator[bool]:
-    """For each type, at most of the K that its rows hold."""
-    # The rates take up whatever time the links leave, so doubt about those shifts a whole curve.
+    """For each type, whether the rows determine its rate at most of the depths that they have."""
+    # The rates absorb whatever time the links leave, so an unsure link shifts a whole curve.
     shifts = np.abs([rival.unknowns - chosen.unknowns for rival in plausible]).max(axis=0)
     most_shift = _RATE_SHIFT_IN_DOUBT if widths[LINK] > np.log(_WIDE_RATIO) else _RATE_SHIFT
     # Compute that hides behind the transfer could be any amount faster.
@@ -195,9 +197,9 @@ def _rates_are_settled(
 def _with_undecided_reset(
     problem: Problem, best: Trial, undecided: list[str], least_speeds: Floats
 ) -> tuple[Trial, list[int]]:
-    """An undecided figure goes back to what it was, if the rows allow that.
+    """Reset each undecided figure to its value before the fit, if the rows allow that.
 
-    A link or a memory too fast to show has only a lower bound, and is set amply above that.
+    A link or memory too fast to affect any row has only a lower bound, and is set well above it.
     """
     values = list(enumerate(problem.before[: len(FIGURES)]))[::-1]
     amples = enumerate(least_speeds + np.log(_AMPLE_RATIO))

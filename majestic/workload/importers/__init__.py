@@ -1,6 +1,6 @@
 """One way in for every file. A format is a module with `accepts` and `read`, in `_FORMATS`.
 
-Traces stand apart, as they are streamed.
+Traces are handled separately, as they are streamed rather than read whole.
 """
 
 import io
@@ -53,7 +53,7 @@ def read_file(file: File) -> Model | Layers:
 
 
 def outline(file: File) -> tuple[File, dict[str, int | None]]:
-    """An ONNX file less its weights, with its symbolic sizes. Any other file as it is."""
+    """An ONNX file without its weights, and its symbolic sizes. Any other file is unchanged."""
     pieces = chunks(io.BytesIO(file.content), onnx_graph.MAX_BYTES)
     if not onnx_graph.accepts(head := next(pieces, b"")):
         return file, {}

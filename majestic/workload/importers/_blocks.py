@@ -33,9 +33,9 @@ class Blocks:
     config: Config
     layout: Layout
     fields: dict[str, Any] = field(default_factory=lambda: {"attention": [], "projections": []})
-    """Of the model."""
+    """The model's fields that the family's function sets."""
     labelled: dict[str, Collection[int]] = field(default_factory=dict)
-    """The layers behind each label, which follows a matrix's name in brackets."""
+    """The layers that each label stands for. It follows a matrix's name, as in "qkv (window)"."""
     untimed_params: int = 0
 
     @property
@@ -45,7 +45,7 @@ class Blocks:
     def alike(
         self, by_layer: Mapping[int, T], label_of: Callable[[T], str]
     ) -> Iterator[tuple[str, T]]:
-        """Each distinct value, under a new label for its layers."""
+        """Group the layers by value, and give each group's new label with its value."""
         groups: dict[T, list[int]] = {}
         for layer, value in by_layer.items():
             groups.setdefault(value, []).append(layer)
@@ -62,7 +62,7 @@ class Blocks:
         return label
 
     def project(self, name: str, label: str, k: int, n: int, **more: Any) -> None:
-        """Without a label, in every layer."""
+        """Add a k × n matrix to the layers of `label`, or to every layer if that is empty."""
         layers = len(self.labelled[label]) if label else self.layout.layers
         k, n = (one_whole(f"Each side of the matrix {name!r}", side) for side in (k, n))
         entry = {"name": f"{name} ({label})" if label else name, "k": k, "n": n, "layers": layers}
@@ -94,7 +94,7 @@ class Blocks:
             self.project("mlp down", label, ffn, self.hidden, division="rows")
 
     def heads(self, layer: int, **changes: Any) -> _Heads:
-        """`changes` stand in for the config's keys, unless it has a `per_layer_config`."""
+        """One layer's attention. `changes` override the config, but not its `per_layer_config`."""
         config = self.config.of_layer(layer)
         if "per_layer_config" not in config.given:
             config = Config(config.kind, config.given | changes)
@@ -210,7 +210,7 @@ def _deepseek_v4(b: Blocks, config: Config, layers: range) -> None:
     label, stride = b.label("compressed", heavy), config.size("compress_rate_hca")
     b.project("compressor", label, b.hidden, 2 * width, division="whole")
     b.attend(label, shared._replace(stride=stride))
-    # Here each key also draws on the tokens of the one before, which doubles the compressor.
+    # These layers compress overlapping runs of tokens, which doubles the compressor's width.
     label, stride = b.label("top-k", sparse), config.size("compress_rate_csa")
     b.project("compressor", label, b.hidden, 4 * width, division="whole")
     b.attend(label, shared._replace(stride=stride, top_k=config.size("index_topk")))
@@ -227,7 +227,7 @@ def _deepseek_v4(b: Blocks, config: Config, layers: range) -> None:
 
 
 def _compressed_layers(config: Config, layers: int) -> tuple[set[int], set[int]]:
-    """Those that pick among lightly compressed keys, and those that see all of far fewer."""
+    """The layers with top-k over lightly compressed keys, and those with heavy compression."""
     names = ("sliding_attention", "compressed_sparse_attention", "heavily_compressed_attention")
     for key, known in (("layer_types", names), ("compress_ratios", (0, 4, 128))):
         if config.get(key) is not None:
@@ -238,7 +238,7 @@ def _compressed_layers(config: Config, layers: int) -> tuple[set[int], set[int]]
 
 
 def _per_block(b: Blocks, config: Config, layers: range) -> None:
-    """Nemotron's layers were found by a search: each has its own sizes, and may lack a half."""
+    """Nemotron's `block_configs`: each layer has its own sizes, and may lack either part."""
     entries, heads = config.get("block_configs"), config.size("num_attention_heads")
     if not isinstance(entries, list) or len(entries) != len(layers):
         raise config.refusal(

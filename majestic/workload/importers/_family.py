@@ -1,4 +1,4 @@
-"""A config.json seen through its family's entry in data/families.toml."""
+"""A config.json, read with its family's defaults and spellings from data/families.toml."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ _SIZE_KEYS = (
 
 @dataclass(frozen=True)
 class Family:
-    """The data file explains the fields."""
+    """data/families.toml explains the fields."""
 
     defaults: Mapping[str, Any] = field(default_factory=dict)
     spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -105,7 +105,7 @@ class Config:
         return {one_whole(f"Each of {key}", layer, low=0) for layer in listed or ()}
 
     def of_layer(self, layer: int) -> "Config":
-        """With what `per_layer_config` changes, whose keys may be padded with zeros."""
+        """The config with one layer's `per_layer_config`, whose keys may be padded with zeros."""
         changes = self.get("per_layer_config") or {}
         if not isinstance(changes, dict) or not all(isinstance(c, dict) for c in changes.values()):
             raise self.refusal("per_layer_config", "an object for each layer's number")

@@ -1,4 +1,4 @@
-"""What an importer is given, and what those that read lists of GEMMs share."""
+"""An importer's input, and helpers for the importers that read lists of GEMMs."""
 
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -23,18 +23,18 @@ class File(NamedTuple):
     dims: Mapping[str, int]
     progress: Callable[[int, int], object] | None = None
     path: Path | None = None
-    """Where it lies, unless it came as bytes."""
+    """None if it came as bytes."""
     sidecar: bytes | None = None
     """The hf_quant_config.json that came with a config."""
 
     def report(self, done: int, total: int) -> None:
-        """Long loops call this: it raises once the user has left."""
+        """Long loops call this, so that the app can cancel them by raising from `progress`."""
         if self.progress:
             self.progress(done, total)
 
 
 def operand_type(field: str, text: str) -> str | None:
-    """None leaves the type open, as an empty cell does."""
+    """None, for an empty cell or a type such as FP32, leaves the choice to the caller."""
     if text and not named(text) and not is_wide(text):
         raise refusal(field, f"one of {', '.join(TYPES)} or FP32", text)
     return named(text)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from majestic.workload.architecture import MAX_LAYERS
 from majestic.workload.importers._family import Config
 
-# In a Mamba hybrid a layer is one of these alone. Each has a letter and names of several ages.
+# In a Mamba hybrid each layer is just one part, which configs mark by a letter or by a name.
 _SINGLE_PARTS = {
     "attention": ("*", "full_attention", "attention"),
     "recurrent": ("M", "linear_attention", "mamba"),
@@ -111,7 +111,7 @@ def _sparse(config: Config, layers: int) -> Collection[int]:
 
 
 def _indexed(config: Config, layers: int) -> Collection[int]:
-    """The others of such a model reuse the choice of the last layer that has an indexer."""
+    """The layers that have an indexer. The others reuse the tokens that the last one picked."""
     if config.family.blocks:
         return ()
     if not config.knows("index_topk_freq"):

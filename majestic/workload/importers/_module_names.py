@@ -90,7 +90,7 @@ def _is_wild(pattern: str) -> bool:
 
 
 class MatchingTime:
-    """Processor time for one file's expressions, whose cost their length does not bound."""
+    """Limits the CPU time that one file's patterns take, since their length does not bound it."""
 
     spent_s = 0.0
 
@@ -126,7 +126,7 @@ class Matcher:
 
 
 def _expression(pattern: str) -> str:
-    """To search a name with. Hundreds that begin or end with `.*` would each be tried in turn."""
+    """The pattern as a regex to search with. Outer wildcards are dropped, as they are very slow."""
     if pattern.startswith("re:"):
         floating = re.fullmatch(r"re:\.\*([^|?+*{][^|]*)", pattern)
         return f"(?:{floating[1]})" if floating else f"^(?:{pattern[3:]})"

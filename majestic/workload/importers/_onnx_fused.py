@@ -9,7 +9,7 @@ from majestic.workload.importers._onnx_model import Shape, attribute, given, is_
 from majestic.workload.importers._operations import Attention
 
 _PROJECTING = {"Attention": 4, "QAttention": 8}
-"""Those that take the weights of Q, K and V too, and the position of their cache."""
+"""The operators that also project Q, K and V, each with the position of its cache input."""
 FUSED = (*_PROJECTING, "MultiHeadAttention", "GroupQueryAttention")
 
 
@@ -20,7 +20,7 @@ def projects(node: onnx.NodeProto) -> bool:
 def attention(
     node: onnx.NodeProto, shapes: Mapping[str, Shape], total_keys: int | None = None
 ) -> Attention:
-    """`total_keys` is the length in use, where a node is told it: its cache may be longer."""
+    """`total_keys` is the length in use, if the node is given it: its cache may be longer."""
     if projects(node):
         found, past = _projected(node, shapes), _PROJECTING[node.op_type]
     elif node.op_type == "MultiHeadAttention":
@@ -85,7 +85,7 @@ def _standard(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Attention:
 
 
 def output_shapes(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> list[Shape]:
-    """Of ONNX Runtime's nodes: the result, then the cache."""
+    """The outputs of one of ONNX Runtime's attention nodes: the result, then the cache."""
     each = attention(node, shapes)
     cache = [(each.batch, each.kv_heads, each.keys, d) for d in (each.key_dim, each.value_dim)]
     result = each.batch, each.queries, each.heads * each.value_dim

@@ -1,4 +1,4 @@
-"""An ONNX file as a model within limits, and what its nodes and inputs declare."""
+"""Parse an ONNX file within limits, and read what its nodes and inputs declare."""
 
 import math
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ _FIXED_BYTES, _LENGTH_FOLLOWS = {1: 8, 3: 0, 4: 0, 5: 4}, 2
 
 
 def parsed(file: File) -> onnx.ModelProto:
-    """From bytes, so that the library has no folder in which to look for external data."""
+    """Parsed from bytes, so that onnx never opens the files that external data names."""
     try:
         _check_fields(file)
         model = onnx.load_model_from_string(file.content)
@@ -56,7 +56,7 @@ def parsed(file: File) -> onnx.ModelProto:
 
 
 def _check_fields(file: File) -> None:
-    """Count them before protobuf builds them, at 100 bytes for each that takes two in the file."""
+    """Count the fields before parsing: one of two bytes in the file can take 100 in memory."""
     content, place = file.content, 0
     if len(content) <= 2 * MAX_FIELDS:
         return
@@ -85,7 +85,7 @@ def _check_fields(file: File) -> None:
 
 
 def _varint(content: bytes, place: int) -> tuple[int, int]:
-    """Seven bits a byte, the lowest first; and the place after it."""
+    """A protobuf integer (seven bits a byte, the lowest first), and the offset after it."""
     value = shift = 0
     while (byte := content[place]) > 127 and shift < 64:
         value, shift, place = value | (byte & 127) << shift, shift + 7, place + 1
@@ -93,7 +93,7 @@ def _varint(content: bytes, place: int) -> tuple[int, int]:
 
 
 def _check_nodes(model: onnx.ModelProto, file_bytes: int) -> None:
-    """As they will be once each call of a function gives way to its body."""
+    """Apply the limits to the graph as it will be once its functions are inlined."""
     too_many = InputError(f"The graph has more than the limit of {MAX_NODES:,} nodes")
     if len(model.functions) > MAX_NODES:
         raise too_many
@@ -113,7 +113,7 @@ def _check_nodes(model: onnx.ModelProto, file_bytes: int) -> None:
                 if any(a.HasField("g") or a.graphs for a in node.attribute):
                     raise InputError(f"{label(node)} hands a graph to a function. Inline it first")
                 inner_nodes, inner_uses, inner_bytes = of_function(key)
-                # Any use in the body may become a copy of the largest thing that the call hands it.
+                # Inlining may replace each use in the body by the call's largest name or attribute.
                 handed = [
                     *map(len, (*node.input, *node.output)),
                     *(a.ByteSize() for a in node.attribute),
@@ -151,7 +151,7 @@ def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
 
 
 def given(node: onnx.NodeProto, position: int) -> str:
-    """An optional input's name, or an empty one."""
+    """An optional input's name; empty if the node lacks it."""
     return "".join(node.input[position : position + 1])
 
 
@@ -177,7 +177,7 @@ def symbols(dimension: str) -> list[list[str]]:
 
 
 def declared(value: onnx.ValueInfoProto) -> list[str]:
-    """Each size as text. One that has no name is called after its place, as in `image[2]`."""
+    """Each size as text. An unnamed symbolic one is named by its axis, as in `image[2]`."""
     return [
         str(d.dim_value) if d.dim_value > 0 else d.dim_param.strip("?") or f"{value.name}[{axis}]"
         for axis, d in enumerate(checked_rank(value.name, value.type.tensor_type.shape.dim))

@@ -33,7 +33,7 @@ from majestic.workload.importers._operations import (
     with_b_share,
 )
 
-# The standard operator that each counts as, and the positions of its A and B.
+# For each operator that is counted: the standard one that it acts as, and its A's and B's inputs.
 _COUNTED: dict[str, tuple[str, tuple[int, ...]]] = {
     name: (name, (0, 1)) for name in ["MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose"]
 }
@@ -80,7 +80,7 @@ class Lowering:
         return phrases
 
     def gemms(self) -> list[Gemm]:
-        """Nodes that use the same weights hold them once, and in one row if they are alike."""
+        """Nodes that share weights hold them once, and become one row if they are alike."""
         rows: dict[int, Gemm] = {}
         users: dict[Any, dict[Gemm, int]] = defaultdict(dict)
         for place, (gemm, weights) in enumerate(zip(self._rows, self._weights, strict=True)):
@@ -208,7 +208,7 @@ class Lowering:
                 dtype = _MIXTURE_TYPES.get(attribute(node, "quant_type"))
                 elements = elements * 8 // (bits if not dtype else 8 if dtype == "FP8" else 4)
                 fields["type_b"] = dtype or self.operands.integer(bits)
-            # By the number of elements, as releases differ on the order of the axes.
+            # From the number of elements, as versions of ONNX Runtime order the axes differently.
             k, n = (elements // hidden, hidden) if number == 2 else (hidden, elements // hidden)
             sizes = math.prod(tokens), k, n, 1
             for gemm, b in self._row(node, sizes, x, weights, f"fc{number}", **fields):
@@ -216,7 +216,7 @@ class Lowering:
 
 
 def _check_reshape(node: onnx.NodeProto, tensors: Tensors) -> None:
-    """An exporter may call a size symbolic and still write the example's into the graph."""
+    """An exporter may declare a size symbolic, yet write its example's value into a Reshape."""
     before, after = (tensors.shapes.get(names[0]) for names in (node.input, node.output))
     if before and after and math.prod(before) != math.prod(after):
         raise InputError(
@@ -226,7 +226,7 @@ def _check_reshape(node: onnx.NodeProto, tensors: Tensors) -> None:
 
 
 def _may_multiply(node: onnx.NodeProto) -> bool:
-    """An operator that is not known may."""
+    """Whether the node may multiply matrices. An unknown operator may."""
     kind = node.op_type
     if _MULTIPLIES.search(kind):
         return kind != "Einsum" or len(node.input) > 1
@@ -243,7 +243,7 @@ def _equation(kind: str, node: onnx.NodeProto, a: Shape, b: Shape) -> str:
 
 
 def _contraction(equation: str, a: Shape, b: Shape) -> _Sizes:
-    """An index of one operand goes to m or n; one of both to k if summed, or else to count."""
+    """An index in one operand adds to m or n. One in both adds to k if summed, or else to count."""
     operands, arrow, output = equation.partition("->")
     term_a, term_b = operands.split(",")
     left, right = _indices(term_a, a), _indices(term_b, b)

@@ -17,7 +17,7 @@ _MX_BLOCK = 32
 class Operands:
     def __init__(self, tensors: Tensors) -> None:
         self.widened: set[str] = set()
-        """The types met that the server lacks, and that count as the next wider one."""
+        """The graph's types that the server lacks, and that are timed as the next wider one."""
         self._tensors = tensors
         self._stored: dict[str, str] = {}
         self._sources: dict[str, str] = {}

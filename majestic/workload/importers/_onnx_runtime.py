@@ -9,7 +9,7 @@ import onnx
 from majestic.workload.importers import _onnx_fused as fused
 from majestic.workload.importers._onnx_model import Shape, attribute
 
-# Those whose outputs (less the statistics) are shaped as their first input.
+# Operators whose outputs, apart from any statistics, have the shape of their first input.
 _SAME_SHAPE = re.compile(
     r"(?:Fast|Bias|Quick)?Gelu|(?:Skip)?(?:Simplified)?LayerNormalization|M?RotaryEmbedding"
     r"|(?:Skip)?GroupNorm|Bias(?:Add|Softmax|Dropout)|QLinear(?:Sigmoid|LeakyRelu|Softmax)"
@@ -17,7 +17,7 @@ _SAME_SHAPE = re.compile(
 )
 _EMBEDDING = ("EmbedLayerNormalization", "QEmbedLayerNormalization")
 _RESHAPING = (*_EMBEDDING, "GatherBlockQuantized", "BiasSplitGelu")
-# Those that are shaped as a standard one is: that one, and the inputs that it takes.
+# Operators that are shaped as a standard one: its name, and the positions of its inputs.
 EQUIVALENTS = {
     "FusedConv": ("Conv", (0, 1)),
     "FusedGemm": ("Gemm", (0, 1)),
@@ -48,7 +48,6 @@ MIXTURES = {"MoE": (2, 4, 6), "QMoE": (2, 5, 8)}
 
 
 def never_multiplies(kind: str) -> bool:
-    """Known not to multiply matrices."""
     return bool(_SAME_SHAPE.fullmatch(kind)) or kind in _RESHAPING or kind in EQUIVALENTS
 
 
@@ -81,7 +80,7 @@ def output_shapes(
 
 
 def output_type(node: onnx.NodeProto, types: Mapping[str, int]) -> int:
-    """That of the first floating input: an integer one comes with scales."""
+    """The type of the first floating-point input, which for integer operands is their scale."""
     proto = onnx.TensorProto
     if node.op_type == "QuantizeLinear" or node.op_type.startswith(("QLinear", "QGemm")):
         return proto.UINT8

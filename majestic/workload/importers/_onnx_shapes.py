@@ -48,9 +48,9 @@ class Tensors:
         self.shapes: dict[str, Shape] = {}
         self.types: dict[str, int] = {}
         self.constants: set[str] = set()
-        """Those that the values of the inputs do not affect."""
+        """The tensors that do not depend on the values of the graph's inputs."""
         self.lacking: dict[str, str] = {}
-        """Of a tensor with no shape: the length that depends on the data, and would give it one."""
+        """For each tensor of unknown shape, the data-dependent length that the user can give."""
         self.lengths: set[str] = set()
         """The names of all lengths that depend on the data."""
         self._values: dict[str, onnx.TensorProto] = {}
@@ -60,7 +60,7 @@ class Tensors:
         self._opset = min(max(versions, default=1), onnx.defs.onnx_opset_version())
 
     def walk(self, graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-        """Each node, once its outputs are worked out. An If gives way to its branch, if known."""
+        """Each node, after its outputs are inferred. An If is replaced by its branch, if known."""
         self._declared |= {v.name: v for v in (*graph.value_info, *graph.output, *graph.input)}
         for value in graph.input:
             self._as_declared(value.name)
@@ -149,7 +149,7 @@ class Tensors:
             self.constants.update(node.output)
 
     def _check_promised_rank(self, node: onnx.NodeProto) -> None:
-        """Inference would build each axis before it returned."""
+        """Refuse an output with too many axes now, as inference would allocate them all."""
         if node.op_type in _SHAPE_INPUT and node.output:
             length = self.elements(given(node, _SHAPE_INPUT[node.op_type]))
             checked_rank(node.output[0], range(min(length, MAX_RANK + 1)))
@@ -175,7 +175,7 @@ class Tensors:
                 self._settle(node, name, shape)
 
     def _settle(self, node: onnx.NodeProto, name: str, shape: list[Any]) -> None:
-        """One axis whose length depends on the data takes the size given for it, by name."""
+        """Record an inferred shape. If one axis depends on the data, use the user's size for it."""
         if shape.count(None) == 1 and _SIZED_BY_DATA.fullmatch(node.op_type):
             length = f"{node.output[0]}[{shape.index(None)}]"
             self.lengths.add(length)

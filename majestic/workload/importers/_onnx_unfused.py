@@ -27,14 +27,14 @@ class UnfusedAttention:
     def __init__(self, model: onnx.ModelProto, tensors: Tensors, rows: list[Gemm]) -> None:
         self._tensors, self._rows = tensors, rows
         self._scores: dict[str, tuple[int, bool]] = {}
-        """Of what may be a score matrix: the row that made it, and whether it is past a softmax."""
+        """For each possible score matrix: the row that made it, and whether softmax has run."""
         self._keys: dict[int, str] = {}
         self._triangular: set[str] = set()
         """Causal masks, and scores that have had one applied."""
         self._copies: dict[str, int] = {}
-        """Of keys and values: how often an Expand has repeated each head."""
+        """For keys and values: how often an Expand has repeated each head."""
         self._new_share = {v.name: 0.0 for v in graph_inputs(model) if _CACHE_NAME.search(v.name)}
-        """Of a cache: the part that this step has added."""
+        """For each cache: the share of it that this step has added."""
 
     def follow(self, node: onnx.NodeProto, *, multiplies: bool) -> None:
         if not node.output:

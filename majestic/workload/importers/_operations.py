@@ -57,7 +57,7 @@ class Attention:
 
 
 def routed(one_expert: Gemm, experts: int, per_token: int) -> Gemm:
-    """From the GEMM of all tokens by one expert, that of the tokens as a router spreads them."""
+    """Turn the GEMM of all tokens by one expert into that of the tokens routed among them all."""
     rows = one_expert.m * per_token
     reached = min(int(experts_reached(experts, per_token, one_expert.m)), rows)
     return replace(
@@ -71,7 +71,7 @@ def routed(one_expert: Gemm, experts: int, per_token: int) -> Gemm:
 
 
 def matrices_held(gemm: Gemm) -> float:
-    """How many B matrices memory holds for it."""
+    """How many B matrices memory holds for this row."""
     return gemm.b_matrices or gemm.count * gemm.repeat
 
 
@@ -80,5 +80,5 @@ def held_elements(gemm: Gemm) -> float:
 
 
 def with_b_share(gemm: Gemm, share: float) -> Gemm:
-    """With only its share of the matrices, which other rows use too."""
+    """The row holding only `share` of its matrices, because other rows use them too."""
     return gemm if share >= 1 else replace(gemm, b_matrices=matrices_held(gemm) * share)

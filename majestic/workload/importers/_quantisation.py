@@ -24,7 +24,7 @@ _LM_HEAD_MODULES = ["lm_head", "language_model.lm_head"]
 
 
 class Unreadable(Exception):
-    """Says why the types cannot be told. The sizes are still of use."""
+    """Says why the types cannot be read. The model's sizes are still usable."""
 
 
 def quantised(own: Any, beside: Any, built: Blocks, matrices: list[str]) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def _listed(patterns: Any) -> list[str]:
 
 
 def _rules(settings: dict[str, Any]) -> list[_Rule]:
-    """The strongest first."""
+    """In order of precedence."""
     method = _method(settings)
     if layers := settings.get("quantized_layers"):
         rules = [([name], _algorithm(entry["quant_algo"])) for name, entry in layers.items()]
@@ -103,7 +103,7 @@ def _rules(settings: dict[str, Any]) -> list[_Rule]:
 
 
 def _groups(settings: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those that quantise weights."""
+    """The config's groups that quantise weights."""
     groups = (settings.get("config_groups") or {}).values()
     if len(groups) > MAX_GROUPS:
         raise InputError(f"config_groups has {len(groups):,} groups; the limit is {MAX_GROUPS:,}")
@@ -111,7 +111,7 @@ def _groups(settings: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _integers(settings: dict[str, Any]) -> dict[str, Any]:
-    """AWQ's and GPTQ's settings, as a group's. Their files hold zeros even when symmetric."""
+    """AWQ's or GPTQ's settings in the form of a group. They store zeros even when symmetric."""
     return {
         "num_bits": settings.get("bits", settings.get("w_bit", 4)),
         "group_size": settings.get("group_size", settings.get("q_group_size", 128)),

@@ -1,4 +1,4 @@
-"""What the layer lists share: which rows are layers, and saying so when one is not."""
+"""What readers of layer lists share: finding columns, telling layers from totals, and notes."""
 
 import math
 import re
@@ -37,7 +37,7 @@ _SPLIT_NUMBER = re.compile(r"\d{1,3},0\d\d")
 
 
 class Sheet:
-    """A table with its name column, and the notes that reading it gives rise to."""
+    """A table being read: which columns are used so far, and the notes for the user."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -47,11 +47,11 @@ class Sheet:
         self._row_notes: dict[str, list[Row]] = defaultdict(list)
         spellings = dict(_COMMON)
         if "count" in table.headers and {"b", "batch_count"} & set(table.headers):
-            # Beside a batch count, a plain count is of calls.
+            # If there is a batch count too, a plain `count` is the number of calls.
             spellings["count"] = spellings["count"].removesuffix("|count")
             spellings["repeat"] += "|count"
         self.columns = {name: self.claim(pattern) for name, pattern in spellings.items()}
-        # A column called type may as well hold kinds of layer.
+        # A column called `type` may hold kinds of layer instead, so its cells decide.
         both = (c for c, header in enumerate(table.headers) if _BOTH_TYPES.fullmatch(header))
         self._both_types = next(
             (c for c in both if table.headers[c] != "type" or self._has_types(c)), None
@@ -61,7 +61,7 @@ class Sheet:
             self.note(f"{WARNING}hidden rows are counted; delete them to leave them out", row)
 
     def claim(self, pattern: str) -> int | None:
-        """The one column whose header is spelled so."""
+        """The one column whose header matches `pattern`, which is then marked as used."""
         found = [header for header in self.table.headers if re.fullmatch(pattern, header)]
         if len(set(found)) > 1:
             raise InputError(f"The columns {' and '.join(found)} mean the same here. Keep one")
@@ -112,7 +112,7 @@ class Sheet:
         return row.text(self._name_column) or f"GEMM {position}"
 
     def note(self, text: str, row: Row | None = None) -> None:
-        """Rows that earn the same note share one line."""
+        """Rows with the same note are listed in one line."""
         if row is None:
             self._notes.append(text)
         else:
@@ -225,6 +225,6 @@ class Sheet:
 
 
 def _is_title(row: Row) -> bool:
-    """One cell of words. With three numbers it is a layer typed with another separator."""
+    """A single cell of words. If it has three numbers, it is a layer with the wrong separator."""
     cells = list(filter(None, row.cells))
     return len(cells) == 1 and len(re.findall(r"(?<!\w)\d+(?!\w)", cells[0])) < 3

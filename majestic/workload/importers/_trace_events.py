@@ -1,4 +1,4 @@
-"""A Chrome trace as a stream, of which only the events that bear on multiplying are kept."""
+"""Stream a Chrome trace, keeping only the events that concern matrix products."""
 
 import codecs
 import re
@@ -68,7 +68,7 @@ class Events:
     graph_launches: int = 0
     device: str = ""
     _operators: dict[str, tuple[Operator, tuple[Any, ...]]] = field(default_factory=dict)
-    # Arrays, as there may be millions. A launch and its kernels share a correlation.
+    # Flat arrays, as there may be millions. A launch and its kernels share a correlation id.
     _launches: "array[float]" = field(default_factory=lambda: array("d"))
     """For each: its correlation, its thread and its time."""
     _kernels: "array[float]" = field(default_factory=lambda: array("d"))
@@ -97,7 +97,7 @@ class Events:
             self.calls.append(self._call(event, self._operator(name, args)))
 
     def kernels(self) -> Iterator[tuple[int, float, float, str]]:
-        """Its launch's thread and time, its duration, and its name if that says it multiplies."""
+        """Each kernel's launching thread and time, duration, and name if it multiplies."""
         launches = np.reshape(self._launches, (-1, 3))
         launches = launches[launches[:, 0].argsort()]
         kernels, names = np.reshape(self._kernels, (-1, 3)), list(self._kernel_names)
@@ -115,7 +115,7 @@ class Events:
         return thread, float(event["ts"])
 
     def _operator(self, name: str, args: dict[str, Any]) -> Operator:
-        """Calls that are alike share one."""
+        """Calls with the same name and inputs share one Operator."""
         dims = args.get("Input Dims") or args.get("Input dims")
         inputs = dims, args.get("Input type"), args.get("Concrete Inputs")
         key = f"{name}{inputs}"
@@ -128,7 +128,7 @@ class Events:
         return self._operators[key][0]
 
     def lower(self, file: File) -> None:
-        """Last, as it is slow, and a trace may yet be refused."""
+        """Work out each operator's GEMMs. That is slow, so it waits until the trace is accepted."""
         gemms = 0
         for operator, inputs in self._operators.values():
             file.report(1, 1)

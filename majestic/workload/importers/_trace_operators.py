@@ -50,7 +50,7 @@ class _Inputs(NamedTuple):
 class Operator:
     name: str
     gemms: list[Gemm] | None = None
-    """Those of one call; None where they cannot be counted."""
+    """The GEMMs of one call; None if they cannot be counted."""
     has_shapes: bool = False
     has_wide_type: bool = False
     table_elements: int = 0
@@ -78,7 +78,7 @@ class Operator:
 
 
 def _is_shape(dims: Any) -> bool:
-    """Or a list of shapes."""
+    """Whether it is a shape, or a list of shapes, within the limits."""
     return (
         type(dims) is list
         and len(dims) <= MAX_RANK
@@ -103,7 +103,7 @@ def _product(call: _Inputs, a: int = 0) -> list[Gemm]:
 
 
 def _unpacked(call: _Inputs, gemms: list[Gemm]) -> list[Gemm]:
-    """FP4 comes two to an element, and its scales tell its kind."""
+    """FP4 is packed two to an element, so K doubles. The scales tell NVFP4 from MXFP4."""
     if "Float4" not in call.type_text(1):
         return gemms
     is_nv = call.value(3) == _NVFP4_RECIPE if "_v2" in call.name else "e4m3" in call.type_text(2)
@@ -223,16 +223,16 @@ def _gpu_layers_backward(call: _Inputs, batch_first: int, mask: int) -> Iterator
 
 @dataclass(frozen=True)
 class _Fused:
-    """Where a fused attention has its inputs."""
+    """The rule for one fused attention operator. Integers are positions among its inputs."""
 
     causal: int
     backward: bool = False
-    """Then the output's gradient comes before Q, K and V."""
+    """In a backward operator, the output's gradient comes before Q, K and V."""
     heads_first: bool = True
     queries_last: bool = False
     """Whether a causal mask ends at the last key, rather than starting at the first."""
     window: int | None = None
-    """The keys seen before a query; those after it follow."""
+    """The input for the window before a query. The next input is the window after it."""
 
     def __call__(self, call: _Inputs) -> list[Gemm]:
         first, axes = int(self.backward), (0, 1, 2, 3) if self.heads_first else (0, 2, 1, 3)

@@ -1,4 +1,4 @@
-"""How much in weights and caches a trace uses, although it names no tensor.
+"""The size of a trace's weights and caches, inferred from shapes, since it names no tensor.
 
 Within one pass of a model, each call has matrices of its own. Later passes use them again.
 """
@@ -17,7 +17,7 @@ _Held = Counter[Hashable]
 
 
 def pool(gemm: Gemm) -> Hashable:
-    """The same for GEMMs that may share B: weights either way round, or a cache as it grows."""
+    """A key shared by GEMMs that may have one B: weights transposed or not, or a growing cache."""
     if gemm.op_kind in ("scores", "values"):
         return gemm.op_kind, gemm.k if gemm.op_kind == "scores" else gemm.n, gemm.type_b
     return gemm.b_holds, min(gemm.k, gemm.n), max(gemm.k, gemm.n), gemm.type_b
@@ -79,7 +79,7 @@ def _passes(operators: list[Operator], largest_table: int) -> Iterator[tuple[lis
 
 
 def _after_lm_heads(operators: list[Operator]) -> list[int]:
-    """After each call of an LM head: the widest weights, if they are by far the least used."""
+    """The positions after each LM head's call: the widest weights, if by far the least used."""
     uses = Counter((gemm.n, gemm.k) for gemm in _weights(operators))
     if len(uses) < 2:
         return []
@@ -98,7 +98,7 @@ def _repeats(operators: list[Operator]) -> int:
     period = (text + text).find(text, 1)
     if period < 2:
         return 1
-    # A layer gives back the width that it takes. A convolution's k is a multiple of its width.
+    # Layers can stack if the output is as wide as the input. A convolution's k is a multiple of it.
     first, last = weights[0], weights[period - 1]
     is_convolution = next(each for each in operators if _weights([each])).is_convolution
     may_stack = first.k * first.count % last.n == 0 if is_convolution else first.k == last.n

@@ -11,7 +11,7 @@ _KEYS = {
 
 
 def vision_params(outer: Config, text_hidden: int) -> int:
-    """Its layers exactly, and each projection into the text as an MLP over merged patches."""
+    """The layers are exact. Each projection into the text counts as an MLP over merged patches."""
     tower, given = outer.family.vision, outer.given.get("vision_config")
     if not tower or given is None:
         return 0

@@ -64,12 +64,12 @@ def read(file: File) -> Model:
 
 
 def is_sidecar(file: File) -> bool:
-    """By its name, which a browser or a collection may have added to."""
+    """Recognised by its name, to which a browser or a download may have added."""
     return SIDECAR.removesuffix(".json") in file.name
 
 
 def _sidecar(file: File) -> dict[str, Any] | None:
-    """That of `X_config.json` is `X_hf_quant_config.json`."""
+    """The quantisation file, if any. For `X_config.json` it is `X_hf_quant_config.json`."""
     source: bytes | Path | None = file.sidecar
     if file.path and file.name.endswith("config.json"):
         beside = file.path.with_name(file.name.removesuffix("config.json") + SIDECAR)
@@ -78,7 +78,7 @@ def _sidecar(file: File) -> dict[str, Any] | None:
 
 
 def _name(file: File, content: dict[str, Any]) -> str:
-    """Its file's, or else its `_name_or_path`, or else its `model_type`."""
+    """The model's name: its file's, or else its `_name_or_path`, or else its `model_type`."""
     stem, origin = PurePath(file.name.removesuffix(".gz")).stem, content.get("_name_or_path")
     names = (
         "" if re.fullmatch(r"config(?: ?\(\d+\))?", stem) else stem,

@@ -98,7 +98,7 @@ def _by_name(headers: tuple[str, ...], free: list[int]) -> list[int]:
 
 
 def _by_position(headers: tuple[str, ...], free: list[int]) -> list[int]:
-    """The name's column or -1, the seven of sizes, and the next. Refuses a header out of place."""
+    """The columns of the name (or -1), the seven sizes and the next. Refuses a misplaced header."""
     texts = [Row(0, headers).text(column) for column in free]
     first = next((place for place, text in enumerate(texts) if _kind(text) == "ifmap"), 1)
     for column, header, wanted in zip(free[first:], texts[first:], COLUMNS, strict=False):
@@ -120,7 +120,7 @@ def _outputs(
     dilation_column: int | None,
     side_name: str,
 ) -> int:
-    """Along one axis. SCALE-Sim has no padding and rounds up: a last, partial step counts."""
+    """The outputs along one axis. With no padding column they round up, as in SCALE-Sim."""
     word, dilation = row.text(padding_column).lower(), sheet.optional(row, dilation_column)
     if word == "same":
         return -(-side // stride)

@@ -27,7 +27,7 @@ _UNIT = f"(?:{'|'.join(TIME_UNITS_NS)})"
 
 
 def is_header(names: Sequence[str]) -> bool:
-    """Two of the three will do, so that the missing one can be named."""
+    """Two of m, k and n are enough, so that the error can name the missing one."""
     return sum(dimension in names for dimension in _DIMENSIONS) >= 2
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # onnx is slow to load.
 MAX_BYTES = 2048 * 2**20
 """As much as protobuf holds; larger models keep their weights in other files."""
 MAX_ASKED = 8
-"""Past so many lengths that depend on the data, none is asked for and their nodes go uncounted."""
+"""The most data-dependent lengths to ask the user for. Beyond it, their nodes go uncounted."""
 
 _TRIAL_SIZE = 64
 _CACHE_BRANCH, _TOTAL, _PAST = "use_cache_branch", "total_sequence_length", "past_"
@@ -34,7 +34,7 @@ def accepts(content: bytes) -> bool:
 
 
 def outline(file: File) -> tuple[File, dict[str, int | None]]:
-    """To be read again and again: the file less its weights, and what it takes each size for."""
+    """The file without its weights, quick to read again; and each symbolic size's assumed value."""
     from majestic.workload.importers._onnx_model import input_symbols, parsed
 
     model = parsed(file)
@@ -99,7 +99,7 @@ def _assumed(names: list[str], file: File) -> dict[str, int | None]:
 
 
 def _implied(names: list[str], sizes: dict[str, int]) -> dict[str, int]:
-    """What a decoder's past says: how long its mask is, and which of its merged branches runs."""
+    """What a decoder's cached length implies: its mask's length, and which branch runs."""
     pasts = [sizes.get(name, 0) for name in names if name.startswith(_PAST)]
     if not pasts:
         return {}
@@ -125,7 +125,7 @@ def _refuse_unknown(given: set[str], names: list[str]) -> None:
 
 
 def _needs(names: list[str], why: str = "") -> InputError:
-    """A name is given whole, as it has to be typed."""
+    """Names are not shortened, since the user has to type them."""
     return InputError(
         f"The graph needs a size for {listed([repr(name[:200]) for name in names])}{why}. Give it "
         "in the app's sidebar, with --dim NAME=SIZE, or in dims"

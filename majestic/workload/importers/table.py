@@ -14,7 +14,7 @@ _EXPECTED = (
 
 
 def accepts(content: bytes) -> bool:
-    """Whatever is left: the table reader names a file of another kind."""
+    """The last resort: the table reader itself refuses other kinds of file by name."""
     return True
 
 

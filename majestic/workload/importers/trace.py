@@ -18,7 +18,7 @@ from majestic.workload.importers._trace_steps import elements, pool
 _START = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*(?:\{.*?"traceEvents"\s*:|\[\s*\{.{0,2000}?"ph"\s*:)', re.S
 )
-# These also call plain products, for a router or a shared expert, which are not all their work.
+# These call plain products for a router or a shared expert, which do not cover the experts' work.
 _ROUTES = re.compile("moe_forward|fused_moe")
 
 
@@ -87,7 +87,7 @@ class _Wrapper:
 
 
 def _outermost(calls: list[Call]) -> tuple[list[Call], list[Call]]:
-    """Each product once, by thread and time; and the calls whose work no product explains."""
+    """The outermost calls that can be counted, and the calls that contain none that can."""
     counted: list[Call] = []
     missed: list[Call] = []
     stack: list[_Wrapper] = []
@@ -104,7 +104,7 @@ def _outermost(calls: list[Call]) -> tuple[list[Call], list[Call]]:
     for call in sorted(calls, key=_order):
         gemms = call.operator.gemms
         if counted and _holds(counted[-1], call.thread, call.start_us):
-            # Autocast, tensor subclasses and autograd functions call what really runs.
+            # Autocast, tensor subclasses and autograd functions wrap the call that really runs.
             if gemms and counted[-1].operator.name in (call.operator.name, "FlashAttnFunc"):
                 counted[-1].operator = call.operator
             continue
@@ -130,7 +130,7 @@ def _holds(call: Call, thread: int, time_us: float) -> bool:
 
 
 class _Spans:
-    """Finds the outermost of some calls that holds a moment."""
+    """Finds the outermost call that is running on a thread at a given time."""
 
     def __init__(self, calls: list[Call]) -> None:
         self._calls: list[Call] = []
@@ -146,7 +146,7 @@ class _Spans:
 
 
 def _add_kernel_times(events: Events, counted: list[Call], missed: list[Call]) -> Counter[str]:
-    """Returns the kernels that multiply outside any such call, as Triton's and libraries' do."""
+    """Add kernel times to their calls. Returns the multiplying kernels that no call launched."""
     owners, named, unowned = _Spans(counted), _Spans(missed), Counter[str]()
     for thread, launched_us, duration_us, name in events.kernels():
         if call := owners.at(thread, launched_us):
@@ -164,7 +164,7 @@ def _folded(
         kernel_us[call.operator, bool(backward.at(call.thread, call.start_us))].append(
             call.kernel_us
         )
-    # Of each GEMM: its calls, those of them that have a time, and that time in all.
+    # For each GEMM: its number of calls, how many of them were timed, and their total time.
     totals: dict[Gemm, list[float]] = defaultdict(lambda: [0, 0, 0.0])
     for (operator, in_backward), times_us in kernel_us.items():
         file.report(1, 1)
@@ -172,7 +172,7 @@ def _folded(
         timed = sum(time > 0 for time in times_us)
         ns_per_mac = 1e3 * sum(times_us) / max(sum(gemm.macs for gemm in gemms), 1)
         for gemm in gemms:
-            # A weight's gradient multiplies two activations, by the operator that a layer uses.
+            # A weight's gradient uses a layer's operator, but multiplies two activations.
             if in_backward and gemm.b_holds == "weights" and pools and pool(gemm) not in pools:
                 gemm = replace(gemm, b_holds="activations")
             total = totals[gemm]
@@ -190,7 +190,7 @@ def _folded(
 
 
 def _held_once(rows: list[Gemm], pools: Counter[Hashable]) -> list[Gemm]:
-    """Each row takes its share of the matrices of its pool."""
+    """Share each pool's matrices among the rows that use them, so that they count once."""
     keys = [None if gemm.b_holds == "activations" else pool(gemm) for gemm in rows]
     used: dict[Hashable, float] = defaultdict(float)
     for key, gemm in zip(keys, rows, strict=True):
