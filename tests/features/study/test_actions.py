@@ -5,6 +5,7 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from streamlit.testing.v1 import AppTest
 
 from majestic import InputError
 from majestic.core.files import to_csv
@@ -15,12 +16,15 @@ from majestic.kit.links.documents import Holding, removal
 from majestic.kit.links.file import from_file, to_file_text
 from majestic.kit.links.link import from_link, to_link, to_query
 from majestic.kit.scenario import Scenario
+from majestic.kit.ui.state import Session
+from majestic.kit.view import Action
 from majestic.kit.workload_settings import workload_changes
 from majestic.server.fit.record import FitRecord
 from majestic.study.comparison import AS_SET, Reading, readings_of
 from majestic.workload import Gemm, Layers
 from tests.features.study.test_view import CHANGES, GEMM, JOBS, SCREEN, scenario
 from tests.kit.strategies import scenarios
+from tests.kit.test_actions import long_table
 from tests.shell import driver
 from tests.shell.test_commands import as_json
 
@@ -205,3 +209,22 @@ def test_the_page_gives_back_the_users_file_and_server(source, by_back):
     cell = go("workload", opened(s))
     assert (cell.gemms, cell.bandwidth_gbps) == (JOBS[3]["gemms"], 512)
     assert go("study", s if by_back else cell) == s and driver.headline(app) == headline
+
+
+def test_a_cell_whose_table_is_too_large_for_a_link_opens_that_table():
+    def press(action):
+        from majestic.kit.ui import state
+
+        state.act(action)
+
+    job = long_table(900, 0)
+    s = scenario([{"gemms": job["gemms"]}], **OWN_FILE)
+    cell = opened(s)
+    assert "gemms" in to_query(cell)["omitted"]
+    pressed = AppTest.from_function(press, args=(Action("", cell.differences(s), "workload"),))
+    pressed.session_state["session"] = session = Session(s)
+    assert not pressed.run().exception
+    session.destination = None  # The browser has left for it.
+    app = driver.opened("single")
+    app.session_state["session"], app.query_params = session, to_query(cell)
+    assert driver.ran(app).session_state["session"].scenario.gemms == job["gemms"]
