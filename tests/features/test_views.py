@@ -89,7 +89,7 @@ def test_an_overflow_is_marked_and_its_first_fix_fits(name):
     ("name", "words"),
     [
         ("single", "would take 46.6 µs on 8 AIUs: 83.3% of the MINDs sit idle"),
-        ("roofline", "2.48× past the links' ridge; above all, 83.3% of the MINDs"),  # 158 / 63.5
+        ("roofline", "2.48× past the links' ridge. Largest loss: 83.3% of the MINDs"),  # 158 / 63.5
         ("batch", "free up to M = 24,576"),  # 1,536 slots / 16 tiles across × 256 rows.
         ("sram", "26 MiB of a HEX's 12 MiB"),
         ("tiling", "128×128, K in chunks of 2,048: 14.8 µs. That is 3.14× faster"),

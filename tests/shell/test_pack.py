@@ -86,3 +86,9 @@ def test_a_file_that_is_put_aside_leaves_no_trace():
     aside, clean = loaded.changed(source="preset", preset="gpt2"), Scenario(preset="gpt2")
     assert aside.gemms and "secret" in in_view("workload", loaded).html()
     assert Pack(aside, ("workload",)).html() == Pack(clean, ("workload",)).html()
+
+
+def test_a_brief_pack_on_a_model_does_not_list_the_gemm_of_another_screen():
+    s = Scenario(m=2048, auto_tiling=True, node_chip="b300_sxm")
+    assert in_view("serving", s).changed == "Rival: B300 SXM. The rest are the defaults."
+    assert "M: 2048" in in_view("single", s).changed

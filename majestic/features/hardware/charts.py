@@ -28,7 +28,7 @@ _MOST_CELLS_WITH_TEXT = 13
 
 
 def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
-    """Each row opens the first box of the row above."""
+    """A row for each level, showing what is inside the first box of the row above."""
     hex_mib = h.sram_mib_per_aiu
     levels = [
         ("Server", "AIU", h.aius_per_server, h.minds_per_server, h.aius_per_server * hex_mib),
@@ -72,42 +72,39 @@ def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
 
 def tornado_chart(
     rows: Sequence[tuple[str, Sequence[Trial]]],
-    scopes: Sequence[tuple[str, Trial]],
+    others: Sequence[tuple[str, Trial]],
     now: Outcome,
     footnote: Sequence[str],
 ) -> Chart:
-    """Each of `rows` is a figure halved and doubled; each of `scopes` is one other assumption."""
+    """Each of `rows` is a figure halved and doubled; each of `others` is one other assumption."""
 
     def text(trial: Trial) -> str:
-        moved = not np.isclose(trial.total_ns, now.total_ns)
-        words = [duration(trial.total_ns)] if moved else []
+        words = [] if np.isclose(trial.total_ns, now.total_ns) else [duration(trial.total_ns)]
         if trial.fits != now.fits:
             words.append("fits" if trial.fits else "✗ overflows")
-        elif moved and trial.bottleneck != now.bottleneck:
-            words.append(f"{trial.bottleneck}-bound")
         return f" {', '.join(words)} " if words else ""
 
-    frame = pd.DataFrame([*(t for _, pair in rows for t in pair), *(t for _, t in scopes)])
+    frame = pd.DataFrame([*(t for _, pair in rows for t in pair), *(t for _, t in others)])
     idle = [label for label, pair in rows if not any(map(text, pair))]
     rows = [row for row in rows if row[0] not in idle]
-    labels = [label for label, _ in (*rows, *scopes)]
+    labels = [label for label, _ in (*rows, *others)]
     groups = {
         "Halved": [(y, pair[0]) for y, (_, pair) in enumerate(rows)],
         "Doubled": [(y, pair[1]) for y, (_, pair) in enumerate(rows)],
-        "Other assumption": [(y, t) for y, (_, t) in enumerate(scopes, start=len(rows))],
+        "Other assumption": [(y, t) for y, (_, t) in enumerate(others, start=len(rows))],
     }
 
     traces = []
     for (name, group), color in zip(groups.items(), MAJESTIC, strict=False):
         if not group:
             continue
-        # Twins may lie on the same side, so each takes half of its row.
+        # Halving and doubling may move the time the same way, so each takes half of the row.
         shift = {"Halved": -0.17, "Doubled": 0.17}.get(name, 0)
         for_bars = [(y + shift, ns) for y, t in group for ns in (now.total_ns, t.total_ns, None)]
         y, x = zip(*for_bars, strict=True)
         thick = {"line": {"color": color, "width": 8 if shift else 13}, "hoverinfo": "skip"}
         traces.append(marks.line(name, x, y, color) | thick)
-        # A trial that does not move the time puts its words on the side that its twin leaves free.
+        # A trial that does not move the time puts its words on the side that the other leaves free.
         twins = [rows[y][1][name == "Halved"] if y < len(rows) else t for y, t in group]
         sides = [
             "middle left" if t.total_ns < max(twin.total_ns, now.total_ns) or
@@ -116,11 +113,12 @@ def tornado_chart(
         ]  # fmt: skip
         x, y = tuple(t.total_ns for _, t in group), tuple(y for y, _ in group)
         words = {"text": [text(t) for _, t in group], "textposition": sides, "cliponaxis": False}
+        words |= marks.hover([f"Longest part: {t.bottleneck}" for _, t in group])
         traces.append(marks.dots("", x, y, {}, mode="text", textfont={"size": 12}, **words))
     trials = [t for group in groups.values() for _, t in group]
     low, high = marks.extent([t.total_ns for t in trials], now.total_ns)
-    # Each end keeps room for the longest words, in the narrowest plot: about 78 letters wide.
-    room = min(max(len(text(t)) for t in trials) / 78, 0.38)
+    # Each end keeps room for the longest words, in the narrowest plot: about 44 letters wide.
+    room = min(max(len(text(t)) for t in trials) / 44, 0.38)
     pad = max(1.3, (high / low) ** (room / (1 - 2 * room)))
     xaxis = marks.time_axis("Total time", low, high, pad=pad)
     layout = {

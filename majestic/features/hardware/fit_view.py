@@ -24,7 +24,7 @@ _LABELS = {"bandwidth_scope": "who shares a link", "memory_gbps": "memory bandwi
 
 
 def in_force(s: Scenario) -> list[Block]:
-    """All that a link knows of its fit."""
+    """A notice that describes the scenario's fit, with a button to remove it; or none."""
     if s.fit is None:
         return []
     sizes = "; ".join(f"{SIZES[name]} {a:,.0f} to {b:,.0f}" for name, a, b in s.fit.ranges)
@@ -45,12 +45,12 @@ def verdict(fitted: Fitted) -> Notice:
     fit, after = fitted.fit, fitted.after
     if not fit.describes:
         return Notice(
-            "The model does not describe this machine: no reading explains these timings, so none "
+            "The model does not describe this machine: no assumption explains these timings, so none "
             f"is settled. At its closest it is {fit.summary}.",
             "warning",
         )
     settled = [name for name in fit.readings.get("input", ()) if name in fit.settled]
-    said = [f"The model is {fit.summary}."]
+    said = [f"The model can be {fit.summary}."]
     if settled:
         found = ", ".join(
             f"{SETTINGS[name].label.lower()} {after.display(name)}" for name in settled

@@ -35,7 +35,7 @@ def view(s: Scenario) -> View:
     gemm = s.result if s.subject == "gemm" else None
     server = subject.held.rows
     pairs, readings = sensitivity.halved_and_doubled(subject), _readings(subject)
-    # A masked row is timed as if on a faster server.
+    # The model times a row with a causal mask on a server that is scaled up, so scale it back.
     unmasked = subject.operations.unmasked_share
     peak_tflops, links_gbps = server.peak_tflops * unmasked, server.links_gbps * unmasked
     flips = sensitivity.flips(subject)
@@ -48,8 +48,7 @@ def view(s: Scenario) -> View:
         least = max(sorted(swings, reverse=True)[:_MOST_BARS][-1], 1e-9)
         rows = [(SETTINGS[p[0].name].label, p) for p in pairs if max(map(swing, p)) >= least]
         others = [(_capital(_trial(t)), t) for t in readings if swing(t) >= least]
-        chart = charts.tornado_chart(rows, others, now, footnote)
-        return [chart]
+        return [charts.tornado_chart(rows, others, now, footnote)]
 
     def rates() -> list[Block]:
         missing = [dtype for dtype in STAND_IN.types if dtype not in s.rate_table.types]
@@ -79,7 +78,7 @@ def view(s: Scenario) -> View:
         fitting = [Action("Fit to your timings", {"tab": "fit"})] if s.tab != "fit" else []
         return Notice("Measured times would settle these assumptions.", actions=fitting)
 
-    takes = f"{name} takes {wording.total(s)}"
+    takes = f"{name} {'takes' if now.fits else 'overflows SRAM. It would take'} {wording.total(s)}"
     if open_readings := [trial for trial in readings if trial.name not in s.settled]:
         unknown = max(open_readings, key=swing)
         takes += f", but {duration(unknown.total_ns)} with {_trial(unknown)}"
@@ -87,7 +86,7 @@ def view(s: Scenario) -> View:
     gain = now.total_ns / doubled.total_ns
     best = "no one figure, doubled, makes it faster"
     if gain > 1.005:
-        best = f"doubling “{SETTINGS[doubled.name].label}” pays most, {wording.ratio(gain)}"
+        best = f"doubling {_figure(doubled.name)} pays most, {wording.ratio(gain)}"
     return View(
         f"{takes}; {best}.",
         [
@@ -126,13 +125,17 @@ def _memory(s: Scenario) -> Metric:
 
 
 def _readings(subject: Subject) -> list[Trial]:
-    """Split-K is a choice of tiling too, so it is the best split against the best tiling."""
+    """A trial of each other assumption, and of switching split-K, where that changes the time."""
     trials, both = sensitivity.other_readings(subject), diagnosis.schedules(subject)
     if both is None or not both.exact or both.vendors.total_ns <= both.split.total_ns:
         return trials
     split = not diagnosis.is_split(subject)
     other = subject.outcome(retile=True, allow_split=split)
     return [*trials, Trial("allow_split", split, other.total_ns, str(other.bottleneck), True)]
+
+
+def _figure(name: str) -> str:
+    return "the MACs/cycle" if name == "rate_scale" else f"“{SETTINGS[name].label}”"
 
 
 def _capital(text: str) -> str:
@@ -144,15 +147,16 @@ def _trial(trial: Trial) -> str:
 
 
 def _amount(flip: Flip) -> str:
-    return f"{typed(flip.value)} {SETTINGS[flip.name].unit}".strip()
+    unit = "×" if flip.name == "rate_scale" else f" {SETTINGS[flip.name].unit}"
+    return f"{typed(flip.value)}{unit}".strip()
 
 
 def _nearest(flips: Sequence[Flip] | None) -> Metric:
     if not flips:
-        return Metric("Nearest flip", "none" if flips == [] else "not sought", "of the bottleneck")
+        return Metric("Bottleneck flips", "never" if flips == [] else "not sought")
     flip = flips[0]
-    note = f"makes {BOTTLENECKS[flip.bottleneck]} the bottleneck"
-    return Metric(f"{SETTINGS[flip.name].label} at", _amount(flip), note)
+    note = f"{SETTINGS[flip.name].label}; then {BOTTLENECKS[flip.bottleneck]} is longest"
+    return Metric("Bottleneck flips at", _amount(flip), note)
 
 
 def _flip_sentence(now: Outcome, flips: Sequence[Flip] | None, readings: Sequence[Trial]) -> str:

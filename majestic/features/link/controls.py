@@ -6,7 +6,7 @@ from majestic.kit.view import Action
 
 
 def generic() -> None:
-    controls.slider("link_n", controls.stops_between(16, 4096), max(state.scenario().linked_array))
+    controls.slider("link_n", controls.stops_between(16, 4096), lambda s: max(s.linked_array))
     controls.control("mvm_cycles", "link_bandwidth", "link_shared", "link_value_bytes")
 
 

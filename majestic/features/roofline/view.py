@@ -12,7 +12,7 @@ from majestic.kit.analysis import diagnosis
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts.chart import CURRENT
 from majestic.kit.charts.marks import shortened
-from majestic.kit.charts.peak import peak_factors
+from majestic.kit.charts.peak import peak_factors, slowdown
 from majestic.kit.charts.roofline import Point, Roof, _memory_ridge, majestic_roofs, roofline_chart
 from majestic.kit.content import advice, rivals, wording
 from majestic.kit.scenario import Scenario
@@ -30,19 +30,15 @@ def view(s: Scenario) -> View:
     ceilings = list(_ceilings(s))
     binds = min(ceilings, key=lambda ceiling: ceiling.intensity / ceiling.ridge)
     side = _side(binds)
+    verb = "is" if r.fits else "does not fit in SRAM. If it did, it would be"
 
     def chart() -> list[Block]:
-        points = [
-            Point(
-                f"achieved {sig(r.tflops)} TFLOP/s",
-                binds.intensity,
-                r.tflops,
-                CURRENT,
-                "diamond",
-                14,
-            )
+        achieved = f"{sig(r.tflops)} TFLOP/s"
+        points = [Point(achieved, binds.intensity, r.tflops, CURRENT, "diamond", 14, "Achieved")]
+        points += [
+            Point("", x.intensity, x.tflops, CURRENT, x.symbol, kind=f"Limit {x.label}")
+            for x in ceilings
         ]
-        points += [Point(x.label, x.intensity, x.tflops, CURRENT, x.symbol) for x in ceilings]
         roofs = [*majestic_roofs(s, r.compute_type), *_chip_roofs(s)]
         footnote = wording.footnote(s)
         title = f"This GEMM is {side}, and reaches {percent(r.utilization)} of the peak"
@@ -53,7 +49,7 @@ def view(s: Scenario) -> View:
         return [_why(s, subject), _losses(r, subject), _crossings_table(s), _chip_table(s)]
 
     return View(
-        f"{wording.shape(s)} is {side}; above all, {advice.cause(subject)}.",
+        f"{wording.shape(s)} {verb} {side}. Largest loss: {advice.cause(subject)}.",
         [
             Metric("Achieved", f"{sig(r.tflops)} TFLOP/s", f"{percent(r.utilization)} of the peak"),
             Metric("Peak", f"{sig(r.peak_tflops)} TFLOP/s", f"in {r.compute_type}"),
@@ -85,7 +81,7 @@ def view(s: Scenario) -> View:
 
 
 class _Ceiling(NamedTuple):
-    """Where this GEMM lies under one sloped roof."""
+    """This GEMM against one sloped roof: that of the links, or that of memory."""
 
     owner: str
     label: str
@@ -145,10 +141,10 @@ def _losses(r: Estimate, subject: Subject) -> Table:
     steps = peak_factors(r, diagnosis.losses(subject))
     rows = [["Peak", "", "100%", sig(r.peak_tflops)]]
     rows += [
-        [c, f"× {sig(f)}", percent(left), sig(t)]
+        [c, slowdown(f), percent(left), sig(t)]
         for c, f, left, t in zip(*steps.values(), strict=True)
     ]
-    headers = ["", "Factor", "Left of peak", "TFLOP/s"]
+    headers = ["", "Cost", "Left of peak", "TFLOP/s"]
     return Table("losses", "From peak to achieved", headers, rows, lambda: pd.DataFrame(steps))
 
 

@@ -10,13 +10,14 @@ import numpy as np
 from majestic import serving
 from majestic.core.checks import Floats, InputError, Values
 from majestic.core.lazy import cached_property
-from majestic.features.serving.settings import FEWEST, GPU_COUNTS, SYSTEM
+from majestic.features.serving.settings import FEWEST, GPU_COUNTS, LOADS, SYSTEM
 from majestic.gpu.engine_fit import ACCURACY
 from majestic.kit.analysis.search import edge, last_count
 from majestic.kit.scenario import Scenario
 from majestic.serving import Capacity, Estimate, Node, Server
 from majestic.serving.load import MAX_USERS, checked_load
 from majestic.serving.node import MAX_GPUS, NODE_GPUS
+from majestic.workload import presets
 from majestic.workload.operations import Types
 from majestic.workload.timing import SERVER_INPUTS
 
@@ -30,6 +31,22 @@ _LEAST_ROOM_SHARE = 0.15
 """Nobody serves a model on a node of whose memory it leaves less for caches."""
 _OF_SERVER = ("memory_gib", "power_kw", "engine", "layer_overhead_us", "hop_us", "pool_passes")
 _OF_RIVAL = ("host_gbps", "gpu_kw", "gpu_usd_per_hour")
+
+
+def longest_prompt(s: Scenario) -> float:
+    """The most tokens that leave room for the answer within the model's positions."""
+    model = {"preset": presets()[s.preset], "config": s.config}.get(s.source)
+    return ((model and model.max_positions) or math.inf) - s.output_tokens
+
+
+def load_name(s: Scenario) -> str | None:
+    """The preset load that the scenario has, perhaps with its prompt cut to suit the model."""
+    held = vars(s)
+    for name, load in LOADS.items():
+        cut = load | {"prompt_tokens": min(load["prompt_tokens"], longest_prompt(s))}
+        if load.items() <= held.items() or cut.items() <= held.items():
+            return name
+    return None
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,7 +93,8 @@ def winner_chart(
     }
     wins, losses = (int((side == sign).sum()) or "none" for sign in (1, -1))
     title = f"In {unit}, Majestic wins {wins} of these {side.size} loads and loses {losses}"
-    key = f"▲ Majestic ahead; ▼ {names[1]} ahead; ≈ too close to call. Yours is outlined"
+    alone = "; only: the other cannot serve" if np.isnan(ratio[side != 0]).any() else ""
+    key = f"▲ Majestic ahead; ▼ {names[1]} ahead; ≈ too close to call{alone}. Yours is outlined"
     data = partial(frame_of, dict(zip(names, found, strict=True)))
     click = ("prompt_tokens", "pause_s")
     return Chart(

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from majestic.features.serving.answer import load_name
 from majestic.features.serving.settings import LOADS
 from majestic.kit.ui import controls, groups, state, workload
 from majestic.kit.ui.layout import Layout
@@ -9,8 +10,7 @@ from majestic.server.setup import FIXED_COSTS, READINGS
 
 
 def loads() -> None:
-    held = vars(state.scenario()).items()
-    chosen = next((name for name, load in LOADS.items() if load.items() <= held), None)
+    chosen = load_name(state.scenario())
     state.bind("load", chosen, lambda name: LOADS.get(name, {}))
     st.segmented_control("Load", list(LOADS), format_func=str.title, default=chosen, key="load")
 

@@ -60,12 +60,13 @@ def _most_users(each: Deployment) -> str:
 def _tie(c: Comparison) -> Iterator[Notice]:
     if not (c.rival.now.fits and c.server.now.fits):
         return
-    start = f"To tie {c.rival.name} at {counted(c.s.concurrency, 'user')}, Majestic needs"
+    start = f"To tie {c.rival.name} at {counted(c.s.concurrency, 'user')},"
     if (tie := nearest_tie(c.server, c.rival.now.tpot_ns)) is None:
-        yield Notice(f"{start} more than any memory and {typed(SCALES[-1])}× the MACs/cycle.")
+        most = typed(SCALES[-1])
+        yield Notice(f"{start} no memory is fast enough, even at {most}× the MACs/cycle.")
         return
     needs = f"{typed(tie.memory_gbps)} GB/s per AIU and {typed(tie.rate_scale)}× the MACs/cycle"
-    yield Notice(f"{start} {needs}.", actions=[Action("Apply", tie._asdict())])
+    yield Notice(f"{start} Majestic needs {needs}.", actions=[Action("Apply", tie._asdict())])
 
 
 def _table(c: Comparison) -> Table:

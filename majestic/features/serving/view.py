@@ -73,16 +73,18 @@ def _lengths(s: Scenario) -> str:
 
 def _headline(c: Comparison) -> str:
     s, unable = c.s, [each for each in (c.server, c.rival) if not each.score]
+    load = analysis.load_name(s)
+    subject = f"{_name(s)} for {load}" if load else _name(s)
     if unable:
         causes = "; ".join(f"{each.name} {_cannot(each)}" for each in unable)
         able = c.rival if c.rival.score else c.server
         who = "Neither" if len(unable) == 2 else f"Only {able.name}"
-        return f"{who} can serve {_name(s)} here: {causes}."
+        return f"{who} can serve {subject}: {causes}."
     winner, loser = (c.server, c.rival) if c.lead >= 1 else (c.rival, c.server)
     margin = f"{sig(winner.score / loser.score)}× the {MEASURES[s.measure]} of {loser.name}"
     if analysis.is_close(c.lead):
-        return f"Too close to call on {_name(s)}: {winner.name} makes {margin}."
-    return f"{winner.name} wins on {_name(s)}, with {margin}, which {_behind(winner, loser)}."
+        return f"Too close to call on {subject}: {winner.name} makes {margin}."
+    return f"{winner.name} wins on {subject}, with {margin}, which {_behind(winner, loser)}."
 
 
 def _cannot(each: Deployment) -> str:
@@ -95,7 +97,7 @@ def _cannot(each: Deployment) -> str:
 
 
 def _behind(winner: Deployment, loser: Deployment) -> str:
-    """The part of an output token's cost in which the loser is furthest behind."""
+    """Why the loser loses, as a clause: the part of a token's cost where it trails most."""
     if loser.capacity.tokens_per_s >= winner.capacity.tokens_per_s:
         return "draws more power"
 
@@ -165,9 +167,10 @@ def _memory(c: Comparison) -> Metric:
 
 
 def _notices(c: Comparison) -> Iterator[Notice]:
-    yield from (
-        Notice(f"{note}.", "warning") for note in c.server.capacity.notes if TOO_LONG in note
-    )
+    for note in (note for note in c.server.capacity.notes if TOO_LONG in note):
+        longest = int(analysis.longest_prompt(c.s))
+        cut = Action(f"Cut the prompt to {longest:,}", {"prompt_tokens": longest})
+        yield Notice(f"{note}.", "warning", [cut] if longest > 0 else [])
     if c.server.score and c.rival.score:
         return
     fixes = [
@@ -189,12 +192,17 @@ def _notices(c: Comparison) -> Iterator[Notice]:
     everything |= LOADS["chat"] | {"tpot_target_ms": Scenario.tpot_target_ms}
     afresh = [Action("Start from chat on a whole node, with split-K", everything)]
     working = list(islice(filter(works, fixes), 2)) or list(filter(works, afresh))
-    yield Notice("No ratio is taken.", "warning", working)
+    text = "The two cannot be compared"
+    if working:
+        text += (
+            f" unless you {' or '.join(fix.label[0].lower() + fix.label[1:] for fix in working)}"
+        )
+    yield Notice(f"{text}.", "warning", working)
 
 
 def _footnote(c: Comparison, load: str) -> list[str]:
     s = c.s
-    types = f"{s.weights} weights, {_model(s).kv_type(s.kv)} cache"
+    types = f"{wording.weight_types(s, _model(s))} weights, {_model(s).kv_type(s.kv)} cache"
     if s.activations != "BF16":
         types += f", {s.activations} activations on Majestic"
     changed = [name for name in _WHAT_IFS if getattr(s, name) != getattr(Scenario, name)]
@@ -216,7 +224,9 @@ def _map(c: Comparison) -> list[Block]:
     notes = _footnote(c, _load(s))
     names, now = (c.server.name, c.rival.name), (s.prompt_tokens, s.pause_s)
     chart = winner_chart(found, names, s.measure, now, c.pinned_rival, notes)
-    return [chart, *_next_step(c)] if c.server.score and c.rival.score else [chart]
+    # A problem's own button is the next step.
+    is_sound = c.server.score and c.rival.score and s.prompt_tokens <= analysis.longest_prompt(s)
+    return [chart, *_next_step(c)] if is_sound else [chart]
 
 
 def _next_step(c: Comparison) -> Iterator[Notice]:

@@ -24,7 +24,7 @@ def pass_chooser() -> None:
         return
     if passes > 1:
         stops = controls.stops_between(1, passes)
-        controls.slider("shown_pass", stops, min(scenario.shown_pass, passes))
+        controls.slider("shown_pass", stops, lambda s: min(s.shown_pass, passes))
 
 
 LAYOUT = Layout(sidebar, above={"map": pass_chooser})

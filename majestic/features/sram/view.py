@@ -13,8 +13,8 @@ from majestic.server import Estimate, Tiling
 
 _MAP_STEPS = 8
 _WAYS = {"tile": "a smaller tile", "chunks": "K in chunks", "fp8": "FP8"}
-_FASTEST = Notice(
-    "A tiling that fits may still be slow.", actions=[Action("Find the fastest", {}, "tiling")]
+_OTHER_TILINGS = Notice(
+    "Tilings that fit differ in speed.", actions=[Action("Compare them", {}, "tiling")]
 )
 
 
@@ -62,7 +62,7 @@ def view(s: Scenario) -> View:
             f"{r.hex_bytes:,} bytes, against {limit:,.0f}",
             "The fit does not depend on the rate table. The times of the ways out do.",
         ],
-        [_FASTEST if r.fits else _ways_out(s)],
+        [_OTHER_TILINGS if r.fits else _ways_out(s)],
     )
 
 

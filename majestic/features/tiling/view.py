@@ -36,7 +36,7 @@ def view(s: Scenario) -> View:
         return [charts.space_chart(tiling.space(s, best), now, footnote)]
 
     def scaling() -> list[Block]:
-        # While a better tiling is the next step, split-K waits here.
+        # The screen offers one next step. If that is a better tiling, split-K is offered here.
         split = advice.with_split(subject) if can_gain and not diagnosis.is_split(subject) else None
         return [*filter(None, [split]), _ranking(tiling.space(s, best)), *by_aiu_count()]
 
@@ -44,10 +44,7 @@ def view(s: Scenario) -> View:
         held = s.estimate(aius=by_aius.aius, tile_m=now.tile_m)
         chart = charts.scaling_chart(by_aius, held, now, target_ns, footnote)
         if fewest is None:
-            text = (
-                f"No number of AIUs meets {duration(target_ns)}; the least is {duration(least_ns)}."
-            )
-            return [chart, text]
+            return [chart]
         chosen = s.best_or_own(aius=fewest)
         label = f"Apply {counted(fewest, 'AIU')}, {Tiling.of(chosen)}"
         action = Action(

@@ -132,9 +132,10 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
     held = bill.footprint
     if isinstance(bill.source, Model):
         rate = tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens)
+        weights, active = size(held.weight_bytes), size(held.active_weight_bytes)
         return [
             Metric("Tokens/s", amount(rate), "at most"),
-            Metric("Weights", size(held.weight_bytes), f"{size(held.active_weight_bytes)} active"),
+            Metric("Weights", weights, "" if active == weights else f"{active} active"),
             Metric("KV cache", size(held.kv_bytes)),
         ]
     if s.source == "conv":

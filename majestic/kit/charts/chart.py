@@ -174,12 +174,13 @@ class Chart:
     def _on_a_phone(self) -> Spec:
         """What replaces parts of the layout in a window about 390 pixels wide."""
         margin, legend = self.layout.get("margin", {}), self.layout.get("legend", {})
-        margin = margin | {side: round(0.8 * margin[side]) for side in margin.keys() & {"l", "r"}}
+        margin = {"l": 72, "r": 20} | margin
+        margin |= {side: round(0.8 * margin[side]) for side in margin.keys() & {"l", "r"}}
         if legend.get("orientation") == "v":
             margin, legend = margin | {"r": 12}, {}
         parts = {"margin": margin, "legend": legend | {"font": {"size": _PHONE_PX}}}
         notes = _wrapped(self.footnote[0], 76) if self.footnote else []
-        layout = replace(self, layout=self.layout | parts)._surround(self.height, 13, 50, notes, 9)
+        layout = replace(self, layout=self.layout | parts)._surround(self.height, 13, 56, notes, 9)
         return layout | {"font": {"size": _PHONE_PX}}
 
     def slide(self) -> Spec:
@@ -197,8 +198,9 @@ class Chart:
         heading = [f"<b>{plain(line)}</b>" for line in _wrapped(self.title, title_columns)]
         warnings = [f"This scenario is {x}" for x in self.footnote if x.startswith(NOT_RUNNABLE)]
         for text, color in (*((line, OVERFLOW) for line in warnings), (self.subtitle, "")):
-            style = f"font-size:13px;color:{color}" if color else "font-size:13px"
-            lines = _wrapped(text, title_columns * title_px // 12) if text else []
+            size_px = min(13, title_px - 2)
+            style = f"font-size:{size_px}px" + (f";color:{color}" if color else "")
+            lines = _wrapped(text, title_columns * title_px // (size_px - 1)) if text else []
             heading += [f'<span style="{style}">{plain(line)}</span>' for line in lines]
         heading_px = 12 + round(1.3 * title_px * len(heading))
         margin = {"l": 78, "r": 28, "t": 8, "b": _AXIS_PX} | self.layout.get("margin", {})

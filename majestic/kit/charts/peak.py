@@ -8,12 +8,7 @@ import pandas as pd
 from majestic.core.checks import Values
 from majestic.core.units import percent, sig
 from majestic.kit.charts import marks
-from majestic.kit.charts.chart import (
-    BOTTLENECK,
-    COMPUTE,
-    IDLE,
-    Chart,
-)
+from majestic.kit.charts.chart import BOTTLENECK, COMPUTE, IDLE, Chart
 from majestic.server import Estimate
 from majestic.server.equations import BOTTLENECKS
 
@@ -32,6 +27,11 @@ def _cause(name: str) -> str:
     return _CAUSES.get(name) or f"Waiting on {BOTTLENECKS[name]}"
 
 
+def slowdown(factor: float) -> str:
+    """What it costs to keep only this share of the speed."""
+    return "no loss" if factor > 0.995 else f"{sig(1 / factor)}× slower"
+
+
 def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence[str]) -> Chart:
     steps = peak_factors(result, losses)
     left = np.r_[1, steps["share_left"], result.utilization]
@@ -39,7 +39,7 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
     labels = ["Peak", *steps["cause"], "Achieved"]
     texts = [
         f"  {sig(result.peak_tflops)} TFLOP/s",
-        *(f"  × {sig(factor)}" for factor in steps["factor"]),
+        *(f"  {slowdown(factor)}" for factor in steps["factor"]),
         f"  {percent(result.utilization)}",
     ]
     first = next(iter(losses))
@@ -48,8 +48,8 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
     ends = left + lost
     colors = [IDLE, *(BOTTLENECK.get(cause, IDLE) for cause in losses), IDLE]
     traces = [
-        bars | {"name": "Useful compute", "x": left, "marker": {"color": COMPUTE}},
-        bars | {"name": "Lost at this step", "x": lost, "marker": {"color": colors}},
+        bars | {"x": left, "marker": {"color": COMPUTE}},
+        bars | {"x": lost, "marker": {"color": colors}},
         marks.dots("", ends, bars["y"], {}, mode="text", textposition="middle right", text=texts)
         | {"cliponaxis": False, "hoverinfo": "skip"},
     ]
@@ -57,7 +57,6 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
         "barmode": "stack",
         "xaxis": marks.share_axis("Share of peak") | {"range": [0, 1.01]},
         "yaxis": marks.rows_axis(labels),
-        "legend": {"traceorder": "normal"},
         "margin": {"l": marks.label_margin(labels), "r": 120},
     }
     return Chart(
@@ -67,4 +66,5 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
         layout,
         lambda: pd.DataFrame(steps),
         footnote,
+        subtitle="Blue is what is left after each loss",
     )

@@ -8,11 +8,7 @@ import numpy as np
 from majestic.core.dtypes import TYPES
 from majestic.core.units import percent, sig
 from majestic.kit.charts import marks
-from majestic.kit.charts.chart import (
-    MAJESTIC,
-    RIVALS,
-    Chart,
-)
+from majestic.kit.charts.chart import MAJESTIC, RIVALS, Chart
 from majestic.server import Estimate, RateTable
 from majestic.server.hardware import rate_factor
 from majestic.server.rates import STAND_IN, curve
@@ -24,7 +20,7 @@ def rate_chart(table: RateTable, result: Estimate | None, footnote: Sequence[str
     """The table in use, scaled as `result` scales it, against the stand-in."""
     factor = rate_factor(result.hardware) if result else 1
     scaled = f" × {sig(factor)}" if factor != 1 else ""
-    lines = [(table, factor, "solid", f"{marks.shortened(table.name, 20)}{scaled}")]
+    lines = [(table, factor, "solid", f"{marks.shortened(table.name, 30)}{scaled}")]
     if table != STAND_IN:
         lines.append((STAND_IN, 1, "dot", "stand-in"))
     traces, ks = [], [result.tile_k] if result else []
@@ -44,7 +40,8 @@ def rate_chart(table: RateTable, result: Estimate | None, footnote: Sequence[str
         "xaxis": marks.binary_axis("K held in SRAM", ks),
         "yaxis": marks.linear_axis("MACs/cycle per MIND", tickformat=",~r"),
     }
-    title = "MACs/cycle against K"
+    k, rates = curve(table, dtype := table.types[0])
+    title = f"{dtype} peaks at {sig(rates.max())} MACs a cycle, at K = {k[rates.argmax()]:,.0f}"
     if result:
         title = (
             f"A MIND does {sig(result.macs_per_cycle)} MACs a cycle at this K, "

@@ -20,6 +20,8 @@ _SIDES = {
     "top right": (1, 1),
     "bottom right": (1, -1),
     "bottom left": (-1, -1),
+    "bottom center": (0, -1),
+    "top center": (0, 1),
 }
 
 
@@ -33,6 +35,7 @@ class Roof(NamedTuple):
 
 class Point(NamedTuple):
     label: str
+    """Written beside it, unless empty."""
     intensity: float
     tflops: float
     color: str
@@ -70,7 +73,7 @@ def roofline_chart(
         labels, x_values, y_values, colors, symbols, sizes, _ = zip(*group, strict=True)
         marker = {"color": colors, "symbol": symbols, "size": sizes, "opacity": 1}
         texts = [
-            f"{plain(label)}<br>{sig(x)} FLOP/byte, {sig(y)} TFLOP/s"
+            f"{plain(label or kind)}<br>{sig(x)} FLOP/byte, {sig(y)} TFLOP/s"
             for label, x, y in zip(labels, x_values, y_values, strict=True)
         ]
         traces.append(marks.dots(kind, x_values, y_values, marker, **marks.hover(texts)))
@@ -89,7 +92,7 @@ def roofline_chart(
 
     def data() -> pd.DataFrame:
         rows = [("ridge", roof.name, roof.ridge, roof.peak_tflops) for roof in roofs]
-        rows += [("point", point.label, point.intensity, point.tflops) for point in points]
+        rows += [("point", p.label or p.kind, p.intensity, p.tflops) for p in points]
         return pd.DataFrame(rows, columns=["kind", "name", "flop_per_byte", "tflops"])
 
     return Chart(name, title, traces, layout, data, footnote, height=470, subtitle=subtitle)
@@ -98,7 +101,7 @@ def roofline_chart(
 def _labels(
     points: Sequence[tuple[float, float, str]], roofs: Sequence[Roof], xaxis: Spec, yaxis: Spec
 ) -> Spec:
-    """Labels in order of importance: none upon another, and off the roofs where they can be.
+    """Labels in order of importance: none upon another, and off the roofs.
 
     Room is judged for the narrowest plot that a screen shows. A label with none is left to hover.
     """
@@ -124,14 +127,17 @@ def _labels(
     for (x, y, text), (px, py) in zip(points, pixels, strict=True):
         free = {}
         for side, (dx, dy) in _SIDES.items():
-            left, right = sorted((px + 5 * dx, px + (5 + 6.2 * len(text)) * dx))
+            half_px = 3.1 * len(text)
+            middle = px + (5 + half_px) * dx
+            left, right = middle - half_px, middle + half_px
             bottom, top = sorted((py + 2 * dy, py + (2 + line_px) * dy))
             clash = any(left < r and right > lf and bottom < t and top > b for lf, b, r, t in taken)
             if not clash and left >= 0 and right <= width and bottom >= 0 and top <= height:
                 free[side] = (left, bottom, right, top)
-        if free:
-            side, box = min(free.items(), key=lambda place: on_a_roof(*place[1]))
-            taken.append(box)
+        clear = [side for side, box in free.items() if not on_a_roof(*box)]
+        # Only the first label is worth being crossed by a line.
+        if text and (side := next(iter(clear if labels else clear or free), None)):
+            taken.append(free[side])
             labels.append((x, y, plain(text), side))
     xs, ys, texts, sides = zip(*labels, strict=True) if labels else ((),) * 4
     # Text takes its distance from the marker, which itself is not seen.
@@ -144,7 +150,7 @@ def _memory_ridge(s: Setup, r: Estimate) -> float:
 
 
 def majestic_roofs(setup: Setup, compute_type: str) -> Iterator[Roof]:
-    """Memory's slope is the same for every type, so it is drawn up to one type's peak only."""
+    """A roof for the links in each type, and one for memory, whose slope is the same in all."""
     step = setup.tile_step
     fixed = setup_of(setup, m=1, n=1, count=1, tile_m=step, tile_n=step, auto_tiling=False)
     for dtype in setup.rate_table.types:

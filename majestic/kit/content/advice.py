@@ -140,7 +140,7 @@ def _of_gemm(setup: Setup) -> Iterator[Notice]:
         automatic = Action("Tile automatically", {"auto_tiling": True})
         text = f"Not runnable: {wording.overflow(result)}."
         yield Notice(text, "error", [apply_best(setup.best()), automatic])
-    if result.rate_clamped:
+    elif result.rate_clamped:
         k, _ = curve(setup.rate_table, result.compute_type)
         yield Notice(
             f"A chunk of K lies outside the rate table ({k[0]:,.0f} to {k[-1]:,.0f}), "

@@ -90,4 +90,4 @@ def readings_table(setup: Setup) -> Table:
         for q in OPEN_QUESTIONS
     ]
     title = "What the vendor leaves open; the first two matter most"
-    return Table("readings", title, ["Question", "The reading in force", "What-if"], rows)
+    return Table("readings", title, ["Question", "What is assumed", "What-if"], rows)

@@ -19,7 +19,7 @@ from majestic.kit.scenario import Scenario
 from majestic.kit.settings import CUSTOM_CHIP
 from majestic.kit.view import Metric, Table
 
-MODELLED_CAVEAT = "Majestic is modelled, so a calibrated GPU flatters it"
+MODELLED_CAVEAT = "Calibrated GPU times include real losses, which flatters Majestic"
 
 _MOST_METRICS = 4
 
@@ -122,7 +122,7 @@ class Standing:
 
 def _metric(row: SimpleNamespace) -> Metric:
     if row.chips_needed > 1:
-        return Metric(row.chip, "✗ too small", f"it takes {row.chips_needed:,}")
+        return Metric(row.chip, "✗ too small", f"it takes {row.chips_needed:,} of them")
     return Metric(row.chip, duration(row.total_ns), row.basis)
 
 

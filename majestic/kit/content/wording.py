@@ -13,7 +13,7 @@ from majestic.kit.charts.marks import shortened
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Metric
 from majestic.server import Estimate
-from majestic.server.hardware import HARDWARE, SCOPE_NAMES
+from majestic.server.hardware import HARDWARE, SCOPE_NAMES, VENDOR
 from majestic.server.rates import STAND_IN
 from majestic.server.result import design_of
 from majestic.server.setup import WHAT_IFS, Setup
@@ -35,10 +35,7 @@ def workload(s: Scenario) -> str:
         tokens = source.image.tokens if source.image else s.tokens
         length = f"context {tokens:,}" if s.phase == "decode" else counted(tokens, "token")
         parts = [f"{shortened(source.name, 40)} {s.phase}", f"batch {s.batch:,}", length]
-        weights = s.weights
-        if weights not in TYPES:
-            quantised = dict.fromkeys(entry.type for entry in source.checkpoint)
-            weights = "/".join(quantised) or source.unquantised
+        weights = weight_types(s, source)
         if {weights, s.activations} != {"BF16"}:
             parts.append(f"{s.activations}×{weights}")
         if (kv := source.kv_type(s.kv)) != "BF16":
@@ -61,6 +58,13 @@ def workload(s: Scenario) -> str:
         parts.append(f"batch {s.batch:,}")
     a, b = ("/".join(t for t in TYPES if (frame[x] == t).any()) for x in ("type_a", "type_b"))
     return ", ".join(parts if a == b == "BF16" else [*parts, f"{a}×{b}"])
+
+
+def weight_types(s: Scenario, model: Model) -> str:
+    """The chosen type, or else those that the model's checkpoint is stored in."""
+    if s.weights in TYPES:
+        return s.weights
+    return "/".join(dict.fromkeys(entry.type for entry in model.checkpoint)) or model.unquantised
 
 
 def subject(s: Scenario) -> str:
@@ -140,6 +144,8 @@ def rests_on(setup: Setup) -> str:
         rates = f"the MACs/cycle table “{table.name}”"
     if setup.memory_gbps is None:
         claim = f"the claimed {bandwidth(setup.total_memory_gbps)} memory"
+        if setup.aius_in_use != VENDOR.aius_per_server:
+            claim = f"the claimed {sig(setup.in_force('memory_gbps'))} GB/s of memory per AIU"
         return f"Times rest on {rates}, {link} and {claim}"
     return f"Times rest on {rates} and {link}"
 

@@ -140,5 +140,5 @@ def batch_blocks(
         for line, ns in zip(lines, frame.batch_1_ns, strict=True)
     ]
     headers = ["", "Time at batch 1", f"Largest batch within {budget}"]
-    title = "Under the latency budget; a chip's line ends where its memory is full"
+    title = "The largest batch that meets the latency budget and fits in memory"
     return [pair, Table("workload-budget", title, headers, rows, lambda: frame)]

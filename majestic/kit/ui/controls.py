@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -17,6 +17,8 @@ from majestic.kit.settings import CUSTOM_CHIP
 from majestic.kit.ui import components, state
 
 Data = dict[str, Any]
+Shown = Callable[[Scenario], float]
+"""What a slider shows, where that is not simply its setting's value."""
 
 _MOST_SEGMENTS = 3
 _MOST_LINEAR_STOPS = 64
@@ -28,8 +30,8 @@ class _Sidebar:
 
     scenario: Scenario | None = None
     """What it was drawn from; None until it is finished."""
-    sliders: dict[str, tuple[Sequence[float] | None, Data]] = field(default_factory=dict)
-    """Each one's own stops, if any, and what it was drawn with."""
+    sliders: dict[str, tuple[Callable[[], Data], Data]] = field(default_factory=dict)
+    """By setting: a function that describes the slider now, and what it was drawn with."""
     shaping: set[str] = field(default_factory=set)
     """The settings on which other controls depend."""
 
@@ -55,7 +57,7 @@ def is_sidebar_stale() -> bool:
 
 def sliders_changed_since_the_sidebar() -> dict[str, Data]:
     drawn = _sidebar().sliders.items()
-    return {name: now for name, (stops, data) in drawn if (now := _slider(name, stops)) != data}
+    return {name: now for name, (describe, data) in drawn if (now := describe()) != data}
 
 
 def control(*names: str) -> None:
@@ -107,16 +109,16 @@ def _choice(name: str, setting: Choice) -> None:
 
 
 def slider(
-    name: str, stops: Sequence[float], value: float | None = None, *, rests_on: str = ""
+    name: str, stops: Sequence[float], value: Shown | None = None, *, rests_on: str = ""
 ) -> None:
-    """Over stops of its own, which may rest on another setting. `value` overrides what is shown."""
+    """A slider with these stops. `rests_on` names any setting from which they were worked out."""
     _sidebar().shaping.add(rests_on)
     _sliders([_slider(name, stops, value)])
 
 
-def _slider(name: str, stops: Sequence[float] | None = None, value: float | None = None) -> Data:
+def _slider(name: str, stops: Sequence[float] | None = None, value: Shown | None = None) -> Data:
     setting, scenario = limits_of(SETTINGS[name]), state.scenario()
-    shown = getattr(scenario, name) if value is None else value
+    shown = getattr(scenario, name) if value is None else value(scenario)
     if stops is not None and shown is None:
         shown = stops[-1]
     none = f"{setting.published:,.0f}" if isinstance(setting, Limit) else setting.none
@@ -132,7 +134,7 @@ def _slider(name: str, stops: Sequence[float] | None = None, value: float | None
         "none": none,
     }
     if _sidebar().scenario is None:
-        _sidebar().sliders[name] = stops, data
+        _sidebar().sliders[name] = partial(_slider, name, stops, value), data
     return data
 
 

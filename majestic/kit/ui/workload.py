@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -22,13 +22,14 @@ from majestic.kit.workload_settings import (
     workload_changes,
 )
 from majestic.workload import Gemm, Layers, Model, presets, read
-from majestic.workload.gemm import B_HOLDS, OPERAND_TYPES
+from majestic.workload.gemm import B_HOLDS, OP_KINDS, OPERAND_TYPES
 from majestic.workload.importers import File, config, outline, read_file
 from majestic.workload.importers.gemm_table import table_frame
 
 _KEY = "workload_file"
 _MOST_BYTES_AT_ONCE = 2**16
 _MOST_EDITED_ROWS = 10_000
+_HEADINGS = {"op_kind": "Kind", "unmasked_share": "Share unmasked", "b_new_share": "Share of B new"}
 
 
 @dataclass
@@ -193,11 +194,14 @@ def editor() -> None:
         st.caption(f"A table of over {_MOST_EDITED_ROWS:,} rows is edited in its file.")
         return
     st.caption(
-        "count GEMMs share passes, as heads do; repeat ones run in turn, as layers do. An empty "
-        "type follows Types in the sidebar, by what B holds."
+        "Count is GEMMs that share passes, as heads do. Repeat is how often they run in turn, as "
+        "layers do. An empty type follows Types in the sidebar, by what B holds."
     )
-    columns = dict.fromkeys(OPERAND_TYPES, st.column_config.SelectboxColumn(options=("", *TYPES)))
-    columns["b_holds"] = st.column_config.SelectboxColumn(options=B_HOLDS)
+    choices: dict[str, tuple[str, ...]] = dict.fromkeys(OPERAND_TYPES, ("", *TYPES))
+    choices |= {"b_holds": B_HOLDS, "op_kind": OP_KINDS}
+    columns: dict[str, Any] = {f.name: _heading(f.name) for f in fields(Gemm)}
+    for name, options in choices.items():
+        columns[name] = st.column_config.SelectboxColumn(columns[name], options=options)
     table = state.scenario().gemms if state.scenario().source == "table" else None
     entry.table(
         table_frame([replace(gemm, measured_ns=None) for gemm in gemms]),
@@ -205,7 +209,13 @@ def editor() -> None:
         "Use this table",
         lambda csv: workload_changes(_with_times(read(csv), source), table.name if table else ""),
         column_config=columns,
+        placeholder="",
     )
+
+
+def _heading(column: str) -> str:
+    """Such as "Type B" for type_b."""
+    return _HEADINGS.get(column) or column.replace("_", " ").title()
 
 
 def _with_times(edited: Model | Layers, before: Model | Layers) -> Model | Layers:

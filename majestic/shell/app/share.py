@@ -57,7 +57,10 @@ def _contents() -> None:
     ]
     st.markdown("**Anyone who has the link or the file can read:**")
     st.caption(as_text("; ".join(settings) or "No setting but the defaults."))
-    entry.documents(holdings(scenario), "shared")
+    # A file that several things hold is listed once, since its button removes it from all.
+    held = holdings(scenario)
+    files = [holding.document for holding in held]
+    entry.documents([x for i, x in enumerate(held) if x.document not in files[:i]], "shared")
 
 
 def save_button(key: str) -> None:

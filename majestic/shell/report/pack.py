@@ -20,7 +20,7 @@ from majestic.kit.links.documents import in_use
 from majestic.kit.links.link import LOCAL_APP, to_link, too_large
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Notice, Part, Screen, Table, View, flattened, once
-from majestic.server.inputs import INPUTS, SERVER_INPUTS
+from majestic.server.inputs import INPUTS, PER_GEMM, SERVER_INPUTS
 from majestic.server.tiling import TILING
 from majestic.workload.timing import STEP
 
@@ -131,10 +131,14 @@ class Pack:
 
     @property
     def inputs(self) -> Table:
-        """What differs from the defaults and, unless it is brief, all else of its subjects."""
+        """The settings that differ from the defaults. A full pack lists its other inputs too."""
         scenario, names = self.scenario.changed(tab=""), list[str]()
+        subjects = {x.subject or scenario.subject for x, _, _ in self._views if not x.asked_by}
+        changed = list(scenario.differences())
+        if self.is_brief and subjects == {"workload"}:
+            unused = PER_GEMM if scenario.keep_tiling else (*PER_GEMM, *TILING, "auto_tiling")
+            changed = [name for name in changed if name not in unused]
         if not self.is_brief:
-            subjects = {x.subject or scenario.subject for x, _, _ in self._views if not x.asked_by}
             if "gemm" in subjects:
                 names += [*INPUTS, "auto_tiling"]
             if "workload" in subjects:
@@ -142,7 +146,7 @@ class Pack:
             names += SERVER_INPUTS
         rows = [
             [SETTINGS[name].label, name, scenario.display(name)]
-            for name in dict.fromkeys([*names, *scenario.differences()])
+            for name in dict.fromkeys([*names, *changed])
         ]
         if scenario.auto_tiling:
             rows = [[*row[:2], "automatic"] if row[1] in TILING else row for row in rows]

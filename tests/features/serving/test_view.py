@@ -207,3 +207,12 @@ def test_the_command_gives_the_librarys_figures(tmp_path):
     assert times_ns[content["rival"]] == node_ns
     tied = server_of(s.changed(**content["tie"]["split_k"], allow_split=True))
     assert tied.now.tpot_ns == pytest.approx(node_ns, rel=0.01)
+
+
+def test_the_headline_names_the_load_even_once_its_prompt_is_cut_to_suit_the_model():
+    s = Scenario(node_chip="b300_sxm", **LOADS["agents"])
+    (too_long,) = view(s).notices
+    cut = s.changed(**too_long.actions[0].changes)
+    assert cut.prompt_tokens + cut.output_tokens == 131_072 and not view(cut).notices
+    assert all("llama-3.1-8b for agents" in view(one).headline for one in (s, cut))
+    assert "agents" not in view(s.changed(pause_s=600)).headline

@@ -39,10 +39,13 @@ def axes() -> None:
     controls.row("sweep_x", "sweep_x_values", "sweep_y", "sweep_y_values")
 
 
-def editors() -> None:
-    fit.editor()
+def evidence_and_rates() -> None:
+    with st.container():
+        fit.evidence()
     st.divider()
     rates.editor()
 
 
-LAYOUT = Layout(sidebar, above={"sweep": axes}, below={"fit": editors})
+LAYOUT = Layout(
+    sidebar, above={"sweep": axes, "fit": fit.editor}, below={"fit": evidence_and_rates}
+)

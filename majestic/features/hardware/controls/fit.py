@@ -20,17 +20,18 @@ _KEY = "server_fit"
 
 
 class _Loaded(NamedTuple):
-    """The session keeps it: the timings are in no link."""
+    """Timings and their fit. They stay in the session, and never go into a link."""
 
     file: entry.File
     fitted: Fitted
 
 
 def editor() -> None:
+    """Above the tab's chart, so that the upload and the verdict need no scrolling."""
     loaded: _Loaded | None = st.session_state.get(_KEY)
     with st.container():
         if loaded:
-            _result(*loaded)
+            _verdict(*loaded)
     with st.container(horizontal=True, key="pair_fit"):
         with st.container():
             label = "Upload GEMM times that you measured: m, k, n and a time, such as time_us"
@@ -54,7 +55,7 @@ def _paste(text: str) -> dict[str, Any]:
 
 
 def _start(file: entry.File) -> None:
-    """Changes nothing: only the result's button does."""
+    """Fit on a thread. The scenario does not change until the user applies the result."""
     setup, state.session().problems = setup_of(state.scenario()), []
 
     def fit(progress: work.Progress) -> Fitted:
@@ -67,7 +68,7 @@ def _start(file: entry.File) -> None:
     work.start(_KEY, f"Fitting {file.name}", fit, keep)
 
 
-def _result(file: entry.File, fitted: Fitted) -> None:
+def _verdict(file: entry.File, fitted: Fitted) -> None:
     scenario, verdict = state.scenario(), words.verdict(fitted)
     if scenario.fit != fitted.after.fit or scenario.changed_since_fit:
         apply = Action("Apply this fit", fitted.changes)
@@ -78,6 +79,13 @@ def _result(file: entry.File, fitted: Fitted) -> None:
         st.button(
             "Forget the timings", on_click=st.session_state.pop, args=(_KEY, None), type="tertiary"
         )
+
+
+def evidence() -> None:
+    loaded: _Loaded | None = st.session_state.get(_KEY)
+    if not loaded:
+        return
+    fitted = loaded.fitted
     blocks.draw(words.evidence(fitted), "fitted", times_majestic=False)
     if next_step := words.next_step(fitted.fit):
         with st.container(horizontal=True, vertical_alignment="center"):

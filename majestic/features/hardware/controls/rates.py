@@ -9,7 +9,7 @@ from majestic.server.rates import STAND_IN, RateTable
 
 def editor() -> None:
     scenario = state.scenario()
-    st.caption("Once loaded, your table travels in the link, so the link holds your figures.")
+    st.markdown("**Your own MACs/cycle table.** Once loaded, it travels in the link.")
     with st.container(horizontal=True, key="pair_rates"):
         with st.container():
             label = "Upload a table with the columns k, bf16 and fp8"
@@ -30,7 +30,7 @@ def editor() -> None:
 
 
 def _edited(content: bytes, table: RateTable) -> dict[str, RateTable]:
-    """Figures that are no longer a file's are not credited to it."""
+    """Renames an edited table, so that its figures are not credited to the original file."""
     edited = RateTable.read(content, table.name)
     if edited == table:
         return {}

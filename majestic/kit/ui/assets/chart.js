@@ -31,6 +31,21 @@ function buildChart(parent) {
 
 const PHONE_PX = 560;
 
+function fitToPhone({ data, layout }) {
+  const { phone } = layout.meta;
+  // The last annotation is the footnote, of which the phone has its own.
+  phone.annotations.unshift(...layout.annotations.slice(0, -1));
+  Object.assign(layout, phone);
+  const fonts = [layout.xaxis?.tickfont, ...data.map((trace) => trace.textfont)];
+  for (const font of fonts) if (font?.size) font.size = phone.font.size;
+  // A heatmap's cells are narrow here, so their words go one above another.
+  const stacked = (text) => (Array.isArray(text) ? text.map(stacked) : text?.replace(" ", "<br>"));
+  for (const trace of data.filter(({ type, text }) => type === "heatmap" && text)) {
+    trace.text = stacked(trace.text);
+    layout.xaxis.ticktext &&= stacked(layout.xaxis.ticktext);
+  }
+}
+
 let plotlyLoaded;
 function loadPlotly() {
   return (plotlyLoaded ??= new Promise((onload) => {
@@ -62,11 +77,7 @@ async function draw(chart) {
 
   const figure = JSON.parse(spec);
   const modebar = { bgcolor: paper, color: "#8f98a3", activecolor: ink };
-  const { phone } = figure.layout.meta;
-  if (phone && innerWidth < PHONE_PX) {
-    phone.annotations.unshift(...figure.layout.annotations.slice(0, -1));
-    Object.assign(figure.layout, phone);
-  }
+  if (figure.layout.meta.phone && innerWidth < PHONE_PX) fitToPhone(figure);
   const font = { ...figure.layout.font, color: ink };
   Object.assign(figure.layout, { width, font, paper_bgcolor: paper, modebar });
   // Plotly lays the page out whenever it is given a configuration, even the same one.

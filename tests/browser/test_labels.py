@@ -1,0 +1,44 @@
+"""What is written on a screen can be read, and is true."""
+
+import pytest
+from playwright.sync_api import expect
+
+from majestic import RateTable
+from majestic.features.compare.baseline import pinned
+from majestic.kit.links.link import to_link
+from majestic.kit.scenario import Scenario
+from tests.browser.harness import box, new_page, visit
+
+CLASHES = """() => {
+    const texts = [...document.querySelectorAll('.mj-chart text')].filter((x) => x.textContent.trim());
+    const boxes = texts.map((text) => [text.textContent, text.getBoundingClientRect()]);
+    const meet = (a, b) =>
+        a.left < b.right - 4 && b.left < a.right - 4 && a.top < b.bottom - 5 && b.top < a.bottom - 5;
+    return boxes.flatMap(([text, box], i) => [
+        ...(box.left < 0 || box.right > innerWidth ? [text] : []),
+        ...boxes.slice(i + 1).filter((other) => meet(box, other[1])).map((other) => [text, other[0]]),
+    ]);
+}"""
+
+
+def test_the_link_screens_box_shows_the_array_that_its_headline_is_about(page, url):
+    expect(box(visit(page, f"{url}/link"), "Array size N")).to_have_value("256")
+
+
+def test_share_lists_a_file_once_however_many_things_hold_it(page, url):
+    s = Scenario(rates=RateTable.read(b"k,bf16\n64,2000\n4096,4000", "lab.csv"))
+    visit(page, to_link(s.changed(**pinned(s)), "", url))
+    page.get_by_role("button", name="Share").click()
+    listed = page.get_by_test_id("stPopoverBody")
+    expect(listed.get_by_role("button", name="Save the scenario file")).to_be_visible()
+    expect(listed.get_by_text("lab.csv")).to_have_count(1)
+    assert listed.get_by_text("lab.csv").bounding_box()["height"] < 50
+
+
+@pytest.mark.parametrize("route", ["roofline", "hardware", "study"])
+def test_on_a_phone_no_label_of_a_chart_lies_on_another(browser, url, route):
+    with new_page(browser, width=390, height=844) as page:
+        page.goto(f"{url}/{route}")
+        page.locator(".gtitle").first.wait_for(timeout=60_000)
+        page.wait_for_timeout(500)
+        assert page.evaluate(CLASHES) == []
