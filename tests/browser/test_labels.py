@@ -10,13 +10,14 @@ from majestic.kit.scenario import Scenario
 from tests.browser.harness import box, new_page, visit
 
 CLASHES = """() => {
-    const texts = [...document.querySelectorAll('.mj-chart text')].filter((x) => x.textContent.trim());
-    const boxes = texts.map((text) => [text.textContent, text.getBoundingClientRect()]);
-    const meet = (a, b) =>
-        a.left < b.right - 4 && b.left < a.right - 4 && a.top < b.bottom - 5 && b.top < a.bottom - 5;
+    const boxes = [...document.querySelectorAll('.mj-chart text')]
+        .map((text) => [text.textContent.trim(), text.getBoundingClientRect()])
+        .filter(([text]) => text);
+    const reaches = (a, b) => a.left < b.right - 4 && a.top < b.bottom - 5;
+    const meet = (a, b) => reaches(a, b) && reaches(b, a);
     return boxes.flatMap(([text, box], i) => [
         ...(box.left < 0 || box.right > innerWidth ? [text] : []),
-        ...boxes.slice(i + 1).filter((other) => meet(box, other[1])).map((other) => [text, other[0]]),
+        ...boxes.slice(i + 1).filter(([, b]) => meet(box, b)).map(([other]) => [text, other]),
     ]);
 }"""
 

@@ -93,7 +93,7 @@ def test_an_overflow_is_marked_and_its_first_fix_fits(name):
         ("batch", "free up to M = 24,576"),  # 1,536 slots / 16 tiles across × 256 rows.
         ("sram", "26 MiB of a HEX's 12 MiB"),
         ("tiling", "128×128, K in chunks of 2,048: 14.8 µs. That is 3.14× faster"),
-        ("hardware", "takes 46.6 µs, but 9.67 µs with split-K"),
+        ("hardware", "would take 46.6 µs, but 9.67 µs with split-K"),
     ],
 )
 def test_the_answer_comes_first(name, words):

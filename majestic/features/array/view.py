@@ -54,8 +54,11 @@ def _small(s: Scenario) -> Scenario:
 def _cycles(s: Scenario) -> list[Block]:
     r, footnote = result_of(s), words.footnote(s)
     split, folds, counts = r.split(), r.fold_map(), (r.row_folds, r.col_folds)
+    # A terminal has no chart to give these.
+    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
     return [
         (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
+        f"Cycles: {parts}.",
         charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
     ]
 

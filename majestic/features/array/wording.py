@@ -17,7 +17,7 @@ def gemm(s: Scenario) -> str:
 
 
 def changed(s: Scenario, names: Sequence[str]) -> str:
-    """Those of these settings that are not at their default, in words."""
+    """Each of `names` that differs from its default, in words."""
     differences = s.differences()
     return "; ".join(_said(s, name) for name in names if name in differences)
 

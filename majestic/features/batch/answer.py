@@ -25,7 +25,7 @@ Latency = Callable[[Values], Values]
 
 
 def largest_batch(latency_ns: Latency, budget_ns: float, scan: Values, scan_ns: Values) -> int:
-    """0 if no batch meets the budget. A smaller one may miss it, where tiles share a link."""
+    """The largest batch within the budget, or 0. Smaller ones may miss it: time can fall with M."""
     meets = scan_ns <= budget_ns
     return last_count(lambda m: latency_ns(m) <= budget_ns, scan, farthest=True, held=meets)
 
@@ -45,7 +45,7 @@ class Curve:
     knee: int
 
     def at(self, name: str, m: int) -> Values:
-        """A result's attribute at one row, the knee, or the batch after it."""
+        """A result's attribute at batch `m`, which must be one of the curve's points."""
         return getattr(self.points, name)[np.searchsorted(self.points.m, m)]
 
     @property
@@ -73,7 +73,7 @@ def _curve(setup: Setup) -> Curve:
 
 
 @lru_cache(maxsize=256)
-def _within(setup: Setup, budget_ns: float) -> int:
+def _within_budget(setup: Setup, budget_ns: float) -> int:
     points = _curve(setup).points
     return largest_batch(
         lambda m: setup.estimate(m=m).total_ns, budget_ns, points.m, points.total_ns
@@ -81,4 +81,4 @@ def _within(setup: Setup, budget_ns: float) -> int:
 
 
 def within_budget(line: Curve, budget_ns: float) -> int:
-    return _within(line.setup, budget_ns)
+    return _within_budget(line.setup, budget_ns)

@@ -75,7 +75,7 @@ def break_even(setup: Setup, times_ns: Values) -> Floats:
 
 
 def _rate_needed(design: Design, times_ns: Floats) -> Floats:
-    """A compute term as long as the whole time hides all that can hide. The excess cannot."""
+    """The MACs/cycle that fits compute into what the other terms leave of each time."""
     unhidden_ns = design.given(compute_ns=times_ns).total_ns - times_ns
     possible = design.given(compute_ns=0.0).total_ns < times_ns
     room_ns = np.where(possible, times_ns - unhidden_ns, np.nan)

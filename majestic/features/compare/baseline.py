@@ -115,7 +115,7 @@ def _time(outcome: Outcome) -> str:
 
 
 def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
-    """Those that differ, of the settings that the subject's time depends on."""
+    """A row for each setting that differs, and on which the subject's time depends."""
     names = list(settings_of(Setup))
     if now.subject == "workload":
         tiled_alone = not (then.keep_tiling or now.keep_tiling)

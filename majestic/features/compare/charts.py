@@ -111,7 +111,7 @@ def baseline_chart(
 
 
 def fit_chart(held_out: pd.DataFrame, footnote: Sequence[str]) -> Chart:
-    """`held_out` is that of a Calibration."""
+    """Predicted against measured times, for the rows that a calibration held out."""
     drawn = held_out.iloc[:: -(-len(held_out) // _MOST_DOTS)]
     measured, ideal, fitted = 1e3 * drawn[["time_us", "ideal_us", "predicted_us"]].to_numpy().T
     ends = marks.extent(measured)

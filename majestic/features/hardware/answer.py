@@ -87,7 +87,7 @@ def flips(subject: Subject) -> list[Flip] | None:
         weighed = candidates(setup.design(**rows)).per_point * np.size(rows["m"])
         if weighed * len(names) * _PROBES * _ROUNDS > _MOST_FLIP_CANDIDATES:
             return None
-    # No limit is the top of a range, and no cost its foot.
+    # An unlimited figure starts from the top of its range, and a cost of zero from the bottom.
     held = {name: setup.in_force(name) for name in _SMOOTH}
     now = np.array([np.clip(held[name], *ends[name]) for name in names])
     farthest, mine = np.array(list(ends.values())).ravel(), np.array(names)[:, None]

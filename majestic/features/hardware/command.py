@@ -68,7 +68,7 @@ def _csv_parts(
 
 
 def _as_heatmap(axes: Sequence[grids.Axis], texts: dict[str, str]) -> dict[str, str]:
-    """Two axes are what the app's own sweep shows."""
+    """The settings that show this sweep in the app; none unless it has two axes."""
     if len(axes) != 2 or any(len(texts[axis.name]) > MAX_TEXT_LENGTH for axis in axes):
         return {}
     changes = {"tab": "sweep"}
@@ -87,7 +87,7 @@ def _columns(asked: str | None, figures: Sequence[str]) -> list[str]:
 
 
 def _check_before_writing(setup: Setup, axes: Sequence[grids.Axis]) -> None:
-    """Along each axis from the first corner, and at the last: a refusal should come at once."""
+    """Try each axis and the far corner, so that a bad value is refused before any output."""
     for axis in axes:
         grids.evaluate(setup, {axis.name: axis.at(np.arange(min(axis.length, 1000)))})
     grids.evaluate(setup, {axis.name: axis.at(axis.length - 1) for axis in axes})

@@ -45,8 +45,8 @@ def verdict(fitted: Fitted) -> Notice:
     fit, after = fitted.fit, fitted.after
     if not fit.describes:
         return Notice(
-            "The model does not describe this machine: no assumption explains these timings, so none "
-            f"is settled. At its closest it is {fit.summary}.",
+            "The model does not describe this machine: no assumption explains these timings, so "
+            f"none is settled. At its closest it is {fit.summary}.",
             "warning",
         )
     settled = [name for name in fit.readings.get("input", ()) if name in fit.settled]

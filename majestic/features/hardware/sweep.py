@@ -42,7 +42,7 @@ class Axis:
 
 
 def reads_two_ways(text: str) -> bool:
-    """`14,336` is taken as a list, though it may be one number. `64,128,256` is plainly a list."""
+    """Whether a list might be one number with commas, as `14,336` is and `64,128,256` is not."""
     if not _GROUPED.fullmatch(text.strip()) or ",0" in text:
         return False
     items = [int(item) for item in text.split(",")]

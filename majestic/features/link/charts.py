@@ -24,7 +24,7 @@ _VALUE_TIP = {"hovertemplate": "%{x:.4~g}: %{y:.4~g}<extra></extra>"}
 
 
 def exact(value: float) -> str:
-    """A threshold such as 10.24, which three figures would put on its wrong side."""
+    """In full: a threshold such as 10.24, rounded to 10.2, would no longer be enough."""
     return f"{value:,.10g}" if 1e-4 <= value < 1e10 else sig(value)
 
 
@@ -34,12 +34,12 @@ def brief(value: float) -> str:
 
 
 def enough(value: float) -> str:
-    """A need, as a figure that meets it when typed."""
+    """A required figure, rounded up so that it suffices when typed as printed."""
     return typed(value if float(f"{value:.5g}") == value else at_least(value))
 
 
 def largest_n(now: Link) -> int:
-    """That which never waits; rounding noise at the balance point must not cost one."""
+    """The largest array that never waits. The nudge keeps float error from losing one."""
     return int(now.balance_n * (1 + 1e-13))
 
 

@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from majestic.core.settings import (
-    Flag,
-    Number,
-    declare,
-)
+from majestic.core.settings import Flag, Number, declare
 from majestic.kit.settings import SharedSettings, real_number
 
 _LINK_N = 256

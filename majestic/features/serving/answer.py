@@ -81,7 +81,7 @@ class Deployment:
         return float(getattr(self.capacity, self.s.measure))
 
     def at(self, users: Values) -> Estimate:
-        """With users who never pause, and whose every request is new."""
+        """Its speed with this many users, who never pause and have nothing cached."""
         s = self.s
         lengths = {"prompt_tokens": s.prompt_tokens, "output_tokens": s.output_tokens}
         return serving.estimate(
@@ -93,23 +93,23 @@ class Deployment:
         return self.at(self.s.concurrency)
 
     @property
-    def most_weighed(self) -> int:
-        """The most users that are weighed: all that memory holds, if its size is known."""
+    def most_searched(self) -> int:
+        """The upper end of a search over users: all that memory holds, if its size is known."""
         if np.isinf(self.now.max_concurrency):
             return max(_USERS_WITHOUT_A_SIZE, self.s.concurrency)
         return int(min(self.now.max_concurrency, MAX_USERS))
 
     @cached_property
     def curve(self) -> Estimate:
-        """Empty if it holds no user."""
-        most = self.most_weighed
+        """Its speed from one user to `most_searched`; empty if it holds none."""
+        most = self.most_searched
         users = np.unique([*np.round(2 ** np.arange(0, 20, 0.5)), self.s.concurrency, most])
         return self.at(users[(users >= 1) & (users <= most)])
 
     @cached_property
     def most_users(self) -> int:
         """Of those who never pause, the most that meet the latency target."""
-        if not self.most_weighed:
+        if not self.most_searched:
             return 0
         target_ns, curve = self.s.tpot_target_ms * 1e6, self.curve
         return last_count(
@@ -127,7 +127,7 @@ def server_of(s: Scenario) -> Deployment:
 
 
 def node_of(s: Scenario, key: str) -> Deployment:
-    """Where no count of GPUs that the scenario allows is enough, the largest."""
+    """The smallest allowed node of this chip that suits the model, or else the largest."""
     names = ("data_parallel", "memory_fraction", "host_gib", *_OF_RIVAL * (key == s.node_chip))
     chip, settings = s.chip(key), {name: getattr(s, name) for name in names}
     counts = [int(s.gpus)] if s.gpus not in (SYSTEM, FEWEST) else list(GPU_COUNTS)
@@ -148,7 +148,7 @@ def _leaves_room(s: Scenario, node: Node) -> bool:
 
 
 def lead(server_score: Values, rival_score: Values) -> Floats:
-    """The server's over the rival's; NaN where either serves nobody, so that no ratio holds."""
+    """The server's score divided by the rival's; NaN where either serves nobody."""
     both = np.greater(server_score, 0) & np.greater(rival_score, 0)
     return np.asarray(np.where(both, server_score, math.nan) / np.where(both, rival_score, 1))
 
@@ -199,7 +199,7 @@ class Comparison:
             score = server_of(self.s.changed(rate_scale=scales[int(position)])).score
             return (score < self.rival.score) == is_behind
 
-        # More compute never slows the server, so the two ends are scan enough.
+        # More compute never slows the server, so a search between the two ends finds the flip.
         ends, holds = [1, len(scales) - 1], np.vectorize(stands, otypes=[bool])
         found = edge(holds, ends, whole=True, probes=1, held=[True, stands(ends[1])])
         return None if np.isnan(found.outside) else float(scales[int(found.outside)])
@@ -220,7 +220,7 @@ class Comparison:
 
     @property
     def left_out(self) -> list[str]:
-        """Why a chosen chip makes no node."""
+        """For each chosen chip that cannot be compared, the reason."""
         return self._others[1]
 
     @property

@@ -3,12 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from majestic.core.settings import (
-    Choice,
-    Flag,
-    Number,
-    declare,
-)
+from majestic.core.settings import Choice, Flag, Number, declare
 from majestic.gpu.engine_fit import ENGINES
 from majestic.kit.settings import CHIP_NAMES, SharedSettings
 from majestic.serving import node, server

@@ -31,9 +31,9 @@ class Tie(NamedTuple):
 
 
 def nearest_tie(server: Deployment, target_ns: float) -> Tie | None:
-    """A slower server moves least, on log axes of its rate and its bandwidth; None if none will do.
+    """The least change of rate and memory bandwidth, on log axes, that ties; None if none does.
 
-    One that is faster already keeps its rate, and gets the least bandwidth that would still tie.
+    A server that is already faster keeps its rate, and gets the least bandwidth that still ties.
     """
     s, machine = server.s, server.machine
     assert isinstance(machine, Server)
@@ -63,16 +63,16 @@ def nearest_tie(server: Deployment, target_ns: float) -> Tie | None:
         return start.given(rate_factor=factor, memory_gbps=memory_gbps)
 
     def tying_distance(tiled_at: Floats) -> Floats:
-        """Tilings are held, which is quick. The best ones can only be faster, so a tie is true."""
+        """How far along each direction the tie lies. Tilings are fixed, which is quick and safe."""
         tiled = moved(machine.layout, tiled_at)
         held = [tiled.holding(tilings_of(tiled.quick_times(o).rows)) for o in steps]
 
-        def stands(distance: Floats) -> Floats:
+        def is_unchanged(distance: Floats) -> Floats:
             decode, prefill = map(evaluate, steps, (moved(each, distance) for each in held))
             tpot_ns = decode.total_ns + prefills * prefill.total_ns
             return np.asarray((tpot_ns > target_ns) == is_behind)
 
-        found = edge(stands, np.broadcast_to(_DISTANCES, (len(tiled_at), len(_DISTANCES))))
+        found = edge(is_unchanged, np.broadcast_to(_DISTANCES, (len(tiled_at), len(_DISTANCES))))
         return (found.outside if is_behind else found.inside)[:, None]
 
     first = tying_distance(np.ones(powers[0].shape))

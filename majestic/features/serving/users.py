@@ -29,7 +29,7 @@ def blocks(c: Comparison, notes: Sequence[str]) -> list[Block]:
         f"Most users within {duration(target_ns)} a token: {_most_users(c.server)} on "
         f"{c.server.name}; {_most_users(c.rival)} on {c.rival.name}"
     )
-    curves = {_line(c, each): _usable(each) for each in c.everyone if each.most_weighed}
+    curves = {_line(c, each): _usable(each) for each in c.everyone if each.most_searched}
     charts = [throughput_chart(title, curves, s.concurrency, target_ns, notes)] if curves else []
     return [*charts, *_tie(c), _table(c)]
 
@@ -54,7 +54,7 @@ def _most_users(each: Deployment) -> str:
         return "none"
     if users == each.now.max_concurrency:
         return f"{users:,} (memory is full)"
-    return f"{users:,} or more" if users == each.most_weighed else f"{users:,}"
+    return f"{users:,} or more" if users == each.most_searched else f"{users:,}"
 
 
 def _tie(c: Comparison) -> Iterator[Notice]:

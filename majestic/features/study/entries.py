@@ -58,7 +58,7 @@ class Study:
         return bool(self.options) and any(dict(job)["share"] for job in self.jobs)
 
     def raw(self) -> dict[str, list[dict[str, Any]]]:
-        """As `loaded` takes it."""
+        """As plain lists and dicts, which `loaded` turns back into a Study."""
         return {"jobs": [*map(dict, self.jobs)], "options": [*map(dict, self.options)]}
 
     def dumped(self) -> dict[str, Any]:
@@ -149,7 +149,7 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
 
 
 def _job(row: Cells, faults: list[str]) -> Cells:
-    """Empty where it names no workload that can be used."""
+    """A row's usable cells, or none if it names no workload. Problems are added to `faults`."""
     kind = next((key for key in JOB_KEYS if row.get(key) is not None), None)
     cells = _cells(row, JOB_KEYS[kind], faults) if kind else {}
     if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind or ""])):
@@ -177,7 +177,7 @@ def changes_of(entry: Entry) -> Cells:
 
 
 def changes_as_keys(changes: Mapping[str, Any]) -> str:
-    """As the command takes them."""
+    """As `--option` takes them, such as `sram_mib=24, overlap=true`."""
     return ", ".join(f"{n}={_written(value, _ALL[n].to_text)}" for n, value in changes.items())
 
 

@@ -59,7 +59,7 @@ def _shown(s: Scenario) -> Study:
 
 
 def _file_label(job: Cells) -> str:
-    """A file may be named as a preset is."""
+    """Marked, since a file may have the same name as a preset."""
     return f"{job['name']} (file)"
 
 
@@ -73,7 +73,7 @@ def _workloads(s: Scenario) -> dict[str, Cells]:
 
 
 def job_choices(s: Scenario) -> dict[str, list[str]]:
-    """By column, for those that are picked."""
+    """The options of each column that is a drop-down list."""
     settings = {label: SETTINGS[key] for label, key in _JOB_COLUMNS.items()}
     choices = {label: ["", *x.options] for label, x in settings.items() if isinstance(x, Choice)}
     return choices | {"Workload": [*_workloads(s)]}
@@ -203,5 +203,5 @@ def _rows(content: bytes, what: str, read: Callable[[dict[str, str]], Cells]) ->
 
 
 def _replaced(s: Scenario, part: str, entries: list[Cells]) -> Cells:
-    """Checked here, since an editor keeps its edits only if they are refused at once."""
+    """The study with new jobs or options. It is checked now, so a refusal keeps the edits."""
     return {"study": loaded(_shown(s).raw() | {part: entries})}

@@ -34,7 +34,7 @@ class Space:
 
     @cached_property
     def front(self) -> Values:
-        """Positions of those that none beats on both time and SRAM, fastest first."""
+        """Positions of the Pareto front of time and SRAM, fastest first."""
         sram = self.candidates.hex_bytes[self.ranked]
         return self.ranked[np.r_[True, sram[1:] < np.minimum.accumulate(sram)[:-1]]]
 

@@ -16,7 +16,7 @@ HEADERS = ("Measured", "Majestic is")
 
 
 def rows(bill: Bill) -> pd.DataFrame:
-    """Those that have a measured time."""
+    """The workload's rows that have a measured time."""
     frame = bill.frame
     return frame[frame.measured_ns.notna()] if "measured_ns" in frame else frame[:0]
 
@@ -46,7 +46,7 @@ def metrics(bill: Bill) -> list[Metric]:
 
 
 def cells(row: Any) -> list[str]:
-    """Under `HEADERS`."""
+    """A row's measured time and its ratio to ours, for the columns in `HEADERS`."""
     if pd.isna(row.measured_ns):
         return ["", ""]
     ratio = wording.ratio(row.measured_ns / row.total_ns) if row.fits else "✗ not runnable"

@@ -105,7 +105,7 @@ def view(s: Scenario) -> View:
 
 
 def _tflops(bill: Bill) -> float:
-    """Of the work that is really done, and so without what a mask hides."""
+    """The mean over the whole time, not counting the work that a causal mask skips."""
     return float(bill.frame.tflops @ bill.frame.share)
 
 
@@ -154,7 +154,7 @@ def _own_metrics(s: Scenario, bill: Bill) -> list[Metric]:
 
 
 def _warnings(bill: Bill) -> Iterator[Notice]:
-    """What may make the total wrong stands right beside it."""
+    """Whatever may make the total wrong: work that is not counted, and the importer's warnings."""
     if bill.uncounted:
         yield Notice(f"Not counted: {'; '.join(bill.uncounted)}.", "warning")
     for note in bill.source.notes:
@@ -178,7 +178,7 @@ def _notes(s: Scenario, bill: Bill) -> Iterator[Notice]:
 
 
 def _own_types(s: Scenario, source: Layers) -> Iterator[Notice]:
-    """A type that is chosen, and that rows overrule, would seem to do nothing."""
+    """A notice where rows have types of their own, which overrule those chosen in the sidebar."""
     types = Types(s.weights, s.activations, s.kv)
 
     def overrules(own: str | None, role: str) -> bool:

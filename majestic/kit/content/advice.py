@@ -96,7 +96,7 @@ def link_to_remedy(subject: Subject) -> Notice | None:
 
 
 def without_split(subject: Subject) -> Notice | None:
-    """Split-K is ours, so its time stands beside the vendor's and never in its place."""
+    """With split-K in use, a notice of the time on the vendor's schedule, and a button for it."""
     if not diagnosis.is_split(subject) or (both := diagnosis.schedules(subject)) is None:
         return None
     vendors = f" The vendor's schedule takes {duration(both.vendors.total_ns)} at best."
@@ -152,7 +152,7 @@ def _of_gemm(setup: Setup) -> Iterator[Notice]:
 
 
 def _stored_only(pairs: set[tuple[str, str]]) -> Iterator[Notice]:
-    """Of these pairs of a stored and a compute type, those that the vendor does not name."""
+    """A notice of each stored type that the vendor does not name, and what it is computed in."""
     odd = [(a, b) for a, b in pairs if a not in (b, *STAND_IN.types)]
     odd.sort(key=lambda pair: (TYPES.index(pair[0]), pair[1]))
     if clauses := [f"stored as {stored}, computed as {computed}" for stored, computed in odd]:

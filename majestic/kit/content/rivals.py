@@ -127,7 +127,7 @@ def _metric(row: SimpleNamespace) -> Metric:
 
 
 def chips_needed(chip: gpu.Chip, needed_bytes: float) -> int:
-    """One where the chip does not give its memory."""
+    """How many it takes to hold these bytes; one if the chip's memory is unknown."""
     return max(1, math.ceil(needed_bytes / (chip.memory_bytes or math.inf)))
 
 
@@ -169,7 +169,7 @@ def footnote(*dtypes: str) -> str:
 
 
 def band(row: Any) -> str:
-    """Of a row with `low_ns` and `high_ns`; empty on the ideal basis."""
+    """The range from a row's `low_ns` to its `high_ns`; empty if they are equal."""
     return f"{duration(row.low_ns)} to {duration(row.high_ns)}" if row.low_ns < row.high_ns else ""
 
 
@@ -197,7 +197,7 @@ def _figure(value: float | str, status: str) -> str:
 
 
 def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
-    """Those on which the chip can be timed in all of these types."""
+    """Which of "ideal" and "calibrated" can time this chip in all of these types."""
     offered = {"ideal": chip.dtypes, "calibrated": chip.calibrated_dtypes}
     return [basis for basis, known in offered.items() if set(dtypes) <= set(known)]
 

@@ -94,7 +94,7 @@ def overlap(setup: Setup) -> str:
 
 
 def ratio(factor: float) -> str:
-    """How a time compares with another that is `factor` times as long."""
+    """Such as "2× faster", for a rival or baseline that takes `factor` times as long."""
     if abs(factor - 1) < 0.005:
         return "the same"
     return f"{sig(factor)}× faster" if factor > 1 else f"{sig(1 / factor)}× slower"
@@ -210,7 +210,7 @@ def overflow(result: Estimate) -> str:
 
 
 def unrunnable(result: Estimate | Outcome) -> str:
-    """For the note under a time that stands among figures which hold regardless."""
+    """A mark to append to a metric's note, if the tiling overflows SRAM."""
     return "" if result.fits else "; ✗ not runnable"
 
 

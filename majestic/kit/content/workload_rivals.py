@@ -34,7 +34,7 @@ def standing_of(s: Scenario, job: WorkloadSetup, chips: Sequence[gpu.Chip]) -> r
 
 
 def onward(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip]) -> Notice | None:
-    """What one chip's GEMM time cannot answer, and the screen that does."""
+    """A warning that one chip is not a node, with a button to the Serving screen."""
     needed, actions = bill.footprint.resident_bytes, []
     if isinstance(bill.source, Model):
         load = {"concurrency": min(s.batch, MAX_USERS), "prompt_tokens": min(s.tokens, MAX_TOKENS)}

@@ -26,7 +26,7 @@ def _visible() -> Query:
 
 
 def is_known() -> bool:
-    """First in a run. If it is not, the browser has been asked, and its reply is another run."""
+    """Whether the server has the part after the #. If not, it asks the browser, which reruns."""
     mark, known = st.query_params.get(PACKED), _fragments()
     if reply := components.mount("address", key=_KEY).get("reply"):
         known.setdefault(str(reply["mark"]), str(reply["fragment"]))

@@ -35,7 +35,7 @@ _CACHE: LRUCache[bytes, bytes] = LRUCache(maxsize=2**26, getsizeof=len)
 
 
 def prepare_the_process() -> None:
-    """It lives exactly as long as the server does, even one that is killed."""
+    """Have the process that makes frames end when the server does, even if that is killed."""
 
     def end_with_the_server() -> None:
         if server := multiprocessing.parent_process():

@@ -18,7 +18,7 @@ def base_url() -> str:
 
 
 def query_text(changes: Mapping[str, Any]) -> str:
-    """For another screen, where this one's tab means nothing."""
+    """The scenario with these changes, as a query for another screen. It drops this one's tab."""
     scenario = state.outgoing()
     # Checking a changed scenario is slow, and every run draws links that change only the tab.
     if changes.keys() - {"tab"}:

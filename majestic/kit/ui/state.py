@@ -93,6 +93,7 @@ def _by_history() -> bool:
 
 
 def _caught_up() -> bool:
+    """Whether the browser had drawn our last answer when it sent this request."""
     return bool(st.session_state.get(_RECEIPT, "") == session().receipt)
 
 

@@ -101,12 +101,12 @@ def start(
     function: Callable[[Progress], T],
     changes: Callable[[T], Mapping[str, Any]],
 ) -> None:
-    """For a button. The `changes` of the result are applied wherever the user is by then."""
+    """Run `function` on a thread, then apply the `changes` of its result, on whatever screen."""
     _begin(key, BackgroundJob(label, changes=changes), function)
 
 
 def result(key: str, label: str, inputs: object, function: Callable[[Progress], T]) -> T:
-    """For what a screen needs. It starts anew if `inputs` differ; until it ends, Pending."""
+    """The result of `function`, run on a thread once for these `inputs`; Pending until then."""
     job = jobs().get(key)
     if job is None or job.inputs != inputs:
         job = _begin(key, BackgroundJob(label, inputs), function)

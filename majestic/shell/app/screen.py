@@ -26,7 +26,7 @@ _SLOWEST_FRAME_S = 1.0
 
 @cache
 def _pages(folder: Path) -> dict[str, st.Page]:
-    """To be copied, since Streamlit marks the one that a run may call."""
+    """Each run must copy these, since Streamlit marks the page that it runs."""
     return {
         name: st.Page(
             folder / f"{name}.py", title=screen.title, url_path=name, default=not screen.route

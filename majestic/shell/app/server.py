@@ -76,7 +76,7 @@ class _FrameWorker:
         # Forking a process that has threads can deadlock it.
         spawn = multiprocessing.get_context("spawn")
         self.pool = ProcessPoolExecutor(1, spawn, frames.prepare_the_process)
-        self.pool.submit(int)  # It starts on first use, and takes a second to.
+        self.pool.submit(int)  # Start the process now, since that takes a second.
 
     async def batch(self, wanted: _Wanted) -> Response:
         async with self.slots:
@@ -141,7 +141,7 @@ def guards() -> list[Middleware]:
 async def lifespan(app: st.App) -> AsyncIterator[None]:
     # Searching the libraries' objects for garbage took an eighth of each run.
     gc.freeze()
-    # Seldom for young garbage, yet often enough for old: closed sessions are cycles.
+    # Collect young objects seldom, but old ones often enough to free closed sessions.
     gc.set_threshold(20_000, 3, 3)
     _WORKER.start()
     if not st.get_option("server.headless"):

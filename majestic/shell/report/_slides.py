@@ -32,7 +32,7 @@ _MOST_REMARK_PX, _MOST_CELL_LETTERS = 44, 700
 
 
 def height_px(text: str, size: float, width: float = WIDTH_PX) -> float:
-    """Of the text once it is wrapped."""
+    """The height of the text once it is wrapped."""
     lines = 0.0
     for paragraph in text.split("\n"):
         used, lines = 0.0, lines + 1
@@ -107,7 +107,7 @@ class Slide:
 
     @property
     def top_px(self) -> float:
-        """That of the exhibit."""
+        """Where the chart or table begins."""
         lines = (height_px(text, TEXT_PX) for text in (self.warning, self.caption) if text)
         return self.title_bottom_px + sum(lines) + GAP_PX
 
@@ -121,11 +121,11 @@ class Slide:
 
     @property
     def room_px(self) -> float:
-        """What the exhibit may take."""
+        """The height that is left for the chart or table."""
         return self.footer_top_px - 2 * GAP_PX - self.remarks_px - self.top_px
 
     def takes(self, remark: str) -> bool:
-        """Adds it, if there is room and the footer does not say it already."""
+        """Add the remark if there is room. Returns whether the slide now says it."""
         if remark.removesuffix(".") in self.footnote:
             return True
         self.remarks.append(remark)
@@ -199,7 +199,7 @@ def _metrics(metrics: Sequence[Metric]) -> Grid:
 
 
 def _exhibits(blank: Slide, parts: Sequence[Part]) -> tuple[list[list[Slide]], list[str]]:
-    """A table has no conclusion of its own, so it stands under that of `blank`."""
+    """Each chart's or table's slides, and the paragraphs left over. Tables take `blank`'s title."""
     runs: list[list[Slide]] = []
     paragraphs = []
     for part in parts:
@@ -239,7 +239,7 @@ def _paged(blank: Slide, headers: Sequence[str], rows: Sequence[Sequence[str]]) 
 def _widths(
     rows: Sequence[Sequence[str]], size: float, *, may_wrap: bool
 ) -> tuple[list[float], bool]:
-    """As a browser shares them out; and whether each column gets the least that it needs."""
+    """Column widths, shared out as a browser would, and whether all are wide enough."""
 
     def needed(i: int, j: int, texts: Sequence[str]) -> float:
         widest = max((width_px(f"{text} ", size) for text in texts), default=0)

@@ -82,7 +82,7 @@ def _measurements(own: gpu.Chip | None) -> None:
 
 
 def _starting_point(base: gpu.Chip, own: gpu.Chip | None) -> gpu.Chip:
-    """The user's fits of the same hardware carry over. Ours do not: they would pass for theirs."""
+    """The chip to add a fit to. It keeps the user's fits of this hardware, and drops a preset's."""
     aside = {"name", "fits"}
     same = own and own.model_dump(exclude=aside) == base.model_dump(exclude=aside)
     chip = own if own and same else base
@@ -118,7 +118,7 @@ def _figures(own: gpu.Chip | None) -> None:
 
 
 def _with_fits_of(old: gpu.Chip, new: gpu.Chip) -> gpu.Chip:
-    """A fit's coefficients are shares of the figures that it was made with, and go with them."""
+    """`new`, with each fit of `old` whose peak, bandwidth and SMs are unchanged."""
 
     def rests_on(chip: gpu.Chip, dtype: str) -> tuple[object, ...]:
         return chip.sms, chip.memory_gbps, getattr(chip, PEAK_FIELDS[dtype])

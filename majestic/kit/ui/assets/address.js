@@ -23,7 +23,7 @@ function go(path) {
   followAddress();
 }
 
-// A link that was written or edited by hand has no mark, or that of other values.
+// A link that was written or edited by hand has no checksum of its # part, or a stale one.
 function markFragment() {
   const isEdited = page && queryIs(page.address.query) && location.hash !== `#${page.address.fragment}`;
   if (!location.hash.includes("=") || (markShown() && !isEdited)) return;

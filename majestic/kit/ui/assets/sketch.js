@@ -1,5 +1,5 @@
 // A slider's frame on a canvas, laid out as plotly would, which is too slow to keep up with a hand.
-// It knows only what majestic/charts uses; tests/browser/test_sketch.py holds it to plotly's pixels.
+// It knows only what our charts use; tests/browser/test_sketch.py holds it to plotly's pixels.
 const KEY_PX = 40;
 const KEY_GAP_PX = 5;
 const KEY_ROW_PX = 19;

@@ -22,7 +22,7 @@ function buildSlider(parent) {
 
   const worded = (value) => (typeof value === "number" ? DIGITS.format(value) : (value ?? slider.settings.none));
   slider.show = () => {
-    // A move does not redraw the sidebar, so the page may know better.
+    // A move does not redraw the sidebar, so the main area may have sent a newer value.
     const data = (slider.settings = page?.sliders[slider.drawn.name] ?? slider.drawn);
     box.dataset.setting = data.name;
     [text.textContent, shown.textContent, label.title, box.ariaLabel] = [data.label, "", data.help, data.label];
@@ -34,7 +34,7 @@ function buildSlider(parent) {
     slider.value = data.stops.indexOf(data.value);
   };
   slider.tell = (value, nearest) => {
-    // It is of the value that was left. Removing it would move the track under the hand.
+    // The note describes the old value. Removing it would shift the track during the drag.
     note.style.visibility = "hidden";
     slider.ariaValueText = box.value = worded(value);
     shown.textContent = nearest === value ? "" : `showing ${worded(nearest)}`;
