@@ -36,7 +36,7 @@ _OF_RIVAL = ("host_gbps", "gpu_kw", "gpu_usd_per_hour")
 def longest_prompt(s: Scenario) -> float:
     """The most tokens that leave room for the answer within the model's positions."""
     model = {"preset": presets()[s.preset], "config": s.config}.get(s.source)
-    return ((model and model.max_positions) or math.inf) - s.output_tokens
+    return float(((model and model.max_positions) or math.inf) - s.output_tokens)
 
 
 def load_name(s: Scenario) -> str | None:

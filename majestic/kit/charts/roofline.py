@@ -123,7 +123,7 @@ def _labels(
 
     pixels = [pixel(x, y) for x, y, _ in points]
     taken = [(x - 4, y - 4, x + 4, y + 4) for x, y in pixels]
-    labels = []
+    labels: list[tuple[float, float, str, str]] = []
     for (x, y, text), (px, py) in zip(points, pixels, strict=True):
         free = {}
         for side, (dx, dy) in _SIDES.items():
@@ -136,7 +136,7 @@ def _labels(
                 free[side] = (left, bottom, right, top)
         clear = [side for side, box in free.items() if not on_a_roof(*box)]
         # Only the first label is worth being crossed by a line.
-        if text and (side := next(iter(clear if labels else clear or free), None)):
+        if text and (side := next(iter(clear if labels else clear or free), "")):
             taken.append(free[side])
             labels.append((x, y, plain(text), side))
     xs, ys, texts, sides = zip(*labels, strict=True) if labels else ((),) * 4
