@@ -1,6 +1,7 @@
 """Cycles, buffer accesses and utilisation of one GEMM on a generic systolic array."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,11 @@ class FoldMap:
     """Folds between two edges, down and across: more than 1 where there are too many to draw."""
 
 
+def _whole_number(name: str) -> Any:
+    """A property of `Systolic` that gives its schedule's figure as integers."""
+    return property(lambda r: spread(getattr(r._schedule, name).astype(np.int64), r.shape))
+
+
 class Systolic:
     """The result of `systolic`. Each figure is computed when first read."""
 
@@ -60,45 +66,14 @@ class Systolic:
             return f"Systolic(shape={self.shape})"
         return f"Systolic(cycles={self.cycles}, utilization={self.utilization:.4g})"
 
-    def _whole(self, values: Floats) -> Values:
-        return spread(values.astype(np.int64), self.shape)
-
-    @property
-    def m(self) -> Values:
-        return self._whole(self._schedule.m)
-
-    @property
-    def k(self) -> Values:
-        return self._whole(self._schedule.k)
-
-    @property
-    def n(self) -> Values:
-        return self._whole(self._schedule.n)
-
-    @property
-    def rows(self) -> Values:
-        return self._whole(self._schedule.rows)
-
-    @property
-    def cols(self) -> Values:
-        return self._whole(self._schedule.cols)
+    m, k, n, rows, cols = map(_whole_number, ("m", "k", "n", "rows", "cols"))
+    row_folds, col_folds = map(_whole_number, ("row_folds", "col_folds"))
+    stream_length = _whole_number("stream_length")
+    """The values that pass each cell in one fold."""
 
     @property
     def dataflow(self) -> Values:
         return spread(np.array(DATAFLOWS)[self._schedule.dataflow], self.shape)
-
-    @property
-    def row_folds(self) -> Values:
-        return self._whole(self._schedule.row_folds)
-
-    @property
-    def col_folds(self) -> Values:
-        return self._whole(self._schedule.col_folds)
-
-    @property
-    def stream_length(self) -> Values:
-        """The values that pass each cell in one fold."""
-        return self._whole(self._schedule.stream_length)
 
     @cached_property
     def _folds(self) -> Counts:

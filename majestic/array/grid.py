@@ -79,10 +79,8 @@ class Grid:
         position = np.full((self._rows, self._cols), -1)
         entering = -np.arange(self._rows)
         while True:
-            position = np.column_stack(
-                [np.where(entering < length, entering, -1), position[:, :-1]]
-            )
-            position = np.maximum(position, -1)
+            first_column = np.where(entering < length, entering, -1)
+            position = np.maximum(np.column_stack([first_column, position[:, :-1]]), -1)
             if position.max() < 0:
                 return
             yield position

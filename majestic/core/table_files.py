@@ -12,13 +12,33 @@ from typing import NamedTuple
 from majestic.core.checks import InputError, shown, typed_number
 from majestic.core.files import MAX_FILE_BYTES, Source, chunks, read_bytes, read_text, unguarded
 from majestic.core.tables import MAX_ROWS, Row, Table
-from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Grid, refuse_other_kinds, sheets
+from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Grid, sheets
 
 MAX_COLUMNS = 1000
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _HEADER_SEARCH_ROWS = 100
 _MARKDOWN = re.compile(r"```\w*|[-:]{3,}")
+_SAVE_AS = "Save it as .xlsx or CSV"
+_WEIGHTS = "Give the model's config.json, an ONNX export or a profiler trace"
+_KERNELS = "Give a PyTorch profiler trace, or a table of its GEMMs"
+# By the bytes that begin it: each kind of file that is not a table, and what to do instead.
+_OTHER_KINDS = {
+    rb"\xd0\xcf\x11\xe0": ("an old or encrypted Office file (.xls)", _SAVE_AS),
+    rb"PK.{28}mimetype.{0,40}opendocument": ("an OpenDocument file (.ods)", _SAVE_AS),
+    rb"PAR1|ARROW1": ("a Parquet or Arrow file", _SAVE_AS),
+    rb"%PDF": ("a PDF", "Copy its table into a spreadsheet"),
+    rb"\x89PNG|\xff\xd8\xff|GIF8": ("an image", "Type its table into a spreadsheet"),
+    rb"PK.{28,200}data\.pkl|\x80[\2-\5]": ("a PyTorch checkpoint or a pickle", _WEIGHTS),
+    rb'.{4}\0{4}\{"': ("a safetensors file", _WEIGHTS),
+    rb"GGUF": ("a GGUF file", _WEIGHTS),
+    rb"\x89HDF|\x93NUMPY": ("an HDF5 or NumPy file", _WEIGHTS),
+    rb".{4}(?:TFL3|ORTM)": ("a TensorFlow Lite or ONNX Runtime (.ort) model", _WEIGHTS),
+    rb"SQLite format|NVIDIA Tegra|NVR\0": ("an SQLite database or an Nsight report", _KERNELS),
+    rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc|.{257}ustar": ("an archive", "Unpack it"),
+    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the real file with git lfs pull"),
+    rb"\s*<(?i:!doctype html|html|\?xml)": ("an HTML or XML page", "Download the raw file"),
+}
 
 
 class Wanted(NamedTuple):
@@ -38,7 +58,7 @@ class Wanted(NamedTuple):
 def open_table(source: Source, wanted: Wanted) -> Table:
     """From text, gzipped or not, or from the one sheet of a workbook that has such a header."""
     content = b"".join(chunks(io.BytesIO(read_bytes(source)), MAX_FILE_BYTES))
-    refuse_other_kinds(content)
+    _refuse_other_kinds(content)
     if content.startswith(b"PK\3\4"):
         return _from_sheets(sheets(content), wanted)
     text = read_text(content)
@@ -48,6 +68,12 @@ def open_table(source: Source, wanted: Wanted) -> Table:
         if table := _from_rows(_rows(_records(text, separator)), separator, wanted):
             return table
     raise _no_header(_rows(_records(text, ",")), wanted)
+
+
+def _refuse_other_kinds(content: bytes) -> None:
+    for signature, (kind, advice) in _OTHER_KINDS.items():
+        if re.match(signature, content[:512], re.DOTALL):
+            raise InputError(f"This is {kind}, which is not read. {advice}")
 
 
 def _from_sheets(grids: dict[str, Grid], wanted: Wanted) -> Table:

@@ -1,4 +1,4 @@
-"""Files that are not text: read a workbook's sheets, and refuse other kinds by name."""
+"""An .xlsx workbook's sheets as rows of text, read within limits."""
 
 import io
 import re
@@ -26,32 +26,6 @@ _STREAMED_OR_UNREAD = re.compile(
 )
 _CELL, _STYLE = (re.compile(rb"<(?:\w+:)?%b[\s/>]" % tag) for tag in (b"c", b"xf"))
 _TAGS_PER_CELL = 4
-
-_SAVE_AS = "Save it as .xlsx or CSV"
-_WEIGHTS = "Give the model's config.json, an ONNX export or a profiler trace"
-_KERNELS = "Give a PyTorch profiler trace, or a table of its GEMMs"
-_OTHER_KINDS = {
-    rb"\xd0\xcf\x11\xe0": ("an old or encrypted Office file (.xls)", _SAVE_AS),
-    rb"PK.{28}mimetype.{0,40}opendocument": ("an OpenDocument file (.ods)", _SAVE_AS),
-    rb"PAR1|ARROW1": ("a Parquet or Arrow file", _SAVE_AS),
-    rb"%PDF": ("a PDF", "Copy its table into a spreadsheet"),
-    rb"\x89PNG|\xff\xd8\xff|GIF8": ("an image", "Type its table into a spreadsheet"),
-    rb"PK.{28,200}data\.pkl|\x80[\2-\5]": ("a PyTorch checkpoint or a pickle", _WEIGHTS),
-    rb'.{4}\0{4}\{"': ("a safetensors file", _WEIGHTS),
-    rb"GGUF": ("a GGUF file", _WEIGHTS),
-    rb"\x89HDF|\x93NUMPY": ("an HDF5 or NumPy file", _WEIGHTS),
-    rb".{4}(?:TFL3|ORTM)": ("a TensorFlow Lite or ONNX Runtime (.ort) model", _WEIGHTS),
-    rb"SQLite format|NVIDIA Tegra|NVR\0": ("an SQLite database or an Nsight report", _KERNELS),
-    rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc|.{257}ustar": ("an archive", "Unpack it"),
-    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the real file with git lfs pull"),
-    rb"\s*<(?i:!doctype html|html|\?xml)": ("an HTML or XML page", "Download the raw file"),
-}
-
-
-def refuse_other_kinds(content: bytes) -> None:
-    for signature, (kind, advice) in _OTHER_KINDS.items():
-        if re.match(signature, content[:512], re.DOTALL):
-            raise InputError(f"This is {kind}, which is not read. {advice}")
 
 
 class Grid(NamedTuple):

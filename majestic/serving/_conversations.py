@@ -210,10 +210,8 @@ class Conversations:
         others["prefills"] = state.prefills_ns
         figures = {name: values * is_served for name, values in counts.items()}
         figures |= {name: np.where(is_served, values, np.nan) for name, values in others.items()}
-        figures |= {
-            "limit": limit,
-            "data_parallel": np.full(limit.shape, self.layout.data_parallel),
-        }
+        figures["limit"] = limit
+        figures["data_parallel"] = np.full(limit.shape, self.layout.data_parallel)
         return {name: values[:, 0] for name, values in figures.items()}
 
 

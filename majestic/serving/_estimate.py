@@ -1,7 +1,7 @@
 """`estimate`: check the inputs, then time them on a node or on the server."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,9 +96,9 @@ def estimate(
     most = np.array([each["max_concurrency"] for each in found])
     # The quickest layout that fits; where none does, the one that holds most.
     quickest = np.argmin([np.where(x["fits"], x["tpot_ns"], np.inf) for x in found], axis=0)
-    figures = _chosen(
-        found, np.where(load.users <= most.max(axis=0), quickest, most.argmax(axis=0))
-    )
+    chosen = np.where(load.users <= most.max(axis=0), quickest, most.argmax(axis=0))
+    points = np.arange(len(chosen))
+    figures = {name: np.array([each[name] for each in found])[chosen, points] for name in found[0]}
     low, high = ACCURACY[2:] if isinstance(machine, Node) else (math.nan, math.nan)
     figures |= {
         "concurrency": load.users.astype(np.int64),
@@ -114,12 +114,6 @@ def checked_types(machine: Node | Server, weights: str, kv: str) -> Types:
     if not isinstance(machine, Node | Server):
         raise refusal("machine", "a serving.Node or a serving.Server", machine)
     return Types.checked(weights, machine.activations, kv)
-
-
-def _chosen(found: Sequence[Mapping[str, Any]], which: Any) -> dict[str, Any]:
-    """Each point's figures from its own layout."""
-    points = np.arange(len(which))
-    return {name: np.array([each[name] for each in found])[which, points] for name in found[0]}
 
 
 def shaped(flat: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A job, and its time on several servers at once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,10 +53,7 @@ class Job:
 
 def operations_for(job: Job, values: Mapping[str, Any]) -> Operations:
     operations = operations_of(job.workload, **{x: values[x] for x in STEP if x in values})
-    if job.is_lone_gemm:
-        # It is one layer of a model far too large for SXM, so its B comes from memory.
-        return replace(operations, whole_resident_bytes=np.array(np.inf))
-    return operations
+    return operations.in_large_model() if job.is_lone_gemm else operations
 
 
 def timed(

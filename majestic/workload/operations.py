@@ -122,10 +122,7 @@ class Operations:
 
     @staticmethod
     def of_lone_gemm(**inputs: ArrayLike) -> "Operations":
-        """From the server's inputs in `PER_GEMM`, which broadcast.
-
-        It is taken as one layer of a model far too large for SXM, so B is in memory by default.
-        """
+        """From the server's inputs in `PER_GEMM`, which broadcast. See `in_large_model`."""
         given: dict[str, Any] = {
             name: INPUT_SETTINGS[name].to_array(name, inputs[name])[..., None] for name in PER_GEMM
         }
@@ -139,6 +136,10 @@ class Operations:
         """Some of the rows, which are still timed as part of the whole."""
         columns = {name: getattr(self, name)[..., rows] for name in _COLUMNS}
         return replace(self, **columns, whole_resident_bytes=self.resident_bytes)
+
+    def in_large_model(self) -> "Operations":
+        """As part of a model far too large for SXM, so that each B comes from memory."""
+        return replace(self, whole_resident_bytes=np.array(np.inf))
 
     def is_kind(self, *kinds: str) -> NDArray[np.bool_]:
         return np.array([kind in kinds for kind in OP_KINDS])[self.op_kind]
@@ -207,7 +208,4 @@ class Operations:
 
 
 _COLUMNS = [field.name for field in fields(Operations)][:-2]
-_LONE_GEMM = replace(
-    Operations.of([Gemm("GEMM", 1, 1, 1, type_a="BF16")], Types.checked()),
-    whole_resident_bytes=np.array(np.inf),
-)
+_LONE_GEMM = Operations.of([Gemm("GEMM", 1, 1, 1, type_a="BF16")], Types.checked()).in_large_model()

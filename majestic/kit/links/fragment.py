@@ -4,8 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from urllib.parse import parse_qs, urlencode
 
-from majestic.core.settings import Document
-from majestic.kit.scenario import SETTINGS
+from majestic.kit.links.documents import DOCUMENTS
 
 Query = dict[str, list[str]]
 
@@ -15,11 +14,7 @@ PACKED = "packed"
 
 def split(query: Mapping[str, Sequence[str]]) -> tuple[Query, str]:
     """The keys that go before the #, and the text after it."""
-    packed = {
-        key: texts
-        for key, texts in query.items()
-        if isinstance(SETTINGS.get(key.strip().lower()), Document)
-    }
+    packed = {key: texts for key, texts in query.items() if key.strip().lower() in DOCUMENTS}
     visible = {key: list(texts) for key, texts in query.items() if key not in packed}
     if fragment := urlencode(packed, doseq=True):
         visible[PACKED] = [f"{zlib.crc32(fragment.encode()):08x}"]
