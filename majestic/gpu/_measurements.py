@@ -54,8 +54,8 @@ def of_type(rows: pd.DataFrame, dtype: str | None) -> pd.DataFrame:
 def check_device(chip: Chip, device: str) -> list[str]:
     """Refuse a `device` that contradicts the chip's name; note one that does not confirm it."""
     for pattern in (_PART, _FORM, _MEMORY):
-        theirs, ours = _found(pattern, device), _found(pattern, chip.name)
-        if theirs and ours and theirs.isdisjoint(ours):
+        of_device, of_chip = _found(pattern, device), _found(pattern, chip.name)
+        if of_device and of_chip and of_device.isdisjoint(of_chip):
             raise InputError(
                 f"chip: the table was measured on {shown(device)}, not on {chip.name}. Choose that "
                 "chip, or define it with its own peaks, bandwidth and SMs"

@@ -13,12 +13,12 @@ from majestic.gpu.engine_fit import ACCURACY, ENGINES
 
 GIB = 2**30
 NODE = serving.Node(chip="h100_sxm", gpus=8, engine="vllm", data_parallel=1)
-OURS = serving.Server(memory_gbps=2000, memory_gib=1024)
+SERVER = serving.Server(memory_gbps=2000, memory_gib=1024)
 FP8 = {"weights": "FP8", "kv": "FP8"}
 DECODERS = [key for key, model in workload.presets().items() if not model.encoder]
 
 
-@pytest.mark.parametrize("machine", [NODE, OURS, serving.Server(edge="clip", allow_split=True)])
+@pytest.mark.parametrize("machine", [NODE, SERVER, serving.Server(edge="clip", allow_split=True)])
 @pytest.mark.parametrize("model", ["llama-3.1-70b", "gpt-oss-20b"])
 def test_the_counts_broadcast_and_each_point_is_as_if_alone(machine, model):
     users, prompts = [1, 32, 200], [100, 1024]
@@ -66,7 +66,7 @@ def test_a_cache_splits_over_at_most_its_heads(model, elements_a_token, copies):
 
 def test_a_window_and_a_recurrent_state_bound_the_cache():
     for model in ("mistral-7b-v0.1", "qwen3.5-35b-a3b"):
-        held = serving.estimate(model, OURS, prompt_tokens=20_000).resident_bytes
+        held = serving.estimate(model, SERVER, prompt_tokens=20_000).resident_bytes
         m = workload.presets()[model]
         assert held == m.stored_bytes() + 2 * m.kv_elements(1, 21_024) + m.state_bytes()
 
@@ -157,7 +157,7 @@ def test_the_layout_left_unset_is_the_quickest_that_fits():
     assert best.max_concurrency[0] > 5 * each[0].max_concurrency[0]
 
 
-@pytest.mark.parametrize("machine", [NODE, OURS])
+@pytest.mark.parametrize("machine", [NODE, SERVER])
 def test_a_cached_prompt_is_quicker_and_no_throughput_needs_more_than_all_the_time(machine):
     load = {"concurrency": 64, "prompt_tokens": 16_000, "output_tokens": 16}
     r = serving.estimate("llama-3.1-8b", machine, cached_tokens=[0, 15_000, 16_000], **load)
@@ -255,7 +255,7 @@ def test_every_config_that_generates_tokens_can_be_served(reference):
     served = 0
     for path in sorted((reference / "hf_configs").rglob("*.json")):
         if path.stem not in ("t5-small", "bert-base-uncased"):
-            for machine in (NODE, OURS):
+            for machine in (NODE, SERVER):
                 r = serving.estimate(path, machine, concurrency=[1, 64], weights="checkpoint")
                 assert 1e4 < r.tpot_ns[0] < r.tpot_ns[1] < 1e9, path.name
             weights = workload.read(path).stored_bytes()

@@ -145,8 +145,8 @@ def slides(pack: Pack) -> list[Slide]:
     dealt: list[Slide] = []
     basis = [["Subject", first.subject], ["Assumptions", ". ".join(first.assumed)]]
     for section in sections:
-        answer, exhibits, spare = _section(section, pack.note if section is first else "")
-        notes = [["Note", text] for text in spare]
+        answer, exhibits, leftover = _section(section, pack.note if section is first else "")
+        notes = [["Note", text] for text in leftover]
         if pack.is_brief:
             ending = [*basis, ["Inputs", pack.changed], *notes]
             return [answer, *_within_limit(exhibits, pack, blank, ending)]
@@ -155,10 +155,10 @@ def slides(pack: Pack) -> list[Slide]:
         dealt += [answer, *(x for run in exhibits for x in run), *_listed(plain, notes)]
     # An appendix opens with its verdict.
     verdict = next((x for x in pack.appendix if isinstance(x, str)), "")
-    appended, spare = _exhibits(
+    appended, leftover = _exhibits(
         replace(blank, title=verdict), [x for x in pack.appendix if x != verdict]
     )
-    basis += [["Note", text] for text in spare or ([] if appended else [verdict])]
+    basis += [["Note", text] for text in leftover or ([] if appended else [verdict])]
     tables, _ = _exhibits(
         replace(blank, title="The estimates rest on these figures"),
         [pack.inputs, *pack.assumptions],
@@ -173,14 +173,14 @@ def _section(section: Section, note: str) -> tuple[Slide, list[list[Slide]], lis
     answer = replace(blank, remarks=[], is_answer=True, is_runnable=view.runnable)
     answer.exhibit = _metrics(view.metrics) if view.metrics else None
     opening = [*filter(None, [note]), *map(_said, view.notices)]
-    spare = [text for text in opening if not answer.takes(text)]
+    leftover = [text for text in opening if not answer.takes(text)]
     exhibits: list[list[Slide]] = []
     for tab in section.tabs:
         runs, unplaced = _exhibits(replace(blank, title=tab.headline), tab.parts)
         exhibits += runs
         is_open = tab is section.tabs[0]
-        spare += [text for text in unplaced if not (is_open and answer.takes(text))]
-    return answer, exhibits, spare
+        leftover += [text for text in unplaced if not (is_open and answer.takes(text))]
+    return answer, exhibits, leftover
 
 
 def _said(part: Part) -> str:
