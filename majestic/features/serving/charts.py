@@ -177,5 +177,6 @@ def step_chart(title: str, steps: Mapping[str, Capacity], notes: Sequence[str]) 
         "legend": {"traceorder": "normal"},
         "margin": {"l": marks.label_margin(labels)},
     }
-    height = 230 + 34 * len(steps)
-    return Chart("serving-step", title, traces, layout, lambda: frame_of(steps), notes, height)
+    height, data = 250 + 34 * len(steps), partial(frame_of, steps)
+    key = "In this time each machine makes one token for every conversation that it is decoding"
+    return Chart("serving-step", title, traces, layout, data, notes, height, subtitle=key)

@@ -84,7 +84,8 @@ def _headline(c: Comparison) -> str:
     margin = f"{sig(winner.score / loser.score)}× the {MEASURES[s.measure]} of {loser.name}"
     if analysis.is_close(c.lead):
         return f"Too close to call on {subject}: {winner.name} makes {margin}."
-    return f"{winner.name} wins on {subject}, with {margin}, which {_behind(winner, loser)}."
+    cause = _why_it_loses(winner, loser)
+    return f"{winner.name} wins on {subject}, with {margin}, which {cause}."
 
 
 def _cannot(each: Deployment) -> str:
@@ -96,10 +97,8 @@ def _cannot(each: Deployment) -> str:
     return f"misses {duration(each.s.tpot_target_ms * 1e6)} a token even for one user"
 
 
-def _behind(winner: Deployment, loser: Deployment) -> str:
-    """Why the loser loses, as a clause: the part of a token's cost where it trails most."""
-    if loser.capacity.tokens_per_s >= winner.capacity.tokens_per_s:
-        return "draws more power"
+def _deciding_part(winner: Deployment, loser: Deployment) -> str:
+    """The part of an output token's cost in which the loser trails most."""
 
     def costs(each: Deployment) -> dict[str, float]:
         r = each.capacity
@@ -107,8 +106,14 @@ def _behind(winner: Deployment, loser: Deployment) -> str:
         shares["prefills"] += 1 - sum(shares.values())
         return {part: share / each.score for part, share in shares.items()}
 
-    ahead, behind, r = costs(winner), costs(loser), loser.capacity
-    part = max(PARTS, key=lambda part: behind[part] - ahead[part])
+    ahead, behind = costs(winner), costs(loser)
+    return max(PARTS, key=lambda part: behind[part] - ahead[part])
+
+
+def _why_it_loses(winner: Deployment, loser: Deployment) -> str:
+    r, part = loser.capacity, _deciding_part(winner, loser)
+    if r.tokens_per_s >= winner.capacity.tokens_per_s:
+        return "draws more power"
     if r.hit_share < winner.capacity.hit_share and part == "prefills":
         return f"loses {percent(1 - r.hit_share)} of paused conversations' caches"
     if r.limit == "memory" and r.decoding < winner.capacity.decoding:
@@ -249,28 +254,27 @@ def capacities(c: Comparison) -> pd.DataFrame:
     return frame_of({each.name: each.capacity for each in c.everyone})
 
 
+def _why_title(able: Sequence[Deployment]) -> str:
+    """About the part that the headline blames; for a machine alone, its largest."""
+    terms = able[0].capacity.terms
+    part = max(terms, key=terms.__getitem__)
+    if len(able) == 2:
+        part = _deciding_part(*sorted(able, key=lambda each: -each.score))
+    costs = (
+        f"{duration(x.capacity.terms[part])} for {sig(x.capacity.decoding)} tokens on {x.name}"
+        for x in able
+    )
+    return f"{PARTS[part]}: {'; '.join(costs)}"
+
+
 def _why(c: Comparison) -> list[Block]:
     s, charts = c.s, []
     able = [each for each in c.everyone if each.score]
-    largest = []
-    for each in (each for each in able if each in (c.server, c.rival)):
-        part, ns = max(each.capacity.terms.items(), key=lambda term: term[1])
-        share = percent(ns / each.capacity.tpot_ns)
-        largest.append(f"{each.name} spends {share} of a token's time on {PARTS[part].lower()}")
-    if largest:
-        notes = _footnote(c, _load(s))
+    if pair := [each for each in (c.server, c.rival) if each.score]:
         steps = {each.name: each.capacity for each in able}
-        charts.append(step_chart("; ".join(largest), steps, notes))
-    headers = [
-        "",
-        "Conversations",
-        "Decoding",
-        "Caches kept",
-        "Tokens/s",
-        "Per kW",
-        "Limit",
-        "Layout",
-    ]
+        charts.append(step_chart(_why_title(pair), steps, _footnote(c, _load(s))))
+    counts = ["Conversations", "Decoding", "Caches kept"]
+    headers = ["", *counts, "Tokens/s", "Per kW", "Limit", "Layout"]
     rows = [[each.name, *_cells(each), _layout(each)] for each in c.everyone]
     table = Table(
         "serving-capacity", "Each machine at its most", headers, rows, lambda: capacities(c)

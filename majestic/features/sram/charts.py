@@ -84,7 +84,7 @@ def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Cha
     }
     return Chart(
         "fit-map",
-        f"With K held {now.tile_k:,} deep, SRAM holds {grid.fits.sum()} of {grid.fits.size} tiles",
+        f"Tiles that fit, with K held {now.tile_k:,} deep: {grid.fits.sum()} of {grid.fits.size}",
         [marks.cells(grid.fits.astype(int), text, tips, click, **colors)],
         layout,
         lambda: grid.to_frame(["tile_m", "tile_n", "tile_k", "hex_bytes", "fits"]),

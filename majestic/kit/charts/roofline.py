@@ -101,7 +101,7 @@ def roofline_chart(
 def _labels(
     points: Sequence[tuple[float, float, str]], roofs: Sequence[Roof], xaxis: Spec, yaxis: Spec
 ) -> Spec:
-    """Labels in order of importance: none upon another, and off the roofs.
+    """Labels in order of importance: none upon another, and off the roofs where they can be.
 
     Room is judged for the narrowest plot that a screen shows. A label with none is left to hover.
     """
@@ -135,8 +135,11 @@ def _labels(
             if not clash and left >= 0 and right <= width and bottom >= 0 and top <= height:
                 free[side] = (left, bottom, right, top)
         clear = [side for side, box in free.items() if not on_a_roof(*box)]
-        # Only the first label is worth being crossed by a line.
-        if text and (side := next(iter(clear if labels else clear or free), "")):
+        if not clear and (px, py) not in ridges:
+            # A point's label matters enough to risk a line. The roofs lie above and to its left.
+            clear = sorted(free, key=lambda side: side != "bottom right")
+        if text and clear:
+            side = clear[0]
             taken.append(free[side])
             labels.append((x, y, plain(text), side))
     xs, ys, texts, sides = zip(*labels, strict=True) if labels else ((),) * 4

@@ -165,6 +165,13 @@ def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
     if overflows := int((~bill.frame.fits).sum()):
         text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
         yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])
+    if shortage := wording.memory_overflow(s):
+        held = bill.footprint
+        room_bytes = s.in_force("memory_gib") * 2**30 - held.weight_bytes
+        cache_bytes = held.resident_bytes - held.weight_bytes
+        batch = int(s.batch * room_bytes / cache_bytes) if room_bytes > 0 else 0
+        fixes = [Action(f"Use batch {batch:,}", {"batch": batch})] if batch else []
+        yield Notice(f"Not runnable: {shortage}.", "error", fixes if s.source != "table" else [])
     computed = result.compute_type.tolist()
     operands = (result.type_a.tolist(), result.type_b.tolist())
     yield from _stored_only(

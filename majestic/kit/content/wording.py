@@ -187,8 +187,16 @@ def workload_footnote(s: Scenario) -> list[str]:
         basis += f"; partly {_FAR_OUTSIDE}"
     if workloads.bill(job).uncounted:
         basis += "; a lower bound, since some work is uncounted"
-    fits = workloads.bill(job).frame.fits.all()
-    return [scenario, basis] if fits else [scenario, basis, f"{NOT_RUNNABLE}: SRAM overflows"]
+    fault = memory_overflow(s) if workloads.bill(job).frame.fits.all() else "SRAM overflows"
+    return [scenario, basis, f"{NOT_RUNNABLE}: {fault}"] if fault else [scenario, basis]
+
+
+def memory_overflow(s: Scenario) -> str:
+    """A clause if the workload's weights and cache exceed the server's memory; else empty."""
+    needed_bytes = workloads.bill(workloads.WorkloadSetup.of(s)).footprint.resident_bytes
+    if needed_bytes <= (held_bytes := s.in_force("memory_gib") * 2**30):
+        return ""
+    return f"needs {size(needed_bytes)} of the server's {size(held_bytes)} of memory"
 
 
 def subject_footnote(s: Scenario) -> list[str]:

@@ -12,6 +12,7 @@ from majestic.kit.catalogue import SCREENS
 from majestic.kit.content.export import labelled
 from majestic.kit.content.figures import figures_table
 from majestic.kit.links.file import from_file
+from majestic.kit.links.migrations import migrated
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import flattened
 from majestic.server.fit.api import fit_to
@@ -133,6 +134,6 @@ def test_a_fit_that_the_first_release_saved_opens_and_its_memory_stays_the_users
     record = {"timings": 80, "band": [0.95, 1.06], "describes": True, "covers": ["BF16"]}
     record |= {"settled": ["bandwidth_gbps"], "ranges": [["m", 8, 9000]]}
     values = {"bandwidth_gbps": 300, "memory_gbps": 900}
-    s = Scenario(fit=record | {"values": list(values.items())}, **values)
+    s = Scenario(**migrated({"fit": record | {"values": list(values.items())}, **values}, 1))
     assert (s.settled, s.changed_since_fit) == (("bandwidth_gbps",), [])
     assert statuses(s)["Memory bandwidth per AIU"] == "what-if"

@@ -216,3 +216,8 @@ def test_the_headline_names_the_load_even_once_its_prompt_is_cut_to_suit_the_mod
     assert cut.prompt_tokens + cut.output_tokens == 131_072 and not view(cut).notices
     assert all("llama-3.1-8b for agents" in view(one).headline for one in (s, cut))
     assert "agents" not in view(s.changed(pause_s=600)).headline
+
+
+def test_the_chart_of_why_is_about_the_cause_that_the_headline_gives():
+    assert view(Scenario()).headline.endswith("spends longer on prefills.")
+    assert parts(Scenario(), "why", Chart)[0].title.startswith("Others' prefills")
