@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from majestic.core.dtypes import TYPES
 from majestic.core.lazy import Later
-from majestic.core.settings import limits_of
+from majestic.core.settings import UNLIMITED, limits_of
 from majestic.core.units import MIB, at_least, duration, percent, typed
 from majestic.kit.analysis import diagnosis
 from majestic.kit.analysis import workload as workloads
@@ -159,6 +159,15 @@ def _stored_only(pairs: set[tuple[str, str]]) -> Iterator[Notice]:
         yield Notice(f"Some numbers are {'; '.join(clauses)}.")
 
 
+def _fit_in_memory(s: Scenario, bill: workloads.Bill) -> Action:
+    weight_bytes, needed_bytes = bill.footprint.weight_bytes, bill.footprint.resident_bytes
+    room_bytes = s.in_force("memory_gib") * 2**30 - weight_bytes
+    batch = int(s.batch * room_bytes / (needed_bytes - weight_bytes)) if room_bytes > 0 else 0
+    if batch and s.source != "table":
+        return Action(f"Use batch {batch:,}", {"batch": batch})
+    return Action("Lift the memory's limit", {"memory_gib": UNLIMITED})
+
+
 def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
     assert subject.workload
     bill, result = workloads.bill(subject.workload), subject.held.rows
@@ -166,12 +175,7 @@ def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
         text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
         yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])
     if shortage := wording.memory_overflow(s):
-        held = bill.footprint
-        room_bytes = s.in_force("memory_gib") * 2**30 - held.weight_bytes
-        cache_bytes = held.resident_bytes - held.weight_bytes
-        batch = int(s.batch * room_bytes / cache_bytes) if room_bytes > 0 else 0
-        fixes = [Action(f"Use batch {batch:,}", {"batch": batch})] if batch else []
-        yield Notice(f"Not runnable: {shortage}.", "error", fixes if s.source != "table" else [])
+        yield Notice(f"Not runnable: {shortage}.", "error", [_fit_in_memory(s, bill)])
     computed = result.compute_type.tolist()
     operands = (result.type_a.tolist(), result.type_b.tolist())
     yield from _stored_only(
