@@ -1,4 +1,4 @@
-"""The model's two front doors. Their keyword arguments are the declared inputs."""
+"""`estimate` and `best_tiling`. Their keyword arguments are the declared inputs."""
 
 from collections.abc import Callable, Collection, Mapping
 from inspect import Parameter, signature
@@ -18,8 +18,8 @@ _FOUND = ("tile_m", "tile_n", "tile_k")
 _SEARCH_INPUTS = tuple(name for name in INPUT_SETTINGS if name not in _FOUND)
 
 
-def _taking(names: Collection[str]) -> Callable[[Function], Function]:
-    """Spell `**inputs` out for `help` and for editors."""
+def _with_keywords(names: Collection[str]) -> Callable[[Function], Function]:
+    """List `**inputs` one by one in the signature and the docstring, for `help` and editors."""
 
     def spelled_out(function: Function) -> Function:
         declared = signature(function)
@@ -36,12 +36,12 @@ def _taking(names: Collection[str]) -> Callable[[Function], Function]:
     return spelled_out
 
 
-def _refuse_strays(inputs: Mapping[str, Any], names: Collection[str]) -> None:
+def _refuse_unknown(inputs: Mapping[str, Any], names: Collection[str]) -> None:
     for name in inputs.keys() - names:
         raise TypeError(f"Got an unexpected keyword argument {name!r}")
 
 
-@_taking(INPUTS)
+@_with_keywords(INPUTS)
 def estimate(
     m: ArrayLike, k: ArrayLike, n: ArrayLike, *, hardware: Hardware | None = None, **inputs: Any
 ) -> Estimate:
@@ -53,11 +53,11 @@ def estimate(
     Raises:
         InputError: naming the field and value that cannot be used.
     """
-    _refuse_strays(inputs, INPUTS)
+    _refuse_unknown(inputs, INPUTS)
     return Estimate(checked_design(hardware, m=m, k=k, n=n, **inputs))
 
 
-@_taking(_SEARCH_INPUTS)
+@_with_keywords(_SEARCH_INPUTS)
 def best_tiling(
     m: ArrayLike, k: ArrayLike, n: ArrayLike, *, hardware: Hardware | None = None, **inputs: Any
 ) -> Estimate:
@@ -70,7 +70,7 @@ def best_tiling(
     Raises:
         InputError: on bad input, or where nothing fits, saying how much SRAM would do.
     """
-    _refuse_strays(inputs, _SEARCH_INPUTS)
+    _refuse_unknown(inputs, _SEARCH_INPUTS)
     step = getattr(hardware, "tile_step", Hardware.tile_step)
     design = checked_design(hardware, m=m, k=k, n=n, tile_m=step, tile_n=step, **inputs)
     require_room(design)

@@ -79,7 +79,7 @@ class Estimate:
 
 
 def _add_attribute(name: str) -> None:
-    # A result's tile_k is the depth really held.
+    # A result's tile_k is the depth of K that SRAM really holds, never None.
     quantity = "depth" if name == "tile_k" else name
 
     def value(result: Estimate) -> Values:
@@ -98,12 +98,12 @@ for _name in ATTRIBUTES:
 
 
 def design_of(result: Estimate) -> Design:
-    """For the quantities that a result does not report."""
+    """Gives access to the quantities that a result does not report."""
     return result._design
 
 
 def tiling_at(result: Estimate, index: Any) -> Tiling:
-    """That of one of a result's points."""
+    """The tiling of one of a result's points."""
     point = {name: getattr(result, name)[index] for name in ("k", *Tiling._fields)}
     return Tiling.of(SimpleNamespace(**point))
 

@@ -43,7 +43,7 @@ _ALLOWANCE: ContextVar[_Allowance | None] = ContextVar("allowance", default=None
 
 @contextmanager
 def work_limit(candidates: int) -> Iterator[None]:
-    """Within this, all searches together may weigh that many candidates, and are then refused."""
+    """Within this, searches are refused once together they would try more than `candidates`."""
     token = _ALLOWANCE.set(_Allowance(candidates))
     try:
         yield
@@ -87,7 +87,7 @@ def require_room(design: Design) -> None:
 
 
 class Candidates(NamedTuple):
-    """What is weighed for some design points: every split, with every tile and every depth."""
+    """The tilings to try for some design points: every split, with every tile and every depth."""
 
     splits: Floats
     steps_m: Floats
@@ -101,7 +101,7 @@ class Candidates(NamedTuple):
 
 
 def candidates(design: Design, *, every_tile: bool = False) -> Candidates:
-    """`every_tile` keeps those that cannot win, up to the size of the padded matrix."""
+    """`every_tile` also keeps the tiles that cannot be fastest, up to the padded matrix's size."""
     d = smallest(design)
     area = max(1, int(np.max(d.sram_bytes / (d.tiles_per_hex * C_WIDTH * d.tile_step**2))))
     heights, widths = (_cuts(np.ceil(x / d.tile_step), area, every_tile) for x in (d.m, d.n))
@@ -158,18 +158,18 @@ def _blocks(column: Design, points: int) -> Iterator[Floats]:
     block = max(1, _BLOCK_CANDIDATES // every.per_point)
 
     def block_at(start: int) -> tuple[Design, Candidates]:
-        """Fewer points may need fewer candidates."""
+        """One block of points, which may need fewer candidates than all of them do."""
         if block >= points:
             return column, every
         part = column.reshaped(lambda values: values[start : start + block])
         return part, candidates(part)
 
-    # The middle block stands for all, so that a refusal comes before the work.
+    # The work is estimated from the middle block, so that a refusal comes before any is done.
     _spend(points * block_at(max(points - block, 0) // 2)[1].per_point)
     for start in range(0, points, block):
-        (part, weighed), held = block_at(start), min(block, points - start)
-        pieces = min(len(weighed.splits), 1 + weighed.per_point // _BLOCK_CANDIDATES)
-        parts = [weighed._replace(splits=s) for s in np.array_split(weighed.splits, pieces)]
+        (part, tried), held = block_at(start), min(block, points - start)
+        pieces = min(len(tried.splits), 1 + tried.per_point // _BLOCK_CANDIDATES)
+        parts = [tried._replace(splits=s) for s in np.array_split(tried.splits, pieces)]
         yield _best(part, held, parts)
 
 
@@ -183,20 +183,20 @@ def _best(design: Design, points: int, parts: list[Candidates]) -> Floats:
     return np.array(tiling)[:, order[np.searchsorted(point[order], np.arange(points))]]
 
 
-def _ties(design: Design, points: int, weighed: Candidates) -> tuple[NDArray[Any], ...]:
+def _ties(design: Design, points: int, tried: Candidates) -> tuple[NDArray[Any], ...]:
     """The point, time, SRAM and tiling of each tile and split that reaches its point's best time.
 
     Axis 0 is the point, axis 1 the split, and axis 2 the tile or the depth.
     """
-    splits = np.minimum(weighed.splits[:, None], _most_splits(design))
+    splits = np.minimum(tried.splits[:, None], _most_splits(design))
     if not design.allow_split.all():
         splits = np.where(design.allow_split, splits, design.split_k)
     d = design.given(split_k=splits if splits.max() > 1 else 1.0)
-    by_tile = (points, len(weighed.splits), len(weighed.steps_m))
-    cycles = np.minimum.accumulate(d.given(tile_k=weighed.depths).span_cycles, axis=-1)
-    cheapest = np.broadcast_to(cycles, (*by_tile[:2], len(weighed.depths)))
+    by_tile = (points, len(tried.splits), len(tried.steps_m))
+    cycles = np.minimum.accumulate(d.given(tile_k=tried.depths).span_cycles, axis=-1)
+    cheapest = np.broadcast_to(cycles, (*by_tile[:2], len(tried.depths)))
 
-    d = d.given(tile_m=weighed.steps_m * d.tile_step, tile_n=weighed.steps_n * d.tile_step)
+    d = d.given(tile_m=tried.steps_m * d.tile_step, tile_n=tried.steps_n * d.tile_step)
     fitting = np.broadcast_to(fitting_chunks(d), by_tile)
     deepest = np.take_along_axis(cheapest, np.maximum(fitting - 1, 0), axis=2)
     times_ns = np.where(fitting > 0, d.given(span_cycles=deepest).total_ns, np.inf)
@@ -205,9 +205,9 @@ def _ties(design: Design, points: int, weighed: Candidates) -> tuple[NDArray[Any
     is_tied[:, 0, 0] |= np.isinf(good_ns[:, 0, 0])
     where = point, split, _ = np.nonzero(is_tied)
 
-    # Each takes its shallowest chunk that is as good.
+    # Each tied tiling takes the shallowest chunk that is as fast, to need the least SRAM.
     tied = d.reshaped(lambda values: np.broadcast_to(values, by_tile)[where][:, None])
     is_good = tied.given(span_cycles=cheapest[point, split]).total_ns <= good_ns[point, 0]
-    tied = tied.given(tile_k=weighed.depths[is_good.argmax(axis=1), None])
+    tied = tied.given(tile_k=tried.depths[is_good.argmax(axis=1), None])
     columns = (np.broadcast_to(getattr(tied, name), (len(point), 1))[:, 0] for name in TILING)
     return point, times_ns[where], tied.hex_bytes[:, 0], *columns

@@ -38,13 +38,13 @@ class Term(NamedTuple):
 EQUATIONS: dict[str, Equation] = {}
 TERMS: dict[str, Term] = {}
 BOTTLENECKS = {"memory": "memory"}
-"""Each value of `bottleneck` in words: every term, and what may stretch the transfer."""
+"""The words for each value of `bottleneck`: the name of each term, and memory."""
 
 
 def equation(
     report: Report | None = None, *, where: str | None = None, otherwise: str | float = 0.0
 ) -> Callable[[Function], Function]:
-    """With `report`, it is also an attribute of the result, a column and a JSON key.
+    """Register an equation. With `report`, it is also a result's attribute, column and JSON key.
 
     `where` names a flag. Elsewhere the value is `otherwise`, a number or another quantity, and a
     design in which the flag is nowhere set computes neither the function nor its arguments.
@@ -82,7 +82,7 @@ def whole(values: Any) -> Any:
 
 
 def share(values: Any) -> Any:
-    """Rounding must not lift a whole share past one."""
+    """Capped at 1, which rounding could otherwise exceed."""
     return np.minimum(values, 1.0)
 
 

@@ -48,37 +48,37 @@ def tflops(flops: Floats, total_ns: Floats) -> Floats:
 
 @equation(plain)
 def peak_tflops(slots: Floats, peak_macs_per_cycle: Floats, clock_ghz: Floats) -> Floats:
-    """Every slot at the table's highest rate."""
+    """TFLOP/s with every slot at the table's highest rate."""
     return 2 * slots * peak_macs_per_cycle * clock_ghz / 1e3
 
 
 @equation(share)
 def utilization(tflops: Floats, peak_tflops: Floats) -> Floats:
-    """The product of the next four."""
+    """The share of the peak: occupancy × tile_fill × rate_efficiency × busy_share."""
     return tflops / peak_tflops
 
 
 @equation(share)
 def occupancy(tasks: Floats, passes: Floats, slots: Floats) -> Floats:
-    """Slots that hold a task."""
+    """The share of slots that hold a task, over all passes."""
     return tasks / (passes * slots)
 
 
 @equation(share)
 def tile_fill(flops: Floats, tasks: Floats, rows: Floats, cols: Floats, span: Floats) -> Floats:
-    """MACs that are not padding."""
+    """The share of MACs that are not padding."""
     return flops / (2 * tasks * rows * cols * span)
 
 
 @equation(share)
 def rate_efficiency(macs_per_cycle: Floats, peak_macs_per_cycle: Floats) -> Floats:
-    """This K's rate over the highest."""
+    """The rate at this K, over the table's highest."""
     return macs_per_cycle / peak_macs_per_cycle
 
 
 @equation(share)
 def busy_share(compute_ns: Floats, total_ns: Floats) -> Floats:
-    """Time spent computing."""
+    """The share of the time that is spent computing."""
     return compute_ns / total_ns
 
 
@@ -101,7 +101,7 @@ def tiled_intensity(flops: Floats, tasks: Floats, mean_task_bytes: Floats) -> Fl
 
 @equation(plain)
 def links_gbps(slots: Floats, full_link_tasks: Floats, bandwidth_gbps: Floats) -> Floats:
-    """All links that serve the AIUs in use."""
+    """The total bandwidth of the links that serve the AIUs in use."""
     return slots / full_link_tasks * bandwidth_gbps
 
 

@@ -30,7 +30,7 @@ def b_width(type_b: Positions) -> Floats:
 
 @equation()
 def a_moved_width(a_width: Floats) -> Floats:
-    """Bytes that move for each number of A. A fused operation is given less, or none."""
+    """Bytes moved for each number of A. A fused operation overrides this with fewer, or none."""
     return a_width
 
 
@@ -172,7 +172,7 @@ def hex_bytes(tile_sram_bytes: Floats, tiles_per_hex: Floats) -> Floats:
 
 @equation(plain)
 def fits(hex_bytes: Floats, sram_bytes: Floats) -> Flags:
-    """Whether it can run."""
+    """Whether the tiles fit in SRAM."""
     return hex_bytes <= sram_bytes
 
 
@@ -202,7 +202,7 @@ def is_clipped(edge: Positions) -> Flags:
 
 @equation(where="is_clipped", otherwise="tile_m")
 def rows(tile_m: Floats, m: Floats) -> Floats:
-    """Those of a tile that are paid for."""
+    """The rows of a tile that cost time: all of them, unless edges are clipped."""
     return np.minimum(tile_m, m)
 
 
@@ -213,7 +213,7 @@ def cols(tile_n: Floats, n: Floats) -> Floats:
 
 @equation()
 def chunk_rate(depth: Floats, rates: RateTable, compute_type: Positions) -> Floats:
-    """Linear between the table's rows, and level beyond them."""
+    """The MACs/cycle at this depth: linear between the table's rows, and level beyond them."""
     return by_type(rates, compute_type, lambda k, rate: np.interp(depth, k, rate))
 
 
@@ -224,13 +224,13 @@ def chunk_cycles(depth: Floats, chunk_rate: Floats) -> Floats:
 
 @equation()
 def chunks(span: Floats, depth: Floats) -> Floats:
-    """The full ones in a span."""
+    """The number of full chunks of K in a span."""
     return np.floor(span / depth)
 
 
 @equation()
 def rest(span: Floats, depth: Floats, chunks: Floats) -> Floats:
-    """The K that they leave."""
+    """The K that is left after the full chunks."""
     return span - chunks * depth
 
 
@@ -255,7 +255,7 @@ def pass_compute_ns(
 
 @equation()
 def c_bytes(rows: Floats, cols: Floats) -> Floats:
-    """The sums that one task makes."""
+    """The size of the sums that one task makes."""
     return C_WIDTH * rows * cols
 
 

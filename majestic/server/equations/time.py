@@ -14,7 +14,7 @@ from majestic.server.equations._registry import TERMS, Flags, equation, plain, t
 Terms: TypeAlias = Mapping[str, Floats]
 """Nanoseconds by the name of each term."""
 Given: TypeAlias = Callable[..., Any]
-"""Gives the same design with some quantities set otherwise."""
+"""`Design.given`: the same design with some quantities overridden."""
 
 
 # The busiest link. Tasks fill the first MINDs first, so it is the first link.
@@ -27,19 +27,19 @@ def shares_links(minds_per_link: Floats) -> Flags:
 
 @equation()
 def full_link_tasks(slots: Floats, minds_per_link: Floats) -> Floats:
-    """Tasks on it in a full pass."""
+    """Tasks on the busiest link in a full pass."""
     return np.minimum(slots, minds_per_link)
 
 
 @equation(where="shares_links", otherwise=1)
 def last_link_tasks(last_pass_tiles: Floats, minds_per_link: Floats) -> Floats:
-    """Tasks on it in the last pass."""
+    """Tasks on the busiest link in the last pass."""
     return np.minimum(last_pass_tiles, minds_per_link)
 
 
 @equation(where="shares_links", otherwise="passes")
 def link_tasks(passes: Floats, full_link_tasks: Floats, last_link_tasks: Floats) -> Floats:
-    """Tasks on it over all passes."""
+    """Tasks on the busiest link over all passes."""
     return (passes - 1) * full_link_tasks + last_link_tasks
 
 
@@ -106,7 +106,7 @@ def whole_b_bytes(count: Floats, k: Floats, n: Floats, b_moved_width: Floats) ->
 def activation_bytes(
     count: Floats, m: Floats, k: Floats, n: Floats, a_moved_width: Floats, c_moved_width: Floats
 ) -> Floats:
-    """A comes from the GEMM before, and C goes to the next."""
+    """The bytes of A and C: A comes from the GEMM before, and C goes to the next."""
     return count * m * (a_moved_width * k + c_moved_width * n)
 
 
@@ -198,11 +198,11 @@ def overhead_ns(launch_ns: Floats, passes: Floats, pass_ns: Floats) -> Floats:
     return launch_ns + passes * pass_ns
 
 
-# The rule
+# How the terms combine
 
 
 def _sum(*times_ns: Floats) -> Floats:
-    """Terms that are nothing at all cost no pass over the arrays."""
+    """Terms that are a scalar zero are skipped, which saves a pass over the arrays."""
     return reduce(np.add, [ns for ns in times_ns if ns.ndim or ns] or times_ns)
 
 
@@ -221,7 +221,7 @@ def overlapped_ns(terms: Terms) -> Floats:
 
 @equation(plain, where="overlap", otherwise="unoverlapped_ns")
 def total_ns(overlapped_ns: Floats) -> Floats:
-    """The time."""
+    """The whole time."""
     return overlapped_ns
 
 
@@ -232,7 +232,7 @@ def bottleneck(terms: Terms, memory_ns: Floats, link_ns: Floats) -> NDArray[np.s
     return np.where((longest == "transfer") & (memory_ns > link_ns), "memory", longest)
 
 
-# Parts of the schedule, and another one
+# Single passes, and the same work on one MIND
 
 
 @equation(plain)
