@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from majestic import RateTable
 from majestic.kit.links.fragment import query_and_fragment
-from majestic.kit.links.link import to_query
+from majestic.kit.links.link import from_link, to_link, to_query
 from majestic.kit.scenario import Scenario
 from tests.browser import harness
 from tests.browser.harness import box, headline, open_screen, query, settle, visit
@@ -118,3 +118,14 @@ def test_a_table_and_values_typed_while_the_server_was_away_are_kept(page):
     with harness.serving(port=port):
         expect(headline(page)).to_contain_text("711×256×99", timeout=90_000)
         basis(page).to_contain_text("lab-table")
+
+
+def test_typing_and_pressing_back_keeps_the_users_file_in_the_address(page, url):
+    rates = RateTable.read(b"k,bf16\n64,2000\n4096,4000", "lab.csv")
+    visit(page, to_link(Scenario(rates=rates), "", url))
+    open_screen(page, "roofline")
+    box(page, "M").fill("711")
+    page.go_back()
+    expect(headline(page)).to_contain_text("711×256×256 takes")
+    settle(page)
+    assert from_link(page.evaluate("location.href")).scenario == Scenario(m=711, rates=rates)

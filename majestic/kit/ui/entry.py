@@ -88,7 +88,9 @@ def _loaded(
 ) -> None:
     with st.container(horizontal=True, vertical_alignment="center", key=f"loaded_{key}"):
         st.caption(as_text(text))
-        st.button(label, f"remove_{key}", on_click=remove, args=arguments, type="tertiary")
+        st.button(
+            label, f"remove_{key}", on_click=remove, args=arguments, type="tertiary", wrap=True
+        )
 
 
 def submit(label: str, changes: Callable[[], Changes], **options: Any) -> None:
