@@ -49,7 +49,7 @@ def view(s: Scenario) -> View:
             standing.chart("workload-gpus", [*footnote, rivals.footnote(*bill.dtypes)]),
             *totals_blocks(s, job, standing),
             *batch_blocks(s, job, chips, footnote),
-            _memory(s, bill, chips, [name]),
+            *([_memory(s, bill, chips, [name])] if bill.footprint.resident_bytes else []),
             *caveats,
         ]
 

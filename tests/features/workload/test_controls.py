@@ -6,10 +6,12 @@ import json
 import pytest
 
 from majestic import InputError, workload
-from majestic.kit.catalogue import SCREENS
+from majestic.kit.catalogue import SCREENS, blocks_of
 from majestic.kit.links.link import from_query, to_query
 from majestic.kit.scenario import Scenario
 from majestic.kit.workload_settings import workload_changes
+from majestic.kit.view import Notice
+from majestic.workload.timing import resolve
 from tests.conftest import ROOT
 from tests.shell.driver import click, headline, opened, ran, upload, warnings
 
@@ -123,3 +125,11 @@ def test_a_column_that_may_change_the_total_gets_a_warning_beside_it():
 def test_measured_times_reach_a_link_and_stand_beside_ours():
     shown = metrics(uploaded("a.csv", b"m,k,n,measured_us\n256,256,256,12.5").query_params)
     assert shown["Measured, from your table"] == "12.5 µs"
+
+
+@pytest.mark.parametrize("name", ["attention_training", "grouped_along_k"])
+def test_a_trace_with_no_weights_has_every_tab(name):
+    s = Scenario().changed(**workload_changes(resolve(FILES / "traces" / f"{name}.json.gz")))
+    view = SCREENS["workload"].view(s)
+    for panel in view.panels:
+        assert not isinstance(blocks_of(SCREENS["workload"], s, panel)[-1], Notice)
