@@ -17,6 +17,8 @@ from majestic.kit.content import advice
 from majestic.kit.links.link import from_link, to_link
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Notice, Table
+from majestic.kit.workload_settings import workload_changes
+from majestic.workload import Gemm, Layers
 
 DECODE = Scenario(m=1, k=8192, n=28672, auto_tiling=True)
 LLAMA = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", batch=32, tokens=4096)
@@ -187,3 +189,19 @@ def test_a_vast_search_is_refused_by_its_limit_with_a_way_on():
     refusal = view_or_notice(SCREENS["batch"], s)
     assert isinstance(refusal, Notice) and "limit of 25,000,000 tilings" in refusal.text
     assert refusal.actions
+
+
+@pytest.mark.parametrize(
+    ("name", "tab"), [("workload", ""), ("hardware", ""), ("compare", ""), ("compare", "baseline")]
+)
+def test_with_work_uncounted_a_screen_says_at_least_and_takes_no_ratio(name, tab):
+    def said(uncounted):
+        table = Layers([Gemm("a", 64, 4096, 4096)], uncounted=uncounted)
+        s = Scenario(subject="workload", tab=tab).changed(**workload_changes(table))
+        view = SCREENS[name].view(s.changed(**baseline.pinned(s), bandwidth_gbps=100))
+        return view.headline, " ".join([view.headline, *(x.text for x in view.notices)])
+
+    headline, everything = said(("2 calls of an unknown operator",))
+    assert "at least" in headline and not re.search("× (faster|slower)", everything)
+    headline, everything = said(())
+    assert "at least" not in headline and re.search("× (faster|slower)", everything)

@@ -11,7 +11,7 @@ from majestic.core.checks import InputError
 from majestic.core.settings import settings_of
 from majestic.core.units import duration, percent, sig, size
 from majestic.features.compare.charts import baseline_chart
-from majestic.kit.analysis.subject import Outcome, Subject
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.content import advice, wording
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Block, Metric, Table, View
@@ -50,7 +50,7 @@ def view(s: Scenario, of_gpus: View) -> View:
     if not (pair := _comparable(s)):
         return of_gpus
     metrics = [
-        Metric(label, _time(Subject.of(one).now), advice.cause(Subject.of(one)))
+        Metric(label, _time(Subject.of(one)), advice.cause(Subject.of(one)))
         for label, one in zip(("Baseline", "Now"), pair, strict=True)
     ]
     method = ["Both are timed afresh, each with its own server, tiling and workload."]
@@ -80,14 +80,20 @@ def _comparable(s: Scenario) -> tuple[Scenario, Scenario] | None:
 
 
 def _verdict(then: Scenario, s: Scenario) -> str:
-    before, after = Subject.of(then).now, Subject.of(s).now
+    before, after = Subject.of(then), Subject.of(s)
     old, new = wording.subject(then), wording.subject(s)
     verdict = f"{new} now takes {_time(after)}, against the baseline's {_time(before)}"
     if old != new:
         verdict += f" for {old}"
-    if before.fits and after.fits:
-        return f"{verdict}: {wording.ratio(before.total_ns / after.total_ns)}."
-    return f"{verdict}. What does not fit in SRAM cannot run, so there is no ratio."
+    if why := _no_ratio(before, after):
+        return f"{verdict}. {why}, so there is no ratio."
+    return f"{verdict}: {wording.ratio(before.now.total_ns / after.now.total_ns)}."
+
+
+def _no_ratio(*pair: Subject) -> str:
+    if not all(subject.now.fits for subject in pair):
+        return "What does not fit in SRAM cannot run"
+    return "" if all(subject.is_whole for subject in pair) else "Some work is uncounted"
 
 
 def _blocks(then: Scenario, s: Scenario) -> list[Block]:
@@ -110,8 +116,9 @@ def _blocks(then: Scenario, s: Scenario) -> list[Block]:
     return [table, baseline_chart(before, after, data, footnote)]
 
 
-def _time(outcome: Outcome) -> str:
-    return duration(outcome.total_ns) + wording.unrunnable(outcome).replace("; ", " ")
+def _time(subject: Subject) -> str:
+    unrunnable = wording.unrunnable(subject.now).replace("; ", " ")
+    return wording.time_of(subject, subject.now.total_ns) + unrunnable
 
 
 def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
@@ -139,7 +146,7 @@ def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
 def _result_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     subjects = Subject.of(then), Subject.of(now)
     before, after = (subject.now for subject in subjects)
-    rows = [["Total time", _time(before), _time(after), _time_change(before, after)]]
+    rows = [["Total time", *map(_time, subjects), _time_change(*subjects)]]
     for name, part in PARTS.items():
         if any(pair := (before.parts[name], after.parts[name])):
             rows.append([part.label, *map(duration, pair), _change(*pair)])
@@ -157,16 +164,17 @@ def _other_subject_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     which = "workload" if now.subject == "gemm" else "gemm"
     pair = replace(then, subject=which), replace(now, subject=which)
     try:
-        before, after = (Subject.of(one).now for one in pair)
+        before, after = (Subject.of(one) for one in pair)
+        times = _time(before), _time(after), _time_change(before, after)
     except InputError:
         return []
     names = "; now ".join(dict.fromkeys(map(wording.subject, pair)))
     label = f"{'Workload' if which == 'workload' else 'GEMM'}: {names}"
-    return [[label, _time(before), _time(after), _time_change(before, after)]]
+    return [[label, *times]]
 
 
-def _time_change(before: Outcome, after: Outcome) -> str:
-    return _change(before.total_ns, after.total_ns) if before.fits and after.fits else ""
+def _time_change(before: Subject, after: Subject) -> str:
+    return "" if _no_ratio(before, after) else _change(before.now.total_ns, after.now.total_ns)
 
 
 def _change(old: float, new: float) -> str:

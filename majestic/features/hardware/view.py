@@ -81,12 +81,13 @@ def view(s: Scenario) -> View:
     takes = f"{name} {'takes' if now.fits else 'overflows SRAM. It would take'} {wording.total(s)}"
     if open_readings := [trial for trial in readings if trial.name not in s.settled]:
         unknown = max(open_readings, key=swing)
-        takes += f", but {duration(unknown.total_ns)} with {_trial(unknown)}"
+        takes += f", but {wording.time_of(subject, unknown.total_ns)} with {_trial(unknown)}"
     doubled = min((pair[1] for pair in pairs if pair[1].fits >= now.fits), key=lambda t: t.total_ns)
     gain = now.total_ns / doubled.total_ns
     best = "no one figure, doubled, makes it faster"
     if gain > 1.005:
-        best = f"doubling {_figure(doubled.name)} pays most, {wording.ratio(gain)}"
+        best = f"doubling {_figure(doubled.name)} pays most"
+        best += f", {wording.ratio(gain)}" if subject.is_whole else " on the counted work"
     return View(
         f"{takes}; {best}.",
         [

@@ -51,6 +51,11 @@ class Subject:
         setup = replace(workload.server, auto_tiling=not workload.settings.keep_tiling)
         return _cached(Subject(setup, workload))
 
+    @property
+    def is_whole(self) -> bool:
+        """False where some work is uncounted: its times are lower bounds, and give no ratio."""
+        return not (self.workload and bill(self.workload).uncounted)
+
     @cached_property
     def _kept_rows(self) -> Any:
         assert self.workload

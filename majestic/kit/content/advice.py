@@ -81,15 +81,16 @@ def remedy(subject: Subject) -> Notice | None:
     if change is None:
         setting = SETTINGS[best.kind]
         change = f"{setting.label} of {typed(best.changes[best.kind])} {setting.unit}"
-    gain = wording.ratio(subject.now.total_ns / best.total_ns)
-    text = f"{change} would take {duration(best.total_ns)}, {gain}."
+    gain = f", {wording.ratio(subject.now.total_ns / best.total_ns)}" if subject.is_whole else ""
+    text = f"{change} would take {wording.time_of(subject, best.total_ns)}{gain}."
     return Notice(text, actions=[Action("Try it", best.changes)])
 
 
 def link_to_remedy(subject: Subject) -> Notice | None:
     if not (subject.now.fits and (best := diagnosis.best_remedy(subject))):
         return None
-    text = f"One change would make this {wording.ratio(subject.now.total_ns / best.total_ns)}."
+    gain = wording.ratio(subject.now.total_ns / best.total_ns) if subject.is_whole else "faster"
+    text = f"One change would make this {gain}."
     return Notice(
         text, actions=[Action("See which", {}, "workload" if subject.workload else "single")]
     )

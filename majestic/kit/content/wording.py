@@ -72,10 +72,12 @@ def subject(s: Scenario) -> str:
 
 
 def total(s: Scenario, which: str | None = None) -> str:
-    """The subject's time, which is only a lower bound where some of its work is uncounted."""
     about = Subject.of(s, which)
-    is_bound = about.workload and workloads.bill(about.workload).uncounted
-    return f"{'at least ' if is_bound else ''}{duration(about.now.total_ns)}"
+    return time_of(about, about.now.total_ns)
+
+
+def time_of(subject: Subject, total_ns: float) -> str:
+    return f"{'' if subject.is_whole else 'at least '}{duration(total_ns)}"
 
 
 def memory(setup: Setup) -> str:

@@ -9,8 +9,8 @@ from majestic import InputError, workload
 from majestic.kit.catalogue import SCREENS, blocks_of
 from majestic.kit.links.link import from_query, to_query
 from majestic.kit.scenario import Scenario
-from majestic.kit.workload_settings import workload_changes
 from majestic.kit.view import Notice
+from majestic.kit.workload_settings import workload_changes
 from majestic.workload.timing import resolve
 from tests.conftest import ROOT
 from tests.shell.driver import click, headline, opened, ran, upload, warnings
