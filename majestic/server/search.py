@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ TIE = 1 + 1e-12
 """Times this close differ by rounding alone."""
 
 _BLOCK_CANDIDATES = 150_000
+_LEAST_GROUP = 8
 
 
 @dataclass
@@ -148,9 +150,22 @@ def search(design: Design) -> Estimate:
     if not points:
         return Estimate(design)
     column = design.reshaped(lambda values: np.broadcast_to(values, shape).reshape(-1, 1, 1))
-    found = np.concatenate(list(_blocks(column, points)), axis=1)
+    found = np.empty((len(TILING), points))
+    for alike in _by_k(column, points):
+        part = column if len(alike) == points else column.reshaped(itemgetter(alike))
+        found[:, alike] = np.concatenate(list(_blocks(part, len(alike))), axis=1)
     tiling = {name: values.reshape(shape) for name, values in zip(TILING, found, strict=True)}
     return Estimate(design.given(**tiling))
+
+
+def _by_k(column: Design, points: int) -> list[NDArray[np.intp]]:
+    """The points in groups. Each K has its own splits to try, so many points go by their K."""
+    if points >= 2 * _LEAST_GROUP and column.allow_split.any():
+        each_k = np.broadcast_to(column.k, (points, 1, 1)).ravel()
+        ks, which = np.unique(each_k, return_inverse=True)
+        if len(ks) * _LEAST_GROUP <= points:
+            return [np.flatnonzero(which == group) for group in range(len(ks))]
+    return [np.arange(points)]
 
 
 def _blocks(column: Design, points: int) -> Iterator[Floats]:

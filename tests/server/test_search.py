@@ -107,3 +107,12 @@ def test_a_boundless_search_is_refused():
     roomy = Hardware(sram_mib=1024, tile_step=16, minds_per_hex=1)
     with pytest.raises(InputError, match="past the search's limit of 1,000,000"):
         best_tiling(10**9, 64, 10**9, hardware=roomy)
+
+
+def test_many_points_that_share_a_k_get_the_tilings_that_each_gets_alone():
+    m, k = np.arange(1, 13) ** 3, np.array([[700], [4096], [130]])
+    together = best_tiling(m, k, 3000, allow_split=True)
+    for row, column in np.ndindex(together.shape):
+        alone = best_tiling(m[column], k[row, 0], 3000, allow_split=True)
+        for name in ("total_ns", "hex_bytes"):
+            assert getattr(together, name)[row, column] == pytest.approx(getattr(alone, name))
