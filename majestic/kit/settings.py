@@ -8,6 +8,7 @@ from majestic.core.checks import InputError
 from majestic.core.settings import Choice, Choices, Document, Number, Text, declare, settings_of
 from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server.setup import Setup
+from majestic.serving.server import MEMORY_GIB
 
 CUSTOM_CHIP = "custom"
 CHIP_NAMES = {key: chip.name for key, chip in gpu.chips().items()} | {CUSTOM_CHIP: "Your chip"}
@@ -35,6 +36,7 @@ class SharedSettings(WorkloadSettings, Setup):
         ),
     )
     tab: str = declare("", Text("Tab", "The open tab of the screen; empty for its first"))
+    memory_gib: float | None = declare(None, MEMORY_GIB)
     chips: tuple[str, ...] = declare(
         ("a100_sxm_80gb", "h100_sxm", "b200_sxm"),
         Choices("Chips", "Chips to compare with", CHIP_NAMES),

@@ -32,7 +32,13 @@ _TYPES = ("weights", "activations", "kv")
 @click.argument("model", metavar="[CONFIG|PRESET]", required=False)
 @click.option("--load", type=click.Choice(list(LOADS)), help="Typical lengths and pause.")
 @scenario_flags(
-    *own_settings(ServingSettings), *_TYPES, "chips", *SERVER_INPUTS, *HARDWARE, node_chip="chip"
+    *own_settings(ServingSettings),
+    *_TYPES,
+    "chips",
+    "memory_gib",
+    *SERVER_INPUTS,
+    *HARDWARE,
+    node_chip="chip",
 )
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write each machine's curve.")
 @click.option("--map-csv", "map_path", metavar="FILE", help="Also write the map of who wins.")

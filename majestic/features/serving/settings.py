@@ -83,7 +83,6 @@ class Settings(SharedSettings):
     gpu_kw: float | None = _of_node("gpu_kw", 0.25, 4)
     gpu_usd_per_hour: float | None = _of_node("gpu_usd_per_hour", 0.5, 16)
 
-    memory_gib: float | None = declare(None, server.MEMORY_GIB)
     power_kw: float | None = declare(None, server.POWER_KW)
     layer_overhead_us: float | None = declare(None, server.LAYER_OVERHEAD_US)
     hop_us: float | None = declare(None, server.HOP_US)

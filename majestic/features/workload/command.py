@@ -33,6 +33,7 @@ _FOR_MODELS = ("phase", "batch", "tokens", "logits")
     *STEP,
     "step_budget_ms",
     "chips",
+    "memory_gib",
     "gpu_basis",
     *_SERVER,
     *TILING,

@@ -61,7 +61,7 @@ def batch(
     screen: str, settings: Written, name: str, values: Sequence[object], budget_s: float
 ) -> bytes:
     """Gzipped JSON with a frame for the first value, and for as many more as the budget allows."""
-    began, frames = time.monotonic(), []
+    began, frames = time.process_time(), []
     scenario = Scenario(**{key: _read(key, text) for key, text in settings.items()})
     others = [(key, text) for key, text in settings.items() if key != name]
     digest = hashlib.sha256(to_json([screen, name, others])).digest()
@@ -70,9 +70,9 @@ def batch(
         if (made := _CACHE.get(key)) is None:
             made = _CACHE[key] = to_json(frame(SCREENS[screen], scenario, {name: value}))
         frames.append(made)
-        if time.monotonic() - began > budget_s:
+        if time.process_time() - began > budget_s:
             break
-    text = b'{"spent_s":%f,"frames":[%b]}' % (time.monotonic() - began, b",".join(frames))
+    text = b'{"spent_s":%f,"frames":[%b]}' % (time.process_time() - began, b",".join(frames))
     return gzip.compress(text, compresslevel=1)
 
 
