@@ -11,7 +11,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 quick: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" --ignore tests/browser $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -76,6 +76,7 @@ LIMITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", LIMITS)
 def test_at_the_limit_it_works_and_past_it_is_refused(limit):
     expression, answer, refusal = LIMITS[limit]

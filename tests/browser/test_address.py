@@ -32,7 +32,6 @@ def enter(page, label, text):
     settle(page)
 
 
-@pytest.mark.slow
 def test_no_request_has_a_packed_value_and_the_address_never_loses_it(page, url):
     requests = []
     page.on("request", lambda request: requests.append(request))
@@ -89,7 +88,6 @@ def test_a_value_being_typed_is_kept_by_back_and_by_a_reload(page, url):
     expect(headline(page)).to_contain_text("711×256×99 takes")
 
 
-@pytest.mark.slow
 def test_a_value_being_typed_goes_with_a_link_to_a_new_tab(page, relay):
     visit(page, f"{relay.url}/{LINK}")
     relay.round_trip_s = 0.5
@@ -102,7 +100,6 @@ def test_a_value_being_typed_goes_with_a_link_to_a_new_tab(page, relay):
         basis(other).to_contain_text("lab-table")
 
 
-@pytest.mark.slow
 def test_a_table_and_values_typed_while_the_server_was_away_are_kept(page):
     port = harness.free_port()
     with harness.serving(port=port) as server:

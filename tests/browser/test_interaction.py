@@ -31,7 +31,6 @@ def click_on(page, locator):
     page.mouse.click(x, y)
 
 
-@pytest.mark.slow
 def test_every_screen_draws_and_the_scenario_follows(page, url):
     visit(page, f"{url}/?{VENDORS}")
     for screen in reversed(SCREENS.values()):
@@ -41,7 +40,6 @@ def test_every_screen_draws_and_the_scenario_follows(page, url):
         assert chart["y"] + chart["height"] <= 900, screen.name
 
 
-@pytest.mark.slow
 def test_controls_show_the_scenario_after_any_switch_of_screen(page, url):
     visit(page, f"{url}/?{VENDORS}&auto_tiling=true")
     thumb = page.get_by_role("slider", name="K", exact=True)
@@ -173,7 +171,6 @@ def test_charts_take_the_themes_colours(page, url, theme, is_light_text):
     assert (int(fill.removeprefix("rgb(").split(",")[0]) > 128) == is_light_text
 
 
-@pytest.mark.slow
 def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, url):
     visit(page, f"{url}/hardware?tab=rates")
     table = {"name": "*lab* <b>.csv", "mimeType": "text/csv", "buffer": b"k;bf16\n64;1000\n"}
@@ -201,7 +198,6 @@ def test_a_layers_name_stays_text(page, url):
     expect(page.locator(".mj-table").first).to_contain_text("<b>x</b>")
 
 
-@pytest.mark.slow
 def test_the_review_pack_downloads_as_slides_and_as_a_page_that_opens_offline(page, url, tmp_path):
     visit(page, f"{url}/sram?{VENDORS}")
     page.get_by_role("button", name="Review pack").click()
@@ -236,7 +232,6 @@ def type_in_cell(page, column_share, text):
     settle(page)
 
 
-@pytest.mark.slow
 def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
     visit(page, f"{url}/study?v=2&tab=edit")
     type_in_cell(page, 0.45, "2,048")

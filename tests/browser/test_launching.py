@@ -12,8 +12,6 @@ from playwright.sync_api import expect
 from majestic.kit.catalogue import SCREENS
 from tests.browser import harness
 
-pytestmark = pytest.mark.slow
-
 DEEP_LINK = "sram?v=2&k=4096&type_b=FP8&tab=depth"
 
 

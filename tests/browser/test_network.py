@@ -10,8 +10,6 @@ from tests.browser import harness
 from tests.browser.harness import box, downloaded, drag, headline, query, settle, visit
 from tests.browser.relay import relayed
 
-pytestmark = pytest.mark.slow
-
 LAYER = "v=2&m=2048&k=1024&n=4096&aius=8"
 
 
@@ -78,6 +76,7 @@ def test_a_drag_needs_no_round_trip_and_no_frame_outlives_its_scenario(page, rel
     slider = page.get_by_role("slider", name="M", exact=True)
     for k in ("1024", "512"):
         relay.round_trip_s = 0
+        page.mouse.move(0, 0)  # Or frames would come before `with_frames` counts them.
         box(page, "K").fill(k)
         box(page, "K").press("Enter")
         expect(headline(page)).to_contain_text(f"×{k}×")

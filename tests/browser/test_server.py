@@ -90,7 +90,6 @@ def test_frames_are_only_of_the_answer_on_screen(page, url):
     assert status(url, "/frames", sent.value.post_data) == 404
 
 
-@pytest.mark.slow
 def test_a_table_too_large_for_a_link_has_frames_too(page, url):
     visit(page, f"{url}/workload")
     rows = "".join(f"layer {i * 7919 % 10007} {i**5:x},{64 + i % 3},64,64\n" for i in range(1500))
@@ -122,7 +121,6 @@ def test_letting_go_sends_no_sidebar_unless_the_move_changes_it(page, url):
     assert box(page, "M").input_value() == box(page, "AIUs").input_value() == "5"
 
 
-@pytest.mark.slow
 def test_work_begun_in_the_main_area_is_shown_when_it_ends(page, url):
     visit(page, f"{url}/hardware?v=2&tab=fit")
     shapes = itertools.product((64, 512, 4096), (128, 256, 512, 1024), (512, 4096))

@@ -49,7 +49,6 @@ def stray_px(page, width, height):
     return stray
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scenario", "width"),
     [(LAYER, 530), (CROWDED, 720), (OVERFLOWING, 640)],

@@ -46,7 +46,6 @@ CROWDED = LAYER.changed(
 )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scenario", [LAYER, CROWDED], ids=["layer", "crowded"])
 def test_no_slide_has_text_that_is_cut_or_overlaps(page, scenario):
     page.add_script_tag(path=str(files("plotly") / "package_data" / "plotly.min.js"))

@@ -1,15 +1,12 @@
 import csv
 import gzip
 import re
-from pathlib import Path
 
 import pytest
 
 from majestic import InputError
 from majestic.core.timings import read_timings
 from majestic.workload import read
-
-SHARED = Path(__file__).parents[2] / "shared" / "reference"
 
 BLAS = "transA,transB,grouped_gemm,batch_count,m,n,k,a_type,b_type,hipblaslt-Gflops,us"
 HIPBLASLT = f"""hipBLASLt version: 1000
@@ -110,7 +107,6 @@ def test_a_log_that_is_cut_short_is_refused(text, message):
         read(text.encode())
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="the reference files are not here")
 @pytest.mark.parametrize(
     ("folder", "name"),
     [
@@ -118,8 +114,8 @@ def test_a_log_that_is_cut_short_is_refused(text, message):
         ("uncounted", "merged_cells.xlsx"),
     ],
 )
-def test_the_reference_files(folder, name):
-    rows = csv.DictReader((SHARED / folder / "expected.csv").read_text().splitlines())
+def test_the_reference_files(folder, name, reference):
+    rows = csv.DictReader((reference / folder / "expected.csv").read_text().splitlines())
     row = next(row for row in rows if row["file"] == name)
-    macs = sum(gemm.macs for gemm in read(SHARED / folder / name).gemms)
+    macs = sum(gemm.macs for gemm in read(reference / folder / name).gemms)
     assert macs == int(row.get("macs") or row["expected"])

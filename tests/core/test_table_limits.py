@@ -60,6 +60,7 @@ def cases():
     yield "limit of 3,000,000 cells", merged(b"C2:XFD1048576", 1000)
 
 
+@pytest.mark.slow
 def test_each_is_read_or_refused_by_name(tmp_path):
     files = {str(i): case for i, case in enumerate(cases())}
     files["timings.gz"] = "limit of 20 MB", gzip.compress(bytes(10**8), 1)

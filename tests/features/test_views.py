@@ -50,6 +50,7 @@ def test_every_chart_is_a_valid_figure_that_stands_alone(name, scenario):
         assert len(to_csv(chart.data()).splitlines()) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCREENS)
 @settings(max_examples=25)
 @given(scenario=scenarios())

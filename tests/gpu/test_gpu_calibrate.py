@@ -199,6 +199,7 @@ def test_shipped_fits_meet_their_targets_on_real_times(reference, key, dtype):
     assert not result.extrapolated.any()
 
 
+@pytest.mark.slow
 def test_calibrating_again_gives_the_shipped_fit(reference):
     again = gpu.calibrate(reference / "gpu_times" / "b200_sxm.csv", "b200_sxm", "BF16")
     shipped = gpu.chips()["b200_sxm"].fits[0]

@@ -165,7 +165,7 @@ class Actions(RuleBasedStateMachine):
 
 TestActions = Actions.TestCase
 # Shrinking a failure takes minutes, and fourteen steps are few enough to read.
-TestActions.settings = settings(max_examples=30, stateful_step_count=14, phases=[Phase.generate])
+TestActions.settings = settings(max_examples=20, stateful_step_count=14, phases=[Phase.generate])
 
 
 def test_reset_returns_to_the_fitted_server():

@@ -147,6 +147,7 @@ def test_a_machine_of_another_kind_is_called_so_and_its_band_holds():
     assert (1e3 * time_us / predicted_ns(fit, shapes))[200:].between(*fit.band).mean() > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_band_holds_on_an_h100(reference, seed):
     table = pd.read_csv(reference / "gpu_times" / "h100_sxm.csv")

@@ -92,6 +92,7 @@ def test_a_sweep_refused_midway_keeps_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 def test_ctrl_c_during_a_sweep_keeps_the_old_file(tmp_path):
     old = tmp_path / "old.csv"

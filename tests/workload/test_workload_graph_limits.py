@@ -82,6 +82,7 @@ def cases():
     yield "limit of 200 characters", graph([], x=["9*" * 10**5])
 
 
+@pytest.mark.slow
 def test_each_is_read_or_refused_by_name(tmp_path):
     expected = {}
     for number, (message, content) in enumerate(cases()):
