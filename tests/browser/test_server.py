@@ -3,6 +3,7 @@
 import http.client
 import itertools
 import json
+import re
 import tomllib
 from urllib.parse import urlsplit
 
@@ -86,6 +87,7 @@ def test_frames_are_only_of_the_answer_on_screen(page, url):
     assert status(url, "/frames", sent.value.post_data) == 200
     box(page, "K").fill("711")
     box(page, "K").press("Enter")
+    expect(page).to_have_url(re.compile("k=711"))
     settle(page)
     assert status(url, "/frames", sent.value.post_data) == 404
 

@@ -85,6 +85,7 @@ class _FrameWorker:
                 return PlainTextResponse("That answer is no longer on screen", 404)
             pool, budget_s = self.pool, _BATCH_S / self.waiting
             job = answer.screen, answer.settings, wanted.name, wanted.values, budget_s
+            del answer  # Or this request would keep it alive for the next.
             try:
                 made = await asyncio.wrap_future(pool.submit(frames.batch, *job))
             except BrokenExecutor:
