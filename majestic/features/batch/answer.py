@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from majestic.core.checks import Values
-from majestic.kit.analysis.search import last_count
+from majestic.core.search import last_count
 from majestic.server import Estimate
 from majestic.server.search import candidates
 from majestic.server.setup import Setup, setup_of

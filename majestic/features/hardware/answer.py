@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from majestic.core.checks import Values
+from majestic.core.search import edge
 from majestic.core.settings import Number, limits_of, settings_of
 from majestic.core.units import at_least, at_most
-from majestic.kit.analysis.search import edge
 from majestic.kit.analysis.subject import Subject
 from majestic.server.readings import alternatives
 from majestic.server.search import candidates

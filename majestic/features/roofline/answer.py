@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from majestic.core.checks import MAX_DIMENSION, Values
-from majestic.kit.analysis.search import last_count
+from majestic.core.search import last_count
 from majestic.server.setup import Setup, setup_of
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from majestic import serving
 from majestic.core.checks import Floats, InputError, Values
 from majestic.core.lazy import cached_property
+from majestic.core.search import edge, last_count
 from majestic.features.serving.settings import FEWEST, GPU_COUNTS, LOADS, SYSTEM
 from majestic.gpu.engine_fit import ACCURACY
-from majestic.kit.analysis.search import edge, last_count
 from majestic.kit.scenario import Scenario
 from majestic.serving import Capacity, Estimate, Node, Server
 from majestic.serving.load import MAX_USERS, checked_load

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from majestic.core.checks import Floats
+from majestic.core.search import edge
 from majestic.core.units import at_least
 from majestic.features.serving.answer import SCALES, Deployment
 from majestic.gpu.engine_fit import FITTED
-from majestic.kit.analysis.search import edge
 from majestic.server.hardware import rate_factor
 from majestic.server.inputs import MEMORY_GBPS
 from majestic.serving import Server

@@ -12,9 +12,9 @@ from cachetools import LRUCache, cached
 
 from majestic import gpu
 from majestic.core.checks import MAX_DIMENSION, InputError, Values
+from majestic.core.search import last_count
 from majestic.core.units import MIB
 from majestic.gpu.dtypes import operands
-from majestic.kit.analysis.search import last_count
 from majestic.kit.scenario import Scenario
 from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server import Estimate

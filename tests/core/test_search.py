@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from majestic.core.search import last_count
 from majestic.kit.analysis import workload as workloads
-from majestic.kit.analysis.search import last_count
 from majestic.kit.scenario import Scenario
 
 
