@@ -1,6 +1,7 @@
 """Uploads stay after the #, and a typed value outlasts whatever happens to the page."""
 
 import re
+from contextlib import contextmanager
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -50,6 +51,43 @@ def test_no_request_has_a_packed_value_and_the_address_never_loses_it(page, url)
     assert query(page)["m"] == "711"
     sent = [f"{r.url.partition('#')[0]} {r.headers} {r.post_data}" for r in requests]
     assert not [each for each in sent if LAB["rates"] in each]
+
+
+@contextmanager
+def holding_back(browser, component):
+    """A page on which this component does not start until `start()` is called there."""
+    page, faults = harness.new_page(browser), []
+    page.on("pageerror", lambda error: faults.append(error.message))
+    page.add_init_script(f"""{{
+        const [loaded, held] = [Promise.withResolvers(), Promise.withResolvers()];
+        window.start = held.resolve;
+        const late = (all) => async (given) => held.promise.then(() => all.{component}(given));
+        const get = (all, name) => (name === "{component}" ? late(all) : all[name]);
+        const promise = loaded.promise.then((all) => new Proxy(all, {{ get }}));
+        window.majestic = {{ resolve: loaded.resolve, promise }};
+    }}""")
+    with page.context:
+        yield page
+    assert not faults
+
+
+def test_a_link_opens_though_the_browser_starts_its_address_component_last(browser, url):
+    with holding_back(browser, "address") as page:
+        page.goto(f"{url}/{LINK}")
+        page.locator(".st-key-question .stBidiComponent").wait_for(state="attached")
+        page.wait_for_timeout(500)
+        page.evaluate("start()")
+        basis(page).to_contain_text("lab-table")
+
+
+def test_a_drag_and_a_click_count_though_the_page_component_has_not_started(browser, url):
+    with holding_back(browser, "page") as page:
+        visit(page, f"{url}/?v=2")
+        harness.drag(page, "M", 0.7, steps=2)
+        dragged = box(page, "M").input_value()
+        page.get_by_role("link", name="Roofline").click()
+        page.evaluate("start()")
+        expect(page).to_have_url(re.compile(rf"/roofline\?.*m={dragged.replace(',', '')}"))
 
 
 def test_back_returns_to_a_table_that_was_replaced_by_hand(page, url):

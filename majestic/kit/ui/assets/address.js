@@ -1,12 +1,20 @@
 // The address bar and the connection. ui/address.py says how the part after the # is handled.
 const MARK = "packed";
+const addressMounted = Promise.withResolvers();
 let setAddressState;
 
 const markShown = () => new URLSearchParams(location.search).get(MARK);
 const queryIs = (query) => `${new URLSearchParams(location.search)}` === `${new URLSearchParams(query)}`;
-const sendFragment = () => setAddressState("reply", { mark: markShown(), fragment: location.hash.slice(1), at: Date.now() });
 
-components.address = ({ setStateValue }) => (setAddressState = setStateValue);
+async function sendFragment() {
+  await addressMounted.promise;
+  setAddressState("reply", { mark: markShown(), fragment: location.hash.slice(1), at: Date.now() });
+}
+
+components.address = ({ setStateValue }) => {
+  setAddressState = setStateValue;
+  addressMounted.resolve();
+};
 components.question = ({ data }) => void (data === markShown() && sendFragment());
 
 // Streamlit's writes drop the #, and an address may be bare, or hold packed values before the #.

@@ -1,4 +1,5 @@
 // All of these files are one module, which the first component of a run loads. It outlives them.
+// Streamlit starts the components in any order, so none may assume that another has started.
 const app = document.querySelector("[data-testid=stApp]");
 const components = {};
 (window.majestic ??= Promise.withResolvers()).resolve(components);

@@ -16,7 +16,7 @@ const valueOf = (slider) => slider.settings.stops[slider.valueAsNumber];
 
 // Emptied as soon as anything else in the scenario differs.
 function storeOf(name) {
-  const basis = JSON.stringify([page.screen, { ...page.basis, [name]: undefined }]);
+  const basis = JSON.stringify([page?.screen, { ...page?.basis, [name]: undefined }]);
   if (stores.get(name)?.basis !== basis) stores.set(name, { basis, frames: new Map(), asked: new Set(), spentS: 0 });
   return stores.get(name);
 }

@@ -3,13 +3,15 @@ const TYPED_KEY = "majestic-typed";
 
 const moves = new Map(); // By setting: reported, and not yet answered.
 const typed = new Map(); // By setting: text in a box that has not been entered.
-let page, ask, setPageState;
+const pageMounted = Promise.withResolvers();
+let page, setPageTrigger, setPageState;
 let touched = false;
 let lastMoveAt = 0;
 
 components.page = ({ data, setTriggerValue, setStateValue }) => {
   const previous = page;
-  [page, ask, setPageState] = [data, setTriggerValue, setStateValue];
+  [page, setPageTrigger, setPageState] = [data, setTriggerValue, setStateValue];
+  pageMounted.resolve();
   if (data.at === previous?.at) return;
   for (const [name, { at }] of moves) if (at <= data.moved[name]) moves.delete(name);
   completeAddress(data.address);
@@ -18,6 +20,8 @@ components.page = ({ data, setTriggerValue, setStateValue }) => {
   if (moves.size) sendMoves();
   if (data.destination) go(data.destination);
 };
+
+const ask = (event, value) => pageMounted.promise.then(() => setPageTrigger(event, value));
 
 function hold(name, value) {
   lastMoveAt = Math.max(Date.now(), lastMoveAt + 1);
