@@ -125,6 +125,7 @@ def test_every_tab_makes_three_to_seven_slides_on_which_all_its_charts_are_drawn
         slides, (section,) = slides_of(pack), pack.sections
         titles = [spaced(slide.shapes.title.text) for slide in slides]
         assert 3 <= len(slides) <= 7 and titles[0] == spaced(section.view.headline)
+        assert len(set(titles)) == len(titles)
         for chart in pack.charts:
             assert spaced(chart.title) in titles or spaced(chart.title) in words_of(slides[-1])
         for slide in slides:

@@ -23,6 +23,7 @@ TEXT_PX, SMALL_PX, FOOTER_PX = 12.5, 10, 8.75
 BOLD = 1.09
 """How much wider bold type is."""
 
+_RANGE = " (rows {:,} to {:,} of {:,})"
 _SLACK = 1.02
 _TITLE_PX = (22.5, 20, 17.5, 15)
 _ANSWER_PX = (30, 27.5, 25, *_TITLE_PX)
@@ -151,16 +152,16 @@ def slides(pack: Pack) -> list[Slide]:
             ending = [*basis, ["Inputs", pack.changed], *notes]
             return [answer, *_within_limit(exhibits, pack, blank, ending)]
         notes += [["Method", line] for line in section.view.method]
-        plain = Slide(answer.title, answer.footnote, answer.link, "Notes and method")
+        plain = Slide(f"{section.screen.title}: notes and method", answer.footnote, answer.link)
         dealt += [answer, *(x for run in exhibits for x in run), *_listed(plain, notes)]
     # An appendix opens with its verdict.
     verdict = next((x for x in pack.appendix if isinstance(x, str)), "")
     appended, leftover = _exhibits(
-        replace(blank, title=verdict), [x for x in pack.appendix if x != verdict]
+        replace(blank, caption=verdict), [x for x in pack.appendix if x != verdict]
     )
     basis += [["Note", text] for text in leftover or ([] if appended else [verdict])]
     tables, _ = _exhibits(
-        replace(blank, title="The estimates rest on these figures"),
+        replace(blank, caption="The estimates rest on these figures"),
         [pack.inputs, *pack.assumptions],
     )
     return [*dealt, *(x for run in [*appended, _ending(pack, blank, basis), *tables] for x in run)]
@@ -176,7 +177,7 @@ def _section(section: Section, note: str) -> tuple[Slide, list[list[Slide]], lis
     leftover = [text for text in opening if not answer.takes(text)]
     exhibits: list[list[Slide]] = []
     for tab in section.tabs:
-        runs, unplaced = _exhibits(replace(blank, title=tab.headline), tab.parts)
+        runs, unplaced = _exhibits(replace(blank, caption=tab.headline), tab.parts)
         exhibits += runs
         is_open = tab is section.tabs[0]
         leftover += [text for text in unplaced if not (is_open and answer.takes(text))]
@@ -199,7 +200,7 @@ def _metrics(metrics: Sequence[Metric]) -> Grid:
 
 
 def _exhibits(blank: Slide, parts: Sequence[Part]) -> tuple[list[list[Slide]], list[str]]:
-    """Each chart's or table's slides, and the paragraphs left over. Tables take `blank`'s title."""
+    """Each chart's or table's slides, and the paragraphs left. A table has `blank`'s caption."""
     runs: list[list[Slide]] = []
     paragraphs = []
     for part in parts:
@@ -207,7 +208,7 @@ def _exhibits(blank: Slide, parts: Sequence[Part]) -> tuple[list[list[Slide]], l
             runs.append([Slide(part.title, part.footnote, blank.link, part.subtitle, part)])
             blank = replace(blank, footnote=part.footnote)
         elif isinstance(part, Table):
-            runs.append(list(_paged(replace(blank, caption=part.title), part.headers, part.rows)))
+            runs.append(list(_paged(replace(blank, title=part.title), part.headers, part.rows)))
         else:
             paragraphs.append((max(0, len(runs) - 1), _said(part)))
     return runs, [text for i, text in paragraphs if not (runs and runs[i][-1].takes(text))]
@@ -216,22 +217,24 @@ def _exhibits(blank: Slide, parts: Sequence[Part]) -> tuple[list[list[Slide]], l
 def _paged(blank: Slide, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[Slide]:
     """In the largest type that fits one slide; or else in small type, over several."""
     head = [headers] if headers else []
+    # Room is judged under the longest title that a page can get.
+    longest = replace(blank, title=blank.title + _RANGE.format(*[len(rows)] * 3))
     for size in _TABLE_PX:
         widths, is_roomy = _widths([*head, *rows], size, may_wrap=not head or size < TEXT_PX)
         whole = Grid([*head, *rows], widths, [size] * (len(head) + len(rows)), 0 if head else None)
         heights = whole.heights_px
         # Some room is left for a paragraph.
-        if is_roomy and (sum(heights) <= blank.room_px - _MOST_REMARK_PX or size <= SMALL_PX):
+        if is_roomy and (sum(heights) <= longest.room_px - _MOST_REMARK_PX or size <= SMALL_PX):
             break
-    room_px, start = blank.room_px - sum(heights[: len(head)]), 0
+    room_px, start = longest.room_px - sum(heights[: len(head)]), 0
     while True:
         taken = np.cumsum(heights[len(head) + start :])
         end = start + max(1, int((taken <= room_px).sum()))
-        shown, caption = [*head, *rows[start:end]], blank.caption
+        shown, title = [*head, *rows[start:end]], blank.title
         if head and end - start < len(rows):
-            caption += f" (rows {start + 1:,} to {end:,} of {len(rows):,})"
+            title += _RANGE.format(start + 1, end, len(rows))
         grid = replace(whole, rows=shown, sizes_px=[size] * len(shown))
-        yield replace(blank, caption=caption, exhibit=grid, remarks=[])
+        yield replace(blank, title=title, exhibit=grid, remarks=[])
         if (start := end) >= len(rows):
             return
 
@@ -295,7 +298,7 @@ def _within_limit(
                 left_out.append(f"A chart: {rest[0].title}")
             elif rest:
                 what = "A table" if len(rest) == len(run) else "The rest of a table, from"
-                left_out.append(f"{what}: {rest[0].caption}")
+                left_out.append(f"{what}: {rest[0].title}")
         ending = _ending(pack, blank, [*rows, *(["Left out", text] for text in left_out)])
         if 1 + len(kept) + len(ending) <= MOST_SLIDES:
             break
