@@ -43,3 +43,11 @@ def test_on_a_phone_no_label_of_a_chart_lies_on_another(browser, url, route):
         page.locator(".gtitle").first.wait_for(timeout=60_000)
         page.wait_for_timeout(500)
         assert page.evaluate(CLASHES) == []
+
+
+@pytest.mark.parametrize("link", ["compare?v=2&tab=winners", "sram?v=2&tab=tiles&k=2048"])
+def test_on_a_phone_the_cells_of_a_map_can_be_read(browser, url, link):
+    with new_page(browser, width=390, height=844) as page:
+        page.goto(f"{url}/{link}")
+        cell = page.locator(".heatmap-label text").first
+        assert cell.evaluate("text => parseFloat(text.style.fontSize)", timeout=60_000) >= 10

@@ -169,7 +169,7 @@ def test_a_baseline_keeps_its_own_workload_through_a_link():
     before = Scenario(subject="workload", phase="decode")
     after = before.changed(**baseline.pinned(before), weights="FP8")
     view = SCREENS["compare"].view(from_link(to_link(after)).scenario.changed(tab="baseline"))
-    table, _ = view.panel("baseline").build()
+    _, table = view.panel("baseline").build()
     assert f"takes {duration(time_ns(after))}, against the baseline's" in view.headline
     assert table.rows[0][:3] == ["Weights", "checkpoint", "FP8"]
     assert table.rows[1][:3] == ["Total time", duration(time_ns(before)), duration(time_ns(after))]

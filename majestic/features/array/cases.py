@@ -104,8 +104,9 @@ def published_blocks() -> list[Block]:
         grid = {"rs_rows": layer.inputs["rows"], "rs_cols": layer.inputs["cols"]}
         actions.append(Action("Load", grid | {"rs_layer": key, "tab": "convolution"}))
     headers = ["Case", "Count", "Time", "Error"]
+    title = "Real chips: modelled / published"
     return [
-        Table("published-arrays", "Modelled / published", headers, rows, lambda: frame, actions),
+        Table("published-arrays", title, headers, rows, lambda: frame, actions),
         "The TPU's figures are a worked example by Jouppi et al. (2017), in which fetching weights "
         "sets the time. Eyeriss's are measurements by Chen et al. (2017), as quoted by NPUsim; the "
         "model's cells never wait for data, so its times are lower bounds.",

@@ -29,9 +29,10 @@ def gpu_type(setup: Setup) -> str:
     return operands(setup.type_a, setup.type_b).dtype
 
 
-def gpu_bytes(setup: Setup) -> float:
+def gpu_bytes(setup: Setup, **sides: Values) -> Values:
     """What a comparison chip must hold of this GEMM: A, B and C."""
-    types, m, k, n = operands(setup.type_a, setup.type_b), setup.m, setup.k, setup.n
+    types = operands(setup.type_a, setup.type_b)
+    m, k, n = (sides.get(side, getattr(setup, side)) for side in "mkn")
     return setup.count * (m * k * types.a_bytes + k * n * types.b_bytes + m * n * types.wider_bytes)
 
 
@@ -86,7 +87,7 @@ class ShapeMap(NamedTuple):
     basis: str
     majestic: Estimate
     rival: Values
-    """The name of the fastest chip in each cell."""
+    """The name of the fastest chip that holds each cell's GEMM; empty where none does."""
     rival_ns: Values
 
 
@@ -99,9 +100,11 @@ def shape_map(setup: Setup, chips: Sequence[gpu.Chip], basis: str) -> ShapeMap |
     sides = {"m": _MAP_BATCHES, "k": _MAP_SIZES[:, None], "n": _MAP_SIZES[:, None]}
     used = [(chip, nearest_basis(offered, basis)) for chip, offered in able]
     theirs_ns = np.array([on_chip(setup, c, b, **sides).total_ns for c, b in used])
-    names = np.array([chip.name for chip, _ in used])
+    holds = [gpu_bytes(setup, **sides) <= (chip.memory_bytes or np.inf) for chip, _ in used]
+    theirs_ns = np.where(holds, theirs_ns, np.inf)
+    names = np.array([chip.name for chip, _ in used])[theirs_ns.argmin(axis=0)]
     shown = " and ".join(sorted({basis for _, basis in used}))
-    return ShapeMap(shown, ours, names[theirs_ns.argmin(axis=0)], theirs_ns.min(axis=0))
+    return ShapeMap(shown, ours, np.where(np.any(holds, axis=0), names, ""), theirs_ns.min(axis=0))
 
 
 @lru_cache(maxsize=32)

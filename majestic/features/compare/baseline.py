@@ -9,9 +9,10 @@ import pandas as pd
 
 from majestic.core.checks import InputError
 from majestic.core.settings import settings_of
-from majestic.core.units import duration, percent, sig, size
+from majestic.core.units import percent, sig, size
 from majestic.features.compare.charts import baseline_chart
 from majestic.kit.analysis.subject import Subject
+from majestic.kit.charts.marks import shortened
 from majestic.kit.content import advice, wording
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Block, Metric, Table, View
@@ -49,9 +50,14 @@ def view(s: Scenario, of_gpus: View) -> View:
     """With the Baseline tab open, the screen answers that tab's question."""
     if not (pair := _comparable(s)):
         return of_gpus
+    before, after = map(Subject.of, pair)
+    inputs = [label for label, *_ in _input_rows(*pair)]
+    change = Metric("Change", _time_change(before, after) or "none", "in total time")
     metrics = [
-        Metric(label, _time(Subject.of(one)), advice.cause(Subject.of(one)))
-        for label, one in zip(("Baseline", "Now"), pair, strict=True)
+        Metric("Baseline", _time(before), advice.cause(before)),
+        Metric("Now", _time(after), advice.cause(after)),
+        Metric("Change", "✗ no ratio") if _no_ratio(before, after) else change,
+        Metric("Inputs changed", str(len(inputs)), shortened(", ".join(inputs), 60)),
     ]
     method = ["Both are timed afresh, each with its own server, tiling and workload."]
     return View(_verdict(*pair), metrics, of_gpus.panels, method)
@@ -82,7 +88,10 @@ def _comparable(s: Scenario) -> tuple[Scenario, Scenario] | None:
 def _verdict(then: Scenario, s: Scenario) -> str:
     before, after = Subject.of(then), Subject.of(s)
     old, new = wording.subject(then), wording.subject(s)
-    verdict = f"{new} now takes {_time(after)}, against the baseline's {_time(before)}"
+    verdict = f"{new} now takes {_time(after)}, against "
+    verdict += (
+        f"the baseline's {_time(before)}" if before.is_whole else f"{_time(before)} as pinned"
+    )
     if old != new:
         verdict += f" for {old}"
     if why := _no_ratio(before, after):
@@ -112,8 +121,10 @@ def _blocks(then: Scenario, s: Scenario) -> list[Block]:
     old, new = wording.subject_footnote(then), wording.subject_footnote(s)
     basis = [old[1]] if old[1] == new[1] else [f"Baseline: {old[1]}", f"Now: {new[1]}"]
     footnote = [old[0] if old[0] == new[0] else f"Baseline: {old[0]}. Now: {new[0]}", *basis]
-    table = Table("baseline-table", "What changed", ["", "Baseline", "Now", "Change"], rows)
-    return [table, baseline_chart(before, after, data, footnote)]
+    table = Table(
+        "baseline-table", "What changed since the baseline", ["", "Baseline", "Now", "Change"], rows
+    )
+    return [baseline_chart(Subject.of(then), Subject.of(s), data, footnote), table]
 
 
 def _time(subject: Subject) -> str:
@@ -145,17 +156,19 @@ def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
 
 def _result_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     subjects = Subject.of(then), Subject.of(now)
-    before, after = (subject.now for subject in subjects)
+    is_compared = not _no_ratio(*subjects)
     rows = [["Total time", *map(_time, subjects), _time_change(*subjects)]]
     for name, part in PARTS.items():
-        if any(pair := (before.parts[name], after.parts[name])):
-            rows.append([part.label, *map(duration, pair), _change(*pair)])
+        if any(pair := [subject.now.parts[name] for subject in subjects]):
+            times = map(wording.time_of, subjects, pair)
+            rows.append([part.label, *times, _change(*pair) if is_compared else ""])
     rows.append(["Largest loss", *map(advice.cause, subjects), ""])
     if now.subject == "gemm":
         rows.append(["Tiling in use", str(then.tiling), str(now.tiling), ""])
         for name, (label, worded) in _OF_A_GEMM.items():
-            pair = getattr(then.result, name), getattr(now.result, name)
-            rows.append([label, *map(worded, pair), _change(*pair)])
+            pair = [getattr(then.result, name), getattr(now.result, name)]
+            change = _change(*pair) if is_compared or name == "hex_bytes" else ""
+            rows.append([label, *map(worded, pair), change])
     return rows
 
 

@@ -5,57 +5,54 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from majestic.core.checks import Values
 from majestic.core.units import duration, percent, sig, time_unit
-from majestic.kit.analysis.subject import Outcome
+from majestic.features.compare.answer import ShapeMap
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import BOTTLENECK, CURRENT, FITS, IDLE, Chart, Spec, plain
+from majestic.kit.content import wording
 from majestic.server import Estimate
 from majestic.server.parts import PARTS
 
 _MOST_DOTS = 2000
 
 
-def winners_chart(
-    basis: str,
-    grid: Estimate,
-    rival: Values,
-    rival_ns: Values,
-    now: Estimate,
-    footnote: Sequence[str],
-) -> Chart:
-    """`grid` has M along its columns and K = N down its rows; `rival` is each cell's best chip."""
+def winners_chart(shapes: ShapeMap, now: Estimate, victor: str, footnote: Sequence[str]) -> Chart:
+    """`victor` wins the scenario itself, whose GEMM is `now`. It is empty where none does."""
+    basis, grid, rival, rival_ns = shapes
     batches, sizes = grid.m[0].tolist(), grid.k[:, 0].tolist()
     lead = np.where(grid.fits, rival_ns / grid.total_ns, np.nan)
     winner = np.where(lead >= 1, "Majestic", rival)
-    short_names = np.char.partition(winner.astype(str), " ")[..., 0].astype("U8")
     text, tips = np.empty((2, *lead.shape), dtype=object)
     for at, factor in np.ndenumerate(lead):
-        margin = (
-            "✗ no fit" if np.isnan(factor) else f"{sig(float(f'{max(factor, 1 / factor):.2g}'))}×"
-        )
-        text[at] = f"{plain(str(short_names[at]))}<br>{margin}"
+        text[at] = _cell(str(rival[at]), factor)
+        theirs = f"{plain(rival[at])} {duration(rival_ns[at])}" if rival[at] else "No chip holds it"
         tips[at] = (
             f"M {grid.m[at]:,}, K = N = {grid.k[at]:,}<br>Majestic {duration(grid.total_ns[at])}"
-            f"<br>{plain(rival[at])} {duration(rival_ns[at])}"
+            f"<br>{theirs}"
         )
     colors = {
         "colorscale": [[0, "#45bd9b"], [0.5, "#f4f4f4"], [1, "#5aa7dc"]],
         "zmin": -1,
         "zmax": 1,
     }
-    z = np.where(grid.fits, np.log10(lead), -1)
+    z = np.where(grid.fits, np.log10(lead).clip(-1, 1), -1)
     click = np.stack([grid.m, grid.k, grid.n], axis=-1)
     column, row = (
         int(np.abs(np.log(np.divide(axis, at))).argmin())
         for axis, at in ((batches, now.m), (sizes, (now.k * now.n) ** 0.5))
     )
-    layout = {
+    layout: Spec = {
         "xaxis": marks.category_axis("Batch M", [f"{m:,}" for m in batches]),
         "yaxis": marks.category_axis("Matrix size, K = N", [f"{k:,}" for k in sizes]),
-        "shapes": [marks.cell_outline(column, row)],
         "margin": {"l": 84, "r": 8},
     }
+    key = "The winner (✓ is Majestic) and its lead"
+    if victor in ("", winner[row, column]):
+        layout["shapes"] = [marks.cell_outline(column, row)]
+        key += "; the outlined cell is the nearest to this scenario"
+    else:
+        key += f"; at this scenario's own shape and tiling, {victor} wins"
 
     def data() -> pd.DataFrame:
         frame = grid.to_frame(["m", "k", "n", "total_ns", "fits"])
@@ -71,14 +68,24 @@ def winners_chart(
         height=470,
         click=("m", "k", "n"),
         on_click={"auto_tiling": True, "subject": "gemm"},
-        subtitle="The winner and its lead; the outlined cell is the nearest to this scenario",
+        subtitle=key,
     )
 
 
+def _cell(rival: str, lead: float) -> str:
+    """Few letters, since on a phone the longest line in any cell sets the size of all."""
+    if np.isnan(lead):
+        return "✗<br>no fit"
+    if np.isinf(lead):
+        return "✓<br>alone"
+    winner = "✓" if lead >= 1 else plain(rival.partition(" ")[0][:8])
+    return f"{winner}<br>{sig(float(f'{max(lead, 1 / lead):.2g}'))}×"
+
+
 def baseline_chart(
-    before: Outcome, after: Outcome, data: Callable[[], pd.DataFrame], footnote: Sequence[str]
+    before: Subject, after: Subject, data: Callable[[], pd.DataFrame], footnote: Sequence[str]
 ) -> Chart:
-    pair = (before, after)
+    pair = (before.now, after.now)
     unit_ns, unit = time_unit(max(r.total_ns for r in pair))
 
     def bars(name: str, color: str, times_ns: list[float]) -> Spec:
@@ -99,13 +106,15 @@ def baseline_chart(
         "yaxis": marks.rows_axis(labels),
         "margin": {"l": marks.label_margin(labels), "r": 60},
     }
-    old, new = (duration(r.total_ns) for r in pair)
-    title = (
-        f"The time {'falls' if after.total_ns < before.total_ns else 'rises'} from {old} to {new}"
-    )
-    if old == new:
+    old, new = (wording.time_of(subject, subject.now.total_ns) for subject in (before, after))
+    if not (before.is_whole and after.is_whole):
+        title = f"The time was {old}, and is now {new}"
+    elif old == new:
         title = f"The time stays at {old}"
-    if not (before.fits and after.fits):
+    else:
+        way = "falls" if after.now.total_ns < before.now.total_ns else "rises"
+        title = f"The time {way} from {old} to {new}"
+    if not all(r.fits for r in pair):
         title += ", but what overflows cannot run"
     return Chart("baseline", title, traces, layout, data, footnote, height=360)
 

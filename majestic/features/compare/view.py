@@ -50,7 +50,7 @@ def _of_gpus(s: Scenario) -> View:
         if s.subject == "workload":
             curves = workload_rivals.batch_blocks(s, job, chips, footnote)
             return [*workload_rivals.totals_blocks(s, job, standing), *curves, *caveats]
-        return [_table(s, standing), *_winners(s, chips), *caveats]
+        return [_table(s, standing), *_winners(s, standing), *caveats]
 
     def onward(subject: Subject) -> Notice | None:
         to_nodes = workload_rivals.onward(s, bill(job), chips) if subject.workload else None
@@ -109,16 +109,16 @@ def _table(s: Scenario, standing: rivals.Standing) -> Table:
     if any(row.extrapolated for row in rows):
         more["Note"] = ["", *("unlike what was measured" * row.extrapolated for row in rows)]
     own = {"tflops": r.tflops, "bound": r.bottleneck, "macs_per_cycle": r.macs_per_cycle}
-    return standing.table("compare-table", "Side by side", more, **own)
+    return standing.table("compare-table", "This GEMM on Majestic and on each chip", more, **own)
 
 
-def _winners(s: Scenario, chips: Sequence[gpu.Chip]) -> list[Block]:
+def _winners(s: Scenario, standing: rivals.Standing) -> list[Block]:
     subject = f"{wording.types(s)}, best tiling in each cell, against one chip"
     footnote = wording.footnote(s, f"{subject}, count {s.count:,}" if s.count > 1 else subject)
-    if not (found := compare.shape_map(s, chips, s.gpu_basis)):
+    if not (found := compare.shape_map(s, standing.chips, s.gpu_basis)):
         return []
     caveat = [rivals.footnote(compare.gpu_type(s))] * ("calibrated" in found.basis)
-    return [winners_chart(*found, s.result, footnote + caveat)]
+    return [winners_chart(found, s.result, standing.winner, footnote + caveat)]
 
 
 SCREEN = Screen(

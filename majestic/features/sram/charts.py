@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from majestic.core.units import at_least, size, size_unit
+from majestic.core.units import at_least, sig, size, size_unit
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import FITS_TINT, MAJESTIC, OVERFLOW, OVERFLOW_TINT, Chart, Spec
 from majestic.kit.content.buffers import buffers
@@ -51,25 +51,16 @@ def budget_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     return Chart("sram-budget", title, traces, layout, data, footnote, height=280)
 
 
-def _verdict(fits: bool, n_bytes: float) -> str:
-    """An overflow is rounded up, so that it never reads as the limit itself."""
-    unit_bytes, _ = size_unit(n_bytes)
-    return (
-        f"✓ {size(n_bytes)}" if fits else f"✗ {size(at_least(n_bytes / unit_bytes) * unit_bytes)}"
-    )
-
-
 def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Chart:
     """`grid` has tile_m down its rows and tile_n along its columns."""
     heights, widths = grid.tile_m[:, 0].tolist(), grid.tile_n[0].tolist()
-    text = [
-        [_verdict(*cell) for cell in zip(*row, strict=True)]
-        for row in zip(grid.fits, grid.hex_bytes, strict=True)
-    ]
-    tips = [
-        [f"{m}×{n}: {cell}" for n, cell in zip(widths, row, strict=True)]
-        for m, row in zip(heights, text, strict=True)
-    ]
+    # One unit, named once, leaves a cell few enough letters to be read on a phone.
+    unit_bytes, unit = size_unit(max(now.hardware.sram_bytes, grid.hex_bytes.min()))
+    text, tips = np.empty((2, *grid.shape), dtype=object)
+    for at, needed in np.ndenumerate(grid.hex_bytes / unit_bytes):
+        # An overflow is rounded up, so that it never reads as the limit itself.
+        text[at] = f"✓ {sig(needed)}" if grid.fits[at] else f"✗ {sig(at_least(needed))}"
+        tips[at] = f"{grid.tile_m[at]}×{grid.tile_n[at]}: {text[at]} {unit}"
     click = np.stack([grid.tile_m, grid.tile_n], axis=-1)
     colors = {
         "colorscale": [[0, OVERFLOW_TINT], [1, FITS_TINT]],
@@ -91,7 +82,7 @@ def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Cha
         footnote,
         click=("tile_m", "tile_n"),
         on_click=Tiling.of(now).changes,
-        subtitle="SRAM needed per HEX; the outlined tile is this scenario's",
+        subtitle=f"{unit} of SRAM needed per HEX; the outlined tile is this scenario's",
     )
 
 

@@ -60,6 +60,13 @@ class Standing:
         return [x for x in self.every_basis if x.basis == nearest_basis(offered[x.chip], wanted)]
 
     @property
+    def winner(self) -> str:
+        """The fastest machine's name; empty where no ratio is taken."""
+        ratios = {row.chip: row.ratio for row in self.rows if not math.isnan(row.ratio)}
+        ratios = {"Majestic": 1} | ratios if ratios else {}
+        return min(ratios, key=ratios.__getitem__, default="")
+
+    @property
     def caveat(self) -> list[str]:
         return [f"{MODELLED_CAVEAT}."] * any(row.basis == "calibrated" for row in self.rows)
 
@@ -187,7 +194,8 @@ def _figures_table(s: Scenario, key: str) -> Table:
             [f.label, f"{_figure(f.value, f.status)} {f.unit}".strip(), f.status, f.source]
             for f in gpu.figures(key)
         ]
-    return Table(f"figures-{key}", chip.name, ["Figure", "Value", "Status", "Source"], rows)
+    headers = ["Figure", "Value", "Status", "Source"]
+    return Table(f"figures-{key}", f"{chip.name}: its figures", headers, rows)
 
 
 def _figure(value: float | str, status: str) -> str:

@@ -55,7 +55,7 @@ def totals_blocks(s: Scenario, job: WorkloadSetup, standing: rivals.Standing) ->
     shares = (row.extrapolated_share for row in rows)
     more["Extrapolated"] = ["", *(percent(share) if share else "" for share in shares)]
     return [
-        standing.table("workload-totals", "Totals", more),
+        standing.table("workload-totals", "The workload on Majestic and on each chip", more),
         *([IN_MODEL_CAVEAT] if any(row.basis == "calibrated" for row in rows) else []),
     ]
 

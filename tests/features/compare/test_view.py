@@ -2,10 +2,13 @@ import pytest
 
 from majestic import gpu
 from majestic.features.compare import view as compare
+from majestic.features.compare.baseline import pinned
 from majestic.features.workload import view as workload
 from majestic.kit.charts.chart import Chart
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Notice, Table, flattened
+from majestic.kit.workload_settings import workload_changes
+from majestic.workload import Gemm, Layers
 
 DECODE_70B = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", tokens=4096)
 
@@ -81,3 +84,53 @@ def test_where_no_chip_runs_a_type_the_button_finds_one_that_does(dtype):
     s = Scenario(type_a=dtype, type_b=dtype, chips=("h100_sxm",))
     (action,) = compare.view(s).notices[-1].actions
     assert " than one " in compare.view(s.changed(**action.changes)).headline
+
+
+def against_baseline(before, **changes):
+    view = compare.view(before.changed(**pinned(before), **changes, tab="baseline"))
+    chart, table = view.panel("baseline").build()
+    return view, chart, {label: cells for label, *cells in table.rows}
+
+
+def test_the_baseline_tab_gives_the_change_and_the_inputs_behind_it():
+    view, chart, rows = against_baseline(Scenario(overlap=True), clock_ghz=0.5)
+    assert [metric.value for metric in view.metrics] == ["5.09 µs", "10.2 µs", "+100%", "1"]
+    assert view.metrics[-1].note == "Clock" and rows["Compute"][-1] == "+100%"
+    assert chart.title == "The time rises from 5.09 µs to 10.2 µs"
+
+
+def test_with_work_uncounted_no_part_of_the_baseline_tab_takes_a_ratio():
+    layers = Layers([Gemm("a", 64, 4096, 4096)], uncounted=["a scan"])
+    before = Scenario(subject="workload").changed(**workload_changes(layers))
+    view, chart, rows = against_baseline(before, clock_ghz=2)
+    assert view.headline.count("at least") == chart.title.count("at least") == 2
+    assert "baseline's at least" not in view.headline and "falls" not in chart.title
+    assert view.metrics[2].value == "✗ no ratio"
+    for old, new, change in (rows["Total time"], rows["Compute"]):
+        assert old.startswith("at least") and new.startswith("at least") and not change
+
+
+def test_against_what_overflows_only_the_sram_needed_has_a_ratio():
+    *_, rows = against_baseline(Scenario(), k=8192)
+    assert [label for label, cells in rows.items() if "%" in cells[-1]] == ["SRAM needed"]
+
+
+def test_the_outlined_cell_has_the_winner_of_the_headline():
+    outlined = set()
+    for s in (Scenario(), Scenario(auto_tiling=True), Scenario(m=1, k=65536, auto_tiling=True)):
+        view = compare.view(s)
+        (chart,) = parts(view, "winners", Chart)
+        outlined.add("shapes" in chart.layout)
+        wins = "faster than" in view.headline
+        for box in chart.layout.get("shapes", ()):
+            cell = chart.traces[0]["text"][round(box["y0"] + 0.5)][round(box["x0"] + 0.5)]
+            assert cell.startswith("✓") == wins
+        assert "shapes" in chart.layout or chart.subtitle.endswith("Majestic wins") == wins
+    assert outlined == {True, False}
+
+
+def test_the_map_takes_no_ratio_against_a_chip_that_cannot_hold_a_cell():
+    (chart,) = parts(compare.view(Scenario(count=100, chips=("h100_sxm",))), "winners", Chart)
+    # One row by a square of 16,384 is 0.5 GiB of weights, and by one of 32,768 it is 2 GiB.
+    *_, held, too_large = (row[0] for row in chart.traces[0]["text"])
+    assert held.endswith("×") and too_large == "✓<br>alone"
