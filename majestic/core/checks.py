@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ MAX_DIMENSION = 10**9
 _NUMBER = re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:[eE][+-]?\d+)?")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FLAG_WORDS = ("false", "true", "0", "1", "no", "yes", "off", "on")
+_broadcast_shapes = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
 class InputError(ValueError):
@@ -65,8 +67,9 @@ def _as_array(field: str, value: object) -> NDArray[Any]:
 def _in_range(
     field: str, value: object, low: float, high: float, requirement: str, *, integral: bool
 ) -> Floats:
-    if type(value) is int and low <= value <= high:  # Skips numpy: a screen checks dozens.
-        return np.array(float(value))
+    is_plain = type(value) is int or (type(value) is float and not integral)
+    if is_plain and low <= value <= high:  # type: ignore[operator]
+        return np.array(value, np.float64)  # A screen checks dozens, and the rest is slow.
     given = _as_array(field, value)
     if given.dtype.kind in "iuf":
         # Always a copy, so that a lazy result cannot change with the caller's array.
@@ -150,7 +153,7 @@ def common_shape(**arrays: ArrayLike) -> tuple[int, ...]:
     """The shape that the inputs broadcast to, or an error that names those that cannot."""
     shapes = {field: shape for field, array in arrays.items() if (shape := np.shape(array))}
     try:
-        return np.broadcast_shapes(*shapes.values())
+        return _broadcast_shapes(*shapes.values())
     except ValueError:
         listed = ", ".join(f"{field} {shape}" for field, shape in shapes.items())
         raise InputError(f"These shapes do not broadcast together: {listed}") from None
@@ -158,7 +161,14 @@ def common_shape(**arrays: ArrayLike) -> tuple[int, ...]:
 
 def spread(values: ArrayLike, shape: tuple[int, ...]) -> Values:
     """A result for callers: a Python scalar for shape (), otherwise a read-only array."""
-    return np.broadcast_to(values, shape) if shape else np.asarray(values).item()
+    array = np.asarray(values)
+    if not shape:
+        return array.item()
+    if array.shape != shape:
+        return np.broadcast_to(array, shape)
+    view = array.view()  # A fifth of the cost of broadcasting.
+    view.setflags(write=False)
+    return view
 
 
 def exact_product(*factors: ArrayLike) -> NDArray[Any]:

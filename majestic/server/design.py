@@ -1,14 +1,15 @@
 """Checked inputs of the server model, from which its equations are solved on demand."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from majestic.core.checks import Floats, InputError, common_shape, refusal, whole
 from majestic.core.lazy import cached_property
-from majestic.server.equations import EQUATIONS, TERMS
+from majestic.server.equations import EQUATIONS, TERMS, Equation
 from majestic.server.hardware import (
     Hardware,
     checked_hardware,
@@ -32,22 +33,9 @@ class Design:
         self.values, self.hardware, self.rates = values, hardware, hardware.rates
         vars(self).update(values)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in EQUATIONS:
-            raise AttributeError(name)
-        value = vars(self)[name] = self._solved(name)
-        return value
+    if TYPE_CHECKING:
 
-    def _solved(self, name: str) -> Any:
-        function, arguments, _, where, otherwise = EQUATIONS[name]
-        holds: Any = getattr(self, where) if where else True
-        points = np.count_nonzero(holds) if where else 1
-        if points:
-            value = function(*[getattr(self, argument) for argument in arguments])
-            if not where or points == holds.size:
-                return value
-        other = getattr(self, otherwise) if isinstance(otherwise, str) else np.float64(otherwise)
-        return np.where(holds, value, other) if points else other
+        def __getattr__(self, name: str) -> Any: ...
 
     @property
     def terms(self) -> dict[str, Floats]:
@@ -58,13 +46,56 @@ class Design:
         return _shape_of(self.values)
 
     def given(self, **values: ArrayLike) -> "Design":
-        """A copy in which these inputs, or results of equations, are overridden without checks."""
+        """A copy in which these inputs, or results of equations, are overridden without checks.
+
+        It keeps whatever has been solved and does not depend on them.
+        """
         given = {name: np.asarray(value) for name, value in values.items()}
-        return Design({**self.values, **given}, self.hardware)
+        other, known = object.__new__(Design), vars(self).copy()
+        for name in (known.keys() & _depending_on(*given)) - self.values.keys():
+            del known[name]
+        other.__dict__ = known | given | {"values": {**self.values, **given}}
+        return other
 
     def reshaped(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "Design":
         """With `change` applied to every value that is an array."""
         return self.given(**{name: change(v) for name, v in self.values.items() if v.ndim})
+
+
+class _Unsolved:
+    """An equation as an attribute. Once solved, the design's own value hides this one."""
+
+    def __init__(self, equation: Equation) -> None:
+        self.equation = equation
+
+    def __get__(self, design: Design | None, owner: type) -> Any:
+        if design is None:
+            return self
+        function, arguments, _, where, otherwise = self.equation
+        holds: Any = getattr(design, where) if where else np.True_
+        points = np.count_nonzero(holds) if holds.ndim else bool(holds)
+        value = function(*[getattr(design, name) for name in arguments]) if points else None
+        if not points or points < holds.size:
+            is_named = isinstance(otherwise, str)
+            other = getattr(design, str(otherwise)) if is_named else np.float64(otherwise)
+            value = np.where(holds, value, other) if points else other
+        vars(design)[function.__name__] = value
+        return value
+
+
+for _name, _equation in EQUATIONS.items():
+    setattr(Design, _name, _Unsolved(_equation))
+
+
+@lru_cache(maxsize=1024)
+def _depending_on(*names: str) -> frozenset[str]:
+    """All that must be worked out again when these change. What calls `given` may read anything."""
+    found, size = {*names, "given", "shape"}, 0
+    while size < len(found):
+        size = len(found)
+        found |= {n for n, e in EQUATIONS.items() if found & {*e.arguments, e.where, e.otherwise}}
+        found |= {"terms" for term in TERMS.values() if term.attribute in found}
+    return frozenset(found)
 
 
 def _shape_of(values: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
@@ -81,11 +112,9 @@ def checked_design(hardware: Hardware | None = None, **inputs: Any) -> Design:
     _shape_of(values)
     for name in ("tile_m", "tile_n"):
         check_tile_side(name, values[name], h.tile_step)
-    scope_minds = np.choose(values["bandwidth_scope"], minds_per_scope(h))
-    derived = {name: getattr(h, name) for name in _DERIVED_FIGURES}
-    return Design(values, h).given(
-        **derived, minds_per_link=scope_minds, rate_factor=rate_factor(h)
-    )
+    values |= {name: np.asarray(getattr(h, name)) for name in _DERIVED_FIGURES}
+    values["minds_per_link"] = np.asarray(np.choose(values["bandwidth_scope"], minds_per_scope(h)))
+    return Design(values | {"rate_factor": np.asarray(rate_factor(h))}, h)
 
 
 def _checked_aius(given: object, most: NDArray[Any]) -> Floats:

@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic.core.checks import Floats, InputError, Values
+from majestic.core.checks import Floats, InputError, Values, spread
 from majestic.core.units import size
 from majestic.server.design import Design
 from majestic.server.equations.schedule import C_WIDTH
@@ -32,6 +32,8 @@ TIE = 1 + 1e-12
 
 _BLOCK_CANDIDATES = 150_000
 _LEAST_GROUP = 8
+
+Points: TypeAlias = NDArray[np.intp]
 
 
 @dataclass
@@ -105,35 +107,38 @@ class Candidates(NamedTuple):
 def candidates(design: Design, *, every_tile: bool = False) -> Candidates:
     """`every_tile` also keeps the tiles that cannot be fastest, up to the padded matrix's size."""
     d = smallest(design)
-    area = max(1, int(np.max(d.sram_bytes / (d.tiles_per_hex * C_WIDTH * d.tile_step**2))))
+    area = max(1, int((d.sram_bytes / (d.tiles_per_hex * C_WIDTH * d.tile_step**2)).max()))
     heights, widths = (_cuts(np.ceil(x / d.tile_step), area, every_tile) for x in (d.m, d.n))
     beside = np.searchsorted(widths, area // heights, side="right")
-    splits = _cuts(d.k, int(np.max(_most_splits(d) * d.allow_split, initial=1)))
-    chunks = int(np.max(np.ceil(np.minimum(d.k, d.largest_k) / K_STEP), initial=1))
+    splits = _cuts(d.k, int((_most_splits(d) * d.allow_split).max(initial=1)))
+    chunks = math.ceil(np.minimum(d.k, d.largest_k).max(initial=1) / K_STEP)
     if (shapes := int(beside.sum())) > MAX_TILE_SHAPES:
         raise InputError(
             f"sram_mib and tile_step allow {shapes:,} tile shapes, past the search's limit "
             f"of {MAX_TILE_SHAPES:,}. Lower sram_mib or raise tile_step"
         )
     steps_n = widths[counting_to(beside).astype(np.intp) - 1]
-    return Candidates(splits, np.repeat(heights, beside), steps_n, K_STEP * counting_to([chunks]))
+    return Candidates(splits, heights.repeat(beside), steps_n, K_STEP * np.arange(1.0, chunks + 1))
 
 
 def _cuts(lengths: Floats, most: int, every: bool = False) -> Floats:
     """Of 1..most, each x for which ⌈length / x⌉ is less than at x − 1, for some length."""
-    sizes, lengths = np.arange(1.0, min(most, lengths.max()) + 1), np.unique(lengths)
-    if every or len(sizes) * len(lengths) > _BLOCK_CANDIDATES * 10:
+    distinct = np.array([*set(lengths.ravel().tolist())])
+    sizes = np.arange(1.0, min(most, distinct.max()) + 1)
+    if every or not 1 < len(sizes) <= _BLOCK_CANDIDATES * 10 / len(distinct):
         return sizes
-    return sizes[np.r_[True, np.diff(np.ceil(lengths[:, None] / sizes)).any(axis=0)]]
+    parts, is_cut = np.ceil(distinct[:, None] / sizes), np.ones(len(sizes), bool)
+    is_cut[1:] = (parts[:, 1:] < parts[:, :-1]).any(axis=0)
+    return sizes[is_cut]
 
 
 def _most_splits(design: Design) -> Values:
-    return np.clip(np.minimum(design.k // K_STEP, design.slots), 1, MAX_SPLIT)
+    return np.maximum(np.minimum(design.k // K_STEP, np.minimum(design.slots, MAX_SPLIT)), 1)
 
 
 def counting_to(lengths: Values) -> Floats:
     """1..length for each length, end to end."""
-    starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+    starts = (lengths.cumsum() - lengths).repeat(lengths)
     return np.asarray(np.arange(1.0, len(starts) + 1) - starts)
 
 
@@ -149,48 +154,58 @@ def search(design: Design) -> Estimate:
     shape, points = design.shape, math.prod(design.shape)
     if not points:
         return Estimate(design)
-    column = design.reshaped(lambda values: np.broadcast_to(values, shape).reshape(-1, 1, 1))
-    found = np.empty((len(TILING), points))
-    for alike in _by_k(column, points):
-        part = column if len(alike) == points else column.reshaped(itemgetter(alike))
-        found[:, alike] = np.concatenate(list(_blocks(part, len(alike))), axis=1)
+
+    def in_a_column(values: Floats) -> Floats:
+        is_shared = values.size == 1
+        return values.reshape(()) if is_shared else spread(values, shape).reshape(-1, 1, 1)
+
+    column, found = design.reshaped(in_a_column), np.empty((len(TILING), points))
+    groups = [_Group(column, alike) for alike in _alike(column, points)]
+    # A refusal comes before any work is done.
+    _spend(sum(group.work for group in groups))
+    for group in groups:
+        for start in range(0, len(group.points), group.block):
+            points_now, part, tried = group.block_at(start)
+            found[:, points_now] = _best(part, len(points_now), tried)
     tiling = {name: values.reshape(shape) for name, values in zip(TILING, found, strict=True)}
     return Estimate(design.given(**tiling))
 
 
-def _by_k(column: Design, points: int) -> list[NDArray[np.intp]]:
-    """The points in groups. Each K has its own splits to try, so many points go by their K."""
-    if points >= 2 * _LEAST_GROUP and column.allow_split.any():
-        each_k = np.broadcast_to(column.k, (points, 1, 1)).ravel()
-        ks, which = np.unique(each_k, return_inverse=True)
-        if len(ks) * _LEAST_GROUP <= points:
+def _alike(column: Design, points: int) -> list[Points]:
+    """The points in groups that try the same splits: those of one K, or none."""
+    if points >= _LEAST_GROUP and column.allow_split.any():
+        ks, which = np.unique(column.k * column.allow_split, return_inverse=True)
+        if 1 < len(ks) <= max(2, points // _LEAST_GROUP):
             return [np.flatnonzero(which == group) for group in range(len(ks))]
     return [np.arange(points)]
 
 
-def _blocks(column: Design, points: int) -> Iterator[Floats]:
-    every = candidates(column)
-    block = max(1, _BLOCK_CANDIDATES // every.per_point)
+class _Group:
+    """Some points of a column, which are searched a block at a time to bound the memory."""
 
-    def block_at(start: int) -> tuple[Design, Candidates]:
-        """One block of points, which may need fewer candidates than all of them do."""
-        if block >= points:
-            return column, every
-        part = column.reshaped(lambda values: values[start : start + block])
-        return part, candidates(part)
+    def __init__(self, column: Design, points: Points) -> None:
+        self.column, self.points = column, points
+        self.whole = self._with_candidates(points)
+        self.block = max(1, _BLOCK_CANDIDATES // self.whole[2].per_point)
+        middle = self.block_at(max(len(points) - self.block, 0) // 2)
+        self.work = len(points) * middle[2].per_point
 
-    # The work is estimated from the middle block, so that a refusal comes before any is done.
-    _spend(points * block_at(max(points - block, 0) // 2)[1].per_point)
-    for start in range(0, points, block):
-        (part, tried), held = block_at(start), min(block, points - start)
-        pieces = min(len(tried.splits), 1 + tried.per_point // _BLOCK_CANDIDATES)
-        parts = [tried._replace(splits=s) for s in np.array_split(tried.splits, pieces)]
-        yield _best(part, held, parts)
+    def block_at(self, start: int) -> tuple[Points, Design, Candidates]:
+        """A block may need fewer candidates than the whole group does."""
+        if self.block >= len(self.points):
+            return self.whole
+        return self._with_candidates(self.points[start : start + self.block])
+
+    def _with_candidates(self, points: Points) -> tuple[Points, Design, Candidates]:
+        part = self.column.reshaped(itemgetter(points))
+        return points, part, candidates(part)
 
 
-def _best(design: Design, points: int, parts: list[Candidates]) -> Floats:
+def _best(design: Design, points: int, tried: Candidates) -> Floats:
     """A row for each field of the tiling, and a column for each point."""
-    ties = [_ties(design, points, part) for part in parts]
+    at_once = max(1, len(tried.splits) * _BLOCK_CANDIDATES // tried.per_point)
+    some = (tried.splits[i : i + at_once] for i in range(0, len(tried.splits), at_once))
+    ties = [_ties(design, points, tried._replace(splits=splits)) for splits in some]
     point, total_ns, hex_bytes, *tiling = (np.concatenate(x) for x in zip(*ties, strict=True))
     least_ns = np.full(points, np.inf)
     np.minimum.at(least_ns, point, total_ns)
@@ -209,20 +224,27 @@ def _ties(design: Design, points: int, tried: Candidates) -> tuple[NDArray[Any],
     d = design.given(split_k=splits if splits.max() > 1 else 1.0)
     by_tile = (points, len(tried.splits), len(tried.steps_m))
     cycles = np.minimum.accumulate(d.given(tile_k=tried.depths).span_cycles, axis=-1)
-    cheapest = np.broadcast_to(cycles, (*by_tile[:2], len(tried.depths)))
+    cheapest = spread(cycles, (*by_tile[:2], len(tried.depths)))
 
     d = d.given(tile_m=tried.steps_m * d.tile_step, tile_n=tried.steps_n * d.tile_step)
-    fitting = np.broadcast_to(fitting_chunks(d), by_tile)
-    deepest = np.take_along_axis(cheapest, np.maximum(fitting - 1, 0), axis=2)
-    times_ns = np.where(fitting > 0, d.given(span_cycles=deepest).total_ns, np.inf)
+    fitting = fitting_chunks(d)
+    each = np.arange(points)[:, None, None], np.arange(len(tried.splits))[:, None]
+    d = d.given(span_cycles=cheapest[*each, np.maximum(fitting - 1, 0)])
+    times_ns = np.where(fitting > 0, d.total_ns, np.inf)
     good_ns = times_ns.min(axis=(1, 2), keepdims=True) * TIE
     is_tied = (times_ns <= good_ns) & (fitting > 0)
     is_tied[:, 0, 0] |= np.isinf(good_ns[:, 0, 0])
-    where = point, split, _ = np.nonzero(is_tied)
+    where = point, split, _ = is_tied.nonzero()
+
+    def of_ties(values: Floats) -> Floats:
+        """Without broadcasting them first, which costs more than all the rest."""
+        axes = zip(where[-values.ndim :], values.shape, strict=True)
+        return np.reshape(values[*(at if length > 1 else 0 for at, length in axes)], (-1, 1))
 
     # Each tied tiling takes the shallowest chunk that is as fast, to need the least SRAM.
-    tied = d.reshaped(lambda values: np.broadcast_to(values, by_tile)[where][:, None])
+    tied = d.reshaped(of_ties)
     is_good = tied.given(span_cycles=cheapest[point, split]).total_ns <= good_ns[point, 0]
     tied = tied.given(tile_k=tried.depths[is_good.argmax(axis=1), None])
-    columns = (np.broadcast_to(getattr(tied, name), (len(point), 1))[:, 0] for name in TILING)
-    return point, times_ns[where], tied.hex_bytes[:, 0], *columns
+    ones = np.ones(len(point))
+    columns = (getattr(tied, name).ravel() * ones for name in ("hex_bytes", *TILING))
+    return point, times_ns[where], *columns

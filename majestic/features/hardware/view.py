@@ -131,7 +131,7 @@ def _readings(subject: Subject) -> list[Trial]:
     if both is None or not both.exact or both.vendors.total_ns <= both.split.total_ns:
         return trials
     split = not diagnosis.is_split(subject)
-    other = subject.outcome(retile=True, allow_split=split)
+    other = (both.split if split else both.vendors).outcome
     return [*trials, Trial("allow_split", split, other.total_ns, str(other.bottleneck), True)]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from majestic.core.settings import limits_of
 from majestic.core.units import at_least
-from majestic.kit.analysis.subject import Subject, mean_busy_minds
+from majestic.kit.analysis.subject import Outcome, Subject
 from majestic.server.equations import TERMS
 from majestic.server.hardware import HARDWARE_SETTINGS
 from majestic.server.inputs import INPUT_SETTINGS
@@ -60,8 +60,9 @@ def largest_loss(subject: Subject) -> tuple[str, float]:
 
 
 class Schedule(NamedTuple):
+    outcome: Outcome
+    """Of the rows that were tried."""
     total_ns: float
-    busy_minds: int
     changes: dict[str, Any]
     """The settings that give the scenario this schedule."""
 
@@ -79,20 +80,18 @@ def schedules(subject: Subject) -> Schedules | None:
     exact = len(subject.operations) <= MOST_RETILED_ROWS
     weighed = subject if exact else replace(subject, most_rows=MOST_RETILED_ROWS)
     rest_ns = subject.now.total_ns - weighed.now.total_ns
-    times = weighed.times(retile=True, allow_split=[False, True])
-    result, times_ns, minds = times.rows, times.total_ns, mean_busy_minds(times)
-    if not result.fits.all():
-        return None
 
-    def schedule(i: int) -> Schedule:
-        changes: dict[str, Any] = {"allow_split": bool(i)}
-        if not subject.setup.auto_tiling:
-            changes |= (
-                {"keep_tiling": False} if subject.workload else tiling_at(result, (i, 0)).changes
-            )
-        return Schedule(float(times_ns[i] + rest_ns), round(minds[i]), changes)
+    def schedule(split: bool) -> Schedule:
+        setup, changes = subject.setup, {"allow_split": split}
+        in_use = setup.auto_tiling and setup.allow_split == split
+        found = weighed.now if in_use else weighed.outcome(retile=True, allow_split=split)
+        if not setup.auto_tiling:
+            tiling = tiling_at(found.times.rows, 0).changes
+            changes |= {"keep_tiling": False} if subject.workload else tiling
+        return Schedule(found, found.total_ns + rest_ns, changes)
 
-    return Schedules(schedule(0), schedule(1), exact)
+    vendors = schedule(False)
+    return Schedules(vendors, schedule(True), exact) if vendors.outcome.fits else None
 
 
 def is_split(subject: Subject) -> bool:

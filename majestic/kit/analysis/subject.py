@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -23,16 +23,48 @@ from majestic.workload.on_server import ServerMachine, tilings_of
 from majestic.workload.operations import Operations
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     """Totals over all of a subject's GEMMs. Scalars, or arrays shaped as the what-ifs."""
 
-    total_ns: Values
-    fits: Values
-    bottleneck: Values
-    terms: dict[str, Values]
-    parts: dict[str, Values]
-    busy_minds: Values
-    """The MINDs at work in the first pass; for a workload, the mean over its time."""
+    times: Times[Estimate]
+
+    def _whole(self, values: Values) -> Values:
+        return spread(values, self.times.rows.shape[:-1])
+
+    def _summed(self, attribute: str) -> Values:
+        return self._whole(self.times.summed(getattr(self.times.rows, attribute)))
+
+    @cached_property
+    def total_ns(self) -> Values:
+        return self._whole(self.times.total_ns)
+
+    @cached_property
+    def fits(self) -> Values:
+        return self._whole(self.times.rows.fits.all(axis=-1))
+
+    @cached_property
+    def terms(self) -> dict[str, Values]:
+        return {name: self._summed(term.attribute) for name, term in TERMS.items()}
+
+    @cached_property
+    def parts(self) -> dict[str, Values]:
+        return {name: self._summed(part.attribute) for name, part in PARTS.items()}
+
+    @cached_property
+    def bottleneck(self) -> Values:
+        """It is called memory if most of the transfer is in rows that wait for memory."""
+        rows = self.times.rows
+        held_up_ns = self.times.summed(rows.transfer_ns * (rows.memory_wait_ns > 0))
+        totals = {TERMS[name].attribute: ns for name, ns in self.terms.items()}
+        totals |= {"memory_ns": held_up_ns, "link_ns": self.terms["transfer"] - held_up_ns}
+        return self._whole(design_of(rows).given(**totals).bottleneck)
+
+    @property
+    def busy_minds(self) -> Values:
+        """The MINDs at work in the first pass; for a workload, the mean over its time."""
+        rows = self.times.rows
+        return self._whole(self.times.summed(rows.busy_minds * rows.total_ns) / self.total_ns)
 
 
 @dataclass(frozen=True)
@@ -93,7 +125,7 @@ class Subject:
         return evaluate(operations, machine)
 
     def outcome(self, *, retile: bool | None = None, **what_ifs: Any) -> Outcome:
-        return _outcome_of(self.times(retile=retile, **what_ifs))
+        return Outcome(self.times(retile=retile, **what_ifs))
 
     @cached_property
     def held(self) -> Times[Estimate]:
@@ -104,7 +136,7 @@ class Subject:
 
     @cached_property
     def now(self) -> Outcome:
-        return _outcome_of(self.held)
+        return Outcome(self.held)
 
     def each(self, changes: Sequence[Mapping[str, Any]]) -> Outcome:
         """The outcome of each set of changes on its own, as arrays in the same order."""
@@ -114,29 +146,6 @@ class Subject:
             for name in names
         }
         return self.outcome(**varied)
-
-
-def _outcome_of(times: Times[Estimate]) -> Outcome:
-    rows, design = times.rows, design_of(times.rows)
-    given = partial(spread, shape=rows.shape[:-1])
-    terms = {name: times.summed(ns) for name, ns in rows.terms.items()}
-    parts = {name: times.summed(getattr(rows, part.attribute)) for name, part in PARTS.items()}
-    # The bottleneck is called memory if most of the transfer is in rows that wait for memory.
-    held_up_ns = times.summed(rows.transfer_ns * (rows.memory_wait_ns > 0))
-    totals = {TERMS[name].attribute: ns for name, ns in terms.items()}
-    totals |= {"memory_ns": held_up_ns, "link_ns": terms["transfer"] - held_up_ns}
-    return Outcome(
-        given(times.total_ns),
-        given(rows.fits.all(axis=-1)),
-        given(design.given(**totals).bottleneck),
-        {name: given(ns) for name, ns in terms.items()},
-        {name: given(ns) for name, ns in parts.items()},
-        given(mean_busy_minds(times)),
-    )
-
-
-def mean_busy_minds(times: Times[Estimate]) -> Values:
-    return times.summed(times.rows.busy_minds * times.rows.total_ns) / times.total_ns
 
 
 @lru_cache(maxsize=16)

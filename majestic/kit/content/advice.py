@@ -112,7 +112,7 @@ def with_split(subject: Subject) -> Notice | None:
         return None
     text = (
         f"Split-K would take {'' if both.exact else 'at most '}{duration(both.split.total_ns)} "
-        f"with {both.split.busy_minds:,} MINDs at work, if links can carry partial sums"
+        f"with {both.split.outcome.busy_minds:,.0f} MINDs at work, if links can carry partial sums"
         f"{'' if subject.setup.pass_ns else ' and a pass costs nothing in itself'}."
     )
     return Notice(text, actions=[Action("Apply split-K", both.split.changes)])

@@ -6,6 +6,6 @@ both axes. A GB/s is one byte per nanosecond; a GHz, one cycle.
 """
 
 from majestic.server.equations import peak, schedule, time
-from majestic.server.equations._registry import BOTTLENECKS, EQUATIONS, TERMS, Term
+from majestic.server.equations._registry import BOTTLENECKS, EQUATIONS, TERMS, Equation, Term
 
-__all__ = ["BOTTLENECKS", "EQUATIONS", "TERMS", "Term", "peak", "schedule", "time"]
+__all__ = ["BOTTLENECKS", "EQUATIONS", "TERMS", "Equation", "Term", "peak", "schedule", "time"]
