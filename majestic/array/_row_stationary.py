@@ -8,17 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic.array._counts import cycles_to_ns, exact_multiple, require_one_case, table
-from majestic.core.checks import Values, common_shape, exact_product, refusal, spread, whole
+from majestic.array._counts import exact_multiple
+from majestic.array._result import Result
+from majestic.core.checks import Values, common_shape, exact_product, refusal, whole
 
 _MAX_DRAWN_CELLS = 2**18
-_COLUMNS = (
-    *("filter_rows", "output_rows", "rows", "cols", "pieces", "sets_at_once", "active_cells"),
-    *("passes", "macs", "cycles", "utilization"),
-)
 
 
-class RowStationary:
+class RowStationary(Result):
     """The result of `row_stationary`.
 
     Attributes:
@@ -28,9 +25,15 @@ class RowStationary:
         passes: how often the grid is filled. A pass takes filter columns × output columns cycles.
     """
 
+    _COLUMNS = (
+        *("filter_rows", "output_rows", "rows", "cols", "pieces", "sets_at_once", "active_cells"),
+        *("passes", "macs", "cycles", "utilization"),
+    )
+    _SUMMARY = "active_cells={0.active_cells}, cycles={0.cycles}"
+
     def __init__(self, **given: ArrayLike) -> None:
         size = {name: whole(name, value).astype(np.int64) for name, value in given.items()}
-        self.shape = shape = common_shape(**size)
+        self.shape = common_shape(**size)
         filter_rows, output_rows = size["filter_rows"], size["output_rows"]
         rows, cols = size["rows"], size["cols"]
         row_macs = size["filter_cols"] * size["output_cols"]
@@ -50,33 +53,23 @@ class RowStationary:
         macs = exact_multiple(sets, filter_rows * output_rows, row_macs)
         capacity = exact_multiple(cycles, rows * cols)
 
-        self.filter_rows: Values = spread(filter_rows, shape)
-        self.output_rows: Values = spread(output_rows, shape)
-        self.rows: Values = spread(rows, shape)
-        self.cols: Values = spread(cols, shape)
-        self.pieces: Values = spread(pieces, shape)
-        self.sets_at_once: Values = spread(at_once, shape)
-        self.active_cells: Values = spread(active, shape)
-        self.passes: Values = spread(passes, shape)
-        self.macs: Values = spread(macs, shape)
-        self.cycles: Values = spread(cycles, shape)
-        self.utilization: Values = spread(macs.astype(float) / capacity.astype(float), shape)
+        self.filter_rows, self.output_rows = self._spread(filter_rows), self._spread(output_rows)
+        self.rows, self.cols = self._spread(rows), self._spread(cols)
+        self.pieces = self._spread(pieces)
+        self.sets_at_once = self._spread(at_once)
+        self.active_cells = self._spread(active)
+        self.passes = self._spread(passes)
+        self.macs = self._spread(macs)
+        self.cycles = self._spread(cycles)
+        self.utilization = self._spread(macs.astype(float) / capacity.astype(float))
         self._piece_size = height, width
 
-    def __repr__(self) -> str:
-        if self.shape:
-            return f"RowStationary(shape={self.shape})"
-        return f"RowStationary(active_cells={self.active_cells}, cycles={self.cycles})"
-
     def time_ns(self, clock_mhz: ArrayLike) -> Values:
-        return cycles_to_ns(np.asarray(self.cycles, dtype=float), clock_mhz)
-
-    def to_frame(self) -> pd.DataFrame:
-        return table(self, _COLUMNS)
+        return self._to_ns(self.cycles, clock_mhz)
 
     def mapping(self) -> pd.DataFrame:
         """Each active cell of the first pass: its place, set, piece, filter row and output row."""
-        require_one_case("mapping", self.shape)
+        self._require_one_case("mapping")
         if (cells := self.rows * self.cols) > _MAX_DRAWN_CELLS:
             raise refusal("rows × cols", f"at most {_MAX_DRAWN_CELLS:,} to list each cell", cells)
         height, width = map(int, self._piece_size)
@@ -90,15 +83,9 @@ class RowStationary:
             & (filter_row < self.filter_rows)
             & (output_row < self.output_rows)
         )
-        columns = {
-            "row": row,
-            "col": col,
-            "set": which_set,
-            "piece": piece,
-            "filter_row": filter_row,
-            "output_row": output_row,
-        }
-        return pd.DataFrame({name: values[active] for name, values in columns.items()})
+        cells = {"row": row, "col": col, "set": which_set, "piece": piece}
+        cells |= {"filter_row": filter_row, "output_row": output_row}
+        return pd.DataFrame({name: values[active] for name, values in cells.items()})
 
 
 def row_stationary(

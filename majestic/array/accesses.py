@@ -7,21 +7,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from majestic.array._counts import Counts, exact_sum, table
+from majestic.array._counts import Counts, exact_sum
+from majestic.array._result import Result
+from majestic.array.cycles import systolic
 from majestic.array.figures import values
 from majestic.array.schedule import DATAFLOWS, OS, WS, Schedule
 from majestic.core.checks import (
     Floats,
-    Values,
     choice,
     common_shape,
     exact_product,
     number,
     option,
     refusal,
-    spread,
 )
-from majestic.core.lazy import cached_property
 
 LEVELS = ("mac", "register", "neighbour", "buffer", "dram")
 ENERGY_DATAFLOWS = (*DATAFLOWS, "nlr")
@@ -64,49 +63,25 @@ def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
     }
 
 
-class Energy:
+class Energy(Result):
     """The result of `energy`, in the unit of the costs: by default, one MAC."""
 
-    def __init__(
-        self, plan: Schedule, dataflow: NDArray[np.intp], costs: Mapping[str, Floats]
-    ) -> None:
-        self._plan, self._dataflow, self._costs = plan, dataflow, costs
+    _COLUMNS = ("dataflow", "total", "per_mac")
+    _SUMMARY = "total={0.total:.4g}"
+
+    def __init__(self, plan: Schedule, flows: NDArray[np.intp], costs: dict[str, Floats]) -> None:
         self.shape = common_shape(**plan.inputs(), **costs)
-
-    def __repr__(self) -> str:
-        return f"Energy(shape={self.shape})" if self.shape else f"Energy(total={self.total:.4g})"
-
-    @cached_property
-    def _counts(self) -> dict[str, Counts]:
-        return _count(self._plan, self._dataflow)
-
-    @property
-    def dataflow(self) -> Values:
-        return spread(np.array(ENERGY_DATAFLOWS)[self._dataflow], self.shape)
-
-    @property
-    def accesses(self) -> dict[str, Values]:
+        counts = _count(plan, flows)
+        self.dataflow = self._spread(np.array(ENERGY_DATAFLOWS)[flows])
+        self.accesses = {level: self._spread(counts[level]) for level in LEVELS}
         """Exact counts, by level."""
-        return {level: spread(self._counts[level], self.shape) for level in LEVELS}
-
-    @property
-    def by_level(self) -> dict[str, Values]:
-        return {
-            level: spread(self._counts[level].astype(float) * self._costs[level], self.shape)
-            for level in LEVELS
-        }
-
-    @cached_property
-    def total(self) -> Values:
-        return spread(sum(self.by_level.values()), self.shape)
-
-    @property
-    def per_mac(self) -> Values:
-        return spread(self.total / self._counts["mac"].astype(float), self.shape)
+        self.by_level = {x: self._spread(counts[x].astype(float) * costs[x]) for x in LEVELS}
+        self.total = self._spread(sum(self.by_level.values()))
+        self.per_mac = self._spread(self.total / counts["mac"].astype(float))
 
     def to_frame(self) -> pd.DataFrame:
         """One row a case: totals, then each level's energy, energy per MAC and accesses."""
-        frame = table(self, ("dataflow", "total", "per_mac"))
+        frame = super().to_frame()
         macs = np.ravel(self.accesses["mac"]).astype(float)
         for level, spent in self.by_level.items():
             frame[level] = np.ravel(spent)
@@ -142,6 +117,6 @@ def energy(
         for level, shipped in values("energy").items()
     }
     flows = choice("dataflow", dataflow, ENERGY_DATAFLOWS)
-    plan = Schedule.checked(m, k, n, rows, cols, "os")
+    plan = systolic(m, k, n, rows, cols).schedule
     # `nlr` has no schedule, so it gets a placeholder, which `_count` ignores.
     return Energy(replace(plan, dataflow=np.where(flows == _NLR, WS, flows)), flows, prices)

@@ -1,29 +1,16 @@
 """The link bandwidth that keeps one matrix-vector array computing, in ideal steady state."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from majestic.array._counts import require_one_case, table
-from majestic.core.checks import Floats, Values, common_shape, flag, number, spread, whole
+from majestic.array._result import Result
+from majestic.core.checks import Floats, Values, common_shape, flag, number, whole
 
 SIZES = (32, 64, 128, 256, 512, 1024)
 _BANDWIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
-_COLUMNS = (
-    *("n", "mvm_cycles", "bandwidth", "shared", "required_bandwidth", "utilization"),
-    *("balance_n", "throughput", "output_per_cycle", "bound"),
-)
-
-
-def _mvm_cycles(value: object) -> Floats:
-    return number("mvm_cycles", value, 1e-3, 1e9)
-
-
-def _bandwidth(value: object) -> Floats:
-    return number("bandwidth", value, 0, 1e15)
 
 
 def bandwidths_around(marks: Floats) -> Floats:
@@ -32,88 +19,48 @@ def bandwidths_around(marks: Floats) -> Floats:
     return np.unique(np.concatenate([np.linspace(0, high, 61), np.geomspace(low, high, 90), marks]))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Link:
-    """The result of `link`. Bandwidths are in bytes a cycle: each way, or in total if shared."""
+class Link(Result):
+    """The result of `link`. Bandwidths are in bytes a cycle: each way, or in total if shared.
 
-    _n: Floats
-    _mvm_cycles: Floats
-    _bandwidth: Floats
-    _shared: NDArray[np.bool_]
-    _value_bytes: Floats
+    Attributes:
+        required_bandwidth: the least at which the array never waits.
+        balance_n: the array size at which the link is just enough; it need not be whole.
+        throughput: completed MVMs a cycle.
+        output_per_cycle: output values a cycle.
+    """
 
-    def __post_init__(self) -> None:
-        _ = self.shape  # Refuse inputs that do not broadcast now, not at first use.
+    _COLUMNS = (
+        *("n", "mvm_cycles", "bandwidth", "shared", "required_bandwidth", "utilization"),
+        *("balance_n", "throughput", "output_per_cycle", "bound"),
+    )
+    _SUMMARY = "required_bandwidth={0.required_bandwidth:.6g}, utilization={0.utilization:.4g}"
 
-    def __repr__(self) -> str:
-        if self.shape:
-            return f"Link(shape={self.shape})"
-        needed, busy = self.required_bandwidth, self.utilization
-        return f"Link(required_bandwidth={needed:.6g}, utilization={busy:.4g})"
+    def __init__(self, **inputs: Any) -> None:
+        self._inputs, self.shape = inputs, common_shape(**inputs)
+        n, mvm_cycles, shared = inputs["n"], inputs["mvm_cycles"], inputs["shared"]
+        # What one link carries in an MVM for each row of the array.
+        row_bytes = np.where(shared, 2, 1) * inputs["value_bytes"]
+        required = row_bytes * n / mvm_cycles
+        bandwidth = required if inputs["bandwidth"] is None else inputs["bandwidth"]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return common_shape(
-            n=self._n,
-            mvm_cycles=self._mvm_cycles,
-            bandwidth=self._bandwidth,
-            shared=self._shared,
-            value_bytes=self._value_bytes,
-        )
-
-    @property
-    def n(self) -> Values:
-        return spread(self._n.astype(np.int64), self.shape)
-
-    @property
-    def mvm_cycles(self) -> Values:
-        return spread(self._mvm_cycles, self.shape)
-
-    @property
-    def bandwidth(self) -> Values:
-        return spread(self._bandwidth, self.shape)
-
-    @property
-    def shared(self) -> Values:
-        return spread(self._shared, self.shape)
-
-    @property
-    def _bytes_per_row(self) -> Floats:
-        """What one link carries in an MVM for each row of the array."""
-        return np.where(self._shared, 2, 1) * self._value_bytes
-
-    @property
-    def required_bandwidth(self) -> Values:
-        """The least bandwidth at which the array never waits."""
-        return spread(self._bytes_per_row * self._n / self._mvm_cycles, self.shape)
-
-    @property
-    def utilization(self) -> Values:
-        return spread(np.minimum(self._bandwidth / self.required_bandwidth, 1), self.shape)
-
-    @property
-    def balance_n(self) -> Values:
-        """The array size at which the link is just enough; it need not be whole."""
-        return spread(self._bandwidth * self._mvm_cycles / self._bytes_per_row, self.shape)
-
-    @property
-    def throughput(self) -> Values:
-        """Completed MVMs a cycle."""
-        return spread(self.utilization / self._mvm_cycles, self.shape)
-
-    @property
-    def output_per_cycle(self) -> Values:
-        """Output values a cycle."""
-        return spread(self.throughput * self._n, self.shape)
+        self.n = self._spread(n.astype(np.int64))
+        self.mvm_cycles = self._spread(mvm_cycles)
+        self.bandwidth = self._spread(bandwidth)
+        self.shared = self._spread(shared)
+        self.required_bandwidth = self._spread(required)
+        self.utilization = self._spread(np.minimum(bandwidth / required, 1))
+        self.balance_n = self._spread(bandwidth * mvm_cycles / row_bytes)
+        self.throughput = self._spread(self.utilization / mvm_cycles)
+        self.output_per_cycle = self._spread(self.throughput * n)
 
     @property
     def bound(self) -> Values:
         """What limits the output: `array size` or `link bandwidth`."""
         waits = self.utilization < 1 - 1e-12  # Rounding must not make the balance point wait.
-        return spread(np.where(waits, "link bandwidth", "array size"), self.shape)
+        return self._spread(np.where(waits, "link bandwidth", "array size"))
 
-    def to_frame(self) -> pd.DataFrame:
-        return table(self, _COLUMNS)
+    def _with(self, **changes: Any) -> "Link":
+        return Link(**self._inputs | {"bandwidth": self.bandwidth} | changes)
 
     def by_bandwidth(
         self, mvm_cycles: ArrayLike | None = None, shared: ArrayLike | None = None
@@ -122,34 +69,30 @@ class Link:
 
         The points include this bandwidth and the exact start of every plateau (`plateau`).
         """
-        require_one_case("by_bandwidth", self.shape)
-        times = self._mvm_cycles if mvm_cycles is None else _mvm_cycles(mvm_cycles)
-        kinds = np.unique(self._shared if shared is None else flag("shared", shared))
-        curves = replace(self, _mvm_cycles=np.unique(times)[:, None], _shared=kinds[:, None, None])
-        points = bandwidths_around(np.append(curves.required_bandwidth, self._bandwidth))
-        frame = replace(curves, _bandwidth=points).to_frame()
+        self._require_one_case("by_bandwidth")
+        times = self.mvm_cycles if mvm_cycles is None else mvm_cycles
+        kinds = np.unique(self.shared if shared is None else shared)
+        curves = self._with(mvm_cycles=np.unique(times)[:, None], shared=kinds[:, None, None])
+        points = bandwidths_around(np.append(curves.required_bandwidth, self.bandwidth))
+        frame = curves._with(bandwidth=points).to_frame()
         return frame.assign(plateau=frame["bandwidth"] == frame["required_bandwidth"])
 
     def by_size(self, smallest: int = SIZES[0], largest: int = SIZES[-1]) -> pd.DataFrame:
         """A curve against array size, through the exact balance point (`balance`) if in range."""
-        require_one_case("by_size", self.shape)
-        low = int(whole("smallest", smallest))
-        high = int(whole("largest", largest, low))
-        marks = [size for size in (self.n, self.balance_n) if low <= size <= high]
-        points = np.union1d(np.linspace(low, high, 125).round(), marks)
-        frame = replace(self, _n=points).to_frame()
+        self._require_one_case("by_size")
+        marks = [size for size in (self.n, self.balance_n) if smallest <= size <= largest]
+        points = np.union1d(np.linspace(smallest, largest, 125).round(), marks)
+        frame = self._with(n=points).to_frame()
         return frame.assign(n=points, balance=points == self.balance_n)
 
-    def utilization_map(
-        self, sizes: Sequence[int] = SIZES, bandwidths: Sequence[float] = _BANDWIDTHS
-    ) -> pd.DataFrame:
+    def utilization_map(self) -> pd.DataFrame:
         """Utilisation at this MVM time: a row for each bandwidth, a column for each size."""
-        require_one_case("utilization_map", self.shape)
-        across, down = whole("sizes", sizes).ravel(), _bandwidth(bandwidths).ravel()
+        self._require_one_case("utilization_map")
+        across, down = np.array(SIZES), np.array(_BANDWIDTHS, dtype=float)
         return pd.DataFrame(
-            replace(self, _n=across, _bandwidth=down[:, None]).utilization,
+            self._with(n=across, bandwidth=down[:, None]).utilization,
             index=pd.Index(down, name="bandwidth"),
-            columns=pd.Index(across.astype(np.int64), name="n"),
+            columns=pd.Index(across, name="n"),
         )
 
 
@@ -166,13 +109,10 @@ def link(
         bandwidth: bytes a cycle; None for exactly what the array needs.
         shared: one link carries both the input and the output vector, instead of one each.
     """
-    result = Link(
-        whole("n", n),
-        _mvm_cycles(mvm_cycles),
-        _bandwidth(0 if bandwidth is None else bandwidth),
-        flag("shared", shared),
-        number("value_bytes", value_bytes, 0.125, 16),
+    return Link(
+        n=whole("n", n),
+        mvm_cycles=number("mvm_cycles", mvm_cycles, 1e-3, 1e9),
+        bandwidth=None if bandwidth is None else number("bandwidth", bandwidth, 0, 1e15),
+        shared=flag("shared", shared),
+        value_bytes=number("value_bytes", value_bytes, 0.125, 16),
     )
-    if bandwidth is None:
-        return replace(result, _bandwidth=np.asarray(result.required_bandwidth))
-    return result

@@ -1,21 +1,21 @@
 """How a GEMM folds onto a grid and what one fold costs: the timing equations, written once.
 
-Every figure here is a whole number below 2^53 or a ratio, so float64 holds it without loss.
+Every float here is a whole number below 2^53 or a ratio, so float64 holds it without loss.
 """
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic.core.checks import Floats, choice, common_shape, flag, number, refusal, whole
+from majestic.array._counts import Counts
+from majestic.core.checks import Floats, exact_product, refusal
 from majestic.core.lazy import cached_property
 
 DATAFLOWS = ("os", "ws", "is")
 OS, WS, IS = range(3)
 
-_PACKINGS = (1, 2, 4, 8)
 _SPARSE_INDEX_BYTES = 0.25  # Two bits say which of its four places a kept weight has.
 _MAX_FETCH_CYCLES = 2**52
 
@@ -34,48 +34,9 @@ class Schedule:
     packing: Floats
     sparse: NDArray[np.bool_]
 
-    @classmethod
-    def checked(
-        cls,
-        m: object,
-        k: object,
-        n: object,
-        rows: object,
-        cols: object,
-        dataflow: object,
-        *,
-        hide_load: object = False,
-        weight_bytes_per_cycle: object = None,
-        weight_bytes: object = 1,
-        packing: object = 1,
-        sparse: object = False,
-    ) -> Self:
-        packed = whole("packing", packing, 1, max(_PACKINGS))
-        if (odd := ~np.isin(packed, _PACKINGS)).any():
-            raise refusal("packing", "1, 2, 4 or 8", packed[odd].flat[0])
-        return cls(
-            whole("m", m),
-            whole("k", k),
-            whole("n", n),
-            whole("rows", rows),
-            whole("cols", cols),
-            choice("dataflow", dataflow, DATAFLOWS),
-            flag("hide_load", hide_load),
-            None
-            if weight_bytes_per_cycle is None
-            else number("weight_bytes_per_cycle", weight_bytes_per_cycle, 1e-3, 1e12),
-            number("weight_bytes", weight_bytes, 0.125, 16),
-            packed,
-            flag("sparse", sparse),
-        )
-
     def inputs(self) -> dict[str, Any]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in given.items() if value is not None}
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return common_shape(**self.inputs())
 
     def pick(self, *, os: Any, ws: Any, is_: Any) -> Floats:
         """The value that belongs to each case's dataflow."""
@@ -116,6 +77,10 @@ class Schedule:
     @cached_property
     def col_folds(self) -> Floats:
         return np.ceil(self.mapped_cols / self.cols)
+
+    @cached_property
+    def folds(self) -> Counts:
+        return exact_product(self.row_folds, self.col_folds)
 
     @cached_property
     def a_passes(self) -> Floats:

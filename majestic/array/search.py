@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from majestic.array.cycles import systolic
 from majestic.array.schedule import DATAFLOWS, Schedule
-from majestic.core.checks import Floats, InputError, common_shape, one_whole, refusal, whole
+from majestic.core.checks import Floats, InputError, choice, common_shape, one_whole, refusal, whole
 
 MAX_CELLS = 2**24
 _BLOCK = 2**15  # Cases evaluated at once: small enough to stay in cache.
@@ -73,11 +73,6 @@ def _fastest(work: Schedule, weights: Floats, cells: int, to_beat: float) -> tup
     return found, True
 
 
-def total_cycles(weights: ArrayLike = 1, **inputs: Any) -> float:
-    """What `best_shape` ranks by, for the one grid that `systolic`'s inputs describe."""
-    return float(np.sum(Schedule.checked(**inputs).rounded_cycles * np.asarray(weights)))
-
-
 def best_shape(
     m: ArrayLike,
     k: ArrayLike,
@@ -106,18 +101,17 @@ def best_shape(
         False where there were too many GEMMs to rule out every other grid.
     """
     budget = one_whole("cells", cells, high=MAX_CELLS)
-    work = Schedule.checked(
-        *(m, k, n, 1, 1, dataflows),
+    work = systolic(
+        *(m, k, n, 1, 1),
         hide_load=hide_load,
         weight_bytes_per_cycle=weight_bytes_per_cycle,
         weight_bytes=weight_bytes,
         packing=packing,
         sparse=sparse,
-    )
-    flows = np.unique(work.dataflow)
+    ).schedule
+    flows = np.unique(choice("dataflow", dataflows, DATAFLOWS))
     if not flows.size:
         raise refusal("dataflows", f"at least one of {', '.join(DATAFLOWS)}", dataflows)
-    work = replace(work, dataflow=np.array(0))
     runs = whole("weights", weights, 0, 10**18)
     shape = common_shape(**work.inputs(), weights=runs)
     runs = np.broadcast_to(runs, shape).ravel()

@@ -128,8 +128,5 @@ def simulate(
 
 def sample_matrices(m: int, k: int, n: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """An A and a B of digits from 1 to 9, easy to follow by eye in a simulation."""
-    m, k, n = (
-        one_whole(x, side, high=_MAX_MATRIX_SIDE) for x, side in zip("mkn", (m, k, n), strict=True)
-    )
     random = np.random.default_rng(0)
     return random.integers(1, 10, (m, k)), random.integers(1, 10, (k, n))

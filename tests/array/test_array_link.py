@@ -63,3 +63,8 @@ def test_the_maps():
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         link(**{"n": 256, "mvm_cycles": 100, "bandwidth": 8} | change)
+
+
+def test_a_drawing_needs_one_case():
+    with pytest.raises(InputError, match="by_size needs one value"):
+        link([1, 2], 100).by_size()

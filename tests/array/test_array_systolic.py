@@ -103,9 +103,9 @@ def test_sparsity_keeps_two_of_a_partial_group_and_pays_for_indices():
 @given(cases, st.booleans())
 def test_the_split_sums_to_the_cycles_and_utilisation_is_a_share(case, limited):
     got = systolic(**case | ({} if limited else {"weight_bytes_per_cycle": None}))
-    parts = got.split()
-    assert (parts["cycles"] >= 0).all()
-    assert parts["cycles"].sum() == pytest.approx(got.cycles, rel=1e-12)
+    parts = [got.useful_cycles, got.padding_cycles, got.fill_drain_cycles, got.loading_cycles]
+    assert min(parts) >= 0
+    assert sum(parts) == pytest.approx(got.cycles, rel=1e-12)
     assert 0 < got.utilization <= 1
     kept = got.k // 4 * 2 + min(got.k % 4, 2) if case["sparse"] else got.k
     capacity = got.cycles * got.rows * got.cols * case["packing"]
@@ -129,24 +129,6 @@ def test_counts_are_exact_python_integers_at_the_limit():
     assert [type(x) for x in (small.cycles, small.utilization, small.dataflow)] == [int, float, str]
 
 
-def test_the_fold_map():
-    drawn = systolic(5, 600, 300, 256, 128, "ws").fold_map()
-    assert (drawn.matrix, drawn.rows, drawn.cols) == ("B", 600, 300)
-    assert (drawn.row_edges, drawn.col_edges) == ((0, 256, 512, 768), (0, 128, 256, 384))
-    assert drawn.padding_share == pytest.approx(1 - 600 * 300 / (768 * 384))
-    huge = systolic(10**9, 1, 10**9, 1, 1).fold_map()
-    assert (len(huge.row_edges), huge.row_edges[-1]) == (65, 10**9)
-
-
-@pytest.mark.parametrize(("dataflow", "axis"), [("os", "k"), ("ws", "m"), ("is", "n")])
-def test_the_stream_curve_varies_the_streamed_dimension(dataflow, axis):
-    case = {"m": 77, "k": 333, "n": 555, "dataflow": dataflow, "packing": 2}
-    curve = systolic(**case).by_stream_length()
-    expected = systolic(**case | {axis: curve["length"]}).utilization
-    np.testing.assert_array_equal(curve["utilization"], expected)
-    assert curve["length"][curve["current"]].tolist() == [case[axis]]
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -162,8 +144,3 @@ def test_the_stream_curve_varies_the_streamed_dimension(dataflow, axis):
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         systolic(**{"m": 8, "k": 8, "n": 8} | change)
-
-
-def test_a_drawing_needs_one_case():
-    with pytest.raises(InputError, match="fold_map needs one value"):
-        systolic([1, 2], 3, 4).fold_map()

@@ -8,7 +8,7 @@ import pytest
 
 from majestic.array import link, systolic
 from majestic.core.units import duration, percent, sig
-from majestic.features.array.charts import number
+from majestic.features.array.wording import number
 from majestic.features.serving.answer import compare
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice

@@ -1,20 +1,24 @@
 """A convolution on a row-stationary grid, and the published chips that check both models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 from majestic.array import RowStationary, row_stationary
 from majestic.array.published import PublishedCase, published_agreement, tpu_cases
 from majestic.core.units import counted, duration, percent
-from majestic.features.array.charts import number
-from majestic.features.array.grid_charts import mapping_chart
 from majestic.features.array.settings import ASSUMPTIONS, EYERISS_LAYERS
+from majestic.features.array.wording import number
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import FAINT, SCALE, Chart
 from majestic.kit.content.wording import GENERIC_ARRAY
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Table, View
 
 TABS = ("convolution", "published")
+_MOST_LABELLED_SIDE = 16
 
 
 def _tpu_changes(case: PublishedCase) -> dict[str, Any]:
@@ -60,8 +64,40 @@ def convolution_blocks(s: Scenario) -> list[Block]:
         f"{counted(layer.output_rows, 'output row')}; {counted(inputs['channels'], 'channel')}, "
         f"{counted(inputs['filters'], 'filter')}, batch {inputs['batch']:,}"
     )
-    chart = mapping_chart(layer, [subject, GENERIC_ARRAY])
+    chart = _mapping_chart(layer, [subject, GENERIC_ARRAY])
     return [chart] if s.tab in TABS else [_answer(s, layer), chart]
+
+
+def _mapping_chart(layer: RowStationary, footnote: Sequence[str]) -> Chart:
+    cells = layer.mapping()
+    shape, at = (layer.rows, layer.cols), (cells.row.to_numpy(), cells.col.to_numpy())
+    # Pieces alternate like a chessboard's squares, so that neighbours differ.
+    corners = cells.groupby(["set", "piece"])[["row", "col"]].transform("min").to_numpy()
+    down, across = (np.unique(side, return_inverse=True)[1] for side in corners.T)
+    shade = np.zeros(shape, dtype=int)
+    shade[at] = 1 + (down + across) % 2
+    held = (cells[["set", "piece", "filter_row", "output_row"]].to_numpy() + 1).tolist()
+    text, tips = np.full(shape, "", dtype=object), np.full(shape, "Idle", dtype=object)
+    text[at] = [f"{f},{o}" for _, _, f, o in held]
+    tips[at] = [f"Set {s}, piece {p}: filter row {f}, output row {o}" for s, p, f, o in held]
+    labelled = max(shape) <= _MOST_LABELLED_SIDE
+    colors = {"colorscale": [[0, FAINT], [0.5, SCALE[2][1]], [1, SCALE[1][1]]], "showscale": False}
+    heatmap = marks.cells(shade, text if labelled else None, tips, zmin=0, zmax=2, **colors)
+    if not labelled:
+        heatmap |= {"xgap": 1, "ygap": 1}
+    rows, cols = ([str(i + 1) for i in range(side)] for side in shape)
+    layout = {
+        "xaxis": marks.category_axis("Column of the grid", cols, 16),
+        "yaxis": marks.category_axis("Row of the grid", rows, 16, range=[len(rows) - 0.5, -0.5]),
+        "margin": {"l": 56},
+    }
+    key = "A shade is a set, or a piece of one; grey is idle"
+    if labelled:
+        key += ". Labels: filter row, output row"
+    title = f"Row-stationary keeps {layer.active_cells:,} of {layer.rows * layer.cols:,} cells busy"
+    return Chart(
+        "convolution-mapping", title, [heatmap], layout, lambda: cells, footnote, subtitle=key
+    )
 
 
 def convolution_view(s: Scenario, panels: list[Panel]) -> View:

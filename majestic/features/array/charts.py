@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from majestic.array.cycles import FoldMap
-from majestic.core.units import amount, counted, percent, sig
+from majestic.array import Systolic, systolic
+from majestic.core.checks import MAX_DIMENSION
+from majestic.core.units import counted, percent
 from majestic.features.array.settings import DATAFLOW_NAMES
+from majestic.features.array.wording import number
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import COMPUTE, FAINT, IDLE, MAJESTIC, RIVALS, TRANSFER, Chart, Spec
+from majestic.kit.scenario import Scenario
 
 _HATCH = {"shape": "/", "size": 7, "solidity": 0.25, "fgcolor": IDLE, "bgcolor": FAINT}
-_PARTS: dict[str, Spec] = {
-    "useful": {"color": COMPUTE},
-    "padding": {"color": IDLE, "pattern": _HATCH},
-    "fill and drain": {"color": IDLE},
-    "loading": {"color": TRANSFER},
+_PARTS: dict[str, tuple[str, Spec]] = {
+    "useful_cycles": ("useful", {"color": COMPUTE}),
+    "padding_cycles": ("padding", {"color": IDLE, "pattern": _HATCH}),
+    "fill_drain_cycles": ("fill and drain", {"color": IDLE}),
+    "loading_cycles": ("loading", {"color": TRANSFER}),
 }
 _LEVELS = {
     "mac": ("MAC", COMPUTE),
@@ -28,30 +32,41 @@ _LEVELS = {
 }
 _FLOWS = DATAFLOW_NAMES | {"nlr": "no local reuse"}
 _MARKED = "◆ is this scenario"
-_MOST_EDGE_TICKS = 5
+_MOST_EDGES, _MOST_EDGE_TICKS = 64, 5
 
 
-def number(value: float) -> str:
-    """A count, in full while that is short."""
-    return sig(float(value)) if value < 1e6 else amount(float(value))
+class Placement(NamedTuple):
+    """The matrix that stays in the cells, and the dimension that runs each way."""
+
+    matrix: str
+    down: str
+    across: str
+    streamed: str
 
 
-def _bar_axis(title: str, longest: float, room: float) -> Spec:
-    """Leaves `room`, as a share of the longest bar, for the label at its end."""
-    longest = longest or 1
+PLACEMENTS = {
+    "os": Placement("C", "M", "N", "K"),
+    "ws": Placement("B", "K", "N", "M"),
+    "is": Placement("Aᵀ", "K", "M", "N"),
+}
+
+
+def _bar_layout(
+    title: str, labels: Sequence[str], ends: Sequence[float], texts: Sequence[str], room: float
+) -> Spec:
+    """Each bar has a text at its end, for which `room` is left as a share of the longest."""
+    longest = max(ends) or 1
     power = 10.0 ** math.floor(math.log10(longest / 4))
     step = next(s * power for s in (1, 2, 5, 10) if s * power >= longest / 4)
-    ticks = [i * step for i in range(8)]
-    labels = {"tickvals": ticks, "ticktext": [number(tick) for tick in ticks], "tickangle": 0}
-    return marks.linear_axis(title, range=[0, longest * (1 + room)], **labels)
-
-
-def _end_labels(ends: Sequence[float], texts: Sequence[str]) -> list[Spec]:
-    label = {"xanchor": "left", "xshift": 3, "showarrow": False, "font": {"size": 12}}
-    return [
-        {"x": end, "y": row, "text": text} | label
-        for row, (end, text) in enumerate(zip(ends, texts, strict=True))
-    ]
+    values = [i * step for i in range(8)]
+    ticks = {"tickvals": values, "ticktext": [number(tick) for tick in values], "tickangle": 0}
+    style = {"xanchor": "left", "xshift": 3, "showarrow": False, "font": {"size": 12}}
+    return {
+        "xaxis": marks.linear_axis(title, range=[0, longest * (1 + room)], **ticks),
+        "yaxis": marks.rows_axis([label.capitalize() for label in labels]),
+        "annotations": [{"x": x, "y": i, "text": texts[i]} | style for i, x in enumerate(ends)],
+        "margin": {"l": marks.label_margin(labels)},
+    }
 
 
 def _bars(x: Sequence[float], y: Sequence[int], marker: Spec, tips: Sequence[str]) -> Spec:
@@ -59,33 +74,32 @@ def _bars(x: Sequence[float], y: Sequence[int], marker: Spec, tips: Sequence[str
     return bar | marks.hover(tips)
 
 
-def largest_loss(split: pd.DataFrame) -> str:
-    lost = split.iloc[1:].nlargest(1, "cycles").iloc[0]
-    if not lost.cycles:
-        return "No cycle is lost"
-    return f"The largest loss is {lost.part}: {percent(lost.share)} of the cycles"
+def split(r: Systolic) -> dict[str, float]:
+    """Where the cycles go. The useful ones come first."""
+    return {part: float(getattr(r, name)) for name, (part, _) in _PARTS.items()}
 
 
-def split_chart(split: pd.DataFrame, footnote: Sequence[str]) -> Chart:
-    cycles = split.cycles.tolist()
-    texts = [f"{number(c)} ({percent(s)})" for c, s in zip(cycles, split.share, strict=True)]
+def split_chart(cycles: Mapping[str, float], footnote: Sequence[str]) -> Chart:
+    total, parts, lengths = sum(cycles.values()), list(cycles), list(cycles.values())
+    texts = [f"{number(length)} ({percent(length / total)})" for length in lengths]
     traces = [
-        _bars([cycles[row]], [row], _PARTS[part], [texts[row]])
-        for row, part in enumerate(split.part)
+        _bars([lengths[row]], [row], marker, [texts[row]])
+        for row, (_, marker) in enumerate(_PARTS.values())
     ]
-    labels = [part.capitalize() for part in split.part]
-    layout = {
-        "barmode": "overlay",
-        "xaxis": _bar_axis("Cycles", max(cycles), 0.5),
-        "yaxis": marks.rows_axis(labels),
-        "annotations": _end_labels(cycles, texts),
-        "margin": {"l": marks.label_margin(labels)},
-    }
-    return Chart("array-cycles", largest_loss(split), traces, layout, lambda: split, footnote)
+    layout = _bar_layout("Cycles", parts, lengths, texts, 0.5) | {"barmode": "overlay"}
+    loss = max(parts[1:], key=cycles.__getitem__)
+    title = f"The largest loss is {loss}: {percent(cycles[loss] / total)} of the cycles"
+    if not cycles[loss]:
+        title = "No cycle is lost"
+
+    def data() -> pd.DataFrame:
+        return pd.DataFrame({"part": parts, "cycles": lengths, "share": np.divide(lengths, total)})
+
+    return Chart("array-cycles", title, traces, layout, data, footnote)
 
 
-def _area(name: str, x: Sequence[int], y: Sequence[int], color: str, **fill: Any) -> Spec:
-    return marks.line(name, [*x, x[0]], [*y, y[0]], color, fill="toself", hoverinfo="name", **fill)
+def _area(name: str, x: Sequence[int], y: Sequence[int], color: str, fill: Spec) -> Spec:
+    return marks.line(name, [*x, x[0]], [*y, y[0]], color, fill="toself", hoverinfo="name") | fill
 
 
 def _edge_axis(title: str, edges: Sequence[int], *, down: bool = False) -> Spec:
@@ -96,62 +110,72 @@ def _edge_axis(title: str, edges: Sequence[int], *, down: bool = False) -> Spec:
     return axis | labels | {"showgrid": False, "showline": False}
 
 
-def folds_chart(folds: FoldMap, counts: tuple[int, int], footnote: Sequence[str]) -> Chart:
-    """`counts` is the folds down and across."""
-    height, width, down, across = folds.rows, folds.cols, folds.padded_rows, folds.padded_cols
-    name = f"{folds.matrix}, {number(height)}×{number(width)}"
+def folds_chart(r: Systolic, footnote: Sequence[str]) -> Chart:
+    """The stationary matrix with the folds laid over it, measured in cells."""
+    held = PLACEMENTS[r.dataflow]
+    height, width = int(r.schedule.mapped_rows), int(r.schedule.mapped_cols)
+    down, across = r.row_folds * r.rows, r.col_folds * r.cols
+    # Where there are too many folds to draw, a box holds several.
+    per_box = [math.ceil(folds / _MOST_EDGES) for folds in (r.row_folds, r.col_folds)]
+    row_edges = [*range(0, down, per_box[0] * r.rows), down]
+    col_edges = [*range(0, across, per_box[1] * r.cols), across]
+    name = f"{held.matrix}, {number(height)}×{number(width)}"
     corners = [0, width, width, 0], [0, 0, height, height]
-    traces = [_area(name, *corners, COMPUTE, fillcolor="rgba(43,135,200,0.45)")]
-    if folds.padding_share:
+    traces = [_area(name, *corners, COMPUTE, {"fillcolor": "rgba(43,135,200,0.45)"})]
+    if padding := 1 - height * width / (down * across):
         rim = [width, across, across, 0, 0, width], [0, 0, down, down, height, height]
-        traces.insert(0, _area("Padding", *rim, FAINT, fillcolor=FAINT, fillpattern=_HATCH))
-    x = [v for edge in folds.col_edges for v in (edge, edge, None)]
-    y = [0, down, None] * len(folds.col_edges)
-    x += [0, across, None] * len(folds.row_edges)
-    y += [v for edge in folds.row_edges for v in (edge, edge, None)]
-    stroke = {"color": COMPUTE, "width": 2 if max(counts) <= 16 else 0.7}
+        traces.insert(0, _area("Padding", *rim, FAINT, {"fillcolor": FAINT, "fillpattern": _HATCH}))
+    x = [v for edge in col_edges for v in (edge, edge, None)] + [0, across, None] * len(row_edges)
+    y = [0, down, None] * len(col_edges) + [v for edge in row_edges for v in (edge, edge, None)]
+    stroke = {"color": COMPUTE, "width": 2 if max(r.row_folds, r.col_folds) <= 16 else 0.7}
     traces.append(marks.line("Fold edges", x, y, "", line=stroke, hoverinfo="skip"))
     layout = {
-        "xaxis": _edge_axis(f"{folds.col_axis}, across the columns (cells)", folds.col_edges),
-        "yaxis": _edge_axis(f"{folds.row_axis}, down the rows (cells)", folds.row_edges, down=True),
+        "xaxis": _edge_axis(f"{held.across}, across the columns (cells)", col_edges),
+        "yaxis": _edge_axis(f"{held.down}, down the rows (cells)", row_edges, down=True),
         "legend": {"traceorder": "normal"},
         "margin": {"l": 80},
     }
-    boxes = "Each box holds {:,}×{:,} folds".format(*folds.folds_per_edge)
-    subtitle = boxes if max(folds.folds_per_edge) > 1 else "Each box is a fold"
-    padding = percent(folds.padding_share) if folds.padding_share else "no"
-    title = f"{folds.matrix} takes {counted(math.prod(counts), 'fold')}, with {padding} padding"
-    edges = {folds.row_axis: folds.row_edges, folds.col_axis: folds.col_edges}
-    sides = {folds.row_axis: height, folds.col_axis: width}
-    rows = [(axis, sides[axis], edge) for axis in edges for edge in edges[axis]]
-    frame = pd.DataFrame(rows, columns=["axis", "matrix_cells", "fold_edge_cells"])
-    return Chart("array-folds", title, traces, layout, lambda: frame, footnote, subtitle=subtitle)
+
+    def data() -> pd.DataFrame:
+        rows = [(held.down, height, edge) for edge in row_edges]
+        rows += [(held.across, width, edge) for edge in col_edges]
+        return pd.DataFrame(rows, columns=["axis", "matrix_cells", "fold_edge_cells"])
+
+    boxes = "Each box holds {:,}×{:,} folds".format(*per_box)
+    subtitle = boxes if max(per_box) > 1 else "Each box is a fold"
+    padded = percent(padding) if padding else "no"
+    title = f"{held.matrix} takes {counted(r.folds, 'fold')}, with {padded} padding"
+    return Chart("array-folds", title, traces, layout, data, footnote, subtitle=subtitle)
 
 
-def stream_chart(curve: pd.DataFrame, axis: str, footnote: Sequence[str]) -> Chart:
-    """`axis` names the streamed dimension."""
-    lengths, now = curve.length.to_numpy(), curve[curve.current].iloc[0]
+def stream_chart(s: Scenario, footnote: Sequence[str]) -> Chart:
+    """Utilisation as only the streamed dimension changes."""
+    axis = PLACEMENTS[s.dataflow].streamed
+    own = getattr(s, axis.lower())
+    longest = min(max(4 * own, 100 * (s.array_rows + s.array_cols)), MAX_DIMENSION)
+    lengths = np.union1d(np.geomspace(1, longest, 120).round(), own).astype(np.int64)
+    swept = systolic(**s.array_inputs | {axis.lower(): lengths}).schedule
+    busy, unpadded = swept.utilization, swept.stream_length / swept.fold_cycles
+    (now,) = busy[lengths == own]
     tip = {"hovertemplate": f"{axis} = %{{x:,}}: %{{y:.1%}}<extra></extra>"}
     traces = [
-        marks.line("This matrix", lengths, curve.utilization.to_numpy(), COMPUTE, **tip),
-        marks.line(
-            "With no padding", lengths, curve.unpadded_utilization.to_numpy(), IDLE, "dot", **tip
-        ),
-        marks.current(
-            now.length,
-            now.utilization,
-            f"{axis} = {now.length:,}: {percent(now.utilization)}",
-            **tip,
-        ),
+        marks.line("This matrix", lengths, busy, COMPUTE, **tip),
+        marks.line("With no padding", lengths, unpadded, IDLE, "dot", **tip),
+        marks.current(own, now, f"{axis} = {own:,}: {percent(now)}", **tip),
     ]
     layout = {
         "xaxis": marks.log_axis(f"Stream length {axis} (values)", lengths, label=number, pad=1.05),
         "yaxis": marks.share_axis("Utilisation"),
     }
-    title = f"At {axis} = {now.length:,} the array is {percent(now.utilization)} busy"
-    if lengths[-1] > now.length:
-        title += f"; {axis} = {lengths[-1]:,} gives {percent(curve.utilization.iloc[-1])}"
-    return Chart("array-stream", title, traces, layout, lambda: curve, footnote)
+
+    def data() -> pd.DataFrame:
+        curve = {"length": lengths, "utilization": busy, "unpadded_utilization": unpadded}
+        return pd.DataFrame(curve).assign(current=lengths == own)
+
+    title = f"At {axis} = {own:,} the array is {percent(now)} busy"
+    if longest > own:
+        title += f"; {axis} = {longest:,} gives {percent(busy[-1])}"
+    return Chart("array-stream", title, traces, layout, data, footnote)
 
 
 def _by_dataflow(
@@ -172,15 +196,8 @@ def _by_dataflow(
     totals = [sum(values[row] for values, _ in parts.values()) for row in rows]
     texts = [number(total) for total in totals]
     texts[names.index(_FLOWS[chosen])] += " ◆"
-    labels = [flow.capitalize() for flow in names]
-    layout = {
-        "barmode": "stack",
-        "xaxis": _bar_axis(axis, max(totals), 0.26),
-        "yaxis": marks.rows_axis(labels),
-        "annotations": _end_labels(totals, texts),
-        "legend": {"traceorder": "normal"},
-        "margin": {"l": marks.label_margin(labels)},
-    }
+    layout = _bar_layout(axis, names, totals, texts, 0.26)
+    layout |= {"barmode": "stack", "legend": {"traceorder": "normal"}}
     least = [names[row] for row in rows if math.isclose(totals[row], min(totals))]
     winners = " and ".join(least) if len(least) < 3 else f"{len(least)} dataflows"
     title = f"{winners.capitalize()} {'take' if least[1:] else 'takes'} the least {cost}"
@@ -188,10 +205,9 @@ def _by_dataflow(
 
 
 def dataflow_time_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str]) -> Chart:
-    columns = ("useful_cycles", "padding_cycles", "fill_drain_cycles", "loading_cycles")
     parts = {
         part.capitalize(): (flows[column].astype(float).tolist(), marker)
-        for column, (part, marker) in zip(columns, _PARTS.items(), strict=True)
+        for column, (part, marker) in _PARTS.items()
     }
     return _by_dataflow("array-dataflows", "time", "Cycles", parts, flows, chosen, footnote)
 

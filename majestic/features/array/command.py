@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
+from majestic.array import systolic
 from majestic.features.array.settings import ARRAY_WHAT_IFS, COSTS
 from majestic.features.array.shape import ranking_of
-from majestic.features.array.view import energy_of, result_of
+from majestic.features.array.view import energy_of
 from majestic.kit.cli.options import Request, as_json, scenario_flags
 from majestic.kit.cli.output import print_json, print_view
 
@@ -28,7 +29,7 @@ def array(as_json: bool, **flags: Any) -> None:
         print_view(request, "array", "cycles", "grids")
         return
     s = request.scenario
-    result, spent = result_of(s), energy_of(s, s.dataflow)
+    result, spent = systolic(**s.array_inputs), energy_of(s, s.dataflow)
     more = {
         "speedup": result.speedup,
         "time_ns": result.time_ns(s.array_clock_mhz),

@@ -18,8 +18,6 @@ COSTS = tuple(f"cost_{level}" for level in LEVELS)
 
 DATAFLOW_NAMES = {"os": "output-stationary", "ws": "weight-stationary", "is": "input-stationary"}
 EYERISS_LAYERS = {f"alexnet{i}": case for i, case in enumerate(eyeriss_cases(), start=1)}
-
-
 _LAYER_NAMES = {key: f"AlexNet layer {i}" for i, key in enumerate(EYERISS_LAYERS, start=1)}
 
 
@@ -125,6 +123,11 @@ class Settings(SharedSettings):
         """The keyword options of `systolic` and `best_shape`."""
         options = {name: getattr(self, name) for name in ARRAY_WHAT_IFS}
         return options | {"packing": int(self.packing)}
+
+    @property
+    def array_inputs(self) -> dict[str, Any]:
+        """All the arguments of `systolic`."""
+        return {"m": self.m, "k": self.k, "n": self.n} | self.array_grid | self.array_options
 
     @property
     def energy_costs(self) -> dict[str, float]:

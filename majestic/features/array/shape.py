@@ -1,19 +1,21 @@
 """The best grid and dataflow for a budget of cells, on the scenario's GEMM or its workload."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from majestic.array import best_shape
-from majestic.array.search import MAX_CELLS, total_cycles
+from majestic.array import best_shape, systolic
+from majestic.array.search import MAX_CELLS
 from majestic.core.units import counted, percent
 from majestic.features.array import wording as words
-from majestic.features.array.charts import number
-from majestic.features.array.grid_charts import shape_chart
+from majestic.features.array.settings import DATAFLOW_NAMES
+from majestic.features.array.wording import number
 from majestic.kit.analysis.workload import WorkloadSetup
 from majestic.kit.charts import marks
+from majestic.kit.charts.chart import COMPUTE, FITS, MAJESTIC, RIVALS, Chart, Spec
 from majestic.kit.content import wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Table
@@ -22,6 +24,9 @@ from majestic.workload import Model
 
 Work = tuple[int, int, int] | WorkloadSettings
 Options = tuple[tuple[str, Any], ...]
+
+_STYLES = {"os": (COMPUTE, "solid"), "ws": (RIVALS[1], "dash"), "is": (MAJESTIC[2], "dot")}
+_CLICK = ("array_rows", "array_cols", "dataflow")
 
 
 @lru_cache(maxsize=4)
@@ -59,16 +64,15 @@ def _subject(s: Scenario) -> str:
         name = marks.shortened(source.name, 40)
         length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
         return f"{name} {s.phase}, batch {s.batch:,}, {length}"
-    return (
-        "the convolution"
-        if s.source == "conv"
-        else f"a table of {counted(len(source.gemms), 'GEMM')}"
-    )
+    if s.source == "conv":
+        return "the convolution"
+    return f"a table of {counted(len(source.gemms), 'GEMM')}"
 
 
 def shape_blocks(s: Scenario) -> list[Block]:
-    ranking = ranking_of(s)
-    cycles = total_cycles(**_gemms(_work(s)), **s.array_grid, **s.array_options)
+    ranking, gemms = ranking_of(s), dict(_gemms(_work(s)))
+    runs = gemms.pop("weights", 1)
+    cycles = float(np.sum(systolic(**s.array_inputs | gemms).schedule.rounded_cycles * runs))
     top = ranking.drop_duplicates("dataflow").to_dict("records")
     grids = [words.grid(g["rows"], g["cols"], g["dataflow"]) for g in top]
     gains = [wording.ratio(cycles / g["cycles"]) for g in top]
@@ -84,19 +88,59 @@ def shape_blocks(s: Scenario) -> list[Block]:
         title = f"The best use found for {budget} is {grids[0]}"
         searched = f"of those tried (with so many GEMMs, mainly the grids that fill {budget})"
     now = s.array_rows / s.array_cols, cycles
+    chart = _chart(name, title, ranking, now, words.footnote(s, subject))
     rows = [
         [grid, number(g["cycles"]), percent(g["utilization"]), gain]
         for g, grid, gain in zip(top, grids, gains, strict=True)
     ]
-    actions = [
-        Action(
-            "Apply", {"array_rows": g["rows"], "array_cols": g["cols"], "dataflow": g["dataflow"]}
-        )
-        for g in top
-    ]
+    actions = [Action("Apply", chart.changes([g["rows"], g["cols"], g["dataflow"]])) for g in top]
     headers = ["Grid", "Cycles", "Utilisation", "Against this grid"]
     caption = f"Each dataflow's fastest grid {searched}, for {_subject(s)}"
-    return [
-        shape_chart(name, title, ranking, now, words.footnote(s, subject)),
-        Table(f"{name}-ranking", caption, headers, rows, lambda: ranking, actions),
+    return [chart, Table(f"{name}-ranking", caption, headers, rows, lambda: ranking, actions)]
+
+
+def _aspect_axis(*ratios: float) -> Spec:
+    """Symmetric about the square grid, with ticks such as 1:16."""
+    reach = max(1, *(abs(math.log2(ratio)) for ratio in ratios))
+    base = 2 if reach <= 15 else 10
+    stride = math.ceil(reach / math.log2(base) / 3)
+    powers = [stride * step for step in range(-3, 4)]
+    texts = [f"{number(base**p)}:1" if p > 0 else f"1:{number(base**-p)}" for p in powers]
+    end = math.log10(2) * reach * 1.16
+    ticks = {"tickvals": [base**p for p in powers], "ticktext": texts, "tickangle": 0}
+    return {"title": {"text": "Rows : columns"}, "type": "log", "range": [-end, end], **ticks}
+
+
+def _points(name: str, grids: pd.DataFrame, marker: Spec) -> Spec:
+    click = list(zip(grids.rows.tolist(), grids.cols.tolist(), grids.dataflow, strict=True))
+    tips = [
+        f"{r:,}×{c:,} {DATAFLOW_NAMES[flow]}: {number(cycles)} cycles, {percent(busy)} busy"
+        for (r, c, flow), cycles, busy in zip(click, grids.cycles, grids.utilization, strict=True)
     ]
+    x, y = grids.aspect_ratio.tolist(), grids.cycles.tolist()
+    return marks.dots(name, x, y, marker, **marks.clickable(tips, click))
+
+
+def _chart(
+    name: str, title: str, ranking: pd.DataFrame, now: tuple[float, float], footnote: list[str]
+) -> Chart:
+    """`now` is this scenario's aspect ratio and cycles."""
+    full = ranking[ranking.full].sort_values("aspect_ratio")
+    marker = {"size": 6 if len(full) < 180 else 3}
+    traces = [
+        _points(DATAFLOW_NAMES[flow].capitalize(), full[full.dataflow == flow], marker)
+        | {"mode": "lines+markers", "line": {"color": color, "dash": dash}}
+        for flow, (color, dash) in _STYLES.items()
+    ]
+    ring = {"symbol": "circle-open", "size": 20, "color": FITS, "line": {"width": 3}}
+    traces += [
+        _points("Fastest", ranking.head(1), ring) | {"cliponaxis": False},
+        marks.current(*now, hoverinfo="skip"),
+    ]
+    layout = {
+        "xaxis": _aspect_axis(full.aspect_ratio.max(), now[0]),
+        "yaxis": marks.log_axis("Cycles", ranking.cycles, now[1], label=number, pad=1.5),
+        "margin": {"l": 84},
+    }
+    key = "The lines join grids that fill the budget"
+    return Chart(name, title, traces, layout, lambda: ranking, footnote, click=_CLICK, subtitle=key)

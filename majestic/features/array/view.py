@@ -1,27 +1,18 @@
 """What the Array screen says."""
 
-from collections.abc import Iterator
-from functools import lru_cache
-
 from majestic.array import Energy, Systolic, energy, systolic
 from majestic.array.accesses import ENERGY_DATAFLOWS
 from majestic.array.schedule import DATAFLOWS
-from majestic.array.wavefront import Wavefront
 from majestic.core.units import counted, duration, percent, sig
 from majestic.features.array import cases, charts
 from majestic.features.array import wording as words
-from majestic.features.array.charts import number
 from majestic.features.array.settings import ARRAY_WHAT_IFS, ASSUMPTIONS, COSTS, DATAFLOW_NAMES
 from majestic.features.array.shape import shape_blocks
 from majestic.features.array.wavefront_chart import wavefront_chart
-from majestic.kit.charts.chart import Chart
+from majestic.features.array.wording import number
 from majestic.kit.content.wording import GENERIC_ARRAY
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
-
-
-def result_of(s: Scenario) -> Systolic:
-    return systolic(s.m, s.k, s.n, **s.array_grid, **s.array_options)
 
 
 def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
@@ -29,10 +20,11 @@ def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
 
 
 def view(s: Scenario) -> View:
+    small = s.wave_m, s.wave_k, s.wave_n, s.wave_rows, s.wave_cols, s.dataflow
     panels = [
         Panel("cycles", "Cycles", lambda: _cycles(s)),
         Panel("grids", "Best grid and dataflow", lambda: [*shape_blocks(s), *_dataflows(s)]),
-        Panel("wavefront", "Wavefront", lambda: [_wavefront(s)], printed=False),
+        Panel("wavefront", "Wavefront", lambda: [wavefront_chart(*small)], printed=False),
         Panel(
             "convolution",
             "Convolution and real chips",
@@ -42,29 +34,26 @@ def view(s: Scenario) -> View:
     # Two tabs have a grid of their own, and the answer above them is about that grid.
     if s.tab in cases.TABS:
         return cases.convolution_view(s, panels)
-    return _gemm_view(_small(s) if s.tab == "wavefront" else s, panels)
-
-
-def _small(s: Scenario) -> Scenario:
-    sides = {"m": s.wave_m, "k": s.wave_k, "n": s.wave_n}
-    grid = {"array_rows": s.wave_rows, "array_cols": s.wave_cols, "dataflow": s.dataflow}
-    return Scenario().changed(**sides, **grid, array_clock_mhz=s.array_clock_mhz)
+    if s.tab == "wavefront":
+        names = ("m", "k", "n", "array_rows", "array_cols", "dataflow")
+        alone = Scenario(array_clock_mhz=s.array_clock_mhz)
+        return _gemm_view(alone.changed(**dict(zip(names, small, strict=True))), panels)
+    return _gemm_view(s, panels)
 
 
 def _cycles(s: Scenario) -> list[Block]:
-    r, footnote = result_of(s), words.footnote(s)
-    split, folds, counts = r.split(), r.fold_map(), (r.row_folds, r.col_folds)
-    # A terminal has no chart to give these.
-    parts = ", ".join(f"{number(c)} {x}" for x, c in zip(split.part, split.cycles, strict=True))
+    r, footnote = systolic(**s.array_inputs), words.footnote(s)
+    split = charts.split(r)
     return [
-        (charts.split_chart(split, footnote), charts.folds_chart(folds, counts, footnote)),
-        f"Cycles: {parts}.",
-        charts.stream_chart(r.by_stream_length(), folds.stream_axis, footnote),
+        (charts.split_chart(split, footnote), charts.folds_chart(r, footnote)),
+        # A terminal has no chart to give these.
+        f"Cycles: {', '.join(f'{number(cycles)} {part}' for part, cycles in split.items())}.",
+        charts.stream_chart(s, footnote),
     ]
 
 
 def _gemm_view(s: Scenario, panels: list[Panel]) -> View:
-    r = result_of(s)
+    r = systolic(**s.array_inputs)
     busy = percent(r.utilization) if r.utilization >= 1e-5 else "under 0.001%"
     clock = f"at {s.display('array_clock_mhz')}"
     metrics = [
@@ -89,11 +78,12 @@ def _basis(s: Scenario) -> Notice:
 
 
 def _method(r: Systolic) -> list[str]:
-    folds = r.fold_map()
+    held = charts.PLACEMENTS[r.dataflow]
+    height, width = int(r.schedule.mapped_rows), int(r.schedule.mapped_cols)
     return [
-        f"{folds.matrix} stays in the cells, with {folds.row_axis} down the rows and "
-        f"{folds.col_axis} across the columns. {folds.stream_axis} streams through each fold.",
-        f"folds = ⌈{folds.rows:,} / {r.rows:,}⌉ × ⌈{folds.cols:,} / {r.cols:,}⌉ = {r.folds:,}",
+        f"{held.matrix} stays in the cells, with {held.down} down the rows and "
+        f"{held.across} across the columns. {held.streamed} streams through each fold.",
+        f"folds = ⌈{height:,} / {r.rows:,}⌉ × ⌈{width:,} / {r.cols:,}⌉ = {r.folds:,}",
         f"cycles = folds × stream length + folds × (rows + columns − 2) + loading = "
         f"{r.folds:,} × {r.stream_length:,} + {r.fill_drain_cycles:,} + {r.loading_cycles:,} = "
         f"{r.cycles:,}",
@@ -109,24 +99,21 @@ def _method(r: Systolic) -> list[str]:
 
 
 def _dataflows(s: Scenario) -> list[Block]:
-    grid = s.array_grid | {"dataflow": DATAFLOWS}
-    times = systolic(s.m, s.k, s.n, **grid, **s.array_options).to_frame()
+    times = systolic(**s.array_inputs | {"dataflow": DATAFLOWS}).to_frame()
     spent = energy_of(s, ENERGY_DATAFLOWS).to_frame()
     subject = f"{words.gemm(s)} on {s.array_rows}×{s.array_cols} cells"
     costs = ", ".join(s.display(name) for name in COSTS)
     basis = [f"{subject}; dense, at full width", f"Costs of {costs}. {GENERIC_ARRAY}"]
-
-    def rows() -> Iterator[list[str]]:
-        for flow, per_mac in zip(times.to_dict("records"), spent.per_mac, strict=False):
-            accesses = (number(flow[name]) for name in ("a_reads", "b_reads", "c_writes"))
-            yield [
-                DATAFLOW_NAMES[flow["dataflow"]].capitalize(),
-                number(flow["cycles"]),
-                percent(flow["utilization"]),
-                *accesses,
-                sig(per_mac),
-            ]
-
+    rows = [
+        [
+            DATAFLOW_NAMES[flow["dataflow"]].capitalize(),
+            number(flow["cycles"]),
+            percent(flow["utilization"]),
+            *(number(flow[name]) for name in ("a_reads", "b_reads", "c_writes")),
+            sig(per_mac),
+        ]
+        for flow, per_mac in zip(times.to_dict("records"), spent.per_mac, strict=False)
+    ]
     headers = ["Dataflow", "Cycles", "Utilisation", "A reads", "B reads", "C writes", "Energy/MAC"]
     edited = words.changed(s, COSTS)
     return [
@@ -135,29 +122,8 @@ def _dataflows(s: Scenario) -> list[Block]:
             charts.energy_chart(spent, s.dataflow, basis),
         ),
         *([f"Edited energy costs ({edited})."] if edited else []),
-        Table("array-accesses", "The dataflows side by side", headers, list(rows()), lambda: times),
+        Table("array-accesses", "The dataflows side by side", headers, rows, lambda: times),
     ]
-
-
-def _wavefront(s: Scenario) -> Chart:
-    return _simulated(s.wave_m, s.wave_k, s.wave_n, s.wave_rows, s.wave_cols, s.dataflow)
-
-
-@lru_cache(maxsize=16)
-def _simulated(m: int, k: int, n: int, rows: int, cols: int, dataflow: str) -> Chart:
-    wave = Wavefront(m, k, n, rows, cols, dataflow)
-    moves = {
-        "os": "A moves right and B down, and each cell keeps its sum Σ",
-        "ws": "B is loaded and stays, A moves right, and sums Σ move down",
-        "is": "Aᵀ is loaded and stays, B moves right, and sums Σ move down",
-    }
-    footnote = [
-        "A small example of its own, with no what-ifs. Blue: in use in A and B, unfinished in C",
-        GENERIC_ARRAY,
-    ]
-    busy = percent(wave.run.utilization)
-    title = f"A {words.grid(rows, cols, dataflow)} array is {busy} busy on {m}×{k}×{n}"
-    return wavefront_chart(wave, title, moves[dataflow], footnote)
 
 
 SCREEN = Screen(

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,37 @@ from numpy.typing import NDArray
 from majestic.array.grid import COMPUTING, PHASES
 from majestic.array.simulation import Frame
 from majestic.array.wavefront import Wavefront
-from majestic.core.units import counted
+from majestic.core.units import counted, percent
+from majestic.features.array import wording
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import Chart, Spec
+from majestic.kit.content.wording import GENERIC_ARRAY
 
 # Tints of the palette, opaque and light, so that one ink reads on all of them in both themes.
 _EMPTY, _LOADING, _BUSY, _PADDING, _DONE = "#e3e6ea", "#f5cf7a", "#7db7de", "#aab1ba", "#7fd3b9"
 _INK = "#1c2430"
 _PHASE_COLORS = (_EMPTY, _LOADING, _BUSY, _PADDING)
-_PALETTES = (_PHASE_COLORS, (_EMPTY, _BUSY, _DONE), (_EMPTY, _BUSY), (_EMPTY, _BUSY))
-# The grid, C, A and B: across, then up.
-_DOMAINS = (
-    ([0.25, 0.71], [0, 1]),
-    ([0.75, 1], [0, 1]),
-    ([0, 0.21], [0.56, 1]),
-    ([0, 0.21], [0, 0.44]),
+_MOVES = {
+    "os": "A moves right and B down, and each cell keeps its sum Σ",
+    "ws": "B is loaded and stays, A moves right, and sums Σ move down",
+    "is": "Aᵀ is loaded and stays, B moves right, and sums Σ move down",
+}
+_KEY = "A small example of its own, with no what-ifs. Blue: in use in A and B, unfinished in C"
+
+
+class _Plot(NamedTuple):
+    suffix: str
+    """That of its axes' names."""
+    palette: Sequence[str]
+    across: Sequence[float]
+    up: Sequence[float]
+
+
+_PLOTS = (
+    _Plot("", _PHASE_COLORS, [0.25, 0.71], [0, 1]),  # The grid.
+    _Plot("2", (_EMPTY, _BUSY, _DONE), [0.75, 1], [0, 1]),  # C.
+    _Plot("3", (_EMPTY, _BUSY), [0, 0.21], [0.56, 1]),  # A.
+    _Plot("4", (_EMPTY, _BUSY), [0, 0.21], [0, 0.44]),  # B.
 )
 
 
@@ -60,8 +77,7 @@ def _frame(wave: Wavefront, index: int) -> Spec:
     }
 
 
-def _heatmap(position: int, values: Spec, font_px: int) -> Spec:
-    palette, suffix = _PALETTES[position], position + 1 if position else ""
+def _heatmap(suffix: str, palette: Sequence[str], values: Spec, font_px: int) -> Spec:
     top = len(palette) - 1
     return values | {
         **{"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "xgap": 2, "ygap": 2, "hoverinfo": "skip"},
@@ -71,9 +87,9 @@ def _heatmap(position: int, values: Spec, font_px: int) -> Spec:
     }
 
 
-def _axes(position: int, title: str, shape: tuple[int, ...]) -> Spec:
+def _axes(plot: _Plot, title: str, shape: tuple[int, ...]) -> Spec:
     """Square cells, hung from the top of their place."""
-    suffix, (across, up) = position + 1 if position else "", _DOMAINS[position]
+    suffix, _, across, up = plot
     bare: Spec = {"showticklabels": False, "showgrid": False, "showline": False, "fixedrange": True}
     bare |= {"constrain": "domain", "ticks": ""}
     x: Spec = {"domain": across, "anchor": f"y{suffix}", "range": [-0.5, shape[1] - 0.5]}
@@ -101,14 +117,15 @@ def _cells(frames: Sequence[Frame]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def wavefront_chart(wave: Wavefront, title: str, subtitle: str, footnote: Sequence[str]) -> Chart:
+@lru_cache(maxsize=16)
+def wavefront_chart(m: int, k: int, n: int, rows: int, cols: int, dataflow: str) -> Chart:
     """At rest it shows the first of the busiest cycles."""
+    wave = Wavefront(m, k, n, rows, cols, dataflow)
     run = wave.run
     frames = [_frame(wave, index) for index in range(run.cycles)]
     shown = int(np.argmax([np.count_nonzero(f.phase == COMPUTING) for f in run.frames]))
     grid, product, a, b = frames[shown]["data"]
     values = (grid, product, a | {"text": _digits(wave.a)}, b | {"text": _digits(wave.b)})
-    shapes = (run.frames[0].phase.shape, run.product.shape, wave.a.shape, wave.b.shape)
     caption = frames[shown]["layout"]["xaxis"]["title"]["text"]
     titles = (caption, "C = A × B, so far", "A", "B")
     layout: Spec = {
@@ -117,17 +134,19 @@ def wavefront_chart(wave: Wavefront, title: str, subtitle: str, footnote: Sequen
         "legend": {"itemclick": False, "itemdoubleclick": False},
     }
     traces = []
-    for position, shape in enumerate(shapes):
-        traces.append(_heatmap(position, values[position], min(13, 18 - max(shape))))
-        layout |= _axes(position, titles[position], shape)
+    for plot, cells, title in zip(_PLOTS, values, titles, strict=True):
+        shape = np.shape(cells["z"])
+        traces.append(_heatmap(plot.suffix, plot.palette, cells, min(13, 18 - max(shape))))
+        layout |= _axes(plot, title, shape)
+    busy = percent(run.utilization)
     return Chart(
         "wavefront",
-        title,
+        f"A {wording.grid(rows, cols, dataflow)} array is {busy} busy on {m}×{k}×{n}",
         [*traces, *_legend()],
         layout,
         lambda: _cells(run.frames),
-        footnote,
+        [_KEY, GENERIC_ARRAY],
         height=520,
         frames=frames,
-        subtitle=subtitle,
+        subtitle=_MOVES[dataflow],
     )

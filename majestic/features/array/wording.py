@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
-from majestic.core.units import sig
+from majestic.core.units import amount, sig
 from majestic.features.array.settings import ASSUMPTIONS, DATAFLOW_NAMES, LOADING
 from majestic.kit.content.wording import GENERIC_ARRAY
 from majestic.kit.scenario import SETTINGS, Scenario
+
+
+def number(value: float) -> str:
+    """A count, in full while that is short."""
+    return sig(float(value)) if value < 1e6 else amount(float(value))
 
 
 def grid(rows: int, cols: int, dataflow: str) -> str:

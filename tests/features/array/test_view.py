@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from hypothesis import assume, given, settings
 from streamlit.testing.v1 import AppTest
 
-from majestic.array import link
+from majestic.array import link, systolic
 from majestic.array.grid import COMPUTING
 from majestic.array.wavefront import Wavefront
 from majestic.core.settings import Choice, Flag, own_settings
@@ -102,6 +102,26 @@ def test_assumptions_are_named_in_view_and_on_charts_until_reset():
         assert "Hardware assumptions: Narrower types 2" in text
         assert "What-ifs: Hide the load" in text
     assert s.changed(**notice.actions[0].changes) == Scenario()
+
+
+def test_the_folds_are_laid_over_the_matrix_that_stays():
+    s = Scenario(m=5, k=600, n=300, array_rows=256, dataflow="ws")
+    _, chart, _ = parts("array", "cycles", s, Chart)
+    edges = chart.data().groupby(["axis", "matrix_cells"]).fold_edge_cells.agg(list)
+    assert dict(edges) == {("K", 600): [0, 256, 512, 768], ("N", 300): [0, 128, 256, 384]}
+    assert chart.title == f"B takes 9 folds, with {percent(1 - 600 * 300 / (768 * 384))} padding"
+    huge = Scenario(m=10**9, k=1, n=10**9, array_rows=1, array_cols=1)
+    down = parts("array", "cycles", huge, Chart)[1].data().query("axis == 'M'").fold_edge_cells
+    assert (len(down), down.max()) == (65, 10**9)
+
+
+@pytest.mark.parametrize(("dataflow", "axis"), [("os", "k"), ("ws", "m"), ("is", "n")])
+def test_the_stream_curve_varies_the_streamed_dimension(dataflow, axis):
+    case = {"m": 77, "k": 333, "n": 555, "dataflow": dataflow}
+    curve = parts("array", "cycles", Scenario(**case, packing="2"), Chart)[2].data()
+    expected = systolic(**case | {axis: curve["length"]}, packing=2).utilization
+    np.testing.assert_array_equal(curve["utilization"], expected)
+    assert curve["length"][curve["current"]].tolist() == [case[axis]]
 
 
 def test_an_edited_cost_reaches_the_energy_chart():
