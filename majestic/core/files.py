@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import io
 import json
 import os
 import secrets
@@ -42,27 +43,30 @@ def one_command() -> Iterator[None]:
         _in_use.reset(token)
 
 
+def check_limit(subject: str, found: int, limit: int, things: str) -> None:
+    if found > limit:
+        raise InputError(f"{subject} has more than the limit of {limit:,} {things}")
+
+
 @contextmanager
-def opened(source: FilePath) -> Iterator[BinaryIO]:
-    """Open an input to be streamed, and record it so that no output overwrites it."""
+def opened(source: Source, limit_bytes: int) -> Iterator[BinaryIO]:
+    """Open an input for `chunks`, and record it so that no output overwrites it."""
+    if isinstance(source, bytes):
+        yield io.BytesIO(source)
+        return
     path = Path(source)
     try:
         with path.open("rb") as file:
             _in_use.get({})[path] = "an input"
-            yield file
+            # A pipe cannot be read twice.
+            yield file if file.seekable() else io.BytesIO(file.read(limit_bytes + 1))
     except OSError as error:
         raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}") from None
 
 
-def read_bytes(source: Source, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
-    if not isinstance(source, bytes):
-        with opened(source) as file:
-            # `read` allocates all that it is asked for, so ask for the size. A pipe has none.
-            size = os.fstat(file.fileno()).st_size or limit_bytes
-            source = file.read(min(size, limit_bytes) + 1)
-    if len(source) > limit_bytes:
-        raise InputError(f"The file is over the limit of {limit_bytes // 2**20} MB")
-    return source
+def read_bytes(source: Source) -> bytes:
+    with opened(source, MAX_FILE_BYTES) as stream:
+        return b"".join(chunks(stream, MAX_FILE_BYTES))
 
 
 def most_unpacked(packed_bytes: int) -> int:
@@ -81,7 +85,7 @@ def chunks(stream: BinaryIO, limit_bytes: int) -> Iterator[bytes]:
             done += len(chunk)
             if max(done, packed_bytes) > limit_bytes:
                 raise InputError(f"The file is over the limit of {limit_bytes // 2**20:,} MB")
-            if done > most_unpacked(packed_bytes):
+            if is_packed and done > most_unpacked(packed_bytes):
                 raise InputError(
                     f"The gzip file unpacks to more than the limit of {MAX_PACKING} times its size"
                 )

@@ -5,6 +5,7 @@ BLAS is column-major: it computes Cᵀ = Bᵀ × Aᵀ, so its n is our m, and it
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from majestic.core.checks import InputError, refusal, shown, typed_number
@@ -26,10 +27,10 @@ _WRONG = ("failed", "incorrect")
 _COLUMN_MAJOR = "The log is column-major, so its n is read as m, and its B as A"
 
 
-class Log(NamedTuple):
-    table: Table
+@dataclass(frozen=True, kw_only=True)
+class Log(Table):
     device: str
-    notes: tuple[str, ...]
+    notes: list[str]
     uncounted: tuple[str, ...]
 
 
@@ -38,7 +39,8 @@ class _Run(NamedTuple):
     sizes: tuple[int, ...]
     """Our m, k, n and count."""
     types: tuple[str, str]
-    us: float | None
+    us: float
+    """0 if it has no time."""
     variant: tuple[str, ...] = ()
     """What else tells one problem from another, such as the transposes."""
 
@@ -61,12 +63,12 @@ def _is_cutlass_header(names: Sequence[str]) -> bool:
     return {"problem", "provider", "operationkind"} <= set(names)
 
 
-def read_log(raw: Table) -> Log:
-    """`raw` has the file's rows from the first for which `begins_log` is true."""
+def read_log(rows: Sequence[Row], separator: str) -> Log:
+    """`rows` start with the first for which `begins_log` is true."""
     best: dict[object, _Run] = {}
-    left_out: dict[str, list[Row]] = {}
+    left_out: dict[str, list[int]] = {}
     runs, column_major = 0, False
-    for row, block in _results(raw):
+    for row, block in _results(rows, separator):
         try:
             is_cutlass = block is not None and _is_cutlass_header(block.headers)
             read_run = _cutlass if is_cutlass else _blas
@@ -74,15 +76,14 @@ def read_log(raw: Table) -> Log:
             if odd := [t for t in run.types if t and not (named(t) or is_wide(t))]:
                 raise _UncountedError(f"GEMMs of the type {shown(odd[0])}")
         except _UncountedError as what:
-            left_out.setdefault(str(what), []).append(row)
+            left_out.setdefault(str(what), []).append(row.line)
             continue
         runs, column_major = runs + 1, column_major or not is_cutlass
         earlier = best.setdefault(key := (run.sizes, run.types, run.variant), run)
         if run.us and (not earlier.us or run.us < earlier.us):
             best[key] = run
     uncounted = tuple(
-        f"{what} ({counted(len(rows), 'row')}, from row {rows[0].line})"
-        for what, rows in left_out.items()
+        f"{what} ({counted(len(at), 'row')}, from row {at[0]})" for what, at in left_out.items()
     )
     if not best:
         holds = f"only {'; '.join(uncounted[:3])}" if uncounted else "no line of results"
@@ -92,8 +93,8 @@ def read_log(raw: Table) -> Log:
         "A log does not say how often a GEMM runs, so each counts once"
         + (f", at its best time: {len(best):,} from {runs:,} rows" if runs > len(best) else "")
     )
-    table = Table(_HEADERS, tuple(map(_plain, best.values())), ",", ("name",))
-    return Log(table, _device(raw), tuple(notes), uncounted)
+    plain, device = tuple(map(_plain, best.values())), _device(rows)
+    return Log(_HEADERS, plain, ",", ("name",), device=device, notes=notes, uncounted=uncounted)
 
 
 class _UncountedError(Exception):
@@ -105,8 +106,8 @@ def _plain(run: _Run) -> Row:
     return Row(run.row.line, (name, *map(str, run.sizes), *run.types, str(run.us or "")))
 
 
-def _device(raw: Table) -> str:
-    for row in raw.rows:
+def _device(rows: Sequence[Row]) -> str:
+    for row in rows:
         if row.text(0) == "Validator" and row.text(1) == "GCN_ARCH_NAME":
             return row.text(2).partition(":")[0]
         if found := _DEVICE.fullmatch(row.text(0)[:200]):
@@ -114,10 +115,10 @@ def _device(raw: Table) -> str:
     return ""
 
 
-def _results(raw: Table) -> Iterator[tuple[Row, Table | None]]:
+def _results(rows: Sequence[Row], separator: str) -> Iterator[tuple[Row, Table | None]]:
     """Each line of results, with the lines under its header as a table. TunableOp has no header."""
     blocks: list[tuple[tuple[str, ...], list[Row]]] = []
-    for row in raw.rows:
+    for row in rows:
         if "TunableOp_" in row.text(0) or _TUNABLE_SIZES.fullmatch(row.text(1)):
             yield row, None
         elif sum(bool(_NUMBER.fullmatch(cell)) for cell in row.cells) > 1:
@@ -129,26 +130,18 @@ def _results(raw: Table) -> Iterator[tuple[Row, Table | None]]:
             names = tuple(_SOLUTION_NUMBER.sub("", name) for name in row.as_headers())
             if _is_blas_header(names) or _is_cutlass_header(names):
                 blocks.append((names, []))
-    for headers, rows in blocks:
-        block = Table(headers, tuple(rows), raw.separator)
+    for headers, results in blocks:
+        block = Table(headers, tuple(results), separator)
         block.require_aligned(short_rows=False)
-        yield from ((row, block) for row in rows)
+        yield from ((row, block) for row in results)
 
 
 def _sizes(block: Table, row: Row, order: str) -> tuple[int, ...]:
     columns = [block.column(name) for name in order]
     if None in columns:
         raise _UncountedError("routines that are not GEMMs")
-    count = block.column("batch_count")
     sizes = (block.whole(row, column) for column in columns if column is not None)
-    return *sizes, block.whole(row, count) if count is not None and row.text(count) else 1
-
-
-def _time(block: Table, row: Row, name: str, unit_us: float) -> float | None:
-    column = block.column(name)
-    if column is None or not row.has_time(column):
-        return None
-    return block.positive(row, column, 0) * unit_us or None
+    return *sizes, block.optional(row, block.column("batch_count"))
 
 
 def _blas(block: Table, row: Row) -> _Run:
@@ -160,7 +153,7 @@ def _blas(block: Table, row: Row) -> _Run:
         raise _UncountedError("grouped GEMMs")
     types = cells.get("b_type", ""), cells.get("a_type", "")
     variant = tuple(cells.get(name, "") for name in ("transa", "transb"))
-    return _Run(row, _sizes(block, row, "nkm"), types, _time(block, row, "us", 1), variant)
+    return _Run(row, _sizes(block, row, "nkm"), types, block.time(row, block.column("us")), variant)
 
 
 def _cutlass(block: Table, row: Row) -> _Run:
@@ -172,7 +165,7 @@ def _cutlass(block: Table, row: Row) -> _Run:
     type_a, type_b = (cells.get(operand, "").partition(":")[0] for operand in "ab")
     type_a, type_b = (fp4 if fp4 and t.endswith("e2m1") else t for t in (type_a, type_b))
     ran = cells.get("status") == "success" and cells.get("disposition") not in _WRONG
-    us = _time(block, row, "runtime", 1e3) if ran else None
+    us = block.time(row, block.column("runtime")) * 1e3 if ran else 0.0
     return _Run(row, _sizes(block, row, "mkn"), (type_a, type_b), us)
 
 
@@ -186,5 +179,5 @@ def _tunable(row: Row) -> _Run:
     as_row = Row(row.line, (*sizes.groups(""), row.text(3)))
     block = Table(("m", "n", "k", "batch_count", "time"), (as_row,), ",")
     types = _TUNABLE_TYPE.findall(name[2]) or [name[2]]  # A scaled GEMM names A, B and C.
-    us = _time(block, as_row, "time", 1e3)
+    us = block.time(as_row, block.column("time")) * 1e3
     return _Run(row, _sizes(block, as_row, "nkm"), (types[:2][-1], types[0]), us, row.cells[:2])

@@ -10,7 +10,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from majestic.core.checks import InputError, shown, typed_number
-from majestic.core.files import MAX_FILE_BYTES, Source, chunks, read_bytes, read_text, unguarded
+from majestic.core.files import Source, check_limit, read_bytes, read_text, unguarded
+from majestic.core.kernel_logs import begins_log, read_log
 from majestic.core.tables import MAX_ROWS, Row, Table
 from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Grid, sheets
 
@@ -48,32 +49,27 @@ class Wanted(NamedTuple):
     expected: str
     """The header as an error describes it, such as "the columns k and bf16"."""
     text_columns: Collection[str] = ()
-    begins_log: Callable[[Sequence[str]], bool] = lambda _: False
-    """Whether a benchmark's log starts here. Its Table has no `headers`, only all the rows."""
+    or_log: bool = False
+    """Whether a benchmark's log will do too. Its table is a `kernel_logs.Log`."""
 
     def begins(self, row: Row) -> bool:
-        return self.begins_log(names := row.as_headers()) or self.is_header(names)
+        return self.is_header(names := row.as_headers()) or (self.or_log and begins_log(names))
 
 
 def open_table(source: Source, wanted: Wanted) -> Table:
     """From text, gzipped or not, or from the one sheet of a workbook that has such a header."""
-    content = b"".join(chunks(io.BytesIO(read_bytes(source)), MAX_FILE_BYTES))
-    _refuse_other_kinds(content)
+    content = read_bytes(source)
+    for signature, (kind, advice) in _OTHER_KINDS.items():
+        if re.match(signature, content[:512], re.DOTALL):
+            raise InputError(f"This is {kind}, which is not read. {advice}")
     if content.startswith(b"PK\3\4"):
         return _from_sheets(sheets(content), wanted)
     text = read_text(content)
-    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
-        raise InputError(f"The table has more than the limit of {MAX_LINES:,} lines")
+    check_limit("The table", max(text.count("\n"), text.count("\r")), MAX_LINES, "lines")
     for separator in _SEPARATORS:  # The right one is that which yields the wanted header.
         if table := _from_rows(_rows(_records(text, separator)), separator, wanted):
             return table
     raise _no_header(_rows(_records(text, ",")), wanted)
-
-
-def _refuse_other_kinds(content: bytes) -> None:
-    for signature, (kind, advice) in _OTHER_KINDS.items():
-        if re.match(signature, content[:512], re.DOTALL):
-            raise InputError(f"This is {kind}, which is not read. {advice}")
 
 
 def _from_sheets(grids: dict[str, Grid], wanted: Wanted) -> Table:
@@ -97,8 +93,8 @@ def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> Table | N
     stray = None
     for row in islice(rows, _HEADER_SEARCH_ROWS):
         headers = row.as_headers()
-        if wanted.begins_log(headers):
-            return Table((), _limited(chain([row], rows)), separator)
+        if wanted.or_log and begins_log(headers):
+            return read_log(_limited(chain([row], rows)), separator)
         if wanted.is_header(headers):
             if stray:
                 raise stray.error(
@@ -138,8 +134,7 @@ def _body(rows: Iterator[Row], headers: tuple[str, ...]) -> tuple[Row, ...]:
 
 def _limited(rows: Iterable[Row]) -> tuple[Row, ...]:
     kept = tuple(islice(rows, MAX_ROWS + 1))
-    if len(kept) > MAX_ROWS:
-        raise InputError(f"The table has more than the limit of {MAX_ROWS:,} rows")
+    check_limit("The table", len(kept), MAX_ROWS, "rows")
     return kept
 
 
@@ -148,13 +143,11 @@ def _rows(records: Iterable[list[str]]) -> Iterator[Row]:
     for line, raw in enumerate(records, start=1):
         if not any(raw):
             continue
-        if (total := total + len(raw)) > MAX_CELLS:
-            raise InputError(f"The table has more than the limit of {MAX_CELLS:,} cells")
+        check_limit("The table", total := total + len(raw), MAX_CELLS, "cells")
         cells = [unguarded(cell.strip()) for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
-        if len(cells) > MAX_COLUMNS:
-            raise InputError(f"Row {line} has more than the limit of {MAX_COLUMNS:,} columns")
+        check_limit(f"Row {line}", len(cells), MAX_COLUMNS, "columns")
         if cells:
             yield Row(line, tuple(cells), len(raw))
 

@@ -87,6 +87,16 @@ class Table:
             raise self._refusal(row, column, f"a whole number from {low:,} to {high:,}")
         return nearest
 
+    def optional(self, row: Row, column: int | None, low: int = 1) -> int:
+        """A whole number. An empty cell, or no such column, gives `low`."""
+        return self.whole(row, column, low) if column is not None and row.text(column) else low
+
+    def time(self, row: Row, column: int | None, high: float = 1e12) -> float:
+        """In the column's own unit; 0 where the row has none."""
+        if column is None or not row.has_time(column):
+            return 0.0
+        return self.positive(row, column, 0, high)
+
     def positive(self, row: Row, column: int, low: float = 1e-9, high: float = 1e12) -> float:
         value = self._value(row, column, integral=False)
         if not low <= value <= high:

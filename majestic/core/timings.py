@@ -12,7 +12,7 @@ import pandas as pd
 from majestic.core.checks import InputError, refusal, shown
 from majestic.core.dtypes import TYPES, is_fp32, named
 from majestic.core.files import Source
-from majestic.core.kernel_logs import begins_log, read_log
+from majestic.core.kernel_logs import Log
 from majestic.core.table_files import Wanted, open_table
 from majestic.core.tables import TIME_UNITS_NS, Row, Table
 from majestic.core.units import counted
@@ -70,9 +70,11 @@ def read_timings(
     `optional` names further columns of whole numbers, which are NaN where blank or "all". Rows
     with no time, or of a type outside `types`, are left out with a note.
     """
-    table = open_table(_content(source), Wanted(_is_header, _EXPECTED, _TEXT, begins_log))
-    log = None if table.headers else read_log(table)
-    table = log.table if log else table
+    if isinstance(source, pd.DataFrame):
+        source = source.to_csv(index=False).encode("utf-8", "replace")
+    if not isinstance(source, str | bytes | os.PathLike):
+        raise refusal("measurements", f"a file or a DataFrame with {_EXPECTED}", source)
+    table = open_table(source, Wanted(_is_header, _EXPECTED, _TEXT, or_log=True))
     table.require_aligned()
     time, unit_ns = _time_column(table, clock_ghz)
     columns = {
@@ -80,15 +82,15 @@ def read_timings(
         for name in (*SIDES, "count", *_TEXT_COLUMNS, *optional)
         if (column := _column(table, name)) is not None
     }
-    if log:
-        notes = [f"{note}." for note in log.notes] + [f"Left out {x}." for x in log.uncounted]
+    if isinstance(table, Log):
+        notes = [f"{note}." for note in table.notes] + [f"Left out {x}." for x in table.uncounted]
     else:
         notes = _unused(table, {time, *columns.values()})
     if hidden := len(table.hidden_rows):
         notes.append(f"The workbook hides {counted(hidden, 'row')}. Hidden rows are used too.")
     if "cycles" in table.headers[time]:
         notes.append(f"Cycles are taken at a clock of {clock_ghz:g} GHz.")
-    device = log.device if log else _one_device(table, columns.get("device"))
+    device = table.device if isinstance(table, Log) else _one_device(table, columns.get("device"))
     rows = [row for row in table.rows if row.has_time(time)]
     if not rows:
         raise InputError(f"No row has a time yet: fill in the column {table.headers[time]}")
@@ -104,20 +106,11 @@ def read_timings(
         f"time_{unit}": [table.positive(row, time, low, high) * scale for row in rows],
     }
     if "count" in filled:
-        count = filled["count"]
-        data["count"] = [table.whole(row, count) if row.text(count) else 1 for row in rows]
+        data["count"] = [table.optional(row, filled["count"]) for row in rows]
     for name in (name for name in optional if name in filled):
         data[name] = [_whole_or_nan(table, row, filled[name]) for row in rows]
     frame = pd.DataFrame(data | typed, index=[row.line for row in rows])
     return Timings(frame, device, tuple(notes))
-
-
-def _content(source: Source | pd.DataFrame) -> Source:
-    if isinstance(source, pd.DataFrame):
-        return source.to_csv(index=False).encode("utf-8", "replace")
-    if not isinstance(source, str | bytes | os.PathLike):
-        raise refusal("measurements", f"a file or a DataFrame with {_EXPECTED}", source)
-    return source
 
 
 def _is_header(headers: Sequence[str]) -> bool:

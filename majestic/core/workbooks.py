@@ -5,10 +5,12 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 from majestic.core.checks import InputError, shown
+from majestic.core.files import check_limit
 
 MAX_UNPACKED_BYTES = 64 * 2**20
 MAX_CELLS = 3_000_000
@@ -26,6 +28,7 @@ _STREAMED_OR_UNREAD = re.compile(
 )
 _CELL, _STYLE = (re.compile(rb"<(?:\w+:)?%b[\s/>]" % tag) for tag in (b"c", b"xf"))
 _TAGS_PER_CELL = 4
+_check = partial(check_limit, "The workbook")
 
 
 class Grid(NamedTuple):
@@ -34,14 +37,6 @@ class Grid(NamedTuple):
     rows: list[list[str]]
     hidden_rows: set[int]
     """Counted from 1."""
-
-
-class _Layout(NamedTuple):
-    """What openpyxl omits when it streams a sheet. Loading a sheet whole has unbounded cost."""
-
-    merged: list[str]
-    hidden_rows: set[int]
-    unsaved_formulas: dict[str, str]
 
 
 def sheets(content: bytes) -> dict[str, Grid]:
@@ -59,28 +54,23 @@ def sheets(content: bytes) -> dict[str, Grid]:
         raise InputError(f"The workbook is damaged or cut short: {shown(str(error))}") from None
 
 
-def _at_most(limit: int, found: int, what: str) -> None:
-    if found > limit:
-        raise InputError(f"The workbook has more than the limit of {limit:,} {what}")
-
-
 def _check_sizes(archive: zipfile.ZipFile) -> None:
     """Apply the limits by counting XML tags, which is far quicker than parsing them."""
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise InputError(f"Unpacked, it is over the limit of {MAX_UNPACKED_BYTES // 2**20} MB")
-    _at_most(50 * MAX_SHEETS, len(archive.infolist()), "parts")
+    _check(len(archive.infolist()), 50 * MAX_SHEETS, "parts")
     cells = tags = entries = 0
     for member in archive.infolist():
         part = archive.read(member) if member.filename.endswith((".xml", ".rels")) else b""
         opened = part.count(b"<") - part.count(b"</")
         tags += opened
-        _at_most(_TAGS_PER_CELL * MAX_CELLS, tags, "XML elements")
+        _check(tags, _TAGS_PER_CELL * MAX_CELLS, "XML elements")
         if member.filename == "xl/styles.xml":
-            _at_most(MAX_STYLES, len(_STYLE.findall(part)), "styles. Copy the table to a new one")
+            _check(len(_STYLE.findall(part)), MAX_STYLES, "styles. Copy the table to a new one")
         if _STREAMED_OR_UNREAD.fullmatch(member.filename):
-            _at_most(MAX_CELLS, cells := cells + len(_CELL.findall(part)), "cells")
+            _check(cells := cells + len(_CELL.findall(part)), MAX_CELLS, "cells")
         else:
-            _at_most(MAX_ENTRIES, entries := entries + opened, "formats, names and chart entries")
+            _check(entries := entries + opened, MAX_ENTRIES, "formats, names and chart entries")
 
 
 def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
@@ -88,7 +78,7 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     targets = {link.get("Id"): link.get("Target", "") for link in links}
     listed = ElementTree.fromstring(archive.read("xl/workbook.xml")).findall(".//{*}sheet")
-    _at_most(MAX_SHEETS, len(listed), "sheets")
+    _check(len(listed), MAX_SHEETS, "sheets")
     parts = {}
     for sheet in listed:
         link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
@@ -101,9 +91,9 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
 
 def _grids(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Grid]]:
     import openpyxl  # Slow to load.
-    from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
     parts, cells = _sheet_parts(archive), 0
+    # Read-only sheets are streamed. Loading one whole has unbounded cost.
     book = openpyxl.load_workbook(
         io.BytesIO(content), read_only=True, data_only=True, keep_links=False
     )
@@ -111,33 +101,34 @@ def _grids(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Grid
         sheet.reset_dimensions()  # Some programs write them wrongly, which would cut rows off.
         rows: list[list[str]] = []
         for row in sheet.iter_rows(values_only=True):
-            _at_most(MAX_CELLS, cells := cells + len(row) + 1, "cells")
-            _at_most(MAX_LINES, len(rows) + 1, "rows in a sheet")
+            _check(cells := cells + len(row) + 1, MAX_CELLS, "cells")
+            _check(len(rows) + 1, MAX_LINES, "rows in a sheet")
             rows.append(["" if cell is None else str(cell) for cell in row])
-        layout = _layout(archive, parts[sheet.title])
-        for address, formula in layout.unsaved_formulas.items():
-            line, column = coordinate_to_tuple(address)
-            _put(rows[line - 1], column - 1, formula)
-        cells = _unmerge(rows, list(map(range_boundaries, layout.merged)), cells)
-        yield sheet.title, Grid(rows, layout.hidden_rows)
+        grid = Grid(rows, set())
+        cells = _complete(grid, archive.open(parts[sheet.title]), cells)
+        yield sheet.title, grid
 
 
-def _layout(archive: zipfile.ZipFile, part: str) -> _Layout:
-    layout, line = _Layout([], set(), {}), 0
-    for _, element in ElementTree.iterparse(archive.open(part)):
+def _complete(grid: Grid, xml: IO[bytes], cells: int) -> int:
+    """Add what openpyxl omits when it streams a sheet, and return `cells` as `_unmerge` does."""
+    from openpyxl.utils import coordinate_to_tuple, range_boundaries
+
+    merged, line = [], 0
+    for _, element in ElementTree.iterparse(xml):
         if element.tag.endswith("}mergeCell"):
-            layout.merged.append(element.attrib["ref"])
+            merged.append(range_boundaries(element.attrib["ref"]))
         elif element.tag.endswith("}row"):
             line = int(float(element.get("r", line + 1)))
             if element.get("hidden") in ("1", "true"):
-                layout.hidden_rows.add(line)
+                grid.hidden_rows.add(line)
             for cell in element:
                 is_formula = len(cell) and cell[0].tag.endswith("}f") and "r" in cell.attrib
                 # The type `str` with no value is a saved result: the empty text.
                 if is_formula and cell.get("t") != "str" and not cell.findtext("{*}v"):
-                    layout.unsaved_formulas[cell.attrib["r"]] = f"={cell[0].text or ''}"
+                    y, x = coordinate_to_tuple(cell.attrib["r"])
+                    _put(grid.rows[y - 1], x - 1, f"={cell[0].text or ''}")
             element.clear()
-    return layout
+    return _unmerge(grid.rows, merged, cells) if merged else cells
 
 
 def _put(row: list[str], column: int, text: str) -> None:
@@ -150,8 +141,6 @@ def _unmerge(rows: list[list[str]], merged: list[Any], cells: int) -> int:
 
     A row or column that is otherwise empty is skipped: it is there only to make the cell larger.
     """
-    if not merged:
-        return cells
     firsts = {y: next(x for x, c in enumerate(row) if c) for y, row in enumerate(rows) if any(row)}
     columns = {x for row in rows for x, cell in enumerate(row) if cell}
     for left, top, right, bottom in merged:
@@ -160,7 +149,7 @@ def _unmerge(rows: list[list[str]], merged: list[Any], cells: int) -> int:
             continue
         if firsts[y] == x and not text[0].isdecimal():
             right = left  # Words that begin a row are a title or a label, however wide.
-        _at_most(MAX_CELLS, cells := cells + (bottom - y) * right, "cells")
+        _check(cells := cells + (bottom - y) * right, MAX_CELLS, "cells")
         for row in (rows[line] for line in range(y, bottom) if line in firsts):
             for column in columns.intersection(range(x, right)):
                 _put(row, column, text)

@@ -1,10 +1,8 @@
-"""One way in for every file. A format is a module with `accepts` and `read`, in `_FORMATS`.
-
-Traces are handled separately, as they are streamed rather than read whole.
-"""
+"""One way in for every file. Its first bytes say which module reads it."""
 
 import io
 import os
+import re
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
@@ -13,15 +11,17 @@ from typing import BinaryIO
 from majestic.core.checks import InputError, refusal
 from majestic.core.files import MAX_FILE_BYTES, Source, chunks, opened
 from majestic.workload.gemm import Layers
-from majestic.workload.importers import config, onnx_graph, table, trace
+from majestic.workload.importers import config, table, trace
 from majestic.workload.importers._file import File
 from majestic.workload.model import Model
 
 __all__ = ["File", "outline", "read", "read_file"]
 
-_FORMATS = (onnx_graph, config, table)
 _HEAD_CHUNKS = 16
-_MOST_PIPED = onnx_graph.MAX_BYTES + 1
+_ONNX = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
+"""A model begins with the tag and the number of its format's version."""
+_MAX_ONNX_BYTES = 2048 * 2**20
+"""As much as protobuf holds; larger models keep their weights in other files."""
 
 
 def read(
@@ -40,12 +40,10 @@ def read(
         raise refusal("The source", "a path or bytes", source)
     if not isinstance(dims, Mapping | None):
         raise refusal("dims", "a mapping of names to sizes", dims)
-    if isinstance(source, bytes):
-        return read_file(File(source, "", batch, tokens, dims or {}))
-    file = File(b"", Path(source).name, batch, tokens, dims or {}, path=Path(source))
-    with opened(source) as stream:
-        # A pipe cannot be read twice.
-        return _read(stream if stream.seekable() else io.BytesIO(stream.read(_MOST_PIPED)), file)
+    path = None if isinstance(source, bytes) else Path(source)
+    file = File(b"", path.name if path else "", batch, tokens, dims or {}, path=path)
+    with opened(source, _MAX_ONNX_BYTES) as stream:
+        return _read(stream, file)
 
 
 def read_file(file: File) -> Model | Layers:
@@ -54,21 +52,27 @@ def read_file(file: File) -> Model | Layers:
 
 def outline(file: File) -> tuple[File, dict[str, int | None]]:
     """An ONNX file without its weights, and its symbolic sizes. Any other file is unchanged."""
-    pieces = chunks(io.BytesIO(file.content), onnx_graph.MAX_BYTES)
-    if not onnx_graph.accepts(head := next(pieces, b"")):
+    pieces = chunks(io.BytesIO(file.content), _MAX_ONNX_BYTES)
+    if not _ONNX.match(head := next(pieces, b"")):
         return file, {}
+    from majestic.workload.importers import onnx_graph  # Slow to load.
+
     return onnx_graph.outline(file._replace(content=b"".join([head, *pieces])))
 
 
 def _read(stream: BinaryIO, file: File) -> Model | Layers:
-    head = b"".join(islice(chunks(stream, onnx_graph.MAX_BYTES), _HEAD_CHUNKS))
-    is_graph = onnx_graph.accepts(head)
+    head = b"".join(islice(chunks(stream, _MAX_ONNX_BYTES), _HEAD_CHUNKS))
+    is_graph = _ONNX.match(head)
     if file.dims and not is_graph:
         raise InputError("Only an ONNX file has symbolic sizes to give")
     if trace.accepts(head):
-        return trace.read(stream, file)
+        return trace.read(stream, file)  # Streamed, where the others are read whole.
     content = io.BytesIO()
-    content.writelines(chunks(stream, onnx_graph.MAX_BYTES if is_graph else MAX_FILE_BYTES))
+    content.writelines(chunks(stream, _MAX_ONNX_BYTES if is_graph else MAX_FILE_BYTES))
     file = file._replace(content=content.getvalue())
-    found: Model | Layers = next(f for f in _FORMATS if f.accepts(file.content)).read(file)
-    return found
+    if is_graph:
+        from majestic.workload.importers import onnx_graph  # Slow to load.
+
+        return onnx_graph.read(file)
+    # The table reader refuses other kinds of file by name.
+    return config.read(file) if config.accepts(file.content) else table.read(file.content)

@@ -4,9 +4,6 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from majestic.core.checks import refusal
-from majestic.core.dtypes import TYPES, is_wide, named
-
 _LISTED = 5
 
 WIDE_NOTE = (
@@ -31,13 +28,6 @@ class File(NamedTuple):
         """Long loops call this, so that the app can cancel them by raising from `progress`."""
         if self.progress:
             self.progress(done, total)
-
-
-def operand_type(field: str, text: str) -> str | None:
-    """None, for an empty cell or a type such as FP32, leaves the choice to the caller."""
-    if text and not named(text) and not is_wide(text):
-        raise refusal(field, f"one of {', '.join(TYPES)} or FP32", text)
-    return named(text)
 
 
 def listed(things: Collection[str]) -> str:

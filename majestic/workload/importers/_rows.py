@@ -8,12 +8,13 @@ from dataclasses import replace
 from difflib import get_close_matches
 from itertools import pairwise
 from operator import add
+from typing import Any
 
-from majestic.core.checks import InputError, shown, typed_number
-from majestic.core.dtypes import is_wide, named
+from majestic.core.checks import InputError, refusal, shown, typed_number
+from majestic.core.dtypes import TYPES, is_wide, named
 from majestic.core.tables import Row, Table
-from majestic.workload.gemm import OPERAND_TYPES, WARNING
-from majestic.workload.importers._file import WIDE_NOTE, listed, operand_type
+from majestic.workload.gemm import OPERAND_TYPES, WARNING, Gemm, Layers
+from majestic.workload.importers._file import WIDE_NOTE, listed
 
 # The columns that any list may have, and the headers that each goes by.
 _TYPE = "(?:d|data_?)?type|precision"
@@ -37,14 +38,14 @@ _SPLIT_NUMBER = re.compile(r"\d{1,3},0\d\d")
 
 
 class Sheet:
-    """A table being read: which columns are used so far, and the notes for the user."""
+    """A table being read: which columns are used so far, its GEMMs, and the notes for the user."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
         self.used: set[int | None] = set()
         self._name_column: int | None = None
-        self._notes: list[str] = []
-        self._row_notes: dict[str, list[Row]] = defaultdict(list)
+        self._gemms: list[Gemm] = []
+        self._notes: dict[str, list[Row]] = defaultdict(list)
         spellings = dict(_COMMON)
         if "count" in table.headers and {"b", "batch_count"} & set(table.headers):
             # If there is a batch count too, a plain `count` is the number of calls.
@@ -90,45 +91,54 @@ class Sheet:
         self.used.add(column)
         self.note(f"The column {headers[column]} is read as repeat: how often each row runs")
 
-    def name_by(self, column: int | None) -> None:
+    def name_by(self, column: int | None) -> Table:
+        """Returns the table, whose names no longer count as evidence of its decimal mark."""
         self._name_column = column
         self.used.add(column)
         if column is not None:
             self.table = replace(self.table, text_columns=(self.table.headers[column],))
+        return self.table
+
+    def name(self, row: Row) -> str:
+        return row.text(self._name_column)
 
     def factor(self, row: Row, name: str) -> int:
-        return self.optional(row, self.columns[name])
+        return self.table.optional(row, self.columns[name])
 
-    def types(self, row: Row) -> tuple[str | None, str | None]:
-        """One cell may name both, or each in turn: `('c10::Half', 'c10::Half')`."""
+    def add(self, row: Row, m: int, k: int, n: int, groups: int = 1, **fields: Any) -> None:
+        """Add the row's GEMM, with the name, the factors and the types that any list may give."""
+        count, repeat, batch = (self.factor(row, name) for name in ("count", "repeat", "batch"))
+        name = self.name(row) or f"GEMM {len(self._gemms) + 1}"
+        try:
+            sizes = m * batch, k, n, groups * count, repeat
+            self._gemms.append(Gemm(name, *sizes, *self._types(row), **fields))
+        except InputError as error:
+            raise row.error(error) from None
+
+    def _types(self, row: Row) -> tuple[str | None, str | None]:
+        """None, for an empty cell or a type such as FP32, leaves the choice to the caller."""
+        # One cell may name both, or each in turn: `('c10::Half', 'c10::Half')`.
         both = [word.strip(" '\"()[]") for word in row.text(self._both_types).split(",")]
         texts = [row.text(self.columns[name]) for name in OPERAND_TYPES]
         text_a, text_b = texts[0] or both[0], texts[1] or both[:2][-1]
         if is_wide(text_a) or is_wide(text_b):
             self.note(WIDE_NOTE, row)
-        return operand_type("type_a", text_a), operand_type("type_b", text_b)
+        for field, text in zip(OPERAND_TYPES, (text_a, text_b), strict=True):
+            if text and not named(text) and not is_wide(text):
+                raise refusal(field, f"one of {', '.join(TYPES)} or FP32", text)
+        return named(text_a), named(text_b)
 
-    def name(self, row: Row, position: int) -> str:
-        return row.text(self._name_column) or f"GEMM {position}"
-
-    def note(self, text: str, row: Row | None = None) -> None:
+    def note(self, text: str, *rows: Row) -> None:
         """Rows with the same note are listed in one line."""
-        if row is None:
-            self._notes.append(text)
-        else:
-            self._row_notes[text].append(row)
+        self._notes[text] += rows
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        by_row = (f"{text}: {self._listed(rows)}" for text, rows in self._row_notes.items())
-        return (*self._notes, *by_row)
-
-    def _listed(self, rows: list[Row]) -> str:
+    def layers(self) -> Layers:
         def label(row: Row) -> str:
-            name = row.text(self._name_column) or next(filter(None, row.cells))
-            return f"row {row.line} ({shown(name)})"
+            return f"row {row.line} ({shown(self.name(row) or next(filter(None, row.cells)))})"
 
-        return listed([label(row) for row in rows])
+        notes = [text for text, rows in self._notes.items() if not rows]
+        notes += [f"{t}: {listed([*map(label, rows)])}" for t, rows in self._notes.items() if rows]
+        return Layers(tuple(self._gemms), tuple(notes))
 
     def note_unused(self, absent: Iterable[str] = ()) -> None:
         """Note the other columns, but refuse one that may be a misspelling of an absent one."""
@@ -159,18 +169,12 @@ class Sheet:
         values = set(map(typed_number, self.table.distinct[column]))
         return bool(values - {0, 1}) and all(0 <= v <= _SMALL and v.is_integer() for v in values)
 
-    def optional(self, row: Row, column: int | None, low: int = 1) -> int:
-        """An empty cell gives `low`."""
-        if column is None or not row.text(column):
-            return low
-        return self.table.whole(row, column, low)
-
     def layer_rows(self, sizes: Sequence[int], *, titles: bool) -> list[tuple[Row, list[int]]]:
         """The rows that are layers, each with its numbers in the columns `sizes`."""
         layers: list[tuple[Row, list[int]]] = []
         sums = section_sums = [0] * len(sizes)
         for row in self.table.rows:
-            name = row.text(self._name_column)
+            name = self.name(row)
             labelled_total = _TOTAL.fullmatch(name or row.cells[0])
             if labelled_total and not all(row.text(column).strip("-–") for column in sizes):
                 self.note("Skipped as totals", row)
@@ -199,7 +203,7 @@ class Sheet:
             self._check_alignment(row, sizes)
             return [self.table.whole(row, column) for column in sizes]
         except InputError as error:
-            name = row.text(self._name_column)
+            name = self.name(row)
             raise InputError(f"{error} (in {shown(name)})" if name else str(error)) from None
 
     def _check_alignment(self, row: Row, sizes: Sequence[int]) -> None:

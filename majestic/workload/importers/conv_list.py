@@ -1,12 +1,13 @@
 """SCALE-Sim's convolution lists, lowered by im2col, with groups, padding and dilation too."""
 
+import math
 import re
 from collections.abc import Sequence
 
 from majestic.core.checks import InputError, refusal, shown
 from majestic.core.tables import Row, Table
 from majestic.workload._conv import check_groups, conv_sizes, positions
-from majestic.workload.gemm import Gemm, Layers
+from majestic.workload.gemm import Layers
 from majestic.workload.importers._rows import Sheet
 
 COLUMNS = (
@@ -53,23 +54,18 @@ def layers(table: Table) -> Layers:
     free = [column for column in range(len(table.headers) + 8) if column not in sheet.used]
     name_column, *sizes, after = _by_name(table.headers, free) or _by_position(table.headers, free)
     stride_across = after if _kind(Row(0, table.headers).text(after)) == "stride" else None
-    sheet.name_by(name_column if name_column >= 0 else None)
+    table = sheet.name_by(name_column if name_column >= 0 else None)
     sheet.used.update((*sizes, stride_across))
     named = {"groups": group_column, "padding": paddings[0], "dilation": dilations[0]}
     sheet.note_unused(name for name, column in named.items() if column is None)
     if paddings != [None, None]:
         sheet.note("With a padding column, output sizes round down as in PyTorch")
 
-    gemms = []
-    rows = sheet.layer_rows(sizes, titles=True)
-    for position, (row, (*sides, channels, filters, stride)) in enumerate(rows, start=1):
-        name, groups = sheet.name(row, position), sheet.optional(row, group_column)
-        across = sheet.optional(row, stride_across) if row.text(stride_across) else stride
-        places, count, repeat = (sheet.factor(row, name) for name in ("batch", "count", "repeat"))
-        for axis in zip(
-            sides[:2], sides[2:], (stride, across), paddings, dilations, _SIDES, strict=True
-        ):
-            places *= _outputs(sheet, row, *axis)
+    for row, (*sides, channels, filters, stride) in sheet.layer_rows(sizes, titles=True):
+        name, groups = sheet.name(row), table.optional(row, group_column)
+        across = table.optional(row, stride_across) if row.text(stride_across) else stride
+        axes = zip(sides[:2], sides[2:], (stride, across), paddings, dilations, _SIDES, strict=True)
+        places = math.prod(_outputs(table, row, *axis) for axis in axes)
         if groups == 1 and _DEPTHWISE in name:
             groups, filters = channels, channels * filters
             sheet.note("Depthwise, as DP in the name says, with one GEMM per channel", row)
@@ -77,11 +73,10 @@ def layers(table: Table) -> Layers:
             sheet.note("Read as written, not as depthwise, which DP in a name or groups mark", row)
         try:
             check_groups(groups, channels, filters)
-            m, k, n, _ = conv_sizes(places, (filters, channels // groups, *sides[2:]), groups)
-            gemms.append(Gemm(name, m, k, n, groups * count, repeat, *sheet.types(row)))
         except InputError as error:
             raise row.error(error) from None
-    return Layers(tuple(gemms), sheet.notes)
+        sheet.add(row, *conv_sizes(places, (filters, channels // groups, *sides[2:]), groups))
+    return sheet.layers()
 
 
 def _by_name(headers: tuple[str, ...], free: list[int]) -> list[int]:
@@ -111,7 +106,7 @@ def _by_position(headers: tuple[str, ...], free: list[int]) -> list[int]:
 
 
 def _outputs(
-    sheet: Sheet,
+    table: Table,
     row: Row,
     side: int,
     extent: int,
@@ -121,10 +116,10 @@ def _outputs(
     side_name: str,
 ) -> int:
     """The outputs along one axis. With no padding column they round up, as in SCALE-Sim."""
-    word, dilation = row.text(padding_column).lower(), sheet.optional(row, dilation_column)
+    word, dilation = row.text(padding_column).lower(), table.optional(row, dilation_column)
     if word == "same":
         return -(-side // stride)
-    padding = 0 if word == "valid" else sheet.optional(row, padding_column, low=0)
+    padding = 0 if word == "valid" else table.optional(row, padding_column, low=0)
     if positions(side, extent, stride, padding, dilation) < 1:
         requirement = f"at most the IFMAP {side_name}, {side:,}, allowing for padding and dilation"
         raise row.error(refusal(f"Filter {side_name}", requirement, extent))

@@ -3,19 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import onnx
 
 from majestic.core.checks import InputError, one_whole, shown
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
+from majestic.workload.importers._onnx_model import all_nodes, input_symbols, parsed
+from majestic.workload.importers._onnx_nodes import Lowering
 
-if TYPE_CHECKING:  # onnx is slow to load.
-    import onnx
-
-    from majestic.workload.importers._onnx_nodes import Lowering
-
-MAX_BYTES = 2048 * 2**20
-"""As much as protobuf holds; larger models keep their weights in other files."""
 MAX_ASKED = 8
 """The most data-dependent lengths to ask the user for. Beyond it, their nodes go uncounted."""
 
@@ -28,15 +24,8 @@ _TOKENS = re.compile(
 )
 
 
-def accepts(content: bytes) -> bool:
-    """A model begins with the tag and the number of its format's version."""
-    return re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", content) is not None
-
-
 def outline(file: File) -> tuple[File, dict[str, int | None]]:
     """The file without its weights, quick to read again; and each symbolic size's assumed value."""
-    from majestic.workload.importers._onnx_model import input_symbols, parsed
-
     model = parsed(file)
     names = input_symbols(model)
     sizes = {n: size for n, size in _assumed(names, file).items() if n not in _implied(names, {})}
@@ -52,8 +41,6 @@ def outline(file: File) -> tuple[File, dict[str, int | None]]:
 
 
 def read(file: File) -> Layers:
-    from majestic.workload.importers._onnx_model import all_nodes, input_symbols, parsed
-
     model = parsed(file)
     names = input_symbols(model)
     outputs = {name for node in all_nodes(model.graph) for name in node.output}
@@ -71,9 +58,7 @@ def read(file: File) -> Layers:
     return Layers(tuple(gemms), notes, "graph", uncounted=tuple(found.uncounted))
 
 
-def _lowering(model: "onnx.ModelProto", sizes: dict[str, int], file: File) -> "Lowering":
-    from majestic.workload.importers._onnx_nodes import Lowering
-
+def _lowering(model: onnx.ModelProto, sizes: dict[str, int], file: File) -> Lowering:
     try:
         return Lowering(model, sizes, file)
     except InputError:
@@ -82,7 +67,7 @@ def _lowering(model: "onnx.ModelProto", sizes: dict[str, int], file: File) -> "L
         raise InputError(f"The ONNX graph is malformed: {shown(str(error))}") from None
 
 
-def _notes(found: "Lowering", gemms: list[Gemm], sizes: dict[str, int]) -> Iterator[str]:
+def _notes(found: Lowering, gemms: list[Gemm], sizes: dict[str, int]) -> Iterator[str]:
     given = [f"{shown(name)[1:-1]} = {size:,}" for name, size in sizes.items()]
     yield f"Read with {', '.join(given)}" if given else "The graph's sizes are all fixed"
     if any(None in (gemm.type_a, gemm.type_b) for gemm in gemms):

@@ -1,30 +1,50 @@
 """CSV files, workbooks and benchmarks' logs. The header says which kind of list one holds."""
 
-from majestic.core.kernel_logs import begins_log, read_log
-from majestic.core.table_files import Wanted, open_table
-from majestic.workload.gemm import Layers
-from majestic.workload.importers import conv_list, gemm_table, kernel_report
-from majestic.workload.importers._file import File
+from collections.abc import Sequence
+from dataclasses import replace
 
-_KINDS = (conv_list, kernel_report, gemm_table)
+from majestic.core.kernel_logs import Log
+from majestic.core.table_files import Wanted, open_table
+from majestic.core.tables import Table
+from majestic.workload.gemm import Layers
+from majestic.workload.importers import conv_list, gemm_table
+
 _EXPECTED = (
     "the columns m, k and n, or with those of a SCALE-Sim convolution list "
     f"({', '.join(conv_list.COLUMNS)})"
 )
+_REPORT_NOTE = "A GEMM report holds no fused attention and no convolution, so the total has none"
 
 
-def accepts(content: bytes) -> bool:
-    """The last resort: the table reader itself refuses other kinds of file by name."""
-    return True
+def read(content: bytes) -> Layers:
+    table = open_table(content, Wanted(_is_header, _EXPECTED, or_log=True))
+    if isinstance(table, Log):
+        found = gemm_table.layers(table)
+        notes = (*table.notes, *found.notes)
+        return Layers(found.gemms, notes, "report", table.device, table.uncounted)
+    if conv_list.is_header(table.headers):
+        return conv_list.layers(table)
+    return _report(table) if _is_report(table.headers) else gemm_table.layers(table)
 
 
-def read(file: File) -> Layers:
-    wanted = Wanted(lambda row: any(k.is_header(row) for k in _KINDS), _EXPECTED, (), begins_log)
-    table = open_table(file.content, wanted)
-    if not table.headers:
-        log = read_log(table)
-        listed = gemm_table.layers(log.table)
-        notes = (*log.notes, *listed.notes)
-        return Layers(listed.gemms, notes, "report", log.device, log.uncounted)
-    found: Layers = next(kind for kind in _KINDS if kind.is_header(table.headers)).layers(table)
-    return found
+def _is_header(names: Sequence[str]) -> bool:
+    return conv_list.is_header(names) or _is_report(names) or gemm_table.is_header(names)
+
+
+def _is_report(names: Sequence[str]) -> bool:
+    return {"param_m", "param_k", "param_n"} <= set(names)
+
+
+def _report(table: Table) -> Layers:
+    """The per-op report of AMD's TraceLens: a table of GEMMs among many other columns."""
+    headers = tuple(header.removeprefix("param_") for header in table.headers)
+    found = gemm_table.layers(replace(table, headers=headers), other_columns_matter=False)
+    gemms = (
+        replace(
+            g,
+            name=f"{g.name.removeprefix('aten::')} {g.m}×{g.k}×{g.n}",
+            b_holds="activations" if g.name.endswith("bmm") else "weights",
+        )
+        for g in found.gemms
+    )
+    return Layers(tuple(gemms), (*found.notes, _REPORT_NOTE), "report")
