@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import math
 import os
 import threading
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from majestic import InputError
+from majestic.core import files
 from majestic.workload import Gemm, estimate, read
 from majestic.workload.importers import File, read_file
 
@@ -282,6 +284,18 @@ def test_odd_but_real_events_change_nothing():
     assert read(json.dumps([product]).encode()).gemms == clean.gemms
     unknown = op("aten::bmm", 9, 1) | {"args": "text"}
     assert read(recorded(product, unknown)).uncounted == ("the calls of 'aten::bmm' × 1",)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
+def test_numbers_that_only_python_writes_change_nothing(monkeypatch, value):
+    calls = op("aten::mm", 0, 5, [1, 2], [2, 3]), op("my::NaN_InfinityGemm", 9, 1)
+    odd = {"ph": "X", "name": "step", "args": {"loss": value, "norms": [value, value]}}
+    clean = read(recorded(*calls))
+    assert "NaN_InfinityGemm" in clean.uncounted[0]
+    assert read(json.dumps([*calls, odd], indent=1).encode()).gemms == clean.gemms
+    monkeypatch.setattr(files, "_CHUNK_BYTES", 7)
+    for shift in range(7):  # So that a chunk ends at each letter.
+        assert read(recorded(*calls, {"pad": " " * shift}, odd)) == clean
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import onnx
 
 from majestic.workload.importers._onnx_model import Shape, attribute, given, is_standard
-from majestic.workload.importers._operations import Attention
+from majestic.workload.importers._operations import FusedAttention
 
 _PROJECTING = {"Attention": 4, "QAttention": 8}
 """The operators that also project Q, K and V, each with the position of its cache input."""
@@ -19,7 +19,7 @@ def projects(node: onnx.NodeProto) -> bool:
 
 def attention(
     node: onnx.NodeProto, shapes: Mapping[str, Shape], total_keys: int | None = None
-) -> Attention:
+) -> FusedAttention:
     """`total_keys` is the length in use, if the node is given it: its cache may be longer."""
     if projects(node):
         found, past = _projected(node, shapes), _PROJECTING[node.op_type]
@@ -37,10 +37,10 @@ def attention(
     return replace(found, new_keys=found.keys) if found.after == 0 else found
 
 
-def _projected(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Attention:
+def _projected(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> FusedAttention:
     (batch, tokens, _), heads = shapes[node.input[0]], attribute(node, "num_heads")
     q, _, v = attribute(node, "qkv_hidden_sizes") or [shapes[node.input[1]][1] // 3] * 3
-    return Attention(batch, heads, heads, tokens, tokens, q // heads, v // heads)
+    return FusedAttention(batch, heads, heads, tokens, tokens, q // heads, v // heads)
 
 
 def _by_head(shape: Shape, heads: int) -> Shape:
@@ -50,11 +50,11 @@ def _by_head(shape: Shape, heads: int) -> Shape:
     return (shape[0], shape[2], shape[1], shape[4]) if len(shape) == 5 else shape
 
 
-def _of(q: Shape, k: Shape, v: Shape) -> Attention:
-    return Attention(q[0], q[1], k[1], q[2], k[2], q[3], v[3])
+def _of(q: Shape, k: Shape, v: Shape) -> FusedAttention:
+    return FusedAttention(q[0], q[1], k[1], q[2], k[2], q[3], v[3])
 
 
-def _multi_head(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Attention:
+def _multi_head(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> FusedAttention:
     """An input that is left out is packed into the one before it."""
     q = node.input[0]
     k = given(node, 1) or q
@@ -63,7 +63,7 @@ def _multi_head(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Attention:
     return replace(found, new_keys=0) if len(shapes[k]) == 4 else found
 
 
-def _grouped(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Attention:
+def _grouped(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> FusedAttention:
     heads, kv_heads = attribute(node, "num_heads"), attribute(node, "kv_num_heads")
     batch, queries, width = shapes[node.input[0]]
     keys = shapes[node.input[1]][1] if given(node, 1) else queries
@@ -71,10 +71,10 @@ def _grouped(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Attention:
     # The window includes the query's own place.
     before = max(attribute(node, "local_window_size", -1) - 1, -1)
     after = 0 if attribute(node, "causal", 1) else -1
-    return Attention(batch, heads, kv_heads, queries, keys, width, width, before, after)
+    return FusedAttention(batch, heads, kv_heads, queries, keys, width, width, before, after)
 
 
-def _standard(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Attention:
+def _standard(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> FusedAttention:
     heads = (attribute(node, f"{whose}_num_heads") for whose in ("q", "kv", "kv"))
     return replace(
         _of(*map(_by_head, (shapes[name] for name in node.input[:3]), heads)),

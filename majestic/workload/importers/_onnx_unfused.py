@@ -10,7 +10,7 @@ import onnx
 from majestic.workload.gemm import Gemm
 from majestic.workload.importers._onnx_model import given, graph_inputs, is_standard
 from majestic.workload.importers._onnx_shapes import Tensors
-from majestic.workload.importers._operations import Attention
+from majestic.workload.importers._operations import FusedAttention
 
 _KEEPS_ELEMENTS = re.compile(
     "Add|Sub|Mul|Div|Where|Max|Min|Clip|Tanh|Cast(?:Like)?|Identity|Dropout|Reshape|Transpose"
@@ -99,7 +99,7 @@ class UnfusedAttention:
         first = min(operands)
         keys, new_share = self._rows[first].n, self._new_share.get(operands[first])
         causal = masked in self._triangular or bool(new_share)
-        mask = Attention(1, 1, 1, queries, keys, 1, 1, after=0 if causal else -1)
+        mask = FusedAttention(1, 1, 1, queries, keys, 1, 1, after=0 if causal else -1)
         if causal and new_share is None:
             new_share = min(queries / keys, 1.0)
         for (row, operand), half in zip(operands.items(), ("scores", "values"), strict=True):

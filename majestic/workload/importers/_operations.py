@@ -7,7 +7,7 @@ from majestic.workload.routing import experts_reached
 
 
 @dataclass(frozen=True)
-class Attention:
+class FusedAttention:
     batch: int
     heads: int
     kv_heads: int

@@ -12,7 +12,7 @@ import ijson
 import numpy as np
 
 from majestic.core.checks import InputError, shown
-from majestic.core.files import chunks
+from majestic.core.files import check_limit, chunks
 from majestic.core.tables import MAX_ROWS
 from majestic.workload.importers._file import File
 from majestic.workload.importers._trace_operators import Operator
@@ -42,6 +42,7 @@ _MULTIPLYING_KERNEL = re.compile(
     r"|FlashAttn|paged_attention|unified_attention|_attn_(?:fwd|bwd)|With(?:Paged|Ragged)KVCache",
     re.IGNORECASE,
 )
+_NOT_FINITE = re.compile(r"(?:NaN|-?Infinity)(?=\s*(?:[,\]}]|\Z))")
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _PARSED_AT_ONCE = 2**12  # Few enough tokens to stay in the processor's cache.
 _OPENING = ("start_map", "start_array")
@@ -120,11 +121,8 @@ class Events:
         inputs = dims, args.get("Input type"), args.get("Concrete Inputs")
         key = f"{name}{inputs}"
         if key not in self._operators:
-            if len(self._operators) == MAX_ROWS:
-                raise InputError(
-                    f"The trace has more than the limit of {MAX_ROWS:,} different multiplying calls"
-                )
             self._operators[key] = Operator(name), inputs
+            check_limit("The trace", len(self._operators), MAX_ROWS, "different multiplying calls")
         return self._operators[key][0]
 
     def lower(self, file: File) -> None:
@@ -133,10 +131,8 @@ class Events:
         for operator, inputs in self._operators.values():
             file.report(1, 1)
             operator.fill(*inputs)
-            if (gemms := gemms + len(operator.gemms or ())) > MAX_ROWS:
-                raise InputError(
-                    f"The trace has more than the limit of {MAX_ROWS:,} different GEMMs"
-                )
+            gemms += len(operator.gemms or ())
+            check_limit("The trace", gemms, MAX_ROWS, "different GEMMs")
 
 
 @lru_cache(maxsize=4096)
@@ -154,8 +150,7 @@ def read_events(stream: BinaryIO, file: File) -> Events:
 
     def text() -> Iterator[bytes]:
         done = last_done = last_seen = 0
-        # Kernels' names are written as they come, and some are not UTF-8.
-        for chunk in codecs.iterdecode(chunks(stream, MAX_BYTES), "utf-8-sig", "replace"):
+        for chunk in _strict_json(stream):
             if seen > last_seen:
                 last_done, last_seen = done, seen
             if done - last_done > MAX_EVENT_BYTES:
@@ -176,10 +171,9 @@ def read_events(stream: BinaryIO, file: File) -> Events:
                 seen += 1
                 if item["ph"] == "X":
                     _take(events, item, seen)
-            elif (phaseless := phaseless + 1) > MAX_PHASELESS:
-                raise InputError(
-                    f"The trace has more than the limit of {MAX_PHASELESS:,} events without a 'ph'"
-                )
+            else:
+                phaseless += 1
+                check_limit("The trace", phaseless, MAX_PHASELESS, "events without a 'ph'")
     except (ijson.JSONError, ArithmeticError, UnicodeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
@@ -187,6 +181,19 @@ def read_events(stream: BinaryIO, file: File) -> Events:
         ) from None
     events.lower(file)
     return events
+
+
+def _strict_json(stream: BinaryIO) -> Iterator[str]:
+    """The text in pieces. NaN and Infinity, which Python writes and ijson refuses, become null."""
+    held = ""
+    # Kernels' names are written as they come, and some are not UTF-8.
+    for chunk in codecs.iterdecode(chunks(stream, MAX_BYTES), "utf-8-sig", "replace"):
+        text = held + chunk
+        # A last word waits for the next chunk, which may complete it.
+        end = max(len(text.rstrip("-NaInfity")), len(text) - len("-Infinity"))
+        text, held = text[:end], text[end:]
+        yield _NOT_FINITE.sub("null", text) if "NaN" in text or "Infinity" in text else text
+    yield held
 
 
 def _take(events: Events, event: dict[str, Any], number: int) -> None:
@@ -207,8 +214,7 @@ def _checked_size(stream: BinaryIO, file: File) -> int:
     for chunk in chunks(stream, MAX_BYTES):
         file.report(0, 1)
         size, events = size + len(chunk), events + chunk.count(b'"ph"')
-        if events > MAX_EVENTS:
-            raise InputError(f"The trace has more than the limit of {MAX_EVENTS:,} events")
+        check_limit("The trace", events, MAX_EVENTS, "events")
         if b"0" * MAX_DIGITS in chunk.translate(_DIGITS_TO_ZERO):
             raise InputError(f"The trace has a number over the limit of {MAX_DIGITS:,} digits")
     return size

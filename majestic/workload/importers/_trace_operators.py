@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 
 from majestic.core.dtypes import is_wide, named
 from majestic.workload._conv import conv_sizes, positions
-from majestic.workload.gemm import Gemm
-from majestic.workload.importers._operations import Attention, routed
+from majestic.workload.gemm import OPERAND_TYPES, Gemm
+from majestic.workload.importers._operations import FusedAttention, routed
 
 MAX_RANK = 32
 """Also bounds a list of tensors, of which PyTorch records 30 at most."""
 MAX_INPUTS = 128
 
 _NVFP4_RECIPE = [2]
+_ABSENT = MAX_INPUTS
+"""The position of an input that an operator does not have."""
 
 
 class _Inputs(NamedTuple):
@@ -39,11 +41,17 @@ class _Inputs(NamedTuple):
         text = "".join(self.values[position : position + 1])
         return json.loads(text.lower()) if text else default
 
-    def gemm(self, sizes: tuple[int, ...], a: int, b: int, name: str = "") -> list[Gemm]:
+    def gemm(self, sizes: tuple[int, ...], a: int, b: int, **fields: Any) -> list[Gemm]:
         """`sizes` are m, k, n and count; `a` and `b` the operands' positions."""
         m, k, n, count = sizes
-        types = self.type(a), self.type(b)
-        return [] if 0 in sizes else [Gemm(name or self.name, m, k, n, count, 1, *types)]
+        fields = {"name": self.name, "type_a": self.type(a), "type_b": self.type(b)} | fields
+        if "Float4" in self.type_text(1):
+            # FP4 is packed two to an element, so K doubles. The scales tell NVFP4 from MXFP4.
+            is_v2 = "_v2" in self.name
+            is_nv = self.value(3) == _NVFP4_RECIPE if is_v2 else "e4m3" in self.type_text(2)
+            fields |= dict.fromkeys(OPERAND_TYPES, "NVFP4" if is_nv else "MXFP4")
+            k *= 2
+        return [] if 0 in sizes else [Gemm(m=m, k=k, n=n, count=count, **fields)]
 
 
 @dataclass(eq=False, slots=True)
@@ -86,10 +94,6 @@ def _is_shape(dims: Any) -> bool:
     )
 
 
-def _holding(b_holds: str, gemms: list[Gemm]) -> list[Gemm]:
-    return [replace(gemm, b_holds=b_holds) for gemm in gemms]
-
-
 def _even(total: int, parts: int) -> list[tuple[int, int]]:
     """The sizes of nearly equal parts, and how many have each."""
     size, larger = divmod(total, parts)
@@ -98,17 +102,8 @@ def _even(total: int, parts: int) -> list[tuple[int, int]]:
 
 def _product(call: _Inputs, a: int = 0) -> list[Gemm]:
     (*count, m, k), n = call.dims[a], call.dims[a + 1][-1]
-    gemms = _unpacked(call, call.gemm((m, k, n, math.prod(count)), a, a + 1))
-    return _holding("activations", gemms) if count else gemms
-
-
-def _unpacked(call: _Inputs, gemms: list[Gemm]) -> list[Gemm]:
-    """FP4 is packed two to an element, so K doubles. The scales tell NVFP4 from MXFP4."""
-    if "Float4" not in call.type_text(1):
-        return gemms
-    is_nv = call.value(3) == _NVFP4_RECIPE if "_v2" in call.name else "e4m3" in call.type_text(2)
-    dtype = "NVFP4" if is_nv else "MXFP4"
-    return [replace(gemm, k=2 * gemm.k, type_a=dtype, type_b=dtype) for gemm in gemms]
+    b_holds = "activations" if count else "weights"
+    return call.gemm((m, k, n, math.prod(count)), a, a + 1, b_holds=b_holds)
 
 
 def _matrix_by_vector(call: _Inputs, matrix: int = 0) -> list[Gemm]:
@@ -117,12 +112,11 @@ def _matrix_by_vector(call: _Inputs, matrix: int = 0) -> list[Gemm]:
 
 
 def _dot(call: _Inputs) -> list[Gemm]:
-    return _holding("activations", call.gemm((1, call.dims[0][0], 1, 1), 0, 1))
+    return call.gemm((1, call.dims[0][0], 1, 1), 0, 1, b_holds="activations")
 
 
 def _quantised(call: _Inputs, dtype: str, n: Callable[[_Inputs], int]) -> list[Gemm]:
-    m, k = call.dims[0]
-    return [replace(gemm, type_b=dtype) for gemm in call.gemm((m, k, n(call), 1), 0, 1)]
+    return call.gemm((*call.dims[0], n(call), 1), 0, 1, type_b=dtype)
 
 
 def _cutlass_fp4(call: _Inputs) -> list[Gemm]:
@@ -134,16 +128,13 @@ def _grouped(call: _Inputs, offsets: int) -> list[Gemm]:
     """An operand of two axes is cut into groups, at offsets that a trace does not record."""
     a, b = call.dims[:2]
     if len(a) == len(b) == 3:
-        gemms = call.gemm((*a[1:], b[2], a[0]), 0, 1)
-    elif len(b) == 3:
-        gemms = [routed(gemm, b[0], 1) for gemm in call.gemm((*a, b[2], 1), 0, 1)]
-    elif len(a) == 3:
-        gemms = [routed(gemm, a[0], 1) for gemm in call.gemm((b[1], a[2], a[1], 1), 1, 0)]
-    else:
-        parts = _even(a[1], call.dims[offsets][0])
-        gemms = [gemm for k, count in parts for gemm in call.gemm((a[0], k, b[1], count), 0, 1)]
-        gemms = _holding("activations", gemms)
-    return _unpacked(call, gemms)
+        return call.gemm((*a[1:], b[2], a[0]), 0, 1)
+    if len(b) == 3:
+        return [routed(gemm, b[0], 1) for gemm in call.gemm((*a, b[2], 1), 0, 1)]
+    if len(a) == 3:
+        return [routed(gemm, a[0], 1) for gemm in call.gemm((b[1], a[2], a[1], 1), 1, 0)]
+    parts = ((a[0], k, b[1], count) for k, count in _even(a[1], call.dims[offsets][0]))
+    return [gemm for sizes in parts for gemm in call.gemm(sizes, 0, 1, b_holds="activations")]
 
 
 def _fused_experts(call: _Inputs) -> Iterator[Gemm]:
@@ -161,14 +152,14 @@ def _convolution(call: _Inputs) -> list[Gemm]:
         stride, padding, dilation = (call.value(place) * len(sides) for place in (3, 4, 5))
         sides = list(map(positions, sides, weight[2:], stride, padding, dilation))
     sizes = conv_sizes(batch * math.prod(sides), weight, call.value(8), transposed=transposed)
-    return call.gemm(sizes, 0, 1, "convolution")
+    return call.gemm(sizes, 0, 1, name="convolution")
 
 
 def _convolution_backward(call: _Inputs) -> Iterator[Gemm]:
     transposed = call.value(7)
     batch, _, *sides = call.dims[1 if transposed else 0]
     sizes = conv_sizes(batch * math.prod(sides), call.dims[2], call.value(9), transposed=transposed)
-    for forward in call.gemm(sizes, 0, 2, "convolution"):
+    for forward in call.gemm(sizes, 0, 2, name="convolution"):
         yield from _gradients(forward, *call.value(10)[:2])
 
 
@@ -231,7 +222,7 @@ class _Fused:
     heads_first: bool = True
     queries_last: bool = False
     """Whether a causal mask ends at the last key, rather than starting at the first."""
-    window: int | None = None
+    window: int = _ABSENT
     """The input for the window before a query. The next input is the window after it."""
 
     def __call__(self, call: _Inputs) -> list[Gemm]:
@@ -239,14 +230,12 @@ class _Fused:
         q, k, v = ([shape[axis] for axis in axes] for shape in call.dims[first : first + 3])
         # A flag, or xFormers' 1 for a mask from the first key and 2 for one up to the last.
         causal = call.value(self.causal, False)
-        window = (
-            [call.value(self.window + side, -1) for side in (0, 1)] if self.window else [-1] * 2
-        )
+        before, after = (call.value(self.window + side, -1) for side in (0, 1))
         is_cache = (causal or k[2] > q[2]) and not self.backward
-        gemms = Attention(
+        gemms = FusedAttention(
             *(q[0], q[1], k[1], q[2], k[2], q[3], v[3]),
-            before=window[0],
-            after=0 if causal else window[1],
+            before=before,
+            after=0 if causal else after,
             offset=None if self.queries_last or causal == 2 else 0,
             new_keys=q[2] if is_cache else None,
         ).gemms("attention", call.type(first), call.type(first + 1))
@@ -282,9 +271,7 @@ _RULES_BY_NAMES: dict[str, Callable[[_Inputs], Any]] = {
     "_grouped_mm": partial(_grouped, offsets=2),
     "_scaled_grouped_mm": partial(_grouped, offsets=4),
     "_scaled_grouped_mm_v2": partial(_grouped, offsets=8),
-    "vllm::fused_experts vllm::inplace_fused_experts vllm::outplace_fused_experts": (
-        _fused_experts
-    ),
+    "vllm::fused_experts vllm::inplace_fused_experts vllm::outplace_fused_experts": _fused_experts,
     "convolution _convolution": _convolution,
     "convolution_backward": _convolution_backward,
     "lstm gru rnn_tanh rnn_relu": _recurrent,
@@ -310,6 +297,6 @@ _RULES_BY_NAMES: dict[str, Callable[[_Inputs], Any]] = {
     "flash_attn::_flash_attn_forward": _flash(5, window=6),
     "flash_attn::_flash_attn_backward": _flash(11, True, window=12),
     # An autograd function's other inputs differ by version, so no mask is read.
-    "FlashAttnFunc": _flash(MAX_INPUTS),
+    "FlashAttnFunc": _flash(_ABSENT),
 }
 _RULES = {name: rule for names, rule in _RULES_BY_NAMES.items() for name in names.split()}

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby, pairwise
 
 from majestic.workload.gemm import Gemm
-from majestic.workload.importers._operations import held_elements
+from majestic.workload.importers._operations import held_elements, with_b_share
 from majestic.workload.importers._trace_events import Call
 from majestic.workload.importers._trace_operators import Operator
 
@@ -40,6 +40,18 @@ def elements(forward: list[Call], step_starts_us: list[float]) -> tuple[_Held, i
             step.update(used)
         _keep_larger(most, step)
     return most, passes
+
+
+def held_once(rows: list[Gemm], pools: _Held) -> list[Gemm]:
+    """Share each pool's matrices among the rows that use them, so that they count once."""
+    keys = [None if gemm.b_holds == "activations" else pool(gemm) for gemm in rows]
+    used: dict[Hashable, float] = defaultdict(float)
+    for key, gemm in zip(keys, rows, strict=True):
+        used[key] += held_elements(gemm)
+    return [
+        with_b_share(gemm, pools[key] / used[key]) if key in pools else gemm
+        for key, gemm in zip(keys, rows, strict=True)
+    ]
 
 
 def _keep_larger(most: _Held, other: _Held) -> None:

@@ -1,25 +1,54 @@
 """PyTorch's Chrome traces: the operators that multiply, and the GPU kernels that they launched."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 from typing import BinaryIO
 
 from majestic.core.checks import InputError, shown
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
-from majestic.workload.importers._operations import held_elements, matrices_held, with_b_share
+from majestic.workload.importers._operations import matrices_held
 from majestic.workload.importers._trace_events import Call, Events, read_events
 from majestic.workload.importers._trace_operators import Operator
-from majestic.workload.importers._trace_steps import elements, pool
+from majestic.workload.importers._trace_steps import elements, held_once, pool
 
 _START = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*(?:\{.*?"traceEvents"\s*:|\[\s*\{.{0,2000}?"ph"\s*:)', re.S
 )
 # These call plain products for a router or a shared expert, which do not cover the experts' work.
 _ROUTES = re.compile("moe_forward|fused_moe")
+
+
+def _order(call: Call) -> tuple[int, float, float]:
+    return call.thread, call.start_us, -call.end_us
+
+
+def _holds(call: Call, thread: int, time_us: float) -> bool:
+    return call.thread == thread and time_us < call.end_us
+
+
+class _Spans:
+    """The outermost of some calls, to be found by thread and time."""
+
+    def __init__(self, calls: Iterable[Call]) -> None:
+        self.calls: list[Call] = []
+        for call in sorted(calls, key=_order):
+            if not (self.calls and _holds(self.calls[-1], call.thread, call.start_us)):
+                self.calls.append(call)
+        self._starts = [(call.thread, call.start_us) for call in self.calls]
+
+    def at(self, thread: int, time_us: float) -> Call | None:
+        after = bisect_right(self._starts, (thread, time_us))
+        call = self.calls[after - 1] if after else None
+        return call if call and _holds(call, thread, time_us) else None
+
+    def starts_in(self, call: Call) -> bool:
+        """Whether any of them starts while `call` runs."""
+        first = bisect_left(self._starts, (call.thread, call.start_us))
+        return first < len(self._starts) and _holds(call, *self._starts[first])
 
 
 def accepts(head: bytes) -> bool:
@@ -31,8 +60,9 @@ def read(stream: BinaryIO, file: File) -> Layers:
     products = [call for call in events.calls if call.operator.name != "aten::embedding"]
     if products and not any(call.operator.has_shapes for call in products):
         raise InputError("The trace has no shapes. Record it again with record_shapes=True")
-    counted, missed = _outermost(products)
-    uncounted = _uncounted(events, missed, _add_kernel_times(events, counted, missed))
+    spans = _counted(products)
+    counted, missed = spans.calls, _missed(products, spans)
+    uncounted = _uncounted(events, missed, _add_kernel_times(events, spans, missed))
     backward = _Spans(events.backward)
     forward = [call for call in counted if not backward.at(call.thread, call.start_us)]
     forward += [call for call in events.calls if call.operator.table_elements]
@@ -46,7 +76,7 @@ def read(stream: BinaryIO, file: File) -> Layers:
             f"The trace has no multiplying operator that can be counted{cause}. "
             "Record PyTorch's CPU activity too, with record_shapes=True and without CUDA graphs"
         )
-    gemms = _held_once(rows, pools)
+    gemms = held_once(rows, pools)
     notes = tuple(_notes(counted, gemms, passes))
     return Layers(tuple(gemms), notes, "trace", events.device, tuple(uncounted))
 
@@ -76,80 +106,32 @@ def _notes(calls: list[Call], gemms: list[Gemm], passes: int) -> Iterator[str]:
         yield "The GEMMs of a fused attention share any measured time by their MACs"
 
 
-@dataclass
-class _Wrapper:
-    """A call that cannot be counted itself, while the calls inside it are looked at."""
-
-    call: Call
-    first_counted: int
-    first_missed: int
-    kinds: set[str] = field(default_factory=set)
-
-
-def _outermost(calls: list[Call]) -> tuple[list[Call], list[Call]]:
-    """The outermost calls that can be counted, and the calls that contain none that can."""
-    counted: list[Call] = []
-    missed: list[Call] = []
-    stack: list[_Wrapper] = []
-
-    def close() -> None:
-        last = stack.pop()
-        if len(counted) == last.first_counted:
-            missed[last.first_missed :] = [last.call]
-        elif _ROUTES.search(last.call.operator.name) and "expert" not in last.kinds:
-            missed.append(last.call)
-        if stack:
-            stack[-1].kinds |= last.kinds
-
-    for call in sorted(calls, key=_order):
-        gemms = call.operator.gemms
-        if counted and _holds(counted[-1], call.thread, call.start_us):
-            # Autocast, tensor subclasses and autograd functions wrap the call that really runs.
-            if gemms and counted[-1].operator.name in (call.operator.name, "FlashAttnFunc"):
-                counted[-1].operator = call.operator
-            continue
-        while stack and not _holds(stack[-1].call, call.thread, call.start_us):
-            close()
-        if gemms is None:
-            stack.append(_Wrapper(call, len(counted), len(missed)))
-        else:
-            counted.append(call)
-            if stack:
-                stack[-1].kinds.update(gemm.op_kind for gemm in gemms)
-    while stack:
-        close()
-    return counted, missed
+def _counted(calls: list[Call]) -> _Spans:
+    """The outermost calls that can be counted."""
+    counted = _Spans(call for call in calls if call.operator.gemms is not None)
+    for call in sorted((call for call in calls if call.operator.gemms), key=_order):
+        outer = counted.at(call.thread, call.start_us)
+        # Autocast, tensor subclasses and autograd functions wrap the call that really runs.
+        if outer and outer.operator.name in (call.operator.name, "FlashAttnFunc"):
+            outer.operator = call.operator
+    return counted
 
 
-def _order(call: Call) -> tuple[int, float, float]:
-    return call.thread, call.start_us, -call.end_us
+def _missed(calls: list[Call], counted: _Spans) -> list[Call]:
+    """The calls that cannot be counted, and whose work no counted call covers."""
+    others = [call for call in calls if call.operator.gemms is None]
+    empty = (c for c in others if not (counted.at(c.thread, c.start_us) or counted.starts_in(c)))
+    routing = (c for c in others if _ROUTES.search(c.operator.name) and counted.starts_in(c))
+    gemms = ((call, gemm) for call in counted.calls for gemm in call.operator.gemms or ())
+    experts = _Spans(call for call, gemm in gemms if gemm.op_kind == "expert")
+    return _Spans(empty).calls + [call for call in routing if not experts.starts_in(call)]
 
 
-def _holds(call: Call, thread: int, time_us: float) -> bool:
-    return call.thread == thread and time_us < call.end_us
-
-
-class _Spans:
-    """Finds the outermost call that is running on a thread at a given time."""
-
-    def __init__(self, calls: list[Call]) -> None:
-        self._calls: list[Call] = []
-        for call in sorted(calls, key=_order):
-            if not (self._calls and _holds(self._calls[-1], call.thread, call.start_us)):
-                self._calls.append(call)
-        self._starts = [(call.thread, call.start_us) for call in self._calls]
-
-    def at(self, thread: int, time_us: float) -> Call | None:
-        after = bisect_right(self._starts, (thread, time_us))
-        call = self._calls[after - 1] if after else None
-        return call if call and _holds(call, thread, time_us) else None
-
-
-def _add_kernel_times(events: Events, counted: list[Call], missed: list[Call]) -> Counter[str]:
+def _add_kernel_times(events: Events, counted: _Spans, missed: list[Call]) -> Counter[str]:
     """Add kernel times to their calls. Returns the multiplying kernels that no call launched."""
-    owners, named, unowned = _Spans(counted), _Spans(missed), Counter[str]()
+    named, unowned = _Spans(missed), Counter[str]()
     for thread, launched_us, duration_us, name in events.kernels():
-        if call := owners.at(thread, launched_us):
+        if call := counted.at(thread, launched_us):
             call.kernel_us += duration_us
         elif name and not named.at(thread, launched_us):
             unowned[name] += 1
@@ -161,9 +143,8 @@ def _folded(
 ) -> Iterator[Gemm]:
     kernel_us: dict[tuple[Operator, bool], list[float]] = defaultdict(list)
     for call in calls:
-        kernel_us[call.operator, bool(backward.at(call.thread, call.start_us))].append(
-            call.kernel_us
-        )
+        in_backward = bool(backward.at(call.thread, call.start_us))
+        kernel_us[call.operator, in_backward].append(call.kernel_us)
     # For each GEMM: its number of calls, how many of them were timed, and their total time.
     totals: dict[Gemm, list[float]] = defaultdict(lambda: [0, 0, 0.0])
     for (operator, in_backward), times_us in kernel_us.items():
@@ -179,23 +160,6 @@ def _folded(
             total[:] = total[0] + len(times_us), total[1] + timed, total[2] + ns_per_mac * gemm.macs
     for gemm, (count, timed_count, total_ns) in totals.items():
         # A trace that stops early lacks the kernels of its last calls.
-        measured_ns = round(total_ns / timed_count * count, 3) if timed_count else None
-        b_matrices = gemm.b_matrices and gemm.b_matrices * int(count)
-        yield replace(
-            gemm,
-            repeat=gemm.repeat * int(count),
-            measured_ns=measured_ns or None,
-            b_matrices=b_matrices,
-        )
-
-
-def _held_once(rows: list[Gemm], pools: Counter[Hashable]) -> list[Gemm]:
-    """Share each pool's matrices among the rows that use them, so that they count once."""
-    keys = [None if gemm.b_holds == "activations" else pool(gemm) for gemm in rows]
-    used: dict[Hashable, float] = defaultdict(float)
-    for key, gemm in zip(keys, rows, strict=True):
-        used[key] += held_elements(gemm)
-    return [
-        with_b_share(gemm, pools[key] / used[key]) if key in pools else gemm
-        for key, gemm in zip(keys, rows, strict=True)
-    ]
+        measured_ns = round(total_ns / (timed_count or 1) * count, 3) or None
+        repeat, held = gemm.repeat * int(count), gemm.b_matrices and gemm.b_matrices * count
+        yield replace(gemm, repeat=repeat, measured_ns=measured_ns, b_matrices=held)
