@@ -1,6 +1,7 @@
 """The operations of each kind of attention."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def _plain_attention(model: Architecture, step: Step) -> Iterator[Product]:
     rows, width, layers = step.tokens, model.head_dim, model.layers_with_attention
     queries = 2 * model.heads if model.output_gate else model.heads
     yield Product("qkv", rows, model.hidden, (queries + 2 * model.kv_heads) * width, layers)
-    yield from _scores_and_values(model, step, model.kv_heads, width, width)
+    yield from _scores_and_values(model, step)
     yield output("attention out", rows, model.heads * width, model.hidden, layers)
 
 
@@ -41,15 +42,15 @@ def _latent_attention(model: Architecture, step: Step) -> Iterator[Product]:
         """Decode: "kv up" is folded into the query and the output, so all heads share one cache."""
         half = Product("", rows, 0, 0, layers, heads, "heads", heads=heads, stored_as="kv up")
         yield half._replace(name="absorb k", k=model.head_dim, n=kv_rank)
-        for product in _scores_and_values(model, step, 1, cached_dim, kv_rank):
-            yield product._replace(held=0) if product.op_kind == "values" else product
+        sizes = {"kv_heads": 1, "key_dim": cached_dim, "value_dim": kv_rank}
+        yield from _scores_and_values(model, step, **sizes, value_is_key=True)
         yield half._replace(name="absorb v", k=kv_rank, n=value_dim)
 
     def expanded() -> Iterator[Product]:
         """Prefill: keys and values are rebuilt from the latent cache, for the whole context."""
         context = step.sequences * (step.cached_tokens + step.new_tokens)
         yield Product("kv up", context, kv_rank, heads * (model.head_dim + value_dim), layers)
-        for product in _scores_and_values(model, step, heads, key_dim, value_dim):
+        for product in _scores_and_values(model, step, key_dim=key_dim, value_dim=value_dim):
             yield product._replace(b_new_share=1.0)
 
     decodes = np.equal(step.new_tokens, 1)
@@ -59,9 +60,14 @@ def _latent_attention(model: Architecture, step: Step) -> Iterator[Product]:
     yield output("attention out", rows, heads * value_dim, hidden, layers)
 
 
-def _scores_and_values(
-    model: Architecture, step: Step, kv_heads: int, key_dim: int, value_dim: int
-) -> Iterator[Product]:
+def own_attention(model: Architecture, layers: int, **changes: Any) -> Attention:
+    """With the model's sizes. Not validated: an oversized GEMM is refused later, by its name."""
+    sizes: dict[str, Any] = {"heads": model.heads, "kv_heads": model.kv_heads}
+    sizes |= {"key_dim": model.head_dim, "value_dim": model.head_dim}
+    return Attention.model_construct(layers=layers, **sizes | changes)
+
+
+def _scores_and_values(model: Architecture, step: Step, **sizes: Any) -> Iterator[Product]:
     """Layers with a window get rows of their own only if the context is longer than the window."""
     context, top_k = step.cached_tokens + step.new_tokens, None
     if model.indexer and np.any(context > model.indexer.top_k):
@@ -70,17 +76,7 @@ def _scores_and_values(
     for window, layers in (None, model.layers_with_attention - windowed), (model.window, windowed):
         if layers:
             label = "top-k" if top_k and top_k < (window or np.inf) else "window" if window else ""
-            # Not validated: a size past the limit is refused later, by the name of its GEMM.
-            kind = Attention.model_construct(
-                label=label,
-                layers=layers,
-                heads=model.heads,
-                kv_heads=kv_heads,
-                key_dim=key_dim,
-                value_dim=value_dim,
-                window=window,
-                top_k=top_k,
-            )
+            kind = own_attention(model, layers, label=label, window=window, top_k=top_k, **sizes)
             yield from attend(kind, step, model.is_masked)
 
 
@@ -93,33 +89,36 @@ def attend(kind: Attention, step: Step, is_masked: bool) -> Iterator[Product]:
     if not np.any(has_keys := span >= kind.stride):
         return
     keys, count = np.maximum(span // kind.stride, 1), step.sequences * kind.kv_heads
-    half = _attention_row(step, span, min(window, picked), is_masked)._replace(
+    suffix = f" ({kind.label})" if kind.label else ""
+    scores = Product(
+        f"attention scores{suffix}",
         m=kind.heads // kind.kv_heads * step.new_tokens,
+        k=kind.key_dim,
+        n=keys,
         repeat=kind.layers * has_keys,
         count=count,
         division="heads" if kind.value_dim else "whole",
         heads=kind.kv_heads,
+        b_holds="kv",
+        op_kind="scores",
+        unmasked_share=_unmasked_share(step, span, min(window, picked)) if is_masked else 1.0,
+        b_new_share=np.where(step.new_tokens == 1, 0.0, step.new_tokens / span),
         held=np.ceil(count * kept / span * (kind.layers_with_cache / kind.layers)),
     )
-    suffix = f" ({kind.label})" if kind.label else ""
-    yield half._replace(name=f"attention scores{suffix}", k=kind.key_dim, n=keys, op_kind="scores")
+    yield scores
     if kind.value_dim:
-        half = half._replace(held=0) if kind.value_is_key else half
-        yield half._replace(
-            name=f"attention values{suffix}", k=keys, n=kind.value_dim, op_kind="values"
-        )
+        values = scores._replace(name=f"attention values{suffix}", k=keys, n=kind.value_dim)
+        yield values._replace(op_kind="values", held=0 if kind.value_is_key else scores.held)
 
 
-def _attention_row(step: Step, span: Values, reach: float, is_masked: bool) -> Product:
-    """A row, still without sizes, for `span` keys of which each new token sees at most `reach`."""
+def _unmasked_share(step: Step, span: Values, reach: float) -> Values:
+    """For `span` keys, of which each new token sees at most `reach`."""
     new, before = step.new_tokens, span - step.new_tokens
     # The first `growing` new tokens see one key more each, and the rest see `reach` keys.
     reach = np.minimum(reach, span)
     growing = np.clip(reach - before, 0, new)
     seen = growing * (before + (growing + 1) / 2) + (new - growing) * reach
-    unmasked_share = seen / (new * span) if is_masked else 1.0
-    new_share = np.where(new == 1, 0.0, new / span)
-    return Product("", 0, 0, 0, b_holds="kv", unmasked_share=unmasked_share, b_new_share=new_share)
+    return seen / (new * span)
 
 
 def _indexer(model: Architecture, step: Step) -> Iterator[Product]:
@@ -130,11 +129,8 @@ def _indexer(model: Architecture, step: Step) -> Iterator[Product]:
     yield Product("index q", rows, source, heads * width, layers, division="whole")
     yield Product("index k", rows, model.hidden, width, layers, division="whole")
     yield Product("index weights", rows, model.hidden, heads, layers, division="whole")
-    context = step.cached_tokens + step.new_tokens
-    half = _attention_row(step, context, np.inf, model.is_masked)._replace(
-        n=context, repeat=layers, division="whole"
-    )
-    scores = half._replace(name="index scores", m=heads * step.new_tokens, k=width)
-    yield scores._replace(count=step.sequences, op_kind="scores")
-    total = half._replace(name="index sum", m=1, k=heads, count=rows, b_holds="activations")
-    yield total._replace(op_kind="values", held=0, b_new_share=0.0)
+    kind = own_attention(model, layers, heads=heads, kv_heads=1, key_dim=width, value_dim=0)
+    for scores in attend(kind, step, model.is_masked):
+        yield scores._replace(name="index scores")
+        total = scores._replace(name="index sum", m=1, k=heads, count=rows, b_holds="activations")
+        yield total._replace(op_kind="values", held=0, b_new_share=0.0)

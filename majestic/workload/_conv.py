@@ -54,11 +54,11 @@ class Conv:
 
     @property
     def out_height(self) -> int:
-        return self._positions(self.height, self.filter_height)
+        return positions(self.height, self.filter_height, self.stride, self.padding, self.dilation)
 
     @property
     def out_width(self) -> int:
-        return self._positions(self.width, self.filter_width)
+        return positions(self.width, self.filter_width, self.stride, self.padding, self.dilation)
 
     @property
     def input_elements(self) -> int:
@@ -82,9 +82,6 @@ class Conv:
     @property
     def _patches(self) -> int:
         return self.batch * self.out_height * self.out_width
-
-    def _positions(self, side: int, extent: int) -> int:
-        return positions(side, extent, self.stride, self.padding, self.dilation)
 
 
 def check_groups(groups: int, channels: int, filters: int) -> None:

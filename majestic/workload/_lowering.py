@@ -11,9 +11,9 @@ import numpy as np
 
 from majestic.core.checks import MAX_DIMENSION, InputError, Values, whole
 from majestic.core.dtypes import TYPES
-from majestic.workload._attention import attend, attention
+from majestic.workload._attention import attend, attention, own_attention
 from majestic.workload._product import Product, output
-from majestic.workload.architecture import LM_HEAD, Architecture, Attention
+from majestic.workload.architecture import LM_HEAD, Architecture
 from majestic.workload.gemm import B_HOLDS, OP_KINDS, SIZES, gemm_error
 from majestic.workload.operations import CHECKPOINT, DIVISIONS, Operations, Step, Types
 from majestic.workload.routing import experts_reached
@@ -143,14 +143,12 @@ def _source(model: Architecture, step: Step) -> Iterator[Product]:
     source, hidden, layers = model.source, model.hidden, model.layers
     length = source.positions or step.cached_tokens + step.new_tokens
     rows, inner = step.sequences * length, model.heads * model.head_dim
-    sizes = {"heads": model.heads, "kv_heads": model.heads}
-    sizes |= {"key_dim": model.head_dim, "value_dim": model.head_dim}
 
     def encoder() -> Iterator[Product]:
         if source.mel_bins:
             yield Product("convolution 1", 2 * rows, 3 * source.mel_bins, hidden, division="whole")
             yield Product("convolution 2", rows, 3 * hidden, hidden, division="whole")
-        kind = Attention.model_validate({"layers": source.layers, **sizes})
+        kind = own_attention(model, source.layers, kv_heads=model.heads)
         for p in (
             Product("qkv", rows, hidden, 3 * inner, source.layers),
             *attend(kind, Step(step.sequences, length, 0), is_masked=False),
@@ -164,7 +162,7 @@ def _source(model: Architecture, step: Step) -> Iterator[Product]:
         yield from (p._replace(repeat=p.repeat * starts) for p in encoder())
     step = _decoder_step(model, step)
     yield Product("q (cross)", step.tokens, hidden, inner, layers)
-    kind = Attention.model_validate({"label": "cross", "layers": layers, **sizes})
+    kind = own_attention(model, layers, label="cross", kv_heads=model.heads)
     for p in attend(kind, Step(step.sequences, 1, length - 1), is_masked=False):
         yield p._replace(m=step.new_tokens, b_new_share=1.0 * starts)
     yield output("attention out (cross)", step.tokens, inner, hidden, layers)

@@ -35,12 +35,12 @@ class Model(Architecture):
     @property
     def matmul_params(self) -> int:
         """The weights of all GEMMs: every expert, and the LM head even when it is tied."""
-        return self._params_by_type().total()
+        return sum(params for _, _, params in self._weights(CHECKPOINT))
 
     @property
     def active_params(self) -> int:
         """The GEMM weights that one token meets."""
-        return self._params_by_type(tokens=1).total()
+        return sum(params for _, _, params in self._weights(CHECKPOINT, tokens=1))
 
     @property
     def kv_elements_per_token(self) -> int:
@@ -76,7 +76,9 @@ class Model(Architecture):
 
     def weight_bytes(self, weights: str = CHECKPOINT, tokens: int | None = None) -> int:
         """Of all GEMM weights, or of those that a pass of `tokens` tokens reads."""
-        held = self._params_by_type(weights, tokens)
+        held = Counter[str]()
+        for _, dtype, params in self._weights(weights, tokens):
+            held[dtype] += params
         return sum(math.ceil(params * BYTES[dtype]) for dtype, params in held.items())
 
     def stored_bytes(self, weights: str = CHECKPOINT) -> int:
@@ -104,12 +106,6 @@ class Model(Architecture):
             if p.b_holds == "weights":
                 matrices = p.count if tokens or p.held is None else p.held
                 yield p.matrix, dtype, int(p.k) * int(p.n) * int(matrices) * int(p.repeat)
-
-    def _params_by_type(self, weights: str = CHECKPOINT, tokens: int | None = None) -> Counter[str]:
-        found: Counter[str] = Counter()
-        for _, dtype, params in self._weights(weights, tokens):
-            found[dtype] += params
-        return found
 
     def remarks(self, weights: str = CHECKPOINT) -> tuple[str, ...]:
         """`notes`, and what a reader of this model's times should know."""

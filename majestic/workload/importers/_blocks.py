@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from majestic.core.checks import InputError, one_whole, refusal
-from majestic.workload.architecture import MAX_KINDS
+from majestic.workload.architecture import MAX_KINDS, Attention
 from majestic.workload.importers._family import Config
 from majestic.workload.importers._layout import Layout
 
@@ -15,17 +15,10 @@ T = TypeVar("T", bound=Hashable)
 MAX_UNLIKE_LAYERS = 1000
 
 
-class _Heads(NamedTuple):
-    """The fields of an `Attention` that say how one layer attends."""
-
-    heads: int
-    kv_heads: int
-    key_dim: int
-    value_dim: int
-    window: int | None = None
-    top_k: int | None = None
-    stride: int = 1
-    value_is_key: bool = False
+def _heads(heads: int, kv_heads: int, key_dim: int, value_dim: int, **more: Any) -> Attention:
+    """One layer's attention. It is validated later, with the model."""
+    more |= {"heads": heads, "kv_heads": kv_heads, "key_dim": key_dim, "value_dim": value_dim}
+    return Attention.model_construct(layers=1, **more)
 
 
 @dataclass
@@ -69,13 +62,11 @@ class Blocks:
         if layers:
             self.fields["projections"].append(entry | more)
 
-    def attend(self, label: str, heads: _Heads, **more: int) -> None:
+    def attend(self, label: str, kind: Attention, **more: int) -> None:
         if layers := len(self.labelled[label]):
-            self.fields["attention"].append(
-                {"label": label, "layers": layers, **heads._asdict(), **more}
-            )
+            self.fields["attention"].append(dict(kind, label=label, layers=layers, **more))
 
-    def plain_attention(self, by_layer: Mapping[int, _Heads]) -> dict[str, _Heads]:
+    def plain_attention(self, by_layer: Mapping[int, Attention]) -> dict[str, Attention]:
         found = dict(self.alike(by_layer, _reach))
         for label, h in found.items():
             width = h.heads * h.key_dim + h.kv_heads * (h.key_dim + h.value_dim)
@@ -93,15 +84,18 @@ class Blocks:
             self.project("mlp gate+up", label, self.hidden, 2 * ffn)
             self.project("mlp down", label, ffn, self.hidden, division="rows")
 
-    def heads(self, layer: int, **changes: Any) -> _Heads:
-        """One layer's attention. `changes` override the config, but not its `per_layer_config`."""
-        config = self.config.of_layer(layer)
-        if "per_layer_config" not in config.given:
-            config = Config(config.kind, config.given | changes)
-        heads, key_dim = config.size("num_attention_heads"), config.size("head_dim")
-        value_dim = config.size("v_head_dim") if config.knows("v_head_dim") else key_dim
-        window = config.size("sliding_window") if layer in self.layout.windowed else None
-        return _Heads(heads, config.kv_heads(heads), key_dim, value_dim, window)
+    def by_layer(self, full: dict[str, int], windowed: dict[str, int]) -> dict[int, Attention]:
+        """Each layer's attention. These keys override a config without `per_layer_config`."""
+        found = {}
+        for layer in range(self.layout.layers):
+            config, has_window = self.config.of_layer(layer), layer in self.layout.windowed
+            if "per_layer_config" not in config.given:
+                config = Config(config.kind, config.given | (windowed if has_window else full))
+            heads, key_dim = config.size("num_attention_heads"), config.size("head_dim")
+            value_dim = config.size("v_head_dim") if config.knows("v_head_dim") else key_dim
+            window = config.size("sliding_window") if has_window else None
+            found[layer] = _heads(heads, config.kv_heads(heads), key_dim, value_dim, window=window)
+        return found
 
 
 def blocks(config: Config, layout: Layout) -> Blocks:
@@ -115,7 +109,7 @@ def blocks(config: Config, layout: Layout) -> Blocks:
     return found
 
 
-def _reach(heads: _Heads) -> str:
+def _reach(heads: Attention) -> str:
     return "window" if heads.window else "top-k" if heads.top_k else "full"
 
 
@@ -124,7 +118,7 @@ def _gemma4(b: Blocks, config: Config, layers: range) -> None:
     wide = {"head_dim": config.size("global_head_dim")}
     if keys_are_values and (kv_heads := config.optional("num_global_key_value_heads")):
         wide["num_key_value_heads"] = kv_heads
-    by_layer = {i: b.heads(i, **({} if i in b.layout.windowed else wide)) for i in layers}
+    by_layer = b.by_layer(full=wide, windowed={})
     owners = len(layers) - config.size("num_kv_shared_layers", low=0)
     for label, h in list(b.alike(by_layer, _reach)):
         own = [i for i in b.labelled[label] if i < owners]
@@ -150,14 +144,13 @@ def _gemma4(b: Blocks, config: Config, layers: range) -> None:
 def _mimo(b: Blocks, config: Config, layers: range) -> None:
     doubled = 2 * config.size("num_key_value_heads")
     local = {"num_key_value_heads": config.optional("swa_num_key_value_heads") or doubled}
-    b.plain_attention({i: b.heads(i, **(local if i in b.layout.windowed else {})) for i in layers})
+    b.plain_attention(b.by_layer(full={}, windowed=local))
 
 
 def _step(b: Blocks, config: Config, layers: range) -> None:
     heads = config.optional("num_sliding_attention_heads")
     local = {"num_attention_heads": heads} if heads else {}
-    by_layer = {i: b.heads(i, **(local if i in b.layout.windowed else {})) for i in layers}
-    for label, h in b.plain_attention(by_layer).items():
+    for label, h in b.plain_attention(b.by_layer(full={}, windowed=local)).items():
         b.project("attention gate", label, b.hidden, h.heads)
 
 
@@ -170,14 +163,13 @@ def _minimax(b: Blocks, config: Config, layers: range) -> None:
         indexed = config.marked(marks, len(layers), [1], [0])
     picked = config.size("index_topk_blocks") * config.size("index_block_size")
     top_k = one_whole("The number of tokens that the indexer picks", picked)
-    b.plain_attention(
-        {i: b.heads(i)._replace(top_k=top_k if i in indexed else None) for i in layers}
-    )
+    plain = b.by_layer(full={}, windowed={})
+    b.plain_attention(plain | {i: plain[i].model_copy(update={"top_k": top_k}) for i in indexed})
     heads, width = config.size("index_n_heads"), config.size("index_head_dim")
     label = b.label("index", indexed)
     b.project("q", label, b.hidden, heads * width, division="whole")
     b.project("k", label, b.hidden, width, division="whole")
-    b.attend(label, _Heads(heads, 1, width, 0))
+    b.attend(label, _heads(heads, 1, width, 0))
 
 
 def _kimi(b: Blocks, config: Config, layers: range) -> None:
@@ -203,22 +195,22 @@ def _deepseek_v4(b: Blocks, config: Config, layers: range) -> None:
     b.project("kv", "", b.hidden, width, division="whole")
     b.project("heads down", "", heads * width // groups, rank, count=groups, division="heads")
     b.attention_out("", groups * rank)
-    shared = _Heads(heads, 1, width, width, value_is_key=True)
-    b.attend(b.label("window", layers), shared._replace(window=config.size("sliding_window")))
+    shared = _heads(heads, 1, width, width, value_is_key=True)
+    b.attend(b.label("window", layers), shared, window=config.size("sliding_window"))
 
     sparse, heavy = _compressed_layers(config, len(layers))
     label, stride = b.label("compressed", heavy), config.size("compress_rate_hca")
     b.project("compressor", label, b.hidden, 2 * width, division="whole")
-    b.attend(label, shared._replace(stride=stride))
+    b.attend(label, shared, stride=stride)
     # These layers compress overlapping runs of tokens, which doubles the compressor's width.
     label, stride = b.label("top-k", sparse), config.size("compress_rate_csa")
     b.project("compressor", label, b.hidden, 4 * width, division="whole")
-    b.attend(label, shared._replace(stride=stride, top_k=config.size("index_topk")))
+    b.attend(label, shared, stride=stride, top_k=config.size("index_topk"))
     heads, width = config.size("index_n_heads"), config.size("index_head_dim")
     label = b.label("index", sparse)
     b.project("q up", label, q_rank, heads * width, division="whole")
     b.project("compressor and weights", label, b.hidden, 4 * width + heads, division="whole")
-    b.attend(label, _Heads(heads, 1, width, 0, stride=stride))
+    b.attend(label, _heads(heads, 1, width, 0, stride=stride))
 
     streams = config.size("hc_mult")
     mixes = streams * b.hidden, (2 + streams) * streams
@@ -241,19 +233,17 @@ def _per_block(b: Blocks, config: Config, layers: range) -> None:
     """Nemotron's `block_configs`: each layer has its own sizes, and may lack either part."""
     entries, heads = config.get("block_configs"), config.size("num_attention_heads")
     if not isinstance(entries, list) or len(entries) != len(layers):
-        raise config.refusal(
-            "block_configs", f"a list with an entry for each of {len(layers)} layers"
-        )
+        requirement = f"a list with an entry for each of {len(layers)} layers"
+        raise config.refusal("block_configs", requirement)
     attending, widths = {}, {}
     for layer, entry in enumerate(entries):
         where, width = f"block_configs[{layer}]", b.hidden // heads
         if half := _sub_block(entry, "attention", where):
-            group = one_whole(f"{where}.attention.n_heads_in_group", half.get("n_heads_in_group"))
+            key = f"{where}.attention.n_heads_in_group"
+            group = one_whole(key, half.get("n_heads_in_group"))
             if heads % group:
-                raise refusal(
-                    f"{where}.attention.n_heads_in_group", f"a divisor of {heads:,}", group
-                )
-            attending[layer] = _Heads(heads, heads // group, width, width)
+                raise refusal(key, f"a divisor of {heads:,}", group)
+            attending[layer] = _heads(heads, heads // group, width, width)
         if half := _sub_block(entry, "ffn", where):
             widths[layer] = _block_ffn(half, b.hidden, f"{where}.ffn")
     b.fields["attention_layers"] = len(attending)

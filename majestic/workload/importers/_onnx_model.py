@@ -10,7 +10,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from majestic.core.checks import InputError, shown
-from majestic.core.files import MAX_PACKING, most_unpacked
+from majestic.core.files import MAX_PACKING, check_limit, most_unpacked
 from majestic.workload.importers._file import File
 
 Shape = tuple[int, ...]
@@ -41,10 +41,7 @@ def parsed(file: File) -> onnx.ModelProto:
         for graph in (model.graph, *inner):
             tensors += len(graph.initializer) + len(graph.value_info)
             tensors += len(graph.input) + len(graph.output)
-            if tensors > MAX_TENSORS:
-                raise InputError(
-                    f"The graph declares more than the limit of {MAX_TENSORS:,} tensors"
-                )
+            check_limit("The graph", tensors, MAX_TENSORS, "tensors")
             constants = (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
             for tensor in (*graph.initializer, *constants):
                 if math.prod(checked_rank(tensor.name, tensor.dims)) > SMALL:
@@ -94,9 +91,7 @@ def _varint(content: bytes, place: int) -> tuple[int, int]:
 
 def _check_nodes(model: onnx.ModelProto, file_bytes: int) -> None:
     """Apply the limits to the graph as it will be once its functions are inlined."""
-    too_many = InputError(f"The graph has more than the limit of {MAX_NODES:,} nodes")
-    if len(model.functions) > MAX_NODES:
-        raise too_many
+    check_limit("The graph", len(model.functions), MAX_NODES, "nodes")
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     @cache
@@ -114,14 +109,11 @@ def _check_nodes(model: onnx.ModelProto, file_bytes: int) -> None:
                     raise InputError(f"{label(node)} hands a graph to a function. Inline it first")
                 inner_nodes, inner_uses, inner_bytes = of_function(key)
                 # Inlining may replace each use in the body by the call's largest name or attribute.
-                handed = [
-                    *map(len, (*node.input, *node.output)),
-                    *(a.ByteSize() for a in node.attribute),
-                ]
-                added_bytes += inner_bytes + inner_uses * max(handed, default=0)
+                names = map(len, (*node.input, *node.output))
+                largest = max([0, *names, *(a.ByteSize() for a in node.attribute)])
+                added_bytes += inner_bytes + inner_uses * largest
                 nodes, uses = nodes + inner_nodes, uses + inner_uses
-            if nodes > MAX_NODES:
-                raise too_many
+            check_limit("The graph", nodes, MAX_NODES, "nodes")
         return nodes, uses, added_bytes
 
     if size(model.graph)[2] > min(MAX_INLINED_BYTES, most_unpacked(file_bytes)):
@@ -200,6 +192,5 @@ def input_symbols(model: onnx.ModelProto) -> list[str]:
             names[value.name] = None
         else:
             names |= dict.fromkeys(factor for factor in factors if not factor.isdecimal())
-        if len(names) > MAX_SYMBOLS:
-            raise InputError(f"The graph has more than the limit of {MAX_SYMBOLS} symbolic sizes")
+        check_limit("The graph", len(names), MAX_SYMBOLS, "symbolic sizes")
     return list(names)

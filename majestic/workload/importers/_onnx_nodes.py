@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -79,23 +79,18 @@ class Lowering:
             phrases.append(f"the {kinds} nodes{why} ({shown(name_of(nodes[0]))}{others})")
         return phrases
 
-    def gemms(self) -> list[Gemm]:
+    def gemms(self) -> Iterator[Gemm]:
         """Nodes that share weights hold them once, and become one row if they are alike."""
-        rows: dict[int, Gemm] = {}
-        users: dict[Any, dict[Gemm, int]] = defaultdict(dict)
+        alike: dict[tuple[Hashable, Gemm | None], list[Gemm]] = defaultdict(list)
         for place, (gemm, weights) in enumerate(zip(self._rows, self._weights, strict=True)):
-            first = place
-            if weights:
-                alike = users[weights, held_elements(gemm)]
-                first = alike.setdefault(replace(gemm, name="alike"), place)
-            if first == place:
-                rows[place] = gemm
-            else:
-                repeat = rows[first].repeat + gemm.repeat
-                rows[first] = replace(rows[first], repeat=repeat, b_matrices=matrices_held(gemm))
-        for alike in users.values():
-            rows |= {place: with_b_share(rows[place], 1 / len(alike)) for place in alike.values()}
-        return list(rows.values())
+            held: Hashable = (weights, held_elements(gemm)) if weights else place
+            alike[held, replace(gemm, name="alike") if weights else None].append(gemm)
+        users = Counter(held for held, _ in alike)
+        for (held, _), (gemm, *others) in alike.items():
+            if others:
+                repeat = gemm.repeat * (1 + len(others))
+                gemm = replace(gemm, repeat=repeat, b_matrices=matrices_held(gemm))
+            yield with_b_share(gemm, 1 / users[held])
 
     def _take(self, node: onnx.NodeProto) -> None:
         inside = [n for a in node.attribute for n in all_nodes(a.g) if _may_multiply(n)]
@@ -126,9 +121,7 @@ class Lowering:
         if kind in runtime.MIXTURES:
             return self._mixture(node)
         if kind == "GroupedMatMul":
-            (tokens, k), (experts, *matrix), (_, per_token) = (
-                shapes[name] for name in node.input[:3]
-            )
+            (tokens, k), (experts, *matrix), (_, per_token) = (shapes[i] for i in node.input[:3])
             rows = self._row(node, (tokens, k, math.prod(matrix) // k, 1), *node.input[:2])
             return ((routed(gemm, experts, per_token), name) for gemm, name in rows)
         if kind in runtime.PACKED:
@@ -140,9 +133,7 @@ class Lowering:
             raise LookupError(kind)
         kind, positions = _COUNTED[kind]
         a, b = (node.input[position] for position in positions[:2])
-        if kind == "LSTM":
-            return self._recurrent(node)
-        return self._product(kind, node, a, b)
+        return self._recurrent(node) if kind == "LSTM" else self._product(kind, node, a, b)
 
     def _row(
         self, node: onnx.NodeProto, sizes: _Sizes, a: str, b: str, part: str = "", **fields: Any
@@ -159,7 +150,7 @@ class Lowering:
             batch, _, *sides = left if transposed else shapes[node.output[0]]
             places, groups = batch * math.prod(sides), attribute(node, "group", 1)
             return self._row(node, conv_sizes(places, right, groups, transposed=transposed), a, b)
-        m, k, n, count = _contraction(_equation(kind, node, left, right), left, right)
+        m, k, n, count = _contraction(_equation(node, left, right), left, right)
         if a in constants and b not in constants:
             return self._row(node, (n, k, m, count), b, a)  # Weights on the left.
         b_holds = "weights" if b in constants or len(right) <= 2 else "activations"
@@ -178,9 +169,8 @@ class Lowering:
     def _attention(self, node: onnx.NodeProto) -> Iterator[_Row]:
         shapes, first = self.tensors.shapes, node.input[0]
         grouped = node.op_type == "GroupQueryAttention"
-        each = fused.attention(
-            node, shapes, self.tensors.number(given(node, 6)) if grouped else None
-        )
+        total_keys = self.tensors.number(given(node, 6)) if grouped else None
+        each = fused.attention(node, shapes, total_keys)
         type_a = type_b = self.operands.type(first)
         if fused.projects(node):
             k, n = shapes[weights := node.input[1]]
@@ -233,13 +223,10 @@ def _may_multiply(node: onnx.NodeProto) -> bool:
     return not (onnx.defs.has(kind) or runtime.never_multiplies(kind))
 
 
-def _equation(kind: str, node: onnx.NodeProto, a: Shape, b: Shape) -> str:
-    if kind == "Gemm":
-        left = "km" if attribute(node, "transA") else "mk"
-        return f"{left},{'nk' if attribute(node, 'transB') else 'kn'}"
-    if kind == "MatMul":
-        return f"{'...mk' if len(a) > 1 else 'k'},{'...kn' if len(b) > 1 else 'k'}"
-    return str(attribute(node, "equation").decode().replace(" ", ""))
+def _equation(node: onnx.NodeProto, a: Shape, b: Shape) -> str:
+    if node.op_type == "Einsum":
+        return str(attribute(node, "equation").decode().replace(" ", ""))
+    return f"{'...mk' if len(a) > 1 else 'k'},{'...kn' if len(b) > 1 else 'k'}"
 
 
 def _contraction(equation: str, a: Shape, b: Shape) -> _Sizes:

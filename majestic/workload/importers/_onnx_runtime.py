@@ -95,8 +95,8 @@ def packed_columns(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> int:
 
 
 def arranged(node: onnx.NodeProto, operand: str, shape: Shape) -> Shape:
-    """Operand A or B as it is multiplied: FusedMatMul may move its axes first."""
-    if node.op_type not in TRANSPOSING or len(shape) < 2:
+    """Operand A or B as it is multiplied: Gemm and FusedMatMul may move its axes first."""
+    if len(shape) < 2:
         return shape
     if attribute(node, f"transBatch{operand}"):
         shape = (*shape[1:-1], shape[0], shape[-1])

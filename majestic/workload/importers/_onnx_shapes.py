@@ -58,6 +58,7 @@ class Tensors:
         self._sizes = sizes
         versions = (o.version for o in model.opset_import if o.domain in ("", "ai.onnx"))
         self._opset = min(max(versions, default=1), onnx.defs.onnx_opset_version())
+        self._imports = [helper.make_opsetid("", self._opset)]
 
     def walk(self, graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
         """Each node, after its outputs are inferred. An If is replaced by its branch, if known."""
@@ -70,15 +71,10 @@ class Tensors:
             if node.op_type == "If" and (taken := self._condition(node.input[0])) is not None:
                 branch = attribute(node, "then_branch" if taken else "else_branch")
                 yield from self.walk(branch)
-                ends = zip(branch.output, node.output, strict=True)
-                nodes = [
-                    helper.make_node("Identity", [inner.name], [outer]) for inner, outer in ends
-                ]
+                for inner, outer in zip(branch.output, node.output, strict=True):
+                    yield self._work_out(helper.make_node("Identity", [inner.name], [outer]))
             else:
-                nodes = [node]
-            for each in nodes:
-                self._work_out(each)
-                yield each
+                yield self._work_out(node)
 
     def elements(self, name: str) -> int:
         """Zero where the shape is not known."""
@@ -118,7 +114,7 @@ class Tensors:
         terms = ([int(f) if f.isdecimal() else self._sizes[f] for f in t] for t in symbols(text))
         return sum(map(math.prod, terms))
 
-    def _work_out(self, node: onnx.NodeProto) -> None:
+    def _work_out(self, node: onnx.NodeProto) -> onnx.NodeProto:
         inputs = list(filter(None, node.input))
         self._check_promised_rank(node)
         # The library raises many kinds of error. Each leaves a shape unknown, which is reported.
@@ -147,6 +143,7 @@ class Tensors:
                 self.lacking[name] = lacking
         if node.op_type == "Constant" or (inputs and self.constants.issuperset(inputs)):
             self.constants.update(node.output)
+        return node
 
     def _check_promised_rank(self, node: onnx.NodeProto) -> None:
         """Refuse an output with too many axes now, as inference would allocate them all."""
@@ -165,7 +162,7 @@ class Tensors:
             node,
             {name: helper.make_tensor_type_proto(t, shapes[name]) for name, t in types.items()},
             {name: self._values[name] for name in types if name in self._values},
-            opset_imports=[helper.make_opsetid("", self._opset)],
+            opset_imports=self._imports,
         )
         for name, kind in found.items():
             tensor = kind.tensor_type
@@ -194,12 +191,9 @@ class Tensors:
             and not any(a.t.external_data or a.HasField("sparse_tensor") for a in node.attribute)
         ):
             known = {name: numpy_helper.to_array(self._values[name]) for name in inputs}
-            ends = (
-                [helper.make_empty_tensor_value_info(n) for n in s] for s in (known, node.output)
-            )
-            graph = helper.make_graph([node], "", next(ends), next(ends))
+            function = helper.make_function("", "", list(known), node.output, [node], self._imports)
             with np.errstate(all="ignore"):
-                results = ReferenceEvaluator(graph, {"": self._opset}).run(None, known)
+                results = ReferenceEvaluator(function).run(None, known, attributes={})
             for name, result in zip(node.output, results, strict=True):
                 self._values[name] = numpy_helper.from_array(np.asarray(result))
 
@@ -213,7 +207,6 @@ class Tensors:
             standard_op.attribute.extend(a for a in node.attribute if a.name in known)
             self._infer(standard_op, dict.fromkeys(inputs, onnx.TensorProto.FLOAT))
         self.types |= dict.fromkeys(node.output, dtype)
-        outputs = zip(
-            node.output, runtime.output_shapes(node, self.shapes, self.types), strict=False
-        )
+        shapes = runtime.output_shapes(node, self.shapes, self.types)
+        outputs = zip(node.output, shapes, strict=False)
         self.shapes |= {name: shape for name, shape in outputs if name and shape is not None}

@@ -16,7 +16,7 @@ class FusedAttention:
     key_dim: int
     value_dim: int
     before: int = -1
-    """How many keys before its own place a query sees; -1 is all."""
+    """How many keys before its own place a query sees; a negative number is all."""
     after: int = -1
     """How many after it: 0 is a causal mask."""
     offset: int | None = None

@@ -60,9 +60,8 @@ def _stored(settings: dict[str, Any], built: Blocks, matrices: list[str]) -> tup
 
     found = Counter((matrix, type_of(names, rest)) for matrix, names in modules(built, matrices))
     if LM_HEAD in matrices:
-        found[
-            LM_HEAD, type_of(_LM_HEAD_MODULES, rest if settings.get("lm_head") is True else None)
-        ] = 1
+        usual = rest if settings.get("lm_head") is True else None
+        found[LM_HEAD, type_of(_LM_HEAD_MODULES, usual)] = 1
     return tuple(Stored(matrix=m, type=t, layers=layers) for (m, t), layers in found.items() if t)
 
 
@@ -91,9 +90,6 @@ def _rules(settings: dict[str, Any]) -> list[_Rule]:
         return [(_listed(g.get("targets")) or _EVERY, _numbers(g["weights"])) for g in groups]
     if algorithm := settings.get("quant_algo"):
         return [(_EVERY, _algorithm(algorithm))]
-    if method in ("awq", "gptq"):
-        blocks = settings.get("modules_in_block_to_quantize") or [_EVERY]
-        return [([name for block in blocks for name in block], _numbers(_integers(settings)))]
     if method in ("fp8", "fbgemm_fp8", "mxfp4"):
         narrow = method == "mxfp4" or settings["expert_dtype"] == "fp4"
         return [(["experts"], "MXFP4")] * narrow + [(_EVERY, "FP8")] * (method != "mxfp4")
@@ -103,27 +99,25 @@ def _rules(settings: dict[str, Any]) -> list[_Rule]:
 
 
 def _groups(settings: dict[str, Any]) -> list[dict[str, Any]]:
-    """The config's groups that quantise weights."""
+    """The groups of modules whose weights are quantised. AWQ's or GPTQ's settings are one group."""
     groups = (settings.get("config_groups") or {}).values()
     if len(groups) > MAX_GROUPS:
         raise InputError(f"config_groups has {len(groups):,} groups; the limit is {MAX_GROUPS:,}")
-    return [group for group in groups if group.get("weights")]
-
-
-def _integers(settings: dict[str, Any]) -> dict[str, Any]:
-    """AWQ's or GPTQ's settings in the form of a group. They store zeros even when symmetric."""
-    return {
+    if groups or _method(settings) not in ("awq", "gptq"):
+        return [group for group in groups if group.get("weights")]
+    blocks = settings.get("modules_in_block_to_quantize") or ()
+    weights = {
         "num_bits": settings.get("bits", settings.get("w_bit", 4)),
         "group_size": settings.get("group_size", settings.get("q_group_size", 128)),
-        "symmetric": False,
+        "symmetric": False,  # They store zeros even when symmetric.
     }
+    return [{"targets": [name for block in blocks for name in block], "weights": weights}]
 
 
 def _scale_bits(settings: dict[str, Any]) -> dict[str, float]:
     """The fields for integer formats' scales and zeros."""
-    groups = [group["weights"] for group in _groups(settings)]
     found = {}
-    for group in [_integers(settings)] if _method(settings) in ("awq", "gptq") else groups:
+    for group in (group["weights"] for group in _groups(settings)):
         if (dtype := _numbers(group)).startswith("INT"):
             size, has_zero = typed_number(group.get("group_size")), group.get("symmetric") is False
             bits = 16 + has_zero * (4 if dtype == "INT4" else 8)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import pairwise
@@ -140,10 +140,10 @@ class Sheet:
         notes += [f"{t}: {listed([*map(label, rows)])}" for t, rows in self._notes.items() if rows]
         return Layers(tuple(self._gemms), tuple(notes))
 
-    def note_unused(self, absent: Iterable[str] = ()) -> None:
+    def note_unused(self) -> None:
         """Note the other columns, but refuse one that may be a misspelling of an absent one."""
         unused = {c: h for c, h in enumerate(self.table.headers) if h and c not in self.used}
-        absent = [*absent, *(name for name, column in self.columns.items() if column is None)]
+        absent = [name for name, column in self.columns.items() if column is None]
         ignored = []
         for column, header in unused.items():
             if header != "type" and (meant := get_close_matches(header, absent, n=2, cutoff=0.7)):

@@ -15,6 +15,12 @@ from majestic.workload.architecture import (
 from majestic.workload.importers._family import Config
 from majestic.workload.importers._layout import Layout
 
+_VISION_KEYS = {
+    "layers": ("depth", "num_hidden_layers", "vt_num_hidden_layers"),
+    "hidden": ("embed_dim", "hidden_size", "vt_hidden_size"),
+    "ffn": ("intermediate_size", "vt_intermediate_size"),
+}
+
 
 def sizes(config: Config, parts: Layout) -> dict[str, Any]:
     hidden, heads = config.size("hidden_size"), config.size("num_attention_heads")
@@ -164,3 +170,25 @@ def _experts(config: Config, layers: int) -> Experts:
         shared_gate=config.knows("shared_expert_intermediate_size"),
         hidden=config.optional("moe_latent_size") if may_be_latent else None,
     )
+
+
+def vision_params(outer: Config, text_hidden: int) -> int:
+    """The weights of a vision tower, which an engine loads even to serve text."""
+    tower, given = outer.family.vision, outer.given.get("vision_config")
+    if not tower or given is None:
+        return 0
+    if not isinstance(given, dict):
+        raise refusal("vision_config", "a JSON object", given)
+    if outer.kind == "qwen2_vl":  # Its hidden_size is the text's.
+        given = {**given, "hidden_size": None}
+
+    def size(name: str) -> int:
+        key = next((key for key in _VISION_KEYS[name] if given.get(key) is not None), None)
+        return one_whole(f"vision_config.{key}", given[key]) if key else tower[name]
+
+    layers, hidden, ffn = map(size, _VISION_KEYS)
+    # The layers are exact. Each projection into the text counts as an MLP over merged patches.
+    taps, merged = given.get("deepstack_visual_indexes"), tower.get("merged", 1) * hidden
+    projections = 1 + len(taps) if isinstance(taps, list) else 1
+    layer = hidden * (4 * hidden + (3 if tower.get("gated") else 2) * ffn)
+    return layers * layer + projections * merged * (merged + text_hidden)

@@ -18,8 +18,7 @@ from majestic.workload.importers._family import Config, families
 from majestic.workload.importers._file import File
 from majestic.workload.importers._layout import layout
 from majestic.workload.importers._quantisation import Unreadable, quantised
-from majestic.workload.importers._sizes import sizes
-from majestic.workload.importers._vision import vision_params
+from majestic.workload.importers._sizes import sizes, vision_params
 from majestic.workload.model import Model
 
 SIDECAR = "hf_quant_config.json"

@@ -56,8 +56,8 @@ def layers(table: Table) -> Layers:
     stride_across = after if _kind(Row(0, table.headers).text(after)) == "stride" else None
     table = sheet.name_by(name_column if name_column >= 0 else None)
     sheet.used.update((*sizes, stride_across))
-    named = {"groups": group_column, "padding": paddings[0], "dilation": dilations[0]}
-    sheet.note_unused(name for name, column in named.items() if column is None)
+    sheet.columns |= {"groups": group_column, "padding": paddings[0], "dilation": dilations[0]}
+    sheet.note_unused()
     if paddings != [None, None]:
         sheet.note("With a padding column, output sizes round down as in PyTorch")
 

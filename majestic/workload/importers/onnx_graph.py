@@ -51,11 +51,11 @@ def read(file: File) -> Layers:
     _refuse_unknown(set(file.dims), [*names, *found.tensors.lengths])
     if found.lacking and len(lengths) + len(found.lacking) <= MAX_ASKED:
         raise _needs(list(found.lacking), ", which depends on the data")
-    if not (gemms := found.gemms()):
+    if not (gemms := tuple(found.gemms())):
         cause = f" that can be counted, only {listed(found.uncounted)}" if found.uncounted else ""
         raise InputError(f"The ONNX graph has no multiplying node{cause}")
     notes = tuple(_notes(found, gemms, sizes))
-    return Layers(tuple(gemms), notes, "graph", uncounted=tuple(found.uncounted))
+    return Layers(gemms, notes, "graph", uncounted=tuple(found.uncounted))
 
 
 def _lowering(model: onnx.ModelProto, sizes: dict[str, int], file: File) -> Lowering:
@@ -67,7 +67,7 @@ def _lowering(model: onnx.ModelProto, sizes: dict[str, int], file: File) -> Lowe
         raise InputError(f"The ONNX graph is malformed: {shown(str(error))}") from None
 
 
-def _notes(found: Lowering, gemms: list[Gemm], sizes: dict[str, int]) -> Iterator[str]:
+def _notes(found: Lowering, gemms: tuple[Gemm, ...], sizes: dict[str, int]) -> Iterator[str]:
     given = [f"{shown(name)[1:-1]} = {size:,}" for name, size in sizes.items()]
     yield f"Read with {', '.join(given)}" if given else "The graph's sizes are all fixed"
     if any(None in (gemm.type_a, gemm.type_b) for gemm in gemms):
