@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from majestic import InputError, gpu
-from majestic.features.compare.calibrate_command import calibrate as command
+from majestic.features.compare.command import calibrate as command
 from majestic.shell.cli import main
 
 CHIP = gpu.Chip(name="Toy", bf16_tflops=200, fp8_tflops=400, memory_gbps=1000, sms=64)

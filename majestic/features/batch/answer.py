@@ -1,14 +1,15 @@
 """What happens as M grows with K and N fixed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from majestic import gpu
 from majestic.core.checks import Values
 from majestic.core.search import last_count
-from majestic.server import Estimate
 from majestic.server.search import candidates
 from majestic.server.setup import Setup, setup_of
 
@@ -16,33 +17,24 @@ MAX_BATCH = 65_536
 FREE_MARGIN = 0.10
 """Batching counts as free while latency stays within this much of a single row's."""
 
-SMOOTH_BATCHES = np.unique(np.geomspace(1, MAX_BATCH, 129).round().astype(np.int64))
+_SMOOTH_BATCHES = np.unique(np.geomspace(1, MAX_BATCH, 129).round().astype(np.int64))
 
 _MOST_CANDIDATES = 1_500_000
 """Under automatic tiling, the steps that would take the search past this are only sampled."""
 
-Latency = Callable[[Values], Values]
+Estimator = Callable[[Values], Any]
+"""From batch sizes to a result, of the server's model or of the GPUs'."""
 
 
-def largest_batch(latency_ns: Latency, budget_ns: float, scan: Values, scan_ns: Values) -> int:
-    """The largest batch within the budget, or 0. Smaller ones may miss it: time can fall with M."""
-    meets = scan_ns <= budget_ns
-    return last_count(lambda m: latency_ns(m) <= budget_ns, scan, farthest=True, held=meets)
-
-
-def knee(latency_ns: Latency, scan: Values, scan_ns: Values) -> int:
-    """The batch up to which every one is free. The scan starts at one row."""
-    allowed_ns = scan_ns[0] * (1 + FREE_MARGIN)
-    is_free = scan_ns <= allowed_ns
-    return last_count(lambda m: latency_ns(m) <= allowed_ns, scan, farthest=False, held=is_free)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Curve:
-    setup: Setup
-    points: Estimate
-    """At both ends of every tile step, so that a line through them draws each step exactly."""
+    """One machine's results over batch size."""
+
+    estimate: Estimator
+    points: Any
+    """The result at the batches that were scanned, from one row up."""
     knee: int
+    """The batch up to which every one is free."""
 
     def at(self, name: str, m: int) -> Values:
         """A result's attribute at batch `m`, which must be one of the curve's points."""
@@ -54,31 +46,48 @@ class Curve:
         return np.flatnonzero(np.diff(self.points.passes) > 0)
 
 
+def _last_within(estimate: Estimator, points: Any, limit_ns: float, *, farthest: bool) -> int:
+    def meets(m: Values) -> Values:
+        return estimate(m).total_ns <= limit_ns
+
+    return last_count(meets, points.m, farthest=farthest, held=points.total_ns <= limit_ns)
+
+
+def _scanned(estimate: Estimator, batches: Values) -> Curve:
+    points = estimate(batches)
+    free_ns = points.total_ns[0] * (1 + FREE_MARGIN)
+    return Curve(estimate, points, _last_within(estimate, points, free_ns, farthest=False))
+
+
 def curve(setup: Setup, **changes: object) -> Curve:
     return _curve(setup_of(setup, m=1, **changes))
 
 
 @lru_cache(maxsize=64)
 def _curve(setup: Setup) -> Curve:
+    """At both ends of every tile step, so that a line through them draws each step exactly."""
     step = setup.tile_step if setup.auto_tiling else setup.tile_m
     edges = np.arange(step, MAX_BATCH, step)
     if setup.auto_tiling:
         edges = edges[: _MOST_CANDIDATES // (2 * candidates(setup.design(m=MAX_BATCH)).per_point)]
     # Within a step of the tile the time never falls, so the steps' ends are all that a scan needs.
-    points = setup.estimate(m=np.unique(np.r_[SMOOTH_BATCHES, edges, edges + 1]))
-    last_free = knee(lambda m: setup.estimate(m=m).total_ns, points.m, points.total_ns)
-    if not np.isin(around := [last_free, min(last_free + 1, MAX_BATCH)], points.m).all():
-        points = setup.estimate(m=np.union1d(points.m, around))
-    return Curve(setup, points, last_free)
+    line = _scanned(lambda m: setup.estimate(m=m), np.union1d(_SMOOTH_BATCHES, [edges, edges + 1]))
+    if np.isin(around := [line.knee, min(line.knee + 1, MAX_BATCH)], line.points.m).all():
+        return line
+    return replace(line, points=line.estimate(np.union1d(line.points.m, around)))
 
 
-@lru_cache(maxsize=256)
-def _within_budget(setup: Setup, budget_ns: float) -> int:
-    points = _curve(setup).points
-    return largest_batch(
-        lambda m: setup.estimate(m=m).total_ns, budget_ns, points.m, points.total_ns
-    )
+@lru_cache(maxsize=64)
+def gpu_curve(
+    chip: gpu.Chip, basis: str, types: tuple[str, str], k: int, n: int, count: int
+) -> Curve:
+    def estimate(m: Values) -> gpu.Estimate:
+        return gpu.estimate(m, k, n, chip, types[0], basis, count=count, type_b=types[1])
+
+    return _scanned(estimate, _SMOOTH_BATCHES)
 
 
+@lru_cache(maxsize=64)
 def within_budget(line: Curve, budget_ns: float) -> int:
-    return _within_budget(line.setup, budget_ns)
+    """The largest batch within the budget, or 0. Smaller ones may miss it: time can fall with M."""
+    return _last_within(line.estimate, line.points, budget_ns, farthest=True)

@@ -1,8 +1,9 @@
 """What the Batch screen says."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,13 @@ from majestic import gpu
 from majestic.core.checks import Values
 from majestic.core.units import amount, counted, duration, percent, sig
 from majestic.features.batch import answer as batch
-from majestic.features.batch.answer import FREE_MARGIN, MAX_BATCH, SMOOTH_BATCHES, Curve
+from majestic.features.batch.answer import FREE_MARGIN, MAX_BATCH, Curve
 from majestic.gpu.dtypes import operands
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import IDLE, MAJESTIC, Chart
-from majestic.kit.charts.curves import Quantity, Series, curves_chart
+from majestic.kit.charts.curves import Answer, Quantity, Series, curves_chart
 from majestic.kit.content import advice, rivals, wording
-from majestic.kit.content.rivals import bases, nearest_basis
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
 
@@ -27,71 +27,58 @@ _DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 """Lines often coincide up to a knee, and each must show through those drawn after it."""
 
 
-class _Measure(NamedTuple):
-    quantity: Quantity
-    of: Callable[[Any], Values]
-    """From a result of either model."""
-    from_ns: Callable[[Values, Values], Values] | None = None
-    """From M and a time, where a band of times gives a band of this."""
+@dataclass(frozen=True, kw_only=True)
+class _Measure(Quantity):
+    of: Callable[[Any, Values], Values]
+    """From a result of either model, and its time or an end of that time's band."""
 
 
-def _by_time(quantity: Quantity, from_ns: Callable[[Values, Values], Values]) -> _Measure:
-    return _Measure(quantity, lambda result: from_ns(result.m, result.total_ns), from_ns)
-
-
-_LATENCY = _by_time(
-    Quantity("latency_ns", "Latency", partial(marks.time_axis, "Latency", pad=1.6)),
-    lambda _, ns: ns,
+_LATENCY = _Measure("latency_ns", partial(marks.time_axis, "Latency", pad=1.6), of=lambda _, ns: ns)
+_THROUGHPUT = _Measure(
+    "rows_per_s",
+    partial(marks.log_axis, "Rows per second", label=amount, pad=2.5),
+    "Majestic's throughput is highest at batch {:,}: {} rows/s",
+    of=lambda r, ns: r.m * 1e9 / ns,
 )
-_THROUGHPUT = _by_time(
-    Quantity(
-        "rows_per_s",
-        "Throughput",
-        partial(marks.log_axis, "Rows per second", label=amount, pad=2.5),
-    ),
-    lambda m, ns: m * 1e9 / ns,
-)
-_PER_ROW = _by_time(
-    Quantity("ns_per_row", "Time per row", partial(marks.time_axis, "Time per row", pad=2)),
-    lambda m, ns: ns / m,
+_PER_ROW = _Measure(
+    "ns_per_row",
+    partial(marks.time_axis, "Time per row", pad=2),
+    "A row costs the least at batch {:,}: {}",
+    duration,
+    best=np.min,
+    of=lambda r, ns: ns / r.m,
 )
 _BUSY = _Measure(
-    Quantity("busy_share", "Busy share", lambda *_: marks.share_axis("Useful work over peak")),
-    lambda result: result.utilization,
+    "busy_share",
+    lambda *_: marks.share_axis("Useful work over peak"),
+    "Majestic is busiest at batch {:,}: {} of peak",
+    percent,
+    of=lambda r, _: r.utilization,
 )
 _INTENSITY = _Measure(
-    Quantity(
-        "intensity", "Intensity, Majestic's as tiled", partial(marks.log_axis, "FLOP/byte", pad=2.5)
-    ),
-    lambda result: result.intensity if isinstance(result, gpu.Estimate) else result.tiled_intensity,
+    "intensity",
+    partial(marks.log_axis, "FLOP/byte", pad=2.5),
+    "Intensity as tiled is highest at batch {:,}: {} FLOP/byte",
+    sig,
+    of=lambda r, _: r.intensity if isinstance(r, gpu.Estimate) else r.tiled_intensity,
 )
-
-
-class _Rival(NamedTuple):
-    basis: str
-    points: gpu.Estimate
-    knee: int
-    within_budget: int
 
 
 def view(s: Scenario) -> View:
     r, own, budget_ns = s.result, batch.curve(s), s.budget_us * 1e3
     chip, types = s.chip(s.batch_chip), (s.type_a, s.type_b)
     dtype = operands(*types).dtype
-    offered = bases(chip, dtype)
-    shown = [nearest_basis(offered, s.gpu_basis)] if offered else []
-    beside = [_rival(chip, types, basis, s.k, s.n, s.count, budget_ns) for basis in shown]
-    within = batch.within_budget(own, budget_ns)
-
-    def chart(measure: _Measure) -> Chart:
-        return _chart(s, measure, own, beside)
+    basis = rivals.basis_of(chip, dtype, s.gpu_basis)
+    rival = batch.gpu_curve(chip, basis, types, s.k, s.n, s.count) if basis else None
+    footnote = wording.footnote(s) + [rivals.footnote(dtype)] * (basis == "calibrated")
+    chart = partial(_chart, s, rival, footnote)
 
     def latency() -> list[Block]:
-        return [chart(_LATENCY), *[f"{rivals.MODELLED_CAVEAT}."] * ("calibrated" in shown)]
+        return [chart(_LATENCY), *[f"{rivals.MODELLED_CAVEAT}."] * (basis == "calibrated")]
 
     def throughput() -> list[Block]:
         pairs = (chart(_THROUGHPUT), chart(_PER_ROW)), (chart(_BUSY), chart(_INTENSITY))
-        return [*pairs, _table(s, beside), *rivals.caveats([chip], dtype)]
+        return [*pairs, _table(s, rival), *rivals.caveats([chip], dtype)]
 
     def step(subject: Subject) -> Notice | None:
         if s.m >= own.knee:
@@ -99,22 +86,18 @@ def view(s: Scenario) -> View:
         use = Action(f"Use {own.knee:,} rows", {"m": own.knee})
         return Notice("There is room for more rows.", actions=[use])
 
-    free = (
-        f"all the way to M = {MAX_BATCH:,}" if own.knee == MAX_BATCH else f"up to M = {own.knee:,}"
-    )
+    reach = "all the way" if own.knee == MAX_BATCH else "up"
+    free = f"{reach} to M = {own.knee:,}"
     metrics = [
         Metric("Last free batch", _batch(own.knee), _cause(own)),
-        Metric(f"Largest within {duration(budget_ns)}", _batch(within)),
+        Metric(f"Largest within {duration(budget_ns)}", _largest(own, budget_ns)),
         wording.time_metric(
             s, f"Latency at M = {s.m:,}", r.total_ns, f"{percent(r.utilization)} of peak"
         ),
-        Metric("Throughput", amount(_THROUGHPUT.of(r)), "rows/s"),
+        Metric("Throughput", amount(_THROUGHPUT.of(r, r.total_ns)), "rows/s"),
     ]
-    if beside:
-        (rival,) = beside
-        metrics.append(
-            Metric(f"{chip.name}, same budget", _batch(rival.within_budget), rival.basis)
-        )
+    if rival:
+        metrics.append(Metric(f"{chip.name}, same budget", _largest(rival, budget_ns), basis))
     return View(
         f"Batching K×N = {s.k}×{s.n} is free {free}, at {duration(own.at('total_ns', own.knee))}"
         + ("." if r.fits else ", but this tiling does not fit in SRAM."),
@@ -141,6 +124,10 @@ def _batch(m: int) -> str:
     return "none" if m == 0 else f"{m:,}+" if m == MAX_BATCH else f"{m:,}"
 
 
+def _largest(line: Curve, budget_ns: float) -> str:
+    return _batch(batch.within_budget(line, budget_ns))
+
+
 def _cause(line: Curve) -> str:
     if line.knee == MAX_BATCH:
         return "beyond this chart"
@@ -157,26 +144,6 @@ def _cause(line: Curve) -> str:
     if rise("tiles") > 0:
         return "more tiles share a link"
     return "each row now adds time"
-
-
-@lru_cache(maxsize=64)
-def _rival(
-    chip: gpu.Chip, types: tuple[str, str], basis: str, k: int, n: int, count: int, budget_ns: float
-) -> _Rival:
-    def estimate(m: Values) -> gpu.Estimate:
-        return gpu.estimate(m, k, n, chip, types[0], basis, count=count, type_b=types[1])
-
-    def latency_ns(m: Values) -> Values:
-        return estimate(m).total_ns
-
-    points = estimate(SMOOTH_BATCHES)
-    scan = SMOOTH_BATCHES, points.total_ns
-    return _Rival(
-        basis,
-        points,
-        batch.knee(latency_ns, *scan),
-        batch.largest_batch(latency_ns, budget_ns, *scan),
-    )
 
 
 def _lines(s: Scenario) -> dict[str, Curve]:
@@ -196,23 +163,21 @@ def _lines(s: Scenario) -> dict[str, Curve]:
     }
 
 
-def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival]) -> Chart:
+def _rival_series(measure: _Measure, r: gpu.Estimate) -> Series:
+    low, y, high = (measure.of(r, ns) for ns in (r.low_ns, r.total_ns, r.high_ns))
+    name = f"{marks.shortened(r.chip.name, 18)}, {r.basis}"
+    dash = "dash" if r.basis == "ideal" else "solid"
+    band = (low, high) if (low != high).any() else None
+    return Series(name, r.m, y, rivals.color(r.chip), dash, band)
+
+
+def _chart(s: Scenario, rival: Curve | None, footnote: list[str], measure: _Measure) -> Chart:
+    own, *_ = (lines := _lines(s)).values()
     series = [
-        Series(name, line.points.m, measure.of(line.points), color, dash)
-        for (name, line), color, dash in zip(_lines(s).items(), MAJESTIC, _DASHES, strict=False)
+        Series(name, x.points.m, measure.of(x.points, x.points.total_ns), color, dash)
+        for (name, x), color, dash in zip(lines.items(), MAJESTIC, _DASHES, strict=False)
     ]
-    for rival in beside:
-        points, band = rival.points, None
-        if rival.basis == "calibrated" and measure.from_ns:
-            band = (
-                measure.from_ns(points.m, points.low_ns),
-                measure.from_ns(points.m, points.high_ns),
-            )
-        name = f"{marks.shortened(points.chip.name, 18)}, {rival.basis}"
-        dash = "dash" if rival.basis == "ideal" else "solid"
-        series.append(
-            Series(name, points.m, measure.of(points), rivals.color(points.chip), dash, band)
-        )
+    series += [_rival_series(measure, rival.points)] if rival else []
     ends = own.pass_ends[:_MOST_PASS_MARKS]
     first = f" (first {len(ends)})" if len(ends) < len(own.pass_ends) else ""
     ticks = {"symbol": "line-ns-open", "size": 12, "color": IDLE}
@@ -223,35 +188,37 @@ def _chart(s: Scenario, measure: _Measure, own: Curve, beside: Sequence[_Rival])
         _INTENSITY: (s.result.ridge, f"Majestic's ridge, {sig(s.result.ridge)}"),
     }
     return curves_chart(
-        measure.quantity,
+        measure,
         "Batch size M",
         series,
-        (s.m, measure.of(s.result)),
-        wording.footnote(s)
-        + [rivals.footnote(operands(s.type_a, s.type_b).dtype)]
-        * any(x.basis == "calibrated" for x in beside),
+        (s.m, measure.of(s.result, s.result.total_ns)),
+        footnote,
         y_limit=limits.get(measure),
-        x_limits=[(own.knee, f"free to {counted(own.knee, 'row')}")] * (own.knee < MAX_BATCH),
+        x_limit=(own.knee, f"free to {counted(own.knee, 'row')}") if own.knee < MAX_BATCH else None,
         extra=[full] * bool(np.size(ends)),
+        answer=_free_batching(own) if measure is _LATENCY else None,
     )
 
 
-def _table(s: Scenario, beside: Sequence[_Rival]) -> Table:
-    budget_ns = s.budget_us * 1e3
+def _free_batching(own: Curve) -> Answer:
+    first_ns, knee_ns = own.at("total_ns", 1), own.at("total_ns", own.knee)
+    if own.knee == MAX_BATCH:
+        times = f"{duration(first_ns)} at batch 1, and {duration(knee_ns)} at {MAX_BATCH:,}"
+        return Answer(f"Majestic takes {times}")
+    title = f"Batching is free, within {percent(FREE_MARGIN)}, up to {counted(own.knee, 'row')}"
+    return Answer(title, (own.knee, knee_ns), "Last free batch")
+
+
+def _table(s: Scenario, rival: Curve | None) -> Table:
+    budget_ns, lines = s.budget_us * 1e3, _lines(s)
+    if rival:
+        lines[f"{rival.points.chip.name}, {rival.points.basis}"] = rival
     rows = [
         (name, line.points.total_ns[0], line.knee, batch.within_budget(line, budget_ns))
-        for name, line in _lines(s).items()
+        for name, line in lines.items()
     ]
-    rows += [
-        (f"{r.points.chip.name}, {r.basis}", r.points.total_ns[0], r.knee, r.within_budget)
-        for r in beside
-    ]
-    headers = [
-        "",
-        "Latency of one row",
-        "Last free batch",
-        f"Largest batch within {duration(budget_ns)}",
-    ]
+    largest = f"Largest batch within {duration(budget_ns)}"
+    headers = ["", "Latency of one row", "Last free batch", largest]
     worded = [[name, duration(ns), _batch(knee), _batch(most)] for name, ns, knee, most in rows]
     data = partial(pd.DataFrame, rows, columns=["series", "one_row_ns", "knee", "largest_batch"])
     return Table("batch-budget", "Free batching and the latency budget", headers, worded, data)

@@ -1,6 +1,6 @@
 """One GEMM on Majestic and on comparison chips."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from majestic import gpu
 from majestic.core.checks import Floats, Values
 from majestic.gpu.dtypes import operands
-from majestic.kit.content.rivals import bases, nearest_basis
+from majestic.kit.content.rivals import bases, basis_of
 from majestic.server import Estimate, RateTable
 from majestic.server.design import Design
 from majestic.server.result import design_of
@@ -18,8 +18,7 @@ from majestic.server.setup import Setup, setup_of
 from majestic.server.tiling import TILING
 
 _GPU_COLUMNS = ("total_ns", "low_ns", "high_ns", "tflops", "bound", "extrapolated")
-_MAP_BATCHES = 4 ** np.arange(9)
-_MAP_SIZES = 2 ** np.arange(8, 16)
+_MAP_BATCHES, _MAP_SIZES = 4 ** np.arange(9), 2 ** np.arange(8, 16)[:, None]
 _ONE_MAC = RateTable("flat", bf16=((1, 1.0),), fp8=((1, 1.0),))
 _BOUNDLESS_RATE = 1e15
 
@@ -29,28 +28,30 @@ def gpu_type(setup: Setup) -> str:
     return operands(setup.type_a, setup.type_b).dtype
 
 
-def gpu_bytes(setup: Setup, **sides: Values) -> Values:
-    """What a comparison chip must hold of this GEMM: A, B and C."""
+def gpu_bytes(setup: Setup, m: Values, k: Values, n: Values) -> Values:
+    """What a comparison chip must hold of a GEMM of these sides: A, B and C."""
     types = operands(setup.type_a, setup.type_b)
-    m, k, n = (sides.get(side, getattr(setup, side)) for side in "mkn")
     return setup.count * (m * k * types.a_bytes + k * n * types.b_bytes + m * n * types.wider_bytes)
 
 
-def on_chip(setup: Setup, chip: gpu.Chip, basis: str, **sides: Values) -> gpu.Estimate:
-    """The scenario's GEMM, with any of m, k and n replaced."""
-    m, k, n = (sides.get(side, getattr(setup, side)) for side in "mkn")
+def _on_chip(setup: Setup, chip: gpu.Chip, basis: str, sides: Sequence[Values]) -> gpu.Estimate:
+    m, k, n = sides
     return gpu.estimate(m, k, n, chip, setup.type_a, basis, count=setup.count, type_b=setup.type_b)
 
 
-def against(setup: Setup, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
+def chip_times(setup: Setup, chips: Sequence[gpu.Chip]) -> Iterator[dict[str, Any]]:
     """A row for each chip and basis. `ratio` is the chip's time over Majestic's."""
-    rows = []
     for chip in chips:
         for basis in bases(chip, gpu_type(setup)):
-            theirs = on_chip(setup, chip, basis)
+            theirs = _on_chip(setup, chip, basis, (setup.m, setup.k, setup.n))
             figures = {name: getattr(theirs, name) for name in _GPU_COLUMNS}
             ratio = theirs.total_ns / setup.result.total_ns
-            rows.append({"chip": chip.name, "basis": basis, **figures, "ratio": ratio})
+            yield {"chip": chip.name, "basis": basis, **figures, "ratio": ratio}
+
+
+def against(setup: Setup, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
+    """`chip_times`, with the rate at which Majestic would tie each."""
+    rows = list(chip_times(setup, chips))
     rates = break_even(setup, np.array([row["total_ns"] for row in rows])).tolist()
     return [row | {"break_even_macs_per_cycle": x} for row, x in zip(rows, rates, strict=True)]
 
@@ -93,20 +94,21 @@ class ShapeMap(NamedTuple):
 
 def shape_map(setup: Setup, chips: Sequence[gpu.Chip], basis: str) -> ShapeMap | None:
     """Batch against matrix size, with Majestic at its best tiling in each cell."""
-    able = [(chip, offered) for chip in chips if (offered := bases(chip, gpu_type(setup)))]
-    if not able:
+    used = {chip: x for chip in chips if (x := basis_of(chip, gpu_type(setup), basis))}
+    if not used:
         return None
-    ours = _best_by_cell(setup_of(setup, m=1, k=1, n=1))
-    sides = {"m": _MAP_BATCHES, "k": _MAP_SIZES[:, None], "n": _MAP_SIZES[:, None]}
-    used = [(chip, nearest_basis(offered, basis)) for chip, offered in able]
-    theirs_ns = np.array([on_chip(setup, c, b, **sides).total_ns for c, b in used])
-    holds = [gpu_bytes(setup, **sides) <= (chip.memory_bytes or np.inf) for chip, _ in used]
-    theirs_ns = np.where(holds, theirs_ns, np.inf)
-    names = np.array([chip.name for chip, _ in used])[theirs_ns.argmin(axis=0)]
-    shown = " and ".join(sorted({basis for _, basis in used}))
-    return ShapeMap(shown, ours, np.where(np.any(holds, axis=0), names, ""), theirs_ns.min(axis=0))
+    sides = _MAP_BATCHES, _MAP_SIZES, _MAP_SIZES
+    holds = [gpu_bytes(setup, *sides) <= (chip.memory_bytes or np.inf) for chip in used]
+    times_ns = np.where(holds, [_on_chip(setup, c, used[c], sides).total_ns for c in used], np.inf)
+    names = np.array([chip.name for chip in used])[times_ns.argmin(axis=0)]
+    return ShapeMap(
+        " and ".join(sorted(set(used.values()))),
+        _best_by_cell(setup_of(setup, m=1, k=1, n=1)),
+        np.where(np.any(holds, axis=0), names, ""),
+        times_ns.min(axis=0),
+    )
 
 
 @lru_cache(maxsize=32)
 def _best_by_cell(setup: Setup) -> Estimate:
-    return setup.best(m=_MAP_BATCHES, k=_MAP_SIZES[:, None], n=_MAP_SIZES[:, None])
+    return setup.best(m=_MAP_BATCHES, k=_MAP_SIZES, n=_MAP_SIZES)

@@ -1,21 +1,21 @@
 """This scenario against the pinned one: what changed, and by how much."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from majestic.core.checks import InputError
 from majestic.core.settings import settings_of
-from majestic.core.units import percent, sig, size
-from majestic.features.compare.charts import baseline_chart
+from majestic.core.units import duration, percent, sig, size, time_unit
 from majestic.kit.analysis.subject import Subject
-from majestic.kit.charts.marks import shortened
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import BOTTLENECK, IDLE, Chart, Spec
 from majestic.kit.content import advice, wording
 from majestic.kit.scenario import SETTINGS, Scenario
-from majestic.kit.view import Block, Metric, Table, View
+from majestic.kit.view import Block, Metric, Panel, Table, View
 from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server.equations import TERMS
 from majestic.server.inputs import PER_GEMM
@@ -43,93 +43,131 @@ def pinned(s: Scenario) -> dict[str, Any]:
 
 
 def appendix(s: Scenario) -> list[Block]:
-    return [_verdict(*pair), *_blocks(*pair)] if (pair := _comparable(s)) else []
+    then = _as_pinned(s)
+    return [_verdict(then, s), *blocks(s)] if isinstance(then, Scenario) else []
 
 
-def view(s: Scenario, of_gpus: View) -> View:
-    """With the Baseline tab open, the screen answers that tab's question."""
-    if not (pair := _comparable(s)):
-        return of_gpus
-    before, after = map(Subject.of, pair)
-    inputs = [label for label, *_ in _input_rows(*pair)]
-    change = Metric("Change", _time_change(before, after) or "none", "in total time")
+def view(s: Scenario, panels: Sequence[Panel]) -> View | None:
+    """With the Baseline tab open, the screen answers that tab's question, if it can."""
+    if isinstance(then := _as_pinned(s), str):
+        return None
+    inputs = [label for label, *_ in _input_rows(then, s)]
+    change = Metric("Change", _time_change(then, s) or "none", "in total time")
     metrics = [
-        Metric("Baseline", _time(before), advice.cause(before)),
-        Metric("Now", _time(after), advice.cause(after)),
-        Metric("Change", "✗ no ratio") if _no_ratio(before, after) else change,
-        Metric("Inputs changed", str(len(inputs)), shortened(", ".join(inputs), 60)),
+        Metric("Baseline", _time(then), _cause(then)),
+        Metric("Now", _time(s), _cause(s)),
+        Metric("Change", "✗ no ratio") if _no_ratio(then, s) else change,
+        Metric("Inputs changed", str(len(inputs)), marks.shortened(", ".join(inputs), 60)),
     ]
     method = ["Both are timed afresh, each with its own server, tiling and workload."]
-    return View(_verdict(*pair), metrics, of_gpus.panels, method)
+    return View(_verdict(then, s), metrics, panels, method)
 
 
 def blocks(s: Scenario) -> list[Block]:
+    if isinstance(then := _as_pinned(s), str):
+        return [then]
+    headers = ["", "Baseline", "Now", "Change"]
+    rows = [*_input_rows(then, s), *_result_rows(then, s), *_other_subject_rows(then, s)]
+    table = Table("baseline-table", "What changed since the baseline", headers, rows)
+    return [_chart(then, s), table]
+
+
+def _as_pinned(s: Scenario) -> Scenario | str:
+    """The scenario as it was then, or else the reason that there is nothing to compare."""
     if s.baseline is None:
-        return ["Pin this scenario, change anything on any screen, and come back to compare."]
-    try:
-        return _blocks(_as_pinned(s), s)
-    except InputError as error:
-        return [f"No comparison with the baseline is possible. {error}."]
-
-
-def _as_pinned(s: Scenario) -> Scenario:
-    """A baseline saved with no workload of its own stands for the server alone."""
+        return "Pin this scenario, change anything on any screen, and come back to compare."
+    # A baseline saved with no workload of its own stands for the server alone.
     workload = {name: getattr(s.baseline_workload or s, name) for name in _OF_A_WORKLOAD}
-    return replace(s, **values_of(s.baseline), **workload)
+    try:
+        then = replace(s, **values_of(s.baseline), **workload)
+        _ = _total_ns(then), _total_ns(s)  # Either may be refused.
+    except InputError as error:
+        return f"No comparison with the baseline is possible. {error}."
+    return then
 
 
-def _comparable(s: Scenario) -> tuple[Scenario, Scenario] | None:
-    with suppress(InputError):
-        if s.baseline and Subject.of(then := _as_pinned(s)).now and Subject.of(s).now:
-            return then, s
-    return None
+def _total_ns(s: Scenario) -> float:
+    return float(Subject.of(s).now.total_ns)
 
 
-def _verdict(then: Scenario, s: Scenario) -> str:
-    before, after = Subject.of(then), Subject.of(s)
-    old, new = wording.subject(then), wording.subject(s)
-    verdict = f"{new} now takes {_time(after)}, against "
-    verdict += (
-        f"the baseline's {_time(before)}" if before.is_whole else f"{_time(before)} as pinned"
-    )
+def _cause(s: Scenario) -> str:
+    return advice.cause(Subject.of(s))
+
+
+def _fault(s: Scenario) -> str:
+    """What it overflows: "SRAM", "memory", or nothing."""
+    if not Subject.of(s).now.fits:
+        return "SRAM"
+    return "memory" if s.subject == "workload" and wording.memory_overflow(s) else ""
+
+
+def _time(s: Scenario) -> str:
+    return f"{wording.total(s)} ✗ not runnable" if _fault(s) else wording.total(s)
+
+
+def _no_ratio(then: Scenario, now: Scenario) -> str:
+    if fault := _fault(then) or _fault(now):
+        return f"What does not fit in {fault} cannot run"
+    is_whole = Subject.of(then).is_whole and Subject.of(now).is_whole
+    return "" if is_whole else "Some work is uncounted"
+
+
+def _verdict(then: Scenario, now: Scenario) -> str:
+    old, new = wording.subject(then), wording.subject(now)
+    verdict = f"{new} now takes {_time(now)}, against "
+    is_whole = Subject.of(then).is_whole
+    verdict += f"the baseline's {_time(then)}" if is_whole else f"{_time(then)} as pinned"
     if old != new:
         verdict += f" for {old}"
-    if why := _no_ratio(before, after):
+    if why := _no_ratio(then, now):
         return f"{verdict}. {why}, so there is no ratio."
-    return f"{verdict}: {wording.ratio(before.now.total_ns / after.now.total_ns)}."
+    return f"{verdict}: {wording.ratio(_total_ns(then) / _total_ns(now))}."
 
 
-def _no_ratio(*pair: Subject) -> str:
-    if not all(subject.now.fits for subject in pair):
-        return "What does not fit in SRAM cannot run"
-    return "" if all(subject.is_whole for subject in pair) else "Some work is uncounted"
+def _chart(then: Scenario, now: Scenario) -> Chart:
+    pair = {"Baseline": then, "Now": now}
+    before, after = outcomes = [Subject.of(s).now for s in pair.values()]
+    unit_ns, unit = time_unit(max(before.total_ns, after.total_ns))
 
+    def bars(name: str, color: str, times_ns: list[float]) -> Spec:
+        bar = {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
+        bar |= {"y": [0, 1], "x": np.divide(times_ns, unit_ns), "textposition": "outside"}
+        return bar | {"text": [duration(ns) for ns in times_ns], "cliponaxis": False}
 
-def _blocks(then: Scenario, s: Scenario) -> list[Block]:
-    before, after = Subject.of(then).now, Subject.of(s).now
-    rows = [*_input_rows(then, s), *_result_rows(then, s), *_other_subject_rows(then, s)]
+    traces = [
+        bars(part.label, BOTTLENECK[name], times_ns)
+        for name, part in PARTS.items()
+        if any(times_ns := [before.parts[name], after.parts[name]])
+    ]
+    traces.append(bars("Total", IDLE, [before.total_ns, after.total_ns]))
+    labels = [f"{name} (overflows)" if _fault(s) else name for name, s in pair.items()]
+    layout = {
+        "xaxis": marks.linear_axis(f"Time ({unit})"),
+        "yaxis": marks.rows_axis(labels),
+        "margin": {"l": marks.label_margin(labels), "r": 60},
+    }
 
     def data() -> pd.DataFrame:
         return pd.DataFrame(
-            {"which": which, "subject": wording.subject(one), "total_ns": now.total_ns}
-            | {TERMS[name].attribute: ns for name, ns in now.terms.items()}
-            | {"memory_wait_ns": now.parts["memory"]}
-            | {"fits": now.fits}
-            for which, one, now in (("baseline", then, before), ("now", s, after))
+            {"which": which.lower(), "subject": wording.subject(s), "total_ns": outcome.total_ns}
+            | {TERMS[name].attribute: ns for name, ns in outcome.terms.items()}
+            | {"memory_wait_ns": outcome.parts["memory"], "fits": outcome.fits}
+            for (which, s), outcome in zip(pair.items(), outcomes, strict=True)
         )
 
-    old, new = wording.subject_footnote(then), wording.subject_footnote(s)
+    old, new = wording.subject_footnote(then), wording.subject_footnote(now)
     basis = [old[1]] if old[1] == new[1] else [f"Baseline: {old[1]}", f"Now: {new[1]}"]
     footnote = [old[0] if old[0] == new[0] else f"Baseline: {old[0]}. Now: {new[0]}", *basis]
-    table = Table(
-        "baseline-table", "What changed since the baseline", ["", "Baseline", "Now", "Change"], rows
-    )
-    return [baseline_chart(Subject.of(then), Subject.of(s), data, footnote), table]
+    return Chart("baseline", _title(then, now), traces, layout, data, footnote, height=360)
 
 
-def _time(subject: Subject) -> str:
-    unrunnable = wording.unrunnable(subject.now).replace("; ", " ")
-    return wording.time_of(subject, subject.now.total_ns) + unrunnable
+def _title(then: Scenario, now: Scenario) -> str:
+    old, new = wording.total(then), wording.total(now)
+    way = "falls" if _total_ns(now) < _total_ns(then) else "rises"
+    title = f"The time stays at {old}" if old == new else f"The time {way} from {old} to {new}"
+    if not (Subject.of(then).is_whole and Subject.of(now).is_whole):
+        title = f"The time was {old}, and is now {new}"
+    return f"{title}, but what overflows cannot run" if _fault(then) or _fault(now) else title
 
 
 def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
@@ -156,13 +194,13 @@ def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
 
 def _result_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     subjects = Subject.of(then), Subject.of(now)
-    is_compared = not _no_ratio(*subjects)
-    rows = [["Total time", *map(_time, subjects), _time_change(*subjects)]]
+    is_compared = not _no_ratio(then, now)
+    rows = [["Total time", _time(then), _time(now), _time_change(then, now)]]
     for name, part in PARTS.items():
         if any(pair := [subject.now.parts[name] for subject in subjects]):
             times = map(wording.time_of, subjects, pair)
             rows.append([part.label, *times, _change(*pair) if is_compared else ""])
-    rows.append(["Largest loss", *map(advice.cause, subjects), ""])
+    rows.append(["Largest loss", _cause(then), _cause(now), ""])
     if now.subject == "gemm":
         rows.append(["Tiling in use", str(then.tiling), str(now.tiling), ""])
         for name, (label, worded) in _OF_A_GEMM.items():
@@ -177,8 +215,7 @@ def _other_subject_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     which = "workload" if now.subject == "gemm" else "gemm"
     pair = replace(then, subject=which), replace(now, subject=which)
     try:
-        before, after = (Subject.of(one) for one in pair)
-        times = _time(before), _time(after), _time_change(before, after)
+        times = *map(_time, pair), _time_change(*pair)
     except InputError:
         return []
     names = "; now ".join(dict.fromkeys(map(wording.subject, pair)))
@@ -186,8 +223,8 @@ def _other_subject_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     return [[label, *times]]
 
 
-def _time_change(before: Subject, after: Subject) -> str:
-    return "" if _no_ratio(before, after) else _change(before.now.total_ns, after.now.total_ns)
+def _time_change(then: Scenario, now: Scenario) -> str:
+    return "" if _no_ratio(then, now) else _change(_total_ns(then), _total_ns(now))
 
 
 def _change(old: float, new: float) -> str:

@@ -1,18 +1,15 @@
-"""Who wins at each shape, this scenario against a baseline, and a fit against its measurements."""
+"""Who wins at each shape, and a fit against its measurements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from majestic.core.units import duration, percent, sig, time_unit
+from majestic.core.units import duration, percent, sig
 from majestic.features.compare.answer import ShapeMap
-from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts import marks
-from majestic.kit.charts.chart import BOTTLENECK, CURRENT, FITS, IDLE, Chart, Spec, plain
-from majestic.kit.content import wording
+from majestic.kit.charts.chart import CURRENT, FITS, IDLE, Chart, Spec, plain
 from majestic.server import Estimate
-from majestic.server.parts import PARTS
 
 _MOST_DOTS = 2000
 
@@ -80,43 +77,6 @@ def _cell(rival: str, lead: float) -> str:
         return "✓<br>alone"
     winner = "✓" if lead >= 1 else plain(rival.partition(" ")[0][:8])
     return f"{winner}<br>{sig(float(f'{max(lead, 1 / lead):.2g}'))}×"
-
-
-def baseline_chart(
-    before: Subject, after: Subject, data: Callable[[], pd.DataFrame], footnote: Sequence[str]
-) -> Chart:
-    pair = (before.now, after.now)
-    unit_ns, unit = time_unit(max(r.total_ns for r in pair))
-
-    def bars(name: str, color: str, times_ns: list[float]) -> Spec:
-        bar = {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
-        bar |= {"y": [0, 1], "x": np.divide(times_ns, unit_ns), "textposition": "outside"}
-        return bar | {"text": [duration(ns) for ns in times_ns], "cliponaxis": False}
-
-    traces = [
-        bars(part.label, BOTTLENECK[name], times_ns)
-        for name, part in PARTS.items()
-        if any(times_ns := [r.parts[name] for r in pair])
-    ]
-    traces.append(bars("Total", IDLE, [r.total_ns for r in pair]))
-    names = ("Baseline", "Now")
-    labels = [x if r.fits else f"{x} (overflows)" for x, r in zip(names, pair, strict=True)]
-    layout = {
-        "xaxis": marks.linear_axis(f"Time ({unit})"),
-        "yaxis": marks.rows_axis(labels),
-        "margin": {"l": marks.label_margin(labels), "r": 60},
-    }
-    old, new = (wording.time_of(subject, subject.now.total_ns) for subject in (before, after))
-    if not (before.is_whole and after.is_whole):
-        title = f"The time was {old}, and is now {new}"
-    elif old == new:
-        title = f"The time stays at {old}"
-    else:
-        way = "falls" if after.now.total_ns < before.now.total_ns else "rises"
-        title = f"The time {way} from {old} to {new}"
-    if not all(r.fits for r in pair):
-        title += ", but what overflows cannot run"
-    return Chart("baseline", title, traces, layout, data, footnote, height=360)
 
 
 def fit_chart(held_out: pd.DataFrame, footnote: Sequence[str]) -> Chart:

@@ -1,14 +1,16 @@
-"""`majestic compare`."""
+"""`majestic compare` and `majestic calibrate`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
+from majestic import gpu
+from majestic.core.files import write_output
 from majestic.features.compare.answer import against
-from majestic.features.compare.calibrate_command import calibrate
-from majestic.kit.analysis.workload import WorkloadSetup
+from majestic.gpu.chip_file import chip_file_text
 from majestic.kit.cli.options import SERVER_SETTINGS, Request, as_json, scenario_flags
-from majestic.kit.cli.output import attributes_of, print_json, print_view
+from majestic.kit.cli.output import attributes_of, echo, print_json, print_view
 from majestic.kit.content.workload_rivals import standing_of
 
 
@@ -26,7 +28,7 @@ def compare(as_json: bool, **flags: Any) -> None:
     chips = [scenario.chip(key) for key in scenario.chips]
     content = {"majestic": attributes_of(scenario.result), "chips": against(scenario, chips)}
     if scenario.subject == "workload":
-        standing = standing_of(scenario, WorkloadSetup.of(scenario), chips)
+        standing = standing_of(scenario)
         content["workload"] = {
             "name": standing.subject,
             "total_ns": standing.total_ns,
@@ -36,6 +38,59 @@ def compare(as_json: bool, **flags: Any) -> None:
     if scenario.baseline:
         content["baseline"] = attributes_of(scenario.baseline.result)
     print_json(request, content)
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--chip",
+    default="h100_sxm",
+    show_default=True,
+    metavar="KEY|FILE",
+    help="The chip that was measured: a preset, or a chip file with its peaks, bandwidth and sms.",
+)
+@click.option(
+    "--dtype",
+    metavar="TYPE",
+    help="Fit only this type. Rows without a dtype column are of this type, or BF16.",
+)
+@click.option("--name", help="A name for the fitted chip.  [default: that of --chip]")
+@click.option(
+    "--out",
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path),
+    help="The chip file to write.  [default: beside FILE, ending in .chip.json]",
+)
+def calibrate(file: Path, chip: str, dtype: str | None, name: str | None, out: Path | None) -> None:
+    """Fit a GPU to measured times, and save it as a chip file.
+
+    FILE is a table with the columns m, k, n and a time that names its unit, such as time_us.
+    It may also have dtype, count and gpu.
+    """
+    is_file = chip.lower() not in gpu.chips() and (Path(chip).suffix or Path(chip).is_file())
+    calibration = gpu.calibrate(file, gpu.load_chip(chip) if is_file else chip, dtype, name)
+    echo(_report(calibration))
+    out = out or file.with_suffix(".chip.json")
+    write_output(out, chip_file_text(calibration.chip), updates=chip if is_file else None)
+    echo(f"Saved {out}")
+
+
+def _report(calibration: gpu.Calibration) -> str:
+    chip, errors = calibration.chip, calibration.errors
+    lines = [
+        f"{chip.name}: median / p90 error on held-out (k, n) pairs",
+        f"{'Type':<6}{'Rows':>8}{'Pairs':>8}{'Before (ideal)':>20}{'After (calibrated)':>22}",
+    ]
+    for row in errors.to_dict("records"):
+        before, after = (
+            f"{row[f'{stage}_median_pct']:.1f}% / {row[f'{stage}_p90_pct']:.1f}%"
+            for stage in ("before", "after")
+        )
+        lines.append(f"{row['dtype']:<6}{row['rows']:>8,}{row['pairs']:>8,}{before:>20}{after:>22}")
+    if kept := [dtype for dtype in chip.calibrated_dtypes if dtype not in set(errors["dtype"])]:
+        lines.append(f"Not refitted, and kept from --chip: {', '.join(kept)}")
+    return "\n".join([*lines, *calibration.notes])
 
 
 COMMANDS = [compare, calibrate]

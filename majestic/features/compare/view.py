@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from majestic import gpu
 from majestic.core.lazy import Later
@@ -12,7 +13,7 @@ from majestic.features.compare.calibration import fits_table
 from majestic.features.compare.charts import winners_chart
 from majestic.gpu.notes import DATA_CREDIT
 from majestic.kit.analysis.subject import Subject
-from majestic.kit.analysis.workload import WorkloadSetup, bill
+from majestic.kit.charts.rivals import times_chart
 from majestic.kit.content import advice, rivals, wording, workload_rivals
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Notice, Panel, Screen, Table, View
@@ -30,62 +31,55 @@ _METHOD = (
 
 
 def view(s: Scenario) -> View:
-    return baseline.view(s, _of_gpus(s)) if s.tab == "baseline" else _of_gpus(s)
-
-
-def _of_gpus(s: Scenario) -> View:
-    chips = [s.chip(key) for key in s.chips]
-    if s.subject == "workload":
-        job, footnote = WorkloadSetup.of(s), wording.workload_footnote(s)
-        standing, dtypes = workload_rivals.standing_of(s, job, chips), bill(job).dtypes
-    else:
-        standing, dtypes = _standing(s, chips), (compare.gpu_type(s),)
-        footnote = wording.footnote(s)
+    standing = workload_rivals.standing_of(s) if s.subject == "workload" else _standing(s)
 
     def times() -> list[Block]:
-        name = "workload-gpus" if s.subject == "workload" else "compare"
-        return [standing.chart(name, [*footnote, rivals.footnote(*dtypes)]), *standing.caveat]
+        return [times_chart(standing, wording.subject_footnote(s)), *standing.caveat]
 
     def winners() -> list[Block]:
-        if s.subject == "workload":
-            curves = workload_rivals.batch_blocks(s, job, chips, footnote)
-            return [*workload_rivals.totals_blocks(s, job, standing), *curves, *caveats]
-        return [_table(s, standing), *_winners(s, standing), *caveats]
+        if standing.is_workload:
+            details = workload_rivals.details(standing, wording.workload_footnote(s))
+        else:
+            details = [_table(s, standing), *_winners(s, standing)]
+        return [*details, *standing.every_caveat]
 
     def onward(subject: Subject) -> Notice | None:
-        to_nodes = workload_rivals.onward(s, bill(job), chips) if subject.workload else None
+        to_nodes = workload_rivals.onward(standing) if standing.is_workload else None
         return to_nodes or advice.link_to_remedy(subject)
 
-    def figures() -> list[Block]:
-        return [*fits_table(chips), *rivals.figures_tables(s)]
+    def unmatched() -> list[Notice]:
+        return [*advice.notices(s, s.subject), _nobody(standing.dtypes)]
 
-    caveats = [*standing.caveat, *rivals.caveats(chips, *dtypes, widens=s.subject == "workload")]
+    panels = [
+        Panel("times", "Times", times),
+        Panel("winners", "Figures, and who wins where", winners),
+        Panel("baseline", "Baseline", lambda: baseline.blocks(s), printed=False),
+        Panel("presets", "Chips", lambda: [*fits_table(standing.chips), *rivals.figures_tables(s)]),
+    ]
+    if s.tab == "baseline" and (of_baseline := baseline.view(s, panels)):
+        return of_baseline
     return View(
         standing.verdict,
         standing.metrics(),
-        [
-            Panel("times", "Times", times),
-            Panel("winners", "Figures, and who wins where", winners),
-            Panel("baseline", "Baseline", lambda: baseline.blocks(s), printed=False),
-            Panel("presets", "Chips", figures),
-        ],
+        panels,
         _METHOD,
-        advice.notices(s, s.subject, onward) if standing.rows else _unmatched(s, dtypes),
-        standing.runnable,
+        advice.notices(s, s.subject, onward) if standing.rows else Later(unmatched),
+        not standing.fault,
         assumptions=Later(lambda: rivals.figures_tables(s)),
     )
 
 
-def _standing(s: Scenario, chips: Sequence[gpu.Chip]) -> rivals.Standing:
-    r, times = s.result, compare.against(s, chips)
-    subject = f"{wording.shape(s)} in {s.type_a}"
-    if s.type_b != s.type_a:
-        subject += f"×{s.type_b}"
-    return rivals.Standing(s, subject, r.total_ns, r.fits, compare.gpu_bytes(s), chips, times)
-
-
-def _unmatched(s: Scenario, dtypes: Sequence[str]) -> Sequence[Notice]:
-    return Later(lambda: [*advice.notices(s, s.subject), _nobody(dtypes)])
+def _standing(s: Scenario) -> rivals.Standing:
+    types = "×".join(dict.fromkeys([s.type_a, s.type_b]))
+    return rivals.Standing(
+        s,
+        f"{wording.shape(s)} in {types}",
+        s.result.total_ns,
+        "" if s.result.fits else "overflows SRAM",
+        compare.gpu_bytes(s, s.m, s.k, s.n),
+        [compare.gpu_type(s)],
+        list(compare.chip_times(s, [s.chip(key) for key in s.chips])),
+    )
 
 
 def _nobody(dtypes: Sequence[str]) -> Notice:
@@ -98,6 +92,7 @@ def _nobody(dtypes: Sequence[str]) -> Notice:
 
 
 def _table(s: Scenario, standing: rivals.Standing) -> Table:
+    standing = replace(standing, times=compare.against(s, standing.chips))
     r, rows = s.result, standing.rows
     needed = (row.break_even_macs_per_cycle for row in rows)
     rates = ["never" if math.isnan(rate) else sig(rate) for rate in needed]
@@ -117,7 +112,7 @@ def _winners(s: Scenario, standing: rivals.Standing) -> list[Block]:
     footnote = wording.footnote(s, f"{subject}, count {s.count:,}" if s.count > 1 else subject)
     if not (found := compare.shape_map(s, standing.chips, s.gpu_basis)):
         return []
-    caveat = [rivals.footnote(compare.gpu_type(s))] * ("calibrated" in found.basis)
+    caveat = [rivals.footnote(*standing.dtypes)] * ("calibrated" in found.basis)
     return [winners_chart(found, s.result, standing.winner, footnote + caveat)]
 
 

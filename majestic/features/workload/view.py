@@ -16,9 +16,9 @@ from majestic.kit.analysis.subject import Subject
 from majestic.kit.analysis.workload import Bill, WorkloadSetup
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import BOTTLENECK
+from majestic.kit.charts.rivals import times_chart
 from majestic.kit.charts.roofline import Point, majestic_roofs, roofline_chart
-from majestic.kit.content import advice, rivals, wording
-from majestic.kit.content.workload_rivals import batch_blocks, onward, standing_of, totals_blocks
+from majestic.kit.content import advice, rivals, wording, workload_rivals
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
 from majestic.kit.workload_settings import workload_changes
@@ -41,16 +41,14 @@ def view(s: Scenario) -> View:
     runnable = bool(frame.fits.all()) and not wording.memory_overflow(s)
 
     def gpus() -> list[Block]:
-        standing = standing_of(s, job, chips)
-        caveats = [*standing.caveat, *rivals.caveats(chips, *bill.dtypes, widens=True)]
+        standing = workload_rivals.standing_of(s)
         return [
             *measured.blocks(bill, footnote),
-            *filter(None, [onward(s, bill, chips)]),
-            standing.chart("workload-gpus", [*footnote, rivals.footnote(*bill.dtypes)]),
-            *totals_blocks(s, job, standing),
-            *batch_blocks(s, job, chips, footnote),
+            *filter(None, [workload_rivals.onward(standing)]),
+            times_chart(standing, footnote),
+            *workload_rivals.details(standing, footnote),
             *([_memory(s, bill, chips, [name])] if bill.footprint.resident_bytes else []),
-            *caveats,
+            *standing.every_caveat,
         ]
 
     def overview() -> list[Block]:

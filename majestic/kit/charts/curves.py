@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from majestic.core.checks import Values
-from majestic.core.units import amount, counted, duration, percent, sig
+from majestic.core.units import amount
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import Chart, Spec
 
@@ -26,9 +26,12 @@ class Series:
 @dataclass(frozen=True)
 class Quantity:
     column: str
-    title: str
     axis: Callable[..., Spec]
     """From all the values drawn to the y axis."""
+    title: str = ""
+    """With places for the batch at which it is best, and for its value there."""
+    worded: Callable[[float], str] = amount
+    best: Callable[[Values], Any] = np.max
 
 
 class Answer(NamedTuple):
@@ -39,34 +42,10 @@ class Answer(NamedTuple):
     """The mark's entry in the legend."""
 
 
-_BEST: dict[str, tuple[str, Callable[[float], str], Callable[[Values], Any]]] = {
-    "rows_per_s": ("Majestic's throughput is highest at batch {:,}: {} rows/s", amount, np.argmax),
-    "tokens_per_s": (
-        "Majestic's throughput is highest at batch {:,}: {} tokens/s",
-        amount,
-        np.argmax,
-    ),
-    "ns_per_row": ("A row costs the least at batch {:,}: {}", duration, np.argmin),
-    "busy_share": ("Majestic is busiest at batch {:,}: {} of peak", percent, np.argmax),
-    "intensity": ("Intensity as tiled is highest at batch {:,}: {} FLOP/byte", sig, np.argmax),
-}
-
-
-def _answer(quantity: Quantity, own: Series, x_limits: Sequence[tuple[float, str]]) -> Answer:
-    """The best point of the curve; for a time, the knee that is first among `x_limits`."""
-    x, y = own.x, own.y
-    if quantity.column in _BEST:
-        sentence, worded, best = _BEST[quantity.column]
-        i = np.isclose(y, y[best(y)], rtol=1e-9, atol=0).argmax()
-        return Answer(sentence.format(x[i], worded(y[i])), (x[i], y[i]), "Best")
-    if x_limits:
-        at = x_limits[0][0], float(np.interp(x_limits[0][0], x, y))
-        return Answer(
-            f"Batching is free, within 10%, up to {counted(int(at[0]), 'row')}",
-            at,
-            "Last free batch",
-        )
-    return Answer(f"Majestic takes {duration(y[0])} at batch 1, and {duration(y[-1])} at {x[-1]:,}")
+def _at_its_best(quantity: Quantity, own: Series) -> Answer:
+    i = np.isclose(own.y, quantity.best(own.y), rtol=1e-9, atol=0).argmax()
+    x, y = own.x[i], own.y[i]
+    return Answer(quantity.title.format(x, quantity.worded(y)), (x, y), "Best")
 
 
 def curves_chart(
@@ -77,15 +56,12 @@ def curves_chart(
     footnote: Sequence[str],
     *,
     y_limit: tuple[float, str] | None = None,
-    x_limits: Sequence[tuple[float, str]] = (),
+    x_limit: tuple[float, str] | None = None,
     extra: Sequence[Spec] = (),
     answer: Answer | None = None,
 ) -> Chart:
-    """The first of `series` is Majestic's; with no `answer`, the title is about that curve.
-
-    The first of `x_limits` is labelled at the top of the plot, and any other at its foot.
-    """
-    answer = answer or _answer(quantity, series[0], x_limits)
+    """The first of `series` is Majestic's; with no `answer`, the title gives its best point."""
+    answer = answer or _at_its_best(quantity, series[0])
     traces: list[Spec] = []
     ys = [now[1], *(one.y for one in series), *([y_limit[0]] if y_limit else [])]
     for one in series:
@@ -99,10 +75,8 @@ def curves_chart(
         traces.append(marks.line(one.name, one.x, one.y, one.color, one.dash, hovertemplate=tip))
     xaxis = marks.binary_axis(x_title, now[0], *(one.x for one in series))
     shapes = [marks.horizontal(*y_limit, beside=True)] if y_limit else []
-    shapes += [
-        marks.vertical(x, text, left=marks.past_middle(x, xaxis), low=i > 0)
-        for i, (x, text) in enumerate(x_limits)
-    ]
+    if x_limit:
+        shapes.append(marks.vertical(*x_limit, left=marks.past_middle(x_limit[0], xaxis)))
     layout = {
         "xaxis": xaxis,
         "yaxis": quantity.axis(*ys),

@@ -1,7 +1,6 @@
 """Majestic's time beside each chip's."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,24 +9,18 @@ from majestic.core.checks import Values
 from majestic.core.units import duration
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import CURRENT, FITS, IDLE, Chart
+from majestic.kit.content import rivals, wording
 
 
-def times_chart(
-    name: str,
-    subtitle: str,
-    majestic: tuple[str, float],
-    rivals: Sequence[SimpleNamespace],
-    footnote: Sequence[str],
-    *,
-    is_whole: bool,
-) -> Chart:
-    """Each rival has `chip`, `basis`, `total_ns`, `low_ns`, `high_ns` and `chips_needed`."""
+def times_chart(standing: rivals.Standing, footnote: Sequence[str]) -> Chart:
+    rows, majestic_ns = standing.rows, standing.total_ns
 
     def column(name: str) -> Values:
-        return np.array([getattr(row, name) for row in rivals])
+        return np.array([getattr(row, name) for row in rows])
 
-    (label, majestic_ns), bases, times_ns = majestic, column("basis"), column("total_ns")
-    labels = [label, *(f"{marks.shortened(row.chip, 20)}, {row.basis}" for row in rivals)]
+    label = f"{standing.name} (overflows)" if standing.fault else standing.name
+    bases, times_ns = column("basis"), column("total_ns")
+    labels = [label, *(f"{marks.shortened(row.chip, 20)}, {row.basis}" for row in rows)]
     y, holds = np.arange(1, len(labels)), column("chips_needed") == 1
     ideal, fitted = (holds & (bases == basis) for basis in ("ideal", "calibrated"))
     low_ns, high_ns = np.where(holds, [column("low_ns"), column("high_ns")], times_ns)
@@ -58,16 +51,18 @@ def times_chart(
 
     def data() -> pd.DataFrame:
         own = {"chip": label, "basis": "model", "total_ns": majestic_ns}
-        return pd.DataFrame([own, *map(vars, rivals)])
+        return pd.DataFrame([own, *map(vars, rows)])
 
     title = f"Majestic takes {duration(majestic_ns)}"
-    if not is_whole:
+    if not standing.is_whole:
         title = f"Majestic takes at least {duration(majestic_ns)}; every time here is a lower bound"
-    elif holds.any():
-        best = np.lexsort((times_ns, ~holds))[0]
+    elif best := standing.fastest:
         gpu = "GPU" if holds.all() else "GPU that holds it"
-        title += f"; the fastest {bases[best]} {gpu}, {duration(times_ns[best])}"
-    elif rivals:
+        title += f"; the fastest {best.basis} {gpu}, {duration(best.total_ns)}"
+    elif rows:
         title += "; none of these GPUs can hold it alone"
     height = 230 + 22 * len(labels)
+    name = "workload-gpus" if standing.is_workload else "compare"
+    subtitle = f"{standing.subject}: {wording.aius(standing.setup)} against one chip"
+    footnote = [*footnote, rivals.footnote(*standing.dtypes)]
     return Chart(name, title, traces, layout, data, footnote, height, subtitle=subtitle)

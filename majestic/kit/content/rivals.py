@@ -12,8 +12,7 @@ from majestic import gpu
 from majestic.core.lazy import cached_property
 from majestic.core.units import duration, sig, size
 from majestic.gpu.notes import FP8_CAVEAT
-from majestic.kit.charts.chart import RIVALS, Chart
-from majestic.kit.charts.rivals import times_chart
+from majestic.kit.charts.chart import RIVALS
 from majestic.kit.content import wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.settings import CUSTOM_CHIP
@@ -31,13 +30,20 @@ class Standing:
     setup: Scenario
     subject: str
     total_ns: float
-    runnable: bool
+    fault: str
+    """Why Majestic cannot run it, such as "overflows SRAM"; empty if it can."""
     needed_bytes: float
-    chips: Sequence[gpu.Chip]
+    dtypes: Sequence[str]
+    """The types in which a chip would compute it."""
     times: Sequence[Mapping[Any, Any]]
     """A row for each chip and basis, with `chip`, `basis`, `total_ns`, `low_ns` and `high_ns`."""
+    is_workload: bool = False
     is_whole: bool = True
     """False where some of the work could not be counted, so that every time is a lower bound."""
+
+    @cached_property
+    def chips(self) -> list[gpu.Chip]:
+        return [self.setup.chip(key) for key in self.setup.chips]
 
     @cached_property
     def every_basis(self) -> list[SimpleNamespace]:
@@ -45,30 +51,36 @@ class Standing:
         needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
         rows = [SimpleNamespace(**row, chips_needed=needed[row["chip"]]) for row in self.times]
         for row in rows:
-            is_compared = row.chips_needed == 1 and self.runnable and self.is_whole
+            is_compared = row.chips_needed == 1 and not self.fault and self.is_whole
             row.ratio = row.total_ns / self.total_ns if is_compared else math.nan
         return rows
 
     @cached_property
     def rows(self) -> list[SimpleNamespace]:
-        """One for each chip, on the basis that was chosen."""
-        offered = {
-            x.chip: [y.basis for y in self.every_basis if y.chip == x.chip]
-            for x in self.every_basis
-        }
-        wanted = self.setup.gpu_basis
-        return [x for x in self.every_basis if x.basis == nearest_basis(offered[x.chip], wanted)]
+        """One for each chip. Its calibrated row comes last, and takes its ideal one's place."""
+        wanted = ("ideal", self.setup.gpu_basis)
+        return list({row.chip: row for row in self.every_basis if row.basis in wanted}.values())
+
+    @property
+    def fastest(self) -> SimpleNamespace | None:
+        """The row of the fastest chip that can hold it alone."""
+        able = (row for row in self.rows if row.chips_needed == 1)
+        return min(able, key=lambda row: row.total_ns, default=None)
 
     @property
     def winner(self) -> str:
         """The fastest machine's name; empty where no ratio is taken."""
-        ratios = {row.chip: row.ratio for row in self.rows if not math.isnan(row.ratio)}
-        ratios = {"Majestic": 1} | ratios if ratios else {}
-        return min(ratios, key=ratios.__getitem__, default="")
+        if not (best := self.fastest) or math.isnan(best.ratio):
+            return ""
+        return "Majestic" if best.ratio >= 1 else str(best.chip)
 
     @property
     def caveat(self) -> list[str]:
         return [f"{MODELLED_CAVEAT}."] * any(row.basis == "calibrated" for row in self.rows)
+
+    @property
+    def every_caveat(self) -> list[str]:
+        return [*self.caveat, *caveats(self.chips, *self.dtypes, widens=self.is_workload)]
 
     @property
     def name(self) -> str:
@@ -77,29 +89,22 @@ class Standing:
     @property
     def verdict(self) -> str:
         time = f"{duration(self.total_ns)} on {wording.aius(self.setup)}"
-        if not self.runnable:
-            return f"{self.subject} would take {time}, but overflows SRAM, so it is not compared."
+        if self.fault:
+            return f"{self.subject} would take {time}, but {self.fault}, so it is not compared."
         if not self.is_whole:
             return f"{self.subject} takes at least {time}; with work uncounted, no ratio is taken."
-        able = [row for row in self.rows if row.chips_needed == 1]
         start = f"{self.subject} takes {time}"
-        if not able:
+        if not (best := self.fastest):
             small = f"; no chosen chip can hold its {size(self.needed_bytes)} alone"
             return f"{start}{small if self.rows else ''}."
-        best = min(able, key=lambda row: row.total_ns)
         return f"{start}: {wording.than(best.ratio)} one {best.basis} {best.chip}."
 
     def metrics(self) -> list[Metric]:
-        note = wording.overlap(self.setup) if self.runnable else "✗ not runnable"
+        note = "✗ not runnable" if self.fault else wording.overlap(self.setup)
         own = wording.time_metric(self.setup, self.name, self.total_ns, note)
         timed = {row.chip: _metric(row) for row in self.rows}
         chips = (timed.get(x.name) or Metric(x.name, "✗ lacks the type") for x in self.chips)
         return [own, *list(chips)[:_MOST_METRICS]]
-
-    def chart(self, name: str, footnote: Sequence[str]) -> Chart:
-        own = self.name if self.runnable else f"{self.name} (overflows)", self.total_ns
-        subtitle = f"{self.subject}: {wording.aius(self.setup)} against one chip"
-        return times_chart(name, subtitle, own, self.rows, footnote, is_whole=self.is_whole)
 
     def table(
         self, name: str, title: str, more: Mapping[str, Sequence[str]], **own_data: object
@@ -124,7 +129,7 @@ class Standing:
             return f"✗ no ratio: it takes {row.chips_needed:,} of them"
         if not self.is_whole:
             return "✗ no ratio: some work is uncounted"
-        return wording.ratio(row.ratio) if self.runnable else "✗ not runnable"
+        return "✗ not runnable" if self.fault else wording.ratio(row.ratio)
 
 
 def _metric(row: SimpleNamespace) -> Metric:
@@ -147,21 +152,16 @@ def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> li
         for dtype in dtypes
         if dtype not in chip.dtypes
     ]
-    said += [f"{name} is calibrated by a preset's fit." for name in _borrowers(chips, dtypes)]
-    if any(chip.fits if widens else "calibrated" in bases(chip, *dtypes) for chip in chips):
-        said += [FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else []
-    return [" ".join(said)] if said else []
-
-
-def _borrowers(chips: Sequence[gpu.Chip], dtypes: Sequence[str]) -> list[str]:
-    """The user's chip, in each type whose fit was not made from the user's timings."""
-    return [
-        f"{chip.name} in {fit.dtype}"
+    said += [
+        f"{chip.name} in {fit.dtype} is calibrated by a preset's fit."
         for chip in chips
         if chip not in gpu.chips().values()
         for fit in chip.fits
         if fit.dtype in dtypes and fit.shipped
     ]
+    if any(chip.fits if widens else "calibrated" in bases(chip, *dtypes) for chip in chips):
+        said += [FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else []
+    return [" ".join(said)] if said else []
 
 
 def color(chip: gpu.Chip) -> str:
@@ -210,6 +210,7 @@ def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
     return [basis for basis, known in offered.items() if set(dtypes) <= set(known)]
 
 
-def nearest_basis(offered: Sequence[str], wanted: str) -> str:
-    """A chip with no fit is shown on the ideal basis."""
-    return wanted if wanted in offered else "ideal"
+def basis_of(chip: gpu.Chip, dtype: str, wanted: str) -> str:
+    """A chip with no fit is shown on the ideal basis. Empty if it lacks the type."""
+    offered = bases(chip, dtype)
+    return wanted if wanted in offered else "ideal" if offered else ""

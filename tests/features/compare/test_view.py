@@ -134,3 +134,18 @@ def test_the_map_takes_no_ratio_against_a_chip_that_cannot_hold_a_cell():
     # One row by a square of 16,384 is 0.5 GiB of weights, and by one of 32,768 it is 2 GiB.
     *_, held, too_large = (row[0] for row in chart.traces[0]["text"])
     assert held.endswith("×") and too_large == "✓<br>alone"
+
+
+def test_no_ratio_is_taken_where_the_servers_memory_cannot_hold_the_model():
+    s = DECODE_70B.changed(memory_gib=100, chips=("b200_sxm",))
+    view = compare.view(s)
+    assert "of the server's 100 GiB of memory, so it is not compared" in view.headline
+    assert not view.runnable
+    assert set(ratios(*parts(view, "winners", Table)).values()) == {"✗ not runnable"}
+    assert "in memory cannot run, so there is no ratio" in against_baseline(s, aius=6)[0].headline
+
+
+def test_the_servers_largest_batch_ends_where_its_memory_does():
+    s = DECODE_70B.changed(weights="FP8", memory_gib=80, chips=("h100_sxm",), step_budget_ms=1000)
+    _, table = parts(compare.view(s), "winners", Table)
+    assert [row[-1] for row in table.rows] == ["12 (memory is full)"] * 2

@@ -1,4 +1,4 @@
-"""A chip of the user's own: typed in, loaded from a chip file, or fitted to measurements."""
+"""The controls of the Compare screen, with the editor of the user's own chip."""
 
 from typing import Any
 
@@ -6,11 +6,13 @@ import streamlit as st
 
 from majestic import gpu
 from majestic.core.checks import InputError
+from majestic.features.compare import baseline
 from majestic.features.compare.calibration import held_out_blocks, lost_fits, whose_fits
 from majestic.gpu.chip_file import chip_file_text
 from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS
 from majestic.kit.settings import CUSTOM_CHIP
-from majestic.kit.ui import blocks, entry, state, work
+from majestic.kit.ui import blocks, controls, entry, groups, state, work, workload
+from majestic.kit.ui.layout import Layout
 from majestic.kit.view import Action, Notice
 
 _FIELDS = {
@@ -23,7 +25,32 @@ _FIELDS = {
 }
 
 
-def editor() -> None:
+def sidebar() -> None:
+    controls.control("subject", "chips", "gpu_basis")
+    groups.subject()
+
+
+def prepare() -> None:
+    if state.scenario().subject == "workload":
+        workload.prepare()
+
+
+def budget() -> None:
+    if state.scenario().subject == "workload":
+        controls.control("step_budget_ms")
+
+
+def pin() -> None:
+    scenario = state.scenario()
+    with st.container(horizontal=True):
+        pinned = baseline.pinned(scenario)
+        st.button("Pin this scenario", on_click=state.apply, kwargs=pinned, type="primary")
+        if scenario.baseline:
+            st.button("Unpin", on_click=state.apply, kwargs=baseline.UNPINNED)
+
+
+def chip_editor() -> None:
+    """The chip is typed in, loaded from a chip file, or fitted to measurements."""
     own = state.scenario().custom_chip
     with st.container():
         if own:
@@ -125,3 +152,7 @@ def _with_fits_of(old: gpu.Chip, new: gpu.Chip) -> gpu.Chip:
 
     fits = tuple(fit for fit in old.fits if rests_on(old, fit.dtype) == rests_on(new, fit.dtype))
     return new.model_copy(update={"fits": fits})
+
+
+above = {"winners": budget, "baseline": pin, "presets": chip_editor}
+LAYOUT = Layout(sidebar, prepare=prepare, above=above)
