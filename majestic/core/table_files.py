@@ -120,8 +120,10 @@ def _is_mostly_numbers(row: Row) -> bool:
 
 
 def _body(rows: Iterator[Row], headers: tuple[str, ...]) -> tuple[Row, ...]:
+    has_numbered_columns = any(map(str.isdecimal, headers))
+
     def is_data(row: Row) -> bool:
-        if any(map(str.isdecimal, row.cells)) and not any(map(str.isdecimal, headers)):
+        if any(map(str.isdecimal, row.cells)) and not has_numbered_columns:
             return True
         is_comment = row.cells[0].startswith("#") and not any(map(str.isdecimal, row.cells))
         is_markup = _MARKDOWN.fullmatch("".join(row.cells))

@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -99,12 +100,11 @@ def _grids(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Grid
     )
     for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
         sheet.reset_dimensions()  # Some programs write them wrongly, which would cut rows off.
-        rows: list[list[str]] = []
-        for row in sheet.iter_rows(values_only=True):
+        grid = Grid([], set())
+        for row in islice(sheet.iter_rows(values_only=True), MAX_LINES + 1):
             _check(cells := cells + len(row) + 1, MAX_CELLS, "cells")
-            _check(len(rows) + 1, MAX_LINES, "rows in a sheet")
-            rows.append(["" if cell is None else str(cell) for cell in row])
-        grid = Grid(rows, set())
+            grid.rows.append(["" if cell is None else str(cell) for cell in row])
+        _check(len(grid.rows), MAX_LINES, "rows in a sheet")
         cells = _complete(grid, archive.open(parts[sheet.title]), cells)
         yield sheet.title, grid
 

@@ -133,6 +133,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="The caps are Linux's")
 def test_large_settings_are_read_or_refused_under_caps_on_time_and_memory(tmp_path):
     def groups(count):

@@ -41,7 +41,8 @@ def attention(
 
 def _operands(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Iterator[Shape]:
     """Q, K and V. An input that is left out is packed into the one before it."""
-    kv_heads = attribute(node, "kv_num_heads") or attribute(node, "num_heads")
+    is_ungrouped = node.op_type == "MultiHeadAttention" or projects(node)
+    kv_heads = attribute(node, "num_heads" if is_ungrouped else "kv_num_heads")
     heads = attribute(node, "q_num_heads") or attribute(node, "num_heads"), kv_heads, kv_heads
     q = shapes[node.input[0]]
     if projects(node):

@@ -159,9 +159,10 @@ def read_events(stream: BinaryIO, file: File) -> Events:
                     f"{MAX_EVENT_BYTES // 2**20} MB"
                 )
             file.report(done, total)
+            # ijson reads an unfinished string again with each piece, so a long one comes in few.
+            step = _PARSED_AT_ONCE if done == last_done else MAX_EVENT_BYTES
+            yield from (chunk[at : at + step].encode() for at in range(0, len(chunk), step))
             done += len(chunk)
-            for start in range(0, len(chunk), _PARSED_AT_ONCE):
-                yield chunk[start : start + _PARSED_AT_ONCE].encode()
 
     try:
         for section, item in _items(ijson.basic_parse(ijson.from_iter(text()))):
