@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from majestic.core.checks import Floats
 from majestic.core.lazy import cached_property
+from majestic.core.search import edge
 from majestic.gpu.engine_fit import FITTED
 from majestic.serving.load import MAX_USERS, PARTS, Layout, Load, others_prefills
 from majestic.serving.node import Node
@@ -22,8 +23,10 @@ _QUARTERS = np.outer(2 ** np.arange(20), [1, 1.25, 1.5, 1.75]).ravel()
 _TABLE_USERS = np.unique([*np.floor(_QUARTERS), 129, 257, 385, 513])
 _PROBES = np.linspace(0, 1, 33)
 _REFINING_POINTS = np.arange(1, 8) / 8
-_ROUNDS = 2
-_RATE_TIE = 1 + 1e-9
+_ROUNDS = 3
+_TICKS = 2**20
+"""The number decoding is found to one part in so many."""
+_TIE = 1 + 1e-9
 
 
 class State(NamedTuple):
@@ -168,11 +171,11 @@ class Conversations:
     def busiest(self) -> tuple[Floats, NDArray[np.bool_]]:
         """The number decoding that makes the most tokens, and whether a few more are too slow."""
         tried = self.users
-        for _ in range(_ROUNDS + 1):
+        for _ in range(_ROUNDS):
             state = self.at(tried)
             is_slow = state.tpot_ns > self.target_ns
             rate = np.where(is_slow, 0, state.tokens_per_s)
-            best = (rate * _RATE_TIE >= rate.max(axis=1, keepdims=True)).argmax(axis=1)
+            best = (rate * _TIE >= rate.max(axis=1, keepdims=True)).argmax(axis=1)
             low, found, high = (_pick(tried, best + step) for step in (-1, 0, 1))
             is_next_slow = _pick(is_slow, best + 1)
             tried = np.c_[low + (found - low) * _PROBES[:-1], found + (high - found) * _PROBES]
@@ -186,19 +189,20 @@ class Conversations:
 
     def _state_of(self, conversations: Floats, most_decoding: Floats) -> State:
         """The state with the most users decoding that has no more than this many conversations."""
-        low, high = np.zeros_like(most_decoding), most_decoding
-        for _ in range(_ROUNDS + 2):
-            tried = low + (high - low) * _PROBES
-            is_within = self.at(tried).conversations <= conversations * (1 + 1e-9)
-            last = len(_PROBES) - 1 - is_within[:, ::-1].argmax(axis=1)
-            low, high = _pick(tried, last), _pick(tried, last + 1)
-        return self.at(low)
+        tick = most_decoding / _TICKS
+
+        def is_within(ticks: Floats) -> NDArray[np.bool_]:
+            return self.at(ticks * tick).conversations <= conversations * _TIE
+
+        scan = np.tile(_TICKS * _PROBES, (len(tick), 1))
+        last = edge(is_within, scan, farthest=True, whole=True, probes=len(_PROBES) - 2).inside
+        return self.at(last[:, None] * tick)
 
     def best(self) -> dict[str, Any]:
         """The figures of a `Capacity`, flat."""
         decoding, is_next_slow = self.busiest
         peak = self.at(decoding)
-        whole = np.floor(peak.conversations * (1 + 1e-9))
+        whole = np.floor(peak.conversations * _TIE)
         state = self._state_of(whole, decoding)
         is_served = (self.most_users >= 1) & (peak.tpot_ns <= self.target_ns)
         is_full = (self.most_users < 1) | (is_served & (decoding >= self.most_users))
