@@ -1,6 +1,6 @@
 """What a calibration leaves in a chip: coefficients, their error, and the shapes they rest on."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,47 +24,52 @@ _Macs = Annotated[float, Field(ge=1, le=1e28)]
 _MACS_MARGIN = 2
 
 
+def _typically(value: float, **field: Any) -> Any:
+    """A fit starts from `value`, and stays near it where the measurements say nothing."""
+    return Field(json_schema_extra={"typical": value}, **field)
+
+
 class Coefficients(Record):
     """The terms of `_calibrated.py`. They trade off in a fit, so none is a physical figure.
 
     No efficiency exceeds one, so no estimate beats the peak FLOP rate.
     """
 
-    launch_ns: _Nanoseconds
-    ramp_ns: _Nanoseconds
-    ramp_kib: float = Field(ge=0.1, le=1e5)
-    quantise_passes: _Ratio
-    quantise_l2_cost: _Share
+    launch_ns: _Nanoseconds = _typically(2500)
+    ramp_ns: _Nanoseconds = _typically(300)
+    ramp_kib: float = _typically(100, ge=0.1, le=1e5)
+    quantise_passes: _Ratio = _typically(0.05)
+    quantise_l2_cost: _Share = _typically(0.4)
 
-    compute_efficiency: _Share
-    feed_ratio: _Ratio
-    step_ns: _Nanoseconds
-    stall_share: _Share
-    tile_ns: _Nanoseconds
-    epilogue_passes: _Ratio
-    fill_ns: _Nanoseconds
-    wave_rounding: _Share
-    split_ns: _Nanoseconds
-    split_passes: _Ratio
-    long_run_slowdown: _Share
-    long_run_ns: _Nanoseconds
+    compute_efficiency: _Share = _typically(0.85)
+    feed_ratio: _Ratio = _typically(10)
+    step_ns: _Nanoseconds = _typically(60)
+    stall_share: _Share = _typically(0.1)
+    tile_ns: _Nanoseconds = _typically(200)
+    epilogue_passes: _Ratio = _typically(0.4)
+    fill_ns: _Nanoseconds = _typically(500)
+    wave_rounding: _Share = _typically(0.4)
+    split_ns: _Nanoseconds = _typically(2500)
+    split_passes: _Ratio = _typically(1)
+    long_run_slowdown: _Share = _typically(0.15)
+    long_run_ns: _Nanoseconds = _typically(2e6)
 
-    read_efficiency: _Share
-    write_efficiency: _Share
-    resident_mib: float = Field(ge=0.1, le=1000)
-    resident_weight: _Ratio
-    l2_cost: _Share
-    miss_ns: _Nanoseconds
+    read_efficiency: _Share = _typically(0.85)
+    write_efficiency: _Share = _typically(0.8)
+    resident_mib: float = _typically(30, ge=0.1, le=1000)
+    resident_weight: _Ratio = _typically(3)
+    l2_cost: _Share = _typically(0.3)
+    miss_ns: _Nanoseconds = _typically(1500)
 
-    overlap_norm: float = Field(ge=1, le=12)
+    overlap_norm: float = _typically(3, ge=1, le=12)
 
     # Fitted for 8-bit and 4-bit types only, whose libraries pick a kernel by m alone.
-    past_64_rows_ns: _Optional = 0
-    past_128_rows_step_ns: _Optional = 0
-    least_steps: _Optional = 0
-    scale_k_ns: _Optional = 0
-    scale_rows_ns: _Optional = 0
-    scale_rows: _Optional = 0
+    past_64_rows_ns: _Optional = _typically(200, default=0)
+    past_128_rows_step_ns: _Optional = _typically(30, default=0)
+    least_steps: _Optional = _typically(5, default=0)
+    scale_k_ns: _Optional = _typically(0.02, default=0)
+    scale_rows_ns: _Optional = _typically(200, default=0)
+    scale_rows: _Optional = _typically(200, default=0)
 
 
 class Coverage(Record):

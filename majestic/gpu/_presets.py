@@ -60,34 +60,23 @@ def _derived(label: str, value: float, unit: str, formula: str) -> Figure:
 
 def _on_chip_bandwidths(values: Mapping[str, float]) -> dict[str, Figure]:
     derived = {}
-    fp32_gflops = values["fp32_tflops"] * 1e3
+    sms, fp32_gflops = values["sms"], values["fp32_tflops"] * 1e3
     if "clock_mhz" in values:
         clock_ghz = values["clock_mhz"] / 1e3
     else:
-        clock_ghz = fp32_gflops / (_FLOPS_PER_FMA * values["sms"] * values["fp32_cores_per_sm"])
-        derived["clock_mhz"] = _derived(
-            "Boost clock", clock_ghz * 1e3, "MHz", "FP32 peak / (2 × SMs × FP32 cores per SM)"
-        )
-    return derived | {
-        "register_gbps": _derived(
-            "Register bandwidth",
-            _REGISTER_BYTES_PER_FLOP * fp32_gflops,
-            "GB/s",
-            "FP32 peak × 6 bytes per FLOP",
-        ),
-        "shared_gbps": _derived(
-            "Shared-memory bandwidth",
-            values["sms"] * values["shared_banks"] * values["bank_bytes_per_clock"] * clock_ghz,
-            "GB/s",
-            "SMs × banks × bank width × clock",
-        ),
-        "l2_gbps": _derived(
-            "L2 bandwidth",
-            values["l2_bytes_per_clock"] * clock_ghz,
-            "GB/s",
-            "L2 bandwidth per clock × clock",
-        ),
-    }
+        clock_ghz = fp32_gflops / (_FLOPS_PER_FMA * sms * values["fp32_cores_per_sm"])
+        formula = "FP32 peak / (2 × SMs × FP32 cores per SM)"
+        derived["clock_mhz"] = _derived("Boost clock", clock_ghz * 1e3, "MHz", formula)
+    register_gbps = _REGISTER_BYTES_PER_FLOP * fp32_gflops
+    shared_gbps = sms * values["shared_banks"] * values["bank_bytes_per_clock"] * clock_ghz
+    l2_gbps = values["l2_bytes_per_clock"] * clock_ghz
+    for name, level, gbps, formula in (
+        ("register_gbps", "Register", register_gbps, "FP32 peak × 6 bytes per FLOP"),
+        ("shared_gbps", "Shared-memory", shared_gbps, "SMs × banks × bank width × clock"),
+        ("l2_gbps", "L2", l2_gbps, "L2 bandwidth per clock × clock"),
+    ):
+        derived[name] = _derived(f"{level} bandwidth", gbps, "GB/s", formula)
+    return derived
 
 
 def _ridges(values: Mapping[str, float]) -> dict[str, Figure]:

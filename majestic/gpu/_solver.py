@@ -14,41 +14,6 @@ from majestic.gpu._fit import Coefficients
 from majestic.gpu._roofline import Gemms, ideal_times
 from majestic.gpu.dtypes import Operands
 
-# The starting values. A term that the measurements do not constrain stays near its own.
-_TYPICAL = {
-    "launch_ns": 2500,
-    "ramp_ns": 300,
-    "ramp_kib": 100,
-    "quantise_passes": 0.05,
-    "quantise_l2_cost": 0.4,
-    "compute_efficiency": 0.85,
-    "feed_ratio": 10,
-    "step_ns": 60,
-    "stall_share": 0.1,
-    "tile_ns": 200,
-    "epilogue_passes": 0.4,
-    "fill_ns": 500,
-    "wave_rounding": 0.4,
-    "split_ns": 2500,
-    "split_passes": 1,
-    "long_run_slowdown": 0.15,
-    "long_run_ns": 2e6,
-    "read_efficiency": 0.85,
-    "write_efficiency": 0.8,
-    "resident_mib": 30,
-    "resident_weight": 3,
-    "l2_cost": 0.3,
-    "miss_ns": 1500,
-    "overlap_norm": 3,
-}
-_TYPICAL_WHEN_QUANTISED = {
-    "past_64_rows_ns": 200,
-    "past_128_rows_step_ns": 30,
-    "least_steps": 5,
-    "scale_k_ns": 0.02,
-    "scale_rows_ns": 200,
-    "scale_rows": 200,
-}
 # Choosing a kernel gives the loss local minima, so the fit also starts from these variants.
 _STARTS: tuple[dict[str, float], ...] = (
     {},
@@ -82,9 +47,9 @@ class Sample(NamedTuple):
 def fit_coefficients(sample: Sample, chip: Chip, types: Operands) -> Coefficients:
     """Try each start on a few rows, then finish the best on up to `_MAX_ROWS`."""
     launch_ns, least_launch_ns = _launch_ns(sample, chip, types)
-    typical = _TYPICAL | {"launch_ns": launch_ns}
-    if types.wider_bytes < 2:
-        typical |= _TYPICAL_WHEN_QUANTISED
+    # Only 8-bit and 4-bit types have the coefficients that may be left at their defaults.
+    names = [name for name in _FIELDS if types.wider_bytes < 2 or "default" not in _FIELDS[name]]
+    typical = {name: _FIELDS[name]["typical"] for name in names} | {"launch_ns": launch_ns}
     least = dict.fromkeys(typical, _LEAST_OPTIONAL) | {"launch_ns": least_launch_ns}
     trial = _Problem(sample.at_most(_TRIAL_ROWS), chip, types, typical, least)
     best = min((trial.solve(_logs(typical | start)) for start in _STARTS), key=lambda s: s.cost)
@@ -103,7 +68,7 @@ def _launch_ns(sample: Sample, chip: Chip, types: Operands) -> tuple[float, floa
     work_ns = ideal_times(sample.gemms, chip, types).total_ns
     if work_ns.min() < _NEGLIGIBLE_WORK * quickest_ns:
         return 0.9 * quickest_ns, _LEAST_LAUNCH * quickest_ns
-    return min(0.9 * quickest_ns, _TYPICAL["launch_ns"]), 0
+    return min(0.9 * quickest_ns, _FIELDS["launch_ns"]["typical"]), 0
 
 
 def _logs(values: dict[str, float]) -> Floats:
