@@ -175,7 +175,10 @@ def checked_load(
 
 
 def all_reduces(operations: Operations) -> tuple[Floats, Floats]:
-    """How often devices must add up their partial results, and the mean size of those in a step."""
+    """How often devices must add up their partial results, and the mean size of those in a step.
+
+    That is twice a layer, since most have two blocks: attention, then an MLP.
+    """
     blocks = operations.repeat * operations.ends_block
     count = blocks.sum(axis=-1)
     width = (blocks * operations.n).sum(axis=-1) / np.maximum(count, 1)
@@ -186,8 +189,3 @@ def sampled_tokens(operations: Operations) -> Floats:
     """The number of sequences: the LM head has a row for each, and no dense GEMM has fewer."""
     is_dense = operations.holds("weights") & ~operations.is_kind("expert")
     return np.asarray(operations.m[..., is_dense].min(axis=-1))
-
-
-def layer_count(operations: Operations) -> Floats:
-    """Half the number of blocks, since most layers have two: attention, then an MLP."""
-    return np.asarray((operations.repeat * operations.ends_block).sum(axis=-1) / 2)

@@ -1,52 +1,24 @@
 """A node or a rack of GPUs, and the layouts in which it can run a model."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
 
 from majestic import gpu
 from majestic.core.checks import InputError, option, refusal
 from majestic.core.dtypes import TYPES
 from majestic.core.lazy import cached_property
-from majestic.core.settings import Number
+from majestic.core.settings import Choice, Number, declare
 from majestic.gpu.engine_fit import ENGINES, MEASURED_CHIPS
 from majestic.serving.load import Load
-from majestic.serving.node_layout import NodeLayout
+from majestic.serving.node_layout import NodeLayout, one_token
 from majestic.workload import Model
 from majestic.workload.on_gpu import reference_chip
-from majestic.workload.operations import Step
 
 MAX_GPUS, NODE_GPUS = 72, 8
 HOST_GIB_PER_GPU = 256
 """Nodes of eight in MLPerf's submissions have about 2 TB."""
 
-
-def _amount(label: str, help: str, low: float, high: float, unit: str) -> Number:
-    return Number(label, help, low, high, integral=False, unit=unit, none="usual")
-
-
-SETTINGS = {
-    "gpus": Number("GPUs", "In the node or rack", high=MAX_GPUS),
-    "expert_parallel": Number(
-        "Expert groups", "Each has whole experts", high=MAX_GPUS, none="usual"
-    ),
-    "data_parallel": Number(
-        "Data-parallel groups",
-        "Groups of GPUs that each attend for their own users",
-        high=MAX_GPUS,
-        none="best",
-    ),
-    "memory_fraction": _amount(
-        "Memory fraction", "The share of a GPU's memory that the engine takes", 0.01, 1, ""
-    ),
-    "host_gib": _amount(
-        "Host memory",
-        f"For idle caches, in all; usually {HOST_GIB_PER_GPU} GiB a GPU. 0 turns offloading off",
-        *(0, 1e9, "GiB"),
-    ),
-    "host_gbps": _amount("Host link", "From the host's memory to one GPU", 1e-3, 1e9, "GB/s"),
-    "gpu_kw": _amount("Power a GPU", "A GPU's share of its system's most power", 1e-6, 1e6, "kW"),
-    "gpu_usd_per_hour": _amount("Cost a GPU", "Of owning and running it", 1e-6, 1e6, "$ an hour"),
-}
 
 _STAND_INS = {
     "nvlink_gbps": (450.0, "an H100's {:g} GB/s link"),
@@ -59,28 +31,49 @@ _STAND_INS = {
 """Each figure's value for a chip that lacks it, and the words of the note that says so."""
 
 
+def _amount(label: str, help: str, low: float, high: float, unit: str) -> Any:
+    return declare(None, Number(label, help, low, high, integral=False, unit=unit, none="usual"))
+
+
+def _groups(label: str, help: str, none: str) -> Any:
+    return declare(None, Number(label, help, high=MAX_GPUS, none=none))
+
+
 @dataclass(frozen=True)
 class Node:
     """`gpus` of one chip. docs/serving.md describes each argument, and what None stands for."""
 
     chip: str | gpu.Chip = "h100_sxm"
-    gpus: int = NODE_GPUS
-    engine: str = "vllm"
-    expert_parallel: int | None = None
-    data_parallel: int | None = None
+    gpus: int = declare(NODE_GPUS, Number("GPUs", "In the node or rack", high=MAX_GPUS))
+    engine: str = declare("vllm", Choice("Engine", "The GPUs' serving software", ENGINES))
+    expert_parallel: int | None = _groups("Expert groups", "Each has whole experts", "usual")
+    data_parallel: int | None = _groups(
+        "Data-parallel groups", "Groups of GPUs that each attend for their own users", "best"
+    )
     _: KW_ONLY
-    memory_fraction: float | None = None
-    host_gib: float | None = None
-    host_gbps: float | None = None
-    gpu_kw: float | None = None
-    gpu_usd_per_hour: float | None = None
+    memory_fraction: float | None = _amount(
+        "Memory fraction", "The share of a GPU's memory that the engine takes", 0.01, 1, ""
+    )
+    host_gib: float | None = _amount(
+        "Host memory",
+        f"For idle caches, in all; usually {HOST_GIB_PER_GPU} GiB a GPU. 0 turns offloading off",
+        *(0, 1e9, "GiB"),
+    )
+    host_gbps: float | None = _amount(
+        "Host link", "From the host's memory to one GPU", 1e-3, 1e9, "GB/s"
+    )
+    gpu_kw: float | None = _amount(
+        "Power a GPU", "A GPU's share of its system's most power", 1e-6, 1e6, "kW"
+    )
+    gpu_usd_per_hour: float | None = _amount(
+        "Cost a GPU", "Of owning and running it", 1e-6, 1e6, "$ an hour"
+    )
 
     activations = "BF16"
 
     def __post_init__(self) -> None:
         if not isinstance(self.chip, gpu.Chip):
             object.__setattr__(self, "chip", option("chip", self.chip, tuple(gpu.chips())))
-        object.__setattr__(self, "engine", option("engine", self.engine, tuple(ENGINES)))
         for name, setting in SETTINGS.items():
             object.__setattr__(self, name, setting.parse(name, getattr(self, name)))
         for name in ("expert_parallel", "data_parallel"):
@@ -148,7 +141,7 @@ class Node:
             yield f"{chip.name} is taken to be as efficient as {reference_chip(chip).name}"
         if self.gpus > 1:
             yield from self.stand_ins("nvlink_gbps")
-        o = model.operations(Step(1, 1, 0), load.types)
+        o = one_token(model, load.types)
         stored = {TYPES[dtype] for dtype in o.type_b[o.holds("weights")]}
         for dtype in sorted(stored - {*chip.dtypes, "FP16"}):
             yield f"{chip.name} has no {dtype} peak, so it computes in BF16"
@@ -160,3 +153,6 @@ class Node:
             if not self._known[name]:
                 value, words = _STAND_INS[name]
                 yield f"{self.spec.name} is taken to have {words.format(value)}"
+
+
+SETTINGS = {field.name: field.metadata["setting"] for field in fields(Node) if field.metadata}

@@ -8,14 +8,7 @@ import numpy as np
 
 from majestic.core.checks import Floats
 from majestic.gpu.engine_fit import ENGINES, FITTED, Coefficients
-from majestic.serving.load import (
-    ACTIVATION_BYTES,
-    Load,
-    Memory,
-    all_reduces,
-    layer_count,
-    sampled_tokens,
-)
+from majestic.serving.load import ACTIVATION_BYTES, Load, Memory, all_reduces, sampled_tokens
 from majestic.workload import Model
 from majestic.workload.evaluation import Times, evaluate
 from majestic.workload.on_gpu import GpuMachine
@@ -96,7 +89,7 @@ class NodeLayout(GpuMachine):
         exchanges = 2 * (groups > 1)
         return Traffic(
             engine=list(ENGINES).index(self.engine),
-            layers=layer_count(o),
+            layers=count / 2,
             users=sampled_tokens(o) / groups,
             sparse_layers=sparse_layers,
             # A slice of every expert needs every routed token; whole experts need only their own.
@@ -145,10 +138,16 @@ class NodeLayout(GpuMachine):
         return model.heads % self.group_gpus == 0
 
 
+@lru_cache(maxsize=64)
+def one_token(model: Model, types: Types) -> Operations:
+    """The rows of any one step tell which weights a model has."""
+    return model.operations(Step(1, 1, 0), types)
+
+
 @lru_cache(maxsize=256)
 def _weight_bytes(model: Model, types: Types, layout: NodeLayout) -> float:
     """The bytes on the fullest GPU. Embeddings and the like are split within a group."""
-    o = model.operations(Step(1, 1, 0), types)
+    o = one_token(model, types)
     whole_bytes = o.b_matrices * o.b_bytes * o.holds("weights")
     shares = np.where(o.divides_by("whole"), 1, 1 / layout.group_gpus)
     if experts := model.experts:

@@ -14,7 +14,7 @@ from majestic.server import Estimate
 from majestic.server.hardware import PUBLISHED, VENDOR
 from majestic.server.inputs import MAX_SPLIT, MEMORY_GBPS
 from majestic.server.search import K_STEP, search, smallest
-from majestic.serving.load import Load, Memory, all_reduces, layer_count, sampled_tokens
+from majestic.serving.load import Load, Memory, all_reduces, sampled_tokens
 from majestic.workload import Model
 from majestic.workload.evaluation import Times, evaluate
 from majestic.workload.on_server import ServerMachine, tilings_of
@@ -103,8 +103,7 @@ class ServerLayout(ServerMachine):
         each_ns = self.hop_ns + self.pool_passes * message_bytes / gbps
         return {
             "all_reduce": count * each_ns * (aius > 1),
-            "overhead": layer_count(operations) * self.layer_ns
-            + sampled_tokens(operations) * self.user_ns,
+            "overhead": count / 2 * self.layer_ns + sampled_tokens(operations) * self.user_ns,
         }
 
     def memory(self, load: Load) -> Memory:

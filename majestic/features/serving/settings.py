@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from majestic.core.settings import Choice, Flag, Number, declare
-from majestic.gpu.engine_fit import ENGINES
 from majestic.kit.settings import CHIP_NAMES, SharedSettings
 from majestic.serving import node, server
 from majestic.serving.load import MAX_TOKENS, MAX_USERS, PAUSE_S, TPOT_TARGET_MS
@@ -71,7 +70,7 @@ class Settings(SharedSettings):
     gpus: str = declare(
         SYSTEM, _Count("GPUs", "A node grows until the model leaves room for its users", _COUNTS)
     )
-    engine: str = declare("vllm", Choice("Engine", "The GPUs' serving software", ENGINES))
+    engine: str = declare(node.Node.engine, node.SETTINGS["engine"])
     data_parallel: int | None = _of_node("data_parallel", 1, node.MAX_GPUS)
     expert_parallel: bool = declare(
         False,
