@@ -1,11 +1,12 @@
 """The server against nodes of GPUs: who serves more, at this load and at others."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from majestic import serving
 from majestic.core.checks import Floats, InputError, Values
@@ -158,11 +159,9 @@ def is_close(ratio: Values) -> Values:
     return (ratio * ACCURACY.low_ratio <= 1) & (ratio * ACCURACY.high_ratio >= 1)
 
 
-class WinnerMap(NamedTuple):
-    """Each capacity has a row for each pause, and a column for each length of prompt."""
-
-    server: Capacity
-    rival: Capacity
+def frame_of(results: Mapping[str, Estimate | Capacity]) -> pd.DataFrame:
+    frames = {name: r.to_frame() for name, r in results.items()}
+    return pd.concat(frames, names=["machine"]).reset_index(level=0).reset_index(drop=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +169,10 @@ class Comparison:
     s: Scenario
     server: Deployment
     rival: Deployment
+
+    @property
+    def pair(self) -> tuple[Deployment, Deployment]:
+        return self.server, self.rival
 
     @property
     def node(self) -> Node:
@@ -183,7 +186,7 @@ class Comparison:
     @property
     def break_even_usd_per_hour(self) -> float:
         """What the server may cost for its tokens to cost what the rival's do."""
-        rates = (each.capacity.tokens_per_s for each in (self.server, self.rival))
+        rates = (each.capacity.tokens_per_s for each in self.pair)
         return self.node.usd_per_hour * float(lead(*rates))
 
     @cached_property
@@ -216,7 +219,13 @@ class Comparison:
 
     @property
     def everyone(self) -> list[Deployment]:
-        return [self.server, self.rival, *self._others[0]]
+        return [*self.pair, *self._others[0]]
+
+    @property
+    def on_both_schedules(self) -> list[Deployment]:
+        """The server on the vendor's schedule, then with split-K, then the nodes."""
+        servers = (server_of(self.s.changed(allow_split=x)) for x in (False, True))
+        return [*servers, *self.everyone[1:]]
 
     @property
     def left_out(self) -> list[str]:
@@ -229,13 +238,16 @@ class Comparison:
         return list(dict.fromkeys([*notes, *self.node.stand_ins("usd_per_hour")]))
 
     @property
-    def pinned_rival(self) -> dict[str, Any]:
+    def pinned_rival(self) -> dict[str, int]:
         """The changes that keep the rival as it is under another load."""
         return {"gpus": self.node.gpus} if self.s.gpus == FEWEST else {}
 
     @cached_property
-    def winner_map(self) -> WinnerMap:
-        """The scenario's own prompt and pause each take the place of the nearest round one."""
+    def winner_map(self) -> dict[str, Capacity]:
+        """The server's and the rival's, with a row for each pause and a column for each prompt.
+
+        The scenario's own prompt and pause each take the place of the nearest round one.
+        """
         s = self.s
         positions = getattr(s.workload, "max_positions", None) or _LONGEST_MAPPED
         longest = max(min(positions, _LONGEST_MAPPED), s.prompt_tokens, 2**_MAP_COLUMNS)
@@ -243,8 +255,7 @@ class Comparison:
         pauses_s = np.array(MAP_PAUSES_S)
         for stops, own in ((prompts, s.prompt_tokens), (pauses_s, s.pause_s)):
             stops[np.abs(np.log1p(stops) - np.log1p(own)).argmin()] = own
-        both = self.server, self.rival
-        return WinnerMap(*(each.capacity_at(prompts, pauses_s[:, None]) for each in both))
+        return {each.name: each.capacity_at(prompts, pauses_s[:, None]) for each in self.pair}
 
 
 @lru_cache(maxsize=16)

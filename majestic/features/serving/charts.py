@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from majestic.core.units import amount, counted, duration, sig, time_unit, typed
-from majestic.features.serving.answer import WinnerMap, is_close, lead
+from majestic.features.serving.answer import Comparison, Deployment, frame_of, is_close, lead
 from majestic.features.serving.settings import MEASURES
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import (
@@ -16,6 +14,7 @@ from majestic.kit.charts.chart import (
     CURRENT,
     FITS,
     IDLE,
+    MAJESTIC,
     RIVALS,
     TRANSFER,
     Chart,
@@ -23,7 +22,8 @@ from majestic.kit.charts.chart import (
     plain,
 )
 from majestic.kit.charts.curves import translucent
-from majestic.serving import Capacity, Estimate
+from majestic.kit.content import rivals
+from majestic.serving import Capacity, Estimate, Node
 from majestic.serving.load import PARTS
 
 _PART_COLORS = (COMPUTE, "#6cc0ee", FITS, RIVALS[4], TRANSFER, RIVALS[5], IDLE, RIVALS[0])
@@ -36,36 +36,20 @@ _WINNER_SCALE = [
     [1, "#4699d4"],
 ]
 _CLEAR_OCTAVES = 3
-
-
-class Line(NamedTuple):
-    name: str
-    color: str
-    banded: bool = False
-
-
-def frame_of(results: Mapping[str, Estimate | Capacity]) -> pd.DataFrame:
-    frames = {name: r.to_frame() for name, r in results.items()}
-    return pd.concat(frames, names=["machine"]).reset_index(level=0).reset_index(drop=True)
+_FAR_TOO_SLOW = 8
 
 
 def pause(seconds: float) -> str:
     return f"{sig(seconds / 60)} min" if seconds >= 120 else f"{typed(seconds)} s"
 
 
-def winner_chart(
-    found: WinnerMap,
-    names: tuple[str, str],
-    measure: str,
-    now: tuple[float, float],
-    on_click: Mapping[str, Any],
-    notes: Sequence[str],
-) -> Chart:
-    """`names` are the server's and the rival's, and `now` is the scenario's prompt and pause."""
-    ours, theirs = (getattr(r, measure) for r in found)
-    prompts, pauses, unit = found.server.prompt_tokens, found.server.pause_s, MEASURES[measure]
-    ratio = lead(ours, theirs)
-    side = np.where(is_close(ratio), 0, np.sign(ours - theirs))
+def winner_chart(c: Comparison, notes: Sequence[str]) -> Chart:
+    s, found = c.s, c.winner_map
+    server, rival = (getattr(r, s.measure) for r in found.values())
+    prompts, pauses = found[c.server.name].prompt_tokens, found[c.server.name].pause_s
+    unit = MEASURES[s.measure]
+    ratio = lead(server, rival)
+    side = np.where(is_close(ratio), 0, np.sign(server - rival))
     strength = np.nan_to_num(np.abs(np.log2(ratio)), nan=_CLEAR_OCTAVES)
 
     def text(side: float, ratio: float) -> str:
@@ -74,31 +58,30 @@ def winner_chart(
         return f"{'▲' if side > 0 else '▼'} {float(f'{ratio**side:.2g}'):g}×" if side else "≈"
 
     def tip(prompt: int, pause_s: float, *scores: float) -> str:
-        lines = (f"{plain(name)}: {sig(x)} {unit}" for name, x in zip(names, scores, strict=True))
+        lines = (f"{plain(name)}: {sig(x)} {unit}" for name, x in zip(found, scores, strict=True))
         return "<br>".join([f"{prompt:,} tokens, pauses of {pause(pause_s)}", *lines])
 
     cells = marks.cells(
         side * strength,
         np.vectorize(text)(side, ratio).tolist(),
-        np.vectorize(tip)(prompts, pauses, ours, theirs).tolist(),
+        np.vectorize(tip)(prompts, pauses, server, rival).tolist(),
         np.stack([prompts, pauses], axis=-1),
         **{"colorscale": _WINNER_SCALE, "showscale": False},
         **{"zmin": -_CLEAR_OCTAVES, "zmax": _CLEAR_OCTAVES},
     )
-    row, column = np.argwhere((prompts == now[0]) & (pauses == now[1]))[0].tolist()
+    row, column = np.argwhere((prompts == s.prompt_tokens) & (pauses == s.pause_s))[0].tolist()
     layout = {
         "xaxis": marks.category_axis("Prompt (tokens)", [_short(n) for n in prompts[0]]),
-        "yaxis": marks.category_axis("Pause", [pause(s) for s in pauses[:, 0]]),
+        "yaxis": marks.category_axis("Pause", [pause(x) for x in pauses[:, 0]]),
         "shapes": [marks.cell_outline(column, row)],
     }
     wins, losses = (int((side == sign).sum()) or "none" for sign in (1, -1))
     title = f"In {unit}, Majestic wins {wins} of these {side.size} loads and loses {losses}"
     alone = "; only: the other cannot serve" if np.isnan(ratio[side != 0]).any() else ""
-    key = f"▲ Majestic ahead; ▼ {names[1]} ahead; ≈ too close to call{alone}. Yours is outlined"
-    data = partial(frame_of, dict(zip(names, found, strict=True)))
-    click = ("prompt_tokens", "pause_s")
+    key = f"▲ Majestic ahead; ▼ {c.rival.name} ahead; ≈ too close to call{alone}. Yours is outlined"
+    data, click = partial(frame_of, found), ("prompt_tokens", "pause_s")
     return Chart(
-        "serving-map", title, [cells], layout, data, notes, 400, click, on_click, subtitle=key
+        "serving-map", title, [cells], layout, data, notes, 400, click, c.pinned_rival, subtitle=key
     )
 
 
@@ -106,26 +89,27 @@ def _short(tokens: int) -> str:
     return f"{tokens // 1024:,}k" if tokens % 1024 == 0 else f"{tokens:,}"
 
 
-def throughput_chart(
-    title: str, curves: Mapping[Line, Estimate], users: int, target_ns: float, notes: Sequence[str]
-) -> Chart:
+def throughput_chart(c: Comparison, title: str, notes: Sequence[str]) -> Chart:
+    users, target_ns = c.s.concurrency, c.s.tpot_target_ms * 1e6
+    curves = {each: _usable(each) for each in c.everyone if each.most_searched}
     traces, now, ends, xs, ys = [], [], [], [[1e9 / target_ns]], []
-    for line, r in curves.items():
+    for each, r in curves.items():
+        color = rivals.color(each.machine.spec) if isinstance(each.machine, Node) else MAJESTIC[0]
         x, y = 1e9 / r.tpot_ns, r.tokens_per_s
         tips = [
-            f"{plain(line.name)}, {counted(n, 'user')}<br>{duration(ns)} a token<br>"
+            f"{plain(each.name)}, {counted(n, 'user')}<br>{duration(ns)} a token<br>"
             f"{sig(rate)} tokens/s in all"
             for n, ns, rate in zip(r.concurrency.tolist(), r.tpot_ns, y, strict=True)
         ]
-        traces.append(marks.line(line.name, x, y, line.color, **marks.hover(tips)))
+        traces.append(marks.line(each.name, x, y, color, **marks.hover(tips)))
         xs.append(x)
         ys.append(y)
         now += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == users)]
         ends += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == r.max_concurrency)]
-        if line.banded:
+        if each is c.rival:
             edge = 1e9 / np.r_[r.low_ns, r.high_ns[::-1]]
             totals = edge * np.r_[y / x, (y / x)[::-1]]
-            traces.insert(0, marks.shade("", edge, totals, translucent(line.color, 0.15)))
+            traces.insert(0, marks.shade("", edge, totals, translucent(color, 0.15)))
             xs.append(edge)
             ys.append(totals)
     markers = [
@@ -147,10 +131,18 @@ def throughput_chart(
         ],
         "legend": {"traceorder": "normal"},
     }
-    named = {line.name: r for line, r in curves.items()}
     key = "Users grow up each line. The shade is the rival's band: nine in ten measured runs"
-    data = partial(frame_of, named)
+    data = partial(frame_of, {each.name: r for each, r in curves.items()})
     return Chart("serving-users", title, traces, layout, data, notes, 460, subtitle=key)
+
+
+def _usable(each: Deployment) -> Estimate:
+    """Its curve, less the users beyond the scenario's at which it is far too slow."""
+    r, s = each.curve, each.s
+    is_kept = (r.tpot_ns <= _FAR_TOO_SLOW * s.tpot_target_ms * 1e6) | (
+        r.concurrency <= s.concurrency
+    )
+    return r if is_kept.all() else each.at(r.concurrency[is_kept])
 
 
 def step_chart(title: str, steps: Mapping[str, Capacity], notes: Sequence[str]) -> Chart:

@@ -3,13 +3,11 @@
 from typing import Any
 
 import click
-import pandas as pd
 
 from majestic.core.checks import InputError
 from majestic.core.files import to_csv, write_output
 from majestic.core.settings import own_settings
-from majestic.features.serving.answer import Comparison, Deployment, compare, is_close, server_of
-from majestic.features.serving.charts import frame_of
+from majestic.features.serving.answer import Comparison, compare, frame_of, is_close
 from majestic.features.serving.settings import LOADS
 from majestic.features.serving.settings import Settings as ServingSettings
 from majestic.features.serving.tie import nearest_tie
@@ -61,29 +59,20 @@ def serving(
     request = Request.of(flags, "serving", **changes)
     c = compare(request.scenario)
     if csv_path:
-        curves = frame_of({each.name: each.curve for each in _on_both_schedules(c)})
+        curves = frame_of({each.name: each.curve for each in c.on_both_schedules})
         write_output(csv_path, to_csv(labelled(curves, c.s)))
     if map_path:
-        write_output(map_path, to_csv(labelled(_map_frame(c), c.s)))
+        write_output(map_path, to_csv(labelled(frame_of(c.winner_map), c.s)))
     if as_json:
         print_json(request, _content(c))
     elif "-" not in (csv_path, map_path):
         print_view(request, "serving", "map", "why", "users")
 
 
-def _on_both_schedules(c: Comparison) -> list[Deployment]:
-    """The server on the vendor's schedule, then with split-K, then the nodes."""
-    return [*(server_of(c.s.changed(allow_split=x)) for x in (False, True)), *c.everyone[1:]]
-
-
-def _map_frame(c: Comparison) -> pd.DataFrame:
-    return frame_of(dict(zip((c.server.name, c.rival.name), c.winner_map, strict=True)))
-
-
 def _content(c: Comparison) -> dict[str, Any]:
-    everyone, rival = _on_both_schedules(c), c.rival.now
+    everyone, rival = c.on_both_schedules, c.rival.now
     ties = [nearest_tie(server, rival.tpot_ns) if rival.fits else None for server in everyone[:2]]
-    winner = max(c.server, c.rival, key=lambda each: each.score)
+    winner = max(c.pair, key=lambda each: each.score)
     return {
         "rival": c.rival.name,
         "verdict": {

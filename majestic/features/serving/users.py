@@ -5,16 +5,12 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from majestic.core.units import counted, duration, sig, typed
-from majestic.features.serving.answer import SCALES, Comparison, Deployment
-from majestic.features.serving.charts import Line, frame_of, throughput_chart
+from majestic.features.serving.answer import SCALES, Comparison, Deployment, frame_of
+from majestic.features.serving.charts import throughput_chart
 from majestic.features.serving.tie import nearest_tie
-from majestic.kit.charts.chart import MAJESTIC
 from majestic.kit.content import rivals
 from majestic.kit.view import Action, Block, Notice, Table
-from majestic.serving import Estimate, Node
 from majestic.serving.load import PARTS
-
-_FAR_TOO_SLOW = 8
 
 
 def machines(everyone: Sequence[Deployment]) -> pd.DataFrame:
@@ -24,29 +20,11 @@ def machines(everyone: Sequence[Deployment]) -> pd.DataFrame:
 
 
 def blocks(c: Comparison, notes: Sequence[str]) -> list[Block]:
-    s, target_ns = c.s, c.s.tpot_target_ms * 1e6
-    title = (
-        f"Most users within {duration(target_ns)} a token: {_most_users(c.server)} on "
-        f"{c.server.name}; {_most_users(c.rival)} on {c.rival.name}"
-    )
-    curves = {_line(c, each): _usable(each) for each in c.everyone if each.most_searched}
-    charts = [throughput_chart(title, curves, s.concurrency, target_ns, notes)] if curves else []
+    most = "; ".join(f"{_most_users(each)} on {each.name}" for each in c.pair)
+    title = f"Most users within {duration(c.s.tpot_target_ms * 1e6)} a token: {most}"
+    holds_any = any(each.most_searched for each in c.everyone)
+    charts = [throughput_chart(c, title, notes)] if holds_any else []
     return [*charts, *_tie(c), _table(c)]
-
-
-def _usable(each: Deployment) -> Estimate:
-    """Its curve, less the users beyond the scenario's at which it is far too slow."""
-    r, s = each.curve, each.s
-    is_kept = (r.tpot_ns <= _FAR_TOO_SLOW * s.tpot_target_ms * 1e6) | (
-        r.concurrency <= s.concurrency
-    )
-    return r if is_kept.all() else each.at(r.concurrency[is_kept])
-
-
-def _line(c: Comparison, each: Deployment) -> Line:
-    if isinstance(each.machine, Node):
-        return Line(each.name, rivals.color(each.machine.spec), each is c.rival)
-    return Line(each.name, MAJESTIC[0])
 
 
 def _most_users(each: Deployment) -> str:

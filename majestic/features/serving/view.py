@@ -10,8 +10,8 @@ import pandas as pd
 from majestic.core.units import at_least, bandwidth, counted, duration, percent, sig, size, typed
 from majestic.features.serving import answer as analysis
 from majestic.features.serving import users
-from majestic.features.serving.answer import SCALES, Comparison, Deployment
-from majestic.features.serving.charts import frame_of, pause, step_chart, winner_chart
+from majestic.features.serving.answer import SCALES, Comparison, Deployment, frame_of
+from majestic.features.serving.charts import pause, step_chart, winner_chart
 from majestic.features.serving.settings import LOADS, MEASURES, SYSTEM
 from majestic.gpu.engine_fit import ACCURACY, ENGINES, FITTED, SOURCE
 from majestic.kit.charts import marks
@@ -72,7 +72,7 @@ def _lengths(s: Scenario) -> str:
 
 
 def _headline(c: Comparison) -> str:
-    s, unable = c.s, [each for each in (c.server, c.rival) if not each.score]
+    s, unable = c.s, [each for each in c.pair if not each.score]
     load = analysis.load_name(s)
     subject = f"{_name(s)} for {load}" if load else _name(s)
     if unable:
@@ -159,16 +159,13 @@ def _flip(c: Comparison) -> Metric:
 def _memory(c: Comparison) -> Metric:
     assert isinstance(c.server.machine, Server)
     r, one = c.server.capacity, c.server.at(1)
-    weight_bytes, total_bytes = (
-        _model(c.s).stored_bytes(c.s.weights),
-        c.server.machine.memory_gib * 2**30,
-    )
+    weight_bytes = _model(c.s).stored_bytes(c.s.weights)
+    total_bytes = c.server.machine.layout.memory_bytes
     held_bytes = weight_bytes + max(r.conversations, 1) * (one.resident_bytes - weight_bytes)
     note = "of unlimited memory" if math.isinf(total_bytes) else f"of {size(total_bytes)}"
-    label = "Majestic holds" if r.conversations else "Majestic must hold"
-    return Metric(
-        label, size(min(held_bytes, total_bytes) if r.conversations else held_bytes), note
-    )
+    if not r.conversations:
+        return Metric("Majestic must hold", size(held_bytes), note)
+    return Metric("Majestic holds", size(min(held_bytes, total_bytes)), note)
 
 
 def _notices(c: Comparison) -> Iterator[Notice]:
@@ -184,11 +181,10 @@ def _notices(c: Comparison) -> Iterator[Notice]:
         Action("Allow split-K", {"allow_split": True}),
         Action("Use FP8", {"weights": "FP8", "kv": "FP8"}),
     ]
-    slowest_ms = at_least(1.01 * max(each.at(1).tpot_ns for each in (c.server, c.rival)) / 1e6)
+    slowest_ms = at_least(1.01 * max(each.at(1).tpot_ns for each in c.pair) / 1e6)
     if c.s.tpot_target_ms < slowest_ms <= 1e9:
-        fixes.insert(
-            3, Action(f"Accept {typed(slowest_ms)} ms a token", {"tpot_target_ms": slowest_ms})
-        )
+        accept = Action(f"Accept {typed(slowest_ms)} ms a token", {"tpot_target_ms": slowest_ms})
+        fixes.insert(3, accept)
 
     def works(fix: Action) -> bool:
         return not math.isnan(analysis.compare(c.s.changed(**fix.changes)).lead)
@@ -197,12 +193,9 @@ def _notices(c: Comparison) -> Iterator[Notice]:
     everything |= LOADS["chat"] | {"tpot_target_ms": Scenario.tpot_target_ms}
     afresh = [Action("Start from chat on a whole node, with split-K", everything)]
     working = list(islice(filter(works, fixes), 2)) or list(filter(works, afresh))
-    text = "The two cannot be compared"
-    if working:
-        text += (
-            f" unless you {' or '.join(fix.label[0].lower() + fix.label[1:] for fix in working)}"
-        )
-    yield Notice(f"{text}.", "warning", working)
+    ways = " or ".join(fix.label[0].lower() + fix.label[1:] for fix in working)
+    unless = f" unless you {ways}" if working else ""
+    yield Notice(f"The two cannot be compared{unless}.", "warning", working)
 
 
 def _footnote(c: Comparison, load: str) -> list[str]:
@@ -225,26 +218,23 @@ def _load(s: Scenario) -> str:
 
 
 def _map(c: Comparison) -> list[Block]:
-    s, found = c.s, c.winner_map
-    notes = _footnote(c, _load(s))
-    names, now = (c.server.name, c.rival.name), (s.prompt_tokens, s.pause_s)
-    chart = winner_chart(found, names, s.measure, now, c.pinned_rival, notes)
+    s, chart = c.s, winner_chart(c, _footnote(c, _load(c.s)))
     # A problem's own button is the next step.
     is_sound = c.server.score and c.rival.score and s.prompt_tokens <= analysis.longest_prompt(s)
     return [chart, *_next_step(c)] if is_sound else [chart]
 
 
 def _next_step(c: Comparison) -> Iterator[Notice]:
-    s, found = c.s, c.winner_map
+    s, mapped = c.s, c.winner_map[c.server.name]
     split = c.server if s.allow_split else analysis.server_of(s.changed(allow_split=True))
-    leads = analysis.lead(*(getattr(r, s.measure) for r in found))
+    leads = analysis.lead(*(getattr(r, s.measure) for r in c.winner_map.values()))
     if split.score > _WORTH_TRYING * c.server.score:
         gain = sig(split.score / c.server.score)
         text = f"Split-K, which is not the vendor's schedule, gives Majestic {gain}× as much."
         yield Notice(text, actions=[Action("Allow split-K", {"allow_split": True})])
     elif np.any(leads > _WORTH_TRYING * c.lead):
         best = np.nanargmax(leads)
-        prompt, pause_s = found.server.prompt_tokens.flat[best], found.server.pause_s.flat[best]
+        prompt, pause_s = mapped.prompt_tokens.flat[best], mapped.pause_s.flat[best]
         changes = {"prompt_tokens": int(prompt), "pause_s": float(pause_s), **c.pinned_rival}
         text = f"Majestic does best with {prompt:,} tokens and pauses of {pause(pause_s)}."
         yield Notice(text, actions=[Action("Go there", changes)])
@@ -270,7 +260,7 @@ def _why_title(able: Sequence[Deployment]) -> str:
 def _why(c: Comparison) -> list[Block]:
     s, charts = c.s, []
     able = [each for each in c.everyone if each.score]
-    if pair := [each for each in (c.server, c.rival) if each.score]:
+    if pair := [each for each in c.pair if each.score]:
         steps = {each.name: each.capacity for each in able}
         charts.append(step_chart(_why_title(pair), steps, _footnote(c, _load(s))))
     counts = ["Conversations", "Decoding", "Caches kept"]
