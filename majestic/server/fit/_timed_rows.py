@@ -1,7 +1,7 @@
 """A table of timings as the server's inputs: checked by row, and completed from the scenario."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,13 +27,8 @@ PER_ROW = (*_GEMM, *TILING, "aius")
 _MOST_TILINGS = 50_000_000
 
 
-class TimedRows(NamedTuple):
-    rows: pd.DataFrame
-    """Every column of PER_ROW and `time_ns`, by the row's number in the file."""
-    notes: list[str]
-
-
-def timed_rows(timings: Source | pd.DataFrame, setup: Setup) -> TimedRows:
+def timed_rows(timings: Source | pd.DataFrame, setup: Setup) -> tuple[pd.DataFrame, list[str]]:
+    """Every column of PER_ROW and `time_ns`, by the row's number in the file; and notes on them."""
     rows, device, notes = read_timings(timings, (*TILING, "aius"), clock_ghz=setup.clock_ghz)
     for name in rows.columns.intersection(["tile_m", "tile_n", "split_k", "aius"]):
         for line, value in rows[name].dropna().drop_duplicates().items():
@@ -60,10 +55,8 @@ def timed_rows(timings: Source | pd.DataFrame, setup: Setup) -> TimedRows:
         said.append(f"The table says that it was measured on {shown(device)}.")
     if searched:
         said.append("The table has no tiling, so each row takes its best, as the scenario does.")
-    if absent or blank:
-        said.append(
-            f"Not in the table, so taken from the scenario: {_listed(setup, absent + blank)}."
-        )
+    if taken := absent + blank:
+        said.append(f"Not in the table, so taken from the scenario: {_listed(setup, taken)}.")
     if own := [name for name in setup.differences() if name in MACHINE and name not in FITTED]:
         said.append(f"The machine is taken to have the scenario's {_listed(setup, own)}.")
     if overflowing := int(np.sum(~design_of_rows(rows, setup.hardware).fits)):
@@ -71,7 +64,7 @@ def timed_rows(timings: Source | pd.DataFrame, setup: Setup) -> TimedRows:
             f"{counted(overflowing, 'row')} would overflow SRAM with that tiling, and may have "
             "run with another: tile_m, tile_n and tile_k can say which."
         )
-    return TimedRows(rows[[*PER_ROW, "time_ns"]].rename_axis("row"), said)
+    return rows[[*PER_ROW, "time_ns"]].rename_axis("row"), said
 
 
 def _listed(setup: Setup, names: list[str]) -> str:

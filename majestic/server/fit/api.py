@@ -108,13 +108,14 @@ def fit_to(
     rows = rows.assign(predicted_ns=by_gemm_ns[gemm], unexplained=is_outlier)
 
     types = [TYPES[position] for position in np.unique(design.compute_type)]
+    sizes = {name: getattr(design, name) for name in SIZES}
     record = FitRecord(
         timings=int(np.isin(gemm, gemm[used]).sum()),
         band=_band((rows["time_ns"] / rows["predicted_ns"]).to_numpy(), runs.ngroups),
         describes=verdict.describes,
         settled=tuple(name for name in FITTED if name not in (*verdict.undecided, *held)),
         covers=(*types, SPLIT) if np.any(design.slices > 1) else tuple(types),
-        ranges=tuple(_ranges(design)),
+        ranges=tuple((name, float(x.min()), float(x.max())) for name, x in sizes.items()),
     )
     notes += _remarks(len(rows), runs.ngroups)
     if "rates" not in held:
@@ -170,11 +171,6 @@ def _band(ratios: Floats, gemms: int) -> tuple[float, float]:
         reach = np.exp(stdtrit(gemms, 0.95) * spread)
         low, high = min(low, 1 / reach), max(high, reach)
     return rounded(max(low, 1e-30)), rounded(min(high, 1e30))
-
-
-def _ranges(design: Design) -> Iterator[tuple[str, float, float]]:
-    for name in SIZES:
-        yield name, float(getattr(design, name).min()), float(getattr(design, name).max())
 
 
 def _remarks(rows: int, gemms: int) -> Iterator[str]:
