@@ -113,6 +113,13 @@ def test_the_first_addition_starts_ones_own_study_and_one_press_completes_it():
     assert after(s, actions.add_usual_options) == s
 
 
+def test_a_link_to_the_verdict_of_an_empty_study_opens_its_editors_without_a_warning():
+    app = driver.opened("study", **to_query(scenario([], [], tab="verdict")))
+    assert driver.headline(app).startswith("Your study needs") and not driver.warnings(app)
+    assert "Use these jobs" in [button.label for button in app.button]
+    assert "tab" in driver.warnings(driver.opened("study", **to_query(scenario([], [], tab="x"))))
+
+
 def test_an_upload_is_named_by_its_file():
     s = after(Scenario(), actions.add_file, b"m,k,n\n1,2,3\n", "my net.csv")
     assert [job.name for job in Question.of(s).jobs] == ["my net.csv"]

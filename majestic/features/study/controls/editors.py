@@ -49,7 +49,10 @@ def _note_replaced_file() -> None:
 def prepare() -> None:
     """Time the study behind a progress bar; the screen then finds it cached."""
     s = state.scenario()
-    asked = analysis.Question.of(s), s.tab in ("jobs", "edit")
+    if s.tab == "verdict" and s.study and not s.study.is_ready:
+        # No key means the first tab, which will be the verdict once there is one.
+        state.session().scenario = s.changed(tab="")
+    asked = analysis.Question.of(s), s.tab == "jobs"
     # The screen itself reports a refusal, with its remedies.
     with suppress(InputError):
         work.result("study", "Timing the study", asked, partial(analysis.prepare, *asked))
