@@ -20,7 +20,7 @@ from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, checked_hardware
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.readings import alternatives, worded
 from majestic.study.multiples import Multiple, multiple_in, multiplied, multiplied_within_limits
-from majestic.study.timing import Job, operations_for, timed
+from majestic.study.timing import Job, part_of, timed
 from majestic.workload.evaluation import Progress
 from majestic.workload.timing import STEP
 
@@ -164,28 +164,21 @@ def grid_of(
     checked = [_option(name, changes) for name, changes in options.items()]
     changes = [{}, *(change for change, _ in checked)]
     times_ns = np.empty((len(changes), len(readings), len(jobs)))
-    why_not, total, done = [""] * len(changes), 100 * len(changes) * len(jobs), 0.0
-
-    def advance(part: float) -> None:
-        nonlocal done
-        done += part
-        if progress:
-            progress(round(100 * done), total)
-
+    why_not = [""] * len(changes)
     for (i, change), (j, job) in product(enumerate(changes), enumerate(jobs)):
+        report = part_of(progress, i * len(jobs) + j, len(changes) * len(jobs))
         who = f"Job {j + 1} ({job.name})" if job.name else f"Job {j + 1}"
         try:
             own = {**today, **_checked(job.keywords)}
             servers = [applied(own, reading, change) for reading in readings]
-            times_ns[i, :, j], why = timed(operations_for(job, servers[0]), servers, advance)
+            times_ns[i, :, j], why = timed(job, servers, report)
         except InputError as error:
             under = f", under the option {shown([*options][i - 1])}" if i else ""
             raise InputError(f"{who}{under}: {error}") from None
         if i == 0 and np.isnan(times_ns[0, 0, j]):
             raise InputError(f"{who} cannot run today: {why}")
         why_not[i] = why_not[i] or (why and f"{who} cannot run: {why}")
-        done = i * len(jobs) + j + 1
-    advance(0)
+        report(1, 1)
     shares = np.array([job.share for job in jobs])
     uncounted = (work for job in jobs if job.share for work in job.uncounted)
     return Grid(

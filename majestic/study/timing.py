@@ -1,6 +1,6 @@
 """A job, and its time on several servers at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,8 @@ from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS
 from majestic.server.tiling import TILING
 from majestic.workload import Gemm, Model
-from majestic.workload.evaluation import evaluate
+from majestic.workload.evaluation import Progress, evaluate
 from majestic.workload.on_server import ServerMachine
-from majestic.workload.operations import Operations
 from majestic.workload.timing import STEP, Workload, operations_of, resolve
 
 SHARE = Number("Share", "A job's part of today's time", 0, 1e12, integral=False)
@@ -51,42 +50,38 @@ class Job:
         return f"Job({self.name!r}, share={self.share:g}{rest})"
 
 
-def operations_for(job: Job, values: Mapping[str, Any]) -> Operations:
-    operations = operations_of(job.workload, **{x: values[x] for x in STEP if x in values})
-    return operations.in_large_model() if job.is_lone_gemm else operations
+def part_of(progress: Progress | None, index: int, count: int) -> Progress:
+    """The progress of one of `count` equal parts of the work."""
+
+    def report(done: int, total: int) -> None:
+        if progress:
+            progress(100 * index + 100 * done // total, 100 * count)
+
+    return report
 
 
-def timed(
-    operations: Operations, servers: Sequence[Mapping[str, Any]], advance: Callable[[float], object]
-) -> tuple[Floats, str]:
-    """The time on each server, NaN where the rows cannot run; and why they cannot.
+def timed(job: Job, servers: Sequence[Mapping[str, Any]], progress: Progress) -> tuple[Floats, str]:
+    """The time on each server, NaN where the job cannot run; and why it cannot.
 
-    The servers share a rate table and any `tiling`. `advance` is told each part of the work done.
+    The servers share a rate table, any `tiling` and the job's step.
     """
+    operations = operations_of(job.workload, **{x: servers[0][x] for x in STEP if x in servers[0]})
+    if job.is_lone_gemm:
+        operations = operations.in_large_model()
     total_ns = np.zeros(len(servers))
     # Servers that allow split-K are searched separately, as that search is much slower.
     splits = np.array([server["allow_split"] for server in servers])
-    for chosen in (np.flatnonzero(splits == split) for split in np.unique(splits)):
+    groups = [np.flatnonzero(splits == split).tolist() for split in np.unique(splits)]
+    for index, group in enumerate(groups):
         try:
-            machine = _machine([servers[i] for i in chosen.tolist()])
+            machine = _machine([servers[i] for i in group])
             machine.check(operations, needs_room=False)
         except InputError as error:
             return np.full(len(servers), np.nan), str(error)
-        times = evaluate(operations, machine, _as_progress(advance, len(chosen) / len(servers)))
-        total_ns[chosen] = np.where(times.rows.fits.all(axis=-1), times.total_ns, np.nan)
+        times = evaluate(operations, machine, part_of(progress, index, len(groups)))
+        total_ns[group] = np.where(times.rows.fits.all(axis=-1), times.total_ns, np.nan)
     why = "its tiling overflows SRAM" if servers[0]["tiling"] else "no tiling fits in SRAM"
     return total_ns, why if np.isnan(total_ns).any() else ""
-
-
-def _as_progress(advance: Callable[[float], object], share: float) -> Callable[[int, int], None]:
-    reported = 0
-
-    def report(done: int, total: int) -> None:
-        nonlocal reported
-        advance(share * (done - reported) / total)
-        reported = done
-
-    return report
 
 
 def _machine(servers: Sequence[Mapping[str, Any]]) -> ServerMachine:

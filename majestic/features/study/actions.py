@@ -12,10 +12,11 @@ from majestic.features.study.entries import (
     EXAMPLE,
     JOB_KEYS,
     Cells,
+    Entry,
     Study,
     changes_of,
     job_of,
-    loaded,
+    kind_of,
 )
 from majestic.kit.scenario import Scenario
 from majestic.server.setup import values_of
@@ -24,22 +25,23 @@ from majestic.study.multiples import FACTOR, SCALABLE, Multiple, figure_of
 from majestic.workload.importers import File, read_file
 from majestic.workload.timing import STEP
 
-EMPTY = Study((), ())
-
 _LIMITED_BY_HARDWARE = ("tile_m", "tile_n", "aius")
 
 
-def _added(s: Scenario, part: str, entries: Sequence[Cells]) -> Cells:
+def _own(s: Scenario) -> Study:
     """The first addition starts the user's own study: the worked example is not theirs."""
-    raw = (s.study or EMPTY).raw()
-    return {"study": loaded(raw | {part: [*raw[part], *entries]})}
+    return s.study or Study()
+
+
+def _add_options(s: Scenario, options: Sequence[Entry]) -> Cells:
+    return {"study": _own(s).changed(options=[*_own(s).options, *options])}
 
 
 def add_job(s: Scenario, job: Cells) -> Cells:
     """With the mean of the other jobs' shares."""
-    shares = [dict(other)["share"] for other in (s.study or EMPTY).jobs]
+    shares = [other["share"] for other in _own(s).jobs]
     share = float(f"{sum(shares) / len(shares):.2g}") if any(shares) else 1
-    return _added(s, "jobs", [job | {"share": share}])
+    return {"study": _own(s).changed(jobs=[*_own(s).jobs, job | {"share": share}])}
 
 
 def add_subject(s: Scenario, subject: str) -> Cells:
@@ -57,16 +59,15 @@ def subject_as_job(s: Scenario) -> Cells:
     if s.subject == "workload":
         names = {"config": s.display("config"), "conv": "Your convolution"}
         job = job_of(s.workload, names.get(s.source, "Your table"))
-    keys = next(keys for kind, keys in JOB_KEYS.items() if kind in job)
-    own = {name: value for name, value in s.differences().items() if name in keys}
+    own = {name: value for name, value in s.differences().items() if name in JOB_KEYS[kind_of(job)]}
     return own | {key: value for key, value in job.items() if key not in STEP}
 
 
 def add_usual_options(s: Scenario) -> Cells:
     """Those of the worked example that the study lacks, as far as it has room."""
-    own = [changes_of(option) for option in (s.study or EMPTY).options]
-    lacking = [dict(option) for option in EXAMPLE.options if changes_of(option) not in own]
-    return _added(s, "options", lacking[: MAX_ENTRIES - len(own)])
+    own = [changes_of(option) for option in _own(s).options]
+    lacking = [option for option in EXAMPLE.options if changes_of(option) not in own]
+    return _add_options(s, lacking[: MAX_ENTRIES - len(own)])
 
 
 def move_into_option(s: Scenario, names: Sequence[str]) -> Cells:
@@ -80,7 +81,7 @@ def move_into_option(s: Scenario, names: Sequence[str]) -> Cells:
             factor = figure_of(name, values_of(s)) / figure
             if FACTOR.low <= factor <= FACTOR.high:
                 option[name] = Multiple(factor)
-    return _added(s, "options", [option]) | undone
+    return _add_options(s, [option]) | undone
 
 
 def open_cell(s: Scenario, changes: Mapping[str, Any]) -> Cells:
@@ -122,7 +123,7 @@ def give_back(s: Scenario, files: Mapping[str, object]) -> Cells:
 
 
 def _files_of_jobs(s: Scenario, name: str) -> list[object]:
-    return [file for job in (s.study or EXAMPLE).jobs for key, file in job if key == name]
+    return [job[name] for job in _own(s).jobs if name in job]
 
 
 def without_cell(s: Scenario) -> Scenario:

@@ -34,6 +34,7 @@ from majestic.server.setup import Setup, setup_of, values_of
 from majestic.study import Job, comparison
 from majestic.study.comparison import AS_SET, Grid, Reading
 from majestic.study.multiples import SCALABLE, figure_of, worked_out
+from majestic.study.timing import part_of
 from majestic.workload import Gemm, Layers, Model
 from majestic.workload.evaluation import Progress
 from majestic.workload.timing import STEP
@@ -85,7 +86,7 @@ class Question:
         found: dict[str, Cells] = {}
         for number, option in enumerate(self.study.options, start=1):
             changes = changes_of(option)
-            name = name_of(dict(option)["name"], changes, self.today)
+            name = name_of(option["name"], changes, self.today)
             while name in found:
                 name = f"{name} ({number})"
             found[name] = worked_out(changes, self.today)
@@ -120,21 +121,21 @@ def _job_settings(job: Entry) -> Cells:
 
 
 def _job(entry: Entry) -> Job:
-    cells, s = dict(entry), Scenario().changed(**_job_settings(entry))
+    s = Scenario().changed(**_job_settings(entry))
     if s.subject == "gemm":
-        parts = [shape_of(cells)]
+        parts = [shape_of(entry)]
         step = {name: getattr(s, dtype) for name, dtype in TYPE_OF.items()}
         workload: Any = Gemm(parts[0], s.m, s.k, s.n, s.count, b_new_share=s.b_on_chip)
     else:
-        workload, step, parts = s.workload, s.step, [cells.get("name", s.preset)]
+        workload, step, parts = s.workload, s.step, [entry.get("name", s.preset)]
     if isinstance(workload, Model):
         length = f"context {s.tokens:,}" if s.phase == "decode" else counted(s.tokens, "token")
         parts = [f"{parts[0]} {s.phase}", f"batch {s.batch:,}", length]
-    unusual = {key: value for key, value in entry if value != getattr(Scenario, key, value)}
+    unusual = {key: x for key, x in entry.items() if x != getattr(Scenario, key, x)}
     parts += [words.format(unusual[key]) for key, words in _JOB_WORDS.items() if key in unusual]
     if "b_on_chip" in unusual:
         parts.append(f"{percent(s.b_on_chip)} of B on chip")
-    return Job(workload, cells["share"], name=", ".join(parts), **step)
+    return Job(workload, entry["share"], name=", ".join(parts), **step)
 
 
 def prepare(question: Question, grown: bool, progress: Progress | None = None) -> None:
@@ -153,15 +154,14 @@ def far_from_fit(question: Question) -> list[str]:
         return []
     today = Scenario(**values_of(question.server))
     jobs = (Subject.of(today.changed(**_job_settings(job))) for job in question.study.jobs)
-    return list(
-        dict.fromkeys(far for job in jobs for far in fit.unmeasured(design_of(job.held.rows)))
-    )
+    phrases = (far for job in jobs for far in fit.unmeasured(design_of(job.held.rows)))
+    return [*dict.fromkeys(phrases)]
 
 
 @cached(LRUCache(64), key=lambda question, progress=None: question, lock=Lock())
 def grid(question: Question, progress: Progress | None = None) -> Grid:
     pairs = zip(question.options.items(), question.study.options, strict=True)
-    options = {name: changes | {"cost": dict(entry)["cost"]} for (name, changes), entry in pairs}
+    options = {name: changes | {"cost": entry["cost"]} for (name, changes), entry in pairs}
     readings = comparison.readings_of(question.today, question.server.settled)
     return comparison.grid_of(question.jobs, options, question.today, readings, progress)
 
@@ -171,7 +171,8 @@ class Growth(NamedTuple):
 
     name: str
     today: float | None
-    options: dict[str, float]
+    asked: list[float]
+    """The values that options give it."""
     values: Floats
     speedups: Floats
 
@@ -185,28 +186,22 @@ class Growth(NamedTuple):
 
 @cached(LRUCache(64), key=lambda question, progress=None: question, lock=Lock())
 def growth(question: Question, progress: Progress | None = None) -> list[Growth]:
-    figures: dict[str, dict[str, float]] = {}
-    for option, changes in question.options.items():
+    figures: dict[str, list[float]] = {}
+    for changes in question.options.values():
         (name, value), *others = changes.items()
         if not others and name in SCALABLE:
-            figures.setdefault(name, {})[option] = value
+            figures.setdefault(name, []).extend([] if value in (None, math.inf) else [value])
     found = []
-    for position, (name, options) in enumerate(figures.items()):
+    for position, (name, asked) in enumerate(figures.items()):
         figure = figure_of(name, question.today)
         today = None if math.isinf(figure) else figure
-        values = _curve_values(
-            name, today, [x for x in options.values() if x not in (None, math.inf)]
-        )
+        values = _curve_values(name, today, asked)
         points = [AS_SET, *(Reading("", {name: value}) for value in values)]
-
-        def part(done: int, total: int, before: int = position) -> None:
-            if progress:
-                progress(before * total + done, len(figures) * total)
-
+        part = part_of(progress, position, len(figures))
         timed = comparison.grid_of(question.jobs, {}, question.today, points, part)
         speedups = comparison.speedup(timed.shares, timed.today_ns[0], timed.today_ns[1:])
         if np.isfinite(speedups).any():
-            found.append(Growth(name, today, options, np.array(values), speedups))
+            found.append(Growth(name, today, asked, np.array(values), speedups))
     return found
 
 
@@ -215,9 +210,8 @@ def _curve_values(name: str, now: float | None, asked: list[float]) -> list[floa
     anchors = [value for value in (now, *asked) if value]
     if not anchors:
         return []
-    low = (
-        min(anchors) / _CURVE_REACH if now and any(value < now for value in asked) else min(anchors)
-    )
+    shrinks = now and any(value < now for value in asked)
+    low = min(anchors) / _CURVE_REACH if shrinks else min(anchors)
     high = min(max(anchors) * _CURVE_REACH, limits.high)
     stops = log_stops(max(low, limits.low), high, integral=limits.integral, per_octave=4)
     return sorted({*anchors, *(x for x in stops if x == round(x) or not limits.integral)})

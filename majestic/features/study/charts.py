@@ -133,7 +133,7 @@ def growth_chart(growth: Growth, scope: str, footnote: Sequence[str]) -> Chart:
 
     tips = [f"{said(v)}: {times(x)}" for v, x in zip(values, speedups, strict=True)]
     traces = [marks.line("", values, speedups, COMPUTE, **marks.hover(tips))]
-    asked = np.isin(values, [value for value in growth.options.values() if value])
+    asked = np.isin(values, growth.asked)
     if asked.any():
         marker = {"size": 11, "color": FITS}
         traces.append(

@@ -61,10 +61,10 @@ def study(
     The other flags describe today's server.
     """
     start = starting_point(flags)
-    raw, changes = (start.study or studies.EXAMPLE).raw(), close_cell(start)
-    if jobs or options:
-        given = {"jobs": [*map(_job, jobs)], "options": [*map(_option, options)]}
-        changes["study"] = studies.loaded({part: given[part] or raw[part] for part in raw})
+    changes = close_cell(start)
+    given = {"jobs": [*map(_job, jobs)], "options": [*map(_option, options)]}
+    if parts := {part: entries for part, entries in given.items() if entries}:
+        changes["study"] = (start.study or studies.EXAMPLE).changed(**parts)
     request = Request.of(flags, "study", **changes)
     question = analysis.Question.of(request.scenario)
     if not question.study.is_ready:

@@ -7,21 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from majestic.core.checks import InputError, refusal, shown, typed_number
-from majestic.core.settings import settings_of
 from majestic.core.units import counted
-from majestic.features.study.names import MAX_NAME_LENGTH, name_to_store
-from majestic.kit.workload_settings import WorkloadSettings, workload_changes
+from majestic.features.study.names import MAX_NAME_LENGTH, SETTINGS, name_to_store
+from majestic.kit.workload_settings import workload_changes
 from majestic.server.hardware import HARDWARE, MAX_AIUS
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
-from majestic.server.setup import Setup
-from majestic.study.comparison import COST, MAX_ENTRIES, NAME
+from majestic.study.comparison import MAX_ENTRIES
 from majestic.study.multiples import Multiple, multiple_in
-from majestic.study.timing import SHARE
 from majestic.workload import Layers, Model
 from majestic.workload.timing import STEP
 
-_ALL = {**settings_of(Setup), **settings_of(WorkloadSettings)}
-_ALL |= {"name": NAME, "share": SHARE, "cost": COST}
 CHANGES = (*HARDWARE, *SERVER_INPUTS, *STEP)
 """What an option may change."""
 JOB_KEYS = {
@@ -41,30 +36,33 @@ _SHAPE = re.compile(
 _PERCENTAGE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%\s*")
 
 Cells = dict[str, Any]
-Entry = tuple[tuple[str, Any], ...]
-"""A job or an option: the items of a dict, which can be hashed."""
+Entry = Mapping[str, Any]
+"""A job or an option, once it is checked."""
 
 
 @dataclass(frozen=True)
 class Study:
-    jobs: tuple[Entry, ...]
-    options: tuple[Entry, ...]
+    jobs: tuple[Entry, ...] = ()
+    options: tuple[Entry, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash(tuple(frozenset(entry.items()) for entry in (*self.jobs, *self.options)))
 
     def __str__(self) -> str:
         return f"{counted(len(self.jobs), 'job')} and {counted(len(self.options), 'option')}"
 
     @property
     def is_ready(self) -> bool:
-        return bool(self.options) and any(dict(job)["share"] for job in self.jobs)
+        return bool(self.options) and any(job["share"] for job in self.jobs)
 
-    def raw(self) -> dict[str, list[dict[str, Any]]]:
-        """As plain lists and dicts, which `loaded` turns back into a Study."""
-        return {"jobs": [*map(dict, self.jobs)], "options": [*map(dict, self.options)]}
+    def changed(self, **parts: Sequence[Entry]) -> "Study":
+        """With other jobs or options, which are checked."""
+        return loaded({part: [*entries] for part, entries in (vars(self) | parts).items()})
 
     def dumped(self) -> dict[str, Any]:
         return {
-            part: [{n: _written(v, _ALL[n].to_json) for n, v in entry.items()} for entry in entries]
-            for part, entries in self.raw().items()
+            part: [{n: _written(v, SETTINGS[n].to_json) for n, v in x.items()} for x in entries]
+            for part, entries in vars(self).items()
         }
 
 
@@ -131,7 +129,7 @@ def _entries(
         while entry.get("name") and entry["name"] in (other.get("name") for other in entries):
             entry["name"] = f"{entry['name'][:MAX_NAME_LENGTH]} ({number})"
         entries.append(entry)
-    return tuple(tuple(entry.items()) for entry in entries if entry)
+    return tuple(entry for entry in entries if entry)
 
 
 def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
@@ -140,9 +138,9 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
     ]
     cells = {}
     for key in (key for key in keys if key in row):
-        label = _ALL[key].label
+        label = SETTINGS[key].label
         try:
-            cells[key] = multiple_in(key, row[key], label) or _ALL[key].parse(label, row[key])
+            cells[key] = multiple_in(key, row[key], label) or SETTINGS[key].parse(label, row[key])
         except InputError as error:
             faults.append(str(error))
     return cells
@@ -150,9 +148,9 @@ def _cells(row: Cells, keys: Sequence[str], faults: list[str]) -> Cells:
 
 def _job(row: Cells, faults: list[str]) -> Cells:
     """A row's usable cells, or none if it names no workload. Problems are added to `faults`."""
-    kind = next((key for key in JOB_KEYS if row.get(key) is not None), None)
+    kind = kind_of(row)
     cells = _cells(row, JOB_KEYS[kind], faults) if kind else {}
-    if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind or ""])):
+    if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind])):
         faults[:] = faults or ["it needs a preset, a config, gemms, or m, k and n"]
         return {}
     if kind in ("config", "gemms"):
@@ -172,13 +170,18 @@ def _option(row: Cells, faults: list[str]) -> Cells:
     return {"name": name_to_store(name, cells), "cost": cost} | cells
 
 
+def kind_of(job: Entry) -> str:
+    """Its key in `JOB_KEYS`; empty if it names no workload."""
+    return next((key for key in JOB_KEYS if job.get(key) is not None), "")
+
+
 def changes_of(entry: Entry) -> Cells:
-    return {key: value for key, value in entry if key not in ("name", "share", "cost")}
+    return {key: value for key, value in entry.items() if key not in ("name", "share", "cost")}
 
 
 def changes_as_keys(changes: Mapping[str, Any]) -> str:
     """As `--option` takes them, such as `sram_mib=24, overlap=true`."""
-    return ", ".join(f"{n}={_written(value, _ALL[n].to_text)}" for n, value in changes.items())
+    return ", ".join(f"{n}={_written(value, SETTINGS[n].to_text)}" for n, value in changes.items())
 
 
 def shape_of(job: Mapping[str, Any]) -> str:
@@ -195,23 +198,21 @@ def typed_shape(text: str) -> dict[str, str] | None:
 
 def job_of(workload: Model | Layers, name: str) -> Cells:
     changes = workload_changes(workload)
-    kind = next(key for key in JOB_KEYS if key in changes)
-    return {key: v for key, v in (changes | {"name": name}).items() if key in JOB_KEYS[kind]}
+    keys = JOB_KEYS[kind_of(changes)]
+    return {key: value for key, value in (changes | {"name": name}).items() if key in keys}
 
 
 _DECODE = {"phase": "decode", "batch": 32, "tokens": 4096}
-EXAMPLE = loaded(
-    {
-        "jobs": [
-            {"preset": "llama-3.1-70b", "share": 0.6, **_DECODE},
-            {"preset": "llama-3.1-70b", "share": 0.25, "phase": "prefill", "tokens": 4096},
-            {"preset": "deepseek-v3", "share": 0.15, **_DECODE},
-        ],
-        "options": [
-            {"sram_mib": "2x"},
-            {"bandwidth_gbps": "2x"},
-            {"hexes_per_tile": "1.5x"},
-            {"memory_gbps": "2x"},
-        ],
-    }
+EXAMPLE = Study().changed(
+    jobs=[
+        {"preset": "llama-3.1-70b", "share": 0.6, **_DECODE},
+        {"preset": "llama-3.1-70b", "share": 0.25, "phase": "prefill", "tokens": 4096},
+        {"preset": "deepseek-v3", "share": 0.15, **_DECODE},
+    ],
+    options=[
+        {"sram_mib": "2x"},
+        {"bandwidth_gbps": "2x"},
+        {"hexes_per_tile": "1.5x"},
+        {"memory_gbps": "2x"},
+    ],
 )

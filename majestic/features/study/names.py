@@ -9,12 +9,17 @@ from majestic.core.settings import settings_of
 from majestic.core.units import typed
 from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server.setup import Setup
+from majestic.study.comparison import COST, NAME
 from majestic.study.multiples import SCALABLE, Multiple, figure_of, worked_out
+from majestic.study.timing import SHARE
 
 MAX_NAME_LENGTH = 150
 
-_SETTINGS = {**settings_of(Setup), **settings_of(WorkloadSettings)}
-_NOUNS = {key: _SETTINGS[key].label.lower() for key in SCALABLE} | {
+SETTINGS = {**settings_of(Setup), **settings_of(WorkloadSettings)}
+SETTINGS |= {"name": NAME, "share": SHARE, "cost": COST}
+"""Of every key that a job or an option may have."""
+
+_NOUNS = {key: SETTINGS[key].label.lower() for key in SCALABLE} | {
     "cores_per_mind": "COREs",
     "minds_per_hex": "MINDs",
     "hexes_per_tile": "HEXes",
@@ -76,4 +81,4 @@ def _as_multiple(key: str, factor: float) -> str:
 
 
 def _in_full(figures: Mapping[str, Any]) -> str:
-    return "; ".join(f"{_SETTINGS[n].label} {_SETTINGS[n].display(x)}" for n, x in figures.items())
+    return "; ".join(f"{SETTINGS[n].label} {SETTINGS[n].display(x)}" for n, x in figures.items())

@@ -14,7 +14,7 @@ from majestic.kit.settings import SharedSettings
 
 
 def _without_jobs_of(study: studies.Study, file: object) -> studies.Study:
-    return replace(study, jobs=tuple(job for job in study.jobs if file not in dict(job).values()))
+    return replace(study, jobs=tuple(job for job in study.jobs if file not in job.values()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Settings(SharedSettings):
             load=studies.loaded,
             dump=studies.Study.dumped,
             describe=str,
-            inner=lambda study: [cell for job in study.jobs for cell in job],
+            inner=lambda study: [cell for job in study.jobs for cell in job.items()],
             less=_without_jobs_of,
         ),
     )

@@ -19,7 +19,7 @@ from majestic.features.study.entries import (
     Entry,
     Study,
     changes_of,
-    loaded,
+    kind_of,
     shape_of,
     typed_shape,
 )
@@ -42,9 +42,8 @@ def _pickable_changes() -> dict[str, Cells]:
     for key in CHANGES:
         setting = SETTINGS[key]
         if isinstance(setting, Number):
-            figures[f"{setting.label} ({setting.unit})" if setting.unit else setting.label] = {
-                key: None
-            }
+            label = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
+            figures[label] = {key: None}
         else:
             values: Any = setting.options if isinstance(setting, Choice) else (True, False)
             choices |= {f"{setting.label}: {setting.display(x)}": {key: x} for x in values}
@@ -58,7 +57,7 @@ def _shown(s: Scenario) -> Study:
     return s.study or EXAMPLE
 
 
-def _file_label(job: Cells) -> str:
+def _file_label(job: Entry) -> str:
     """Marked, since a file may have the same name as a preset."""
     return f"{job['name']} (file)"
 
@@ -66,7 +65,7 @@ def _file_label(job: Cells) -> str:
 def _workloads(s: Scenario) -> dict[str, Cells]:
     files = {
         _file_label(job): {key: job[key] for key in _FILE_KEYS if key in job}
-        for job in map(dict, _shown(s).jobs)
+        for job in _shown(s).jobs
         if "name" in job
     }
     return {ONE_GEMM: {}, **files, **{key: {"preset": key} for key in presets()}}
@@ -80,7 +79,7 @@ def job_choices(s: Scenario) -> dict[str, list[str]]:
 
 
 def jobs_table(s: Scenario) -> pd.DataFrame:
-    jobs = [*map(dict, _shown(s).jobs)]
+    jobs = _shown(s).jobs
     # Shown as 0.7, a share typed as "70%" would make a "30" beside it 43 times as large.
     in_percent = all(job["share"] < 1 for job in jobs)
     rows = []
@@ -102,7 +101,7 @@ def jobs_table(s: Scenario) -> pd.DataFrame:
 
 
 def use_jobs(s: Scenario, content: bytes) -> Cells:
-    """`content` is the edited table, as CSV."""
+    """`content` is the edited table, as CSV. It is checked now, so a refusal keeps the edits."""
     workloads = _workloads(s)
 
     def job(row: dict[str, str]) -> Cells:
@@ -113,8 +112,7 @@ def use_jobs(s: Scenario, content: bytes) -> Cells:
             raise InputError(f"M×K×N is only for “{ONE_GEMM}”. Empty it, or pick that workload")
         if not (cells := workloads[picked] or typed_shape(shape)):
             raise refusal("M×K×N", "a shape such as 1x8192x28672", shape)
-        kind = next(key for key in JOB_KEYS if key in cells)
-        found = dict(cells)
+        kind, found = kind_of(cells), dict(cells)
         for label, text in row.items():
             key = _JOB_COLUMNS.get(label, "share")
             key = TYPE_OF.get(key, key) if kind == "m" else key
@@ -123,7 +121,7 @@ def use_jobs(s: Scenario, content: bytes) -> Cells:
             found[key] = text
         return found
 
-    return _replaced(s, "jobs", _rows(content, "Job", job))
+    return {"study": _shown(s).changed(jobs=_rows(content, "Job", job))}
 
 
 def change_columns(count: int) -> list[tuple[str, str]]:
@@ -138,10 +136,9 @@ def _value_text(key: str, value: object) -> str:
 
 
 def _option_row(option: Entry) -> Cells:
-    row, changes = {"Name": dict(option)["name"], "Cost": dict(option)["cost"]}, changes_of(option)
-    for (change, to), (key, value) in zip(
-        change_columns(len(changes)), changes.items(), strict=True
-    ):
+    row, changes = {"Name": option["name"], "Cost": option["cost"]}, changes_of(option)
+    columns = change_columns(len(changes))
+    for (change, to), (key, value) in zip(columns, changes.items(), strict=True):
         is_figure = isinstance(SETTINGS[key], Number)
         pick = {key: None if is_figure else value}
         row[change] = next(label for label, x in PICKABLE_CHANGES.items() if x == pick)
@@ -158,12 +155,12 @@ def options_table(s: Scenario) -> pd.DataFrame:
 
 
 def use_options(s: Scenario, content: bytes) -> Cells:
-    """`content` is the edited table, as CSV."""
+    """`content` is the edited table, as CSV. It is checked now, so a refusal keeps the edits."""
     # The table rounds a multiple. One that was left as it stood keeps all of its digits.
     exact = {
         (key, _value_text(key, value)): value
         for option in _shown(s).options
-        for key, value in option
+        for key, value in option.items()
         if isinstance(value, Multiple)
     }
 
@@ -187,7 +184,7 @@ def use_options(s: Scenario, content: bytes) -> Cells:
             raise InputError("pick a Change for it")
         return {"name": row.get("Name", ""), "cost": row.get("Cost")} | changes
 
-    return _replaced(s, "options", _rows(content, "Option", option))
+    return {"study": _shown(s).changed(options=_rows(content, "Option", option))}
 
 
 def _rows(content: bytes, what: str, read: Callable[[dict[str, str]], Cells]) -> list[Cells]:
@@ -200,8 +197,3 @@ def _rows(content: bytes, what: str, read: Callable[[dict[str, str]], Cells]) ->
             except InputError as error:
                 raise InputError(f"{what} {len(rows) + 1}: {error}") from None
     return rows
-
-
-def _replaced(s: Scenario, part: str, entries: list[Cells]) -> Cells:
-    """The study with new jobs or options. It is checked now, so a refusal keeps the edits."""
-    return {"study": loaded(_shown(s).raw() | {part: entries})}

@@ -58,7 +58,7 @@ def view(s: Scenario) -> View:
 
 def _unfinished(s: Scenario, study: Study) -> View:
     lacks, offers = [], []
-    if not any(dict(job)["share"] for job in study.jobs):
+    if not any(job["share"] for job in study.jobs):
         lacks.append("a job with a share")
         what = "GEMM" if s.subject == "gemm" else "workload"
         with suppress(InputError):  # The scenario has no workload, or the study no room.
@@ -66,7 +66,7 @@ def _unfinished(s: Scenario, study: Study) -> View:
     if not study.options:
         lacks.append("an option")
         offers.append(Action("Add the usual options", actions.add_usual_options(s)))
-    if study == actions.EMPTY:
+    if study == Study():
         offers.append(Action("Open the worked example", {"study": None}))
     notice = Notice("Pick below, or press “Add to the study” on another screen.", actions=offers)
     panel = replace(_JOBS_TAB, printed=False)
@@ -144,10 +144,8 @@ class Answer:
             yield Metric("Find out first", "nothing", "no one assumption changes this")
         else:
             leaders = ranking.upsets[upset.label]
-            note = (
-                f"with it, {shortened(leaders[0], 40)} wins" if leaders else "with it, none gains"
-            )
-            yield Metric("Find out first", upset.label, note)
+            outcome = f"{shortened(leaders[0], 40)} wins" if leaders else "none gains"
+            yield Metric("Find out first", upset.label, f"with it, {outcome}")
         if "cost" in self.rows and (priced := self.as_set[self.as_set.gain_per_cost > 0]).size:
             row = priced.nlargest(1, "gain_per_cost").iloc[0]
             note = f"{shortened(row.option, 40)}, of {self.as_set.cost.count()} with a cost"
@@ -157,7 +155,7 @@ class Answer:
         is_editing = self.scenario.tab == _JOBS_TAB.key
         if self.question.study == EXAMPLE:
             edit = Action("Make it yours", {"tab": _JOBS_TAB.key})
-            afresh = Action("Start afresh", {"study": actions.EMPTY})
+            afresh = Action("Start afresh", {"study": Study()})
             yield Notice("This is a worked example.", actions=[afresh if is_editing else edit])
         elif (upset := self.worst_upset) and "allow_split" not in upset.changes and not is_editing:
             fit = Action("Fit your timings", {"tab": "fit"}, "hardware")
@@ -204,7 +202,7 @@ class Answer:
         """What the readers of the jobs' files warned of, or else what they only remarked."""
         for entry, job in zip(self.question.study.jobs, self.question.jobs, strict=True):
             notes = [x for x in job.workload.notes if x.startswith(WARNING) == warnings]
-            if notes and "preset" not in dict(entry):
+            if notes and "preset" not in entry:
                 text = ". ".join(note.removeprefix(WARNING) for note in notes)
                 yield Notice(f"{job.name}: {text}.", "warning" if warnings else "info")
 

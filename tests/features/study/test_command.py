@@ -5,7 +5,7 @@ import pytest
 
 from majestic import InputError, study
 from majestic.features.study.command import typed_changes
-from majestic.features.study.entries import changes_as_keys, loaded
+from majestic.features.study.entries import changes_as_keys, changes_of, loaded
 from majestic.workload import Gemm
 from tests.shell.test_commands import as_json, run
 from tests.shell.test_report import pack_text
@@ -96,7 +96,7 @@ def test_bad_input_is_named_and_nothing_is_printed(flag, text, words):
 )
 def test_changes_as_people_type_them(text):
     (option,) = loaded({"options": [typed_changes(text)]}).options
-    assert changes_as_keys(dict(option[2:])) == "sram_mib=1024, overlap=true"
+    assert changes_as_keys(changes_of(option)) == "sram_mib=1024, overlap=true"
 
 
 @pytest.mark.parametrize("text", ["24", "more sram_mib=24", "aius=1, aius=2"])
