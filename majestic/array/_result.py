@@ -23,9 +23,12 @@ class Result:
 
     def to_frame(self) -> pd.DataFrame:
         """One row a case."""
+        return self._frame()
+
+    def _frame(self, **more: Values) -> pd.DataFrame:
         series = {}
-        for name in self._COLUMNS:
-            values = np.ravel(getattr(self, name))
+        for name, figure in ({x: getattr(self, x) for x in self._COLUMNS} | more).items():
+            values = np.ravel(figure)
             # Stating the type stops pandas from trying to narrow very large integers.
             series[name] = pd.Series(values, dtype=object) if values.dtype == object else values
         return pd.DataFrame(series)

@@ -74,16 +74,15 @@ class Link(Result):
         kinds = np.unique(self.shared if shared is None else shared)
         curves = self._with(mvm_cycles=np.unique(times)[:, None], shared=kinds[:, None, None])
         points = bandwidths_around(np.append(curves.required_bandwidth, self.bandwidth))
-        frame = curves._with(bandwidth=points).to_frame()
-        return frame.assign(plateau=frame["bandwidth"] == frame["required_bandwidth"])
+        swept = curves._with(bandwidth=points)
+        return swept._frame(plateau=swept.bandwidth == swept.required_bandwidth)
 
     def by_size(self, smallest: int = SIZES[0], largest: int = SIZES[-1]) -> pd.DataFrame:
         """A curve against array size, through the exact balance point (`balance`) if in range."""
         self._require_one_case("by_size")
         marks = [size for size in (self.n, self.balance_n) if smallest <= size <= largest]
         points = np.union1d(np.linspace(smallest, largest, 125).round(), marks)
-        frame = self._with(n=points).to_frame()
-        return frame.assign(n=points, balance=points == self.balance_n)
+        return self._with(n=points)._frame(n=points, balance=points == self.balance_n)
 
     def utilization_map(self) -> pd.DataFrame:
         """Utilisation at this MVM time: a row for each bandwidth, a column for each size."""

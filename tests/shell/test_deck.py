@@ -56,9 +56,9 @@ def footer_of(slide):
     return next(x.text for x in slide.placeholders if x.placeholder_format.type == kind)
 
 
-# All that majestic/report draws, or may leave out. A list holds the values that it knows.
+# All that majestic/shell/report draws, or may leave out. A list holds the values that it knows.
 FONT = "size color"
-LINE = {"color width": None, "dash": [*DASHES], "shape": ["vh", "hv"]}
+LINE = {"color width": None, "dash": [*DASHES], "shape": ["vh"]}
 HATCH = {"fgcolor bgcolor size solidity": None, "shape": ["/"]}
 MARKER = {"color size opacity": None, "line": LINE, "pattern": HATCH}
 MARKER["symbol"] = [*SYMBOLS, *(f"{name}-open" for name in SYMBOLS)]

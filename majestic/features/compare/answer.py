@@ -1,6 +1,6 @@
 """One GEMM on Majestic and on comparison chips."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,19 +39,22 @@ def _on_chip(setup: Setup, chip: gpu.Chip, basis: str, sides: Sequence[Values]) 
     return gpu.estimate(m, k, n, chip, setup.type_a, basis, count=setup.count, type_b=setup.type_b)
 
 
-def chip_times(setup: Setup, chips: Sequence[gpu.Chip]) -> Iterator[dict[str, Any]]:
-    """A row for each chip and basis. `ratio` is the chip's time over Majestic's."""
-    for chip in chips:
-        for basis in bases(chip, gpu_type(setup)):
-            theirs = _on_chip(setup, chip, basis, (setup.m, setup.k, setup.n))
-            figures = {name: getattr(theirs, name) for name in _GPU_COLUMNS}
-            ratio = theirs.total_ns / setup.result.total_ns
-            yield {"chip": chip.name, "basis": basis, **figures, "ratio": ratio}
+def time_on(setup: Setup, chip: gpu.Chip, basis: str) -> dict[str, Any]:
+    """`ratio` is the chip's time over Majestic's."""
+    theirs = _on_chip(setup, chip, basis, (setup.m, setup.k, setup.n))
+    figures = {name: getattr(theirs, name) for name in _GPU_COLUMNS}
+    ratio = theirs.total_ns / setup.result.total_ns
+    return {"chip": chip.name, "basis": basis, **figures, "ratio": ratio}
+
+
+def shown_bases(setup: Setup, chips: Sequence[gpu.Chip], wanted: str) -> dict[gpu.Chip, str]:
+    """The basis of each chip that has the GEMM's type."""
+    return {chip: basis for chip in chips if (basis := basis_of(chip, gpu_type(setup), wanted))}
 
 
 def against(setup: Setup, chips: Sequence[gpu.Chip]) -> list[dict[str, Any]]:
-    """`chip_times`, with the rate at which Majestic would tie each."""
-    rows = list(chip_times(setup, chips))
+    """A row for each chip and basis, with the rate at which Majestic would tie it."""
+    rows = [time_on(setup, chip, x) for chip in chips for x in bases(chip, gpu_type(setup))]
     rates = break_even(setup, np.array([row["total_ns"] for row in rows])).tolist()
     return [row | {"break_even_macs_per_cycle": x} for row, x in zip(rows, rates, strict=True)]
 
@@ -94,8 +97,7 @@ class ShapeMap(NamedTuple):
 
 def shape_map(setup: Setup, chips: Sequence[gpu.Chip], basis: str) -> ShapeMap | None:
     """Batch against matrix size, with Majestic at its best tiling in each cell."""
-    used = {chip: x for chip in chips if (x := basis_of(chip, gpu_type(setup), basis))}
-    if not used:
+    if not (used := shown_bases(setup, chips, basis)):
         return None
     sides = _MAP_BATCHES, _MAP_SIZES, _MAP_SIZES
     holds = [gpu_bytes(setup, *sides) <= (chip.memory_bytes or np.inf) for chip in used]

@@ -71,6 +71,7 @@ def view(s: Scenario) -> View:
 
 def _standing(s: Scenario) -> rivals.Standing:
     types = "×".join(dict.fromkeys([s.type_a, s.type_b]))
+    shown = compare.shown_bases(s, [s.chip(key) for key in s.chips], s.gpu_basis)
     return rivals.Standing(
         s,
         f"{wording.shape(s)} in {types}",
@@ -78,7 +79,7 @@ def _standing(s: Scenario) -> rivals.Standing:
         "" if s.result.fits else "overflows SRAM",
         compare.gpu_bytes(s, s.m, s.k, s.n),
         [compare.gpu_type(s)],
-        list(compare.chip_times(s, [s.chip(key) for key in s.chips])),
+        [compare.time_on(s, chip, basis) for chip, basis in shown.items()],
     )
 
 

@@ -13,7 +13,7 @@ from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts.chart import CURRENT
 from majestic.kit.charts.marks import shortened
 from majestic.kit.charts.peak import peak_factors, slowdown
-from majestic.kit.charts.roofline import Point, Roof, _memory_ridge, majestic_roofs, roofline_chart
+from majestic.kit.charts.roofline import Point, Roof, majestic_roofs, memory_ridge, roofline_chart
 from majestic.kit.content import advice, rivals, wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Block, Metric, Panel, Screen, Table, View
@@ -102,7 +102,7 @@ def _ceilings(s: Setup) -> Iterator[_Ceiling]:
     )
     if design_of(r).memory_ns:
         intensity = r.flops / float(design_of(r).memory_bytes)
-        ridge = _memory_ridge(s, r)
+        ridge = memory_ridge(s, r)
         yield _Ceiling("memory's", "from memory", "square-open", intensity, ridge, r.peak_tflops)
 
 

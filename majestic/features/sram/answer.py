@@ -7,9 +7,7 @@ import numpy as np
 from majestic.core.dtypes import BYTES
 from majestic.kit.analysis.tilings import ranking, tile_shapes
 from majestic.server import Estimate, Tiling
-from majestic.server.search import (
-    K_STEP,
-)
+from majestic.server.search import K_STEP
 from majestic.server.setup import Setup
 
 
@@ -25,21 +23,20 @@ def ways_out(setup: Setup) -> list[WayOut]:
     shapes = tile_shapes(setup)
     smaller = (shapes["tile_m"] <= now.tile_m) & (shapes["tile_n"] <= now.tile_n)
     smaller &= shapes["tile_m"] * shapes["tile_n"] < now.tile_m * now.tile_n
-    options: dict[str, dict[str, Any]] = {"chunks": {}}
+    options: dict[str, dict[str, Any]] = {}
     if smaller.any():
         tiles = setup.estimate(**{name: sides[smaller] for name, sides in shapes.items()})
-        fitting = [i for i in ranking(tiles) if tiles.fits[i]]
-        chosen = fitting[0] if fitting else 0
+        chosen = next((i for i in ranking(tiles) if tiles.fits[i]), 0)
         options["tile"] = {"tile_m": tiles.tile_m[chosen], "tile_n": tiles.tile_n[chosen]}
+    options["chunks"] = {}
     wide = [name for name in ("type_a", "type_b") if BYTES[getattr(setup, name)] > BYTES["FP8"]]
     if wide and "FP8" in setup.rate_table.types:
         options["fp8"] = dict.fromkeys(wide, "FP8")
     ways = []
-    for kind in ("tile", "chunks", "fp8"):
-        if kind in options:
-            result = _chunked_to_fit(setup.changed(**setup.tiling.changes | options[kind]))
-            if result.fits:
-                ways.append(WayOut(kind, options[kind] | Tiling.of(result).changes, result))
+    for kind, changes in options.items():
+        result = _chunked_to_fit(setup.changed(**setup.tiling.changes | changes))
+        if result.fits:
+            ways.append(WayOut(kind, changes | Tiling.of(result).changes, result))
     return ways
 
 

@@ -62,12 +62,7 @@ def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Cha
         text[at] = f"✓ {sig(needed)}" if grid.fits[at] else f"✗ {sig(at_least(needed))}"
         tips[at] = f"{grid.tile_m[at]}×{grid.tile_n[at]}: {text[at]} {unit}"
     click = np.stack([grid.tile_m, grid.tile_n], axis=-1)
-    colors = {
-        "colorscale": [[0, OVERFLOW_TINT], [1, FITS_TINT]],
-        "zmin": 0,
-        "zmax": 1,
-        "showscale": False,
-    }
+    colors = {"colorscale": [[0, OVERFLOW_TINT], [1, FITS_TINT]], "zmin": 0, "zmax": 1}
     layout = {
         "xaxis": marks.category_axis("Tile N (columns)", [f"{side:,}" for side in widths]),
         "yaxis": marks.category_axis("Tile M (rows)", [f"{side:,}" for side in heights]),
@@ -76,7 +71,7 @@ def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Cha
     return Chart(
         "fit-map",
         f"Tiles that fit, with K held {now.tile_k:,} deep: {grid.fits.sum()} of {grid.fits.size}",
-        [marks.cells(grid.fits.astype(int), text, tips, click, **colors)],
+        [marks.cells(grid.fits.astype(int), text, tips, click, showscale=False, **colors)],
         layout,
         lambda: grid.to_frame(["tile_m", "tile_n", "tile_k", "hex_bytes", "fits"]),
         footnote,

@@ -148,7 +148,7 @@ def _labels(
     return marks.dots("", xs, ys, {"size": 10, "opacity": 0}, textfont={"size": 12}, **words)
 
 
-def _memory_ridge(s: Setup, r: Estimate) -> float:
+def memory_ridge(s: Setup, r: Estimate) -> float:
     return float(1e3 * r.peak_tflops / s.total_memory_gbps)
 
 
@@ -161,5 +161,5 @@ def majestic_roofs(setup: Setup, compute_type: str) -> Iterator[Roof]:
         # The types share one slope, so that of the type in use must show through the others'.
         dash = "solid" if dtype == compute_type else "dash"
         yield Roof(f"Majestic {dtype}", r.peak_tflops, r.ridge, TYPE_COLORS[dtype], dash)
-        if dtype == compute_type and (ridge := _memory_ridge(setup, r)):
+        if dtype == compute_type and (ridge := memory_ridge(setup, r)):
             yield Roof("Majestic's memory", r.peak_tflops, ridge, BOTTLENECK["memory"], "dot")

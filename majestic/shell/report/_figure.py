@@ -1,6 +1,6 @@
 """A chart's figure on a canvas: its legend, axes, traces, limits and labels.
 
-It knows only what `majestic/charts` uses. A test of the decks says when that has grown.
+It knows only what the screens' charts use. A test of the decks says when that has grown.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Plotly's traces on a canvas, as far as `majestic/charts` uses them."""
+"""Plotly's traces on a canvas, as far as the screens' charts use them."""
 
 import math
 from collections import defaultdict
@@ -16,8 +16,6 @@ SYMBOLS = {
     "circle": [(1.0, i / 20) for i in range(20)],
     "square": [(1.41, i / 4 + 1 / 8) for i in range(4)],
     "diamond": [(1.3, i / 4) for i in range(4)],
-    "triangle-up": [(1.2, i / 3) for i in range(3)],
-    "triangle-down": [(1.2, i / 3 + 1 / 2) for i in range(3)],
     "star": [((1.4, 0.535)[i % 2], i / 10) for i in range(10)],
     "x": [((0.57, 1.27, 1.27)[i % 3], i / 12) for i in range(12)],
     "line-ns": [(1.4, 0.0), (1.4, 0.5)],
@@ -90,9 +88,11 @@ def scatter(plot: Plot, trace: Spec, before: Spec) -> None:
         )
         canvas.draw(whiskers, line={"color": color_of(trace)}, closed=False, name=name)
     if "lines" in mode:
-        path = points[:1]
-        for (x0, y0), (x1, y1) in pairwise(points):
-            path += [*{"vh": [(x0, y1)], "hv": [(x1, y0)]}.get(line.get("shape"), ()), (x1, y1)]
+        path = points
+        if line.get("shape") == "vh":  # Steps: each goes up or down first, and then across.
+            path = points[:1]
+            for (x0, _), (x1, y1) in pairwise(points):
+                path += [(x0, y1), (x1, y1)]
         canvas.draw(clipped_line(path, area), line=line, closed=False, name=name)
     shown = {i: point for i, point in enumerate(points) if area.holds(*point)}
     if "markers" in mode:
