@@ -31,7 +31,7 @@ TIE = 1 + 1e-12
 """Times this close differ by rounding alone."""
 
 _BLOCK_CANDIDATES = 150_000
-_LEAST_GROUP = 8
+_LEAST_GROUP, _LEAST_FOR_FAMILIES = 8, 32
 
 Points: TypeAlias = NDArray[np.intp]
 
@@ -159,16 +159,46 @@ def search(design: Design) -> Estimate:
         is_shared = values.size == 1
         return values.reshape(()) if is_shared else spread(values, shape).reshape(-1, 1, 1)
 
-    column, found = design.reshaped(in_a_column), np.empty((len(TILING), points))
+    is_long = points >= _LEAST_FOR_FAMILIES and design.allow_split.any()
+    found = (_by_family if is_long else _each)(design.reshaped(in_a_column), points)
+    tiling = {name: values.reshape(shape) for name, values in zip(TILING, found, strict=True)}
+    return Estimate(design.given(**tiling))
+
+
+def _each(column: Design, points: int) -> Floats:
+    """A row for each field of the tiling, and a column for each point."""
     groups = [_Group(column, alike) for alike in _alike(column, points)]
     # A refusal comes before any work is done.
     _spend(sum(group.work for group in groups))
+    found = np.empty((len(TILING), points))
     for group in groups:
         for start in range(0, len(group.points), group.block):
             points_now, part, tried = group.block_at(start)
             found[:, points_now] = _best(part, len(points_now), tried)
-    tiling = {name: values.reshape(shape) for name, values in zip(TILING, found, strict=True)}
-    return Estimate(design.given(**tiling))
+    return found
+
+
+def _by_family(column: Design, points: int) -> Floats:
+    """As `_each`. A family's points differ only in memory's time, as a decode's do by batch size.
+
+    One tiling's lead over another only rises or only falls with that time. So a tiling that is the
+    best at both ends of a family is the best for all of it.
+    """
+    padded_m = np.where(column.is_clipped, column.m, column.down * column.tile_step)
+    inputs = column.given(m=padded_m, b_on_chip=0, memory_gbps=0).values.values()
+    keys = np.column_stack([np.zeros(points), *(x.ravel() for x in inputs if x.ndim)])
+    family = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    order = np.lexsort((np.resize(column.memory_ns, points), family))
+    first = order[np.searchsorted(family[order], family)]
+    last = order[np.searchsorted(family[order], family, side="right") - 1]
+
+    found, ends = np.empty((len(TILING), points)), np.union1d(first, last)
+    found[:, ends] = _each(column.reshaped(itemgetter(ends)), len(ends))
+    agree = (found[:, first] == found[:, last]).all(axis=0)
+    found[:, agree] = found[:, first[agree]]
+    if len(rest := np.setdiff1d(np.flatnonzero(~agree), ends)):
+        found[:, rest] = _each(column.reshaped(itemgetter(rest)), len(rest))
+    return found
 
 
 def _alike(column: Design, points: int) -> list[Points]:
@@ -202,7 +232,6 @@ class _Group:
 
 
 def _best(design: Design, points: int, tried: Candidates) -> Floats:
-    """A row for each field of the tiling, and a column for each point."""
     at_once = max(1, len(tried.splits) * _BLOCK_CANDIDATES // tried.per_point)
     some = (tried.splits[i : i + at_once] for i in range(0, len(tried.splits), at_once))
     ties = [_ties(design, points, tried._replace(splits=splits)) for splits in some]

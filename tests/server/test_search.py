@@ -116,3 +116,15 @@ def test_many_points_that_share_a_k_get_the_tilings_that_each_gets_alone():
         alone = best_tiling(m[column], k[row, 0], 3000, allow_split=True)
         for name in ("total_ns", "hex_bytes"):
             assert getattr(together, name)[row, column] == pytest.approx(getattr(alone, name))
+
+
+@pytest.mark.parametrize("edge", ["pad", "clip"])
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_long_sweep_with_split_k_equals_its_points_one_by_one(overlap, edge):
+    m, memory_gbps = np.c_[[1, 2, 100, 129]], np.geomspace(300, 100_000, 8)
+    inputs = {"k": 4096, "n": 40_000, "allow_split": True, "overlap": overlap, "edge": edge}
+    sweep = best_tiling(m, memory_gbps=memory_gbps, **inputs).to_frame()
+    assert sweep.hex_bytes.nunique() > 1
+    for row in sweep.itertuples():
+        one = best_tiling(row.m, memory_gbps=row.memory_gbps, **inputs)
+        assert all(getattr(one, x) == getattr(row, x) for x in ("total_ns", "hex_bytes", "split_k"))
