@@ -116,6 +116,7 @@ class Runs:
         )
 
 
+@fitting.one_thread()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)

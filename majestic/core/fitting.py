@@ -1,6 +1,7 @@
 """What every fit to measured times shares: the robust loss, the folds, and the band."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,6 +24,16 @@ class Solution(NamedTuple):
     """Half the robust sum of squares, including the penalty that `pull` adds."""
     jacobian: Floats
     """Of the errors and then the penalties, weighted by the loss: JᵀJ is the cost's curvature."""
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For a whole fit. Its matrices are small, and on a busy machine BLAS's threads stall it."""
+    import scipy.optimize  # noqa: F401  # It has its own BLAS, which must be loaded to be limited.
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def solve(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from majestic.core.checks import Floats, InputError
 from majestic.core.files import Source
-from majestic.core.fitting import FOLDS, Mask, Progress, accuracy, held_out, rounded
+from majestic.core.fitting import FOLDS, Mask, Progress, accuracy, held_out, one_thread, rounded
 from majestic.core.timings import SIDES
 from majestic.core.units import counted, sig
 from majestic.gpu._calibrated import Model
@@ -46,6 +46,7 @@ class Calibration:
     """The rows and columns that were left out, and why."""
 
 
+@one_thread()
 def calibrate(
     measurements: pd.DataFrame | Source,
     chip: str | Chip = "h100_sxm",

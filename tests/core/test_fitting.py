@@ -1,7 +1,14 @@
-import numpy as np
-import pytest
+from functools import partial
 
-from majestic.core.fitting import accuracy, folds, held_out, solve
+import numpy as np
+import pandas as pd
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from majestic import gpu
+from majestic.core.fitting import accuracy, folds, held_out, one_thread, solve
+from majestic.server.fit.api import fit_to
+from majestic.server.setup import Setup
 
 
 def test_outliers_do_not_drag_a_fit_and_an_idle_unknown_stays_typical():
@@ -32,3 +39,20 @@ def test_each_row_is_held_out_once_and_with_its_whole_group():
 def test_the_band_is_of_measured_over_predicted():
     found = accuracy(np.ones(101), np.linspace(1, 2, 101))
     assert found == pytest.approx((100 * (1 - 1 / 1.5), 100 * (1 - 1 / 1.9), 1.05, 1.95))
+
+
+@pytest.mark.parametrize("kind", ["server", "gpu"])
+def test_a_fit_runs_on_one_thread_and_gives_the_others_back(kind):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def stop(share_done):
+        raise InterruptedError(threads())
+
+    sides = np.arange(1, 41) * 64
+    table = pd.DataFrame({"m": sides, "k": sides, "n": sides, "time_us": sides})
+    fit = partial(fit_to, Setup()) if kind == "server" else gpu.calibrate
+    with one_thread(), threadpool_limits(2, "blas"):
+        with pytest.raises(InterruptedError) as stopped:
+            fit(table, progress=stop)
+        assert (stopped.value.args[0], threads()) == ({1}, {2})

@@ -10,7 +10,7 @@ import pandas as pd
 from majestic.core.checks import Floats
 from majestic.core.dtypes import TYPES
 from majestic.core.files import Source
-from majestic.core.fitting import Mask, Progress, accuracy, held_out, rounded
+from majestic.core.fitting import Mask, Progress, accuracy, held_out, one_thread, rounded
 from majestic.core.units import counted
 from majestic.server import Hardware
 from majestic.server.design import Design
@@ -76,6 +76,7 @@ def fit(timings: Source | pd.DataFrame, *, hardware: Hardware | None = None, **k
     return fit_to(Setup().changed(**known), timings, known).fit
 
 
+@one_thread()
 def fit_to(
     setup: Setup,
     timings: Source | pd.DataFrame,
