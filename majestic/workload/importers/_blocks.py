@@ -15,7 +15,7 @@ T = TypeVar("T", bound=Hashable)
 MAX_UNLIKE_LAYERS = 1000
 
 
-def _heads(heads: int, kv_heads: int, key_dim: int, value_dim: int, **more: Any) -> Attention:
+def _attention(heads: int, kv_heads: int, key_dim: int, value_dim: int, **more: Any) -> Attention:
     """One layer's attention. It is validated later, with the model."""
     more |= {"heads": heads, "kv_heads": kv_heads, "key_dim": key_dim, "value_dim": value_dim}
     return Attention.model_construct(layers=1, **more)
@@ -94,7 +94,8 @@ class Blocks:
             heads, key_dim = config.size("num_attention_heads"), config.size("head_dim")
             value_dim = config.size("v_head_dim") if config.knows("v_head_dim") else key_dim
             window = config.size("sliding_window") if has_window else None
-            found[layer] = _heads(heads, config.kv_heads(heads), key_dim, value_dim, window=window)
+            kv_heads = config.kv_heads(heads)
+            found[layer] = _attention(heads, kv_heads, key_dim, value_dim, window=window)
         return found
 
 
@@ -109,8 +110,8 @@ def blocks(config: Config, layout: Layout) -> Blocks:
     return found
 
 
-def _reach(heads: Attention) -> str:
-    return "window" if heads.window else "top-k" if heads.top_k else "full"
+def _reach(kind: Attention) -> str:
+    return "window" if kind.window else "top-k" if kind.top_k else "full"
 
 
 def _gemma4(b: Blocks, config: Config, layers: range) -> None:
@@ -169,7 +170,7 @@ def _minimax(b: Blocks, config: Config, layers: range) -> None:
     label = b.label("index", indexed)
     b.project("q", label, b.hidden, heads * width, division="whole")
     b.project("k", label, b.hidden, width, division="whole")
-    b.attend(label, _heads(heads, 1, width, 0))
+    b.attend(label, _attention(heads, 1, width, 0))
 
 
 def _kimi(b: Blocks, config: Config, layers: range) -> None:
@@ -195,7 +196,7 @@ def _deepseek_v4(b: Blocks, config: Config, layers: range) -> None:
     b.project("kv", "", b.hidden, width, division="whole")
     b.project("heads down", "", heads * width // groups, rank, count=groups, division="heads")
     b.attention_out("", groups * rank)
-    shared = _heads(heads, 1, width, width, value_is_key=True)
+    shared = _attention(heads, 1, width, width, value_is_key=True)
     b.attend(b.label("window", layers), shared, window=config.size("sliding_window"))
 
     sparse, heavy = _compressed_layers(config, len(layers))
@@ -210,7 +211,7 @@ def _deepseek_v4(b: Blocks, config: Config, layers: range) -> None:
     label = b.label("index", sparse)
     b.project("q up", label, q_rank, heads * width, division="whole")
     b.project("compressor and weights", label, b.hidden, 4 * width + heads, division="whole")
-    b.attend(label, _heads(heads, 1, width, 0, stride=stride))
+    b.attend(label, _attention(heads, 1, width, 0, stride=stride))
 
     streams = config.size("hc_mult")
     mixes = streams * b.hidden, (2 + streams) * streams
@@ -243,7 +244,7 @@ def _per_block(b: Blocks, config: Config, layers: range) -> None:
             group = one_whole(key, half.get("n_heads_in_group"))
             if heads % group:
                 raise refusal(key, f"a divisor of {heads:,}", group)
-            attending[layer] = _heads(heads, heads // group, width, width)
+            attending[layer] = _attention(heads, heads // group, width, width)
         if half := _sub_block(entry, "ffn", where):
             widths[layer] = _block_ffn(half, b.hidden, f"{where}.ffn")
     b.fields["attention_layers"] = len(attending)
