@@ -2,8 +2,6 @@
 
 import io
 import json
-import subprocess
-import sys
 import zipfile
 from dataclasses import replace
 
@@ -189,7 +187,7 @@ def test_what_cannot_run_says_so_beside_its_chart():
 
 def test_a_long_table_is_cut_with_a_word_or_else_runs_on():
     rows = Layers([Gemm(f"row{i}", 64 + i, 64, 64) for i in range(90)])
-    pack = in_view("workload", Scenario().changed(**workload_changes(rows), tab="gemms"))
+    pack = in_view("workload", Scenario(chips=()).changed(**workload_changes(rows), tab="gemms"))
     brief, whole = slides_of(pack), slides_of(replace(pack, one_tab=False))
     assert len(brief) == 7 and "The rest of a table" in words_of(brief[-1])
     assert {row[0] for slide in whole for row in rows_of(slide)} >= {f"row{i}" for i in range(90)}
@@ -210,10 +208,6 @@ def test_a_file_that_is_put_aside_is_in_no_part_of_a_deck():
         with zipfile.ZipFile(io.BytesIO(Pack(scenario, ("workload",)).pptx())) as file:
             return {x: file.read(x) for x in file.namelist() if x != "docProps/core.xml"}
 
-    loaded = Scenario().changed(**workload_changes(Layers([Gemm("secret", 64, 64, 64)])))
-    assert parts(loaded.changed(source="preset", preset="gpt2")) == parts(Scenario(preset="gpt2"))
-
-
-def test_python_pptx_is_loaded_only_for_a_deck():
-    code = "import sys, majestic.shell.report; sys.exit('pptx' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+    clean = Scenario(preset="gpt2", chips=("tpu_v5e",))
+    loaded = clean.changed(**workload_changes(Layers([Gemm("secret", 64, 64, 64)])))
+    assert parts(loaded.changed(source="preset")) == parts(clean)

@@ -40,11 +40,23 @@ def test_a_full_standard_output_is_one_line(line):
     assert done.stderr == b"Error: Cannot write the output: No space left on device\n"
 
 
-def test_output_is_utf8_whatever_the_code_page():
-    line = "gemm --m 1e9 --k 1e9 --n 1e6"
-    done = spawn(line, PYTHONIOENCODING="cp1252")
-    assert done.stdout.decode().splitlines() == run(line).stdout.splitlines()
-    assert "×10⁸" in done.stdout.decode()
+HUGE_GEMM = "gemm --m 1e9 --k 1e9 --n 1e6"
+
+
+@pytest.fixture(scope="module")
+def huge_gemm():
+    """Starting Python takes seconds, so two tests read one run. Its imports go to stderr."""
+    return spawn(HUGE_GEMM, PYTHONIOENCODING="cp1252", PYTHONPROFILEIMPORTTIME="1")
+
+
+def test_output_is_utf8_whatever_the_code_page(huge_gemm):
+    assert huge_gemm.stdout.decode().splitlines() == run(HUGE_GEMM).stdout.splitlines()
+    assert "×10⁸" in huge_gemm.stdout.decode()
+
+
+def test_python_pptx_is_loaded_only_for_a_deck(huge_gemm):
+    imported = huge_gemm.stderr.decode().split()
+    assert "majestic.shell.report" in imported and "pptx" not in imported
 
 
 def test_half_a_surrogate_pair_survives_every_output(tmp_path):
