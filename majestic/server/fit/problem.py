@@ -80,6 +80,7 @@ class Problem:
         self.low, self.high = np.array([*bandwidths, *costs, *rates]).T
         self._look_ups = {"chunk_rate": self._weights("depth"), "rest_rate": self._weights("rest")}
         self._smoothness, self._curve_scales = self._smoothing(), np.ones(len(self.types))
+        self._roughness = self._scaled_penalties()
         self._designs: dict[tuple[Any, ...], Design] = {}
 
     def _weights(self, length: str) -> Floats:
@@ -97,8 +98,7 @@ class Problem:
         others = [np.kron(one - types[0], slopes / _BETWEEN_TYPES) for one in types[1:]]
         return [np.pad(rows, [(0, 0), (len(FIGURES), 0)]) for rows in first + others]
 
-    @property
-    def _roughness(self) -> Floats:
+    def _scaled_penalties(self) -> Floats:
         scaled = map(np.divide, self._smoothness, self._curve_scales)
         levels = np.kron(np.eye(len(self.types)), np.ones(len(self.knots)) / len(self.knots))
         return np.vstack([np.pad(levels / _LEVEL, [(0, 0), (len(FIGURES), 0)]), *scaled])
@@ -240,6 +240,7 @@ class Problem:
             shown = max(len(self.knots) - 1 - fixed_by(scaled, bends), 0)
             weighed = float(_t_weights(bends) @ bends) * self._curve_scales[i] ** 2
             self._curve_scales[i] = np.sqrt((weighed + 1) / (shown + 1))
+        self._roughness = self._scaled_penalties()
 
 
 def _t_weights(squares: Floats) -> Floats:
