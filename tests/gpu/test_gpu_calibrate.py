@@ -1,4 +1,5 @@
 import runpy
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,11 @@ def toy_table(pairs=25):
 @pytest.fixture(scope="module")
 def toy():
     return gpu.calibrate(toy_table(), CHIP, name="Fitted toy")
+
+
+@cache
+def on_an_h100(device):
+    return gpu.calibrate(toy_table(5).assign(device=device), "h100_sxm")
 
 
 def test_a_fit_predicts_new_shapes_within_its_band(toy):
@@ -139,7 +145,7 @@ def test_another_chips_timings_are_refused(device, tmp_path):
 
 @pytest.mark.parametrize(("device", "doubts"), [("NVIDIA H100 80GB HBM3", 0), ("cuda:0", 1)])
 def test_a_device_that_does_not_confirm_the_chip_gets_a_note(device, doubts):
-    notes = gpu.calibrate(toy_table(5).assign(device=device), "h100_sxm").notes
+    notes = on_an_h100(device).notes
     assert [device in note for note in notes] == [True] * doubts
 
 
@@ -149,7 +155,7 @@ def test_the_two_a100s_are_told_apart():
 
 
 def test_a_fit_that_came_with_the_preset_is_not_the_users(tmp_path):
-    gpu.save_chip(gpu.calibrate(toy_table(5), "h100_sxm").chip, tmp_path / "chip.json")
+    gpu.save_chip(on_an_h100("cuda:0").chip, tmp_path / "chip.json")
     fits = gpu.load_chip(tmp_path / "chip.json").fits
     assert {fit.dtype: not fit.shipped for fit in fits} == {"BF16": True, "FP8": False}
 

@@ -22,28 +22,40 @@ def lab(seed):
     return machine, table, majestic.fit(table), invented.gemms(150, 99, types)
 
 
+def seeds(quick, others):
+    """Each seed is a whole fit, so `make quick` runs only some."""
+    slow = (pytest.param(seed, marks=pytest.mark.slow) for seed in others)
+    return pytest.mark.parametrize("seed", [*quick, *slow])
+
+
+def reading_of(machine):
+    """With these held, a fit tries one reading instead of forty."""
+    return {name: machine[name] for name in OPTIONS}
+
+
 def predicted_ns(fit, table):
     inputs = table.drop(columns="time_us", errors="ignore")
     return majestic.estimate(**{x: inputs[x].to_numpy() for x in inputs}, **fit.inputs).total_ns
 
 
-@pytest.mark.parametrize("seed", [0, 2, 3, 4, 5, 7])
+@seeds([2, 3], [0, 4, 5, 7])
 def test_eighty_rows_give_the_reading_and_predict_unseen_shapes(seed):
     machine, _, fit, unseen = lab(seed)
-    assert {name: fit.inputs[name] for name in OPTIONS} == {name: machine[name] for name in OPTIONS}
+    assert {name: fit.inputs[name] for name in OPTIONS} == reading_of(machine)
     # With a link to each MIND, multicast changes nothing.
     assert set(fit.undecided) & set(OPTIONS) <= {"multicast"}
     assert np.all(invented.errors_pct(fit, unseen, machine) < [1.5, 4])
     assert fit.describes and 0.9 < fit.band[0] < 0.97 and 1.03 < fit.band[1] < 1.1
 
 
-@pytest.mark.parametrize("seed", range(10))
+@seeds([2, 3], [0, 1, *range(4, 10)])
 def test_what_is_called_settled_is_right_and_the_outliers_are_named(seed):
     machine, _, fit, _ = lab(seed)
     assert all(fit.inputs[name] == machine[name] for name in OPTIONS if name in fit.settled)
     assert fit.rows.query("unexplained").index.tolist() == [22, 62]  # The header is row 1.
 
 
+@pytest.mark.slow
 def test_the_intervals_hold_the_hidden_figures():
     held = []
     for machine, _, fit, _ in map(lab, range(10)):
@@ -70,7 +82,7 @@ def test_single_tiles_say_nothing_of_who_shares_a_link_and_the_plan_then_does():
     assert again.inputs["bandwidth_scope"] == "tile" and "bandwidth_scope" in again.settled
 
 
-@pytest.mark.parametrize("seed", [2, 3, 4])
+@seeds([2], [3, 4])
 def test_the_plan_from_scratch_runs_and_settles_the_readings(seed):
     plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.server(seed)
     assert len(plan) == 64
@@ -79,7 +91,7 @@ def test_the_plan_from_scratch_runs_and_settles_the_readings(seed):
     assert all(fit.inputs[name] == machine[name] and name in fit.settled for name in OPTIONS)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@seeds([0], [1, 2, 3])
 def test_the_plan_from_scratch_settles_both_bandwidths(seed):
     plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.near_the_claims(seed)
     fit = majestic.fit(invented.measured(plan, machine, seed))
@@ -109,7 +121,8 @@ def test_rates_that_hide_behind_the_transfer_are_undecided():
 
 @pytest.mark.parametrize("gbps", [1000, np.inf])
 def test_a_known_memory_is_held(gbps):
-    fit = majestic.fit(lab(2)[1].head(12), memory_gbps=gbps)
+    machine, table, _, _ = lab(2)
+    fit = majestic.fit(table.head(12), memory_gbps=gbps, **reading_of(machine))
     assert fit.inputs["memory_gbps"] == gbps
     assert "memory_gbps" not in (*fit.settled, *fit.undecided)
 
@@ -130,7 +143,7 @@ def test_split_rows_counts_and_other_types_are_fitted():
     assert fit.inputs["hardware"].rates.name.endswith("but not FP8")
 
 
-@pytest.mark.parametrize("rows", [1, 3, 5])
+@pytest.mark.parametrize("rows", [1, pytest.param(3, marks=pytest.mark.slow), 5])
 def test_few_rows_settle_little_and_their_band_is_wide(rows):
     _, table, _, _ = lab(2)
     fit = majestic.fit(table.head(rows))
@@ -159,14 +172,15 @@ def test_the_band_holds_on_an_h100(reference, seed):
 
 
 def test_a_file_as_a_lab_saves_it_gives_the_same_fit(tmp_path):
-    _, table, clean, _ = lab(2)
+    machine, table, _, _ = lab(2)
+    clean = majestic.fit(table, **reading_of(machine))
     saved = table.assign(time_us=table.time_us / 1e3, type_a="bfloat16")
     saved = saved.rename(columns={"time_us": "Latency (ms)", "m": "M", "tile_m": "Tile M"})
     path = tmp_path / "lab.csv"
     path.write_text("Run 7\n\n" + saved.to_csv(sep=";", decimal=",", index=False), "utf-8-sig")
     cycles = table.assign(time_us=table.time_us * 1e3).rename(columns={"time_us": "cycles"})
     for source in (path, path.read_bytes(), cycles, pd.concat([table] * 3)):
-        fit = majestic.fit(source)
+        fit = majestic.fit(source, **reading_of(machine))
         assert predicted_ns(fit, table) == pytest.approx(predicted_ns(clean, table), rel=0.01)
     assert "Count 1" in " ".join(clean.notes)
 
