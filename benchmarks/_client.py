@@ -65,10 +65,10 @@ class User:
         elif kind == "heading":
             self.headline = element.heading.body
         elif (component := element.bidi_component).component_name == "majestic_sliders":
-            self.sliders |= {one["name"]: one for one in json.loads(component.json)["sliders"]}
+            self.sliders |= {one["name"]: one for one in json.loads(component.bytes)["sliders"]}
         elif component.component_name == "majestic_page":
             self._channel, self._fragment = component.id, fragment
-            self._page = json.loads(component.json)
+            self._page = json.loads(component.bytes)
 
     def shown(self, name):
         return (self.sliders | self._page["sliders"])[name]["value"]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,18 +58,14 @@ def declare(default: Any, setting: Setting) -> Any:
     return field(default=default, metadata={"setting": setting})
 
 
+@cache
 def settings_of(kind: type) -> Mapping[str, Setting]:
-    if kind not in _DECLARED:
-        _DECLARED[kind] = {f.name: f.metadata["setting"] for f in fields(kind)}
-    return _DECLARED[kind]
+    return {f.name: f.metadata["setting"] for f in fields(kind)}
 
 
 def own_settings(kind: type) -> list[str]:
     """The names of those that it declares itself, and does not inherit."""
     return [*kind.__annotations__]
-
-
-_DECLARED: dict[type, Mapping[str, Setting]] = {}
 
 
 def _single(name: str, raw: object) -> object:

@@ -39,7 +39,10 @@ def typed(value: float) -> str:
 
 
 def _unit(value: float, units: Sequence[tuple[float, str]]) -> tuple[float, str]:
-    return next((unit for unit in reversed(units) if value >= unit[0] * 0.9995), units[0])
+    for unit in reversed(units):
+        if value >= unit[0] * 0.9995:
+            break
+    return unit
 
 
 def _scaled(value: float, units: Sequence[tuple[float, str]]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
@@ -66,11 +66,10 @@ class Setup(HardwareFigures, Inputs):
     )
 
     def __post_init__(self) -> None:
-        for declared in fields(self):
-            value = getattr(self, declared.name)
-            if value is not declared.default:
-                checked = declared.metadata["setting"].parse(declared.name, value)
-                object.__setattr__(self, declared.name, checked)
+        mine, settings = vars(self), settings_of(type(self))
+        for name, default in _defaults(type(self)).items():
+            if mine[name] is not default:
+                mine[name] = settings[name].parse(name, mine[name])
         if self.aius == self.aius_per_server:
             object.__setattr__(self, "aius", None)
         for name in ("tile_m", "tile_n", "aius"):
@@ -114,11 +113,9 @@ class Setup(HardwareFigures, Inputs):
 
     def differences(self, other: "Setup | None" = None) -> dict[str, Any]:
         """This one's values, where they differ from `other` or else from the defaults."""
-        return {
-            f.name: getattr(self, f.name)
-            for f in fields(other or self)
-            if getattr(self, f.name) != (getattr(other, f.name) if other else f.default)
-        }
+        theirs = vars(other) if other else _defaults(type(self))
+        mine = vars(self)
+        return {x: mine[x] for x in settings_of(type(other or self)) if mine[x] != theirs[x]}
 
     def usual(self, name: str) -> Any:
         """A setting's value with no what-if: the fit's, or else the default."""
@@ -222,6 +219,11 @@ class Setup(HardwareFigures, Inputs):
         if self.auto_tiling:
             return Tiling.of(self.result)
         return Tiling(*attrgetter(*TILING)(self))
+
+
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {declared.name: declared.default for declared in fields(kind)}
 
 
 @lru_cache(maxsize=64)

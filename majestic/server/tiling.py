@@ -13,9 +13,8 @@ class Tiling(NamedTuple):
     @classmethod
     def of(cls, point: Any) -> Self:
         """The tiling of one result, or of any row that has `k` and these fields."""
-        tiling = cls(*(int(getattr(point, name)) for name in cls._fields))
-        is_whole = point.tile_k * tiling.split_k >= point.k
-        return tiling._replace(tile_k=None) if is_whole else tiling
+        tile_k = None if point.tile_k * point.split_k >= point.k else int(point.tile_k)
+        return cls(int(point.tile_m), int(point.tile_n), tile_k, int(point.split_k))
 
     @property
     def changes(self) -> dict[str, Any]:

@@ -24,7 +24,7 @@ LINK = f"?{query_and_fragment(LAB)}"
 
 
 def basis(page):
-    return expect(page.locator(".st-key-basis"))
+    return expect(page.locator(".mj-basis"))
 
 
 def enter(page, label, text):
@@ -61,9 +61,10 @@ def holding_back(browser, component):
     page.add_init_script(f"""{{
         const [loaded, held] = [Promise.withResolvers(), Promise.withResolvers()];
         window.start = held.resolve;
-        const late = (all) => async (given) => held.promise.then(() => all.{component}(given));
-        const get = (all, name) => (name === "{component}" ? late(all) : all[name]);
-        const promise = loaded.promise.then((all) => new Proxy(all, {{ get }}));
+        const promise = loaded.promise.then((run) => async (name, given) => {{
+            if (name === "{component}") await held.promise;
+            return run(name, given);
+        }});
         window.majestic = {{ resolve: loaded.resolve, promise }};
     }}""")
     with page.context:
@@ -124,6 +125,17 @@ def test_a_value_being_typed_is_kept_by_back_and_by_a_reload(page, url):
     box(page, "N").fill("99")
     page.reload()
     expect(headline(page)).to_contain_text("711×256×99 takes")
+
+
+def test_a_click_counts_though_the_value_that_it_enters_is_answered_before_it_ends(page, url):
+    visit(page, f"{url}/?v=2")
+    box(page, "M").fill("711")
+    page.get_by_role("link", name="Roofline").hover()
+    page.mouse.down()
+    expect(headline(page)).to_contain_text("711×")
+    settle(page)
+    page.mouse.up()
+    expect(page).to_have_url(f"{url}/roofline?v=2&m=711")
 
 
 def test_a_value_being_typed_goes_with_a_link_to_a_new_tab(page, relay):

@@ -175,7 +175,7 @@ def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, 
     visit(page, f"{url}/hardware?tab=rates")
     table = {"name": "*lab* <b>.csv", "mimeType": "text/csv", "buffer": b"k;bf16\n64;1000\n"}
     page.get_by_role("region", name="Upload a table").locator("input").set_input_files(table)
-    expect(page.locator(".st-key-basis")).to_contain_text("*lab* <b>.csv")
+    expect(page.locator(".mj-basis")).to_contain_text("*lab* <b>.csv")
     open_screen(page, "single")
     expect(headline(page)).to_contain_text("18.8 µs")
     page.get_by_role("button", name="Share").click()

@@ -3,8 +3,11 @@
 import json
 import time
 from concurrent.futures import wait
+from types import SimpleNamespace
 from unittest.mock import patch
 
+from bs4 import BeautifulSoup
+from streamlit.components.v2.bidi_component.main import _make_trigger_id
 from streamlit.testing.v1 import AppTest
 
 from majestic.kit.links.fragment import PACKED, joined
@@ -42,7 +45,35 @@ def headline(app):
 
 
 def click(app, label):
-    return ran(next(button for button in app.button if button.label.startswith(label)).click())
+    """One of Streamlit's buttons, or one in a part's HTML."""
+    for button in app.button:
+        if button.label.startswith(label):
+            return ran(button.click())
+    button = next(each for each in drawn(app, "[data-part] button") if each.text.startswith(label))
+    press = {"part": button.find_parent(attrs={"data-part": True})["data-part"]}
+    event = {"event": "press", "value": press | {"position": int(button["value"])}}
+    # AppTest cannot trigger a component's event, so this adds what the browser would send.
+    (page,) = (x.proto for x in app.get("bidi_component") if x.proto.id.endswith("-page"))
+    states = app._tree.get_widget_states()
+    states.widgets.add(
+        id=_make_trigger_id(page.id, "events"), json_trigger_value=json.dumps([event])
+    )
+    return ran(SimpleNamespace(run=lambda: app._run(states)))
+
+
+def drawn(app, selector):
+    """The elements of the page's own HTML that a CSS selector picks."""
+    markup = "".join(each.proto.body for each in app.get("html"))
+    return BeautifulSoup(markup, "html.parser").select(selector)
+
+
+def notices(app, level):
+    """Streamlit's alerts of this level, and the screen's own."""
+    return [x.value for x in getattr(app, level)] + [x.text for x in drawn(app, f".mj-{level}")]
+
+
+def basis(app):
+    return drawn(app, ".mj-basis")[0].text
 
 
 def entered(app, name, text):
@@ -61,7 +92,7 @@ def entered_together(app, texts):
 def sliders(block):
     """By setting."""
     found = [each.proto for each in block.get("bidi_component") if "-sliders_" in each.proto.id]
-    return {one["name"]: one for each in found for one in json.loads(each.json)["sliders"]}
+    return {one["name"]: one for each in found for one in json.loads(each.bytes)["sliders"]}
 
 
 def upload(app, key, name, content):
@@ -70,4 +101,4 @@ def upload(app, key, name, content):
 
 
 def warnings(app):
-    return " ".join(warning.value for warning in app.warning)
+    return " ".join(notices(app, "warning"))

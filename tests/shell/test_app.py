@@ -9,7 +9,18 @@ from hypothesis import strategies as st
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.links.link import from_query
 from majestic.kit.scenario import SETTINGS, Scenario
-from tests.shell.driver import click, entered, headline, opened, ran, sliders, upload, warnings
+from tests.shell.driver import (
+    basis,
+    click,
+    entered,
+    headline,
+    notices,
+    opened,
+    ran,
+    sliders,
+    upload,
+    warnings,
+)
 
 VENDORS = {"v": "2", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
 TABS = [(name, p.key) for name, screen in SCREENS.items() for p in screen.view(Scenario()).panels]
@@ -70,19 +81,19 @@ def test_the_scenario_follows_across_screens_and_apply_fixes_it():
 @pytest.mark.parametrize("label", ["LLM prefill", "LLM decode", "Attention heads"])
 def test_an_example_fits(label):
     app = click(opened(**VENDORS), label)
-    assert " takes " in headline(app) and not app.error
+    assert " takes " in headline(app) and not notices(app, "error")
 
 
 def test_changed_what_ifs_are_named_in_view_and_reset():
     app = opened(sram_mib="16", overlap="true")
-    assert "Overlap on; SRAM per HEX 16 MiB" in " ".join(caption.value for caption in app.caption)
-    assert ran(app.button(key="reset").click()).query_params == {"v": "2"}
+    assert "Overlap on; SRAM per HEX 16 MiB" in basis(app)
+    assert click(app, "Reset").query_params == {"v": "2"}
 
 
 def test_a_bad_table_leaves_the_one_in_use():
     app = upload(opened("hardware", tab="rates"), "rates_file", "lab.csv", b"k;bf16\n64;1000\n")
     link = dict(app.query_params)
-    assert "lab.csv" in app.caption[0].value and "stand-in" not in app.caption[0].value
+    assert "lab.csv" in basis(app) and "stand-in" not in basis(app)
     app.text_area(key="rates_pasted").set_value("k,bf16\n64,5\n64,6")
     assert "Row 3" in warnings(click(app, "Use the pasted"))
     assert app.query_params == link
@@ -147,8 +158,8 @@ ODD_VALUES = st.sampled_from(
 )
 def test_any_query_loads_and_each_rejected_value_is_named(name, query):
     app = opened(name, **query)
-    shown = [warning.value for warning in app.warning]
-    assert app.subheader or app.error
+    shown = notices(app, "warning")
+    assert app.subheader or notices(app, "error")
     taken = app.session_state["session"].scenario
     refusals = [text for text in shown if text.startswith("Not applied")]
     for key, text in query.items():

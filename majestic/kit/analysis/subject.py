@@ -76,6 +76,7 @@ class Subject:
     """Keeps only so many of a workload's longest rows."""
 
     @staticmethod
+    @lru_cache(maxsize=16)
     def of(s: Scenario, which: str | None = None) -> "Subject":
         if (which or s.subject) == "gemm":
             return _cached(Subject(setup_of(s)))

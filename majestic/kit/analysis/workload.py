@@ -39,6 +39,7 @@ class WorkloadSetup:
     server: Setup
 
     @staticmethod
+    @lru_cache(maxsize=16)
     def of(s: Scenario) -> "WorkloadSetup":
         values = {f.name: getattr(s, f.name) for f in fields(WorkloadSettings)}
         values |= {"step_budget_ms": 1.0, "keep_tiling": s.keep_tiling and not s.auto_tiling}

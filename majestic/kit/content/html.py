@@ -26,6 +26,10 @@ def metrics_html(metrics: Iterable[Metric], *, runnable: bool = True) -> str:
     return f'<dl class="mj-metrics{"" if runnable else " mj-unrunnable"}">{cards}</dl>'
 
 
+def action_html(position: int, label: str) -> str:
+    return f'<button value="{position}">{escape(label)}</button>'
+
+
 def table_html(table: Table, *, live: bool = False) -> str:
     """A `live` table has buttons: its headers, which sort it, and its rows' actions."""
     headers = [escape(header) for header in table.headers]
@@ -34,7 +38,7 @@ def table_html(table: Table, *, live: bool = False) -> str:
         headers = [header and f"<button>{header}</button>" for header in headers]
         headers[:0] = [""] if table.actions else []
         for position, (cells, action) in enumerate(zip(rows, table.actions, strict=False)):
-            cells.insert(0, f'<button value="{position}">{escape(action.label)}</button>')
+            cells.insert(0, action_html(position, action.label))
 
     def row(tag: str, cells: Sequence[str]) -> str:
         return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"

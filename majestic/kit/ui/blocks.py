@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from html import escape
-from typing import Literal
 
 import pandas as pd
 import streamlit as st
@@ -11,46 +10,49 @@ from majestic.core.files import to_csv
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content.export import file_stem, labelled
+from majestic.kit.content.html import action_html
 from majestic.kit.ui import components, state
 from majestic.kit.ui.frames import chart_specs, charts_in, html_parts
 from majestic.kit.ui.text import as_text
 from majestic.kit.view import Action, Block, Notice, Table
 
-_ALERTS = {"error": st.error, "warning": st.warning, "info": st.info}
-
 
 def draw(blocks: Sequence[Block], where: str, *, times_majestic: bool = True) -> None:
-    """`where` keeps widget keys apart."""
+    """`where` keeps the names of parts apart."""
     parts, specs = html_parts(blocks, where), chart_specs(blocks)
     for position, block in enumerate(blocks):
+        name = f"{where}_{position}"
         if isinstance(block, str):
-            part(f"{where}_{position}", parts[f"{where}_{position}"])
+            st.html(part(name, parts[name]))
         elif isinstance(block, Notice):
-            notice(block, f"{where}_{position}")
+            st.html(notice(name, block))
         elif isinstance(block, Table):
             _table(block, parts[block.name], times_majestic)
         else:
-            with st.container(horizontal=True, key=f"pair_{where}_{position}"):
+            with st.container(key=f"pair_{name}"):
                 for one in charts_in(block):
-                    with st.container():
-                        _chart(one, specs[one.name])
-                        _download("CSV", one.name, one.data, times_majestic)
+                    _chart(one, specs[one.name])
+                    _download("CSV", one.name, one.data, times_majestic)
 
 
-def part(name: str, markup: str) -> None:
-    st.html(f'<div data-part="{escape(name)}">{markup}</div>')
+def part(name: str, markup: str, actions: Sequence[Action] = ()) -> str:
+    """HTML that a frame can cover. A button in it applies the action whose position is its value.
+
+    It costs a run far less than Streamlit's own rows, alerts and buttons do.
+    """
+    state.session().actions[name] = actions
+    return f'<div data-part="{escape(name)}">{markup}</div>'
 
 
-def notice(item: Notice, key: str) -> None:
-    with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):
-        _ALERTS[item.level](as_text(item.text))
-        for position, action in enumerate(x for x in item.actions if x.route in (None, *SCREENS)):
-            button(action, f"{key}_{position}", primary=position == 0)
+def notice(name: str, item: Notice) -> str:
+    actions = [action for action in item.actions if action.route in (None, *SCREENS)]
+    buttons = "".join(action_html(i, action.label) for i, action in enumerate(actions))
+    text = f'<p role="alert" class="mj-{item.level}">{escape(item.text)}</p>'
+    return part(name, f'<div class="mj-notice">{text}{buttons}</div>', actions)
 
 
-def button(action: Action, key: str, *, primary: bool = False) -> None:
-    kind: Literal["primary", "secondary"] = "primary" if primary else "secondary"
-    st.button(as_text(action.label), f"act_{key}", on_click=state.act, args=(action,), type=kind)
+def button(action: Action, key: str) -> None:
+    st.button(as_text(action.label), f"act_{key}", on_click=state.act, args=(action,))
 
 
 def _chart(item: Chart, spec: str) -> None:
@@ -72,16 +74,15 @@ def _chart(item: Chart, spec: str) -> None:
 
 
 def _table(item: Table, markup: str, times_majestic: bool) -> None:
-    st.session_state[f"actions_{item.name}"] = item.actions
-    part(item.name, markup)
+    st.html(part(item.name, markup, item.actions))
     with st.container(horizontal=True, horizontal_alignment="right"):
         _download("CSV", item.name, item.frame, times_majestic)
         if item.data:
             _download("Unrounded data", f"{item.name}-data", item.data, times_majestic)
 
 
-def press_row(table: str, row: int) -> None:
-    for action in st.session_state.get(f"actions_{table}", ())[row : row + 1]:
+def press(part: str, position: int) -> None:
+    for action in state.session().actions.get(part, ())[position : position + 1]:
         state.act(action)
 
 

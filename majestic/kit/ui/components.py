@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 import streamlit as st
+from pydantic_core import to_json
 
 from majestic.kit.content.html import STYLE
 
@@ -15,7 +16,7 @@ _SCRIPTS = (
 _COMPONENTS = ("address", "question", "page", "sliders", "download", "chart")
 # Streamlit sends a component's code with its data each time, but what is unchanged only once.
 _CALL = """export default async (component) =>
-  (await (window.majestic ??= Promise.withResolvers()).promise).{}(component);"""
+  (await (window.majestic ??= Promise.withResolvers()).promise)("{}", component);"""
 _REGISTERED: dict[str, Any] = {}
 
 
@@ -39,5 +40,6 @@ def install() -> None:
     mount("assets", key="assets")
 
 
-def mount(name: str, **arguments: Any) -> Any:
-    return _REGISTERED[name](**arguments)
+def mount(name: str, data: object = None, **arguments: Any) -> Any:
+    """`data` goes as bytes, since Streamlit would search a dict for tables and encode it twice."""
+    return _REGISTERED[name](data=to_json(data), **arguments)

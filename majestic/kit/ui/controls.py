@@ -128,7 +128,7 @@ def _slider(name: str, stops: Sequence[float] | None = None, value: Shown | None
         "label": f"{setting.label} ({setting.unit})" if setting.unit else setting.label,
         "note": _total_memory(scenario) if name == "memory_gbps" else "",
         "help": setting.help,
-        "stops": [setting.to_json(stop) for stop in _positions(setting, stops, shown)],
+        "stops": _positions(setting, stops and tuple(stops), shown),
         "value": setting.to_json(shown),
         "text": none if shown is None else text,
         "none": none,
@@ -143,9 +143,8 @@ def _total_memory(scenario: Scenario) -> str:
     return f"; {units.bandwidth(total_gbps)} in all" if total_gbps < math.inf else ""
 
 
-def _positions(
-    setting: Number, stops: Sequence[float] | None, value: float | None
-) -> list[float | None]:
+@lru_cache(maxsize=256)
+def _positions(setting: Number, stops: Sequence[float] | None, value: float | None) -> list[Any]:
     """The stops, with the value among them. None lies at the published figure, or else last."""
     if stops is not None:
         return [*sorted({*stops, value or stops[0]})]
@@ -156,7 +155,8 @@ def _positions(
         positions = positions - {none_at} | {math.inf, value}
     if setting.none:
         positions.add(None)
-    return sorted(positions, key=lambda stop: none_at if stop is None else stop)
+    in_order = sorted(positions, key=lambda stop: none_at if stop is None else stop)
+    return [setting.to_json(stop) for stop in in_order]
 
 
 def _sliders(sliders: Sequence[Mapping[str, Any]]) -> None:

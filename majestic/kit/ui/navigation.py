@@ -1,6 +1,6 @@
 """Links between screens. Streamlit's own would drop the scenario, or a value just typed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
 
@@ -36,23 +36,28 @@ def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:
     return f"{screen.route}?{query_text(changes)}"
 
 
-def link(label: str, screen: Screen, query: str, tab: str = "", current: bool = False) -> str:
-    path = f"{screen.route}?{query}"
-    return (
-        f'<a href="{escape(f"{base_url()}/{path}")}" data-path="{escape(path)}" '
-        f'data-screen="{screen.name}" data-tab="{tab}" aria-current="{str(current).lower()}">'
-        f"{escape(label)}</a>"
-    )
+def linker(changes: Mapping[str, str]) -> Callable[..., str]:
+    """Makes links that carry the scenario, and open any tab that `changes` names."""
+    base, query, tab = escape(base_url()), escape(query_text(changes)), changes.get("tab", "")
+
+    def link(label: str, screen: Screen, *, current: bool = False) -> str:
+        path = f"{screen.route}?{query}"
+        return (
+            f'<a href="{base}/{path}" data-path="{path}" data-screen="{screen.name}" '
+            f'data-tab="{tab}" aria-current="{str(current).lower()}">{escape(label)}</a>'
+        )
+
+    return link
 
 
 def bar(shown: Screen) -> None:
     """The groups, each leading to its first screen, and then the screens of this one."""
-    query, groups = query_text({}), dict[str, list[Screen]]()
+    link, groups = linker({}), dict[str, list[Screen]]()
     for screen in SCREENS.values():
         groups.setdefault(screen.group, []).append(screen)
-    upper = (link(name, of[0], query, current=name == shown.group) for name, of in groups.items())
-    lower = (link(s.title, s, query, current=s is shown) for s in groups[shown.group])
-    asked = (link(s.question, s, query, current=s is shown) for s in SCREENS.values())
+    upper = (link(name, of[0], current=name == shown.group) for name, of in groups.items())
+    lower = (link(s.title, s, current=s is shown) for s in groups[shown.group])
+    asked = (link(s.question, s, current=s is shown) for s in SCREENS.values())
     st.html(
         f'<div class="mj-navigation"><nav aria-label="Groups">{"".join(upper)}</nav>'
         f'<nav aria-label="Screens">{"".join(lower)}</nav>'

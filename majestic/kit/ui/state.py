@@ -5,7 +5,7 @@ encoded and decoded here. Each request repeats the address and every control as 
 them, which may be before the last answer reached it. Such an echo must not undo that answer.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
@@ -50,6 +50,8 @@ class Session:
     controls: dict[str, Control] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """What was refused in the last link, file or entry."""
+    actions: dict[str, Sequence[Action]] = field(default_factory=dict)
+    """Those of the buttons in each part that is drawn as HTML."""
     destination: Action | None = None
     left_with: Changes = field(default_factory=dict)
     """The changes of the action that led here from another screen. Its link may omit some."""
@@ -137,9 +139,13 @@ def bind(key: str, value: Any, changes: Callable[[Any], Changes]) -> None:
         given.append(value)
         session().receipt = uuid4().hex
     # What was typed just after a restart can be read only once its widget has been made again.
-    is_unread = key not in st.session_state and _RECEIPT not in st.session_state
-    if st.session_state.get(key) != value and not is_unread:
+    if st.session_state.get(key) != value and (key in st.session_state or not is_first_answer()):
         st.session_state[key] = value
+
+
+def is_first_answer() -> bool:
+    """True on arrival, and after the server has restarted."""
+    return _RECEIPT not in st.session_state
 
 
 def watch(key: str, value: Any, changes: Callable[[Any], Changes]) -> list[Any]:

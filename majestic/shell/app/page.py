@@ -39,11 +39,11 @@ def mount(screen: Screen, *, quick: bool) -> None:
         session.problems = []
         state.act(Action("", {"tab": asked("go")["tab"]}, asked("go")["screen"]))
 
-    def row() -> None:
-        blocks.press_row(**asked("row"))
+    def press() -> None:
+        blocks.press(**asked("press"))
 
     state.watch(_KEY, None, _fresh_moves)
-    components.mount("page", key=_KEY, data=data, on_go_change=go, on_row_change=row)
+    components.mount("page", key=_KEY, data=data, on_go_change=go, on_press_change=press)
     session.destination = None
 
 

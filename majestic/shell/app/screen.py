@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from functools import cache
+from html import escape
 from pathlib import Path
 
 import streamlit as st
@@ -79,7 +80,8 @@ def _main_area(screen: Screen, layout: Layout) -> None:
         work.bars()
         _problems()
     # After a restart, what was typed can be read only now that its control exists again.
-    state.read_controls()
+    if state.is_first_answer():
+        state.read_controls()
     if state.scenario() is not drawn:
         st.rerun()
     with channel:
@@ -90,52 +92,53 @@ def _main_area(screen: Screen, layout: Layout) -> None:
 def _screen(screen: Screen, layout: Layout) -> None:
     view = view_or_notice(screen, state.scenario())
     if isinstance(view, Notice):
-        blocks.notice(view, "refusal")
+        blocks.draw([view], "refusal")
         for draw in (*layout.above.values(), *layout.below.values()):
             with suppress(work.Pending):
                 draw()
         return
-    _answer(view)
-    _basis(screen)
+    _answer(screen, view)
     _tabs(screen, view, layout)
     with st.expander("Method"):
-        blocks.part("method", html.list_html(view.method))
+        st.html(blocks.part("method", html.list_html(view.method)))
 
 
 def _problems() -> None:
     scenario, problems = state.scenario(), list(state.session().problems)
     problems[_MOST_PROBLEMS:] = ["; ".join(problems[_MOST_PROBLEMS:])]
-    texts = [f"Not applied: {problem}." for problem in problems if problem]
-    blocks.draw([Notice(text, "warning") for text in texts], "problem")
+    for problem in filter(None, problems):
+        st.warning(as_text(f"Not applied: {problem}."))
     if oversize := too_large(scenario):
         with st.container(horizontal=True, vertical_alignment="center", key="notice_oversize"):
             st.warning(f"{oversize}.")
             share.save_button("save_oversize")
 
 
-def _answer(view: View) -> None:
+def _answer(screen: Screen, view: View) -> None:
     st.subheader(as_text(view.headline), anchor=False)
-    blocks.part("metrics", html.metrics_html(view.metrics, runnable=view.runnable))
-    with st.container():
-        blocks.draw(view.notices, "view")
-        if not view.panel(tab := state.scenario().tab):
-            keys = ", ".join(panel.key for panel in view.panels)
-            st.warning(as_text(f"Not applied: {refusal('tab', f'one of {keys}', tab)}."))
+    notices = list(view.notices)
+    if not view.panel(tab := state.scenario().tab):
+        keys = ", ".join(panel.key for panel in view.panels)
+        notices.append(Notice(f"Not applied: {refusal('tab', f'one of {keys}', tab)}.", "warning"))
+    parts = [
+        blocks.part("metrics", html.metrics_html(view.metrics, runnable=view.runnable)),
+        *(blocks.notice(f"view_{position}", each) for position, each in enumerate(notices)),
+        _basis() if screen.times_majestic else "",
+    ]
+    st.html("".join(parts))
 
 
-def _basis(screen: Screen) -> None:
+def _basis() -> str:
+    """One quiet line: what the times rest on, and any what-ifs, each with a way to change it."""
     scenario = state.scenario()
-    with st.container(horizontal=True, vertical_alignment="center", key="basis", gap="xsmall"):
-        if not screen.times_majestic:
-            return
-        st.caption(as_text(f"{wording.rests_on(scenario)}."), width="content")
-        if hardware := SCREENS.get("hardware"):
-            query = navigation.query_text({"tab": "fit"})
-            st.html(navigation.link("Change", hardware, query, "fit"), width="content")
-        if changed := wording.what_ifs(scenario):
-            st.caption(as_text(f"What-ifs: {'; '.join(changed.values())}."), width="content")
-            undo = Action("Reset", without_what_ifs(scenario))
-            st.button(":primary[Reset]", "reset", on_click=state.act, args=(undo,), type="tertiary")
+    parts = [escape(f"{wording.rests_on(scenario)}.")]
+    if hardware := SCREENS.get("hardware"):
+        parts.append(navigation.linker({"tab": "fit"})("Change", hardware))
+    if changed := wording.what_ifs(scenario):
+        parts.append(escape(f"What-ifs: {'; '.join(changed.values())}."))
+        parts.append(html.action_html(0, "Reset"))
+    undo = Action("Reset", without_what_ifs(scenario))
+    return blocks.part("basis", f'<p class="mj-basis">{" ".join(parts)}</p>', [undo])
 
 
 def _tabs(screen: Screen, view: View, layout: Layout) -> None:

@@ -28,6 +28,7 @@ from majestic.server import RateTable
 from majestic.shell.cli import main
 from tests.conftest import ROOT
 from tests.kit.strategies import scenarios
+from tests.shell.driver import notices
 
 TABS = [(name, p.key) for name in ("array", "link") for p in SCREENS[name].view(Scenario()).panels]
 
@@ -269,8 +270,8 @@ def page(name, **query):
 def test_each_tab_of_the_pages_runs(name, tab):
     app = page(name, tab=tab, array_for="workload", rs_layer="own")
     assert not app.exception
-    assert not app.warning
-    assert (GENERIC_ARRAY in app.info[0].value.replace("\\", "")) == (tab != "mind")
+    assert not notices(app, "warning")
+    assert (GENERIC_ARRAY in notices(app, "info")[0]) == (tab != "mind")
 
 
 def test_the_tpu_button_changes_the_page():

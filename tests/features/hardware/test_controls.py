@@ -18,7 +18,7 @@ from majestic.kit.view import flattened
 from majestic.server.fit.api import fit_to
 from majestic.server.setup import Setup
 from tests.server import invented
-from tests.shell.driver import click, entered, opened, upload, warnings
+from tests.shell.driver import basis, click, entered, notices, opened, upload, warnings
 from tests.shell.test_commands import as_json, run
 
 TABLE = invented.measured(invented.gemms(80, 2), invented.server(2), 2)
@@ -27,7 +27,8 @@ CLAIM = "fitted to 80 of your timings, within ±7%"
 
 
 def said(app):
-    return " ".join(each.value.replace("`", "") for each in (*app.caption, *app.info))
+    texts = [*(each.value for each in app.caption), *notices(app, "info"), basis(app)]
+    return " ".join(texts).replace("`", "")
 
 
 @pytest.fixture(scope="module")

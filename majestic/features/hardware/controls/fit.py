@@ -72,7 +72,7 @@ def _verdict(file: entry.File, fitted: Fitted) -> None:
     scenario, verdict = state.scenario(), words.verdict(fitted)
     if scenario.fit != fitted.after.fit or scenario.changed_since_fit:
         apply = Action("Apply this fit", fitted.changes)
-        blocks.notice(Notice(verdict.text, verdict.level, [apply]), "fit_verdict")
+        blocks.draw([Notice(verdict.text, verdict.level, [apply])], "fit_verdict")
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(as_text(f"From {file.name}."), width="content")
         st.button("Fit again with this scenario", on_click=_start, args=(file,), type="tertiary")

@@ -143,4 +143,4 @@ def _additions(s: Scenario, subject: str) -> None:
     st.caption(
         f"What-ifs that stay describe today's server. Your study has {s.study or 'nothing yet'}."
     )
-    st.html(navigation.link("Open the study", SCREENS["study"], navigation.query_text({})))
+    st.html(navigation.linker({})("Open the study", SCREENS["study"]))

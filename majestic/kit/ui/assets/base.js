@@ -2,7 +2,8 @@
 // Streamlit starts the components in any order, so none may assume that another has started.
 const app = document.querySelector("[data-testid=stApp]");
 const components = {};
-(window.majestic ??= Promise.withResolvers()).resolve(components);
+const start = (name, given) => components[name]({ ...given, data: JSON.parse(new TextDecoder().decode(given.data)) });
+(window.majestic ??= Promise.withResolvers()).resolve(start);
 export default () => {};
 
 // Streamlit's own script lies at BASE/static/js/, whatever the route or proxy.

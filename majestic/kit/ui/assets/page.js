@@ -64,6 +64,15 @@ sessionStorage.removeItem(TYPED_KEY);
 const ownLink = (event) => event.target.closest?.("a[data-screen]");
 listen("input keydown pointerdown", (event) => (touched ||= !ownLink(event)));
 
+// Pressing on a button enters the value being typed, whose answer may redraw the button before it is let go.
+let pressed;
+const ownControl = (event) => event.target.closest?.("a[data-screen], [data-part] button");
+listen("pointerdown", (event) => (pressed = event.pointerType === "mouse" && !event.button && ownControl(event)));
+listen("pointerup", (event) => {
+  const control = ownControl(event);
+  if (pressed && !pressed.isConnected && control?.textContent === pressed.textContent) control.dispatchEvent(new MouseEvent("click", event));
+});
+
 // A link that is opened elsewhere or copied cannot wait for the server, so it is brought up to date here.
 listen("click auxclick contextmenu dragstart", (event) => {
   const link = ownLink(event);

@@ -1,4 +1,4 @@
-// Sorts a table by what its cells mean (376 µs before 2.03 ms), and passes on a row's button.
+// Sorts a table by what its cells mean (376 µs before 2.03 ms), and passes on any other button.
 const PREFIXES = { p: -4, n: -3, µ: -2, m: -1, k: 1, K: 1, M: 2, G: 3, T: 4, P: 5, E: 6 };
 const QUANTITY = /^[^\p{L}\d-]*(-?[\d,]*\.?\d+)(?:×10(\S+))?(?: (?:([pnµmkKMGTPE])(i?)(?=s\b|[A-Z]|$))?)?/u;
 
@@ -23,7 +23,7 @@ function sortBy(header) {
 }
 
 addEventListener("click", ({ target }) => {
-  const button = target.closest?.(".mj-table button");
+  const button = target.closest?.("[data-part] button");
   if (button?.closest("th")) sortBy(button.closest("th"));
-  else if (button) ask("row", { table: button.closest("[data-part]").dataset.part, row: +button.value });
+  else if (button) ask("press", { part: button.closest("[data-part]").dataset.part, position: +button.value });
 });
