@@ -24,6 +24,11 @@ class Setting:
     none: str = ""
     """The word for None, as in "all" or "no limit"; empty where a value is required."""
 
+    @property
+    def title(self) -> str:
+        """The label with its unit, for a control or an axis."""
+        return f"{self.label} ({self.unit})" if self.unit else self.label
+
     def parse(self, name: str, raw: object) -> Any:
         """The checked value, from a Python value or from text as a link or a person gives it."""
         blank = raw is None or (

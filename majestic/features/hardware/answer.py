@@ -43,34 +43,26 @@ def _limits(name: str) -> Number:
     return limits_of(settings_of(Setup)[name])
 
 
-def _trials(subject: Subject, changes: list[tuple[str, Any]]) -> list[Trial]:
-    found = subject.each([{name: value} for name, value in changes])
-    columns = (found.total_ns.tolist(), found.bottleneck.tolist(), found.fits.tolist())
-    return [Trial(*change, *row) for change, *row in zip(changes, *columns, strict=True)]
-
-
 @lru_cache(maxsize=64)
-def halved_and_doubled(subject: Subject) -> list[list[Trial]]:
-    """Each figure's two trials, the widest swing first."""
+def trials(subject: Subject) -> tuple[list[list[Trial]], list[Trial]]:
+    """Each figure halved and doubled, the widest swing first; and each other assumption."""
+    setup = subject.setup
 
     def scaled(name: str, factor: float) -> float:
-        limits, value = _limits(name), subject.setup.in_force(name) * factor
+        limits, value = _limits(name), setup.in_force(name) * factor
         return min(max(math.ceil(value) if limits.integral else value, limits.low), limits.high)
 
     figures = (*_SMOOTH, "sram_mib", "sxm_mib", *_COUNTED)
-    names = [name for name in figures if 0 < subject.setup.in_force(name) < math.inf]
-    trials = _trials(subject, [(name, scaled(name, by)) for name in names for by in (0.5, 2)])
-    pairs = [trials[i : i + 2] for i in range(0, len(trials), 2)]
-    return sorted(pairs, key=lambda pair: -abs(np.log(pair[0].total_ns / pair[1].total_ns)))
-
-
-@lru_cache(maxsize=64)
-def other_readings(subject: Subject) -> list[Trial]:
-    """Every other answer to what the vendor leaves open, one at a time."""
-    setup = subject.setup
-    changes = [(name, value) for name, value in alternatives(setup.inputs()) if name in READINGS]
+    names = [name for name in figures if 0 < setup.in_force(name) < math.inf]
+    changes = [(name, scaled(name, by)) for name in names for by in (0.5, 2)]
+    changes += [(name, value) for name, value in alternatives(setup.inputs()) if name in READINGS]
     changes += [(name, TRIAL_COST_NS) for name in FIXED_COSTS if not getattr(setup, name)]
-    return _trials(subject, changes)
+    found = subject.each([{name: value} for name, value in changes])
+    columns = (found.total_ns.tolist(), found.bottleneck.tolist(), found.fits.tolist())
+    tried = [Trial(*change, *row) for change, *row in zip(changes, *columns, strict=True)]
+    pairs = [tried[i : i + 2] for i in range(0, 2 * len(names), 2)]
+    pairs.sort(key=lambda pair: -abs(math.log(pair[0].total_ns / pair[1].total_ns)))
+    return pairs, tried[2 * len(names) :]
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,8 @@
 """The server as a picture, and how the time moves with its figures."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,12 +81,16 @@ def tornado_chart(
     """Each of `rows` is a figure halved and doubled; each of `others` is one other assumption."""
 
     def text(trial: Trial) -> str:
-        words = [] if np.isclose(trial.total_ns, now.total_ns) else [duration(trial.total_ns)]
+        words = (
+            []
+            if math.isclose(trial.total_ns, now.total_ns, rel_tol=1e-5)
+            else [duration(trial.total_ns)]
+        )
         if trial.fits != now.fits:
             words.append("fits" if trial.fits else "✗ overflows")
         return f" {', '.join(words)} " if words else ""
 
-    frame = pd.DataFrame([*(t for _, pair in rows for t in pair), *(t for _, t in others)])
+    data = partial(pd.DataFrame, [*(t for _, pair in rows for t in pair), *(t for _, t in others)])
     idle = [label for label, pair in rows if not any(map(text, pair))]
     rows = [row for row in rows if row[0] not in idle]
     labels = [label for label, _ in (*rows, *others)]
@@ -134,7 +140,7 @@ def tornado_chart(
     change = label if how == "Other assumption" else f"{label}, {how.lower()},"
     title = f"{change} matters most: {duration(now.total_ns)} becomes {duration(most.total_ns)}"
     key = f"No effect: {', '.join(idle)}" if idle else ""
-    return Chart("tornado", title, traces, layout, lambda: frame, footnote, 480, subtitle=key)
+    return Chart("tornado", title, traces, layout, data, footnote, 480, subtitle=key)
 
 
 class SweptAxis(NamedTuple):

@@ -70,7 +70,5 @@ def _swept(s: Scenario, axis: sweep.Axis) -> charts.SweptAxis:
     in_use = s.tiling._asdict() | {"aius": s.aius_in_use}
     now = in_use.get(axis.name, s.in_force(axis.name))
     matches = np.flatnonzero([value == now for value in values.tolist()])
-    title = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
-    return charts.SweptAxis(
-        axis.name, title, values, labels, int(matches[0]) if matches.size else None
-    )
+    current = int(matches[0]) if matches.size else None
+    return charts.SweptAxis(axis.name, setting.title, values, labels, current)

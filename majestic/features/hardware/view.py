@@ -34,7 +34,8 @@ def view(s: Scenario) -> View:
     now, h = subject.now, s.hardware
     gemm = s.result if s.subject == "gemm" else None
     server = subject.held.rows
-    pairs, readings = sensitivity.halved_and_doubled(subject), _readings(subject)
+    pairs, others = sensitivity.trials(subject)
+    readings = [*others, *_split_switched(subject)]
     # The model times a row with a causal mask on a server that is scaled up, so scale it back.
     unmasked = subject.operations.unmasked_share
     peak_tflops, links_gbps = server.peak_tflops * unmasked, server.links_gbps * unmasked
@@ -125,14 +126,14 @@ def _memory(s: Scenario) -> Metric:
     return Metric("Memory", bandwidth(s.total_memory_gbps), each)
 
 
-def _readings(subject: Subject) -> list[Trial]:
-    """A trial of each other assumption, and of switching split-K, where that changes the time."""
-    trials, both = sensitivity.other_readings(subject), diagnosis.schedules(subject)
+def _split_switched(subject: Subject) -> list[Trial]:
+    """A trial of switching split-K, where that changes the time."""
+    both = diagnosis.schedules(subject)
     if both is None or not both.exact or both.vendors.total_ns <= both.split.total_ns:
-        return trials
+        return []
     split = not diagnosis.is_split(subject)
     other = (both.split if split else both.vendors).outcome
-    return [*trials, Trial("allow_split", split, other.total_ns, str(other.bottleneck), True)]
+    return [Trial("allow_split", split, other.total_ns, str(other.bottleneck), True)]
 
 
 def _figure(name: str) -> str:

@@ -52,15 +52,13 @@ def _bandwidth_axis(title: str, points: Values, *limits: Values) -> Spec:
     return marks.linear_axis(title, range=[0, top], exponentformat="power")
 
 
-def _points(curves: pd.DataFrame, y: str, column: str, value: object) -> tuple[Values, Values]:
-    """The bandwidths and `y` of the rows that have this value."""
-    chosen = curves[column].to_numpy() == value
-    return curves.bandwidth.to_numpy()[chosen], curves[y].to_numpy()[chosen]
+def _columns(curves: pd.DataFrame, *names: str) -> list[Values]:
+    """The bandwidths and these columns, as arrays: a frame is slow to pick rows from."""
+    return [curves[name].to_numpy() for name in ("bandwidth", *names)]
 
 
-def _plateaus(curves: pd.DataFrame, quantity: str) -> Spec:
+def _plateaus(x: Values, y: Values) -> Spec:
     """The start of each plateau, labelled with its bandwidth."""
-    x, y = _points(curves, quantity, "plateau", True)
     labels = {"mode": "markers+text", "text": [enough(at) for at in x], "cliponaxis": False}
     labels |= {"textposition": "top left", "hoverinfo": "text"}
     return marks.dots("Never waits from here", x, y, {"size": 9, "color": TRANSFER}, **labels)
@@ -68,19 +66,19 @@ def _plateaus(curves: pd.DataFrame, quantity: str) -> Spec:
 
 def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
     curves = now.by_bandwidth(shared=list(KINDS))
+    x, y, links, is_knee = _columns(curves, "utilization", "shared", "plateau")
     traces = []
     for shared, kind in KINDS.items():
         style = (COMPUTE, "solid") if shared == now.shared else (IDLE, "dot")
-        points = _points(curves, "utilization", "shared", shared)
+        points = x[links == shared], y[links == shared]
         traces.append(marks.line(f"{kind} ({SCOPES[shared]})", *points, *style, **_SHARE_TIP))
     name = f"{brief(now.bandwidth)} B/cycle: {percent(now.utilization)}"
-    knees = _plateaus(curves, "utilization")
+    knees = _plateaus(x[is_knee], y[is_knee])
     # Side by side at one height, the two labels lean apart.
     knees["textposition"] = ["top left", "top right"]
     traces += [knees, marks.current(now.bandwidth, now.utilization, name, **_SHARE_TIP)]
-    limits = curves.required_bandwidth, now.bandwidth
     layout = {
-        "xaxis": _bandwidth_axis("Link bandwidth (B/cycle)", curves.bandwidth, *limits),
+        "xaxis": _bandwidth_axis("Link bandwidth (B/cycle)", x, x[is_knee], now.bandwidth),
         "yaxis": marks.share_axis("Time spent computing") | {"range": [0, 1.12]},
         "margin": {"r": 56},
     }
@@ -91,22 +89,21 @@ def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
 
 def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -> Chart:
     """`curves` has one for each MVM time."""
+    x, y, times, is_knee = _columns(curves, "throughput", "mvm_cycles", "plateau")
     traces = []
-    for position, time in enumerate(curves.mvm_cycles.unique()):
+    for position, time in enumerate(times[is_knee]):
         dash = "solid" if time == now.mvm_cycles else _DASHES[position]
-        points = _points(curves, "throughput", "mvm_cycles", time)
+        points = x[times == time], y[times == time]
         name = f"{brief(time)} cycles"
         traces.append(marks.line(name, *points, MAJESTIC[position], dash, **_VALUE_TIP))
     traces += [
-        _plateaus(curves, "throughput"),
+        _plateaus(x[is_knee], y[is_knee]),
         marks.current(now.bandwidth, now.throughput, **_VALUE_TIP),
     ]
     across = f"Link bandwidth (B/cycle, {SCOPES[now.shared]})"
-    up = {"range": [0, 1.15 * curves.throughput.max()], "exponentformat": "power"}
+    up = {"range": [0, 1.15 * y.max()], "exponentformat": "power"}
     layout = {
-        "xaxis": _bandwidth_axis(
-            across, curves.bandwidth, curves.required_bandwidth, now.bandwidth
-        ),
+        "xaxis": _bandwidth_axis(across, x, x[is_knee], now.bandwidth),
         "yaxis": marks.linear_axis("Completed MVMs per cycle", **up),
         "margin": {"l": 84},
     }
@@ -129,23 +126,22 @@ def _region(name: str, sizes: Values, xaxis: Spec, tint: str) -> Spec:
 
 
 def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart:
-    balance = now.balance_n
-    xaxis = marks.binary_axis("Array size N (rows and columns)", curve.n, pad=1.02)
+    balance, n, output = now.balance_n, curve["n"].to_numpy(), curve["output_per_cycle"].to_numpy()
+    xaxis = marks.binary_axis("Array size N (rows and columns)", n, pad=1.02)
     regions = (
-        ("Array-size-bound", curve[curve.n <= balance], COMPUTE, "rgba(43,135,200,0.1)"),
-        ("Link-bandwidth-bound", curve[curve.n >= balance], TRANSFER, "rgba(230,159,0,0.1)"),
+        ("Array-size-bound", n <= balance, COMPUTE, "rgba(43,135,200,0.1)"),
+        ("Link-bandwidth-bound", n >= balance, TRANSFER, "rgba(230,159,0,0.1)"),
     )
     traces, shapes = [], []
-    for name, part, color, tint in regions:
-        if len(part) > 1:
-            points = part.n.to_numpy(), part.output_per_cycle.to_numpy()
-            traces.append(marks.line(name, *points, color, **_VALUE_TIP))
-            shapes.append(_region(name, part.n, xaxis, tint))
+    for name, within, color, tint in regions:
+        if within.sum() > 1:
+            traces.append(marks.line(name, n[within], output[within], color, **_VALUE_TIP))
+            shapes.append(_region(name, n[within], xaxis, tint))
     traces.append(marks.current(now.n, now.output_per_cycle, **_VALUE_TIP))
-    if curve.balance.any():
+    if balance in n:
         label = f"balance at N = {brief(balance)}"
         shapes.append(marks.vertical(balance, label, left=marks.past_middle(balance, xaxis)))
-    yaxis = marks.log_axis("Output (values per cycle)", curve.output_per_cycle, pad=1.6)
+    yaxis = marks.log_axis("Output (values per cycle)", output, pad=1.6)
     layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84}}
     title = f"Past N = {largest_n(now):,}, only a faster link gives more output"
     if balance < 1:

@@ -1,7 +1,5 @@
 """What the Link screen says."""
 
-import pandas as pd
-
 from majestic.array import Link, link
 from majestic.array.bandwidth import SIZES
 from majestic.core.units import bandwidth, counted, percent, sig
@@ -27,9 +25,10 @@ def view(s: Scenario) -> View:
         f"N = {r.n:,}, {brief(r.mvm_cycles)} cycles an MVM, {KINDS[r.shared].lower()}, "
         f"{brief(r.bandwidth)} B/cycle {scope}, {_values(s)}"
     )
-    footnote, curves = [subject, _BASIS], r.by_bandwidth(_times_around(r.mvm_cycles))
+    footnote, times = [subject, _BASIS], _times_around(r.mvm_cycles)
 
     def generic() -> list[Block]:
+        curves = r.by_bandwidth(times)
         by_size = r.by_size(min(r.n, SIZES[0]), max(r.n, SIZES[-1]))
         return [
             (charts.utilization_chart(r, footnote), charts.throughput_chart(r, curves, footnote)),
@@ -54,7 +53,7 @@ def view(s: Scenario) -> View:
             Metric("Largest N it keeps busy", f"{largest_n(r):,}", "the balance point"),
         ],
         panels,
-        [*_method(s, r), _plateaus(r, curves)],
+        [*_method(s, r), _plateaus(link(**s.link_inputs | {"mvm_cycles": times}), scope)],
         [
             Notice(
                 f"{GENERIC_ARRAY}.{what_if}", actions=[Action("Ask it of a MIND", {"tab": "mind"})]
@@ -96,12 +95,10 @@ def _times_around(mvm_cycles: float) -> list[float]:
     return [time for factor in _TIME_FACTORS if low <= (time := factor * mvm_cycles) <= high]
 
 
-def _plateaus(r: Link, curves: pd.DataFrame) -> str:
-    plateaus = (
-        f"{enough(p['bandwidth'])} B/cycle at {exact(p['mvm_cycles'])} cycles an MVM"
-        for p in curves[curves.plateau].to_dict("records")
-    )
-    return f"The plateaus begin at {'; '.join(plateaus)}, {SCOPES[r.shared]}."
+def _plateaus(each: Link, scope: str) -> str:
+    pairs = zip(each.required_bandwidth.tolist(), each.mvm_cycles.tolist(), strict=True)
+    plateaus = (f"{enough(rate)} B/cycle at {exact(time)} cycles an MVM" for rate, time in pairs)
+    return f"The plateaus begin at {'; '.join(plateaus)}, {scope}."
 
 
 def _maps(s: Scenario) -> list[Block]:

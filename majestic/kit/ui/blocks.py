@@ -29,7 +29,7 @@ def draw(blocks: Sequence[Block], where: str, *, times_majestic: bool = True) ->
         elif isinstance(block, Table):
             _table(block, parts[block.name], times_majestic)
         else:
-            with st.container(key=f"pair_{name}"):
+            with st.container(key=f"figures_{name}"):
                 for one in charts_in(block):
                     _chart(one, specs[one.name])
                     _download("CSV", one.name, one.data, times_majestic)

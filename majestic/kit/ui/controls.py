@@ -125,7 +125,7 @@ def _slider(name: str, stops: Sequence[float] | None = None, value: Shown | None
     text = setting.to_text(shown) if shown == math.inf else f"{shown or 0:,.10g}"
     data = {
         "name": name,
-        "label": f"{setting.label} ({setting.unit})" if setting.unit else setting.label,
+        "label": setting.title,
         "note": _total_memory(scenario) if name == "memory_gbps" else "",
         "help": setting.help,
         "stops": _positions(setting, stops and tuple(stops), shown),

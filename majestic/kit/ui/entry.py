@@ -12,9 +12,8 @@ from majestic.core.checks import InputError
 from majestic.core.files import to_csv
 from majestic.kit.links.documents import Holding, holdings, in_use, removal
 from majestic.kit.ui import state
+from majestic.kit.ui.state import Changes
 from majestic.kit.ui.text import as_text
-
-Changes = Mapping[str, Any]
 
 _USUAL_UPLOAD_MB = 20
 LARGE_UPLOAD_MB = 500
