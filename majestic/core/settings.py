@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, Field, dataclass, field, fields
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from majestic.core import checks
 from majestic.core.checks import InputError, refusal
 
 MAX_TEXT_LENGTH = 200
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,12 @@ def declare(default: Any, setting: Setting) -> Any:
     return field(default=default, metadata={"setting": setting})
 
 
-@cache
-def settings_of(kind: type) -> Mapping[str, Setting]:
-    return {f.name: f.metadata["setting"] for f in fields(kind)}
+def _by_field(read: Callable[[Field[Any]], T]) -> Callable[[type], Mapping[str, T]]:
+    return cache(lambda kind: {each.name: read(each) for each in fields(kind)})
+
+
+settings_of: Callable[[type], Mapping[str, Setting]] = _by_field(lambda f: f.metadata["setting"])
+defaults_of = _by_field(lambda declared: declared.default)
 
 
 def own_settings(kind: type) -> list[str]:

@@ -74,10 +74,11 @@ class _Unsolved:
         function, arguments, _, where, otherwise = self.equation
         holds: Any = getattr(design, where) if where else np.True_
         points = np.count_nonzero(holds) if holds.ndim else bool(holds)
-        value = function(*[getattr(design, name) for name in arguments]) if points else None
+        value: Any = function(*[getattr(design, name) for name in arguments]) if points else None
         if not points or points < holds.size:
-            is_named = isinstance(otherwise, str)
-            other = getattr(design, str(otherwise)) if is_named else np.float64(otherwise)
+            other = (
+                getattr(design, otherwise) if isinstance(otherwise, str) else np.float64(otherwise)
+            )
             value = np.where(holds, value, other) if points else other
         vars(design)[function.__name__] = value
         return value

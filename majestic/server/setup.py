@@ -1,8 +1,8 @@
 """One GEMM on one server: the model's inputs and hardware figures, as single checked values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from functools import cache, lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from majestic.core.checks import InputError, refusal, shown
 from majestic.core.lazy import cached_property
-from majestic.core.settings import Document, Flag, Limit, declare, settings_of
+from majestic.core.settings import Document, Flag, Limit, declare, defaults_of, settings_of
 from majestic.server import Estimate, Hardware, RateTable, Tiling
 from majestic.server.design import Design, check_tile_side, checked_design
 from majestic.server.fit import FITTED
@@ -67,7 +67,7 @@ class Setup(HardwareFigures, Inputs):
 
     def __post_init__(self) -> None:
         mine, settings = vars(self), settings_of(type(self))
-        for name, default in _defaults(type(self)).items():
+        for name, default in defaults_of(type(self)).items():
             if mine[name] is not default:
                 mine[name] = settings[name].parse(name, mine[name])
         if self.aius == self.aius_per_server:
@@ -113,7 +113,7 @@ class Setup(HardwareFigures, Inputs):
 
     def differences(self, other: "Setup | None" = None) -> dict[str, Any]:
         """This one's values, where they differ from `other` or else from the defaults."""
-        theirs = vars(other) if other else _defaults(type(self))
+        theirs = vars(other) if other else defaults_of(type(self))
         mine = vars(self)
         return {x: mine[x] for x in settings_of(type(other or self)) if mine[x] != theirs[x]}
 
@@ -219,11 +219,6 @@ class Setup(HardwareFigures, Inputs):
         if self.auto_tiling:
             return Tiling.of(self.result)
         return Tiling(*attrgetter(*TILING)(self))
-
-
-@cache
-def _defaults(kind: type) -> dict[str, Any]:
-    return {declared.name: declared.default for declared in fields(kind)}
 
 
 @lru_cache(maxsize=64)

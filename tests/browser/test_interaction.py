@@ -113,7 +113,7 @@ def test_apply_a_page_switch_and_back(page, url):
 
 def test_a_click_on_a_chart_applies_it(page, url):
     visit(page, f"{url}/sram?{VENDORS}&tile_k=512&tab=tiles")
-    click_on(page, page.get_by_text("✓ 2 MiB"))
+    click_on(page, page.get_by_text("✓ 2", exact=True))
     expect(headline(page)).to_contain_text("needs 2 MiB")
     assert (query(page)["tile_m"], query(page)["tile_n"]) == ("128", "128")
     visit(page, f"{url}/tiling?{VENDORS}")

@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 
 import majestic
 from majestic import Hardware, InputError, estimate
+from majestic.server.design import checked_design
+from majestic.server.equations import EQUATIONS
+from majestic.server.inputs import INPUTS
 from majestic.server.result import ATTRIBUTES
 from tests.server.walk import BUMPY, designs, walk
 
@@ -216,3 +219,17 @@ def test_a_swept_server_size_bounds_each_points_aius():
     assert estimate(1, 1, 1, hardware=servers).aius.tolist() == [4, 16]
     with pytest.raises(majestic.InputError, match="aius must be at most 4; got 8"):
         estimate(1, 1, 1, aius=8, hardware=servers)
+
+
+@pytest.mark.parametrize("name", [*INPUTS, "bandwidth_gbps", "launch_ns", "tasks", "span_cycles"])
+def test_a_changed_copy_of_a_solved_design_equals_one_that_is_solved_afresh(name):
+    inputs = {"m": 300, "k": 5000, "n": 90_000, "tile_k": 512, "split_k": 2, "multicast": True}
+    solved, fresh = (checked_design(**inputs, bandwidth_scope="hex") for _ in range(2))
+    for quantity in EQUATIONS:
+        getattr(solved, quantity)
+    now = getattr(solved, name)
+    other = ~now if now.dtype == bool else np.array([now * 0.5 if now > 9 else now + 1])
+    ours, theirs = (design.given(**{name: other}) for design in (solved, fresh))
+    assert ours.shape == theirs.shape
+    for quantity in EQUATIONS.keys() - {"multicast_bytes"}:
+        assert np.array_equal(getattr(ours, quantity), getattr(theirs, quantity)), quantity

@@ -20,8 +20,8 @@ def test_the_bottleneck_changes_at_each_flip(setup):
 
 @pytest.mark.parametrize("setup", VARIANTS)
 def test_each_trial_equals_its_own_scenario(setup):
-    pairs = sensitivity.halved_and_doubled(Subject(setup))
-    for trial in (*sum(pairs, []), *sensitivity.other_readings(Subject(setup))):  # noqa: RUF017
+    pairs, others = sensitivity.trials(Subject(setup))
+    for trial in (*(trial for pair in pairs for trial in pair), *others):
         alone = setup.changed(**{trial.name: trial.value}).result
         assert (trial.total_ns, trial.fits) == (pytest.approx(alone.total_ns), alone.fits)
 
