@@ -99,5 +99,7 @@ def capacity(
     figures["tokens_per_s_per_kw"] = figures["tokens_per_s"] / machine.power_kw
     notes = [*load.notes(), *machine.notes(load)]
     if isinstance(machine, Node):
-        notes += machine.stand_ins("power_kw", *["host_gbps"] * bool(figures["host_share"].any()))
+        notes += machine.stand_ins("power_kw")
+        if np.any(figures["host_share"] > 0):
+            notes += machine.stand_ins("host_gbps")
     return Capacity(**shaped(figures, shape), notes=tuple(notes))

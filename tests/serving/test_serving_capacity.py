@@ -104,3 +104,12 @@ def test_the_few_splits_that_it_tries_are_nearly_the_best(key):
     operations = workload.presets()[key].operations(step, Types.checked())
     loss = layout.quick_times(operations).total_ns / layout.times(operations).total_ns
     assert (loss > 1 - 1e-9).all() and (loss < 1.05).all()
+
+
+def test_a_guessed_host_link_is_noted_only_where_a_cache_crosses_it():
+    def is_noted(**load):
+        r = serving.capacity(MODEL, serving.Node("a100_sxm_80gb", 2), **LONG, **load)
+        return "host link" in " ".join(r.notes)
+
+    assert is_noted(pause_s=600)
+    assert not is_noted(tpot_target_ms=[0.01, 50])
