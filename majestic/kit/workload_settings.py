@@ -10,6 +10,7 @@ from majestic.core.checks import InputError, printable, refusal
 from majestic.core.files import explain
 from majestic.core.lazy import cached_property
 from majestic.core.settings import Choice, Document, Flag, Number, Text, declare, settings_of
+from majestic.core.units import counted
 from majestic.server.inputs import TYPE_OPTIONS
 from majestic.workload import Conv, Gemm, Layers, Model, presets, read
 from majestic.workload.architecture import MAX_NAME_LENGTH
@@ -130,7 +131,7 @@ class WorkloadSettings:
             **_used_as("table"),
             load=_load_table,
             dump=_dump_table,
-            describe=lambda table: table.name or f"{len(table.layers.gemms):,} rows",
+            describe=lambda table: table.name or counted(len(table.layers.gemms), "row"),
         ),
     )
     phase: str = declare(

@@ -111,6 +111,16 @@ def test_apply_a_page_switch_and_back(page, url):
     assert page.url == f"{url}/?{VENDORS}"
 
 
+def test_a_double_click_does_not_press_the_button_that_takes_the_place_of_the_first(page, url):
+    visit(page, f"{url}/tiling?v=2&m=2048&k=4096&n=14336&auto_tiling=true")
+    page.get_by_role("button", name="Apply split-K").click()
+    page.get_by_role("button", name="Use the vendor's schedule").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    settle(page)
+    assert query(page)["allow_split"] == "true"
+
+
 def test_a_click_on_a_chart_applies_it(page, url):
     visit(page, f"{url}/sram?{VENDORS}&tile_k=512&tab=tiles")
     click_on(page, page.get_by_text("✓ 2", exact=True))

@@ -90,6 +90,12 @@ def test_changed_what_ifs_are_named_in_view_and_reset():
     assert click(app, "Reset").query_params == {"v": "2"}
 
 
+def test_lifting_the_memorys_limit_is_a_what_if_that_reset_undoes():
+    app = click(opened("workload", preset="deepseek-v3", memory_gib="100"), "Lift the memory")
+    assert "What-ifs: Memory size unlimited" in basis(app)
+    assert click(app, "Reset").query_params == {"v": "2", "preset": "deepseek-v3"}
+
+
 def test_a_bad_table_leaves_the_one_in_use():
     app = upload(opened("hardware", tab="rates"), "rates_file", "lab.csv", b"k;bf16\n64;1000\n")
     link = dict(app.query_params)

@@ -1,7 +1,7 @@
 """How much a subject's time and bottleneck depend on each assumption."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,8 +75,8 @@ def flips(subject: Subject) -> list[Flip] | None:
     ends = {name: (max(_limits(name).low, 1e-3), _limits(name).high) for name in _SMOOTH}
     names = [name for name in _SMOOTH for _direction in range(2)]
     if setup.auto_tiling:
-        rows = {name: getattr(subject.operations, name) for name in ("m", "k", "n")}
-        weighed = candidates(setup.design(**rows)).per_point * np.size(rows["m"])
+        sides = {name: getattr(subject.operations, name) for name in ("m", "k", "n")}
+        weighed = candidates(setup.design(**sides)).per_point * np.size(sides["m"])
         if weighed * len(names) * _PROBES * _ROUNDS > _MOST_FLIP_CANDIDATES:
             return None
     # An unlimited figure starts from the top of its range, and a cost of zero from the bottom.
@@ -84,17 +84,28 @@ def flips(subject: Subject) -> list[Flip] | None:
     now = np.array([np.clip(held[name], *ends[name]) for name in names])
     farthest, mine = np.array(list(ends.values())).ravel(), np.array(names)[:, None]
 
-    def bottlenecks(values: Values) -> Values:
-        limited = np.clip(values, *np.sort([now, farthest], axis=0)[..., None])
-        varied = {name: np.where(mine == name, limited, held[name]) for name in _SMOOTH}
+    def bottlenecks(rows: Values, values: Values) -> Values:
+        """`values` has some for each of these rows of `names`."""
+        limited = np.clip(values, *np.sort([now[rows], farthest[rows]], axis=0)[..., None])
+        varied = {x: np.where(mine[rows] == x, limited, held[x]) for x in set(mine[rows].flat)}
         return subject.outcome(**varied).bottleneck
 
+    def holds(rows: Values, values: Values) -> Values:
+        return bottlenecks(rows, values) == subject.now.bottleneck
+
     scan = np.geomspace(now, farthest, _PROBES, axis=1)
-    found = edge(lambda x: bottlenecks(x) == subject.now.bottleneck, scan, probes=_PROBES - 2)
-    far = np.where(np.isnan(found.outside), farthest, found.outside)
-    far = np.array([(at_most, at_least)[row % 2](value) for row, value in enumerate(far)])
-    verdicts, nearest = bottlenecks(far[:, None])[:, 0], dict[str, Flip]()
-    for row in np.argsort(np.abs(np.log(far / now)), kind="stable"):
-        if verdicts[row] != subject.now.bottleneck:
-            nearest.setdefault(names[row], Flip(names[row], float(far[row]), str(verdicts[row])))
+    held_on_scan = holds(slice(None), scan)
+    if not len(rows := np.flatnonzero(~held_on_scan.all(axis=1))):
+        return []
+    # The figures that never flip give their probes to the others, which then need fewer rounds.
+    probes = _PROBES * len(names) // len(rows)
+    found = edge(partial(holds, rows), scan[rows], probes=probes, held=held_on_scan[rows])
+    # Rounded away from today's value, even the bracket's near end may lie past the flip.
+    brackets = zip(rows, found.inside, found.outside, strict=True)
+    far = np.array([[*map((at_most, at_least)[row % 2], both)] for row, *both in brackets])
+    verdicts, nearest = bottlenecks(rows, far), dict[str, Flip]()
+    flipped = zip(*np.nonzero(verdicts != subject.now.bottleneck), strict=True)
+    for at in sorted(flipped, key=lambda at: abs(math.log(far[at] / now[rows[at[0]]]))):
+        name = names[rows[at[0]]]
+        nearest.setdefault(name, Flip(name, float(far[at]), str(verdicts[at])))
     return list(nearest.values())

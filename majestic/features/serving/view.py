@@ -27,7 +27,7 @@ _WORTH_TRYING = 1.1
 _USUAL_NODE = {"gpus": SYSTEM, "data_parallel": None, "memory_fraction": None}
 _WHAT_IFS = (
     *("data_parallel", "expert_parallel", "memory_fraction", "host_gib", "host_gbps", "gpu_kw"),
-    *("memory_gib", "power_kw", "layer_overhead_us", "hop_us", "pool_passes"),
+    *("power_kw", "layer_overhead_us", "hop_us", "pool_passes"),
 )
 _LIMITS = {"latency": "the latency target", "memory": "memory", "time": "all its time is used"}
 _SLOWER_AT = {

@@ -129,7 +129,7 @@ def _time_table(r: Estimate) -> Table:
         ["MACs a cycle per MIND", "", sig(r.macs_per_cycle)],
     ]
     headers = ["", "First pass", f"Overall ({counted(r.passes, 'pass', 'passes')})"]
-    return Table("estimate", "Time", headers, rows, r.to_frame)
+    return Table("estimate", "The time, part by part", headers, rows, r.to_frame)
 
 
 def _filled_in(term: Term, r: Estimate) -> str:

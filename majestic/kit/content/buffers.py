@@ -26,4 +26,10 @@ def buffer_table(r: Estimate) -> Table:
     rows = [[name, f"{tiles}", *map(size, held)] for name, tiles, *held in map(dict.values, levels)]
     rows[-1][-1] += f" {'✓ within' if r.fits else '✗ over'} {size(r.hardware.sram_bytes)}"
     headers = ["", "Tiles held", "A", "B", "C", "Total"]
-    return Table("sram", "SRAM", headers, rows, lambda: pd.DataFrame(levels))
+    return Table(
+        "sram",
+        "What a tile, a MIND and a HEX hold in SRAM",
+        headers,
+        rows,
+        lambda: pd.DataFrame(levels),
+    )

@@ -64,7 +64,9 @@ def figures_table(setup: Setup) -> Table:
         [label, total, "derived", "The product of the figures above"]
         for label, total in totals.items()
     ]
-    return Table("hardware", "Every figure", ["Figure", "Value", "Status", "Source"], rows)
+    return Table(
+        "hardware", "Every figure of the server", ["Figure", "Value", "Status", "Source"], rows
+    )
 
 
 def readings_table(setup: Setup) -> Table:

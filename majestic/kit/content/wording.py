@@ -109,12 +109,13 @@ def than(factor: float) -> str:
 
 def what_ifs(setup: Setup) -> dict[str, str]:
     """Each what-if that is not at its default, or at a fit's value, in words."""
-    settings, split = settings_of(Setup), "allow_split" if setup.auto_tiling else "split_k"
+    settings, split = settings_of(type(setup)), "allow_split" if setup.auto_tiling else "split_k"
+    names = (*WHAT_IFS, "allow_split", split, *HARDWARE, "memory_gib", *setup.changed_since_fit)
     return {
         name: f"{settings[name].label} "
         f"{memory(setup) if name == 'memory_gbps' else setup.display(name)}"
-        for name in (*WHAT_IFS, "allow_split", split, *HARDWARE, *setup.changed_since_fit)
-        if getattr(setup, name) != setup.usual(name)
+        for name in names
+        if name in settings and getattr(setup, name) != setup.usual(name)
     }
 
 

@@ -81,9 +81,11 @@ def _table(item: Table, markup: str, times_majestic: bool) -> None:
             _download("Unrounded data", f"{item.name}-data", item.data, times_majestic)
 
 
-def press(part: str, position: int) -> None:
+def press(part: str, position: int, label: str) -> None:
+    """Nothing happens if a newer answer has put another button there, which the user never saw."""
     for action in state.session().actions.get(part, ())[position : position + 1]:
-        state.act(action)
+        if action.label == label:
+            state.act(action)
 
 
 def _download(

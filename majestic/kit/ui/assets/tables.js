@@ -22,8 +22,10 @@ function sortBy(header) {
   body.append(...[...body.rows].sort((a, b) => order(text(a), text(b))));
 }
 
-addEventListener("click", ({ target }) => {
+addEventListener("click", ({ target, detail }) => {
   const button = target.closest?.("[data-part] button");
   if (button?.closest("th")) sortBy(button.closest("th"));
-  else if (button) ask("press", { part: button.closest("[data-part]").dataset.part, position: +button.value });
+  // The second half of a double click would press whatever has taken the button's place.
+  else if (button && detail < 2)
+    ask("press", { part: button.closest("[data-part]").dataset.part, position: +button.value, label: button.textContent });
 });
