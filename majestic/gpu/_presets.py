@@ -1,5 +1,6 @@
 """The shipped chips: their stated figures, those derived from them, and their fits."""
 
+import json
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
@@ -9,7 +10,6 @@ from typing import Any
 from majestic.core.checks import option
 from majestic.core.provenance import Figure, load_data
 from majestic.gpu._chip import Chip, ridge_of
-from majestic.gpu.chip_file import load_chip
 from majestic.gpu.dtypes import PEAK_FIELDS
 
 # A fused multiply-add is two FLOPs, and reads three 4-byte registers.
@@ -40,10 +40,9 @@ def _data() -> dict[str, Any]:
 def _preset(key: str) -> Chip:
     fields = {name: f.value for name, f in _figures(key).items() if name in Chip.model_fields}
     fitted = files("majestic") / "data" / "fits" / f"{key}.json"
-    fits = load_chip(fitted.read_bytes()).fits if fitted.is_file() else ()
+    fits = json.loads(fitted.read_bytes())["fits"] if fitted.is_file() else []
     fields["name"] = _data()["chips"][key]["name"]
-    marked = [fit.model_copy(update={"shipped": True}) for fit in fits]
-    return Chip.model_validate({**fields, "fits": marked})
+    return Chip.model_validate({**fields, "fits": [fit | {"shipped": True} for fit in fits]})
 
 
 def _figures(key: str) -> dict[str, Figure]:

@@ -63,15 +63,13 @@ def _bar_layout(
     style = {"xanchor": "left", "xshift": 3, "showarrow": False, "font": {"size": 12}}
     return {
         "xaxis": marks.linear_axis(title, range=[0, longest * (1 + room)], **ticks),
-        "yaxis": marks.rows_axis([label.capitalize() for label in labels]),
         "annotations": [{"x": x, "y": i, "text": texts[i]} | style for i, x in enumerate(ends)],
-        "margin": {"l": marks.label_margin(labels)},
+        **marks.rows([label.capitalize() for label in labels]),
     }
 
 
 def _bars(x: Sequence[float], y: Sequence[int], marker: Spec, tips: Sequence[str]) -> Spec:
-    bar = {"type": "bar", "orientation": "h", "width": 0.6, "x": x, "y": y, "marker": marker}
-    return bar | marks.hover(tips)
+    return marks.bars("", x, y, None, marker=marker, width=0.6, **marks.hover(tips))
 
 
 def split(r: Systolic) -> dict[str, float]:

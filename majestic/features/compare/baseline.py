@@ -130,9 +130,8 @@ def _chart(then: Scenario, now: Scenario) -> Chart:
     unit_ns, unit = time_unit(max(before.total_ns, after.total_ns))
 
     def bars(name: str, color: str, times_ns: list[float]) -> Spec:
-        bar = {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
-        bar |= {"y": [0, 1], "x": np.divide(times_ns, unit_ns), "textposition": "outside"}
-        return bar | {"text": [duration(ns) for ns in times_ns], "cliponaxis": False}
+        texts = marks.outside([duration(ns) for ns in times_ns])
+        return marks.bars(name, np.divide(times_ns, unit_ns), [0, 1], color, **texts)
 
     traces = [
         bars(part.label, BOTTLENECK[name], times_ns)
@@ -141,11 +140,7 @@ def _chart(then: Scenario, now: Scenario) -> Chart:
     ]
     traces.append(bars("Total", IDLE, [before.total_ns, after.total_ns]))
     labels = [f"{name} (overflows)" if _fault(s) else name for name, s in pair.items()]
-    layout = {
-        "xaxis": marks.linear_axis(f"Time ({unit})"),
-        "yaxis": marks.rows_axis(labels),
-        "margin": {"l": marks.label_margin(labels), "r": 60},
-    }
+    layout = {"xaxis": marks.linear_axis(f"Time ({unit})"), **marks.rows(labels, r=60)}
 
     def data() -> pd.DataFrame:
         return pd.DataFrame(

@@ -43,15 +43,13 @@ def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
     labels = []
     for row, (parent, child, count, minds, sram_mib) in enumerate(levels):
         opened = row < len(levels) - 1
-        bar = {"type": "bar", "orientation": "h", "width": 0.5, "hoverinfo": "skip"}
-        bar |= {"y": [row] * count, "base": np.arange(count) / count, "x": [0.96 / count] * count}
-        bar |= {"marker": {"color": [COMPUTE if opened else IDLE] + [IDLE] * (count - 1)}}
-        bar |= {"text": [child] * count, "textposition": "inside", "insidetextanchor": "middle"}
-        traces.append(bar | {"textangle": 0, "textfont": {"color": "white", "size": 12}})
+        colors = [COMPUTE if opened else IDLE] + [IDLE] * (count - 1)
+        bar = marks.bars("", [0.96 / count] * count, [row] * count, colors, width=0.5)
+        bar |= {"base": np.arange(count) / count, "textfont": {"color": "white", "size": 12}}
+        traces.append(bar | marks.inside([child] * count) | {"hoverinfo": "skip"})
         if opened:
             x, y = [0, 0.96 / count, 1, 0], [row + 0.25, row + 0.25, row + 0.75, row + 0.75]
-            funnel = {"fill": "toself", "fillcolor": FAINT, "line": {"width": 0}}
-            traces.append(marks.line("", x, y, IDLE, hoverinfo="skip") | funnel)
+            traces.append(marks.shade("", x, y, FAINT))
         facts = [counted(count, child, "HEXes" if child == "HEX" else "")]
         facts += [counted(minds, "MIND")] * (child not in ("MIND", "CORE"))
         facts += [
@@ -118,9 +116,8 @@ def tornado_chart(
             for (_, t), twin in zip(group, twins, strict=True)
         ]  # fmt: skip
         x, y = tuple(t.total_ns for _, t in group), tuple(y for y, _ in group)
-        words = {"text": [text(t) for _, t in group], "textposition": sides, "cliponaxis": False}
-        words |= marks.hover([f"Longest part: {t.bottleneck}" for _, t in group])
-        traces.append(marks.dots("", x, y, {}, mode="text", textfont={"size": 12}, **words))
+        words = marks.words(x, y, [text(t) for _, t in group], sides) | {"textfont": {"size": 12}}
+        traces.append(words | marks.hover([f"Longest part: {t.bottleneck}" for _, t in group]))
     trials = [t for group in groups.values() for _, t in group]
     low, high = marks.extent([t.total_ns for t in trials], now.total_ns)
     # Each end keeps room for the longest words, in the narrowest plot: about 44 letters wide.
@@ -129,9 +126,8 @@ def tornado_chart(
     xaxis = marks.time_axis("Total time", low, high, pad=pad)
     layout = {
         "xaxis": xaxis,
-        "yaxis": marks.rows_axis(labels) | {"range": [len(labels) - 0.4, -1.6]},
         "shapes": [marks.vertical(now.total_ns, f"now {duration(now.total_ns)}", CURRENT)],
-        "margin": {"l": marks.label_margin(labels)},
+        **marks.rows(labels, {"range": [len(labels) - 0.4, -1.6]}),
     }
     named = [(labels[y], name, t) for name, group in groups.items() for y, t in group]
     label, how, most = max(

@@ -252,6 +252,7 @@ class Comparison:
         positions = getattr(s.workload, "max_positions", None) or _LONGEST_MAPPED
         longest = max(min(positions, _LONGEST_MAPPED), s.prompt_tokens, 2**_MAP_COLUMNS)
         prompts = 2.0 ** (round(math.log2(longest)) - np.arange(_MAP_COLUMNS)[::-1])
+        prompts = np.unique(np.minimum(prompts, max(longest_prompt(s), 1)))
         pauses_s = np.array(MAP_PAUSES_S)
         for stops, own in ((prompts, s.prompt_tokens), (pauses_s, s.pause_s)):
             stops[np.abs(np.log1p(stops) - np.log1p(own)).argmin()] = own

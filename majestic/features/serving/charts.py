@@ -149,25 +149,18 @@ def step_chart(title: str, steps: Mapping[str, Capacity], notes: Sequence[str]) 
     totals_ns, rows = np.array([r.tpot_ns for r in steps.values()]), list(range(len(steps)))
     unit_ns, unit = time_unit(totals_ns.max())
     traces: list[Spec] = [
-        {"type": "bar", "orientation": "h", "name": label, "width": 0.65, "y": rows}
-        | {"x": np.divide(times_ns, unit_ns), "marker": {"color": color}}
+        marks.bars(label, np.divide(times_ns, unit_ns), rows, color, width=0.65)
         | marks.hover([f"{label}: {duration(ns)}" for ns in times_ns])
         for (part, label), color in zip(PARTS.items(), _PART_COLORS, strict=True)
         if any(times_ns := [r.terms[part] for r in steps.values()])
     ]
-    words = {"text": [f" {duration(ns)}" for ns in totals_ns], "textposition": "middle right"}
-    traces.append(
-        marks.dots("", totals_ns / unit_ns, rows, {}, mode="text", hoverinfo="skip", **words)
-    )
-    labels = [marks.shortened(name, 36) for name in steps]
+    ends = totals_ns / unit_ns
+    traces.append(marks.words(ends, rows, [f" {duration(ns)}" for ns in totals_ns]))
     layout = {
         "barmode": "stack",
-        "xaxis": marks.linear_axis(
-            f"Time per token ({unit})", range=[0, 1.14 * totals_ns.max() / unit_ns]
-        ),
-        "yaxis": marks.rows_axis(labels),
+        "xaxis": marks.linear_axis(f"Time per token ({unit})", range=[0, 1.14 * ends.max()]),
         "legend": {"traceorder": "normal"},
-        "margin": {"l": marks.label_margin(labels)},
+        **marks.rows([marks.shortened(name, 36) for name in steps]),
     }
     height, data = 250 + 34 * len(steps), partial(frame_of, steps)
     key = "In this time each machine makes one token for every conversation that it is decoding"

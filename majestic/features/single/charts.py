@@ -10,15 +10,7 @@ from majestic.core.checks import Values
 from majestic.core.lazy import Later
 from majestic.core.units import counted, duration, sig, time_unit
 from majestic.kit.charts import marks
-from majestic.kit.charts.chart import (
-    BOTTLENECK,
-    COMPUTE,
-    FAINT,
-    IDLE,
-    MAJESTIC,
-    Chart,
-    Spec,
-)
+from majestic.kit.charts.chart import BOTTLENECK, COMPUTE, FAINT, IDLE, MAJESTIC, Chart, Spec
 from majestic.server import Estimate
 from majestic.server.equations import TERMS
 from majestic.server.parts import PARTS, Part
@@ -37,22 +29,13 @@ def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     lanes = [name for name, term in TERMS.items() if term.overlaps and result.overlap]
 
     def bars(name: str, part: Part) -> Spec:
-        lengths_ns, lane = times[part.attribute], part.term
-        texts, width = (
-            [duration(ns) for ns in lengths_ns],
-            0.6 / (len(lanes) if lane in lanes else 1),
-        )
-        return {
-            **{"type": "bar", "orientation": "h", "name": part.label},
-            "marker": {"color": BOTTLENECK[name]},
-            "y": passes - 1,
-            "base": times[f"{name}_start_ns"] / unit_ns,
-            "x": lengths_ns / unit_ns,
-            "width": width,
-            "offset": -0.3 + width * (lanes.index(lane) if lane in lanes else 0),
-            **{"text": texts, "textposition": "inside", "insidetextanchor": "middle"},
-            **{"textangle": 0, **marks.hover(texts)},
-        }
+        lengths_ns, is_lane = times[part.attribute], part.term in lanes
+        texts = [duration(ns) for ns in lengths_ns]
+        width = 0.6 / (len(lanes) if is_lane else 1)
+        place = {"base": times[f"{name}_start_ns"] / unit_ns, "width": width}
+        place["offset"] = -0.3 + width * (lanes.index(part.term) if is_lane else 0)
+        bar = marks.bars(part.label, lengths_ns / unit_ns, passes - 1, BOTTLENECK[name], **place)
+        return bar | marks.inside(texts) | marks.hover(texts)
 
     whole = len(passes) == result.passes
     end = "Total" if whole else f"After {len(passes)} of {sig(result.passes)} passes"

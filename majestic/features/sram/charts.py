@@ -8,7 +8,7 @@ import pandas as pd
 
 from majestic.core.units import at_least, sig, size, size_unit
 from majestic.kit.charts import marks
-from majestic.kit.charts.chart import FITS_TINT, MAJESTIC, OVERFLOW, OVERFLOW_TINT, Chart, Spec
+from majestic.kit.charts.chart import FITS_TINT, MAJESTIC, OVERFLOW, OVERFLOW_TINT, Chart
 from majestic.kit.content.buffers import buffers
 from majestic.server import Estimate, Tiling
 
@@ -20,10 +20,8 @@ def budget_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
     for name, color in zip("ABC", MAJESTIC, strict=False):
         n_bytes = float(levels[-1][f"{name}_bytes"])
         text = f"{name}: {size(n_bytes)}"
-        bar: Spec = {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
-        bar |= {"x": [n_bytes / unit_bytes], "y": [0], "width": 0.5, "text": [text], "textangle": 0}
-        bar |= {"textposition": "inside", "insidetextanchor": "middle"}
-        traces.append(bar | marks.hover(text))
+        words = marks.inside([text]) | marks.hover(text)
+        traces.append(marks.bars(name, [n_bytes / unit_bytes], [0], color, width=0.5, **words))
     end = 1.04 * max(limit, result.hex_bytes) / unit_bytes
     xaxis = marks.linear_axis(f"SRAM per HEX ({unit})", range=[0, end])
     at = limit / unit_bytes

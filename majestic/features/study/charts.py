@@ -74,9 +74,8 @@ def gain_chart(grid: Grid, ranking: Ranking, data: Data, footnote: Sequence[str]
     ]
     layout = {
         "xaxis": marks.log_axis(_SPEEDUP, low, high, 1, label=lambda x: f"{x:g}×", pad=1.08),
-        "yaxis": marks.rows_axis(labels),
         "shapes": [marks.vertical(1, "Today", left=True)],
-        "margin": {"l": marks.label_margin(labels)},
+        **marks.rows(labels),
     }
     title = f"{ranking.lead}, and that holds under {ranking.held}"
     height = 230 + 28 * len(names)
@@ -117,8 +116,7 @@ def cell_chart(
     ticks = {"ticktext": ["<br>".join(map(plain, lines)) for lines in heads], "showline": False}
     layout = {
         "xaxis": marks.category_axis("", options, tickfont={"size": 13 if wide else 10}) | ticks,
-        "yaxis": marks.rows_axis(labels),
-        "margin": {"l": marks.label_margin(labels), "b": 14 + 16 * max(map(len, heads))},
+        **marks.rows(labels, b=14 + 16 * max(map(len, heads))),
     }
     more |= {"height": 220 + 26 * len(labels), "click": ("row", "option")}
     return CellChart(name, title, [trace], layout, opening=opening, **more)
@@ -149,11 +147,10 @@ def growth_chart(growth: Growth, scope: str, footnote: Sequence[str]) -> Chart:
         pays = "still pays at" if at >= len(values) - 2 else "pays little past"
         gives = f"{times(speedups[at])}{scope}"
         title = f"{setting.label} {pays} {said(values[at])}, where it gives {gives}"
-    axis_title = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
     axis = marks.binary_axis if values[0] >= 1 and values[-1] > 4 * values[0] else marks.log_axis
     span = [min(np.nanmin(speedups), 1) - 0.03, max(best * 1.05, 1.1)]
     layout = {
-        "xaxis": axis(axis_title, values, pad=1.1),
+        "xaxis": axis(setting.title, values, pad=1.1),
         "yaxis": {"title": {"text": _SPEEDUP}, "ticksuffix": "×", "range": span},
         "shapes": [marks.horizontal(1, "", IDLE)],
     }

@@ -42,8 +42,7 @@ def _pickable_changes() -> dict[str, Cells]:
     for key in CHANGES:
         setting = SETTINGS[key]
         if isinstance(setting, Number):
-            label = f"{setting.label} ({setting.unit})" if setting.unit else setting.label
-            figures[label] = {key: None}
+            figures[setting.title] = {key: None}
         else:
             values: Any = setting.options if isinstance(setting, Choice) else (True, False)
             choices |= {f"{setting.label}: {setting.display(x)}": {key: x} for x in values}

@@ -37,8 +37,7 @@ def time_chart(bill: pd.DataFrame, footnote: Sequence[str], *, is_whole: bool) -
     times_ns, rows = np.sum(list(terms.values()), axis=0), starts.tolist()
     unit_ns, unit = time_unit(times_ns.max())
     traces: list[Spec] = [
-        {"type": "bar", "orientation": "h", "name": part.label, "width": 0.7, "y": rows}
-        | {"x": terms[key] / unit_ns, "marker": {"color": BOTTLENECK[key]}}
+        marks.bars(part.label, terms[key] / unit_ns, rows, BOTTLENECK[key], width=0.7)
         | marks.hover(
             [f"{plain(x)}: {duration(ns)}" for x, ns in zip(names, terms[key], strict=True)]
         )
@@ -49,20 +48,13 @@ def time_chart(bill: pd.DataFrame, footnote: Sequence[str], *, is_whole: bool) -
         f" {duration(ns)}, {percent(ns / total_ns)}{'' if ok else ', ✗ overflows'}"
         for ns, ok in zip(times_ns, fits, strict=True)
     ]
-    words = {
-        "text": texts,
-        "textposition": "middle right",
-        "cliponaxis": False,
-        "hoverinfo": "skip",
-    }
-    traces.append(marks.dots("", times_ns / unit_ns, rows, {}, mode="text", **words))
+    traces.append(marks.words(times_ns / unit_ns, rows, texts))
     labels, end = [marks.shortened(name) for name in names], 1.01 * times_ns.max() / unit_ns
     layout = {
         "barmode": "stack",
         "xaxis": marks.linear_axis(f"Time, all repeats ({unit})", range=[0, end]),
-        "yaxis": marks.rows_axis(labels),
         "legend": {"traceorder": "normal"},
-        "margin": {"l": marks.label_margin(labels), "r": marks.label_margin(texts)},
+        **marks.rows(labels, r=marks.label_margin(texts)),
     }
     title = f"“{labels[0]}” takes {percent(times_ns[0] / total_ns)} of the {duration(total_ns)}"
     title += " of GEMM time" if is_whole else " that could be counted"
@@ -80,21 +72,16 @@ def measured_chart(title: str, bill: pd.DataFrame, rival: str, footnote: Sequenc
         rival: (top.measured_ns, RIVALS[0]),
     }
     traces: list[Spec] = [
-        {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
-        | {"x": times_ns.to_numpy() / unit_ns, "y": rows, "text": [*map(duration, times_ns)]}
-        | {"textposition": "outside", "constraintext": "none", "cliponaxis": False}
+        marks.bars(name, times_ns.to_numpy() / unit_ns, rows, color)
+        | marks.outside([*map(duration, times_ns)])
         | marks.hover(
             [f"{plain(x)}: {duration(ns)}" for x, ns in zip(top["name"], times_ns, strict=True)]
         )
         for name, (times_ns, color) in series.items()
     ]
     which = "" if len(top) == len(bill) else f" of the {len(top)} longest"
-    layout = {
-        "barmode": "group",
-        "xaxis": marks.linear_axis(f"Time{which}, all repeats ({unit})"),
-        "yaxis": marks.rows_axis(labels),
-        "margin": {"l": marks.label_margin(labels), "r": 70},
-    }
+    xaxis = marks.linear_axis(f"Time{which}, all repeats ({unit})")
+    layout = {"barmode": "group", "xaxis": xaxis, **marks.rows(labels, r=70)}
     height = 220 + 36 * len(top)
     return Chart("workload-measured", title, traces, layout, lambda: bill, footnote, height)
 
@@ -123,11 +110,8 @@ def memory_chart(
     ]
     low, high = marks.extent(every)
     pad = max(2, (high / low) ** 0.25)
-    layout = {
-        "xaxis": marks.binary_axis("Bytes", every, label=size, pad=pad),
-        "yaxis": marks.rows_axis(labels) | {"showgrid": True},
-        "margin": {"l": marks.label_margin(labels), "r": 120},
-    }
+    xaxis = marks.binary_axis("Bytes", every, label=size, pad=pad)
+    layout = {"xaxis": xaxis, **marks.rows(labels, {"showgrid": True}, r=120)}
     frame = pd.DataFrame({"what": [*needs, *capacities], "bytes": every})
     room = next(iter(capacities.values()))
     side = "within" if room >= resident else "past"

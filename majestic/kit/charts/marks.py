@@ -90,6 +90,14 @@ def rows_axis(labels: Sequence[str]) -> Spec:
     return category_axis("", labels, range=[len(labels) - 0.5, -0.5], showline=False)
 
 
+def rows(labels: Sequence[str], axis: Spec | None = None, **margin_px: int) -> Spec:
+    """The part of a layout that labels rows from the top down, with a margin to hold the labels."""
+    return {
+        "yaxis": rows_axis(labels) | (axis or {}),
+        "margin": {"l": label_margin(labels), **margin_px},
+    }
+
+
 def label_margin(labels: Iterable[str]) -> int:
     return 20 + round(6.8 * max(map(len, labels)))
 
@@ -121,6 +129,27 @@ def shade(name: str, x: Values, y: Values, color: str) -> Spec:
 def dots(name: str, x: Values, y: Values, marker: Spec, **more: Any) -> Spec:
     trace = {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **more}
     return trace | {"name": plain(name)} if name else trace
+
+
+def bars(name: str, x: Values, y: Values, color: Any, **more: Any) -> Spec:
+    """Horizontal. Those with an empty name stay out of the legend."""
+    trace = {"type": "bar", "orientation": "h", "x": x, "y": y, "marker": {"color": color}, **more}
+    return trace | {"name": plain(name)} if name else trace
+
+
+def inside(texts: Sequence[str]) -> Spec:
+    """Words in the middle of bars."""
+    return {"text": texts, "textposition": "inside", "insidetextanchor": "middle", "textangle": 0}
+
+
+def outside(texts: Sequence[str]) -> Spec:
+    return {"text": texts, "textposition": "outside", "constraintext": "none", "cliponaxis": False}
+
+
+def words(x: Values, y: Values, texts: Sequence[str], side: Any = "middle right") -> Spec:
+    """Texts beside points that are not drawn, such as the ends of stacked bars."""
+    style = {"textposition": side, "cliponaxis": False, "hoverinfo": "skip"}
+    return dots("", x, y, {}, mode="text", text=texts, **style)
 
 
 def current(x: Values, y: Values, name: str = "This scenario", **more: Any) -> Spec:

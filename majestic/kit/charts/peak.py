@@ -44,21 +44,15 @@ def peak_chart(result: Estimate, losses: Mapping[str, float], footnote: Sequence
     ]
     first = next(iter(losses))
     worst = _LOSSES.get(first) or f"waiting on {BOTTLENECKS[first]} costs"
-    bars = {"type": "bar", "orientation": "h", "y": list(range(len(labels)))}
-    ends = left + lost
+    y = list(range(len(labels)))
     colors = [IDLE, *(BOTTLENECK.get(cause, IDLE) for cause in losses), IDLE]
     traces = [
-        bars | {"x": left, "marker": {"color": COMPUTE}},
-        bars | {"x": lost, "marker": {"color": colors}},
-        marks.dots("", ends, bars["y"], {}, mode="text", textposition="middle right", text=texts)
-        | {"cliponaxis": False, "hoverinfo": "skip"},
+        marks.bars("", left, y, COMPUTE),
+        marks.bars("", lost, y, colors),
+        marks.words(left + lost, y, texts),
     ]
-    layout = {
-        "barmode": "stack",
-        "xaxis": marks.share_axis("Share of peak") | {"range": [0, 1.01]},
-        "yaxis": marks.rows_axis(labels),
-        "margin": {"l": marks.label_margin(labels), "r": 120},
-    }
+    xaxis = marks.share_axis("Share of peak") | {"range": [0, 1.01]}
+    layout = {"barmode": "stack", "xaxis": xaxis, **marks.rows(labels, r=120)}
     return Chart(
         "peak",
         f"{percent(result.utilization)} of the peak is reached; {worst} most",

@@ -37,16 +37,14 @@ def times_chart(standing: rivals.Standing, footnote: Sequence[str]) -> Chart:
         marks.dots("Ideal roofline", times_ns[ideal], y[ideal], marker | {"symbol": "circle-open"}),
         marks.dots("Calibrated, with its band", times_ns[fitted], y[fitted], marker, error_x=band),
         marks.dots("One chip cannot hold it", times_ns[~holds], y[~holds], crossed),
-        marks.dots("", ends, np.r_[0, y], {}, mode="text", text=texts)
-        | {"textposition": sides, "cliponaxis": False, "hoverinfo": "skip"},
+        marks.words(ends, np.r_[0, y], texts, sides),
     ]
     traces = [trace for trace in traces if np.size(trace["x"])]
     low, high = marks.extent(majestic_ns, low_ns, high_ns)
     layout = {
         "xaxis": marks.time_axis("Time", low, high, pad=max(1.5, (high / low) ** 0.28)),
-        "yaxis": marks.rows_axis(labels) | {"showgrid": True},
         "shapes": [marks.vertical(majestic_ns, "", CURRENT)],
-        "margin": {"l": marks.label_margin(labels)},
+        **marks.rows(labels, {"showgrid": True}),
     }
 
     def data() -> pd.DataFrame:

@@ -53,6 +53,16 @@ def test_the_verdict_flips_at_the_printed_rate_and_not_before(s):
     assert now == before != after
 
 
+def test_the_map_and_its_advice_lead_only_to_loads_that_the_model_can_run():
+    (chart,), (advice,) = (
+        parts(LLAMA.changed(allow_split=True), "map", x) for x in (Chart, Notice)
+    )
+    longest = chart.changes(chart.traces[0]["customdata"][-1][-1])
+    assert longest["prompt_tokens"] + LLAMA.output_tokens == 131_072
+    for changes in (longest, advice.actions[0].changes):
+        assert not view(LLAMA.changed(allow_split=True, **changes)).notices
+
+
 def test_a_click_on_the_map_gives_the_verdict_of_its_cell():
     (chart,) = parts(s := IDLE.changed(node_chip="h200_sxm"), "map", Chart)
     cells, seen = chart.traces[0], {}
