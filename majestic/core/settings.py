@@ -1,7 +1,7 @@
 """Kinds of setting. Each knows its label, range and help, and how to read and write its value."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import KW_ONLY, Field, dataclass, field, fields
 from functools import cache
 from typing import Any, TypeVar
@@ -79,7 +79,7 @@ def own_settings(kind: type) -> list[str]:
 
 
 def _single(name: str, raw: object) -> object:
-    if isinstance(raw, list | tuple | dict | np.ndarray):
+    if isinstance(raw, Sized) and not isinstance(raw, str | bytes):
         raise refusal(name, "a single value", raw)
     return raw
 

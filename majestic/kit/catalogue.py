@@ -60,9 +60,9 @@ def _refusal(
     return Notice(f"{text}.", "error", actions or [Action("Reset everything", everything)])
 
 
-def without_what_ifs(s: Scenario) -> dict[str, Any]:
+def without_what_ifs(s: Scenario, also: Sequence[str] = ()) -> dict[str, Any]:
     """The changes that give the fitted server, or else the vendor's, on the vendor's schedule."""
-    return {name: s.usual(name) for name in (*wording.what_ifs(s), "split_k")}
+    return {name: s.usual(name) for name in (*wording.what_ifs(s, also), "split_k")}
 
 
 def _remedies(s: Scenario) -> list[Action]:

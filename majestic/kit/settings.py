@@ -10,6 +10,8 @@ from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server.setup import Setup
 from majestic.serving.server import MEMORY_GIB
 
+_GRID_SIDE = 128
+
 CUSTOM_CHIP = "custom"
 CHIP_NAMES = {key: chip.name for key, chip in gpu.chips().items()} | {CUSTOM_CHIP: "Your chip"}
 
@@ -23,6 +25,12 @@ def real_number(
 def microseconds(default: float, label: str, help: str) -> Any:
     setting = Number(label, help, 1e-3, 1e12, integral=False, unit="µs", slider=(1, 16_384))
     return declare(default, setting)
+
+
+def _grid_side(label: str) -> Any:
+    """Unset at first, so that the Link screen can tell a grid that the user has chosen."""
+    help = f"{label} of cells in the grid; {_GRID_SIDE} if unset"
+    return declare(None, Number(label, help, none="unset"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,10 +70,13 @@ class SharedSettings(WorkloadSettings, Setup):
             on_removal=lambda s: s.hiding_custom_chip(),
         ),
     )
-    array_rows: int = declare(128, Number("Rows", "Rows of cells in the grid", slider=(1, 1024)))
-    array_cols: int = declare(
-        128, Number("Columns", "Columns of cells in the grid", slider=(1, 1024))
-    )
+    array_rows: int | None = _grid_side("Rows")
+    array_cols: int | None = _grid_side("Columns")
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The rows and columns of the generic array."""
+        return self.array_rows or _GRID_SIDE, self.array_cols or _GRID_SIDE
 
     def chip(self, key: str) -> gpu.Chip:
         if key != CUSTOM_CHIP:

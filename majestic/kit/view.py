@@ -1,11 +1,13 @@
 """What a screen says, apart from how it is shown. Pages, reports and the terminal all read this."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from majestic.core.lazy import cached_property
 from majestic.kit.charts.chart import Chart
 from majestic.kit.scenario import Scenario
 
@@ -18,6 +20,11 @@ class Action:
     changes: Mapping[str, Any]
     route: str | None = None
     """The name of that screen."""
+
+    @cached_property
+    def key(self) -> str:
+        """What its button sends. It stays the same for as long as the action does."""
+        return hashlib.sha256(ascii(self).encode()).hexdigest()[:16]
 
 
 class Metric(NamedTuple):
@@ -120,6 +127,8 @@ class Screen:
     """Fills its caches, for work that would pass `MAX_TILINGS`."""
     appendix: Callable[[Scenario], Sequence[Block]] = lambda scenario: ()
     """What it adds to any review pack of whole screens, even one that leaves it out."""
+    what_ifs: Sequence[str] = ()
+    """Its own settings that are named in view once changed, and that Reset clears."""
     remedies: Sequence[Action] = ()
     """Changes of its own settings that may get past a refusal."""
 

@@ -121,6 +121,24 @@ def test_a_double_click_does_not_press_the_button_that_takes_the_place_of_the_fi
     assert query(page)["allow_split"] == "true"
 
 
+@pytest.mark.parametrize("held_down", [False, True])
+def test_a_button_does_what_it_showed_though_its_click_enters_a_value(page, url, held_down):
+    def type_and_click(label, text, button):
+        box(page, label).fill(text)
+        page.get_by_role("button", name=button).hover()
+        page.mouse.down()
+        if held_down:
+            settle(page)
+        page.mouse.up()
+        settle(page)
+
+    visit(page, f"{url}/?v=2&m=2048&k=4096&n=14336&auto_tiling=true")
+    type_and_click("M", "1", "Try it")
+    assert query(page).items() >= {"m": "1", "overlap": "true"}.items()
+    type_and_click("M", "777", "Reset")
+    assert query(page)["m"] == "777" and not query(page).keys() & {"overlap", "allow_split"}
+
+
 def test_a_click_on_a_chart_applies_it(page, url):
     visit(page, f"{url}/sram?{VENDORS}&tile_k=512&tab=tiles")
     click_on(page, page.get_by_text("✓ 2", exact=True))

@@ -61,9 +61,17 @@ def opened(version, **values):
     return scenario
 
 
+def test_a_null_that_stood_for_a_default_keeps_that_default():
+    assert opened(1, layer_overhead_us=None).layer_overhead_us == 34
+    assert opened(2, layer_overhead_us=None).layer_overhead_us is None
+
+
 def test_a_link_keeps_the_choices_that_it_left_unsaid():
     spelled_out, problems = from_file(SAVED / "defaults.json")
-    assert (spelled_out.changed(link_n=None), problems) == from_link("v=1")
+    assert (
+        spelled_out.changed(link_n=None, array_rows=None, array_cols=None),
+        problems,
+    ) == from_link("v=1")
     assert from_link("v=1&preset=gpt-oss-120b").scenario.weights == "BF16"
     assert from_link("v=2&preset=gpt-oss-120b").scenario.weights == "checkpoint"
     old = opened(1, baseline_workload={}, study={"jobs": [{"preset": "deepseek-v3"}]})

@@ -50,11 +50,7 @@ def click(app, label):
         if button.label.startswith(label):
             return ran(button.click())
     button = next(each for each in drawn(app, "[data-part] button") if each.text.startswith(label))
-    press = {"part": button.find_parent(attrs={"data-part": True})["data-part"]}
-    event = {
-        "event": "press",
-        "value": press | {"position": int(button["value"]), "label": button.text},
-    }
+    event = {"event": "press", "value": button["value"]}
     # AppTest cannot trigger a component's event, so this adds what the browser would send.
     (page,) = (x.proto for x in app.get("bidi_component") if x.proto.id.endswith("-page"))
     states = app._tree.get_widget_states()

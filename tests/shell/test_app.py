@@ -96,6 +96,21 @@ def test_lifting_the_memorys_limit_is_a_what_if_that_reset_undoes():
     assert click(app, "Reset").query_params == {"v": "2", "preset": "deepseek-v3"}
 
 
+def test_a_button_does_not_hide_the_refusal_of_a_value_that_its_click_entered():
+    app = opened(**VENDORS, overlap="true")
+    moves = {"k": {"value": "4O96", "at": 1}}
+    app.session_state["page"] = {
+        "report": {"session": app.session_state["session"].id, "moves": moves}
+    }
+    assert "4O96" in warnings(click(app, "Reset")) and app.query_params == VENDORS
+    assert not warnings(click(app, "Apply"))
+
+
+def test_reset_clears_a_screens_own_what_ifs():
+    app = opened("serving", v="2", power_kw="5", chips="none")
+    assert "5 kW" in basis(app) and "power_kw" not in click(app, "Reset").query_params
+
+
 def test_a_bad_table_leaves_the_one_in_use():
     app = upload(opened("hardware", tab="rates"), "rates_file", "lab.csv", b"k;bf16\n64;1000\n")
     link = dict(app.query_params)

@@ -154,6 +154,13 @@ def test_sweep_writes_the_grid_in_order():
     assert set(frame.rate_table) == {"stand-in (approximation)"}
 
 
+@pytest.mark.parametrize("name", ["overlap", "multicast"])
+def test_a_sweep_takes_a_switch_alone_or_as_a_list(name):
+    for text, expected in (("", [True]), ("false,true", [False, True])):
+        done = run(f"sweep --columns {name} --{name} {text}".strip())
+        assert pd.read_csv(io.StringIO(done.stdout))[name].tolist() == expected
+
+
 def test_a_long_sweep_comes_in_chunks_with_progress(tmp_path):
     done = run("sweep --m 1:250001 --columns m,passes -o", tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv").m.tolist() == list(range(1, 250_002))

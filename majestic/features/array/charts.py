@@ -150,7 +150,7 @@ def stream_chart(s: Scenario, footnote: Sequence[str]) -> Chart:
     """Utilisation as only the streamed dimension changes."""
     axis = PLACEMENTS[s.dataflow].streamed
     own = getattr(s, axis.lower())
-    longest = min(max(4 * own, 100 * (s.array_rows + s.array_cols)), MAX_DIMENSION)
+    longest = min(max(4 * own, 100 * sum(s.grid)), MAX_DIMENSION)
     lengths = np.union1d(np.geomspace(1, longest, 120).round(), own).astype(np.int64)
     swept = systolic(**s.array_inputs | {axis.lower(): lengths}).schedule
     busy, unpadded = swept.utilization, swept.stream_length / swept.fold_cycles

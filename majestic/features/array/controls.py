@@ -8,7 +8,9 @@ from majestic.kit.ui.layout import Layout
 
 
 def gemm_and_grid() -> None:
-    controls.control("m", "k", "n", "array_rows", "array_cols")
+    controls.control("m", "k", "n")
+    controls.slider("array_rows", controls.stops_between(1, 1024), lambda s: s.grid[0])
+    controls.slider("array_cols", controls.stops_between(1, 1024), lambda s: s.grid[1])
 
 
 def convolution() -> None:

@@ -116,7 +116,7 @@ class Settings(SharedSettings):
 
     @property
     def array_grid(self) -> dict[str, Any]:
-        return {"rows": self.array_rows, "cols": self.array_cols, "dataflow": self.dataflow}
+        return {"rows": self.grid[0], "cols": self.grid[1], "dataflow": self.dataflow}
 
     @property
     def array_options(self) -> dict[str, Any]:

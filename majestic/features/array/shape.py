@@ -49,7 +49,7 @@ def _work(s: Scenario) -> Work:
 
 
 def _budget(s: Scenario) -> int:
-    return s.array_cells or min(s.array_rows * s.array_cols, MAX_CELLS)
+    return s.array_cells or min(math.prod(s.grid), MAX_CELLS)
 
 
 def ranking_of(s: Scenario) -> pd.DataFrame:
@@ -87,7 +87,7 @@ def shape_blocks(s: Scenario) -> list[Block]:
     if not ranking.attrs["exhaustive"]:
         title = f"The best use found for {budget} is {grids[0]}"
         searched = f"of those tried (with so many GEMMs, mainly the grids that fill {budget})"
-    now = s.array_rows / s.array_cols, cycles
+    now = s.grid[0] / s.grid[1], cycles
     chart = _chart(name, title, ranking, now, words.footnote(s, subject))
     rows = [
         [grid, number(g["cycles"]), percent(g["utilization"]), gain]

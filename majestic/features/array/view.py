@@ -16,7 +16,7 @@ from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Tabl
 
 
 def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
-    return energy(s.m, s.k, s.n, s.array_rows, s.array_cols, dataflow, costs=s.energy_costs)
+    return energy(s.m, s.k, s.n, *s.grid, dataflow, costs=s.energy_costs)
 
 
 def view(s: Scenario) -> View:
@@ -101,7 +101,7 @@ def _method(r: Systolic) -> list[str]:
 def _dataflows(s: Scenario) -> list[Block]:
     times = systolic(**s.array_inputs | {"dataflow": DATAFLOWS}).to_frame()
     spent = energy_of(s, ENERGY_DATAFLOWS).to_frame()
-    subject = f"{words.gemm(s)} on {s.array_rows}×{s.array_cols} cells"
+    subject = f"{words.gemm(s)} on {s.grid[0]}×{s.grid[1]} cells"
     costs = ", ".join(s.display(name) for name in COSTS)
     basis = [f"{subject}; dense, at full width", f"Costs of {costs}. {GENERIC_ARRAY}"]
     rows = [

@@ -15,7 +15,7 @@ from majestic.server.setup import Setup, setup_of
 
 MAX_BATCH = 65_536
 FREE_MARGIN = 0.10
-"""Batching counts as free while latency stays within this much of a single row's."""
+"""Batching counts as free while latency stays within this much of the fastest smaller batch's."""
 
 _SMOOTH_BATCHES = np.unique(np.geomspace(1, MAX_BATCH, 129).round().astype(np.int64))
 
@@ -46,17 +46,22 @@ class Curve:
         return np.flatnonzero(np.diff(self.points.passes) > 0)
 
 
-def _last_within(estimate: Estimator, points: Any, limit_ns: float, *, farthest: bool) -> int:
-    def meets(m: Values) -> Values:
-        return estimate(m).total_ns <= limit_ns
-
-    return last_count(meets, points.m, farthest=farthest, held=points.total_ns <= limit_ns)
+def _last_within(
+    estimate: Estimator, scan: Values, held: Values, limit_ns: float, *, farthest: bool = False
+) -> int:
+    return last_count(
+        lambda m: estimate(m).total_ns <= limit_ns, scan, farthest=farthest, held=held
+    )
 
 
 def _scanned(estimate: Estimator, batches: Values) -> Curve:
     points = estimate(batches)
-    free_ns = points.total_ns[0] * (1 + FREE_MARGIN)
-    return Curve(estimate, points, _last_within(estimate, points, free_ns, farthest=False))
+    # Time can fall with M, so one row's is not always the least.
+    free_ns = np.minimum.accumulate(points.total_ns) * (1 + FREE_MARGIN)
+    is_free = points.total_ns <= free_ns
+    return Curve(
+        estimate, points, _last_within(estimate, points.m, is_free, free_ns[is_free.argmin()])
+    )
 
 
 def curve(setup: Setup, **changes: object) -> Curve:
@@ -90,4 +95,5 @@ def gpu_curve(
 @lru_cache(maxsize=64)
 def within_budget(line: Curve, budget_ns: float) -> int:
     """The largest batch within the budget, or 0. Smaller ones may miss it: time can fall with M."""
-    return _last_within(line.estimate, line.points, budget_ns, farthest=True)
+    held = line.points.total_ns <= budget_ns
+    return _last_within(line.estimate, line.points.m, held, budget_ns, farthest=True)

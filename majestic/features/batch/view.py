@@ -81,7 +81,7 @@ def view(s: Scenario) -> View:
         return [*pairs, _table(s, rival), *rivals.caveats([chip], dtype)]
 
     def step(subject: Subject) -> Notice | None:
-        if s.m >= own.knee:
+        if s.m >= own.knee or r.total_ns <= budget_ns < own.at("total_ns", own.knee):
             return advice.link_to_remedy(subject)
         use = Action(f"Use {own.knee:,} rows", {"m": own.knee})
         return Notice("There is room for more rows.", actions=[use])
@@ -109,8 +109,8 @@ def view(s: Scenario) -> View:
         [
             f"M runs from 1 to {MAX_BATCH:,} with K = {s.k:,} and N = {s.n:,}. Both ends of every "
             "tile step are computed, so the steps are exact; in a vast search, only the first.",
-            f"Batching is free for as long as the latency is within {percent(FREE_MARGIN)} of a "
-            f"single row's, {duration(own.at('total_ns', 1))}.",
+            f"Batching is free for as long as the latency is within {percent(FREE_MARGIN)} of "
+            f"the fastest smaller batch's. One row takes {duration(own.at('total_ns', 1))}.",
             f"A pass holds {r.slots:,} tiles. More rows are free until a tile finds no idle MIND, "
             "or has to share a link.",
             "With automatic tiling, each batch size has its own best tiling.",

@@ -14,6 +14,7 @@ from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import BOTTLENECK, IDLE, Chart, Spec
 from majestic.kit.content import advice, wording
+from majestic.kit.content.export import basis_of
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Block, Metric, Panel, Table, View
 from majestic.kit.workload_settings import WorkloadSettings
@@ -146,7 +147,8 @@ def _chart(then: Scenario, now: Scenario) -> Chart:
         return pd.DataFrame(
             {"which": which.lower(), "subject": wording.subject(s), "total_ns": outcome.total_ns}
             | {TERMS[name].attribute: ns for name, ns in outcome.terms.items()}
-            | {"memory_wait_ns": outcome.parts["memory"], "fits": outcome.fits}
+            | {part.attribute: outcome.parts[name] for name, part in PARTS.items()}
+            | {"fits": outcome.fits, **basis_of(s)}
             for (which, s), outcome in zip(pair.items(), outcomes, strict=True)
         )
 

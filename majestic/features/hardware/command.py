@@ -25,13 +25,18 @@ _RESULTS = (
     *("utilization", "bottleneck", "hex_bytes", "fits", "rate_table"),
 )
 _LONG_POINTS = 200_000
+_SWEPT_FLAG: dict[str, Any] = {
+    "is_flag": False,
+    "flag_value": "true",
+    "metavar": "[LIST]",
+    "help": "true, or false,true.",
+}
 
 
 @click.command(epilog=f"Any input or hardware flag takes {grids.SYNTAX}. Both ends are included.")
-@scenario_flags(*(name for name in SERVER_SETTINGS if name != "overlap"))
-@click.option(
-    "--overlap", is_flag=False, flag_value="true", metavar="[LIST]", help="true, or false,true."
-)
+@scenario_flags(*(name for name in SERVER_SETTINGS if name not in ("overlap", "multicast")))
+@click.option("--overlap", **_SWEPT_FLAG)
+@click.option("--multicast", **_SWEPT_FLAG)
 @click.option("--columns", metavar="LIST", help="The result's attributes to write, or all.")
 @click.option("-o", "--output", default="-", metavar="FILE", help="[default: standard output]")
 def sweep(columns: str | None, output: str, **flags: Any) -> None:

@@ -48,10 +48,9 @@ class Settings(SharedSettings):
     @property
     def linked_array(self) -> tuple[int, int]:
         """The rows and columns of the array that the link feeds."""
-        grid = self.array_rows, self.array_cols
-        if self.link_n or grid == (SharedSettings.array_rows, SharedSettings.array_cols):
+        if self.link_n or not (self.array_rows or self.array_cols):
             return self.link_n or _LINK_N, self.link_n or _LINK_N
-        return grid
+        return self.grid
 
     @property
     def link_inputs(self) -> dict[str, Any]:

@@ -170,7 +170,9 @@ def _mind_advice(s: Scenario, mind: minds.MindLink) -> Notice:
     if then.bottleneck == "memory":
         text += " Memory holds it there, not the link."
     changes = advised.differences(s)
-    return Notice(text, actions=[Action("Apply", changes)] if changes else [])
+    if not changes:
+        return Notice(text.replace("would compute", "computes"))
+    return Notice(text, actions=[Action("Apply", changes)])
 
 
 SCREEN = Screen(

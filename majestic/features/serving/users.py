@@ -38,13 +38,17 @@ def _most_users(each: Deployment) -> str:
 def _tie(c: Comparison) -> Iterator[Notice]:
     if not (c.rival.now.fits and c.server.now.fits):
         return
-    start = f"To tie {c.rival.name} at {counted(c.s.concurrency, 'user')},"
+    rival = f"{c.rival.name} at {counted(c.s.concurrency, 'user')}"
     if (tie := nearest_tie(c.server, c.rival.now.tpot_ns)) is None:
         most = typed(SCALES[-1])
-        yield Notice(f"{start} no memory is fast enough, even at {most}× the MACs/cycle.")
+        yield Notice(f"To tie {rival}, no memory is fast enough, even at {most}× the MACs/cycle.")
         return
-    needs = f"{typed(tie.memory_gbps)} GB/s per AIU and {typed(tie.rate_scale)}× the MACs/cycle"
-    yield Notice(f"{start} Majestic needs {needs}.", actions=[Action("Apply", tie._asdict())])
+    memory = f"{typed(tie.memory_gbps)} GB/s per AIU"
+    text = f"To tie {rival}, Majestic needs {memory} and {typed(tie.rate_scale)}× the MACs/cycle."
+    if c.server.now.tpot_ns <= c.rival.now.tpot_ns:
+        text = f"Majestic is at least as fast as {rival}, and stays so down to {memory}."
+    is_in_force = all(c.s.in_force(name) == value for name, value in tie._asdict().items())
+    yield Notice(text, actions=[] if is_in_force else [Action("Apply", tie._asdict())])
 
 
 def _table(c: Comparison) -> Table:

@@ -136,7 +136,7 @@ def _served(c: Comparison, each: Deployment) -> Metric:
     note = [counted(each.capacity.conversations, "conversation"), _layout(each)]
     if each is c.server and c.s.fit:
         low, high = (sig(each.score / ratio) for ratio in reversed(c.s.fit.band))
-        note.append(f"{low} to {high} by your timings")
+        note.append(wording.band(c.s, low, high))
     value = f"{sig(float(f'{each.score:.3g}'))} {MEASURES[c.s.measure].replace(' per ', '/')}"
     return Metric(each.name, value, "; ".join(filter(None, note)))
 
@@ -328,5 +328,6 @@ SCREEN = Screen(
     "How many people can it serve, and does it beat a node of GPUs?",
     view,
     subject="workload",
+    what_ifs=_WHAT_IFS,
     remedies=[Action("Use the best layout", {"data_parallel": None})],
 )

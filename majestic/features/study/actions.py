@@ -58,7 +58,7 @@ def subject_as_job(s: Scenario) -> Cells:
     job = {name: getattr(s, name) for name in ("m", "k", "n")}
     if s.subject == "workload":
         names = {"config": s.display("config"), "conv": "Your convolution"}
-        job = job_of(s.workload, names.get(s.source, "Your table"))
+        job = job_of(s.workload, names.get(s.source, (s.gemms and s.gemms.name) or "Your table"))
     own = {name: value for name, value in s.differences().items() if name in JOB_KEYS[kind_of(job)]}
     return own | {key: value for key, value in job.items() if key not in STEP}
 

@@ -197,7 +197,7 @@ def typed_shape(text: str) -> dict[str, str] | None:
 
 
 def job_of(workload: Model | Layers, name: str) -> Cells:
-    changes = workload_changes(workload)
+    changes = workload_changes(workload, name)
     keys = JOB_KEYS[kind_of(changes)]
     return {key: value for key, value in (changes | {"name": name}).items() if key in keys}
 

@@ -90,6 +90,9 @@ def memory_chart(
     needs: Mapping[str, float], capacities: Mapping[str, float], footnote: Sequence[str]
 ) -> Chart:
     """Both in bytes, by label. The first of `needs` must be resident; of `capacities`, on chip."""
+    room = next(iter(capacities.values()))
+    # A logarithmic axis has no place for nothing.
+    needs, capacities = ({k: float(v) for k, v in x.items() if v} for x in (needs, capacities))
     labels = [marks.shortened(label, 30) for label in (*needs, *capacities)]
     resident = next(iter(needs.values()))
 
@@ -113,7 +116,6 @@ def memory_chart(
     xaxis = marks.binary_axis("Bytes", every, label=size, pad=pad)
     layout = {"xaxis": xaxis, **marks.rows(labels, {"showgrid": True}, r=120)}
     frame = pd.DataFrame({"what": [*needs, *capacities], "bytes": every})
-    room = next(iter(capacities.values()))
     side = "within" if room >= resident else "past"
     title = f"{labels[0]} take {size(resident)}, {side} the {size(room)} on chip"
     height = 190 + 26 * len(labels)

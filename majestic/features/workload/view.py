@@ -122,6 +122,8 @@ def _by_kind(bill: Bill) -> pd.DataFrame:
     )
     kinds = kinds.reset_index()
     names = kinds["name"].where(kinds.nodes > 1, kinds.pop("node"))
+    shapes = kinds.m.astype(str) + "×" + kinds.k.astype(str) + "×" + kinds.n.astype(str)
+    names = names.mask(names.duplicated(keep=False), names + " " + shapes)
     # A path says most at its end.
     return kinds.assign(name=names.str.replace(r"^.{2,}(.{27})$", r"…\1", regex=True))
 
@@ -265,7 +267,7 @@ def _memory(s: Scenario, bill: Bill, chips: Sequence[gpu.Chip], footnote: Sequen
     if math.isfinite(memory_gib := s.in_force("memory_gib")):
         capacities["Majestic's memory"] = memory_gib * 2**30
     capacities |= {chip.name: chip.memory_bytes for chip in chips if chip.memory_bytes}
-    return charts.memory_chart({k: float(v) for k, v in needs.items() if v}, capacities, footnote)
+    return charts.memory_chart(needs, capacities, footnote)
 
 
 SCREEN = Screen(

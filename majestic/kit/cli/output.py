@@ -75,7 +75,7 @@ def print_view(
     shown = dict.fromkeys(filter(None, map(view.panel, panels)))
     print_blocks(once([*(block for panel in shown for block in panel.build()), *more]))
     if screen.times_majestic:
-        changed = "; ".join(wording.what_ifs(request.scenario).values())
+        changed = "; ".join(wording.what_ifs(request.scenario, screen.what_ifs).values())
         basis = f"{wording.rests_on(request.scenario)}."
         print_blocks([f"{basis} What-ifs: {changed}." if changed else basis])
     if request.link:

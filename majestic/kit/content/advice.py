@@ -124,7 +124,7 @@ def apply_best(best: Estimate) -> Action:
 
 
 def no_room_notice(setup: Setup, why: str) -> Notice:
-    step = setup.tile_step
+    step, why = setup.tile_step, f"{wording.with_labels(why)}."
     needed_mib = at_least(setup.estimate(**Tiling(step, step, K_STEP)._asdict()).hex_bytes / MIB)
     if needed_mib > limits_of(SETTINGS["sram_mib"]).high:
         changes = {name: getattr(VENDOR, name) for name in HARDWARE}

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from majestic.kit.content import wording
+from majestic.kit.scenario import Scenario
 from majestic.server.result import table_label
 from majestic.server.setup import Setup
 
@@ -10,16 +11,20 @@ _OF_NO_ONE_GEMM = (
     *("workload", "step-ns", "tokens-per-s", "link", "wavefront", "convolution", "published"),
     *("hierarchy", "hardware", "readings", "figures", "calibration", "winners", "serving", "fit"),
 )
+_OF_EITHER_SUBJECT = ("baseline", "tornado", "sweep")
 
 
-def file_stem(name: str, setup: Setup) -> str:
-    shape = "" if name.startswith(_OF_NO_ONE_GEMM) else f"-{setup.m}x{setup.k}x{setup.n}"
-    return f"majestic-{name}{shape}"
+def file_stem(name: str, s: Scenario) -> str:
+    general = _OF_NO_ONE_GEMM + _OF_EITHER_SUBJECT * (s.subject == "workload")
+    return f"majestic-{name}" if name.startswith(general) else f"majestic-{name}-{s.m}x{s.k}x{s.n}"
+
+
+def basis_of(setup: Setup) -> dict[str, str]:
+    """The rate table, the reading of the links and any fit that times rest on."""
+    basis = {"rate_table": table_label(setup.rate_table), "bandwidth_scope": setup.bandwidth_scope}
+    return basis | {"fit": wording.fitted(setup)} if setup.fit else basis
 
 
 def labelled(frame: pd.DataFrame, setup: Setup) -> pd.DataFrame:
-    """With the rate table and the reading of the links that its times rest on."""
-    basis = {"rate_table": table_label(setup.rate_table), "bandwidth_scope": setup.bandwidth_scope}
-    if setup.fit:
-        basis["fit"] = wording.fitted(setup)
-    return frame.assign(**{name: value for name, value in basis.items() if name not in frame})
+    """With its basis, unless its rows have their own."""
+    return frame.assign(**{name: x for name, x in basis_of(setup).items() if name not in frame})

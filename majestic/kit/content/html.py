@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
-from majestic.kit.view import Metric, Table
+from majestic.kit.view import Action, Metric, Table
 
 STYLE = (files("majestic.kit.content") / "parts.css").read_text("utf-8")
 
@@ -26,8 +26,8 @@ def metrics_html(metrics: Iterable[Metric], *, runnable: bool = True) -> str:
     return f'<dl class="mj-metrics{"" if runnable else " mj-unrunnable"}">{cards}</dl>'
 
 
-def action_html(position: int, label: str) -> str:
-    return f'<button value="{position}">{escape(label)}</button>'
+def action_html(action: Action) -> str:
+    return f'<button value="{action.key}">{escape(action.label)}</button>'
 
 
 def table_html(table: Table, *, live: bool = False) -> str:
@@ -37,8 +37,8 @@ def table_html(table: Table, *, live: bool = False) -> str:
     if live:
         headers = [header and f"<button>{header}</button>" for header in headers]
         headers[:0] = [""] if table.actions else []
-        for position, (cells, action) in enumerate(zip(rows, table.actions, strict=False)):
-            cells.insert(0, action_html(position, action.label))
+        for cells, action in zip(rows, table.actions, strict=False):
+            cells.insert(0, action_html(action))
 
     def row(tag: str, cells: Sequence[str]) -> str:
         return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"

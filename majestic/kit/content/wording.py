@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from majestic.core.dtypes import TYPES
 from majestic.core.settings import UNLIMITED, settings_of
@@ -107,14 +108,14 @@ def than(factor: float) -> str:
     return f"{worded} as" if worded == "the same" else f"{worded} than"
 
 
-def what_ifs(setup: Setup) -> dict[str, str]:
+def what_ifs(setup: Setup, also: Sequence[str] = ()) -> dict[str, str]:
     """Each what-if that is not at its default, or at a fit's value, in words."""
     settings, split = settings_of(type(setup)), "allow_split" if setup.auto_tiling else "split_k"
     names = (*WHAT_IFS, "allow_split", split, *HARDWARE, "memory_gib", *setup.changed_since_fit)
     return {
         name: f"{settings[name].label} "
         f"{memory(setup) if name == 'memory_gbps' else setup.display(name)}"
-        for name in names
+        for name in (*names, *also)
         if name in settings and getattr(setup, name) != setup.usual(name)
     }
 
@@ -153,18 +154,21 @@ def rests_on(setup: Setup) -> str:
     return f"Times rest on {rates} and {link}"
 
 
+def band(setup: Setup, low: str, high: str) -> str:
+    """The range that the fit in force gives a figure."""
+    stale = ", but changed by hand since" if setup.changed_since_fit else ""
+    return f"{low} to {high} by your timings{stale}"
+
+
 def time_metric(
     setup: Setup, label: str, total_ns: float, note: str, timed: Estimate | None = None
 ) -> Metric:
     """A screen's headline time on the server. `timed` holds its GEMMs, if not the setup's own."""
     if setup.fit:
         low, high = (duration(total_ns * ratio) for ratio in setup.fit.band)
-        band = f"{low} to {high} by your timings"
-        if setup.changed_since_fit:
-            band += ", but changed by hand since"
-        elif unmeasured(setup, timed or setup.result):
-            band += f", but {_FAR_OUTSIDE}"
-        note = f"{note}; {band}"
+        note += f"; {band(setup, low, high)}"
+        if not setup.changed_since_fit and unmeasured(setup, timed or setup.result):
+            note += f", but {_FAR_OUTSIDE}"
     return Metric(label, duration(total_ns), note)
 
 

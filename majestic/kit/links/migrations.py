@@ -56,6 +56,8 @@ def migrated(values: Mapping[str, object], version: object, screen: str = "") ->
 def _from_v1(values: Mapping[str, object]) -> dict[str, object]:
     unsaid = {name: value for name, value in _V1_DEFAULTS.items() if name in SETTINGS}
     found = unsaid | _workload_from_v1(_setup_from_v1(values))
+    # A file spells out every default, and has null for some of those that have changed.
+    found |= {name: value for name, value in unsaid.items() if found[name] is None}
     if isinstance(baseline := found.get("baseline"), dict):
         found["baseline"] = _setup_from_v1(baseline)
     if "custom_chip" in found:

@@ -36,17 +36,17 @@ def draw(blocks: Sequence[Block], where: str, *, times_majestic: bool = True) ->
 
 
 def part(name: str, markup: str, actions: Sequence[Action] = ()) -> str:
-    """HTML that a frame can cover. A button in it applies the action whose position is its value.
+    """HTML that a frame can cover, with buttons for these actions.
 
     It costs a run far less than Streamlit's own rows, alerts and buttons do.
     """
-    state.session().actions[name] = actions
+    state.session().actions.update({action.key: action for action in actions})
     return f'<div data-part="{escape(name)}">{markup}</div>'
 
 
 def notice(name: str, item: Notice) -> str:
     actions = [action for action in item.actions if action.route in (None, *SCREENS)]
-    buttons = "".join(action_html(i, action.label) for i, action in enumerate(actions))
+    buttons = "".join(map(action_html, actions))
     text = f'<p role="alert" class="mj-{item.level}">{escape(item.text)}</p>'
     return part(name, f'<div class="mj-notice">{text}{buttons}</div>', actions)
 
@@ -79,13 +79,6 @@ def _table(item: Table, markup: str, times_majestic: bool) -> None:
         _download("CSV", item.name, item.frame, times_majestic)
         if item.data:
             _download("Unrounded data", f"{item.name}-data", item.data, times_majestic)
-
-
-def press(part: str, position: int, label: str) -> None:
-    """Nothing happens if a newer answer has put another button there, which the user never saw."""
-    for action in state.session().actions.get(part, ())[position : position + 1]:
-        if action.label == label:
-            state.act(action)
 
 
 def _download(

@@ -5,12 +5,13 @@ encoded and decoded here. Each request repeats the address and every control as 
 them, which may be before the last answer reached it. Such an echo must not undo that answer.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
 import streamlit as st
+from cachetools import LRUCache
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from majestic.core.checks import InputError
@@ -29,6 +30,7 @@ FIRST = Scenario(m=2048, k=4096, n=14336, auto_tiling=True)
 
 _RECEIPT = "receipt"
 _ABSENT = object()
+_MOST_ACTIONS = 1024
 _ASIDE = {"tab", "subject"}
 """Changing only these is not working on a GEMM."""
 
@@ -50,8 +52,8 @@ class Session:
     controls: dict[str, Control] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """What was refused in the last link, file or entry."""
-    actions: dict[str, Sequence[Action]] = field(default_factory=dict)
-    """Those of the buttons in each part that is drawn as HTML."""
+    actions: LRUCache[str, Action] = field(default_factory=lambda: LRUCache(_MOST_ACTIONS))
+    """By key, those of the buttons drawn lately, since a click may cross with a newer answer."""
     destination: Action | None = None
     left_with: Changes = field(default_factory=dict)
     """The changes of the action that led here from another screen. Its link may omit some."""
@@ -209,7 +211,13 @@ def apply(**changes: Any) -> None:
 
 def act(action: Action) -> None:
     if action.route is None:
+        # The click may have entered a bad value, whose refusal the user has yet to see.
+        current = session()
+        seen = current.problems if _caught_up() else None
+        read_controls()
+        unseen = [] if current.problems is seen else current.problems
         apply(**action.changes)
+        current.problems = [*unseen, *current.problems]
     else:
         # The browser leaves for it once the run has ended.
         session().destination, session().left_with = action, action.changes

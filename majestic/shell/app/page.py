@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from majestic.kit.catalogue import SCREENS
-from majestic.kit.ui import blocks, components, controls, navigation, state
+from majestic.kit.ui import components, controls, navigation, state
 from majestic.kit.view import Action, Screen
 from majestic.shell.app import server
 
@@ -40,7 +40,8 @@ def mount(screen: Screen, *, quick: bool) -> None:
         state.act(Action("", {"tab": asked("go")["tab"]}, asked("go")["screen"]))
 
     def press() -> None:
-        blocks.press(**asked("press"))
+        if action := session.actions.get(asked("press")):
+            state.act(action)
 
     state.watch(_KEY, None, _fresh_moves)
     components.mount("page", key=_KEY, data=data, on_go_change=go, on_press_change=press)

@@ -123,21 +123,20 @@ def _answer(screen: Screen, view: View) -> None:
     parts = [
         blocks.part("metrics", html.metrics_html(view.metrics, runnable=view.runnable)),
         *(blocks.notice(f"view_{position}", each) for position, each in enumerate(notices)),
-        _basis() if screen.times_majestic else "",
+        _basis(screen) if screen.times_majestic else "",
     ]
     st.html("".join(parts))
 
 
-def _basis() -> str:
+def _basis(screen: Screen) -> str:
     """One quiet line: what the times rest on, and any what-ifs, each with a way to change it."""
     scenario = state.scenario()
+    undo = Action("Reset", without_what_ifs(scenario, screen.what_ifs))
     parts = [escape(f"{wording.rests_on(scenario)}.")]
     if hardware := SCREENS.get("hardware"):
         parts.append(navigation.linker({"tab": "fit"})("Change", hardware))
-    if changed := wording.what_ifs(scenario):
-        parts.append(escape(f"What-ifs: {'; '.join(changed.values())}."))
-        parts.append(html.action_html(0, "Reset"))
-    undo = Action("Reset", without_what_ifs(scenario))
+    if changed := wording.what_ifs(scenario, screen.what_ifs):
+        parts += [escape(f"What-ifs: {'; '.join(changed.values())}."), html.action_html(undo)]
     return blocks.part("basis", f'<p class="mj-basis">{" ".join(parts)}</p>', [undo])
 
 

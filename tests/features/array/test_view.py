@@ -182,6 +182,7 @@ def test_the_link_feeds_the_array_that_was_chosen_until_it_is_given_its_own():
     assert headline().startswith("A 256×256 array needs 10.24 B/cycle")
     assert headline(array_cols=512).startswith("A 128×512 array needs 20.48 B/cycle")
     assert headline(array_cols=512, link_n=256) == headline()
+    assert "128×128" in headline(array_rows=128)
 
 
 def test_each_plateau_is_given_exactly():

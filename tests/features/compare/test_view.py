@@ -1,13 +1,15 @@
 import pytest
 
-from majestic import gpu
+from majestic import RateTable, gpu
 from majestic.features.compare import view as compare
 from majestic.features.compare.baseline import pinned
 from majestic.features.workload import view as workload
 from majestic.kit.charts.chart import Chart
+from majestic.kit.content.export import file_stem, labelled
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Notice, Table, flattened
 from majestic.kit.workload_settings import workload_changes
+from majestic.server.parts import PARTS
 from majestic.workload import Gemm, Layers
 
 DECODE_70B = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", tokens=4096)
@@ -149,3 +151,13 @@ def test_the_servers_largest_batch_ends_where_its_memory_does():
     s = DECODE_70B.changed(weights="FP8", memory_gib=80, chips=("h100_sxm",), step_budget_ms=1000)
     _, table = parts(compare.view(s), "winners", Table)
     assert [row[-1] for row in table.rows] == ["12 (memory is full)"] * 2
+
+
+def test_the_baselines_data_gives_each_row_its_own_basis_and_the_charts_parts():
+    s = DECODE_70B.changed(**pinned(DECODE_70B), rates=RateTable("lab", bf16=[(64, 9000)]))
+    (chart,) = parts(compare.view(s), "baseline", Chart)
+    rows = labelled(chart.data(), s)
+    assert rows.rate_table.tolist() == ["stand-in (approximation)", "lab"]
+    parts_ns = rows[[part.attribute for part in PARTS.values()]].sum(axis=1)
+    assert parts_ns.tolist() == pytest.approx(rows.total_ns.tolist())
+    assert file_stem(chart.name, s) == "majestic-baseline"

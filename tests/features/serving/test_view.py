@@ -231,3 +231,11 @@ def test_the_headline_names_the_load_even_once_its_prompt_is_cut_to_suit_the_mod
 def test_the_chart_of_why_is_about_the_cause_that_the_headline_gives():
     assert view(Scenario()).headline.endswith("spends longer on prefills.")
     assert parts(Scenario(), "why", Chart)[0].title.startswith("Others' prefills")
+
+
+def test_a_tie_that_has_been_applied_says_so():
+    (before,) = parts(s := LLAMA.changed(allow_split=True, rate_scale=0.2), "users", Notice)
+    (after,) = parts(s.changed(**before.actions[0].changes), "users", Notice)
+    assert before.text.startswith("To tie") and after.text.startswith(
+        "Majestic is at least as fast"
+    )

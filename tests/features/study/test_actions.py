@@ -235,3 +235,9 @@ def test_a_cell_whose_table_is_too_large_for_a_link_opens_that_table():
     app = driver.opened("single")
     app.session_state["session"], app.query_params = session, to_query(cell)
     assert driver.ran(app).session_state["session"].scenario.gemms == job["gemms"]
+
+
+def test_an_upload_keeps_its_files_name_in_a_study():
+    s = Scenario().changed(**workload_changes(Layers([Gemm("a", 8, 64, 64)]), "bert.csv"))
+    (job,) = map(dict, s.changed(**actions.add_subject(s, "workload")).study.jobs)
+    assert job["name"] == job["gemms"].name == "bert.csv"

@@ -64,15 +64,6 @@ sessionStorage.removeItem(TYPED_KEY);
 const ownLink = (event) => event.target.closest?.("a[data-screen]");
 listen("input keydown pointerdown", (event) => (touched ||= !ownLink(event)));
 
-// Pressing on a button enters the value being typed, whose answer may redraw the button before it is let go.
-let pressed;
-const ownControl = (event) => event.target.closest?.("a[data-screen], [data-part] button");
-listen("pointerdown", (event) => (pressed = event.pointerType === "mouse" && !event.button && ownControl(event)));
-listen("pointerup", (event) => {
-  const control = ownControl(event);
-  if (pressed && !pressed.isConnected && control?.textContent === pressed.textContent) control.dispatchEvent(new MouseEvent("click", event));
-});
-
 // A link that is opened elsewhere or copied cannot wait for the server, so it is brought up to date here.
 listen("click auxclick contextmenu dragstart", (event) => {
   const link = ownLink(event);
@@ -84,13 +75,26 @@ listen("click auxclick contextmenu dragstart", (event) => {
 
 // Once a control is touched, a link's query may be out of date. The server is asked for the new
 // one, and answers after it has taken in whatever was sent before.
-addEventListener("click", (event) => {
-  const link = ownLink(event);
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+function activate(control, event) {
+  const { screen, tab, path } = control.dataset;
+  if (screen && (event.ctrlKey || event.metaKey || event.shiftKey)) return;
   event.preventDefault();
-  const { screen, tab, path } = link.dataset;
-  if (touched) ask("go", { screen, tab });
-  else go(path);
+  if (screen) touched ? ask("go", { screen, tab }) : go(path);
+  // The second half of a double click would press whatever has taken the button's place.
+  else if (event.detail < 2) ask("press", control.value);
+}
+
+const ownControl = (event) => event.target.closest?.("a[data-screen], [data-part] button[value]");
+addEventListener("click", (event) => ownControl(event) && activate(ownControl(event), event));
+
+// Pressing the mouse enters the value being typed. Its answer may redraw the control before the
+// mouse is let go, and the browser then reports no click.
+const SLIP_PX = 5;
+let pressed;
+listen("mousedown", (event) => (pressed = !event.button && { control: ownControl(event), event }));
+listen("mouseup", (event) => {
+  if (pressed?.control?.isConnected !== false) return;
+  if (Math.hypot(event.x - pressed.event.x, event.y - pressed.event.y) < SLIP_PX) activate(pressed.control, event);
 });
 
 markFragment();

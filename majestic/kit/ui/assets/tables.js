@@ -1,4 +1,4 @@
-// Sorts a table by what its cells mean (376 µs before 2.03 ms), and passes on any other button.
+// Sorts a table by what its cells mean (376 µs before 2.03 ms).
 const PREFIXES = { p: -4, n: -3, µ: -2, m: -1, k: 1, K: 1, M: 2, G: 3, T: 4, P: 5, E: 6 };
 const QUANTITY = /^[^\p{L}\d-]*(-?[\d,]*\.?\d+)(?:×10(\S+))?(?: (?:([pnµmkKMGTPE])(i?)(?=s\b|[A-Z]|$))?)?/u;
 
@@ -22,10 +22,7 @@ function sortBy(header) {
   body.append(...[...body.rows].sort((a, b) => order(text(a), text(b))));
 }
 
-addEventListener("click", ({ target, detail }) => {
-  const button = target.closest?.("[data-part] button");
-  if (button?.closest("th")) sortBy(button.closest("th"));
-  // The second half of a double click would press whatever has taken the button's place.
-  else if (button && detail < 2)
-    ask("press", { part: button.closest("[data-part]").dataset.part, position: +button.value, label: button.textContent });
+addEventListener("click", ({ target }) => {
+  const header = target.closest?.(".mj-table th button")?.closest("th");
+  if (header) sortBy(header);
 });
