@@ -51,14 +51,15 @@ def add_subject(s: Scenario, subject: str) -> Cells:
 
 def add_file(s: Scenario, content: bytes, file_name: str) -> Cells:
     workload = read_file(File(content, file_name, s.batch, s.tokens, {}))
-    return add_job(s, job_of(workload, printable(" ".join(file_name.split()))[:60]))
+    return add_job(s, job_of(workload, printable(" ".join(file_name.split()))[:60], file_name))
 
 
 def subject_as_job(s: Scenario) -> Cells:
     job = {name: getattr(s, name) for name in ("m", "k", "n")}
     if s.subject == "workload":
         names = {"config": s.display("config"), "conv": "Your convolution"}
-        job = job_of(s.workload, names.get(s.source, (s.gemms and s.gemms.name) or "Your table"))
+        file_name = s.gemms.name if s.gemms and s.source == "table" else ""
+        job = job_of(s.workload, names.get(s.source, file_name or "Your table"), file_name)
     own = {name: value for name, value in s.differences().items() if name in JOB_KEYS[kind_of(job)]}
     return own | {key: value for key, value in job.items() if key not in STEP}
 

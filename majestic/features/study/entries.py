@@ -196,8 +196,8 @@ def typed_shape(text: str) -> dict[str, str] | None:
     return None
 
 
-def job_of(workload: Model | Layers, name: str) -> Cells:
-    changes = workload_changes(workload, name)
+def job_of(workload: Model | Layers, name: str, file_name: str = "") -> Cells:
+    changes = workload_changes(workload, file_name)
     keys = JOB_KEYS[kind_of(changes)]
     return {key: value for key, value in (changes | {"name": name}).items() if key in keys}
 

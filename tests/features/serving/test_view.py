@@ -89,7 +89,9 @@ def test_the_answer_is_short(load):
 def test_a_tie_holds_as_printed_and_a_little_less_does_not(changes):
     s = LLAMA.changed(allow_split=True, memory_gbps=700, concurrency=16).changed(**changes)
     (notice,) = parts(s, "users", Notice)
-    printed = re.search(r"([\d,.]+) GB/s per AIU and ([\d.]+)×", notice.text).groups()
+    printed = re.search(r"([\d,.]+) GB/s per AIU(?: and ([\d.]+)×)?", notice.text).groups(
+        str(s.rate_scale)
+    )
     gbps, scale = (float(text.replace(",", "")) for text in printed)
 
     def tpot_ns(share):
