@@ -125,7 +125,7 @@ def test_a_double_click_does_not_press_the_button_that_takes_the_place_of_the_fi
 def test_a_button_does_what_it_showed_though_its_click_enters_a_value(page, url, held_down):
     def type_and_click(label, text, button):
         box(page, label).fill(text)
-        page.get_by_role("button", name=button).hover()
+        page.get_by_role("button", name=button, exact=True).hover()
         page.mouse.down()
         if held_down:
             settle(page)
