@@ -117,7 +117,7 @@ def test_kernels_go_to_the_call_that_launched_them():
     found = read(content)
     assert found.gemms == (
         Gemm("mm 4×8×16", 4, 8, 16, 1, 2, "BF16", "BF16", measured_ns=10_000),
-        Gemm("baddbmm 4×8×16", 4, 8, 16, 3, 1, "BF16", "BF16", "activations"),
+        Gemm("baddbmm 4×8×16", 4, 8, 16, 3, 1, "BF16", "BF16"),
     )
     assert (found.origin, found.device) == ("trace", "GPU X")
     assert found.uncounted == ("the GPU kernels 'sm90_gemm' × 2",)
@@ -259,6 +259,80 @@ def test_a_backward_pass_brings_no_weights():
     assert held(gemms) == 3 * 64 * 32
 
 
+def in_turn(*calls, start=0):
+    return [op(f"aten::{name}", start + 2 * i, 1, *dims) for i, (name, *dims) in enumerate(calls)]
+
+
+def test_batched_experts_are_held_and_read_from_memory():
+    experts = ("bmm", [16, 1, 4096], [16, 4096, 8192]), ("bmm", [16, 1, 8192], [16, 8192, 4096])
+    router = ("mm", [1, 4096], [4096, 16]), ("softmax", [1, 16])
+    found = read(recorded(*in_turn(*[*router, *experts] * 20)))
+    assert held(found.gemms) == 20 * 16 * 4096 * (1 + 2 * 8192)
+    assert "100% of the weights are assumed: 'bmm 1×4096×8192'" in found.notes[-1]
+    bill = estimate(found, allow_split=True, aius=1, memory_gbps=1000)
+    assert bill.total_ns.sum() > (2 * held(found.gemms) - 2**30) / 1000
+
+
+@pytest.mark.parametrize(("queries", "b_holds"), [(1, "kv"), (30, "kv"), (100, "activations")])
+def test_attention_that_is_spelled_out_reads_as_the_fused_call_does(queries, b_holds):
+    q, kv = [2, 8, queries, 16], [2, 2, 100, 16]
+    copies = op("aten::expand", -1, 1, [2, 2, 1, 100, 16], values={1: [2, 2, 4, 100, 16]})
+    calls = in_turn(
+        ("bmm", [16, queries, 16], [16, 16, 100]),
+        ("_softmax", [2, 8, queries, 100]),
+        ("bmm", [16, queries, 100], [16, 100, 16]),
+    )
+    found = read(recorded(copies, *calls))
+    fused = read(recorded(op("aten::_scaled_dot_product_flash_attention", 0, 1, q, kv, kv)))
+    assert found.gemms == fused.gemms and not found.notes
+    assert held(found.gemms, b_holds) == 2 * math.prod(kv)
+
+
+def test_products_of_activations_bring_no_weights_where_the_trace_shows_it():
+    square, wide = [4, 8, 8], [4, 8, 16]
+    attention = ("bmm", wide, [4, 16, 8]), ("softmax", square), ("bmm", square, wide)
+    rotary = "bmm", [1, 32, 1], [1, 1, 8]
+    backward = op("autograd::engine::evaluate_function: BmmBackward0", 100, 99)
+    gradients = in_turn(attention[0], attention[2], ("bmm", [4, 16, 8], square), start=101)
+    forward = in_turn(rotary, ("mm", [32, 64], [64, 48]), *attention)
+    found = read(recorded(*forward, backward, *gradients))
+    assert held(found.gemms) == 64 * 48 and not found.notes
+
+
+def test_a_batched_product_that_changes_shape_does_not_make_a_step_another_model():
+    changing = [op("aten::bmm", 1000 * i + 500, 1, [2, 4, 4], [2, 4, 2 + i]) for i in range(3)]
+    found = read(recorded(*run([8, 1, 1], LAYER, first=look_up), *changing))
+    assert held(found.gemms) == pytest.approx(sum(k * n for k, n in LAYER), rel=0.01)
+    assert not any(note.startswith("Warning") for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("inner", "samples"),
+    [
+        ([("mm", [20, 8], [8, 6])], 5),
+        ([("bmm", [5, 4, 8], [5, 8, 6])], 5),
+        ([("addmm", [6], [4, 8], [8, 6])] * 5, 5),  # A loop, where vmap has no rule.
+        ([("mv", [6, 8], [8])] * 4, 1),  # Parts of the outer call.
+    ],
+)
+def test_vmap_counts_every_sample(inner, samples):
+    outer = op("aten::addmm", 0, 99, [6], [4, 8], [8, 6])
+    gemms = read(recorded(outer, *in_turn(*inner, start=1))).gemms
+    assert sum(gemm.macs for gemm in gemms) == samples * 4 * 8 * 6
+
+
+def test_convolutions_that_torchscript_hides_are_named():
+    (phrase,) = read(recorded(*in_turn(("to_mkldnn", [1] * 4), ("mm", [1, 2], [2, 3])))).uncounted
+    assert "convolutions that TorchScript" in phrase
+
+
+def test_a_report_holds_the_b_of_batched_products_other_than_self_attentions():
+    rows = "aten::bmm,50,50,16,8\naten::bmm,50,16,50,8\naten::bmm,2,64,32,8\naten::bmm,2,32,64,8"
+    found = read(f"name,param: M,param: N,param: K,param: B\n{rows}".encode())
+    assert [g.b_holds for g in found.gemms] == ["activations"] * 2 + ["weights"] * 2
+    assert "weights are assumed: 'bmm 2×32×64'" in found.notes[-1]
+
+
 @pytest.mark.parametrize(
     ("name", "weights"),
     [
@@ -339,7 +413,7 @@ def test_a_kernel_report_brings_its_times():
     assert found.origin == "report"
     assert found.gemms == (
         Gemm("addmm 141×256×512", 141, 256, 512, 1, 17, "BF16", "BF16", measured_ns=93_500),
-        Gemm("bmm 64×16×32", 64, 16, 32, 8, 2, "FP16", "FP16", "activations", 4000),
+        Gemm("bmm 64×16×32", 64, 16, 32, 8, 2, "FP16", "FP16", "weights", 4000),
     )
 
 

@@ -1,9 +1,15 @@
 """What graphs and traces have in common: attention, routed experts, and weights used again."""
 
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from majestic.workload.gemm import Gemm
+from majestic.core.checks import shown
+from majestic.workload.gemm import WARNING, Gemm
+from majestic.workload.importers._file import listed
 from majestic.workload.routing import experts_reached
+
+_WORTH_A_WARNING = 0.01
+"""The share of all weights."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,24 @@ def matrices_held(gemm: Gemm) -> float:
 
 def held_elements(gemm: Gemm) -> float:
     return matrices_held(gemm) * gemm.k * gemm.n
+
+
+def batched_b_holds(k: int, n: int) -> str:
+    """Outside attention. Weights are the slower guess, but no layer's weights are mere vectors."""
+    return "activations" if 1 in (k, n) else "weights"
+
+
+def guessed_weights(gemms: Iterable[Gemm], batched: Collection[str]) -> Iterator[str]:
+    """A warning, where the rows named in `batched` are enough of the weights to matter."""
+    weights = [gemm for gemm in gemms if gemm.b_holds == "weights"]
+    guessed = [gemm for gemm in weights if gemm.name in batched]
+    share = sum(map(held_elements, guessed)) / (sum(map(held_elements, weights)) or 1)
+    if share > _WORTH_A_WARNING:
+        yield (
+            f"{WARNING}the file does not say what the B of a batched product holds, so "
+            f"{share:.0%} of the weights are assumed: {listed([shown(g.name) for g in guessed])}. "
+            "If those are activations, the time is too long: set b_holds in a table of the GEMMs"
+        )
 
 
 def with_b_share(gemm: Gemm, share: float) -> Gemm:

@@ -47,6 +47,9 @@ _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _PARSED_AT_ONCE = 2**12  # Few enough tokens to stay in the processor's cache.
 _OPENING = ("start_map", "start_array")
 _BACKWARD = Operator("autograd::engine::evaluate_function")
+_SOFTMAX = Operator("softmax")
+_SOFTMAXES = ("aten::softmax", "aten::_softmax", "aten::_masked_softmax")
+_FIVE_SIZES = re.compile(r"\[(\d+), (\d+), (\d+), (\d+), (\d+)\]")
 
 _Tokens = Iterator[tuple[str, Any]]
 
@@ -65,8 +68,12 @@ class Events:
     calls: list[Call] = field(default_factory=list)
     backward: list[Call] = field(default_factory=list)
     """The functions of backward passes."""
+    softmaxes: list[Call] = field(default_factory=list)
+    head_copies: dict[tuple[int, int, int], int] = field(default_factory=dict)
+    """How often each KV head is repeated, by the batch × heads, keys and width that result."""
     step_starts_us: dict[str, float] = field(default_factory=dict)
     graph_launches: int = 0
+    converts_for_onednn: bool = False
     device: str = ""
     _operators: dict[str, tuple[Operator, tuple[Any, ...]]] = field(default_factory=dict)
     # Flat arrays, as there may be millions. A launch and its kernels share a correlation id.
@@ -92,10 +99,25 @@ class Events:
                 self.graph_launches += 1
             else:
                 self._launches.extend((float(args["correlation"]), *self._start(event)))
-        elif kind in ("cpu_op", "operator") and name.startswith(_BACKWARD.name):
+        elif kind in ("cpu_op", "operator"):
+            self._take_call(event, name, args)
+
+    def _take_call(self, event: dict[str, Any], name: str, args: dict[str, Any]) -> None:
+        if name.startswith(_BACKWARD.name):
             self.backward.append(self._call(event, _BACKWARD))
-        elif kind in ("cpu_op", "operator") and _may_multiply(name):
+        elif _may_multiply(name):
             self.calls.append(self._call(event, self._operator(name, args)))
+        elif name in _SOFTMAXES:
+            self.softmaxes.append(self._call(event, _SOFTMAX))
+        elif name == "aten::to_mkldnn":
+            self.converts_for_onednn = True
+        # Both transformers' `repeat_kv` and `repeat_interleave` expand a new third axis.
+        elif name == "aten::expand" and (
+            sizes := _FIVE_SIZES.search(str(args.get("Concrete Inputs")))
+        ):
+            batch, heads, copies, keys, width = map(int, sizes.groups())
+            if f"[{batch}, {heads}, 1, {keys}, {width}]" in str(args.get("Input Dims")):
+                self.head_copies[batch * heads * copies, keys, width] = copies
 
     def kernels(self) -> Iterator[tuple[int, float, float, str]]:
         """Each kernel's launching thread and time, duration, and name if it multiplies."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from majestic.core.dtypes import is_wide, named
 from majestic.workload._conv import conv_sizes, positions
 from majestic.workload.gemm import OPERAND_TYPES, Gemm
-from majestic.workload.importers._operations import FusedAttention, routed
+from majestic.workload.importers._operations import FusedAttention, batched_b_holds, routed
 
 MAX_RANK = 32
 """Also bounds a list of tensors, of which PyTorch records 30 at most."""
@@ -65,6 +65,12 @@ class Operator:
     """Of an embedding: the size of the table that it looks up."""
     is_convolution: bool = False
     reads_image: bool = False
+    is_batched: bool = False
+    """Whether it is a `bmm` or its like, whose B may hold anything."""
+
+    @property
+    def macs(self) -> int:
+        return sum(gemm.macs for gemm in self.gemms or ())
 
     def fill(self, *inputs: Any) -> None:
         """From the shapes, the types and the values of its inputs."""
@@ -78,11 +84,16 @@ class Operator:
             if self.name == "aten::embedding":
                 self.table_elements = math.prod(dims[0])
             elif rule:
-                self.gemms = [replace(g, name=f"{g.name} {g.m}×{g.k}×{g.n}") for g in rule(call)]
+                self.gemms = list(map(named_by_sizes, rule(call)))
+                self.is_batched = "bmm" in self.name
                 self.is_convolution = rule in (_convolution, _convolution_backward)
                 self.reads_image = rule is _convolution and dims[0][1] <= 4
         except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
             self.gemms = None
+
+
+def named_by_sizes(gemm: Gemm) -> Gemm:
+    return replace(gemm, name=f"{gemm.name} {gemm.m}×{gemm.k}×{gemm.n}")
 
 
 def _is_shape(dims: Any) -> bool:
@@ -102,7 +113,7 @@ def _even(total: int, parts: int) -> list[tuple[int, int]]:
 
 def _product(call: _Inputs, a: int = 0) -> list[Gemm]:
     (*count, m, k), n = call.dims[a], call.dims[a + 1][-1]
-    b_holds = "activations" if count else "weights"
+    b_holds = batched_b_holds(k, n) if count else "weights"
     return call.gemm((m, k, n, math.prod(count)), a, a + 1, b_holds=b_holds)
 
 

@@ -69,7 +69,9 @@ def _used(operators: list[Operator], times: int) -> _Held:
 
 
 def _weights(operators: Sequence[Operator]) -> list[Gemm]:
-    return [g for operator in operators for g in operator.gemms or () if g.b_holds == "weights"]
+    """Those that tell passes apart. A batched B may be an activation, whose shape varies."""
+    plain = (operator for operator in operators if not operator.is_batched)
+    return [g for operator in plain for g in operator.gemms or () if g.b_holds == "weights"]
 
 
 def _passes(operators: list[Operator], largest_table: int) -> Iterator[tuple[list[Operator], int]]:

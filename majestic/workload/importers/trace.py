@@ -5,14 +5,16 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
+from itertools import pairwise
 from typing import BinaryIO
 
 from majestic.core.checks import InputError, shown
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
-from majestic.workload.importers._operations import matrices_held
+from majestic.workload.importers._operations import FusedAttention, guessed_weights, matrices_held
 from majestic.workload.importers._trace_events import Call, Events, read_events
-from majestic.workload.importers._trace_operators import Operator
+from majestic.workload.importers._trace_operators import Operator, named_by_sizes
 from majestic.workload.importers._trace_steps import elements, held_once, pool
 
 _START = re.compile(
@@ -63,6 +65,7 @@ def read(stream: BinaryIO, file: File) -> Layers:
     spans = _counted(products)
     counted, missed = spans.calls, _missed(products, spans)
     uncounted = _uncounted(events, missed, _add_kernel_times(events, spans, missed))
+    _mark_attention(counted, events)
     backward = _Spans(events.backward)
     forward = [call for call in counted if not backward.at(call.thread, call.start_us)]
     forward += [call for call in events.calls if call.operator.table_elements]
@@ -84,6 +87,8 @@ def read(stream: BinaryIO, file: File) -> Layers:
 def _uncounted(events: Events, missed: list[Call], kernels: Counter[str]) -> list[str]:
     calls = Counter(call.operator.name for call in missed)
     phrases = ["the work inside CUDA graphs"] if events.graph_launches else []
+    if events.converts_for_onednn and not any(c.operator.is_convolution for c in events.calls):
+        phrases.append("any convolutions that TorchScript hands to oneDNN, which leave no event")
     for what, counts in (("calls of", calls), ("GPU kernels", kernels)):
         if counts:
             names = [f"{shown(name)} × {count:,}" for name, count in counts.most_common()]
@@ -102,19 +107,51 @@ def _notes(calls: list[Call], gemms: list[Gemm], passes: int) -> Iterator[str]:
         )
     if any(call.operator.has_wide_type for call in calls):
         yield WIDE_NOTE
-    if any(gemm.op_kind == "scores" for gemm in gemms):
+    operators = [(each, each.gemms or []) for each in {call.operator for call in calls}]
+    if any(len(own) > 1 and own[0].op_kind == "scores" for _, own in operators):
         yield "The GEMMs of a fused attention share any measured time by their MACs"
+    batched = {gemm.name for each, own in operators if each.is_batched for gemm in own}
+    yield from guessed_weights(gemms, batched)
 
 
 def _counted(calls: list[Call]) -> _Spans:
-    """The outermost calls that can be counted."""
-    counted = _Spans(call for call in calls if call.operator.gemms is not None)
-    for call in sorted((call for call in calls if call.operator.gemms), key=_order):
-        outer = counted.at(call.thread, call.start_us)
-        # Autocast, tensor subclasses and autograd functions wrap the call that really runs.
-        if outer and outer.operator.name in (call.operator.name, "FlashAttnFunc"):
-            outer.operator = call.operator
-    return counted
+    """The outermost calls that can be counted, less those that only wrap what really runs."""
+    counted: list[Call] = []
+    for call in sorted((call for call in calls if call.operator.gemms is not None), key=_order):
+        if not (counted and _holds(counted[-1], call.thread, call.start_us)):
+            counted.append(call)
+        elif call.operator.gemms and _wraps(counted[-1].operator, call.operator):
+            counted[-1] = call
+    return _Spans(counted)
+
+
+def _wraps(outer: Operator, inner: Operator) -> bool:
+    """Autocast and tensor subclasses call an operator again. `vmap` records one sample's shapes."""
+    return outer.name in (inner.name, "FlashAttnFunc") or inner.macs > outer.macs
+
+
+def _mark_attention(counted: list[Call], events: Events) -> None:
+    """Two batched products around a softmax become the halves of a fused attention."""
+    softmaxes = _Spans(events.softmaxes)
+
+    @cache
+    def halves(first: Operator, second: Operator) -> tuple[Operator, ...]:
+        (scores,), (values,) = first.gemms or [], second.gemms or []
+        heads, queries, keys = scores.count, scores.m, scores.n
+        if (values.count, values.m, values.k) != (heads, queries, keys):
+            return first, second
+        kv_heads = heads // events.head_copies.get((heads, keys, values.n), 1)
+        new_keys = queries if keys > queries else None
+        gemms = FusedAttention(
+            1, heads, kv_heads, queries, keys, scores.k, values.n, new_keys=new_keys
+        ).gemms("attention", scores.type_a, scores.type_b)
+        return tuple(replace(first, gemms=[named_by_sizes(g)], is_batched=False) for g in gemms)
+
+    for first, second in pairwise(counted):
+        both = first.operator, second.operator
+        is_pair = first.thread == second.thread and all(o.is_batched and o.gemms for o in both)
+        if is_pair and softmaxes.starts_in(replace(first, end_us=second.start_us)):
+            first.operator, second.operator = halves(*both)
 
 
 def _missed(calls: list[Call], counted: _Spans) -> list[Call]:
@@ -151,7 +188,7 @@ def _folded(
         file.report(1, 1)
         gemms = operator.gemms or []
         timed = sum(time > 0 for time in times_us)
-        ns_per_mac = 1e3 * sum(times_us) / max(sum(gemm.macs for gemm in gemms), 1)
+        ns_per_mac = 1e3 * sum(times_us) / max(operator.macs, 1)
         for gemm in gemms:
             # A weight's gradient uses a layer's operator, but multiplies two activations.
             if in_backward and gemm.b_holds == "weights" and pools and pool(gemm) not in pools:
