@@ -352,3 +352,43 @@ def test_a_damaged_file_is_read_or_refused():
     assert 0 < refused < 300
     with pytest.raises(InputError, match="damaged or cut short"):
         read(content[:1000])
+
+
+@pytest.mark.parametrize("zero", [TensorProto.INT8, TensorProto.UINT8])
+def test_shapes_pass_through_onnx_runtimes_quantised_concat_and_where(zero):
+    scale = "s", "z"
+    nodes = [
+        runtime("QLinearConcat", [*scale, "x", *scale, "more", *scale], ["joined"], axis=-2),
+        runtime("QLinearWhere", ["mask", "joined", *scale, "s", *scale, *scale], ["picked"]),
+        node("DequantizeLinear", ["picked", *scale], ["wide"]),
+        node("MatMul", ["wide", "w"], ["y"]),
+    ]
+    stored = [
+        weight("w", 8, 6, dtype=TensorProto.FLOAT),
+        weight("s", dtype=TensorProto.FLOAT),
+        weight("z", dtype=zero),
+        weight("mask", 1, dtype=TensorProto.BOOL),
+    ]
+    content = graph(nodes, stored, x=[2, 3, 8], more=[2, 4, 8])
+    assert shapes(content) == [(14, 8, 6, 1)] and not read(content).uncounted
+
+
+@pytest.mark.parametrize(
+    "how", [{"domain": "com.microsoft.nchwc"}, {"domain": "com.microsoft", "channels_last": 1}]
+)
+def test_a_layout_for_one_processor_is_refused_with_advice(how):
+    nodes = [node("Conv", ["x", "w"], ["y"], **how)]
+    with pytest.raises(InputError, match="file from before ONNX Runtime's layout optimisation"):
+        read(graph(nodes, [weight("w", 8, 8, 1, 1)], x=[1, 8, 8, 8]))
+
+
+def test_experts_that_the_data_picks_are_weights_and_all_held():
+    nodes = [
+        node("ArgMax", ["x"], ["best"], axis=2, keepdims=0),
+        node("Gather", ["experts", "best"], ["picked"]),
+        node("Squeeze", ["picked", "axis"], ["b"]),
+        node("MatMul", ["x", "b"], ["y"]),
+    ]
+    stored = [weight("experts", 16, 8, 6), constant("axis", [1])]
+    (gemm,) = read(graph(nodes, stored, x=[2, 1, 8])).gemms
+    assert (gemm.b_holds, gemm.count, gemm.b_matrices) == ("weights", 2, 16)

@@ -44,6 +44,7 @@ _COUNTED |= {"QLinearMatMul": ("MatMul", (0, 3)), "QLinearConv": ("Conv", (0, 3)
 _COUNTED |= {name: op for name, op in runtime.EQUIVALENTS.items() if op[0] in _COUNTED}
 _MULTIPLIES = re.compile("MatMul|Gemm|Conv(?!ert)|Attention|Einsum|LSTM|GRU|RNN")
 _MIXTURE_TYPES = {b"fp4": "MXFP4", b"wfp4afp8": "MXFP4", b"nvfp4": "NVFP4", b"fp8": "FP8"}
+_OWN_LAYOUT = " that need the file from before ONNX Runtime's layout optimisation"
 
 _Sizes = tuple[int, int, int, int]
 _Row = tuple[Gemm, str]
@@ -107,6 +108,7 @@ class Lowering:
         except (ArithmeticError, LookupError, TypeError, ValueError):
             unknown = [name for name in node.input if name and name not in self.tensors.shapes]
             why = " whose shapes are not known" if unknown else ""
+            why = _OWN_LAYOUT if runtime.has_own_layout(node) else why
             self._missed[why].append(node)
             self.lacking |= dict.fromkeys(filter(None, map(self.tensors.lacking.get, unknown)))
             return
@@ -129,7 +131,7 @@ class Lowering:
             sizes = math.prod(rows_of_a), k, runtime.packed_columns(node, shapes), 1
             dtype = runtime.PACKED[kind] or self.operands.integer(attribute(node, "bits", 4))
             return self._row(node, sizes, *node.input[:2], type_b=dtype)
-        if attribute(node, "channels_last"):
+        if runtime.has_own_layout(node):
             raise LookupError(kind)
         kind, positions = _COUNTED[kind]
         a, b = (node.input[position] for position in positions[:2])
@@ -153,6 +155,8 @@ class Lowering:
         m, k, n, count = _contraction(_equation(node, left, right), left, right)
         if a in constants and b not in constants:
             return self._row(node, (n, k, m, count), b, a)  # Weights on the left.
+        if picked := self.operands.picked_elements(b):
+            return self._row(node, (m, k, n, count), a, b, b_matrices=picked / (k * n))
         b_holds = "weights" if b in constants or len(right) <= 2 else "activations"
         return self._row(node, (m, k, n, count), a, b, b_holds=b_holds)
 

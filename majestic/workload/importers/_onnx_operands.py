@@ -26,6 +26,13 @@ class Operands:
         """The weights that a tensor is, or is a converted or rearranged form of."""
         return self._sources.get(name, name) if name in self._tensors.constants else None
 
+    def picked_elements(self, name: str) -> int:
+        """The size of the weights that the data picks this tensor from, as a router does; or 0."""
+        source, constants = self._sources.get(name, ""), self._tensors.constants
+        return (
+            self._tensors.elements(source) if source in constants and name not in constants else 0
+        )
+
     def type(self, name: str) -> str | None:
         text = self._stored.get(name) or self._own(name)
         if text in _ODD_TYPES:
@@ -42,7 +49,9 @@ class Operands:
         if not node.output:
             return
         is_constant = node.output[0] in constants
-        if kind in _REARRANGING or kind in _CONVERTING:
+        stack = self._tensors.shapes.get(first, ()) if first in constants else ()
+        picks_matrices = kind == "Gather" and len(stack) > 2 and not is_constant
+        if kind in _REARRANGING or kind in _CONVERTING or picks_matrices:
             self._sources[node.output[0]] = self._sources.get(first, first)
         stored = self._stored.get(first)
         if kind == "DequantizeLinear":
@@ -58,7 +67,7 @@ class Operands:
         elif kind in _SCALING and is_constant:
             weights = max(node.input, key=self._tensors.elements)
             stored = self._stored.get(weights)
-        elif not (kind in _REARRANGING or (kind in _CUTTING and is_constant)):
+        elif not (kind in _REARRANGING or picks_matrices or (kind in _CUTTING and is_constant)):
             stored = None
         if stored:
             self._stored |= dict.fromkeys(node.output, stored)

@@ -16,7 +16,7 @@ _SAME_SHAPE = re.compile(
     r"|Memcpy(?:From|To)Host"
 )
 _EMBEDDING = ("EmbedLayerNormalization", "QEmbedLayerNormalization")
-_RESHAPING = (*_EMBEDDING, "GatherBlockQuantized", "BiasSplitGelu")
+_RESHAPING = (*_EMBEDDING, "GatherBlockQuantized", "BiasSplitGelu", "QLinearConcat")
 # Operators that are shaped as a standard one: its name, and the positions of its inputs.
 EQUIVALENTS = {
     "FusedConv": ("Conv", (0, 1)),
@@ -30,6 +30,7 @@ EQUIVALENTS = {
     "DynamicQuantizeLSTM": ("LSTM", (0, 1, 2)),
     "QLinearAdd": ("Add", (0, 3)),
     "QLinearMul": ("Mul", (0, 3)),
+    "QLinearWhere": ("Sum", (0, 1, 4)),  # It broadcasts alike, and takes one type for all.
     "QLinearAveragePool": ("AveragePool", (0,)),
     "QLinearGlobalAveragePool": ("GlobalAveragePool", (0,)),
     "QuantizeLinear": ("Identity", (0,)),
@@ -51,6 +52,11 @@ def never_multiplies(kind: str) -> bool:
     return bool(_SAME_SHAPE.fullmatch(kind)) or kind in _RESHAPING or kind in EQUIVALENTS
 
 
+def has_own_layout(node: onnx.NodeProto) -> bool:
+    """Whether ONNX Runtime has reordered the node's axes to suit one processor."""
+    return node.domain.endswith(("nchwc", "nhwc")) or bool(attribute(node, "channels_last"))
+
+
 def output_shapes(
     node: onnx.NodeProto, shapes: Mapping[str, Shape], types: Mapping[str, int]
 ) -> list[Shape | None]:
@@ -66,6 +72,10 @@ def output_shapes(
     if kind in _EMBEDDING:
         embedded = (*shape, shapes[node.input[2]][1])
         return [embedded, shape[:1], embedded]
+    if kind == "QLinearConcat":
+        parts = [shapes[name] for name in node.input[2::3]]
+        axis = attribute(node, "axis") % len(parts[0])
+        return [(*parts[0][:axis], sum(part[axis] for part in parts), *parts[0][axis + 1 :])]
     if kind == "BiasSplitGelu":
         return [(*shape[:-1], shape[-1] // 2)]
     if kind == "GatherBlockQuantized":
@@ -83,7 +93,9 @@ def output_type(node: onnx.NodeProto, types: Mapping[str, int]) -> int:
     """The type of the first floating-point input, which for integer operands is their scale."""
     proto = onnx.TensorProto
     if node.op_type == "QuantizeLinear" or node.op_type.startswith(("QLinear", "QGemm")):
-        return proto.UINT8
+        given = [types.get(name) for name in node.input]
+        # The last is the output's zero point; in a QLinearConcat, an input's of the same type.
+        return proto.INT8 if given[-1] == proto.INT8 else proto.UINT8
     floating = (proto.FLOAT, proto.FLOAT16, proto.BFLOAT16)
     return next((types[name] for name in node.input if types.get(name) in floating), proto.FLOAT)
 
