@@ -37,6 +37,8 @@ _OTHER_KINDS = {
     rb".{4}(?:TFL3|ORTM)": ("a TensorFlow Lite or ONNX Runtime (.ort) model", _WEIGHTS),
     rb"SQLite format|NVIDIA Tegra|NVR\0": ("an SQLite database or an Nsight report", _KERNELS),
     rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc|.{257}ustar": ("an archive", "Unpack it"),
+    rb"(?:[ -~]\0){4}|(?:\0[ -~]){4}": ("UTF-16 with no byte-order mark", "Save it as UTF-8"),
+    rb"\s*\[\s*\{": ("a JSON list", _SAVE_AS),
     rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the real file with git lfs pull"),
     rb"\s*<(?i:!doctype html|html|\?xml)": ("an HTML or XML page", "Download the raw file"),
 }

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple
 
 from majestic.core.checks import MAX_DIMENSION, InputError, refusal, shown, typed_number
@@ -18,6 +19,7 @@ TIME_UNITS_NS = {
     **dict.fromkeys(["s", "sec", "seconds"], 1e9),
 }
 
+_PLACEHOLDERS = ("", "-", "--", "–", "—", "n/a", "na", "none")
 _LONGEST_HEADER = 100
 _ROUNDING_ERROR = 1e-12
 _DIGIT_GAP = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
@@ -88,8 +90,8 @@ class Table:
         return nearest
 
     def optional(self, row: Row, column: int | None, low: int = 1) -> int:
-        """A whole number. An empty cell, or no such column, gives `low`."""
-        return self.whole(row, column, low) if column is not None and row.text(column) else low
+        """A whole number. A blank cell, or no such column, gives `low`."""
+        return low if column is None or is_blank(row.text(column)) else self.whole(row, column, low)
 
     def time(self, row: Row, column: int | None, high: float = 1e12) -> float:
         """In the column's own unit; 0 where the row has none."""
@@ -128,12 +130,12 @@ class Table:
 
     @cached_property
     def distinct(self) -> tuple[set[str], ...]:
-        """Each column's distinct cells, without the empty one."""
+        """Each column's distinct cells, without blank ones."""
         columns = tuple(set[str]() for _ in self.headers)
         for row in self.rows:
             for cells, cell in zip(columns, row.cells, strict=False):
                 cells.add(cell)
-        return tuple(cells - {""} for cells in columns)
+        return tuple(set(filterfalse(is_blank, cells)) for cells in columns)
 
     @cached_property
     def _numbers(self) -> dict[str, tuple[float, float]]:
@@ -157,6 +159,11 @@ class Table:
         if not proven and self.separator == ",":
             return "."
         return proven.pop() if len(proven) == 1 else None
+
+
+def is_blank(cell: str) -> bool:
+    """Empty, or filled in as people do where a column does not apply."""
+    return cell.lower() in _PLACEHOLDERS
 
 
 def _readings(text: str) -> tuple[float, float]:

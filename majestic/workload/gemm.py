@@ -13,7 +13,6 @@ from majestic.core.checks import (
     printable,
     refusal,
     shown,
-    whole,
 )
 from majestic.core.dtypes import TYPES
 from majestic.core.files import unguarded
@@ -91,8 +90,7 @@ class Gemm:
                     object.__setattr__(self, field, option(field, dtype, TYPES))
             object.__setattr__(self, "b_holds", option("b_holds", self.b_holds, B_HOLDS))
             if self.measured_ns is not None:
-                measured_ns = number("measured_ns", self.measured_ns, 1e-3, 1e18)
-                object.__setattr__(self, "measured_ns", measured_ns.item())
+                self._check_number("measured_ns", 1e-3, 1e18)
             self._check_behaviour()
         except InputError as error:
             raise gemm_error(self.name, error) from None
@@ -102,14 +100,19 @@ class Gemm:
         if self.op_kind != "gemm":
             object.__setattr__(self, "op_kind", option("op_kind", self.op_kind, OP_KINDS))
         for field, low, default in (("unmasked_share", 1e-12, 1.0), ("b_new_share", 0, 0.0)):
-            if (share := getattr(self, field)) != default:
-                object.__setattr__(self, field, number(field, share, low, 1).item())
+            if type(share := getattr(self, field)) is not float or share != default:
+                self._check_number(field, low, 1)
         if self.b_matrices is not None:
-            held = number("b_matrices", self.b_matrices, 0, MAX_DIMENSION**2).item()
-            object.__setattr__(self, "b_matrices", held)
+            self._check_number("b_matrices", 0, MAX_DIMENSION**2)
         if self.routed_rows is not None:
-            rows = whole("routed_rows", self.routed_rows, high=self.m * self.count).item()
-            object.__setattr__(self, "routed_rows", int(rows))
+            rows = one_whole("routed_rows", self.routed_rows, high=self.m * self.count)
+            object.__setattr__(self, "routed_rows", rows)
+
+    def _check_number(self, field: str, low: float, high: float) -> None:
+        checked = number(field, getattr(self, field), low, high)
+        if checked.size != 1:
+            raise refusal(field, "one number", getattr(self, field))
+        object.__setattr__(self, field, checked.item())
 
     @property
     def macs(self) -> int:

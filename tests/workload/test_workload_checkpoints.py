@@ -166,3 +166,46 @@ def test_a_head_that_the_checkpoint_quantises_is_held_as_it_is_timed(weights):
     )
     assert types(model, weights=weights)["lm head"] == "FP8"
     assert model.stored_bytes(weights) == model.matmul_params + 2 * 32_000 * 4096
+
+
+def targeting(*targets, **keys):
+    return {"config_groups": {"g": {"weights": FLOAT8, "targets": targets}}, **keys}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "named"),
+    [
+        (
+            "opt",
+            {"quant_method": "gptq", "modules_in_block_to_quantize": [["q_proj", "fc1"]]},
+            "fc1",
+        ),
+        ("gpt_neox", targeting("Linear", ignore=["re:.*dense_4h_to_h"]), "dense_4h_to_h"),
+        ("llama", targeting("LlamaMLP", "q_proj"), "LlamaMLP"),
+        ("llama", targeting("Linear", ignore=["LlamaAttention"]), "LlamaAttention"),
+        ("llama", targeting("re:.*feed_forward"), "feed_forward"),
+        ("llama", {"quant_method": "quark", "kv_cache_scheme": FLOAT8}, "quark"),
+    ],
+)
+def test_modules_and_methods_that_are_not_known_are_warned_of(kind, settings, named):
+    (note,) = quantised(settings, model_type=kind).notes
+    assert note.startswith("Warning") and named in note
+
+
+def test_a_head_that_is_left_out_needs_no_warning():
+    model = quantised(targeting("Linear", ignore=["embed_out"]), model_type="gpt_neox")
+    assert types(model)["mlp up"] == "FP8" and not model.notes
+
+
+@pytest.mark.parametrize("keys", [{"quantization": {"bits": 4}}, {"dtype": "float8_e4m3fn"}])
+def test_a_type_that_is_given_under_another_key_is_warned_of(keys):
+    (note,) = quantised(None, **keys).notes
+    assert note.startswith("Warning") and next(iter(keys)) in note
+
+
+@pytest.mark.parametrize("prefix", ["+:", ""])
+def test_gptq_may_give_some_modules_other_bits(prefix):
+    dynamic = {rf"{prefix}.*\.mlp\..*": {"bits": 8}, "-:.*o_proj": {}}
+    found = types(quantised({"quant_method": "gptq", "bits": 4, "dynamic": dynamic}))
+    names = ("qkv", "attention out", "mlp gate+up", "mlp down")
+    assert [found[name] for name in names] == ["INT4", "BF16", "INT8", "INT8"]

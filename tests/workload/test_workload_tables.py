@@ -2,6 +2,7 @@ import csv
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -279,3 +280,62 @@ def test_the_rare_columns_take_the_files_own_marks():
 def test_rows_that_share_their_weights_read_back(share):
     gemms = (Gemm("prefill", 128, 64, 64, b_matrices=share), Gemm("other", 1, 64, 64))
     assert read(table_text(gemms).encode()).gemms == gemms
+
+
+@pytest.mark.parametrize("header", ["num_layers", "repeat"])
+@pytest.mark.parametrize("blank", ["", "-", "–", "N/A"])
+def test_a_placeholder_is_an_empty_cell(header, blank):
+    found = layers(f"name,m,k,n,{header}\nmlp,5,6,7,8192\nhead,1,6,9,{blank}")
+    assert [gemm.repeat for gemm in found.gemms] == [8192, 1]
+
+
+def test_a_placeholder_for_the_second_stride_is_the_first():
+    found = [layers(f"{CONV} Stride W\nc,9,9,3,3,4,5,2,{cell}").gemms for cell in "-2"]
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("heads", 32, "-"),
+        ("heads", 32, "all"),
+        ("runs", "x32", "1×"),
+        ("steps", 8192, 256),
+        ("times", 8192, 8192),
+        ("num_layers", "0-31", "last"),
+        ("quant", "fp4", "fp4"),
+    ],
+)
+def test_one_odd_cell_does_not_silence_a_columns_warning(header, first, second):
+    (note,) = layers(f"name,m,k,n,{header}\na,5,6,7,{first}\nb,1,6,9,{second}").notes
+    assert note.startswith(f"Warning: the column '{header}' is not used")
+
+
+@pytest.mark.parametrize("label", ["Total (per layer)", "Model total", "Sum of layers", "TOTAL:"])
+def test_a_total_may_say_what_it_is_of(label):
+    assert layers(f"{CLEAN}{label},,n/a,-").gemms == PAIR
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("utf-16-le"), "UTF-16 with no byte-order mark"),
+        (CLEAN.encode("utf-16-be"), "UTF-16 with no byte-order mark"),
+        ('{"traceEvents": []}'.encode("utf-16"), "trace must be UTF-8"),
+        (b'[{"m": 1, "k": 2, "n": 3}]', "a JSON list.*CSV"),
+        (b"m,k,n,type\n1,2,3,fp4", "Write MXFP4 or NVFP4"),
+        (b"m,k,n,dtype\n1,2,3,torch.float4_e2m1fn_x2", "Write MXFP4 or NVFP4"),
+    ],
+)
+def test_forms_that_are_not_read_say_what_to_give_instead(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "field", ["measured_ns", "b_matrices", "routed_rows", "unmasked_share", "b_new_share"]
+)
+@pytest.mark.parametrize("several", [list, np.array])
+def test_a_gemm_takes_one_number_for_each_field(field, several):
+    with pytest.raises(InputError, match=f"GEMM 'a': {field} must be one"):
+        Gemm("a", 4, 4, 4, **{field: several([1, 1])})

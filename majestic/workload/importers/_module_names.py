@@ -60,6 +60,18 @@ _MODULES = {
     ),
 }
 
+# The model types whose layers name their modules otherwise.
+_OTHER_NAMES = re.compile("opt|gpt2|gpt_neox|falcon|RefinedWeb.*|phi|.*berta?|vit|t5|whisper")
+_OUTSIDE_LAYERS = re.compile("^Linear$|lm_head|[Ee]mbed|proj_out|classifier|pooler")
+_CLASS = re.compile(r"[A-Z]\w+")
+
+
+def unknown_names(built: Blocks, patterns: list[str]) -> list[str]:
+    """The patterns that may pick matrices by a name which `modules` does not give: a class, say."""
+    knows_layers = not _OTHER_NAMES.fullmatch(built.config.kind)
+    doubtful = filter(_CLASS.fullmatch, patterns) if knows_layers else patterns
+    return [pattern for pattern in doubtful if not _OUTSIDE_LAYERS.search(pattern)]
+
 
 def modules(built: Blocks, matrices: list[str]) -> Iterator[tuple[str, list[str]]]:
     """Each matrix of each layer, with the names that a checkpoint may give it."""

@@ -8,7 +8,13 @@ from pydantic_core import SchemaError
 from majestic.core.checks import InputError, shown, typed_number
 from majestic.workload.architecture import LM_HEAD, Stored
 from majestic.workload.importers._blocks import Blocks
-from majestic.workload.importers._module_names import Matcher, MatchingTime, check_limits, modules
+from majestic.workload.importers._module_names import (
+    Matcher,
+    MatchingTime,
+    check_limits,
+    modules,
+    unknown_names,
+)
 
 MAX_LAYERS = 1000
 MAX_GROUPS = 500
@@ -20,6 +26,7 @@ _EVERY = ["Linear"]
 _SKIP_KEYS = ("modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules")
 _ALGORITHMS = {"NVFP4": "NVFP4", "MXFP4": "MXFP4", "INT4": "INT4", "W4A8_AWQ": "INT4"}
 _ALGORITHMS |= {"FP8": "FP8", "INT8": "INT8"}
+_SCHEME_METHODS = ("compressed-tensors", "compressed_tensors", "modelopt", "none")
 _LM_HEAD_MODULES = ["lm_head", "language_model.lm_head"]
 
 
@@ -27,42 +34,52 @@ class Unreadable(Exception):
     """Says why the types cannot be read. The model's sizes are still usable."""
 
 
-def quantised(own: Any, beside: Any, built: Blocks, matrices: list[str]) -> dict[str, Any]:
-    """The model's fields. As in vLLM, the config's `own` settings outrank the file `beside` it."""
+def quantised(
+    own: Any, beside: Any, built: Blocks, matrices: list[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """The model's fields, and the patterns whose matrices are not known.
+
+    As in vLLM, the config's `own` settings outrank the file `beside` it.
+    """
     if max(map(len, [range(built.layout.layers), *built.labelled.values()])) > MAX_LAYERS:
         raise Unreadable(f"the model has over {MAX_LAYERS:,} layers")
     try:
         given = [{**s, **s.get("quantization", {})} for s in (own, beside) if s]
         cache = next(filter(None, map(_cache_type, given)), "BF16")
         settings = {"expert_dtype": built.config.get("expert_dtype"), **given[0]}
-        checkpoint = _stored(settings, built, matrices)
-        return {"checkpoint": checkpoint, "checkpoint_kv": cache, **_scale_bits(settings)}
+        checkpoint, unknown = _stored(settings, built, matrices)
+        return {"checkpoint": checkpoint, "checkpoint_kv": cache, **_scale_bits(settings)}, unknown
     except (AttributeError, KeyError, TypeError):
         raise Unreadable("its settings are not laid out as that format's are") from None
     except SchemaError:
         raise Unreadable("a pattern is malformed, too large, or looks ahead or behind") from None
 
 
-def _stored(settings: dict[str, Any], built: Blocks, matrices: list[str]) -> tuple[Stored, ...]:
+def _stored(
+    settings: dict[str, Any], built: Blocks, matrices: list[str]
+) -> tuple[tuple[Stored, ...], list[str]]:
     rules, skips = _rules(settings), _skips(settings)
-    check_limits([*skips, *(pattern for patterns, _ in rules for pattern in patterns)])
+    check_limits(given := [*skips, *(pattern for patterns, _ in rules for pattern in patterns)])
     # One matcher for each type, however many groups there are. Named modules outrank the rest.
     named: dict[str, list[str]] = {}
     for patterns, dtype in rules:
         named.setdefault(dtype, []).extend(p for p in patterns if p not in _EVERY)
     rest, budget = next((t for patterns, t in rules if "Linear" in patterns), None), MatchingTime()
     matchers = {dtype: Matcher(patterns, budget) for dtype, patterns in named.items() if patterns}
-    skipped = Matcher(skips, budget)
+    skipped, idle = Matcher(skips, budget), dict.fromkeys(matchers)
 
     def type_of(names: list[str], otherwise: str | None) -> str | None:
         dtype = next((t for t, matcher in matchers.items() if matcher.matches(names)), otherwise)
+        idle.pop(dtype or "", None)
         return None if dtype is None or skipped.matches(names) else dtype
 
     found = Counter((matrix, type_of(names, rest)) for matrix, names in modules(built, matrices))
     if LM_HEAD in matrices:
         usual = rest if settings.get("lm_head") is True else None
         found[LM_HEAD, type_of(_LM_HEAD_MODULES, usual)] = 1
-    return tuple(Stored(matrix=m, type=t, layers=layers) for (m, t), layers in found.items() if t)
+    stored = (Stored(matrix=m, type=t, layers=layers) for (m, t), layers in found.items() if t)
+    unknown = [*unknown_names(built, given), *(p for dtype in idle for p in named[dtype])]
+    return tuple(stored), list(dict.fromkeys(unknown))
 
 
 def _method(settings: dict[str, Any]) -> str:
@@ -93,7 +110,7 @@ def _rules(settings: dict[str, Any]) -> list[_Rule]:
     if method in ("fp8", "fbgemm_fp8", "mxfp4"):
         narrow = method == "mxfp4" or settings["expert_dtype"] == "fp4"
         return [(["experts"], "MXFP4")] * narrow + [(_EVERY, "FP8")] * (method != "mxfp4")
-    if _cache_type(settings) or settings.get("config_groups"):
+    if method in _SCHEME_METHODS and (_cache_type(settings) or settings.get("config_groups")):
         return []  # Only the cache, or the activations.
     raise Unreadable(f"quant_method {shown(settings.get('quant_method'))} is not known")
 
@@ -111,7 +128,16 @@ def _groups(settings: dict[str, Any]) -> list[dict[str, Any]]:
         "group_size": settings.get("group_size", settings.get("q_group_size", 128)),
         "symmetric": False,  # They store zeros even when symmetric.
     }
-    return [{"targets": [name for block in blocks for name in block], "weights": weights}]
+    # GPTQModel's `dynamic` gives some modules other bits, or with `-:` leaves them out.
+    others = [
+        {
+            "targets": f"re:{key.removeprefix('+:')}",
+            "weights": weights | own | {"num_bits": own["bits"]},
+        }
+        for key, own in (settings.get("dynamic") or {}).items()
+        if key[:2] != "-:" and "bits" in own
+    ]
+    return [*others, {"targets": [name for block in blocks for name in block], "weights": weights}]
 
 
 def _scale_bits(settings: dict[str, Any]) -> dict[str, float]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from majestic.core.checks import InputError, refusal, shown, typed_number
 from majestic.core.dtypes import TYPES, is_wide, named
-from majestic.core.tables import Row, Table
+from majestic.core.tables import Row, Table, is_blank
 from majestic.workload.gemm import OPERAND_TYPES, WARNING, Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, listed
 
@@ -31,9 +31,15 @@ _LAYERS = re.compile(
     "(?:(?:n|num|number|no|total)_?(?:of_)?(?:hidden_)?)?(?:layers|blocks)|n_layer|layers?_count"
 )
 _NOT_A_FACTOR = re.compile(r"ld[a-e]|stride_[a-e]|(?:\w+_)?(?:id|index|idx)|no|row|alpha|beta")
+_FACTOR = re.compile(
+    rf"{_LAYERS.pattern}|(?:\w+_)?(?:times|freq|frequency|multiplier|multiplicity)"
+)
 _SMALL = 4096
+_FP4 = re.compile(r"(?:torch\.|c10::)?(?:fp?|float)4(?:_?e2m1\w*|_r)?|e2m1", re.IGNORECASE)
 
-_TOTAL = re.compile(r"(?:grand |sub-? ?)?(?:totals?|sum|average|mean)\W*", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"\b(?:sub)?totals?\b|^(?:grand |sub-? ?)?(?:sum|average|mean)\W*(?:$|(?:of|per)\b)", re.I
+)
 _SPLIT_NUMBER = re.compile(r"\d{1,3},0\d\d")
 
 
@@ -74,7 +80,7 @@ class Sheet:
         """A number of layers is the repeat, unless the table has one or lists every layer."""
         headers = self.table.headers
         found = (c for c, header in enumerate(headers) if _LAYERS.fullmatch(header))
-        column = next((c for c in found if c not in self.used and self._has_factors(c)), None)
+        column = next((c for c in found if c not in self.used and self._is_whole(c)), None)
         if column is None or self.columns["repeat"] is not None:
             return
         values = set(map(typed_number, self.table.distinct[column]))
@@ -124,6 +130,11 @@ class Sheet:
         if is_wide(text_a) or is_wide(text_b):
             self.note(WIDE_NOTE, row)
         for field, text in zip(OPERAND_TYPES, (text_a, text_b), strict=True):
+            if _FP4.fullmatch(text):
+                raise InputError(
+                    f"{field} {shown(text)} does not say how it is scaled. Write MXFP4 or NVFP4, "
+                    "and give k in numbers rather than in packed pairs"
+                )
             if text and not named(text) and not is_wide(text):
                 raise refusal(field, f"one of {', '.join(TYPES)} or FP32", text)
         return named(text_a), named(text_b)
@@ -153,7 +164,7 @@ class Sheet:
                 )
             if self._has_types(column):
                 advice = "If it gives an operand's type, name it type_a, type_b or dtype"
-            elif self._has_factors(column) and not _NOT_A_FACTOR.fullmatch(header):
+            elif self._may_multiply(column):
                 advice = "If it multiplies the work, name it count or repeat"
             else:
                 ignored.append(header)
@@ -163,11 +174,21 @@ class Sheet:
             self.note(f"Columns not used: {', '.join(ignored)}")
 
     def _has_types(self, column: int) -> bool:
-        return any(named(cell) or is_wide(cell) for cell in self.table.distinct[column])
+        return any(named(c) or is_wide(c) or _FP4.fullmatch(c) for c in self.table.distinct[column])
 
-    def _has_factors(self, column: int) -> bool:
+    def _is_whole(self, column: int) -> bool:
         values = set(map(typed_number, self.table.distinct[column]))
-        return bool(values - {0, 1}) and all(0 <= v <= _SMALL and v.is_integer() for v in values)
+        return bool(values - {0, 1}) and all(v >= 0 and v.is_integer() for v in values)
+
+    def _may_multiply(self, column: int) -> bool:
+        """By its header, or if its numbers are whole and one is small. `x32` is a number too."""
+        header, cells = self.table.headers[column], self.table.distinct[column] - {"0", "1"}
+        if _FACTOR.fullmatch(header):
+            return bool(cells)
+        values = [v for cell in cells if not math.isnan(v := typed_number(cell.strip("xX×* ")))]
+        are_whole = all(v >= 0 and v.is_integer() for v in values)
+        is_small = any(1 < v <= _SMALL for v in values)
+        return are_whole and is_small and not _NOT_A_FACTOR.fullmatch(header)
 
     def layer_rows(self, sizes: Sequence[int], *, titles: bool) -> list[tuple[Row, list[int]]]:
         """The rows that are layers, each with its numbers in the columns `sizes`."""
@@ -175,8 +196,8 @@ class Sheet:
         sums = section_sums = [0] * len(sizes)
         for row in self.table.rows:
             name = self.name(row)
-            labelled_total = _TOTAL.fullmatch(name or row.cells[0])
-            if labelled_total and not all(row.text(column).strip("-–") for column in sizes):
+            labelled_total = _TOTAL.search(name or row.cells[0])
+            if labelled_total and any(is_blank(row.text(column)) for column in sizes):
                 self.note("Skipped as totals", row)
                 continue
             if titles and name and _is_title(row):

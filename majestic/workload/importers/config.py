@@ -15,7 +15,7 @@ from majestic.workload.architecture import MAX_NAME_LENGTH
 from majestic.workload.gemm import WARNING
 from majestic.workload.importers._blocks import Blocks, blocks
 from majestic.workload.importers._family import Config, families
-from majestic.workload.importers._file import File
+from majestic.workload.importers._file import File, listed
 from majestic.workload.importers._layout import layout
 from majestic.workload.importers._quantisation import Unreadable, quantised
 from majestic.workload.importers._sizes import sizes, vision_params
@@ -24,7 +24,8 @@ from majestic.workload.model import Model
 SIDECAR = "hf_quant_config.json"
 """Where ModelOpt says how a checkpoint is quantised, beside a config.json that may not."""
 
-_JSON = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*\{)|\A[^\0]{0,9999}"model_type"\s*:')
+_QUANTISATION_KEYS = ("quantization_config", "compression_config", "quantization")
+_JSON = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*\{|\A[^\0]{0,9999}"model_type"\s*:')
 _UTF16 = re.compile(rb"(?:\xff\xfe|\xfe\xff)[\0\s]*\{")
 _LANGUAGE_MODEL = re.compile(r".*(?:For(?:CausalLM|ConditionalGeneration|MaskedLM)|LMHeadModel)")
 _DRAFT = re.compile("eagle|draft|medusa|mtp|nextn", re.IGNORECASE)
@@ -46,18 +47,26 @@ def read(file: File) -> Model:
         model = _model(_name(file, content), content, either, built)
     except ValidationError as error:
         raise explain(error) from None
-    own = either.get("quantization_config") or either.get("compression_config")
-    fields, notes, beside = {}, list(model.notes), _sidecar(file)
+    key = next(filter(either.get, _QUANTISATION_KEYS), SIDECAR)
+    own, dtype = either.get(key), str(either.get("dtype") or either.get("torch_dtype"))
+    fields, notes, beside = dict[str, Any](), list(model.notes), _sidecar(file)
+    unknown: list[str] = []
     if own or beside:
         try:
-            fields = quantised(own, beside, built, matrices(model))
+            fields, unknown = quantised(own, beside, built, matrices(model))
         except Unreadable as cause:
-            where = "quantization_config" if own else SIDECAR
-            notes.append(f"{WARNING}{where} is not used, as {cause}. Choose the weights' type")
+            notes.append(f"{WARNING}{key} is not used, as {cause}. Choose the weights' type")
+    elif named(dtype) not in (None, "BF16", "FP16"):
+        notes.append(f"{WARNING}the dtype {shown(dtype)} is not used. Choose the weights' type")
     elif hint := _QUANTISED_NAME.search(model.name):
         notes.append(
             f"{WARNING}the name says {hint[0]}, but the config gives no such type. Add the "
             f"checkpoint's {SIDECAR}, or choose the weights' type"
+        )
+    if unknown:
+        notes.append(
+            f"{WARNING}the matrices behind {listed([*map(shown, unknown)])} in {key} are not "
+            "known, so some types may be wrong. Check them, or choose the weights' type"
         )
     return model.model_copy(update={**fields, "notes": tuple(notes)})
 
@@ -125,6 +134,8 @@ def _text_model(content: dict[str, Any]) -> Config:
         raise InputError(
             f"This is an {SIDECAR}, which holds no sizes. Give the config.json beside it"
         )
+    if "traceEvents" in content:
+        raise InputError("A profiler trace must be UTF-8, as the profiler writes it")
     if kind is None:
         raise InputError(
             "The JSON file has no model_type and no traceEvents, so it is neither a model's "
@@ -165,8 +176,8 @@ def _head(
     content: dict[str, Any], config: Config, fields: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     """The fields that `architectures` changes, and a note unless it is the language model."""
-    listed, usual = content.get("architectures"), "ViTModel" if fields["image"] else "ForCausalLM"
-    name = str(listed[0] if isinstance(listed, list) and listed else listed or usual)
+    given, usual = content.get("architectures"), "ViTModel" if fields["image"] else "ForCausalLM"
+    name = str(given[0] if isinstance(given, list) and given else given or usual)
     if name == "WhisperForCausalLM":
         return {"source": None}, [f"{shown(name)} is timed as a decoder alone"]
     if _LANGUAGE_MODEL.fullmatch(name) and not _DRAFT.search(name) and not fields["image"]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from majestic.core.checks import InputError, refusal, shown
-from majestic.core.tables import Row, Table
+from majestic.core.tables import Row, Table, is_blank
 from majestic.workload._conv import check_groups, conv_sizes, positions
 from majestic.workload.gemm import Layers
 from majestic.workload.importers._rows import Sheet
@@ -63,7 +63,7 @@ def layers(table: Table) -> Layers:
 
     for row, (*sides, channels, filters, stride) in sheet.layer_rows(sizes, titles=True):
         name, groups = sheet.name(row), table.optional(row, group_column)
-        across = table.optional(row, stride_across) if row.text(stride_across) else stride
+        across = stride if is_blank(row.text(stride_across)) else table.optional(row, stride_across)
         axes = zip(sides[:2], sides[2:], (stride, across), paddings, dilations, _SIDES, strict=True)
         places = math.prod(_outputs(table, row, *axis) for axis in axes)
         if groups == 1 and _DEPTHWISE in name:
