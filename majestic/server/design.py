@@ -50,11 +50,14 @@ class Design:
 
         It keeps whatever has been solved and does not depend on them.
         """
-        given = {name: np.asarray(value) for name, value in values.items()}
         other, known = object.__new__(Design), vars(self).copy()
-        for name in (known.keys() & _depending_on(*given)) - self.values.keys():
-            del known[name]
-        other.__dict__ = known | given | {"values": {**self.values, **given}}
+        for name in known.keys() & _depending_on(*values):
+            if name not in self.values:
+                del known[name]
+        known["values"] = inputs = {**self.values}
+        for name, value in values.items():
+            known[name] = inputs[name] = np.asarray(value)
+        other.__dict__ = known
         return other
 
     def reshaped(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "Design":
@@ -74,7 +77,7 @@ class _Unsolved:
         function, arguments, _, where, otherwise = self.equation
         holds: Any = getattr(design, where) if where else np.True_
         points = np.count_nonzero(holds) if holds.ndim else bool(holds)
-        value: Any = function(*[getattr(design, name) for name in arguments]) if points else None
+        value: Any = function(*map(design.__getattribute__, arguments)) if points else None
         if not points or points < holds.size:
             other = (
                 getattr(design, otherwise) if isinstance(otherwise, str) else np.float64(otherwise)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from majestic.core.checks import Floats, InputError, number, shown, whole
 from majestic.core.dtypes import TYPES
 from majestic.core.files import Source
+from majestic.core.lazy import cached_property
 from majestic.core.provenance import load_data
 from majestic.core.table_files import Wanted, open_table
 from majestic.core.tables import Row, Table
@@ -62,7 +63,7 @@ class RateTable(_FurtherColumns):  # type: ignore[misc]
         columns: dict[str, Any] = {column: _read_column(table, column) for column in COLUMNS}
         return cls(name, **columns)
 
-    @property
+    @cached_property
     def types(self) -> tuple[str, ...]:
         return tuple(dtype for dtype in TYPES if getattr(self, dtype.lower()))
 

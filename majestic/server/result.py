@@ -1,7 +1,6 @@
 """What an estimate tells its caller: its inputs, and every equation that is reported."""
 
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -104,8 +103,7 @@ def design_of(result: Estimate) -> Design:
 
 def tiling_at(result: Estimate, index: Any) -> Tiling:
     """The tiling of one of a result's points."""
-    point = {name: getattr(result, name)[index] for name in ("k", *Tiling._fields)}
-    return Tiling.of(SimpleNamespace(**point))
+    return Tiling.for_k(*(int(getattr(result, name)[index]) for name in ("k", *Tiling._fields)))
 
 
 def table_label(rates: RateTable) -> str:

@@ -159,7 +159,7 @@ def search(design: Design) -> Estimate:
         is_shared = values.size == 1
         return values.reshape(()) if is_shared else spread(values, shape).reshape(-1, 1, 1)
 
-    is_long = points >= _LEAST_FOR_FAMILIES and design.allow_split.any()
+    is_long = points * design.allow_split.mean() >= _LEAST_FOR_FAMILIES
     found = (_by_family if is_long else _each)(design.reshaped(in_a_column), points)
     tiling = {name: values.reshape(shape) for name, values in zip(TILING, found, strict=True)}
     return Estimate(design.given(**tiling))

@@ -13,8 +13,12 @@ class Tiling(NamedTuple):
     @classmethod
     def of(cls, point: Any) -> Self:
         """The tiling of one result, or of any row that has `k` and these fields."""
-        tile_k = None if point.tile_k * point.split_k >= point.k else int(point.tile_k)
-        return cls(int(point.tile_m), int(point.tile_n), tile_k, int(point.split_k))
+        return cls.for_k(*(int(getattr(point, name)) for name in ("k", *cls._fields)))
+
+    @classmethod
+    def for_k(cls, k: int, tile_m: int, tile_n: int, tile_k: int, split_k: int) -> Self:
+        """A chunk that holds all of a MIND's share of K is no chunk."""
+        return cls(tile_m, tile_n, None if tile_k * split_k >= k else tile_k, split_k)
 
     @property
     def changes(self) -> dict[str, Any]:

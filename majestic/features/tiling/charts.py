@@ -1,7 +1,6 @@
 """The space of tilings, and scaling over AIUs."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,9 +20,8 @@ _MOST_DOTS = 400
 
 
 def _tilings(result: Estimate, positions: Values) -> list[Tiling]:
-    names = ("k", *TILING)
-    points = zip(*(getattr(result, name)[positions].tolist() for name in names), strict=True)
-    return [Tiling.of(SimpleNamespace(**dict(zip(names, p, strict=True)))) for p in points]
+    columns = (getattr(result, name)[positions].tolist() for name in ("k", *TILING))
+    return [*map(Tiling.for_k, *columns)]
 
 
 def space_chart(space: Space, now: Estimate, footnote: Sequence[str]) -> Chart:

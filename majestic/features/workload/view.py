@@ -38,7 +38,7 @@ def view(s: Scenario) -> View:
     job, subject = WorkloadSetup.of(s), Subject.of(s, "workload")
     bill, chips = analysis.bill(job), [s.chip(key) for key in s.chips]
     frame, name, footnote = _by_kind(bill), wording.workload(s), wording.workload_footnote(s)
-    runnable = bool(frame.fits.all()) and not wording.memory_overflow(s)
+    runnable = subject.now.fits and not wording.memory_overflow(s)
 
     def gpus() -> list[Block]:
         standing = workload_rivals.standing_of(s)

@@ -100,7 +100,7 @@ def is_split(subject: Subject) -> bool:
 
 class Remedy(NamedTuple):
     kind: str
-    """`tiling`, `split`, or the setting that changes."""
+    """`tiling`, or the setting that changes."""
     changes: dict[str, Any]
     total_ns: float
 
@@ -108,8 +108,8 @@ class Remedy(NamedTuple):
 @lru_cache(maxsize=256)
 def best_remedy(subject: Subject) -> Remedy | None:
     """The one change that wins most time back, if any is worthwhile."""
-    setup, both = subject.setup, schedules(subject)
-    if both is None or not both.exact:
+    setup = subject.setup
+    if len(subject.operations) > MOST_RETILED_ROWS or not subject.now.fits:
         return None
     changes: list[dict[str, Any]] = [{"overlap": True}, {"multicast": True}]
     settings = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}
@@ -119,14 +119,14 @@ def best_remedy(subject: Subject) -> Remedy | None:
         for name, factor in factors.items()
         if 0 < setup.in_force(name) < math.inf
     ]
+    if setup.auto_tiling:
+        changes.append({"allow_split": True})
     times_ns = subject.each(changes).total_ns.tolist()
     remedies = [Remedy(min(c), c, ns) for c, ns in zip(changes, times_ns, strict=True)]
-    # Splitting K asks more of the hardware than a tiling does, so it must gain more.
-    chosen = (
-        both.split if both.vendors.total_ns > WORTHWHILE * both.split.total_ns else both.vendors
-    )
-    remedies.append(
-        Remedy("split" if chosen is both.split else "tiling", chosen.changes, chosen.total_ns)
-    )
+    if not setup.auto_tiling and (both := schedules(subject)):
+        # Splitting K asks more of the hardware than a tiling does, so it must gain more.
+        splits = both.vendors.total_ns > WORTHWHILE * both.split.total_ns
+        kind, chosen = ("allow_split", both.split) if splits else ("tiling", both.vendors)
+        remedies.append(Remedy(kind, chosen.changes, chosen.total_ns))
     best = min(remedies, key=lambda remedy: remedy.total_ns)
     return best if subject.now.total_ns > WORTHWHILE * best.total_ns else None

@@ -27,7 +27,7 @@ _CAUSES = {
 }
 _REMEDIES = {
     "tiling": "A better tiling",
-    "split": "Split-K, if links can carry partial sums,",
+    "allow_split": "Split-K, if links can carry partial sums,",
     "overlap": "Overlapping transfer with compute, if the hardware can,",
     "multicast": "Multicast, if the hardware can,",
 }
@@ -74,8 +74,7 @@ def notices(s: Scenario, which: str = "gemm", step: Step | None = None) -> Seque
 
 def remedy(subject: Subject) -> Notice | None:
     """The one change that wins most back. It stands on the subject's own screen."""
-    best = diagnosis.best_remedy(subject) if subject.now.fits else None
-    if best is None:
+    if (best := diagnosis.best_remedy(subject)) is None:
         return None
     change = _REMEDIES.get(best.kind)
     if change is None:
@@ -87,7 +86,7 @@ def remedy(subject: Subject) -> Notice | None:
 
 
 def link_to_remedy(subject: Subject) -> Notice | None:
-    if not (subject.now.fits and (best := diagnosis.best_remedy(subject))):
+    if (best := diagnosis.best_remedy(subject)) is None:
         return None
     gain = wording.ratio(subject.now.total_ns / best.total_ns) if subject.is_whole else "faster"
     text = f"One change would make this {gain}."
@@ -172,7 +171,7 @@ def _fit_in_memory(s: Scenario, bill: workloads.Bill) -> Action:
 def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
     assert subject.workload
     bill, result = workloads.bill(subject.workload), subject.held.rows
-    if overflows := int((~bill.frame.fits).sum()):
+    if overflows := int((~result.fits).sum()):
         text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
         yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])
     if shortage := wording.memory_overflow(s):

@@ -194,7 +194,7 @@ def workload_footnote(s: Scenario) -> list[str]:
         basis += f"; partly {_FAR_OUTSIDE}"
     if workloads.bill(job).uncounted:
         basis += "; a lower bound, since some work is uncounted"
-    fault = memory_overflow(s) if workloads.bill(job).frame.fits.all() else "SRAM overflows"
+    fault = memory_overflow(s) if Subject.of(s, "workload").now.fits else "SRAM overflows"
     return [scenario, basis, f"{NOT_RUNNABLE}: {fault}"] if fault else [scenario, basis]
 
 

@@ -34,6 +34,11 @@ class Opened(NamedTuple):
 
 def to_query(scenario: Scenario) -> dict[str, str]:
     """The settings that are not at their defaults. A document that is too large is only named."""
+    return dict(_query_of(scenario))
+
+
+@lru_cache(maxsize=16)
+def _query_of(scenario: Scenario) -> Mapping[str, str]:
     query, omitted = {"v": str(FORMAT_VERSION)}, []
     values = in_use(scenario).differences()
     for name, value in values.items():

@@ -1,12 +1,14 @@
 """How a GEMM is cut into tasks, and what one task holds, computes and moves."""
 
+from functools import cache
+
 import numpy as np
 
 from majestic.core.checks import Floats
 from majestic.core.dtypes import BYTES, TYPES
 from majestic.server.equations._registry import Flags, equation, named, plain, whole
 from majestic.server.inputs import EDGES
-from majestic.server.rates import COLUMNS, Positions, RateTable, by_type
+from majestic.server.rates import Positions, RateTable, by_type
 
 C_WIDTH = 4
 """Bytes of one number of C, which accumulates in FP32."""
@@ -47,10 +49,17 @@ def c_moved_width() -> Floats:
 @equation(named(TYPES))
 def compute_type(type_a: Positions, type_b: Positions, rates: RateTable) -> Positions:
     """The operands' type, if it is one that has rates; else FP8 if either is FP8; else BF16."""
-    bf16, fp8 = TYPES.index("BF16"), TYPES.index("FP8")
-    has_rates = np.array([bool(getattr(rates, column)) for column in COLUMNS])
-    widened = np.where((type_a == fp8) | (type_b == fp8), fp8, bf16)
-    return np.where((type_a == type_b) & has_rates[type_a], type_a, widened)
+    return np.asarray(_compute_types(rates.types)[type_a, type_b])
+
+
+@cache
+def _compute_types(with_rates: tuple[str, ...]) -> Positions:
+    """A row for each type of A, and a column for each of B."""
+
+    def computed(a: str, b: str) -> str:
+        return a if a == b and a in with_rates else "FP8" if "FP8" in (a, b) else "BF16"
+
+    return np.array([[TYPES.index(computed(a, b)) for b in TYPES] for a in TYPES])
 
 
 # Tiles, slices and passes

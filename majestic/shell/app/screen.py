@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from copy import copy
 from functools import cache
 from html import escape
@@ -153,7 +153,7 @@ def _tabs(screen: Screen, view: View, layout: Layout) -> None:
             if opened.key in layout.above:
                 with st.container():
                     layout.above[opened.key]()
-            with st.container():
+            with st.container() if opened.key in layout.below else nullcontext():
                 content = blocks_of(screen, scenario, opened)
                 blocks.draw(content, opened.key, times_majestic=screen.times_majestic)
         if opened.key in layout.below:
