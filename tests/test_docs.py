@@ -34,7 +34,7 @@ BUILT_FROM_PARTS = {
 QUOTED = {
     "README.md": ("25.3 µs", "31 ms", "1.48×"),
     "configs.md": ("443 µs", "236 MiB"),
-    "graphs-and-traces.md": ("13 rows", "6.01 µs", "16 rows", "23 µs"),
+    "graphs-and-traces.md": ("13 rows", "6.01 µs", "13 rows", "22.1 µs"),
     "tables.md": ("866 µs", "93.6%"),
 }
 """Figures that a page gives for its commands."""
