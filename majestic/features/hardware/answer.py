@@ -22,7 +22,7 @@ _SMOOTH = ("rate_scale", "clock_ghz", "bandwidth_gbps", "memory_gbps", *FIXED_CO
 _COUNTED = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "tiles_per_mind")
 _PROBES, _ROUNDS = 14, 4
 """Values tried at once, and about how often."""
-_MOST_FLIP_CANDIDATES = 20_000_000
+_CHEAP_CANDIDATES, _MOST_FLIP_CANDIDATES = 30_000, 20_000_000
 
 
 class Trial(NamedTuple):
@@ -74,9 +74,10 @@ def flips(subject: Subject) -> list[Flip] | None:
     setup = subject.setup
     ends = {name: (max(_limits(name).low, 1e-3), _limits(name).high) for name in _SMOOTH}
     names = [name for name in _SMOOTH for _direction in range(2)]
+    weighed = len(subject.operations)
     if setup.auto_tiling:
         sides = {name: getattr(subject.operations, name) for name in ("m", "k", "n")}
-        weighed = candidates(setup.design(**sides)).per_point * np.size(sides["m"])
+        weighed *= candidates(setup.design(**sides)).per_point
         if weighed * len(names) * _PROBES * _ROUNDS > _MOST_FLIP_CANDIDATES:
             return None
     # An unlimited figure starts from the top of its range, and a cost of zero from the bottom.
@@ -97,8 +98,8 @@ def flips(subject: Subject) -> list[Flip] | None:
     held_on_scan = holds(slice(None), scan)
     if not len(rows := np.flatnonzero(~held_on_scan.all(axis=1))):
         return []
-    # The figures that never flip give their probes to the others, which then need fewer rounds.
-    probes = _PROBES * len(names) // len(rows)
+    # While the arrays are small, more probes cost less than another round.
+    probes = int(np.clip(_CHEAP_CANDIDATES // (weighed * len(rows)), _PROBES, 64))
     found = edge(partial(holds, rows), scan[rows], probes=probes, held=held_on_scan[rows])
     # Rounded away from today's value, even the bracket's near end may lie past the flip.
     brackets = zip(rows, found.inside, found.outside, strict=True)
