@@ -162,17 +162,15 @@ def _mind_advice(s: Scenario, mind: minds.MindLink) -> Notice:
         return Notice(f"That is past the fastest link that can be set, {bandwidth(high)}.")
     gbps = enough(max(mind.required_gbps, low))
     advised = s.changed(**s.tiling.changes, bandwidth_gbps=gbps, overlap=True)
-    then = advised.result
+    then, changes = advised.result, advised.differences(s)
+    computes = "would compute" if changes else "computes"
     text = (
-        f"With {gbps} GB/s, full overlap and tiles of {s.tiling}, it would compute "
+        f"With {gbps} GB/s, full overlap and tiles of {s.tiling}, it {computes} "
         f"{percent(then.busy_share)} of the time."
     )
     if then.bottleneck == "memory":
         text += " Memory holds it there, not the link."
-    changes = advised.differences(s)
-    if not changes:
-        return Notice(text.replace("would compute", "computes"))
-    return Notice(text, actions=[Action("Apply", changes)])
+    return Notice(text, actions=[Action("Apply", changes)] if changes else [])
 
 
 SCREEN = Screen(

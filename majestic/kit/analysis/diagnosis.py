@@ -85,9 +85,10 @@ def schedules(subject: Subject) -> Schedules | None:
         setup, changes = subject.setup, {"allow_split": split}
         in_use = setup.auto_tiling and setup.allow_split == split
         found = weighed.now if in_use else weighed.outcome(retile=True, allow_split=split)
-        if not setup.auto_tiling:
-            tiling = tiling_at(found.times.rows, 0).changes
-            changes |= {"keep_tiling": False} if subject.workload else tiling
+        if not setup.auto_tiling and subject.workload:
+            changes["keep_tiling"] = False
+        elif not setup.auto_tiling:
+            changes |= tiling_at(found.times.rows, 0).changes
         return Schedule(found, found.total_ns + rest_ns, changes)
 
     vendors = schedule(False)

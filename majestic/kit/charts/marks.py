@@ -113,11 +113,15 @@ def extent(*values: Values) -> tuple[float, float]:
     return float(every.min()), float(every.max())
 
 
+def _named(trace: Spec, name: str) -> Spec:
+    """A trace with an empty name stays out of the legend."""
+    return trace | {"name": plain(name)} if name else trace
+
+
 def line(name: str, x: Values, y: Values, color: str, dash: str = "solid", **more: Any) -> Spec:
-    """A line with an empty name stays out of the legend."""
     trace = {"type": "scatter", "mode": "lines", "x": x, "y": y}
     trace |= {"line": {"color": color, "dash": dash, "width": 2}, **more}
-    return trace | {"name": plain(name)} if name else trace
+    return _named(trace, name)
 
 
 def shade(name: str, x: Values, y: Values, color: str) -> Spec:
@@ -128,13 +132,13 @@ def shade(name: str, x: Values, y: Values, color: str) -> Spec:
 
 def dots(name: str, x: Values, y: Values, marker: Spec, **more: Any) -> Spec:
     trace = {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **more}
-    return trace | {"name": plain(name)} if name else trace
+    return _named(trace, name)
 
 
 def bars(name: str, x: Values, y: Values, color: Any, **more: Any) -> Spec:
-    """Horizontal. Those with an empty name stay out of the legend."""
+    """Horizontal."""
     trace = {"type": "bar", "orientation": "h", "x": x, "y": y, "marker": {"color": color}, **more}
-    return trace | {"name": plain(name)} if name else trace
+    return _named(trace, name)
 
 
 def inside(texts: Sequence[str]) -> Spec:
