@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from majestic.core.checks import Values
 from majestic.workload._product import Product, output
@@ -53,11 +54,27 @@ def _latent_attention(model: Architecture, step: Step) -> Iterator[Product]:
         for product in _scores_and_values(model, step, key_dim=key_dim, value_dim=value_dim):
             yield product._replace(b_new_share=1.0)
 
-    decodes = np.equal(step.new_tokens, 1)
-    for applies, products in ((decodes, absorbed), (~decodes, expanded)):
+    absorbs = _absorbs(model, step)
+    for applies, products in ((absorbs, absorbed), (~absorbs, expanded)):
         if applies.any():
             yield from (p._replace(repeat=p.repeat * applies) for p in products())
     yield output("attention out", rows, heads * value_dim, hidden, layers)
+
+
+def _absorbs(model: Architecture, step: Step) -> NDArray[np.bool_]:
+    """Whether the absorbed form takes fewer MACs than the expanded one, which a whole prompt takes.
+
+    Absorbing spares "kv up" for each cached token, and widens each pair of a query and a key.
+    """
+    assert model.latent
+    kv_rank, head_width = model.latent.kv_rank, model.head_dim + model.latent.value_dim
+    keys = step.cached_tokens + step.new_tokens
+    if model.indexer:
+        keys = np.minimum(keys, model.indexer.top_k)
+    spared_macs = np.multiply(step.cached_tokens, float(kv_rank * head_width))
+    added_macs = np.multiply(step.new_tokens, float(2 * kv_rank - head_width)) * keys
+    is_cheaper = np.greater(step.cached_tokens, 0) & (added_macs < spared_macs)
+    return np.asarray(np.equal(step.new_tokens, 1) | is_cheaper)
 
 
 def own_attention(model: Architecture, layers: int, **changes: Any) -> Attention:
@@ -84,8 +101,8 @@ def attend(kind: Attention, step: Step, is_masked: bool) -> Iterator[Product]:
     """The query heads of a group stack into m, so that K and V are read once per KV head."""
     window, picked = kind.window or np.inf, (kind.top_k or np.inf) * kind.stride
     kept = np.minimum(step.cached_tokens, window - 1) + step.new_tokens
-    # A single query reads only the keys that its indexer picked.
-    span = np.where(step.new_tokens == 1, np.minimum(kept, picked), kept)
+    # Each query reads only the keys that its indexer picked, which may all differ.
+    span = np.minimum(kept, step.new_tokens * picked)
     if not np.any(has_keys := span >= kind.stride):
         return
     keys, count = np.maximum(span // kind.stride, 1), step.sequences * kind.kv_heads
@@ -102,7 +119,7 @@ def attend(kind: Attention, step: Step, is_masked: bool) -> Iterator[Product]:
         b_holds="kv",
         op_kind="scores",
         unmasked_share=_unmasked_share(step, span, min(window, picked)) if is_masked else 1.0,
-        b_new_share=np.where(step.new_tokens == 1, 0.0, step.new_tokens / span),
+        b_new_share=np.where(step.new_tokens == 1, 0.0, step.new_tokens / kept),
         held=np.ceil(count * kept / span * (kind.layers_with_cache / kind.layers)),
     )
     yield scores

@@ -212,6 +212,8 @@ class Architecture(_Part):
     int4_scale_bits: float = Field(20 / 128, ge=0, le=32)
     """For each INT4 weight. Most formats have a 16-bit scale and a 4-bit zero for every 128."""
     int8_scale_bits: float = Field(0.0, ge=0, le=32)
+    fp8_block: Size | None = None
+    """In a checkpoint whose FP8 matrices have a scale for each block, a block's extent along k."""
     causal_encoder: bool = False
     """A decoder that is used as an encoder keeps its mask."""
     attention: tuple[Attention, ...] = Field((), max_length=MAX_KINDS)

@@ -19,6 +19,7 @@ from majestic.workload.operations import CHECKPOINT, Operations, Step, Types
 
 PHASES = ("prefill", "decode")
 LOGITS = ("last", "all")
+USUAL_FP8_BLOCK = 128
 
 
 def step_of(phase: str, batch: ArrayLike, tokens: ArrayLike, logits: str = "last") -> Step:
@@ -67,6 +68,61 @@ class Model(Architecture):
         windowed = np.minimum(tokens, self.window or 0) * self.window_layers
         index_width = self.indexer.head_dim * self.indexer.layers if self.indexer else 0
         return width * (tokens * full_layers + windowed) + tokens * index_width
+
+    def sequence_cache_bytes(
+        self, tokens: Values, kv: str = CHECKPOINT, devices: int = 1
+    ) -> Values:
+        """What an engine holds for one sequence at each of these lengths, its state included.
+
+        It is the sum over `devices` that share each layer. A cache splits by KV head at the
+        finest, so further devices hold copies.
+        """
+        heads = 1 if self.latent else self.kv_heads
+        copies = devices * math.ceil(heads / devices) / heads
+        kv_bytes = self.sequence_kv_elements(tokens) * BYTES[self.kv_type(kv)]
+        return kv_bytes * copies + self.state_bytes()
+
+    @property
+    def attention_kind(self) -> str:
+        """Whether a query sees every key in reach ("dense"), "sparse" picks, or "compressed"."""
+        if any(kind.stride > 1 for kind in self.attention):
+            return "compressed"
+        if self.indexer or any(kind.top_k for kind in self.attention):
+            return "sparse"
+        return "dense"
+
+    def block_size(self, weights: str = CHECKPOINT) -> int | None:
+        """The side of the blocks of FP8 weights that share a scale, if they come in blocks.
+
+        A sparse model that is timed in FP8 without such a checkpoint is taken to have blocks of
+        128, as the FP8 releases of DeepSeek, Qwen3, Kimi and MiniMax do.
+        """
+        if any(entry.type == "FP8" for entry in self.checkpoint):
+            return self.fp8_block if weights in (CHECKPOINT, "FP8") else None
+        if weights == "FP8" and self.experts and self.experts.ffn % USUAL_FP8_BLOCK == 0:
+            return USUAL_FP8_BLOCK
+        return None
+
+    def split_block(self, weights: str, slices: int, expert_slices: int) -> str | None:
+        """Why an engine would refuse to load these slices of block-FP8 weights, or None.
+
+        Args:
+            slices: Into how many parts tensor parallelism cuts each matrix.
+            expert_slices: The same for a routed expert, which is 1 where each is dealt out whole.
+        """
+        block = self.block_size(weights)
+        if block is None:
+            return None
+        # A matrix that is cut by columns feeds one that is cut by rows, at the same places.
+        for product, dtype in lowering.typed(self, Step(1, 1, 0), Types.checked(weights)):
+            parts = expert_slices if product.op_kind == "expert" else slices
+            is_cut = dtype == "FP8" and product.division == "rows" and parts > 1
+            if is_cut and product.k % (parts * block):
+                return (
+                    f"the {product.k:,} rows of {product.matrix!r} do not divide among {parts} "
+                    f"GPUs in whole FP8 blocks of {block}"
+                )
+        return None
 
     def state_bytes(self, batch: int = 1) -> int:
         """The recurrent layers' state."""

@@ -20,7 +20,9 @@ from majestic.workload.evaluation import evaluate
 from majestic.workload.on_server import ServerMachine
 from majestic.workload.operations import Operations, Types
 
-DECODERS = [key for key, model in presets().items() if not model.encoder]
+READING_ALL_KEYS = [
+    key for key, model in presets().items() if not model.encoder and model.attention_kind == "dense"
+]
 PUBLISHED_GBPS, SXM_BYTES = 25_600, 2304 * 2**20
 STEP = {"phase": "decode", "batch": 32, "tokens": 4096}
 LOAD = {"concurrency": 32, "prompt_tokens": 3584, "output_tokens": 1024}
@@ -43,7 +45,7 @@ def test_a_model_that_fits_in_sxm_never_waits_for_memory():
 
 @settings(max_examples=25)
 @given(
-    key=st.sampled_from(DECODERS),
+    key=st.sampled_from(READING_ALL_KEYS),
     batch=st.integers(1, 300),
     tokens=st.integers(2, 50_000),
     aius=st.integers(1, 12),

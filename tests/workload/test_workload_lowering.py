@@ -57,6 +57,40 @@ def test_latent_attention_decodes_absorbed():
     assert decode["absorb v"] == (2, 512, 128, 128, 61)
 
 
+def step_rows(key, *step):
+    return {g.name: g for g in presets()[key].operations(Step(*step), Types.checked()).gemms()}
+
+
+@pytest.mark.parametrize("new", [2, 4, 100, 170, 171, 500, 20_000])
+def test_latent_attention_takes_the_form_with_fewer_macs(new):
+    """For one head of DeepSeek-V3, with both forms written out."""
+    cached = 100_000
+    context = cached + new
+    absorbed = new * 2 * 128 * 512 + new * context * (576 + 512)
+    expanded = context * 512 * 256 + new * context * (192 + 128)
+    found = step_rows("deepseek-v3", 1, new, cached)
+    names = ("absorb k", "absorb v", "kv up", "attention scores", "attention values")
+    macs = sum(found[name].macs for name in names if name in found)
+    assert macs == 61 * 128 * min(absorbed, expanded)
+
+
+def test_a_verifying_step_reads_only_the_keys_that_its_queries_pick():
+    scores = step_rows("deepseek-v3.2", 1, 3, 100_000)["attention scores (top-k)"]
+    assert (scores.m, scores.k, scores.n) == (3 * 128, 576, 3 * 2048)
+    assert scores.unmasked_share == pytest.approx(1 / 3)
+
+
+def test_slices_of_block_fp8_weights_must_be_whole_blocks():
+    qwen, deepseek = presets()["qwen3-235b-a22b"], presets()["deepseek-v3"]
+    assert "1,536 rows of 'expert down'" in qwen.split_block("FP8", slices=8, expert_slices=8)
+    assert qwen.split_block("FP8", slices=8, expert_slices=4) is None
+    assert qwen.split_block("BF16", slices=8, expert_slices=8) is None
+    assert deepseek.split_block("checkpoint", slices=16, expert_slices=16) is None
+    assert "'mlp down'" in deepseek.split_block("checkpoint", slices=32, expert_slices=1)
+    per_tensor = built("qwen3_moe", quantization_config={"quant_method": "fp8"})
+    assert per_tensor.split_block("FP8", slices=8, expert_slices=8) is None
+
+
 @given(st.sampled_from(DECODERS), st.integers(1, 600))
 def test_every_token_meets_the_active_weights_once(model, batch):
     gemms = model.gemms("decode", batch, weights="fp8")

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import SchemaError
 
-from majestic.core.checks import InputError, shown, typed_number
+from majestic.core.checks import InputError, one_whole, shown, typed_number
 from majestic.workload.architecture import LM_HEAD, Stored
 from majestic.workload.importers._blocks import Blocks
 from majestic.workload.importers._module_names import (
@@ -48,7 +48,12 @@ def quantised(
         cache = next(filter(None, map(_cache_type, given)), "BF16")
         settings = {"expert_dtype": built.config.get("expert_dtype"), **given[0]}
         checkpoint, unknown = _stored(settings, built, matrices)
-        return {"checkpoint": checkpoint, "checkpoint_kv": cache, **_scale_bits(settings)}, unknown
+        fields = {
+            "checkpoint": checkpoint,
+            "checkpoint_kv": cache,
+            "fp8_block": _fp8_block(settings),
+        }
+        return fields | _scale_bits(settings), unknown
     except (AttributeError, KeyError, TypeError):
         raise Unreadable("its settings are not laid out as that format's are") from None
     except SchemaError:
@@ -150,6 +155,21 @@ def _scale_bits(settings: dict[str, Any]) -> dict[str, float]:
             # Without groups, a whole column shares one scale.
             found[f"{dtype.lower()}_scale_bits"] = bits / size if size and size >= 1 else 0.0
     return found
+
+
+def _fp8_block(settings: dict[str, Any]) -> int | None:
+    """A block's extent along k. Each format lists a block's outputs and then its inputs."""
+    shapes = [settings.get("weight_block_size")]
+    for group in _groups(settings):
+        if _numbers(group["weights"]) == "FP8":
+            shapes.append(group["weights"].get("block_structure"))
+    shape = next(filter(None, shapes), None)
+    if shape is None:
+        return 128 if "FP8_PB" in str(settings.get("quant_algo")).upper() else None
+    sides = shape.split("x") if isinstance(shape, str) else shape
+    if len(sides) != 2:
+        raise Unreadable(f"a block of {shown(shape)} does not have two sides")
+    return one_whole("The size of a block of weights", sides[1])
 
 
 def _cache_type(settings: dict[str, Any]) -> str | None:
