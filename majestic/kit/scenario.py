@@ -6,7 +6,7 @@ from majestic.core.settings import settings_of
 from majestic.features import declared
 from majestic.kit.settings import SharedSettings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -83,7 +83,7 @@ def test_a_link_opens_though_the_browser_starts_its_address_component_last(brows
 
 def test_a_drag_and_a_click_count_though_the_page_component_has_not_started(browser, url):
     with holding_back(browser, "page") as page:
-        visit(page, f"{url}/?v=2")
+        visit(page, f"{url}/?v=3")
         harness.drag(page, "M", 0.7, steps=2)
         dragged = box(page, "M").input_value()
         page.get_by_role("link", name="Roofline").click()
@@ -116,7 +116,7 @@ def test_a_link_that_has_lost_its_end_says_so(page, url):
 
 
 def test_a_value_being_typed_is_kept_by_back_and_by_a_reload(page, url):
-    visit(page, f"{url}/?v=2")
+    visit(page, f"{url}/?v=3")
     open_screen(page, "roofline")
     box(page, "M").fill("711")
     page.go_back()
@@ -128,14 +128,14 @@ def test_a_value_being_typed_is_kept_by_back_and_by_a_reload(page, url):
 
 
 def test_a_click_counts_though_the_value_that_it_enters_is_answered_before_it_ends(page, url):
-    visit(page, f"{url}/?v=2")
+    visit(page, f"{url}/?v=3")
     box(page, "M").fill("711")
     page.get_by_role("link", name="Roofline").hover()
     page.mouse.down()
     expect(headline(page)).to_contain_text("711×")
     settle(page)
     page.mouse.up()
-    expect(page).to_have_url(f"{url}/roofline?v=2&m=711")
+    expect(page).to_have_url(f"{url}/roofline?v=3&m=711")
 
 
 def test_a_value_being_typed_goes_with_a_link_to_a_new_tab(page, relay):

@@ -19,7 +19,7 @@ from tests.browser.harness import (
     visit,
 )
 
-VENDORS = "v=2&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
+VENDORS = "v=3&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
 
 
 def click_on(page, locator):
@@ -66,7 +66,7 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
     # Let go in mid-flight: the thumb's last place must win over the reports before it.
     page.mouse.move(700, 500)
     page.mouse.up()
-    expect(page).to_have_url(f"{url}/?v=2&m=65536&k=512")
+    expect(page).to_have_url(f"{url}/?v=3&m=65536&k=512")
     expect(page.locator("[data-original]")).to_contain_text("65536×512×256")
     expect(box(page, "M")).to_have_value("65,536")
     assert page.evaluate("history.length") == entries + 1
@@ -78,7 +78,7 @@ def test_charts_follow_a_drag_which_makes_one_history_entry(page, url):
 
 
 def test_a_slider_inside_a_tab_ends_on_plotlys_chart_too(page, url):
-    visit(page, f"{url}/?v=2&m=65536&n=65536&tab=map")
+    visit(page, f"{url}/?v=3&m=65536&n=65536&tab=map")
     drag(page, "Pass", to=1, release=False)
     expect(page.locator(".mj-sketch").first).to_contain_text("Pass 29 of 29")
     page.mouse.up()
@@ -87,9 +87,9 @@ def test_a_slider_inside_a_tab_ends_on_plotlys_chart_too(page, url):
 
 
 def test_keyboard_and_exact_entry(page, url):
-    visit(page, f"{url}/?v=2")
+    visit(page, f"{url}/?v=3")
     page.get_by_role("slider", name="Tile M").press("ArrowRight")
-    expect(page).to_have_url(f"{url}/?v=2&tile_m=384")
+    expect(page).to_have_url(f"{url}/?v=3&tile_m=384")
     box(page, "K").fill("1,001")
     box(page, "K").press("Enter")
     expect(headline(page)).to_contain_text("256×1001×256")
@@ -112,7 +112,7 @@ def test_apply_a_page_switch_and_back(page, url):
 
 
 def test_a_double_click_does_not_press_the_button_that_takes_the_place_of_the_first(page, url):
-    visit(page, f"{url}/tiling?v=2&m=2048&k=4096&n=14336&auto_tiling=true")
+    visit(page, f"{url}/tiling?v=3&m=2048&k=4096&n=14336&auto_tiling=true")
     page.get_by_role("button", name="Apply split-K").click()
     page.get_by_role("button", name="Use the vendor's schedule").hover()
     page.mouse.down(click_count=2)
@@ -132,7 +132,7 @@ def test_a_button_does_what_it_showed_though_its_click_enters_a_value(page, url,
         page.mouse.up()
         settle(page)
 
-    visit(page, f"{url}/?v=2&m=2048&k=4096&n=14336&auto_tiling=true")
+    visit(page, f"{url}/?v=3&m=2048&k=4096&n=14336&auto_tiling=true")
     type_and_click("M", "1", "Try it")
     assert query(page).items() >= {"m": "1", "overlap": "true"}.items()
     type_and_click("M", "777", "Reset")
@@ -210,7 +210,7 @@ def test_a_table_reaches_a_fresh_browser_by_link_and_no_one_else(browser, page, 
     expect(page.locator(".st-key-loaded_shared_rates")).to_be_visible()
     link = page.get_by_test_id("stCode").text_content()
     other = new_page(browser)
-    for address, time in ((link, "18.8 µs"), (f"{url}/?v=2", "7.14 µs")):
+    for address, time in ((link, "18.8 µs"), (f"{url}/?v=3", "7.14 µs")):
         expect(headline(visit(other, address))).to_contain_text(time)
     other.context.close()
 
@@ -261,7 +261,7 @@ def type_in_cell(page, column_share, text):
 
 
 def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
-    visit(page, f"{url}/study?v=2&tab=edit")
+    visit(page, f"{url}/study?v=3&tab=edit")
     type_in_cell(page, 0.45, "2,048")
     for tab in ("Verdict", "Jobs and options"):
         page.get_by_role("tab", name=tab).click()
@@ -274,7 +274,7 @@ def test_an_edit_waits_across_tabs_and_may_have_a_thousands_mark(page, url):
 
 
 def test_a_bad_cell_is_named_and_the_edits_stay(page, url):
-    visit(page, f"{url}/study?v=2&tab=edit")
+    visit(page, f"{url}/study?v=3&tab=edit")
     type_in_cell(page, 0.45, "lots")
     page.get_by_role("button", name="Use these jobs").click()
     expect(page.locator(".st-key-status")).to_contain_text("Job 1: Tokens")

@@ -10,7 +10,7 @@ from tests.browser import harness
 from tests.browser.harness import box, downloaded, drag, headline, query, settle, visit
 from tests.browser.relay import relayed
 
-LAYER = "v=2&m=2048&k=1024&n=4096&aius=8"
+LAYER = "v=3&m=2048&k=1024&n=4096&aius=8"
 
 
 @pytest.mark.parametrize("round_trip_s", [0, 0.15, 0.6])
@@ -149,9 +149,9 @@ def test_behind_a_proxy_with_a_log_in_and_a_base_path(browser, tmp_path):
         expect(page.locator(".mj-chart").first).to_contain_text("a.csv, 1 row")
         assert b"total_ns" in downloaded(page, page.get_by_role("button", name="CSV"))[1]
         page.get_by_role("button", name="Share").click()
-        expect(page.get_by_test_id("stCode")).to_contain_text(f"{base}/workload?v=2")
+        expect(page.get_by_test_id("stCode")).to_contain_text(f"{base}/workload?v=3")
         page.keyboard.press("Escape")
         page.get_by_role("button", name="Review pack").click()
         _, pack = downloaded(page, page.get_by_role("button", name="Download HTML"))
-        assert f'href="{base}/workload?v=2'.encode() in pack
+        assert f'href="{base}/workload?v=3'.encode() in pack
     assert not failed

@@ -32,7 +32,7 @@ def test_scenario_to_file_to_scenario_is_the_identity(scenario):
 
 def test_a_link_holds_only_what_differs_under_the_models_own_names():
     scenario = Scenario(m=4096, k=4096, n=4096, type_b="fp8", aius=8)
-    assert to_link(scenario, "sram").endswith("/sram?v=2&m=4096&k=4096&n=4096&type_b=FP8&aius=8")
+    assert to_link(scenario, "sram").endswith("/sram?v=3&m=4096&k=4096&n=4096&type_b=FP8&aius=8")
 
 
 def test_bad_values_are_named_while_the_rest_loads():

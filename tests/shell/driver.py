@@ -18,7 +18,7 @@ def opened(name="single", **query):
     app = AppTest.from_file(ROOT / "streamlit_app.py", default_timeout=60)
     if name != "single":
         app.switch_page(f"pages/{name}.py")
-    app.query_params = query or {"v": "2"}
+    app.query_params = query or {"v": "3"}
     # Each AppTest searches every installed package for components, which takes longer than a run.
     with patch("importlib.metadata.distributions", list):
         return ran(app)

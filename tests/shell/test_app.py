@@ -22,7 +22,7 @@ from tests.shell.driver import (
     warnings,
 )
 
-VENDORS = {"v": "2", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
+VENDORS = {"v": "3", "m": "4096", "k": "4096", "n": "4096", "type_b": "FP8", "aius": "8"}
 TABS = [(name, p.key) for name, screen in SCREENS.items() for p in screen.view(Scenario()).panels]
 
 
@@ -43,13 +43,13 @@ def test_every_folded_control_and_popover_opens(name):
     for key in ("Share", "Review pack", *(f"fold_{e.label}" for e in app.expander)):
         app.session_state[key] = True
     assert len(ran(app).text_input) + len(sliders(app)) > closed
-    assert app.code[0].value.endswith(f"/{SCREENS[name].route}?v=2")
+    assert app.code[0].value.endswith(f"/{SCREENS[name].route}?v=3")
 
 
 def test_typing_a_value_changes_the_answer_and_the_link():
     app = entered(opened(), "k", " 1,280 ")
     assert "27.7 µs" in headline(app)
-    assert app.query_params == {"v": "2", "k": "1280"}
+    assert app.query_params == {"v": "3", "k": "1280"}
 
 
 @pytest.mark.parametrize(
@@ -87,13 +87,13 @@ def test_an_example_fits(label):
 def test_changed_what_ifs_are_named_in_view_and_reset():
     app = opened(sram_mib="16", overlap="true")
     assert "Overlap on; SRAM per HEX 16 MiB" in basis(app)
-    assert click(app, "Reset").query_params == {"v": "2"}
+    assert click(app, "Reset").query_params == {"v": "3"}
 
 
 def test_lifting_the_memorys_limit_is_a_what_if_that_reset_undoes():
     app = click(opened("workload", preset="deepseek-v3", memory_gib="100"), "Lift the memory")
     assert "What-ifs: Memory size unlimited" in basis(app)
-    assert click(app, "Reset").query_params == {"v": "2", "preset": "deepseek-v3"}
+    assert click(app, "Reset").query_params == {"v": "3", "preset": "deepseek-v3"}
 
 
 def test_a_button_does_not_hide_the_refusal_of_a_value_that_its_click_entered():

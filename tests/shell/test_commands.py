@@ -101,7 +101,7 @@ def test_flags_override_a_link():
         "gemm --link http://lab.test/sram?m=9&k=9&auto_tiling=1 --k 7 --tile-m 384 --print-link"
     )
     assert (printed["m"], printed["k"], printed["tile_m"]) == (9, 7, 384)
-    assert printed["link"].startswith("http://lab.test/?v=2")
+    assert printed["link"].startswith("http://lab.test/?v=3")
 
 
 def test_tune():

@@ -41,7 +41,7 @@ def saved(tmp_path_factory):
 
 def test_an_upload_changes_nothing_until_it_is_applied_and_a_link_then_carries_it():
     app = upload(opened("hardware", v="2", tab="fit"), "timings_file", "lab.csv", CSV.encode())
-    assert CLAIM in said(app) and app.query_params == {"v": "2", "tab": "fit"}
+    assert CLAIM in said(app) and app.query_params == {"v": "3", "tab": "fit"}
     link = dict(click(app, "Apply this fit").query_params)
     assert link["bandwidth_scope"] == "tile" and len(str(link)) < 2000
     shared = opened(**link | {"tab": ""})
@@ -55,7 +55,7 @@ def test_a_bad_paste_is_refused_by_row_and_the_scenario_stays():
     app = opened("hardware", v="2", tab="fit", m="711")
     app.text_area(key="timings_pasted").set_value("m,k,n,time_us\n8,8,8,2\n8,x,8,2")
     assert "Row 3" in warnings(click(app, "Fit the pasted"))
-    assert app.query_params == {"v": "2", "tab": "fit", "m": "711"}
+    assert app.query_params == {"v": "3", "tab": "fit", "m": "711"}
 
 
 def test_the_command_saves_the_librarys_fit(saved):

@@ -44,11 +44,11 @@ def test_a_model_turned_into_a_table_follows_the_types_and_keeps_its_cache_apart
 def test_a_file_that_is_removed_or_put_aside_is_in_no_link():
     app = uploaded("secret.csv", b"name,m,k,n\nsecret,8,8,8")
     assert "gemms" in app.query_params
-    assert click(app, "Remove").query_params == {"v": "2"}
+    assert click(app, "Remove").query_params == {"v": "3"}
     aside = scenario_of(uploaded("secret.csv", b"m,k,n\n8,8,8").query_params).changed(
         source="preset"
     )
-    assert to_query(aside) == {"v": "2"}
+    assert to_query(aside) == {"v": "3"}
 
 
 def test_an_edited_table_keeps_its_name_and_stays_a_lower_bound():
