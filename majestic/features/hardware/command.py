@@ -10,7 +10,7 @@ from majestic.core.checks import InputError, option
 from majestic.core.files import to_csv, write_output
 from majestic.core.settings import MAX_TEXT_LENGTH
 from majestic.features.hardware import sweep as grids
-from majestic.features.hardware.fit_command import fit
+from majestic.features.hardware.fitting.command import fit
 from majestic.kit.cli.options import SERVER_SETTINGS, Request, scenario_flags
 from majestic.kit.cli.output import echo, progress_bar
 from majestic.kit.scenario import SETTINGS

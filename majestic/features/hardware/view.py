@@ -10,8 +10,8 @@ from majestic.core.settings import own_settings
 from majestic.core.units import bandwidth, duration, sig, typed
 from majestic.features.hardware import answer as sensitivity
 from majestic.features.hardware import charts
-from majestic.features.hardware import fit_view as fit
 from majestic.features.hardware.answer import Flip, Trial
+from majestic.features.hardware.fitting.view import fit_in_force
 from majestic.features.hardware.settings import Settings
 from majestic.features.hardware.sweep_view import sweep_blocks
 from majestic.kit.analysis import diagnosis
@@ -56,7 +56,7 @@ def view(s: Scenario) -> View:
         notes = [
             Notice(f"This table has no {t.lower()} column, so it cannot time {t}.") for t in missing
         ]
-        return [*fit.in_force(s), rate_chart(s.rate_table, gemm, footnote), *notes]
+        return [*fit_in_force(s), rate_chart(s.rate_table, gemm, footnote), *notes]
 
     def sweep() -> list[Block]:
         return [*sweep_blocks(s), _flip_sentence(now, flips, readings)]

@@ -9,7 +9,7 @@ import streamlit as st
 
 from majestic.core.checks import InputError
 from majestic.core.files import to_csv
-from majestic.features.hardware import fit_view as words
+from majestic.features.hardware.fitting import view
 from majestic.kit.ui import blocks, entry, state, work
 from majestic.kit.ui.text import as_text
 from majestic.kit.view import Action, Notice
@@ -69,7 +69,7 @@ def _start(file: entry.File) -> None:
 
 
 def _verdict(file: entry.File, fitted: Fitted) -> None:
-    scenario, verdict = state.scenario(), words.verdict(fitted)
+    scenario, verdict = state.scenario(), view.verdict(fitted)
     if scenario.fit != fitted.after.fit or scenario.changed_since_fit:
         apply = Action("Apply this fit", fitted.changes)
         blocks.draw([Notice(verdict.text, verdict.level, [apply])], "fit_verdict")
@@ -86,8 +86,8 @@ def evidence() -> None:
     if not loaded:
         return
     fitted = loaded.fitted
-    blocks.draw(words.evidence(fitted), "fitted", times_majestic=False)
-    if next_step := words.next_step(fitted.fit):
+    blocks.draw(view.evidence(fitted), "fitted", times_majestic=False)
+    if next_step := view.next_step(fitted.fit):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"{next_step} Fill in their times, and upload the whole file.")
             _plan("Download them, with your timings", partial(plan_with_timings, fitted.fit))

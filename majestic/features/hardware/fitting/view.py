@@ -7,7 +7,7 @@ import pandas as pd
 
 from majestic.core.fitting import rounded
 from majestic.core.units import counted, duration, sig
-from majestic.features.hardware.fit_charts import rates_chart, timings_chart
+from majestic.features.hardware.fitting.charts import rates_chart, timings_chart
 from majestic.kit.content import wording
 from majestic.kit.links.documents import Holding, removal
 from majestic.kit.scenario import SETTINGS, Scenario
@@ -23,7 +23,7 @@ _UNDECIDED = "Undecided"
 _LABELS = {"bandwidth_scope": "who shares a link", "memory_gbps": "memory bandwidth"}
 
 
-def in_force(s: Scenario) -> list[Block]:
+def fit_in_force(s: Scenario) -> list[Block]:
     """A notice that describes the scenario's fit, with a button to remove it; or none."""
     if s.fit is None:
         return []

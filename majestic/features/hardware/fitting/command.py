@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from majestic.core.files import to_csv, write_output
-from majestic.features.hardware import fit_view as words
+from majestic.features.hardware.fitting import view
 from majestic.kit.cli.options import SERVER_SETTINGS, Request, as_json, scenario_flags
 from majestic.kit.cli.output import echo, print_blocks, print_json, progress_bar
 from majestic.kit.scenario import SETTINGS
@@ -52,9 +52,9 @@ def fit(file: Path | None, plan: str | None, as_json: bool, **flags: Any) -> Non
 
 
 def _report(fitted: Fitted, plan: str | None, link: str | None) -> None:
-    echo(words.verdict(fitted).text)
-    print_blocks([*words.evidence(fitted), *words.rates_table(fitted.fit)])
-    if next_step := words.next_step(fitted.fit):
+    echo(view.verdict(fitted).text)
+    print_blocks([*view.evidence(fitted), *view.rates_table(fitted.fit)])
+    if next_step := view.next_step(fitted.fit):
         where = f"They head {plan}." if plan else "--plan FILE writes them, above your timings."
         print_blocks([f"{next_step} {where}"])
     print_blocks([link] if link else [])
