@@ -14,9 +14,12 @@ from majestic.core.fitting import Mask, Progress, accuracy, held_out, one_thread
 from majestic.core.units import counted
 from majestic.server import Hardware
 from majestic.server.design import Design
-from majestic.server.fit import FIGURES, FITTED, OPTIONS, plan
+from majestic.server.fit import FITTED, OPTIONS, plan
+from majestic.server.fit._model import RowModel
+from majestic.server.fit._tables import assumptions_table, figures_table
 from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows, with_rate_columns
-from majestic.server.fit.problem import Problem, Trial
+from majestic.server.fit._unknowns import Trial
+from majestic.server.fit.ranking import combinations_of, refined, rough_fits
 from majestic.server.fit.record import MACHINE, SIZES, SPLIT, FitRecord
 from majestic.server.fit.selection import Verdict, decide
 from majestic.server.hardware import HARDWARE, VENDOR, checked_hardware
@@ -26,7 +29,6 @@ MOST_FITTED = 500
 """Distinct GEMMs. Any more only check the fit, which keeps every fit to a few seconds."""
 
 _FOLDS, _FEW_GEMMS, _FEW_GEMMS_ERROR = 10, 20, 0.4
-_MOST_ODDS = 1e12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,18 +95,20 @@ def fit_to(
     runs = rows.assign(log_ns=np.log(rows["time_ns"])).groupby(list(PER_ROW))["log_ns"]
     gemm, medians_ns = runs.ngroup().to_numpy(), np.exp(runs.transform("median").to_numpy())
     used = _to_fit(gemm, design)
-    problem = Problem(design.reshaped(lambda values: values[used]), medians_ns[used], held)
+    model = RowModel(design.reshaped(lambda values: values[used]), medians_ns[used], held)
     noise = float(runs.std().median()) if runs.ngroups < len(rows) else 0.0
-    verdict = decide(problem, {x: getattr(setup, x) for x in OPTIONS}, held, noise, progress)
+    before = {name: getattr(setup, name) for name in OPTIONS}
+    rough = rough_fits(model, combinations_of(before, held), lambda done: progress(0.4 * done))
+    verdict = decide(refined(rough, lambda done: progress(0.4 + 0.4 * done)), before, held, noise)
 
     def inputs_of(trial: Trial) -> dict[str, Any]:
-        return problem.inputs(trial) | known
+        return model.inputs(trial) | known
 
     inputs = inputs_of(verdict.chosen)
     fitted_ns = design_of_rows(rows, **inputs).total_ns
     by_gemm_ns = np.empty(runs.ngroups)
     by_gemm_ns[gemm] = fitted_ns
-    by_gemm_ns[gemm[used]] = _held_out_ns(problem, verdict, progress)
+    by_gemm_ns[gemm[used]] = _held_out_ns(verdict, progress)
     is_outlier = np.abs(np.log(rows["time_ns"] / fitted_ns)) > verdict.outlier_error
     rows = rows.assign(predicted_ns=by_gemm_ns[gemm], unexplained=is_outlier)
 
@@ -133,8 +137,8 @@ def fit_to(
         verdict.undecided,
         record.settled,
         verdict.describes,
-        pd.DataFrame(_readings(problem, verdict)),
-        _figures(problem, verdict),
+        assumptions_table(verdict),
+        figures_table(verdict),
         rows,
         _next_plan(rows, verdict, [inputs, *map(inputs_of, verdict.plausible)]),
         tuple(notes),
@@ -150,14 +154,15 @@ def _to_fit(gemm: Any, design: Design) -> Any:
     return firsts[np.argsort(turns.to_numpy(), kind="stable")[:MOST_FITTED]]
 
 
-def _held_out_ns(problem: Problem, verdict: Verdict, progress: Progress) -> Floats:
-    done = np.zeros(len(problem.measured_ns), dtype=bool)
+def _held_out_ns(verdict: Verdict, progress: Progress) -> Floats:
+    problem = verdict.problem
+    done = np.zeros(len(problem.model.measured_ns), dtype=bool)
 
     def predict(out: Mask) -> Floats:
         progress(0.85 + 0.15 * done.mean())
         done[out] = True
-        trial = problem.solved(verdict.chosen, verdict.pinned, ~out)
-        return np.asarray(problem.timed(trial).total_ns[out])
+        trial = problem.solved(verdict.chosen, pinned=verdict.pinned, left_out=out)
+        return np.asarray(problem.model.timed(trial).total_ns[out])
 
     return held_out(np.arange(len(done)), predict, _FOLDS)
 
@@ -203,37 +208,11 @@ def _own_values(setup: Setup) -> Iterator[tuple[str, Any]]:
             yield name, own[name]
 
 
-def _readings(problem: Problem, verdict: Verdict) -> Iterator[dict[str, Any]]:
-    def p90_pct(trial: Trial) -> float:
-        return rounded(accuracy(problem.timed(trial).total_ns, problem.measured_ns).p90_error_pct)
-
-    for name, (other, log_odds) in verdict.runners_up.items():
-        yield {
-            "input": name,
-            "value": verdict.chosen.reading[name],
-            "runner_up": other.reading[name],
-            "odds": rounded(np.exp(min(log_odds, np.log(_MOST_ODDS)))),
-            "p90_error_pct": p90_pct(verdict.chosen),
-            "runner_up_p90_error_pct": p90_pct(other),
-        }
-
-
-def _figures(problem: Problem, verdict: Verdict) -> pd.DataFrame:
-    labels: list[tuple[Any, ...]] = [(name, None, None) for name in FIGURES]
-    labels += [("rates", TYPES[dtype], k) for dtype in problem.types for k in problem.knots]
-    frame = pd.DataFrame(labels, columns=["input", "type", "k"]).astype({"k": "Int64"})
-    ends = {"value": verdict.chosen.unknowns, "low": verdict.low, "high": verdict.high}
-    frame = frame.assign(**{name: problem.figures(unknowns) for name, unknowns in ends.items()})
-    # A figure that the rows let run to its limit has no bound on that side.
-    frame.loc[np.isclose(verdict.high, problem.high), "high"] = np.inf
-    return frame[problem.free].reset_index(drop=True)
-
-
 def _next_plan(
     rows: pd.DataFrame, verdict: Verdict, plausible: list[dict[str, Any]]
 ) -> pd.DataFrame:
     # With a link to each MIND there is nothing to multicast, whatever is measured.
-    untestable = {"multicast"} if verdict.chosen.reading["bandwidth_scope"] == "mind" else set()
+    untestable = {"multicast"} if verdict.chosen.assumptions["bandwidth_scope"] == "mind" else set()
     if not verdict.describes or set(verdict.undecided) <= untestable:
         return _to_fill(rows.head(0))
     types = rows[["type_a", "type_b"]].drop_duplicates().to_numpy().tolist()
