@@ -108,7 +108,8 @@ class Problem:
             return np.zeros((len(residuals), 0)), np.zeros((0, 0))
         jacobian = self.jacobian(trial, self.model.free)
         curvature = (jacobian.T * t_weights(residuals)) @ jacobian
-        return jacobian, np.linalg.inv(curvature + _WEAK_PULL**2 * np.eye(len(curvature)))
+        curvature += _WEAK_PULL**2 * np.eye(len(curvature))
+        return jacobian, np.asarray(np.linalg.inv(curvature), dtype=np.float64)
 
     def deviations(self, trial: Trial) -> Unknowns:
         """The standard deviation of each free unknown."""
@@ -129,11 +130,10 @@ class Problem:
         roughness = []
         for places, scale in zip(self.model.curves.shape_places, self.roughness, strict=True):
             bends = residuals[rows + places]
-            shown_by_rows = max(
-                len(self.model.curves.knots) - 1 - leverages[rows + places].sum(), 0
-            )
+            set_by_prior = leverages[rows + places].sum()
+            set_by_rows = max(len(self.model.curves.knots) - 1 - set_by_prior, 0)
             squares = float(t_weights(bends) @ (scale * bends) ** 2)
-            roughness.append(np.sqrt((squares + 1) / (shown_by_rows + 1)))
+            roughness.append(np.sqrt((squares + 1) / (set_by_rows + 1)))
         return Problem(self.model, scatter, np.array(roughness), residual_degrees=degrees)
 
 
