@@ -21,7 +21,10 @@ def attention(
 ) -> FusedAttention:
     """`total_keys` is the length in use, if the node is given it: its cache may be longer."""
     kind = node.op_type
-    (batch, heads, queries, key_dim), (_, kv_heads, keys, _), v = _operands(node, shapes)
+    q, k, v = _operands(node, shapes)
+    batch, heads, queries, key_dim = q
+    _, kv_heads, keys, _ = k
+    _, _, _, value_dim = v
     # The operators name their masks differently. A local window includes the query's own place.
     is_causal = attribute(node, "is_causal") or attribute(node, "unidirectional")
     is_causal = is_causal or attribute(node, "causal", kind == "GroupQueryAttention")
@@ -30,13 +33,26 @@ def attention(
     offset = 0 if kind == "Attention" and is_standard(node) and not given(node, 6) else None
     new_keys = None
     if cache := given(node, FUSED[kind]):
-        keys, new_keys, offset = total_keys or keys + shapes[cache][-2], keys, None
+        new_keys = keys
+        keys = total_keys or new_keys + shapes[cache][-2]
+        offset = None
     elif after == 0:
         new_keys = keys
     elif kind == "MultiHeadAttention" and len(shapes.get(given(node, 1), ())) == 4:
         new_keys = 0  # Its keys are a cache that was made earlier.
-    sizes = batch, heads, kv_heads, queries, keys, key_dim, v[3]
-    return FusedAttention(*sizes, before, after, offset, new_keys)
+    return FusedAttention(
+        batch=batch,
+        heads=heads,
+        kv_heads=kv_heads,
+        queries=queries,
+        keys=keys,
+        key_dim=key_dim,
+        value_dim=value_dim,
+        before=before,
+        after=after,
+        offset=offset,
+        new_keys=new_keys,
+    )
 
 
 def _operands(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Iterator[Shape]:
@@ -51,7 +67,8 @@ def _operands(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Iterator[Sha
     if node.op_type == "GroupQueryAttention" and not given(node, 1):
         return ((q[0], each, q[1], q[2] // sum(heads)) for each in heads)
     k = shapes[node.input[1]] if given(node, 1) else q
-    return map(_by_head, (q, k, shapes[node.input[2]] if given(node, 2) else k), heads)
+    v = shapes[node.input[2]] if given(node, 2) else k
+    return map(_by_head, (q, k, v), heads)
 
 
 def _by_head(shape: Shape, heads: int) -> Shape:

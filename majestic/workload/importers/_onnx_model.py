@@ -105,7 +105,7 @@ def _check_nodes(model: onnx.ModelProto, file_bytes: int) -> None:
         for node in all_nodes(body):
             nodes, uses = nodes + 1, uses + len(node.input) + len(node.output) + len(node.attribute)
             if functions and (key := (node.domain, node.op_type, node.overload)) in functions:
-                if any(a.HasField("g") or a.graphs for a in node.attribute):
+                if has_graph(node):
                     raise InputError(f"{label(node)} hands a graph to a function. Inline it first")
                 inner_nodes, inner_uses, inner_bytes = of_function(key)
                 # Inlining may replace each use in the body by the call's largest name or attribute.
@@ -116,7 +116,8 @@ def _check_nodes(model: onnx.ModelProto, file_bytes: int) -> None:
             check_limit("The graph", nodes, MAX_NODES, "nodes")
         return nodes, uses, added_bytes
 
-    if size(model.graph)[2] > min(MAX_INLINED_BYTES, most_unpacked(file_bytes)):
+    _, _, added_bytes = size(model.graph)
+    if added_bytes > min(MAX_INLINED_BYTES, most_unpacked(file_bytes)):
         raise InputError(
             f"The graph's functions expand past the limit of {MAX_PACKING} times the file's size, "
             f"or of {MAX_INLINED_BYTES // 2**20} MB"
@@ -135,6 +136,10 @@ def all_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.Node
         for item in node.attribute:
             if item.HasField("g"):
                 yield from all_nodes(item.g)
+
+
+def has_graph(node: onnx.NodeProto) -> bool:
+    return any(item.HasField("g") or item.graphs for item in node.attribute)
 
 
 def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
@@ -182,9 +187,15 @@ def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     return [value for value in model.graph.input if value.name not in weights]
 
 
-def input_symbols(model: onnx.ModelProto) -> list[str]:
-    """The inputs' symbolic sizes, and the inputs that pick the branch of an If."""
+def condition_inputs(model: onnx.ModelProto) -> list[str]:
+    """The inputs that are themselves the condition of an If."""
     conditions = {given(node, 0) for node in all_nodes(model.graph) if node.op_type == "If"}
+    return [value.name for value in graph_inputs(model) if value.name in conditions]
+
+
+def input_symbols(model: onnx.ModelProto) -> list[str]:
+    """What must be given: the inputs' symbolic sizes, and any input that is a condition."""
+    conditions = set(condition_inputs(model))
     names: dict[str, None] = {}
     for value in graph_inputs(model):
         factors = (factor for size in declared(value) for term in symbols(size) for factor in term)

@@ -23,15 +23,17 @@ class Operands:
         self._sources: dict[str, str] = {}
 
     def source(self, name: str) -> str | None:
-        """The weights that a tensor is, or is a converted or rearranged form of."""
-        return self._sources.get(name, name) if name in self._tensors.constants else None
+        """The weights that a tensor is, is a converted or rearranged form of, or is picked from."""
+        if name in self._tensors.constants or self.picked_elements(name):
+            return self._sources.get(name, name)
+        return None
 
     def picked_elements(self, name: str) -> int:
         """The size of the weights that the data picks this tensor from, as a router does; or 0."""
         source, constants = self._sources.get(name, ""), self._tensors.constants
-        return (
-            self._tensors.elements(source) if source in constants and name not in constants else 0
-        )
+        if source in constants and name not in constants:
+            return self._tensors.elements(source)
+        return 0
 
     def type(self, name: str) -> str | None:
         text = self._stored.get(name) or self._own(name)
@@ -61,7 +63,8 @@ class Operands:
             stored = self.integer(int(digits[0])) if digits else None
         elif kind in ("Cast", "CastLike"):
             # Weights stay narrow in memory, whatever they are widened to.
-            stored = stored or (self._own(first) if is_constant else None)
+            if is_constant and not stored:
+                stored = self._own(first)
             if _bytes(stored or "") > _bytes(self._own(node.output[0])):
                 stored = None
         elif kind in _SCALING and is_constant:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
-from majestic.workload.importers import _onnx_fused as fused
+from majestic.workload.importers import _onnx_fused
 from majestic.workload.importers._onnx_model import Shape, attribute
 
 # Operators whose outputs, apart from any statistics, have the shape of their first input.
@@ -15,6 +15,7 @@ _SAME_SHAPE = re.compile(
     r"|(?:Skip)?GroupNorm|Bias(?:Add|Softmax|Dropout)|QLinear(?:Sigmoid|LeakyRelu|Softmax)"
     r"|Memcpy(?:From|To)Host"
 )
+_MULTIPLIES = re.compile("MatMul|Gemm|Conv(?!ert)|Attention|Einsum|LSTM|GRU|RNN")
 _EMBEDDING = ("EmbedLayerNormalization", "QEmbedLayerNormalization")
 _RESHAPING = (*_EMBEDDING, "GatherBlockQuantized", "BiasSplitGelu", "QLinearConcat")
 # Operators that are shaped as a standard one: its name, and the positions of its inputs.
@@ -48,8 +49,13 @@ MIXTURES = {"MoE": (2, 4, 6), "QMoE": (2, 5, 8)}
 """The positions of the experts' matrices: up, down, and a second one up."""
 
 
-def never_multiplies(kind: str) -> bool:
-    return bool(_SAME_SHAPE.fullmatch(kind)) or kind in _RESHAPING or kind in EQUIVALENTS
+def may_multiply(node: onnx.NodeProto) -> bool:
+    """Whether the node may multiply matrices. An unknown operator may."""
+    kind = node.op_type
+    if _MULTIPLIES.search(kind):
+        return kind != "Einsum" or len(node.input) > 1
+    is_known = _SAME_SHAPE.fullmatch(kind) or kind in _RESHAPING or kind in EQUIVALENTS
+    return not (is_known or onnx.defs.has(kind))
 
 
 def has_own_layout(node: onnx.NodeProto) -> bool:
@@ -67,8 +73,8 @@ def output_shapes(
         return [(*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *columns)]
     if kind in PACKED:
         return [(*shape[:-1], packed_columns(node, shapes))]
-    if kind in fused.FUSED:
-        return [*fused.output_shapes(node, shapes)]
+    if kind in _onnx_fused.FUSED:
+        return list(_onnx_fused.output_shapes(node, shapes))
     if kind in _EMBEDDING:
         embedded = (*shape, shapes[node.input[2]][1])
         return [embedded, shape[:1], embedded]

@@ -1,12 +1,12 @@
 """The shape of each tensor in an ONNX graph, for given sizes of its inputs.
 
 ONNX's own inference runs node by node. Where it needs a value, such as the target of a Reshape,
-that is worked out from shapes and small constants, by the arithmetic in `_ARITHMETIC` alone.
+that is worked out from shapes and small constants, by the arithmetic in `ARITHMETIC` alone.
 """
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from majestic.core.checks import InputError
-from majestic.workload.importers import _onnx_runtime as runtime
+from majestic.workload.importers import _onnx_runtime
 from majestic.workload.importers._onnx_model import (
     MAX_RANK,
     SMALL,
@@ -25,11 +25,12 @@ from majestic.workload.importers._onnx_model import (
     checked_rank,
     declared,
     given,
+    has_graph,
     is_standard,
     symbols,
 )
 
-_ARITHMETIC = re.compile(
+ARITHMETIC = re.compile(
     "Abs|Add|And|Cast(?:Like)?|Ceil|Clip|Concat|Constant(?:OfShape)?|Div|Equal|Expand|Flatten|Floor"
     "|Gather|(?:Greater|Less)(?:OrEqual)?|Identity|Max|Min|Mod|Mul|Neg|Not|Or|Pad|Pow|Range"
     "|Reciprocal|Reduce(?:Max|Min|Prod|Sum)|Reshape|Round|ScatterND|Slice|Split|Sqrt|Squeeze|Sub"
@@ -59,22 +60,41 @@ class Tensors:
         versions = (o.version for o in model.opset_import if o.domain in ("", "ai.onnx"))
         self._opset = min(max(versions, default=1), onnx.defs.onnx_opset_version())
         self._imports = [helper.make_opsetid("", self._opset)]
-
-    def walk(self, graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-        """Each node, after its outputs are inferred. An If is replaced by its branch, if known."""
-        self._declared |= {v.name: v for v in (*graph.value_info, *graph.output, *graph.input)}
-        for value in graph.input:
+        self.enter(model.graph)
+        for value in model.graph.input:
             self._as_declared(value.name)
+
+    def enter(self, graph: onnx.GraphProto) -> None:
+        """Take in what a graph, a branch or a loop's body declares, and its weights."""
+        self._declared |= {v.name: v for v in (*graph.value_info, *graph.output, *graph.input)}
         for tensor in graph.initializer:
             self._hold(tensor.name, tensor)
-        for node in graph.node:
-            if node.op_type == "If" and (taken := self._condition(node.input[0])) is not None:
-                branch = attribute(node, "then_branch" if taken else "else_branch")
-                yield from self.walk(branch)
-                for inner, outer in zip(branch.output, node.output, strict=True):
-                    yield self._work_out(helper.make_node("Identity", [inner.name], [outer]))
-            else:
-                yield self._work_out(node)
+
+    def set_value(self, name: str, value: np.ndarray[Any, Any]) -> None:
+        """A value that is known, but that does not make weights of what it is used to pick."""
+        self._hold(name, numpy_helper.from_array(value))
+        self.constants.discard(name)
+
+    def set_input(self, name: str, number: int) -> None:
+        """The value that the user gives to an input of one integer."""
+        is_integer = self.types.get(name) in (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
+        dtype = helper.tensor_dtype_to_np_dtype(self.types[name]) if is_integer else bool
+        axes = len(self.shapes.get(name, ()))
+        self.set_value(name, np.full([1] * axes, number).astype(dtype))
+
+    def make_variable(self, name: str) -> None:
+        """Keep only its shape and type."""
+        self._values.pop(name, None)
+        self.constants.discard(name)
+
+    def set_stack(self, name: str, part: str, *, axis: int, length: int) -> None:
+        """`name` is `length` tensors like `part`, along a new axis."""
+        self._forget(name)
+        if part in self.shapes and part in self.types:
+            shape = list(self.shapes[part])
+            shape.insert(axis % (len(shape) + 1), length)
+            self.shapes[name] = tuple(checked_rank(name, shape))
+            self.types[name] = self.types[part]
 
     def elements(self, name: str) -> int:
         """Zero where the shape is not known."""
@@ -86,8 +106,10 @@ class Tensors:
             return int(numpy_helper.to_array(self._values[name]).item())
         return None
 
-    def _condition(self, name: str) -> int | None:
-        return self._sizes.get(name, self.number(name))
+    def _forget(self, name: str) -> None:
+        """A loop's body makes its tensors anew on each trip."""
+        self.shapes.pop(name, None)
+        self.make_variable(name)
 
     def _hold(self, name: str, tensor: onnx.TensorProto) -> None:
         self.shapes[name] = tuple(checked_rank(name, tensor.dims))
@@ -111,10 +133,15 @@ class Tensors:
         if past := _ONE_MORE.fullmatch(text):
             new = past[1].removeprefix("past_")
             text = f"{past[1]} + {new}" if new in self._sizes else text
-        terms = ([int(f) if f.isdecimal() else self._sizes[f] for f in t] for t in symbols(text))
-        return sum(map(math.prod, terms))
+        return sum(math.prod(map(self._factor, term)) for term in symbols(text))
 
-    def _work_out(self, node: onnx.NodeProto) -> onnx.NodeProto:
+    def _factor(self, text: str) -> int:
+        return int(text) if text.isdecimal() else self._sizes[text]
+
+    def work_out(self, node: onnx.NodeProto) -> None:
+        """Infer the node's outputs."""
+        for name in node.output:
+            self._forget(name)
         inputs = list(filter(None, node.input))
         self._check_promised_rank(node)
         # The library raises many kinds of error. Each leaves a shape unknown, which is reported.
@@ -141,9 +168,10 @@ class Tensors:
             # A tensor that is small enough may be the shape of another.
             if lacking and name not in self._values and self.elements(name) <= MAX_RANK:
                 self.lacking[name] = lacking
-        if node.op_type == "Constant" or (inputs and self.constants.issuperset(inputs)):
+        # An If or a loop also reads tensors that are not among its inputs.
+        reads_constants = inputs and self.constants.issuperset(inputs) and not has_graph(node)
+        if node.op_type == "Constant" or reads_constants:
             self.constants.update(node.output)
-        return node
 
     def _check_promised_rank(self, node: onnx.NodeProto) -> None:
         """Refuse an output with too many axes now, as inference would allocate them all."""
@@ -185,7 +213,7 @@ class Tensors:
 
     def _evaluate(self, node: onnx.NodeProto, inputs: list[str]) -> None:
         if (
-            _ARITHMETIC.fullmatch(node.op_type)
+            ARITHMETIC.fullmatch(node.op_type)
             and all(name in self._values for name in inputs)
             and all(math.prod(self.shapes[name]) <= SMALL for name in node.output)
             and not any(a.t.external_data or a.HasField("sparse_tensor") for a in node.attribute)
@@ -198,15 +226,15 @@ class Tensors:
                 self._values[name] = numpy_helper.from_array(np.asarray(result))
 
     def _infer_foreign(self, node: onnx.NodeProto) -> None:
-        dtype = runtime.output_type(node, self.types)
-        if node.op_type in runtime.EQUIVALENTS and not attribute(node, "channels_last"):
-            standard, positions = runtime.EQUIVALENTS[node.op_type]
+        dtype = _onnx_runtime.output_type(node, self.types)
+        if node.op_type in _onnx_runtime.EQUIVALENTS and not attribute(node, "channels_last"):
+            standard, positions = _onnx_runtime.EQUIVALENTS[node.op_type]
             inputs = [node.input[position] for position in positions]
             known = onnx.defs.get_schema(standard, self._opset).attributes
             standard_op = helper.make_node(standard, inputs, node.output)
             standard_op.attribute.extend(a for a in node.attribute if a.name in known)
             self._infer(standard_op, dict.fromkeys(inputs, onnx.TensorProto.FLOAT))
         self.types |= dict.fromkeys(node.output, dtype)
-        shapes = runtime.output_shapes(node, self.shapes, self.types)
+        shapes = _onnx_runtime.output_shapes(node, self.shapes, self.types)
         outputs = zip(node.output, shapes, strict=False)
         self.shapes |= {name: shape for name, shape in outputs if name and shape is not None}

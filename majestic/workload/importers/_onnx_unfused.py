@@ -39,6 +39,9 @@ class UnfusedAttention:
     def follow(self, node: onnx.NodeProto, *, multiplies: bool) -> None:
         if not node.output:
             return
+        facts: list[dict[str, Any]] = [self._scores, self._copies, self._new_share]
+        for known in facts:
+            known.pop(node.output[0], None)  # From an earlier trip of a loop.
         if multiplies:
             if node.op_type in ("MatMul", "FusedMatMul", "MatMulInteger", "Einsum"):
                 self._product(node)
@@ -46,8 +49,9 @@ class UnfusedAttention:
                 self._complete(node)
             return
         kind, output, size = node.op_type, node.output[0], self._tensors.elements
-        if self._makes_triangle(node) or not self._triangular.isdisjoint(node.input):
-            self._triangular.update(node.output if kind != "Shape" else ())
+        reads_triangle = kind != "Shape" and not self._triangular.isdisjoint(node.input)
+        if reads_triangle or self._makes_triangle(node):
+            self._triangular.update(node.output)
         first = given(node, 0)
         if kind == "Expand" and size(first):
             self._copies[output] = size(output) // size(first)
@@ -58,7 +62,6 @@ class UnfusedAttention:
         if kind in _SOFTMAX and first in self._scores:
             self._scores[output] = self._scores[first][0], True
         elif _KEEPS_ELEMENTS.fullmatch(kind):
-            facts: list[dict[str, Any]] = [self._scores, self._copies, self._new_share]
             for known, name in product(facts, node.input):
                 if name in known and size(name) == size(output):
                     known.setdefault(output, known[name])
@@ -75,14 +78,16 @@ class UnfusedAttention:
         )
 
     def _product(self, node: onnx.NodeProto) -> None:
-        (a, b), place = node.input[:2], len(self._rows) - 1
+        a, b = node.input[:2]
+        place = len(self._rows) - 1
         if not self._tensors.constants.isdisjoint((a, b)):
             return
         first, is_normalised = self._scores.get(a, (0, False))
         scores, values = self._rows[first], self._rows[place]
         same_matrix = (scores.m * scores.count, scores.n) == (values.m * values.count, values.k)
         if not (is_normalised and same_matrix and scores.op_kind == "gemm"):
-            self._scores[node.output[0]], self._keys[place] = (place, False), b
+            self._scores[node.output[0]] = place, False
+            self._keys[place] = b
             return
         queries = self._tensors.shapes[a][-2:][0]
         self._mark({first: self._keys[first], place: b}, queries, a)
@@ -92,14 +97,24 @@ class UnfusedAttention:
         first = len(self._rows) - 2
         if self._rows[first].b_holds != "kv" and self._rows[first].unmasked_share == 1:
             queries = self._tensors.shapes[node.input[0]][-2]
-            self._mark(dict(enumerate(node.input[1:3], first)), queries, given(node, 3))
+            operands = {first: node.input[1], first + 1: node.input[2]}
+            self._mark(operands, queries, given(node, 3))
 
     def _mark(self, operands: dict[int, str], queries: int, masked: str) -> None:
         """`operands` are K and V, by their rows; `masked` is a tensor that any mask has reached."""
         first = min(operands)
         keys, new_share = self._rows[first].n, self._new_share.get(operands[first])
         causal = masked in self._triangular or bool(new_share)
-        mask = FusedAttention(1, 1, 1, queries, keys, 1, 1, after=0 if causal else -1)
+        mask = FusedAttention(
+            batch=1,
+            heads=1,
+            kv_heads=1,
+            queries=queries,
+            keys=keys,
+            key_dim=1,
+            value_dim=1,
+            after=0 if causal else -1,
+        )
         if causal and new_share is None:
             new_share = min(queries / keys, 1.0)
         for (row, operand), half in zip(operands.items(), ("scores", "values"), strict=True):

@@ -7,9 +7,11 @@ from contextlib import suppress
 import onnx
 
 from majestic.core.checks import InputError, one_whole, shown
+from majestic.core.files import check_limit
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, File, listed
-from majestic.workload.importers._onnx_model import all_nodes, input_symbols, parsed
+from majestic.workload.importers._onnx_flow import steering_inputs
+from majestic.workload.importers._onnx_model import MAX_SYMBOLS, all_nodes, input_symbols, parsed
 from majestic.workload.importers._onnx_nodes import Lowering
 
 MAX_ASKED = 8
@@ -29,12 +31,14 @@ def outline(file: File) -> tuple[File, dict[str, int | None]]:
     model = parsed(file)
     names = input_symbols(model)
     sizes = {n: size for n, size in _assumed(names, file).items() if n not in _implied(names, {})}
+    sizes |= dict.fromkeys(_optional(model, names))
+    declared = len(sizes)
     # One length that depends on the data may hide another, until it is given.
     with suppress(InputError):
         while True:
             trial = {name: size or _TRIAL_SIZE for name, size in sizes.items()}
             lacking = _lowering(model, _implied(names, trial) | trial, file).lacking
-            if not lacking or len(sizes.keys() - names) + len(lacking) > MAX_ASKED:
+            if not lacking or len(sizes) - declared + len(lacking) > MAX_ASKED:
                 break
             sizes |= lacking
     return file._replace(content=model.SerializeToString()), sizes
@@ -45,17 +49,29 @@ def read(file: File) -> Layers:
     names = input_symbols(model)
     outputs = {name for node in all_nodes(model.graph) for name in node.output}
     lengths = {name for name in file.dims if str(name).rpartition("[")[0] in outputs}
-    _refuse_unknown(set(file.dims) - lengths, names)
+    optional = _optional(model, names)
+    _refuse_unknown(set(file.dims) - lengths, [*names, *optional])
     sizes = _sizes(names, file)
     found = _lowering(model, sizes, file)
-    _refuse_unknown(set(file.dims), [*names, *found.tensors.lengths])
+    _refuse_unknown(set(file.dims), [*names, *optional, *found.tensors.lengths])
     if found.lacking and len(lengths) + len(found.lacking) <= MAX_ASKED:
-        raise _needs(list(found.lacking), ", which depends on the data")
+        raise InputError(_needs(list(found.lacking), ", which depends on the data"))
+    not_given = [name for name in optional if name not in sizes]
+    advice = []
+    if not_given and found.uncounted:
+        advice.append(_needs(not_given, ", to tell which branch runs or how many trips"))
     if not (gemms := tuple(found.gemms())):
         cause = f" that can be counted, only {listed(found.uncounted)}" if found.uncounted else ""
-        raise InputError(f"The ONNX graph has no multiplying node{cause}")
-    notes = tuple(_notes(found, gemms, sizes))
-    return Layers(gemms, notes, "graph", uncounted=tuple(found.uncounted))
+        raise InputError(". ".join([f"The ONNX graph has no multiplying node{cause}", *advice]))
+    notes = (*advice, *_notes(found, gemms, sizes))
+    return Layers(gemms, notes, origin="graph", uncounted=tuple(found.uncounted))
+
+
+def _optional(model: onnx.ModelProto, required: list[str]) -> list[str]:
+    """The inputs that steer an If or a Loop. Without them the rest of the graph still counts."""
+    names = [name for name in steering_inputs(model) if name not in required]
+    check_limit("The graph", len(required) + len(names), MAX_SYMBOLS, "symbolic sizes")
+    return names
 
 
 def _lowering(model: onnx.ModelProto, sizes: dict[str, int], file: File) -> Lowering:
@@ -99,7 +115,7 @@ def _sizes(names: list[str], file: File) -> dict[str, int]:
     sizes |= {name: one_whole(name, size, low=0) for name, size in file.dims.items()}
     sizes |= _implied(names, sizes) | sizes
     if missing := [name for name in names if name not in sizes]:
-        raise _needs(missing)
+        raise InputError(_needs(missing))
     return sizes
 
 
@@ -109,9 +125,9 @@ def _refuse_unknown(given: set[str], names: list[str]) -> None:
         raise InputError(f"The graph has no symbolic size {shown(name)}. It has {known}")
 
 
-def _needs(names: list[str], why: str = "") -> InputError:
+def _needs(names: list[str], why: str = "") -> str:
     """Names are not shortened, since the user has to type them."""
-    return InputError(
+    return (
         f"The graph needs a size for {listed([repr(name[:200]) for name in names])}{why}. Give it "
         "in the app's sidebar, with --dim NAME=SIZE, or in dims"
     )
