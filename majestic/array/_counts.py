@@ -11,6 +11,11 @@ Counts: TypeAlias = NDArray[Any]
 """Whole numbers: int64 where that holds them, Python integers beyond."""
 
 
+def ceil_divide(count: Counts, divisor: Counts) -> Counts:
+    """Rounded up, with no detour through floats."""
+    return -(-count // divisor)
+
+
 def exact_sum(*terms: Counts) -> Counts:
     bound = sum(int(np.abs(np.atleast_1d(term)).max(initial=0)) for term in terms)
     kind = np.int64 if bound < 2**63 else object

@@ -27,7 +27,8 @@ class Result:
 
     def _frame(self, **more: Values) -> pd.DataFrame:
         series = {}
-        for name, figure in ({x: getattr(self, x) for x in self._COLUMNS} | more).items():
+        figures = {name: getattr(self, name) for name in self._COLUMNS} | more
+        for name, figure in figures.items():
             values = np.ravel(figure)
             # Stating the type stops pandas from trying to narrow very large integers.
             series[name] = pd.Series(values, dtype=object) if values.dtype == object else values
@@ -37,7 +38,7 @@ class Result:
         return spread(values, self.shape)
 
     def _to_ns(self, cycles: ArrayLike, clock_mhz: ArrayLike) -> Values:
-        clock = number("clock_mhz", clock_mhz, 1e-3, 1e6)
+        clock = number("clock_mhz", clock_mhz, low=1e-3, high=1e6)
         each = np.broadcast_to(np.asarray(cycles, dtype=float), self.shape)
         shape = common_shape(cycles=each, clock_mhz=clock)
         return spread(each * 1e3 / clock, shape)

@@ -35,7 +35,10 @@ def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
     a_passes = np.where(local, plan.a_passes, n)
     b_passes = np.where(local, plan.b_passes, m)
     c_passes = np.where(local, plan.c_passes, k)
-    across, down = (plan.cols - 1) * local, (plan.rows - 1) * local
+    across = np.where(local, plan.cols - 1, 0)
+    down = np.where(local, plan.rows - 1, 0)
+    # A MAC reads its stationary operand, or reads and writes its stationary sum.
+    registers_per_mac = np.select([dataflow == OS, local], [2, 1], default=0)
 
     # A stationary value shifts down to its row: 0 + 1 + 2 + ... hops in each column of a fold.
     rows = plan.rows.astype(np.int64)
@@ -44,7 +47,7 @@ def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
     return {
         "mac": exact_product(m, k, n),
         "register": exact_sum(
-            exact_product(m, k, n, local.astype(int) + (dataflow == OS)),
+            exact_product(m, k, n, registers_per_mac),
             exact_product(k, plan.mapped_cols, loads),
         ),
         "neighbour": exact_sum(
@@ -64,18 +67,26 @@ def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
 
 
 class Energy(Result):
-    """The result of `energy`, in the unit of the costs: by default, one MAC."""
+    """The energy of a GEMM or a convolution, in the unit of the costs: by default, one MAC."""
 
     _COLUMNS = ("dataflow", "total", "per_mac")
     _SUMMARY = "total={0.total:.4g}"
 
-    def __init__(self, plan: Schedule, flows: NDArray[np.intp], costs: dict[str, Floats]) -> None:
-        self.shape = common_shape(**plan.inputs(), **costs)
-        counts = _count(plan, flows)
-        self.dataflow = self._spread(np.array(ENERGY_DATAFLOWS)[flows])
+    def __init__(
+        self,
+        *,
+        shape: tuple[int, ...],
+        dataflow: ArrayLike,
+        counts: Mapping[str, Counts],
+        costs: Mapping[str, Floats],
+    ) -> None:
+        self.shape = shape
+        self.dataflow = self._spread(dataflow)
         self.accesses = {level: self._spread(counts[level]) for level in LEVELS}
         """Exact counts, by level."""
-        self.by_level = {x: self._spread(counts[x].astype(float) * costs[x]) for x in LEVELS}
+        self.by_level = {
+            level: self._spread(counts[level].astype(float) * costs[level]) for level in LEVELS
+        }
         self.total = self._spread(sum(self.by_level.values()))
         self.per_mac = self._spread(self.total / counts["mac"].astype(float))
 
@@ -109,14 +120,26 @@ def energy(
     Padding costs no MAC or access, but a real value that streams crosses the whole grid. The
     buffer is taken to hold all three matrices, so DRAM moves each value once.
     """
+    prices = checked_costs(costs)
+    flows = choice("dataflow", dataflow, ENERGY_DATAFLOWS)
+    # `nlr` has no schedule, so it gets a placeholder, which `_count` ignores.
+    plan = replace(
+        systolic(m, k, n, rows, cols).schedule, dataflow=np.where(flows == _NLR, WS, flows)
+    )
+    return Energy(
+        shape=common_shape(**plan.inputs(), **prices),
+        dataflow=np.array(ENERGY_DATAFLOWS)[flows],
+        counts=_count(plan, flows),
+        costs=prices,
+    )
+
+
+def checked_costs(costs: Mapping[str, ArrayLike] | None) -> dict[str, Floats]:
+    """The cost of an access to each level: the one given, or else the shipped one."""
     if costs is not None and not isinstance(costs, Mapping):
         raise refusal("costs", f"a mapping from any of {', '.join(LEVELS)} to a cost", costs)
     edited = {option("a key of costs", key, LEVELS): cost for key, cost in (costs or {}).items()}
-    prices = {
-        level: number(f"the cost of {level}", edited.get(level, shipped), 0, 1e9)
+    return {
+        level: number(f"the cost of {level}", edited.get(level, shipped), low=0, high=1e9)
         for level, shipped in values("energy").items()
     }
-    flows = choice("dataflow", dataflow, ENERGY_DATAFLOWS)
-    plan = systolic(m, k, n, rows, cols).schedule
-    # `nlr` has no schedule, so it gets a placeholder, which `_count` ignores.
-    return Energy(replace(plan, dataflow=np.where(flows == _NLR, WS, flows)), flows, prices)

@@ -42,9 +42,25 @@ class Systolic(Result):
     """
 
     _COLUMNS = (
-        *("m", "k", "n", "rows", "cols", "dataflow", "cycles", "utilization"),
-        *("useful_cycles", "padding_cycles", "fill_drain_cycles", "loading_cycles"),
-        *("folds", "row_folds", "col_folds", "stream_length", "a_reads", "b_reads", "c_writes"),
+        "m",
+        "k",
+        "n",
+        "rows",
+        "cols",
+        "dataflow",
+        "cycles",
+        "utilization",
+        "useful_cycles",
+        "padding_cycles",
+        "fill_drain_cycles",
+        "loading_cycles",
+        "folds",
+        "row_folds",
+        "col_folds",
+        "stream_length",
+        "a_reads",
+        "b_reads",
+        "c_writes",
     )
     _SUMMARY = "cycles={0.cycles}, utilization={0.utilization:.4g}"
 
@@ -52,8 +68,13 @@ class Systolic(Result):
         self.schedule, self.shape = schedule, checks.common_shape(**schedule.inputs())
         _ = schedule.loading_per_fold  # Refuse an impossible bandwidth now, not at first use.
 
-    m, k, n, rows, cols = map(_whole_number, ("m", "k", "n", "rows", "cols"))
-    row_folds, col_folds = map(_whole_number, ("row_folds", "col_folds"))
+    m = _whole_number("m")
+    k = _whole_number("k")
+    n = _whole_number("n")
+    rows = _whole_number("rows")
+    cols = _whole_number("cols")
+    row_folds = _whole_number("row_folds")
+    col_folds = _whole_number("col_folds")
     stream_length = _whole_number("stream_length")
     dataflow = _figure(lambda s: np.array(DATAFLOWS)[s.dataflow])
     folds = _figure(lambda s: s.folds)
@@ -104,20 +125,23 @@ def systolic(
             multiplies that many along K in a cycle.
         sparse: a hardware assumption: B is 2:4 sparse along K, and the cells skip its zeros.
     """
-    packed, limit = whole("packing", packing, 1, max(_PACKINGS)), weight_bytes_per_cycle
+    packed = whole("packing", packing, high=max(_PACKINGS))
     if (odd := ~np.isin(packed, _PACKINGS)).any():
         raise checks.refusal("packing", "1, 2, 4 or 8", packed[odd].flat[0])
+    fetch_rate = None
+    if weight_bytes_per_cycle is not None:
+        fetch_rate = number("weight_bytes_per_cycle", weight_bytes_per_cycle, low=1e-3, high=1e12)
     schedule = Schedule(
-        whole("m", m),
-        whole("k", k),
-        whole("n", n),
-        whole("rows", rows),
-        whole("cols", cols),
-        checks.choice("dataflow", dataflow, DATAFLOWS),
-        flag("hide_load", hide_load),
-        None if limit is None else number("weight_bytes_per_cycle", limit, 1e-3, 1e12),
-        number("weight_bytes", weight_bytes, 0.125, 16),
-        packed,
-        flag("sparse", sparse),
+        m=whole("m", m),
+        k=whole("k", k),
+        n=whole("n", n),
+        rows=whole("rows", rows),
+        cols=whole("cols", cols),
+        dataflow=checks.choice("dataflow", dataflow, DATAFLOWS),
+        hide_load=flag("hide_load", hide_load),
+        weight_bytes_per_cycle=fetch_rate,
+        weight_bytes=number("weight_bytes", weight_bytes, low=0.125, high=16),
+        packing=packed,
+        sparse=flag("sparse", sparse),
     )
     return Systolic(schedule)

@@ -47,7 +47,7 @@ class Operand:
         return float(self._values[row, col])
 
 
-class Grid:
+class CellGrid:
     """One product on a grid. Each way of running a fold yields a snapshot for every cycle."""
 
     def __init__(self, rows: int, cols: int, output: Floats, tally: Counter[str]) -> None:

@@ -9,6 +9,8 @@ from majestic.array._row_stationary import row_stationary
 from majestic.array.cycles import systolic
 from majestic.array.figures import figures, values
 
+_LAYER_SIZES = ("filter_rows", "output_rows", "channels", "filters", "stride", "groups")
+
 
 @dataclass(frozen=True)
 class PublishedCase:
@@ -54,22 +56,23 @@ def tpu_cases() -> tuple[PublishedCase, ...]:
 def eyeriss_cases() -> tuple[PublishedCase, ...]:
     """AlexNet's five convolutions on Eyeriss, for `row_stationary`."""
     chip = values("eyeriss")
+    grid_and_batch = {key: int(chip[key]) for key in ("rows", "cols", "batch")}
     return tuple(
         PublishedCase(
             label=f"Eyeriss, AlexNet convolution {position}",
-            inputs={
-                **{key: int(chip[key]) for key in ("rows", "cols", "batch")},
-                **{
-                    key: int(layer[key])
-                    for key in ("filter_rows", "output_rows", "channels", "filters")
-                },
-            },
+            inputs=grid_and_batch | {key: int(layer[key]) for key in _LAYER_SIZES},
             clock_mhz=chip["clock_mhz"],
             published_ns=layer["time_ms"] * 1e6,
             published_count=int(layer["active_cells"]),
         )
         for position, layer in enumerate(_sections("eyeriss_conv"), start=1)
     )
+
+
+def published_energy_ratios() -> tuple[float, float]:
+    """The least and the most that another dataflow took, in multiples of row-stationary's."""
+    ratios = values("eyeriss_energy")
+    return ratios["least"], ratios["most"]
 
 
 def published_agreement() -> pd.DataFrame:

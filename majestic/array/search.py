@@ -102,7 +102,11 @@ def best_shape(
     """
     budget = one_whole("cells", cells, high=MAX_CELLS)
     work = systolic(
-        *(m, k, n, 1, 1),
+        m,
+        k,
+        n,
+        rows=1,
+        cols=1,
         hide_load=hide_load,
         weight_bytes_per_cycle=weight_bytes_per_cycle,
         weight_bytes=weight_bytes,
@@ -112,7 +116,7 @@ def best_shape(
     flows = np.unique(choice("dataflow", dataflows, DATAFLOWS))
     if not flows.size:
         raise refusal("dataflows", f"at least one of {', '.join(DATAFLOWS)}", dataflows)
-    runs = whole("weights", weights, 0, 10**18)
+    runs = whole("weights", weights, low=0, high=10**18)
     shape = common_shape(**work.inputs(), weights=runs)
     runs = np.broadcast_to(runs, shape).ravel()
     if not runs.any():

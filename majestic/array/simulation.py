@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from majestic.array.accesses import LEVELS
 from majestic.array.cycles import systolic
-from majestic.array.grid import Grid, Operand
+from majestic.array.grid import CellGrid, Operand
 from majestic.array.schedule import DATAFLOWS
 from majestic.core.checks import Floats, InputError, number, one_whole, option, refusal
 
@@ -100,7 +100,7 @@ def simulate(
         first, second = Operand("b", right.T, tally), Operand("a", left.T, tally)
     else:
         first, second = Operand("a", left, tally), Operand("b", right, tally)
-    grid = Grid(rows, cols, output.T if transposed else output, tally)
+    grid = CellGrid(rows, cols, output.T if transposed else output, tally)
     run_fold = grid.hold_outputs if dataflow == "os" else grid.hold_operand
     height, width = output.shape if dataflow == "os" else second.shape
     corners = list(product(range(0, height, rows), range(0, width, cols)))
@@ -109,8 +109,17 @@ def simulate(
     for fold, (top, start) in enumerate(corners, start=1):
         for phase, from_left, from_above, sums in run_fold(first, second, top, start):
             in_a, in_b = (from_above, from_left) if transposed else (from_left, from_above)
-            cycle = len(frames) + 1
-            frames.append(Frame(cycle, fold, phase, in_a, in_b, sums, output.copy(), tally["mac"]))
+            frame = Frame(
+                cycle=len(frames) + 1,
+                fold=fold,
+                phase=phase,
+                a=in_a,
+                b=in_b,
+                partial_sum=sums,
+                output=output.copy(),
+                macs=tally["mac"],
+            )
+            frames.append(frame)
 
     integral = not (left % 1).any() and not (right % 1).any()
     return Simulation(

@@ -14,8 +14,8 @@ class Wavefront:
         self.a, self.b = sample_matrices(m, k, n)
         self.run = simulate(self.a, self.b, rows, cols, dataflow)
         # Data moves alike whatever its values, so a run on indices shows which value is where.
-        positions = (np.arange(x.size).reshape(x.shape) for x in (self.a, self.b))
-        self._positions = simulate(next(positions), next(positions), rows, cols, dataflow)
+        in_a, in_b = np.arange(m * k).reshape(m, k), np.arange(k * n).reshape(k, n)
+        self._positions = simulate(in_a, in_b, rows, cols, dataflow)
 
     def in_use(self, index: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """The values of A and of B that this frame multiplies."""

@@ -29,6 +29,17 @@ def test_the_slower_of_link_and_array_sets_the_pace(n, mvm_cycles, bandwidth, sh
     assert link(n, mvm_cycles, got.required_bandwidth, shared).balance_n == pytest.approx(n)
 
 
+def test_an_oblong_array_takes_in_its_rows_and_gives_out_its_columns():
+    wide = link(16, 100, 1000, shared=[False, True], cols=1024)
+    assert wide.required_bandwidth.tolist() == [40.96, 41.6]
+    assert wide.output_per_cycle.tolist() == [10.24, 10.24]
+    tall = link(1024, 100, 1000, shared=[False, True], cols=16)
+    assert tall.required_bandwidth.tolist() == [40.96, 41.6]
+    assert tall.output_per_cycle.tolist() == [0.16, 0.16]
+    # Half the bandwidth that it needs balances an array of half its sides.
+    assert link(16, 100, 20.8, shared=True, cols=1024).balance_n == pytest.approx(8)
+
+
 def test_each_curve_holds_its_exact_plateau():
     curves = link(256, 100, 8).by_bandwidth([30, 100])
     knees = curves[curves["plateau"]]

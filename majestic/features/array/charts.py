@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ _LEVELS = {
     "buffer": ("Buffer", TRANSFER),
     "dram": ("DRAM", RIVALS[0]),
 }
-_FLOWS = DATAFLOW_NAMES | {"nlr": "no local reuse"}
+FLOW_NAMES = DATAFLOW_NAMES | {"nlr": "no local reuse", "rs": "row-stationary"}
 _MARKED = "◆ is this scenario"
 _MOST_EDGES, _MOST_EDGE_TICKS = 64, 5
 
@@ -45,9 +46,9 @@ class Placement(NamedTuple):
 
 
 PLACEMENTS = {
-    "os": Placement("C", "M", "N", "K"),
-    "ws": Placement("B", "K", "N", "M"),
-    "is": Placement("Aᵀ", "K", "M", "N"),
+    "os": Placement(matrix="C", down="M", across="N", streamed="K"),
+    "ws": Placement(matrix="B", down="K", across="N", streamed="M"),
+    "is": Placement(matrix="Aᵀ", down="K", across="M", streamed="N"),
 }
 
 
@@ -59,10 +60,15 @@ def _bar_layout(
     power = 10.0 ** math.floor(math.log10(longest / 4))
     step = next(s * power for s in (1, 2, 5, 10) if s * power >= longest / 4)
     values = [i * step for i in range(8)]
-    ticks = {"tickvals": values, "ticktext": [number(tick) for tick in values], "tickangle": 0}
     style = {"xanchor": "left", "xshift": 3, "showarrow": False, "font": {"size": 12}}
     return {
-        "xaxis": marks.linear_axis(title, range=[0, longest * (1 + room)], **ticks),
+        "xaxis": marks.linear_axis(
+            title,
+            range=[0, longest * (1 + room)],
+            tickvals=values,
+            ticktext=[number(tick) for tick in values],
+            tickangle=0,
+        ),
         "annotations": [{"x": x, "y": i, "text": texts[i]} | style for i, x in enumerate(ends)],
         **marks.rows([label.capitalize() for label in labels]),
     }
@@ -84,7 +90,8 @@ def split_chart(cycles: Mapping[str, float], footnote: Sequence[str]) -> Chart:
         _bars([lengths[row]], [row], marker, [texts[row]])
         for row, (_, marker) in enumerate(_PARTS.values())
     ]
-    layout = _bar_layout("Cycles", parts, lengths, texts, 0.5) | {"barmode": "overlay"}
+    layout = _bar_layout("Cycles", labels=parts, ends=lengths, texts=texts, room=0.5)
+    layout["barmode"] = "overlay"
     loss = max(parts[1:], key=cycles.__getitem__)
     title = f"The largest loss is {loss}: {percent(cycles[loss] / total)} of the cycles"
     if not cycles[loss]:
@@ -118,13 +125,32 @@ def folds_chart(r: Systolic, footnote: Sequence[str]) -> Chart:
     row_edges = [*range(0, down, per_box[0] * r.rows), down]
     col_edges = [*range(0, across, per_box[1] * r.cols), across]
     name = f"{held.matrix}, {number(height)}×{number(width)}"
-    corners = [0, width, width, 0], [0, 0, height, height]
-    traces = [_area(name, *corners, COMPUTE, {"fillcolor": "rgba(43,135,200,0.45)"})]
+    matrix = _area(
+        name,
+        x=[0, width, width, 0],
+        y=[0, 0, height, height],
+        color=COMPUTE,
+        fill={"fillcolor": "rgba(43,135,200,0.45)"},
+    )
+    traces = [matrix]
     if padding := 1 - height * width / (down * across):
-        rim = [width, across, across, 0, 0, width], [0, 0, down, down, height, height]
-        traces.insert(0, _area("Padding", *rim, FAINT, {"fillcolor": FAINT, "fillpattern": _HATCH}))
-    x = [v for edge in col_edges for v in (edge, edge, None)] + [0, across, None] * len(row_edges)
-    y = [0, down, None] * len(col_edges) + [v for edge in row_edges for v in (edge, edge, None)]
+        rim = _area(
+            "Padding",
+            x=[width, across, across, 0, 0, width],
+            y=[0, 0, down, down, height, height],
+            color=FAINT,
+            fill={"fillcolor": FAINT, "fillpattern": _HATCH},
+        )
+        traces.insert(0, rim)
+    # All the edges are one line, which None breaks.
+    x: list[int | None] = []
+    y: list[int | None] = []
+    for edge in col_edges:
+        x += [edge, edge, None]
+        y += [0, down, None]
+    for edge in row_edges:
+        x += [0, across, None]
+        y += [edge, edge, None]
     stroke = {"color": COMPUTE, "width": 2 if max(r.row_folds, r.col_folds) <= 16 else 0.7}
     traces.append(marks.line("Fold edges", x, y, "", line=stroke, hoverinfo="skip"))
     layout = {
@@ -139,7 +165,7 @@ def folds_chart(r: Systolic, footnote: Sequence[str]) -> Chart:
         rows += [(held.across, width, edge) for edge in col_edges]
         return pd.DataFrame(rows, columns=["axis", "matrix_cells", "fold_edge_cells"])
 
-    boxes = "Each box holds {:,}×{:,} folds".format(*per_box)
+    boxes = f"Each box holds {per_box[0]:,}×{per_box[1]:,} folds"
     subtitle = boxes if max(per_box) > 1 else "Each box is a fold"
     padded = percent(padding) if padding else "no"
     title = f"{held.matrix} takes {counted(r.folds, 'fold')}, with {padded} padding"
@@ -155,11 +181,11 @@ def stream_chart(s: Scenario, footnote: Sequence[str]) -> Chart:
     swept = systolic(**s.array_inputs | {axis.lower(): lengths}).schedule
     busy, unpadded = swept.utilization, swept.stream_length / swept.fold_cycles
     (now,) = busy[lengths == own]
-    tip = {"hovertemplate": f"{axis} = %{{x:,}}: %{{y:.1%}}<extra></extra>"}
+    tip = f"{axis} = %{{x:,}}: %{{y:.1%}}<extra></extra>"
     traces = [
-        marks.line("This matrix", lengths, busy, COMPUTE, **tip),
-        marks.line("With no padding", lengths, unpadded, IDLE, "dot", **tip),
-        marks.current(own, now, f"{axis} = {own:,}: {percent(now)}", **tip),
+        marks.line("This matrix", lengths, busy, COMPUTE, hovertemplate=tip),
+        marks.line("With no padding", lengths, unpadded, IDLE, "dot", hovertemplate=tip),
+        marks.current(own, now, f"{axis} = {own:,}: {percent(now)}", hovertemplate=tip),
     ]
     layout = {
         "xaxis": marks.log_axis(f"Stream length {axis} (values)", lengths, label=number, pad=1.05),
@@ -177,28 +203,29 @@ def stream_chart(s: Scenario, footnote: Sequence[str]) -> Chart:
 
 
 def _by_dataflow(
+    flows: pd.DataFrame,
+    parts: Mapping[str, tuple[list[float], Spec]],
+    *,
     name: str,
     cost: str,
     axis: str,
-    parts: Mapping[str, tuple[list[float], Spec]],
-    flows: pd.DataFrame,
     chosen: str,
     footnote: Sequence[str],
 ) -> Chart:
     """A bar of `parts` for each dataflow, with its total at the end."""
-    rows, names = range(len(flows)), [_FLOWS[flow] for flow in flows.dataflow]
+    rows, names = range(len(flows)), [FLOW_NAMES[flow] for flow in flows.dataflow]
     traces = [
         _bars(values, list(rows), marker, [f"{part}: {number(v)}" for v in values]) | {"name": part}
         for part, (values, marker) in parts.items()
     ]
     totals = [sum(values[row] for values, _ in parts.values()) for row in rows]
     texts = [number(total) for total in totals]
-    texts[names.index(_FLOWS[chosen])] += " ◆"
-    layout = _bar_layout(axis, names, totals, texts, 0.26)
+    texts[names.index(FLOW_NAMES[chosen])] += " ◆"
+    layout = _bar_layout(axis, labels=names, ends=totals, texts=texts, room=0.26)
     layout |= {"barmode": "stack", "legend": {"traceorder": "normal"}}
     least = [names[row] for row in rows if math.isclose(totals[row], min(totals))]
     winners = " and ".join(least) if len(least) < 3 else f"{len(least)} dataflows"
-    title = f"{winners.capitalize()} {'take' if least[1:] else 'takes'} the least {cost}"
+    title = f"{winners.capitalize()} {'takes' if len(least) == 1 else 'take'} the least {cost}"
     return Chart(name, title, traces, layout, lambda: flows, footnote, subtitle=_MARKED)
 
 
@@ -207,7 +234,15 @@ def dataflow_time_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str
         part.capitalize(): (flows[column].astype(float).tolist(), marker)
         for column, (part, marker) in _PARTS.items()
     }
-    return _by_dataflow("array-dataflows", "time", "Cycles", parts, flows, chosen, footnote)
+    return _by_dataflow(
+        flows,
+        parts,
+        name="array-dataflows",
+        cost="time",
+        axis="Cycles",
+        chosen=chosen,
+        footnote=footnote,
+    )
 
 
 def energy_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str]) -> Chart:
@@ -215,5 +250,16 @@ def energy_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str]) -> C
         name: (flows[f"{level}_per_mac"].tolist(), {"color": color})
         for level, (name, color) in _LEVELS.items()
     }
-    axis = "Energy per MAC (relative cost)"
-    return _by_dataflow("array-energy", "energy", axis, parts, flows, chosen, footnote)
+    return _by_dataflow(
+        flows,
+        parts,
+        name="array-energy",
+        cost="energy",
+        axis="Energy per MAC (relative cost)",
+        chosen=chosen,
+        footnote=footnote,
+    )
+
+
+def convolution_energy_chart(flows: pd.DataFrame, footnote: Sequence[str]) -> Chart:
+    return replace(energy_chart(flows, "rs", footnote), name="convolution-energy")

@@ -14,7 +14,12 @@ from majestic.kit.cli.output import print_json, print_view
 
 @click.command()
 @scenario_flags(
-    *("m", "k", "n", "dataflow", *ARRAY_WHAT_IFS, *COSTS),
+    "m",
+    "k",
+    "n",
+    "dataflow",
+    *ARRAY_WHAT_IFS,
+    *COSTS,
     array_rows="rows",
     array_cols="cols",
     array_clock_mhz="clock-mhz",

@@ -1,6 +1,7 @@
 """The controls of the Array screen."""
 
-from majestic.features.array.cases import TABS, tpu_actions
+from majestic.features.array.convolution import TABS
+from majestic.features.array.real_chips import tpu_actions
 from majestic.features.array.settings import ASSUMPTIONS, COSTS, LOADING
 from majestic.kit.scenario import SETTINGS
 from majestic.kit.ui import blocks, controls, state, workload
@@ -35,6 +36,7 @@ def sidebar() -> None:
         controls.control("array_cells", "array_for")
         if scenario.array_for == "workload":
             controls.folded("Workload", workload.chooser)
+    if scenario.tab in ("grids", "dataflows", *TABS):
         controls.folded("Energy costs", lambda: controls.control(*COSTS))
     controls.folded("Loading and clock", lambda: controls.control(*LOADING, "array_clock_mhz"))
     controls.folded("Hardware assumptions", lambda: controls.control(*ASSUMPTIONS))

@@ -64,7 +64,7 @@ class Settings(SharedSettings):
         Choice(
             "Narrower types",
             "A hardware assumption: a cell multiplies this many narrower values in a cycle",
-            {"1": "full width", **{n: f"{n} to a cell" for n in ("2", "4", "8")}},
+            {"1": "full width", "2": "2 to a cell", "4": "4 to a cell", "8": "8 to a cell"},
         ),
     )
     sparse: bool = declare(
@@ -98,9 +98,11 @@ class Settings(SharedSettings):
     wave_m: int = declare(4, Number("Small M", "Rows of the simulated A and C", high=8))
     wave_k: int = declare(6, Number("Small K", "The simulated inner dimension", high=8))
     wave_n: int = declare(4, Number("Small N", "Columns of the simulated B and C", high=8))
-    wave_rows: int = declare(4, Number("Small grid's rows", "Rows of the simulated grid", 2, 6))
+    wave_rows: int = declare(
+        4, Number("Small grid's rows", "Rows of the simulated grid", low=2, high=6)
+    )
     wave_cols: int = declare(
-        4, Number("Small grid's columns", "Columns of the simulated grid", 2, 6)
+        4, Number("Small grid's columns", "Columns of the simulated grid", low=2, high=6)
     )
 
     rs_layer: str = declare(

@@ -10,13 +10,13 @@ import pandas as pd
 from majestic.array import best_shape, systolic
 from majestic.array.search import MAX_CELLS
 from majestic.core.units import counted, percent
-from majestic.features.array import wording as words
+from majestic.features.array import wording
 from majestic.features.array.settings import DATAFLOW_NAMES
 from majestic.features.array.wording import number
 from majestic.kit.analysis.workload import WorkloadSetup
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import COMPUTE, FITS, MAJESTIC, RIVALS, Chart, Spec
-from majestic.kit.content import wording
+from majestic.kit.content.wording import ratio
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Table
 from majestic.kit.workload_settings import WorkloadSettings
@@ -58,7 +58,7 @@ def ranking_of(s: Scenario) -> pd.DataFrame:
 
 def _subject(s: Scenario) -> str:
     if s.array_for == "gemm":
-        return words.gemm(s)
+        return wording.gemm(s)
     source = s.workload
     if isinstance(source, Model):
         name = marks.shortened(source.name, 40)
@@ -74,12 +74,12 @@ def shape_blocks(s: Scenario) -> list[Block]:
     runs = gemms.pop("weights", 1)
     cycles = float(np.sum(systolic(**s.array_inputs | gemms).schedule.rounded_cycles * runs))
     top = ranking.drop_duplicates("dataflow").to_dict("records")
-    grids = [words.grid(g["rows"], g["cols"], g["dataflow"]) for g in top]
-    gains = [wording.ratio(cycles / g["cycles"]) for g in top]
+    grids = [wording.grid(g["rows"], g["cols"], g["dataflow"]) for g in top]
+    gains = [ratio(cycles / g["cycles"]) for g in top]
     name = "workload-array-grids" if s.array_for == "workload" else "array-grids"
     subject = (
-        f"For {_subject(s)}. This scenario: {words.grid(**s.array_grid)}, {number(cycles)} cycles; "
-        f"the fastest is {gains[0]}"
+        f"For {_subject(s)}. This scenario: {wording.grid(**s.array_grid)}, "
+        f"{number(cycles)} cycles; the fastest is {gains[0]}"
     )
     budget = counted(_budget(s), "cell")
     title = f"The best use of {budget} is {grids[0]}"
@@ -88,7 +88,7 @@ def shape_blocks(s: Scenario) -> list[Block]:
         title = f"The best use found for {budget} is {grids[0]}"
         searched = f"of those tried (with so many GEMMs, mainly the grids that fill {budget})"
     now = s.grid[0] / s.grid[1], cycles
-    chart = _chart(name, title, ranking, now, words.footnote(s, subject))
+    chart = _chart(name, title, ranking, now, wording.footnote(s, subject))
     rows = [
         [grid, number(g["cycles"]), percent(g["utilization"]), gain]
         for g, grid, gain in zip(top, grids, gains, strict=True)
@@ -99,9 +99,9 @@ def shape_blocks(s: Scenario) -> list[Block]:
     return [chart, Table(f"{name}-ranking", caption, headers, rows, lambda: ranking, actions)]
 
 
-def _aspect_axis(*ratios: float) -> Spec:
+def _aspect_axis(*aspects: float) -> Spec:
     """Symmetric about the square grid, with ticks such as 1:16."""
-    reach = max(1, *(abs(math.log2(ratio)) for ratio in ratios))
+    reach = max(1, *(abs(math.log2(aspect)) for aspect in aspects))
     base = 2 if reach <= 15 else 10
     stride = math.ceil(reach / math.log2(base) / 3)
     powers = [stride * step for step in range(-3, 4)]
@@ -135,7 +135,7 @@ def _chart(
     ring = {"symbol": "circle-open", "size": 20, "color": FITS, "line": {"width": 3}}
     traces += [
         _points("Fastest", ranking.head(1), ring) | {"cliponaxis": False},
-        marks.current(*now, hoverinfo="skip"),
+        marks.current(x=now[0], y=now[1], hoverinfo="skip"),
     ]
     layout = {
         "xaxis": _aspect_axis(full.aspect_ratio.max(), now[0]),

@@ -4,9 +4,8 @@ from majestic.array import Energy, Systolic, energy, systolic
 from majestic.array.accesses import ENERGY_DATAFLOWS
 from majestic.array.schedule import DATAFLOWS
 from majestic.core.units import counted, duration, percent, sig
-from majestic.features.array import cases, charts
-from majestic.features.array import wording as words
-from majestic.features.array.settings import ARRAY_WHAT_IFS, ASSUMPTIONS, COSTS, DATAFLOW_NAMES
+from majestic.features.array import charts, convolution, real_chips, wording
+from majestic.features.array.settings import ARRAY_WHAT_IFS, ASSUMPTIONS, DATAFLOW_NAMES
 from majestic.features.array.shape import shape_blocks
 from majestic.features.array.wavefront_chart import wavefront_chart
 from majestic.features.array.wording import number
@@ -16,33 +15,50 @@ from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Tabl
 
 
 def energy_of(s: Scenario, dataflow: str | tuple[str, ...]) -> Energy:
-    return energy(s.m, s.k, s.n, *s.grid, dataflow, costs=s.energy_costs)
+    return energy(
+        s.m, s.k, s.n, rows=s.grid[0], cols=s.grid[1], dataflow=dataflow, costs=s.energy_costs
+    )
 
 
 def view(s: Scenario) -> View:
-    small = s.wave_m, s.wave_k, s.wave_n, s.wave_rows, s.wave_cols, s.dataflow
     panels = [
         Panel("cycles", "Cycles", lambda: _cycles(s)),
         Panel("grids", "Best grid and dataflow", lambda: [*shape_blocks(s), *_dataflows(s)]),
-        Panel("wavefront", "Wavefront", lambda: [wavefront_chart(*small)], printed=False),
+        Panel("wavefront", "Wavefront", lambda: _wavefront(s), printed=False),
         Panel(
             "convolution",
             "Convolution and real chips",
-            lambda: [*cases.convolution_blocks(s), *cases.published_blocks()],
+            lambda: [*convolution.convolution_blocks(s), *real_chips.published_blocks()],
         ),
     ]
     # Two tabs have a grid of their own, and the answer above them is about that grid.
-    if s.tab in cases.TABS:
-        return cases.convolution_view(s, panels)
+    if s.tab in convolution.TABS:
+        return convolution.convolution_view(s, panels)
     if s.tab == "wavefront":
-        names = ("m", "k", "n", "array_rows", "array_cols", "dataflow")
-        alone = Scenario(array_clock_mhz=s.array_clock_mhz)
-        return _gemm_view(alone.changed(**dict(zip(names, small, strict=True))), panels)
+        return _gemm_view(_small(s), panels)
     return _gemm_view(s, panels)
 
 
+def _small(s: Scenario) -> Scenario:
+    """The simulated GEMM and its grid, with no what-ifs."""
+    return Scenario(
+        m=s.wave_m,
+        k=s.wave_k,
+        n=s.wave_n,
+        array_rows=s.wave_rows,
+        array_cols=s.wave_cols,
+        dataflow=s.dataflow,
+        array_clock_mhz=s.array_clock_mhz,
+    )
+
+
+def _wavefront(s: Scenario) -> list[Block]:
+    small = _small(s)
+    return [wavefront_chart(small.m, small.k, small.n, **small.array_grid)]
+
+
 def _cycles(s: Scenario) -> list[Block]:
-    r, footnote = systolic(**s.array_inputs), words.footnote(s)
+    r, footnote = systolic(**s.array_inputs), wording.footnote(s)
     split = charts.split(r)
     return [
         (charts.split_chart(split, footnote), charts.folds_chart(r, footnote)),
@@ -62,15 +78,15 @@ def _gemm_view(s: Scenario, panels: list[Panel]) -> View:
         Metric("Time", duration(r.time_ns(s.array_clock_mhz)), clock),
         Metric("Folds", number(r.folds), f"each streams {number(r.stream_length)}"),
     ]
-    if words.changed(s, ASSUMPTIONS):
+    if wording.changed(s, ASSUMPTIONS):
         metrics.append(Metric("Speed-up", f"{sig(r.speedup)}×", "as assumed"))
-    headline = f"A {words.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}."
+    headline = f"A {wording.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}."
     return View(headline, metrics, panels, _method(r), [_basis(s)])
 
 
 def _basis(s: Scenario) -> Notice:
-    what_ifs = words.what_ifs(s)
-    text = ". ".join([GENERIC_ARRAY, *what_ifs, *cases.tpu_comparison(s)]) + "."
+    what_ifs = wording.what_ifs(s)
+    text = ". ".join([GENERIC_ARRAY, *what_ifs, *real_chips.tpu_comparison(s)]) + "."
     changed = s.differences().keys() & set(ARRAY_WHAT_IFS)
     reset = Action("Reset", {name: getattr(Scenario, name) for name in sorted(changed)})
     onward = [] if s.tab else [Action("Find the best grid", {"tab": "grids"})]
@@ -101,9 +117,8 @@ def _method(r: Systolic) -> list[str]:
 def _dataflows(s: Scenario) -> list[Block]:
     times = systolic(**s.array_inputs | {"dataflow": DATAFLOWS}).to_frame()
     spent = energy_of(s, ENERGY_DATAFLOWS).to_frame()
-    subject = f"{words.gemm(s)} on {s.grid[0]}×{s.grid[1]} cells"
-    costs = ", ".join(s.display(name) for name in COSTS)
-    basis = [f"{subject}; dense, at full width", f"Costs of {costs}. {GENERIC_ARRAY}"]
+    subject = f"{wording.gemm(s)} on {s.grid[0]}×{s.grid[1]} cells"
+    basis = [f"{subject}; dense, at full width", wording.energy_basis(s)]
     rows = [
         [
             DATAFLOW_NAMES[flow["dataflow"]].capitalize(),
@@ -115,23 +130,22 @@ def _dataflows(s: Scenario) -> list[Block]:
         for flow, per_mac in zip(times.to_dict("records"), spent.per_mac, strict=False)
     ]
     headers = ["Dataflow", "Cycles", "Utilisation", "A reads", "B reads", "C writes", "Energy/MAC"]
-    edited = words.changed(s, COSTS)
     return [
         (
-            charts.dataflow_time_chart(times, s.dataflow, words.footnote(s, subject)),
+            charts.dataflow_time_chart(times, s.dataflow, wording.footnote(s, subject)),
             charts.energy_chart(spent, s.dataflow, basis),
         ),
-        *([f"Edited energy costs ({edited})."] if edited else []),
+        *wording.edited_costs(s),
         Table("array-accesses", "The dataflows side by side", headers, rows, lambda: times),
     ]
 
 
 SCREEN = Screen(
-    "array",
-    "Array",
-    "Arrays",
-    "How busy is a generic systolic array?",
-    view,
+    name="array",
+    title="Array",
+    group="Arrays",
+    question="How busy is a generic systolic array?",
+    view=view,
     times_majestic=False,
     remedies=[
         Action("Lift the weight bandwidth's limit", {"weight_bytes_per_cycle": None}),

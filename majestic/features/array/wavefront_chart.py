@@ -39,10 +39,10 @@ class _Plot(NamedTuple):
 
 
 _PLOTS = (
-    _Plot("", _PHASE_COLORS, [0.25, 0.71], [0, 1]),  # The grid.
-    _Plot("2", (_EMPTY, _BUSY, _DONE), [0.75, 1], [0, 1]),  # C.
-    _Plot("3", (_EMPTY, _BUSY), [0, 0.21], [0.56, 1]),  # A.
-    _Plot("4", (_EMPTY, _BUSY), [0, 0.21], [0, 0.44]),  # B.
+    _Plot("", _PHASE_COLORS, across=[0.25, 0.71], up=[0, 1]),  # The grid.
+    _Plot("2", (_EMPTY, _BUSY, _DONE), across=[0.75, 1], up=[0, 1]),  # C.
+    _Plot("3", (_EMPTY, _BUSY), across=[0, 0.21], up=[0.56, 1]),  # A.
+    _Plot("4", (_EMPTY, _BUSY), across=[0, 0.21], up=[0, 0.44]),  # B.
 )
 
 
@@ -80,22 +80,45 @@ def _frame(wave: Wavefront, index: int) -> Spec:
 def _heatmap(suffix: str, palette: Sequence[str], values: Spec, font_px: int) -> Spec:
     top = len(palette) - 1
     return values | {
-        **{"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "xgap": 2, "ygap": 2, "hoverinfo": "skip"},
-        **{"colorscale": [[i / top, color] for i, color in enumerate(palette)], "showscale": False},
-        **{"zmin": 0, "zmax": top, "texttemplate": "%{text}"},
+        "xaxis": f"x{suffix}",
+        "yaxis": f"y{suffix}",
+        "xgap": 2,
+        "ygap": 2,
+        "hoverinfo": "skip",
+        "colorscale": [[i / top, color] for i, color in enumerate(palette)],
+        "showscale": False,
+        "zmin": 0,
+        "zmax": top,
+        "texttemplate": "%{text}",
         "textfont": {"size": font_px, "color": _INK},
     }
 
 
 def _axes(plot: _Plot, title: str, shape: tuple[int, ...]) -> Spec:
     """Square cells, hung from the top of their place."""
-    suffix, _, across, up = plot
-    bare: Spec = {"showticklabels": False, "showgrid": False, "showline": False, "fixedrange": True}
-    bare |= {"constrain": "domain", "ticks": ""}
-    x: Spec = {"domain": across, "anchor": f"y{suffix}", "range": [-0.5, shape[1] - 0.5]}
-    x |= {"side": "top", "title": {"text": title, "standoff": 4}}
-    y = {"domain": up, "anchor": f"x{suffix}", "range": [shape[0] - 0.5, -0.5]}
-    y |= {"scaleanchor": f"x{suffix}", "constraintoward": "top"}
+    suffix, (rows, cols) = plot.suffix, shape
+    bare = {
+        "showticklabels": False,
+        "showgrid": False,
+        "showline": False,
+        "fixedrange": True,
+        "constrain": "domain",
+        "ticks": "",
+    }
+    x = {
+        "domain": plot.across,
+        "anchor": f"y{suffix}",
+        "range": [-0.5, cols - 0.5],
+        "side": "top",
+        "title": {"text": title, "standoff": 4},
+    }
+    y = {
+        "domain": plot.up,
+        "anchor": f"x{suffix}",
+        "range": [rows - 0.5, -0.5],
+        "scaleanchor": f"x{suffix}",
+        "constraintoward": "top",
+    }
     return {f"xaxis{suffix}": x | bare, f"yaxis{suffix}": y | bare}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from majestic.core.units import amount, sig
-from majestic.features.array.settings import ASSUMPTIONS, DATAFLOW_NAMES, LOADING
+from majestic.features.array.settings import ASSUMPTIONS, COSTS, DATAFLOW_NAMES, LOADING
 from majestic.kit.content.wording import GENERIC_ARRAY
 from majestic.kit.scenario import SETTINGS, Scenario
 
@@ -38,6 +38,15 @@ def _said(s: Scenario, name: str) -> str:
 def what_ifs(s: Scenario) -> list[str]:
     groups = {"What-ifs": changed(s, LOADING), "Hardware assumptions": changed(s, ASSUMPTIONS)}
     return [f"{heading}: {text}" for heading, text in groups.items() if text]
+
+
+def energy_basis(s: Scenario) -> str:
+    return f"Costs of {', '.join(s.display(name) for name in COSTS)}. {GENERIC_ARRAY}"
+
+
+def edited_costs(s: Scenario) -> list[str]:
+    edited = changed(s, COSTS)
+    return [f"Edited energy costs ({edited})."] if edited else []
 
 
 def footnote(s: Scenario, subject: str | None = None) -> list[str]:

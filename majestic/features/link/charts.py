@@ -19,8 +19,8 @@ SCOPES = {False: "each way", True: "in total"}
 
 _LINEAR_SPREAD = 24
 _DASHES = ("dot", "dash", "dashdot", "longdash")
-_SHARE_TIP = {"hovertemplate": "%{x:.4~g}: %{y:.1%}<extra></extra>"}
-_VALUE_TIP = {"hovertemplate": "%{x:.4~g}: %{y:.4~g}<extra></extra>"}
+_SHARE_TIP = "%{x:.4~g}: %{y:.1%}<extra></extra>"
+_VALUE_TIP = "%{x:.4~g}: %{y:.4~g}<extra></extra>"
 
 
 def exact(value: float) -> str:
@@ -38,9 +38,14 @@ def enough(value: float) -> str:
     return typed(value if float(f"{value:.5g}") == value else at_least(value))
 
 
-def largest_n(now: Link) -> int:
-    """The largest array that never waits. The nudge keeps float error from losing one."""
-    return int(now.balance_n * (1 + 1e-13))
+def largest_busy(now: Link) -> tuple[int, int]:
+    """The rows and columns of the largest array of these proportions that never waits."""
+    scale = now.balance_n / now.n * (1 + 1e-13)  # The nudge keeps float error from losing one.
+    return int(now.n * scale), int(now.cols * scale)
+
+
+def size_of(now: Link) -> str:
+    return f"N = {now.n:,}" if now.n == now.cols else f"{now.n:,}×{now.cols:,}"
 
 
 def _bandwidth_axis(title: str, points: Values, *limits: Values) -> Spec:
@@ -59,9 +64,23 @@ def _columns(curves: pd.DataFrame, *names: str) -> list[Values]:
 
 def _plateaus(x: Values, y: Values) -> Spec:
     """The start of each plateau, labelled with its bandwidth."""
-    labels = {"mode": "markers+text", "text": [enough(at) for at in x], "cliponaxis": False}
-    labels |= {"textposition": "top left", "hoverinfo": "text"}
-    return marks.dots("Never waits from here", x, y, {"size": 9, "color": TRANSFER}, **labels)
+    return marks.dots(
+        "Never waits from here",
+        x,
+        y,
+        {"size": 9, "color": TRANSFER},
+        mode="markers+text",
+        text=[enough(at) for at in x],
+        textposition="top left",
+        cliponaxis=False,
+        hoverinfo="text",
+    )
+
+
+def _share_line(name: str, x: Values, y: Values, *, in_force: bool) -> Spec:
+    if in_force:
+        return marks.line(name, x, y, COMPUTE, hovertemplate=_SHARE_TIP)
+    return marks.line(name, x, y, IDLE, dash="dot", hovertemplate=_SHARE_TIP)
 
 
 def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
@@ -69,14 +88,13 @@ def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
     x, y, links, is_knee = _columns(curves, "utilization", "shared", "plateau")
     traces = []
     for shared, kind in KINDS.items():
-        style = (COMPUTE, "solid") if shared == now.shared else (IDLE, "dot")
-        points = x[links == shared], y[links == shared]
-        traces.append(marks.line(f"{kind} ({SCOPES[shared]})", *points, *style, **_SHARE_TIP))
+        own, name = links == shared, f"{kind} ({SCOPES[shared]})"
+        traces.append(_share_line(name, x[own], y[own], in_force=shared == now.shared))
     name = f"{brief(now.bandwidth)} B/cycle: {percent(now.utilization)}"
     knees = _plateaus(x[is_knee], y[is_knee])
     # Side by side at one height, the two labels lean apart.
     knees["textposition"] = ["top left", "top right"]
-    traces += [knees, marks.current(now.bandwidth, now.utilization, name, **_SHARE_TIP)]
+    traces += [knees, marks.current(now.bandwidth, now.utilization, name, hovertemplate=_SHARE_TIP)]
     layout = {
         "xaxis": _bandwidth_axis("Link bandwidth (B/cycle)", x, x[is_knee], now.bandwidth),
         "yaxis": marks.share_axis("Time spent computing") | {"range": [0, 1.12]},
@@ -93,18 +111,20 @@ def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -
     traces = []
     for position, time in enumerate(times[is_knee]):
         dash = "solid" if time == now.mvm_cycles else _DASHES[position]
-        points = x[times == time], y[times == time]
-        name = f"{brief(time)} cycles"
-        traces.append(marks.line(name, *points, MAJESTIC[position], dash, **_VALUE_TIP))
+        own, name = times == time, f"{brief(time)} cycles"
+        traces.append(
+            marks.line(name, x[own], y[own], MAJESTIC[position], dash, hovertemplate=_VALUE_TIP)
+        )
     traces += [
         _plateaus(x[is_knee], y[is_knee]),
-        marks.current(now.bandwidth, now.throughput, **_VALUE_TIP),
+        marks.current(now.bandwidth, now.throughput, hovertemplate=_VALUE_TIP),
     ]
     across = f"Link bandwidth (B/cycle, {SCOPES[now.shared]})"
-    up = {"range": [0, 1.15 * y.max()], "exponentformat": "power"}
     layout = {
         "xaxis": _bandwidth_axis(across, x, x[is_knee], now.bandwidth),
-        "yaxis": marks.linear_axis("Completed MVMs per cycle", **up),
+        "yaxis": marks.linear_axis(
+            "Completed MVMs per cycle", range=[0, 1.15 * y.max()], exponentformat="power"
+        ),
         "margin": {"l": 84},
     }
     gains = "a faster array finishes no more: the link limits it"
@@ -126,8 +146,12 @@ def _region(name: str, sizes: Values, xaxis: Spec, tint: str) -> Spec:
 
 
 def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart:
-    balance, n, output = now.balance_n, curve["n"].to_numpy(), curve["output_per_cycle"].to_numpy()
-    xaxis = marks.binary_axis("Array size N (rows and columns)", n, pad=1.02)
+    balance = now.balance_side
+    n, output = curve["side"].to_numpy(), curve["output_per_cycle"].to_numpy()
+    across = "Array size N (rows and columns)"
+    if now.n != now.cols:
+        across = f"Longer side N, in the proportions of {size_of(now)}"
+    xaxis = marks.binary_axis(across, n, pad=1.02)
     regions = (
         ("Array-size-bound", n <= balance, COMPUTE, "rgba(43,135,200,0.1)"),
         ("Link-bandwidth-bound", n >= balance, TRANSFER, "rgba(230,159,0,0.1)"),
@@ -135,15 +159,17 @@ def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart
     traces, shapes = [], []
     for name, within, color, tint in regions:
         if within.sum() > 1:
-            traces.append(marks.line(name, n[within], output[within], color, **_VALUE_TIP))
+            traces.append(
+                marks.line(name, n[within], output[within], color, hovertemplate=_VALUE_TIP)
+            )
             shapes.append(_region(name, n[within], xaxis, tint))
-    traces.append(marks.current(now.n, now.output_per_cycle, **_VALUE_TIP))
+    traces.append(marks.current(now.longer_side, now.output_per_cycle, hovertemplate=_VALUE_TIP))
     if balance in n:
         label = f"balance at N = {brief(balance)}"
         shapes.append(marks.vertical(balance, label, left=marks.past_middle(balance, xaxis)))
     yaxis = marks.log_axis("Output (values per cycle)", output, pad=1.6)
     layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84}}
-    title = f"Past N = {largest_n(now):,}, only a faster link gives more output"
+    title = f"Past N = {max(largest_busy(now)):,}, only a faster link gives more output"
     if balance < 1:
         title = "The link limits an array of any size"
     return Chart("link-size", title, traces, layout, lambda: curve, footnote)
@@ -169,7 +195,9 @@ def map_chart(
         "margin": {"l": 60},
     }
     subtitle = "Time spent computing"
-    if marked and mapped.n in sizes and mapped.bandwidth in rates:
+    if mapped.n != mapped.cols:
+        subtitle += ", by square arrays"
+    if marked and mapped.n == mapped.cols and mapped.n in sizes and mapped.bandwidth in rates:
         layout["shapes"] = [
             marks.cell_outline(sizes.index(mapped.n), rates.index(mapped.bandwidth))
         ]
@@ -177,7 +205,7 @@ def map_chart(
     needed = f"{enough(mapped.required_bandwidth)} B/cycle {SCOPES[mapped.shared]}"
     return Chart(
         f"link-map-{'shared' if mapped.shared else 'separate'}",
-        f"{KINDS[mapped.shared]}: N = {mapped.n:,} needs {needed}",
+        f"{KINDS[mapped.shared]}: {size_of(mapped)} needs {needed}",
         [heatmap],
         layout,
         lambda: shares.reset_index().melt("bandwidth", value_name="utilization"),
@@ -197,10 +225,9 @@ def mind_chart(
     traces = []
     for overlapped, name in ((True, "Full overlap"), (False, "No overlap")):
         curve = curves[curves.overlap == overlapped]
-        style = (COMPUTE, "solid") if overlapped == result.overlap else (IDLE, "dot")
-        points = curve.bandwidth_gbps.to_numpy(), curve.busy_share.to_numpy()
-        traces.append(marks.line(name, *points, *style, **_SHARE_TIP))
-    traces.append(marks.current(now, mind.busy_share, **_SHARE_TIP))
+        x, y = curve.bandwidth_gbps.to_numpy(), curve.busy_share.to_numpy()
+        traces.append(_share_line(name, x, y, in_force=overlapped == result.overlap))
+    traces.append(marks.current(now, mind.busy_share, hovertemplate=_SHARE_TIP))
     label = f"keeps up with compute from {enough(needed)} GB/s"
     layout = {
         "xaxis": xaxis,
@@ -209,4 +236,6 @@ def mind_chart(
     }
     title = f"On a link of {bandwidth(now)}, a MIND computes {percent(mind.busy_share)} of the time"
     why = "Memory holds it back, not the link" if result.bottleneck == "memory" else ""
-    return Chart("mind-link", title, traces, layout, lambda: curves, footnote, 410, subtitle=why)
+    return Chart(
+        "mind-link", title, traces, layout, lambda: curves, footnote, height=410, subtitle=why
+    )

@@ -6,7 +6,6 @@ from typing import Any
 from majestic.core.settings import Flag, Number, declare
 from majestic.kit.settings import SharedSettings, real_number
 
-_LINK_N = 256
 MVM_CYCLES_RANGE = (1e-3, 1e9)
 MAP_TIMES = ("separate_mvm_cycles", "shared_mvm_cycles")
 
@@ -21,7 +20,7 @@ class Settings(SharedSettings):
         None,
         Number(
             "Array size N",
-            f"The array is N × N. Until you set it, it is the grid that you chose, or {_LINK_N}",
+            "Makes the array N × N, in place of the Array screen's grid",
             none="as chosen",
             slider=(16, 4096),
         ),
@@ -48,13 +47,17 @@ class Settings(SharedSettings):
     @property
     def linked_array(self) -> tuple[int, int]:
         """The rows and columns of the array that the link feeds."""
-        if self.link_n or not (self.array_rows or self.array_cols):
-            return self.link_n or _LINK_N, self.link_n or _LINK_N
-        return self.grid
+        return (self.link_n, self.link_n) if self.link_n else self.grid
 
     @property
     def link_inputs(self) -> dict[str, Any]:
-        """The arguments of `link`. A grid's longer side is the vector that takes longest."""
-        names = ("bandwidth", "shared", "value_bytes")
-        inputs = {name: getattr(self, f"link_{name}") for name in names}
-        return inputs | {"n": max(self.linked_array), "mvm_cycles": self.mvm_cycles}
+        """The arguments of `link`."""
+        rows, cols = self.linked_array
+        return {
+            "n": rows,
+            "cols": cols,
+            "mvm_cycles": self.mvm_cycles,
+            "bandwidth": self.link_bandwidth,
+            "shared": self.link_shared,
+            "value_bytes": self.link_value_bytes,
+        }

@@ -3,9 +3,8 @@
 from majestic.array import Link, link
 from majestic.array.bandwidth import SIZES
 from majestic.core.units import bandwidth, counted, percent, sig
-from majestic.features.link import answer as minds
-from majestic.features.link import charts
-from majestic.features.link.charts import KINDS, SCOPES, brief, enough, exact, largest_n
+from majestic.features.link import answer, charts
+from majestic.features.link.charts import KINDS, SCOPES, brief, enough, exact, largest_busy, size_of
 from majestic.features.link.settings import MAP_TIMES, MVM_CYCLES_RANGE
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content import advice, wording
@@ -22,14 +21,16 @@ def view(s: Scenario) -> View:
     r = link(**s.link_inputs)
     scope = SCOPES[r.shared]
     subject = (
-        f"N = {r.n:,}, {brief(r.mvm_cycles)} cycles an MVM, {KINDS[r.shared].lower()}, "
+        f"{size_of(r)}, {brief(r.mvm_cycles)} cycles an MVM, {KINDS[r.shared].lower()}, "
         f"{brief(r.bandwidth)} B/cycle {scope}, {_values(s)}"
     )
     footnote, times = [subject, _BASIS], _times_around(r.mvm_cycles)
 
     def generic() -> list[Block]:
         curves = r.by_bandwidth(times)
-        by_size = r.by_size(min(r.n, SIZES[0]), max(r.n, SIZES[-1]))
+        by_size = r.by_size(
+            smallest=min(r.longer_side, SIZES[0]), largest=max(r.longer_side, SIZES[-1])
+        )
         return [
             (charts.utilization_chart(r, footnote), charts.throughput_chart(r, curves, footnote)),
             charts.size_chart(r, by_size, footnote),
@@ -43,23 +44,41 @@ def view(s: Scenario) -> View:
     if s.tab == "mind":
         return _mind_view(s, panels)
     needed = f"{enough(r.required_bandwidth)} B/cycle"
-    what_if = f" What-if: {_values(s)}." if "link_value_bytes" in s.differences() else ""
     return View(
-        f"A {'×'.join(map(str, s.linked_array))} array needs {needed} {scope} to keep computing.",
+        f"A {r.n}×{r.cols} array needs {needed} {scope} to keep computing.",
         [
             Metric("Required", needed, scope),
             Metric("Utilisation", percent(r.utilization), f"at {brief(r.bandwidth)} B/cycle"),
             Metric("Matrix-vector products a cycle", sig(r.throughput), f"limited by {r.bound}"),
-            Metric("Largest N it keeps busy", f"{largest_n(r):,}", "the balance point"),
+            _largest(r),
         ],
         panels,
         [*_method(s, r), _plateaus(link(**s.link_inputs | {"mvm_cycles": times}), scope)],
-        [
-            Notice(
-                f"{GENERIC_ARRAY}.{what_if}", actions=[Action("Ask it of a MIND", {"tab": "mind"})]
-            )
-        ],
+        [_basis(s)],
     )
+
+
+def _largest(r: Link) -> Metric:
+    rows, cols = largest_busy(r)
+    if r.n == r.cols:
+        return Metric("Largest N it keeps busy", f"{rows:,}", "the balance point")
+    largest = f"{rows:,}×{cols:,}" if rows and cols else "None"
+    return Metric("Largest it keeps busy", largest, "of these proportions")
+
+
+def _basis(s: Scenario) -> Notice:
+    """Says whether the array is the Array screen's, since setting N parts the two."""
+    sentences = [GENERIC_ARRAY]
+    actions = [Action("Ask it of a MIND", {"tab": "mind"})]
+    if s.link_n is None:
+        sentences.append("It is the grid of the Array screen")
+    else:
+        grid = f"{s.grid[0]}×{s.grid[1]}"
+        sentences.append(f"N is set here, so it does not follow the Array screen's {grid} grid")
+        actions.insert(0, Action("Follow that grid", {"link_n": None}))
+    if "link_value_bytes" in s.differences():
+        sentences.append(f"What-if: {_values(s)}")
+    return Notice(f"{'. '.join(sentences)}.", actions=actions)
 
 
 def _values(s: Scenario) -> str:
@@ -67,20 +86,22 @@ def _values(s: Scenario) -> str:
 
 
 def _method(s: Scenario, r: Link) -> list[str]:
-    vectors = 2 if r.shared else 1
-    row = f"{vectors} × {exact(s.link_value_bytes)}"
+    if r.shared:
+        carried, values = "(rows + columns)", f"({r.n:,} + {r.cols:,})"
+    else:
+        carried, values = "longer side", f"{r.longer_side:,}"
     time, rate, needed = exact(r.mvm_cycles), exact(r.bandwidth), exact(r.required_bandwidth)
     return [
-        "A matrix-vector product (MVM) takes N values in and gives N out. Separate links carry one "
-        "vector each; a shared link carries both.",
-        f"required bandwidth = vectors × bytes × N / MVM time = {row} × {r.n:,} / {time} = "
-        f"{needed} B/cycle",
+        "A matrix-vector product (MVM) takes a value in for each row, and gives one out for each "
+        "column. Separate links carry one vector each; a shared link carries both.",
+        f"required bandwidth = bytes × {carried} / MVM time = {exact(s.link_value_bytes)} × "
+        f"{values} / {time} = {needed} B/cycle",
         f"utilisation = min(1, bandwidth / required) = min(1, {rate} / {needed}) = "
         f"{percent(r.utilization)}",
         f"MVMs a cycle = utilisation / MVM time = {sig(r.utilization)} / {time} = "
         f"{sig(r.throughput)}",
-        f"balance point = bandwidth × MVM time / (vectors × bytes) = {rate} × {time} / ({row}) = "
-        f"{exact(r.balance_n)}",
+        f"balance point = longer side × bandwidth / required = {r.longer_side:,} × {rate} / "
+        f"{needed} = {exact(r.balance_side)}",
         "Below the balance point, a larger array gives more output. Above it, only a faster link "
         "does. The MVM time is held fixed.",
         "At an equal bandwidth, separate links have twice the capacity of a shared one. Before "
@@ -106,7 +127,9 @@ def _maps(s: Scenario) -> list[Block]:
     follow = {name: getattr(Scenario, name) for name in MAP_TIMES}
 
     def one(shared: bool) -> Chart:
-        cycles = getattr(s, MAP_TIMES[shared]) if own_times else s.mvm_cycles
+        cycles = s.mvm_cycles
+        if own_times:
+            cycles = s.shared_mvm_cycles if shared else s.separate_mvm_cycles
         mapped = link(**s.link_inputs | {"shared": shared, "mvm_cycles": cycles})
         marked = (shared, cycles) == (s.link_shared, s.mvm_cycles)
         footnote = [f"{brief(cycles)} cycles an MVM, {_values(s)}", _BASIS]
@@ -114,10 +137,10 @@ def _maps(s: Scenario) -> list[Block]:
 
     text = "This scenario was saved with an MVM time for each map."
     notices = [Notice(text, actions=[Action("Use the sidebar's", follow)])] if own_times else []
-    return [*notices, (one(False), one(True))]
+    return [*notices, (one(shared=False), one(shared=True))]
 
 
-def _mind_answer(s: Scenario, mind: minds.MindLink) -> str:
+def _mind_answer(s: Scenario, mind: answer.MindLink) -> str:
     computes = "computes" if s.result.fits else "would compute"
     return (
         f"On {wording.shape(s)}, a Majestic MIND {computes} {percent(mind.busy_share)} of the "
@@ -126,7 +149,7 @@ def _mind_answer(s: Scenario, mind: minds.MindLink) -> str:
 
 
 def _mind_view(s: Scenario, panels: list[Panel]) -> View:
-    mind = minds.mind_link(s)
+    mind = answer.mind_link(s)
     sharing = f"for {counted(mind.minds_on_link, 'MIND')}"
     return View(
         _mind_answer(s, mind),
@@ -147,8 +170,8 @@ def _mind_view(s: Scenario, panels: list[Panel]) -> View:
 
 
 def _mind_blocks(s: Scenario) -> list[Block]:
-    mind = minds.mind_link(s)
-    curves = labelled(minds.by_bandwidth(s, mind), s)
+    mind = answer.mind_link(s)
+    curves = labelled(answer.by_bandwidth(s, mind), s)
     blocks: list[Block] = [] if s.tab == "mind" else [_mind_answer(s, mind), *advice.notices(s)]
     changed = "; ".join(wording.what_ifs(s).values())
     basis = f"{wording.rests_on(s)}. What-ifs: {changed}" if changed else wording.rests_on(s)
@@ -156,8 +179,8 @@ def _mind_blocks(s: Scenario) -> list[Block]:
     return [*blocks, _mind_advice(s, mind), chart, f"{basis}."]
 
 
-def _mind_advice(s: Scenario, mind: minds.MindLink) -> Notice:
-    low, high = minds.BANDWIDTH.low, minds.BANDWIDTH.high
+def _mind_advice(s: Scenario, mind: answer.MindLink) -> Notice:
+    low, high = answer.BANDWIDTH.low, answer.BANDWIDTH.high
     if mind.required_gbps > high:
         return Notice(f"That is past the fastest link that can be set, {bandwidth(high)}.")
     gbps = enough(max(mind.required_gbps, low))
@@ -174,5 +197,10 @@ def _mind_advice(s: Scenario, mind: minds.MindLink) -> Notice:
 
 
 SCREEN = Screen(
-    "link", "Link", "Arrays", "What link keeps an array computing?", view, times_majestic=False
+    name="link",
+    title="Link",
+    group="Arrays",
+    question="What link keeps an array computing?",
+    view=view,
+    times_majestic=False,
 )

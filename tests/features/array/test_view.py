@@ -16,7 +16,7 @@ from majestic.array.grid import COMPUTING
 from majestic.array.wavefront import Wavefront
 from majestic.core.settings import Choice, Flag, own_settings
 from majestic.core.units import percent
-from majestic.features.array.cases import tpu_actions
+from majestic.features.array.real_chips import tpu_actions
 from majestic.features.array.settings import Settings as ArraySettings
 from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.kit.charts.chart import Chart
@@ -155,6 +155,34 @@ def test_a_convolution_is_compared_with_eyeriss_only_on_its_grid():
     assert f"{64 * 64 // 4 * 60:,} cycles" in parts("array", "convolution", own, str)[0]
 
 
+def test_a_grouped_convolution_has_the_macs_of_its_gemms():
+    s = Scenario(rs_layer="own", conv_groups=8, conv_stride=2, tab="convolution")
+    spent = parts("array", "convolution", s, Chart)[1].data()
+    assert spent.mac_accesses.tolist() == [28 * 28 * 64 * 8 * 9] * 4
+
+
+def test_the_four_dataflows_stand_beside_the_published_range():
+    table, _ = parts("array", "convolution", Scenario(), Table)
+    assert "1.4 to 2.5×" in table.title
+    assert table.headers[1:] == [
+        "Row-stationary",
+        "Weight-stationary",
+        "Output-stationary",
+        "No local reuse",
+    ]
+    assert table.rows[-1] == ["All five", "8.37", "7.78 (0.93×)", "8.28 (0.989×)", "25.5 (3.05×)"]
+    free_registers, _ = parts("array", "convolution", Scenario(cost_register=0), Table)
+    assert free_registers.rows[-1][1:3] == ["3.98", "6.78 (1.7×)"]
+
+
+def test_a_convolution_too_large_for_a_gemm_keeps_its_mapping():
+    s = Scenario(rs_layer="own", conv_height=10**6, conv_width=10**6, tab="convolution")
+    assert [chart.name for chart in parts("array", "convolution", s, Chart)] == [
+        "convolution-mapping"
+    ]
+    assert "As a GEMM" in parts("array", "convolution", s, str)[0]
+
+
 @pytest.mark.parametrize("dataflow", ["os", "ws", "is"])
 def test_the_wavefront_fills_in_the_product(dataflow):
     s = Scenario(wave_m=3, wave_k=5, wave_n=4, wave_rows=2, wave_cols=3, dataflow=dataflow)
@@ -179,14 +207,41 @@ def test_the_link_feeds_the_array_that_was_chosen_until_it_is_given_its_own():
     def headline(**settings):
         return SCREENS["link"].view(Scenario(**settings)).headline
 
-    assert headline().startswith("A 256×256 array needs 10.24 B/cycle")
+    assert headline().startswith("A 128×128 array needs 5.12 B/cycle")
+    assert SCREENS["array"].view(Scenario()).headline.startswith("A 128×128 ")
     assert headline(array_cols=512).startswith("A 128×512 array needs 20.48 B/cycle")
-    assert headline(array_cols=512, link_n=256) == headline()
-    assert "128×128" in headline(array_rows=128)
+    assert headline(array_cols=512, link_n=256).startswith("A 256×256 array needs 10.24 B/cycle")
+    assert "needs 41.6 B/cycle" in headline(array_rows=16, array_cols=1024, link_shared=True)
+
+
+def test_the_link_says_when_it_has_stopped_following_the_array_and_offers_the_way_back():
+    following = Scenario(array_rows=16, array_cols=1024)
+    assert "It is the grid of the Array screen" in SCREENS["link"].view(following).notices[0].text
+    parted = following.changed(link_n=64)
+    (notice,) = SCREENS["link"].view(parted).notices
+    assert "does not follow the Array screen's 16×1024 grid" in notice.text
+    assert parted.changed(**notice.actions[0].changes) == following
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(16, 1024), (1024, 16), (143, 100)])
+@pytest.mark.parametrize("shared", [False, True])
+def test_every_chart_of_the_link_is_about_the_oblong_array(rows, cols, shared):
+    s = Scenario(array_rows=rows, array_cols=cols, link_shared=shared)
+    _, _, size, *maps = parts("link", "utilisation", s, Chart)
+    pace = max(100, 4 * (rows + cols if shared else max(rows, cols)) / 8)
+    assert size.traces[-1]["x"] == [max(rows, cols)]
+    assert size.traces[-1]["y"] == [pytest.approx(cols / pace)]
+    assert size.data().set_index("side").output_per_cycle[max(rows, cols)] == pytest.approx(
+        cols / pace
+    )
+    assert not any("shapes" in chart.layout for chart in maps)
+    busy_rows, busy_cols = map(int, metrics("link", s)["Largest it keeps busy"].split("×"))
+    assert link(busy_rows, 100, 8, shared, cols=busy_cols).bound == "array size"
+    assert link(busy_rows + 1, 100, 8, shared, cols=busy_cols + 1).bound == "link bandwidth"
 
 
 def test_each_plateau_is_given_exactly():
-    sentence = SCREENS["link"].view(Scenario(link_shared=True)).method[-1]
+    sentence = SCREENS["link"].view(Scenario(link_n=256, link_shared=True)).method[-1]
     assert re.findall(r"([\d.]+) B/cycle", sentence) == ["81.92", "40.96", "20.48", "10.24"]
 
 
@@ -306,6 +361,11 @@ def test_majestic_link():
     assert json.loads(run(f"{line} --json").output)["required_bandwidth"] == 10.24
     shared = json.loads(run(f"{line} --shared --json").output)
     assert (shared["required_bandwidth"], shared["balance_n"]) == (20.48, 100)
+    oblong = json.loads(
+        run("link --link v=2&link_n=8 --rows 16 --cols 1024 --shared --json").output
+    )
+    assert oblong["required_bandwidth"] == 41.6
+    assert "not both" in run("link --n 8 --rows 16").output
     assert all(text in run(line).output for text in ("10.24", GENERIC_ARRAY, "stand-in"))
 
 
