@@ -38,6 +38,8 @@ class Notice:
     text: str
     level: Literal["error", "warning", "info"] = "info"
     actions: Sequence[Action] = ()
+    printed: bool = True
+    """Whether it belongs in a review pack; a prompt to press its button does not."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,8 @@ class Screen:
     """What work on it is about, gemm or workload, where it can speak of only one."""
     times_majestic: bool = True
     """Whether its figures rest on the rate table and the reading of the links."""
+    basis_tab: str = ""
+    """Its tab on which to change what all times rest on. The line under each answer links to it."""
     asked_by: str = ""
     """The setting that holds all it is asked, where that is neither the GEMM nor the workload."""
     prepare: Callable[[Scenario], None] = lambda scenario: None

@@ -4,11 +4,11 @@ import http.client
 import itertools
 import json
 import re
+import socket
 import tomllib
 from urllib.parse import urlsplit
 
 import pytest
-import streamlit as st
 from playwright.sync_api import expect
 
 from majestic import estimate
@@ -50,18 +50,23 @@ def test_a_foreign_host_is_refused(url, path, body, headers, usual):
         assert status(url, path, body, Host=host, **headers) == 400
 
 
-@pytest.mark.parametrize(
-    ("options", "hosts"),
-    [
-        ({"address": "0.0.0.0"}, ["*"]),
-        ({"baseUrlPath": "majestic"}, ["*"]),
-        ({"address": "0.0.0.0", "allowedHosts": ["lab.example.com"]}, ["lab.example.com"]),
-    ],
-)
-def test_a_teams_app_answers_to_the_names_it_is_given_or_else_any(monkeypatch, options, hosts):
-    given = {"address": "127.0.0.1", "baseUrlPath": "", "allowedHosts": []} | options
-    monkeypatch.setattr(st, "get_option", lambda key: given[key.removeprefix("server.")])
-    assert server.guards()[0].kwargs["allowed_hosts"] == hosts
+def test_under_a_base_path_only_this_machines_names_are_answered():
+    with harness.serving(STREAMLIT_SERVER_BASE_URL_PATH="majestic") as app:
+        assert status(app.url, "/majestic/", Host=socket.gethostname()) == 200
+        assert status(app.url, "/majestic/", Host="example.com") == 400
+        assert status(app.url, "/majestic/_stcore/stream", Host="example.com", **UPGRADE) == 400
+
+
+def test_a_chunked_body_is_refused_at_the_limit_whatever_length_it_claims(url):
+    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=20)
+    connection.putrequest("POST", "/frames")
+    connection.putheader("Content-Length", "10")
+    connection.putheader("Transfer-Encoding", "chunked")
+    size = server.MAX_REQUEST_BYTES + 1
+    # The body never ends, so a server that waited for all of it would never answer.
+    connection.endheaders(b"%x\r\n%s\r\n" % (size, b" " * size))
+    response = connection.getresponse()
+    assert (response.status, response.will_close) == (413, True)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Deleting a feature's folder, its line in the list and its page leaves a working app."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,26 +12,34 @@ from majestic.features import FEATURES
 from tests.conftest import ROOT
 
 USE_THE_REST = """
-import sys
 from pathlib import Path
-from unittest.mock import patch
 from click.testing import CliRunner
-from streamlit.testing.v1 import AppTest
 import majestic
 from majestic.features import FEATURES
 from majestic.kit.links.link import from_link
+from majestic.kit.ui import work
 from majestic.shell.cli import main
+from tests.shell import driver
 
-assert Path(majestic.__file__).parent.parent == Path.cwd()
+assert Path(majestic.__file__).parent.parent == driver.ROOT == Path.cwd()
 assert not from_link("v=1&m=9").problems
+work._PATIENCE_S = 0  # As on a busy machine, where an answer comes only with a later run.
+app = driver.opened()
 for name in FEATURES:
-    app = AppTest.from_file(Path("streamlit_app.py").resolve(), default_timeout=120)
-    with patch("importlib.metadata.distributions", list):
-        app = (app if name == FEATURES[0] else app.switch_page(f"pages/{name}.py")).run()
-    assert not app.exception and app.subheader[0].value, (name, app.exception)
+    if name != FEATURES[0]:
+        app = driver.ran(app.switch_page(f"pages/{name}.py"))
+    assert driver.headline(app), name
 done = CliRunner().invoke(main, ["report", "m=9", "-o", "pack.html"], catch_exceptions=False)
 assert done.exit_code == 0, done.output
 """
+
+
+def test_the_shell_names_no_feature():
+    quoted = rf"[\"'](?:{'|'.join(FEATURES)})[\"']"
+    uses = rf"features\.\w|SCREENS(?:\[|\.get\(){quoted}|\.(?:name|route) (?:[!=]=|in) \(?{quoted}"
+    files = list((ROOT / "majestic" / "shell").rglob("*.py"))
+    assert len(files) > 10
+    assert [file.name for file in files if re.search(uses, file.read_text("utf-8"))] == []
 
 
 @pytest.mark.slow
@@ -38,7 +47,9 @@ assert done.exit_code == 0, done.output
 def test_the_app_works_without_these_features(gone, tmp_path):
     for folder in ("majestic", "pages", ".streamlit"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    shutil.copy(ROOT / "streamlit_app.py", tmp_path)
+    (tmp_path / "tests" / "shell").mkdir(parents=True)
+    for file in ("streamlit_app.py", "tests/conftest.py", "tests/shell/driver.py"):
+        shutil.copy(ROOT / file, tmp_path / file)
     listed = tmp_path / "majestic" / "features" / "__init__.py"
     for name in gone:
         shutil.rmtree(listed.parent / name)

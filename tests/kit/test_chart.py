@@ -3,7 +3,7 @@ import pytest
 
 from majestic import Hardware, workload
 from majestic.features.workload.charts import time_chart
-from majestic.kit.charts.chart import Chart
+from majestic.kit.charts.chart import OWN_CHIP, Chart, rival_color
 
 BASIS = "Times rest on the stand-in MACs/cycle table (our guess) and one link per MIND"
 
@@ -46,3 +46,8 @@ def test_a_workloads_bars_are_its_terms_and_add_up_to_each_time(overlap):
     assert {"Reduction", "Overhead", "Memory wait"} < {bar["name"] for bar in bars}
     ends = sum(bar["x"] for bar in bars)
     assert ends / ends.sum() == pytest.approx(sorted(bill.share, reverse=True))
+
+
+def test_no_two_chips_share_a_colour_however_many_there_are():
+    colors = [OWN_CHIP, *map(rival_color, range(40))]
+    assert len(set(colors)) == len(colors)

@@ -159,6 +159,9 @@ def test_a_sweep_takes_a_switch_alone_or_as_a_list(name):
     for text, expected in (("", [True]), ("false,true", [False, True])):
         done = run(f"sweep --columns {name} --{name} {text}".strip())
         assert pd.read_csv(io.StringIO(done.stdout))[name].tolist() == expected
+    for flag, expected in (("", True), (f" --no-{name}", False)):
+        done = run(f"sweep --columns {name} --link v=2&{name}=true{flag}")
+        assert pd.read_csv(io.StringIO(done.stdout))[name].tolist() == [expected]
 
 
 def test_a_long_sweep_comes_in_chunks_with_progress(tmp_path):

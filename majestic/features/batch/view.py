@@ -84,7 +84,7 @@ def view(s: Scenario) -> View:
         if s.m >= own.knee or r.total_ns <= budget_ns < own.at("total_ns", own.knee):
             return advice.link_to_remedy(subject)
         use = Action(f"Use {own.knee:,} rows", {"m": own.knee})
-        return Notice("There is room for more rows.", actions=[use])
+        return Notice("There is room for more rows.", actions=[use], printed=False)
 
     reach = "all the way" if own.knee == MAX_BATCH else "up"
     free = f"{reach} to M = {own.knee:,}"

@@ -8,10 +8,10 @@ import numpy as np
 
 from majestic.core.checks import InputError, option
 from majestic.core.files import to_csv, write_output
-from majestic.core.settings import MAX_TEXT_LENGTH
+from majestic.core.settings import MAX_TEXT_LENGTH, Flag
 from majestic.features.hardware import sweep as grids
 from majestic.features.hardware.fitting.command import fit
-from majestic.kit.cli.options import SERVER_SETTINGS, Request, scenario_flags
+from majestic.kit.cli.options import SERVER_SETTINGS, Command, Request, scenario_flags
 from majestic.kit.cli.output import echo, progress_bar
 from majestic.kit.scenario import SETTINGS
 from majestic.server.hardware import HARDWARE
@@ -25,22 +25,42 @@ _RESULTS = (
     *("utilization", "bottleneck", "hex_bytes", "fits", "rate_table"),
 )
 _LONG_POINTS = 200_000
-_SWEPT_FLAG: dict[str, Any] = {
-    "is_flag": False,
-    "flag_value": "true",
-    "metavar": "[LIST]",
-    "help": "true, or false,true.",
-}
+_SWITCHES = [
+    name
+    for name in SERVER_SETTINGS
+    if name in (*INPUTS, *HARDWARE) and isinstance(SETTINGS[name], Flag)
+]
+
+
+def _swept_switches(command: Command) -> Command:
+    """As on the other commands, each is `--name` or `--no-name`. Here it also takes a list."""
+    for name in reversed(_SWITCHES):
+        off = click.option(f"--no-{name}", is_flag=True, help=f"As --{name} false.")
+        on = click.option(
+            f"--{name}",
+            name,
+            is_flag=False,
+            flag_value="true",
+            metavar="[LIST]",
+            help="true, or false,true.",
+        )
+        command = on(off(command))
+    return command
 
 
 @click.command(epilog=f"Any input or hardware flag takes {grids.SYNTAX}. Both ends are included.")
-@scenario_flags(*(name for name in SERVER_SETTINGS if name not in ("overlap", "multicast")))
-@click.option("--overlap", **_SWEPT_FLAG)
-@click.option("--multicast", **_SWEPT_FLAG)
+@scenario_flags(*(name for name in SERVER_SETTINGS if name not in _SWITCHES))
+@_swept_switches
 @click.option("--columns", metavar="LIST", help="The result's attributes to write, or all.")
 @click.option("-o", "--output", default="-", metavar="FILE", help="[default: standard output]")
 def sweep(columns: str | None, output: str, **flags: Any) -> None:
     """Write a grid of design points as CSV, the last flag varying fastest."""
+    for name in _SWITCHES:
+        if not flags.pop(f"no_{name}"):
+            continue
+        if flags[name]:
+            raise InputError(f"Give --{name} or --no-{name}, not both")
+        flags[name] = "false"
     texts = {name: text for name, text in flags.items() if name in (*INPUTS, *HARDWARE) and text}
     given = [grids.parse_axis(name, text) for name, text in texts.items()]
     for name in filter(lambda name: grids.reads_two_ways(texts[name]), texts):

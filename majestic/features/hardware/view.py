@@ -77,7 +77,9 @@ def view(s: Scenario) -> View:
                 actions=[Action("Study them", {}, "study")],
             )
         fitting = [Action("Fit to your timings", {"tab": "fit"})] if s.tab != "fit" else []
-        return Notice("Measured times would settle these assumptions.", actions=fitting)
+        return Notice(
+            "Measured times would settle these assumptions.", actions=fitting, printed=False
+        )
 
     takes = f"{name} {'takes' if now.fits else 'overflows SRAM. It would take'} {wording.total(s)}"
     if open_readings := [trial for trial in readings if trial.name not in s.settled]:
@@ -182,6 +184,7 @@ SCREEN = Screen(
     "Hardware",
     "What do the numbers rest on, and what do my timings say?",
     view,
+    basis_tab="fit",
     remedies=[
         Action(
             "Reset the sweep",

@@ -156,7 +156,8 @@ class Answer:
         if self.question.study == EXAMPLE:
             edit = Action("Make it yours", {"tab": _JOBS_TAB.key})
             afresh = Action("Start afresh", {"study": Study()})
-            yield Notice("This is a worked example.", actions=[afresh if is_editing else edit])
+            offer = afresh if is_editing else edit
+            yield Notice("This is a worked example.", actions=[offer], printed=False)
         elif (upset := self.worst_upset) and "allow_split" not in upset.changes and not is_editing:
             fit = Action("Fit your timings", {"tab": "fit"}, "hardware")
             yield Notice("Measurements can settle the assumptions.", actions=[fit])

@@ -3,6 +3,7 @@
 Figures are plain dicts: validating them costs more than a slider's whole rerun, so the tests do it.
 """
 
+import colorsys
 import html
 import json
 import re
@@ -28,10 +29,20 @@ CURRENT = "#d6609f"
 FAINT = "rgba(143,152,163,0.25)"
 MAJESTIC = ("#2b87c8", "#6cc0ee", "#7b6fd6", "#a0674b", "#8f98a3")
 RIVALS = (
-    *("#8c8c5a", "#c9a227", "#009e73", "#5f7f8f", "#9b6fc9"),
-    *("#c98a8a", "#8f98a3", "#6aa84f", "#c7793f", "#c0504d"),
-    *("#3f7d3a", "#a3478f", "#4aa3a8"),
+    "#8c8c5a",
+    "#c9a227",
+    "#009e73",
+    "#5f7f8f",
+    "#9b6fc9",
+    "#c98a8a",
+    "#8f98a3",
+    "#6aa84f",
+    "#c7793f",
+    "#c0504d",
+    "#3f7d3a",
+    "#a3478f",
 )
+OWN_CHIP = "#4aa3a8"
 _PART_COLORS = (COMPUTE, TRANSFER, "#a0674b", "#9b6fc9", "#5f7f8f", *RIVALS[5:])
 BOTTLENECK = dict(zip(PARTS, _PART_COLORS, strict=False))
 # Cells stay light enough for dark text, in either theme.
@@ -84,6 +95,15 @@ _POINTER = {"hovertext", "hovertemplate", "hoverinfo", "customdata"}
 _UNNAMED = {"name": "", "showlegend": False}
 
 
+def rival_color(position: int) -> str:
+    """Past the palette's end, each hue is a golden angle on from the last, so none repeats."""
+    if position < len(RIVALS):
+        return RIVALS[position]
+    hue = (0.64 + 0.381966 * (position - len(RIVALS))) % 1
+    rgb = colorsys.hls_to_rgb(h=hue, l=0.66, s=0.6)
+    return f"#{bytes(round(255 * part) for part in rgb).hex()}"
+
+
 def plain(text: str) -> str:
     """Text that plotly prints as it is: not as markup, a template or mathematics."""
     return html.escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
@@ -133,6 +153,11 @@ class Chart:
     """Plotly frames, for a player in the browser. The layout's `meta.frame` is the one drawn."""
     subtitle: str = ""
     """What is drawn, or how to read its marks, where the axes and the legend do not say."""
+
+    @property
+    def subject(self) -> str:
+        """What it is about, in words."""
+        return next((line for line in self.footnote if not line.startswith(NOT_RUNNABLE)), "")
 
     def changes(self, point: Sequence[Any]) -> dict[str, Any]:
         """All that a click on the point with this customdata must apply."""
@@ -206,9 +231,18 @@ class Chart:
         margin = {"l": 78, "r": 28, "t": 8, "b": _AXIS_PX} | self.layout.get("margin", {})
         footnote = {
             "text": "<br>".join(map(plain, notes)),
-            **{"xref": "paper", "x": 0, "xanchor": "left", "xshift": 6 - margin["l"]},
-            **{"yref": "paper", "y": 0, "yanchor": "top", "yshift": -margin["b"]},
-            **{"align": "left", "showarrow": False, "font": {"size": note_px}, "opacity": 0.8},
+            "xref": "paper",
+            "x": 0,
+            "xanchor": "left",
+            "xshift": 6 - margin["l"],
+            "yref": "paper",
+            "y": 0,
+            "yanchor": "top",
+            "yshift": -margin["b"],
+            "align": "left",
+            "showarrow": False,
+            "font": {"size": note_px},
+            "opacity": 0.8,
         }
         margin["t"] += heading_px
         margin["b"] += (note_px + 3) * len(notes) + 8

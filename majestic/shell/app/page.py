@@ -17,7 +17,7 @@ _KEY = "page"
 def mount(screen: Screen, *, quick: bool) -> None:
     """Last in a run. Frames are offered only of an answer that was `quick`."""
     session, scenario = state.session(), state.scenario()
-    answer = session.answer = server.Answer(screen.name, scenario) if quick else None
+    answer = session.answer = server.ShownAnswer(screen.name, scenario) if quick else None
     data: dict[str, Any] = {
         "at": time.time(),
         "session": session.id,

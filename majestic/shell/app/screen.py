@@ -133,8 +133,9 @@ def _basis(screen: Screen) -> str:
     scenario = state.scenario()
     undo = Action("Reset", without_what_ifs(scenario, screen.what_ifs))
     parts = [escape(f"{wording.rests_on(scenario)}.")]
-    if hardware := SCREENS.get("hardware"):
-        parts.append(navigation.linker({"tab": "fit"})("Change", hardware))
+    for other in SCREENS.values():
+        if other.basis_tab:
+            parts.append(navigation.linker({"tab": other.basis_tab})("Change", other))
     if changed := wording.what_ifs(scenario, screen.what_ifs):
         parts += [escape(f"What-ifs: {'; '.join(changed.values())}."), html.action_html(undo)]
     return blocks.part("basis", f'<p class="mj-basis">{" ".join(parts)}</p>', [undo])
@@ -155,6 +156,11 @@ def _tabs(screen: Screen, view: View, layout: Layout) -> None:
                     layout.above[opened.key]()
             with st.container() if opened.key in layout.below else nullcontext():
                 content = blocks_of(screen, scenario, opened)
-                blocks.draw(content, opened.key, times_majestic=screen.times_majestic)
+                blocks.draw(
+                    content,
+                    opened.key,
+                    times_majestic=screen.times_majestic,
+                    of_the_gemm=screen.subject == "gemm",
+                )
         if opened.key in layout.below:
             layout.below[opened.key]()

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 from uuid import uuid4
 from weakref import WeakValueDictionary
@@ -15,7 +16,6 @@ from weakref import WeakValueDictionary
 import streamlit as st
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
@@ -26,8 +26,7 @@ from majestic.core.lazy import cached_property
 from majestic.core.settings import Number
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.ui import frames, work
-
-LOOPBACK = ("127.0.0.1", "localhost", "*.localhost", "[::1]")
+from majestic.shell.app import hosts
 
 MAX_REQUEST_BYTES = 4096
 MAX_STOPS = 32
@@ -37,7 +36,7 @@ _BATCH_S = 0.2
 
 
 @dataclass
-class Answer:
+class ShownAnswer:
     """What a session has on screen. A request for frames names it, and carries no scenario."""
 
     screen: str
@@ -52,7 +51,7 @@ class Answer:
         return frames.written(self.scenario)
 
 
-_ANSWERS = WeakValueDictionary[str, Answer]()
+_ANSWERS = WeakValueDictionary[str, ShownAnswer]()
 """Each is held by its session alone, and so goes when the next is drawn."""
 
 
@@ -75,40 +74,59 @@ class _FrameWorker:
     def start(self) -> None:
         # Forking a process that has threads can deadlock it.
         spawn = multiprocessing.get_context("spawn")
-        self.pool = ProcessPoolExecutor(1, spawn, frames.prepare_the_process)
+        self.pool = ProcessPoolExecutor(
+            max_workers=1, mp_context=spawn, initializer=frames.prepare_the_process
+        )
         self.pool.submit(int)  # Start the process now, since that takes a second.
 
     async def batch(self, wanted: _Wanted) -> Response:
         async with self.slots:
             # Looked up only now, so that nothing is spent on a slider that has been let go.
             if (answer := _ANSWERS.get(wanted.answer)) is None:
-                return PlainTextResponse("That answer is no longer on screen", 404)
+                return PlainTextResponse("That answer is no longer on screen", status_code=404)
             pool, budget_s = self.pool, _BATCH_S / self.waiting
-            job = answer.screen, answer.settings, wanted.name, wanted.values, budget_s
+            job = partial(
+                frames.batch, answer.screen, answer.settings, wanted.name, wanted.values, budget_s
+            )
             del answer  # Or this request would keep it alive for the next.
             try:
-                made = await asyncio.wrap_future(pool.submit(frames.batch, *job))
+                made = await asyncio.wrap_future(pool.submit(job))
             except BrokenExecutor:
                 if pool is self.pool:
                     self.start()
-                return PlainTextResponse("The process that makes frames is restarting", 503)
+                return PlainTextResponse(
+                    "The process that makes frames is restarting", status_code=503
+                )
         return Response(made, media_type="application/json", headers={"Content-Encoding": "gzip"})
 
 
 _WORKER = _FrameWorker()
 
 
+async def _body_within_limit(request: Request) -> bytes | None:
+    """Counted as it arrives, since a chunked body need not be as long as its header says."""
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_REQUEST_BYTES:
+            return None
+    return body
+
+
 async def _frames(request: Request) -> Response:
     try:
-        if not 0 < int(request.headers.get("content-length", 0)) <= MAX_REQUEST_BYTES:
-            return PlainTextResponse(f"A request has 1 to {MAX_REQUEST_BYTES:,} bytes", 413)
-        wanted = _Wanted.model_validate_json(await request.body())
+        body = await _body_within_limit(request)
+        if body is None:
+            # Left open, the connection would go on to read the rest.
+            text = f"A request has at most {MAX_REQUEST_BYTES:,} bytes"
+            return PlainTextResponse(text, status_code=413, headers={"Connection": "close"})
+        wanted = _Wanted.model_validate_json(body)
     except (ValidationError, ClientDisconnect) as error:
-        return PlainTextResponse(str(error), 400)
+        return PlainTextResponse(str(error), status_code=400)
     if not isinstance(SETTINGS.get(wanted.name), Number):
-        return PlainTextResponse(f"{shown(wanted.name)} has no slider", 400)
+        return PlainTextResponse(f"{shown(wanted.name)} has no slider", status_code=400)
     if _WORKER.waiting >= MAX_WAITING:
-        return PlainTextResponse("Too many requests for frames are waiting", 503)
+        return PlainTextResponse("Too many requests for frames are waiting", status_code=503)
     _WORKER.waiting += 1
     try:
         return await _WORKER.batch(wanted)
@@ -128,14 +146,12 @@ def routes() -> list[BaseRoute]:
 
 
 def guards() -> list[Middleware]:
-    """Refuses a foreign `Host`, by which a web page could reach a server on its reader's machine.
-
-    An app on another address, or under a proxy's base path, has names that only its owner knows.
-    """
-    address = st.get_option("server.address")
-    is_private = address in (*LOOPBACK, "::1") and not _base_path()
-    hosts = st.get_option("server.allowedHosts") or (LOOPBACK if is_private else ["*"])
-    return [Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)]
+    """The app answers to the names that its owner has listed, or else to this machine's own."""
+    if listed := st.get_option("server.allowedHosts"):
+        return [Middleware(hosts.HostGuard, names=listed, allow_own_address=False)]
+    address = st.get_option("server.address") or "0.0.0.0"
+    names = hosts.own_names(address, is_proxied=bool(_base_path()))
+    return [Middleware(hosts.HostGuard, names=names, allow_own_address=True)]
 
 
 @asynccontextmanager

@@ -92,7 +92,7 @@ class Pack:
             if isinstance(view, Notice):
                 view = View(view.text, [], [], [])
             # A notice that only leads to another screen says nothing without its button.
-            notices = [x for x in view.notices if not _is_signpost(x)]
+            notices = [x for x in view.notices if x.printed and not _is_signpost(x)]
             views.append((screen, scenario, replace(view, notices=notices)))
         return views
 

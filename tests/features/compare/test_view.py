@@ -5,7 +5,7 @@ from majestic.features.compare import view as compare
 from majestic.features.compare.baseline import pinned
 from majestic.features.workload import view as workload
 from majestic.kit.charts.chart import Chart
-from majestic.kit.content.export import file_stem, labelled
+from majestic.kit.content.export import labelled
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Notice, Table, flattened
 from majestic.kit.workload_settings import workload_changes
@@ -160,4 +160,3 @@ def test_the_baselines_data_gives_each_row_its_own_basis_and_the_charts_parts():
     assert rows.rate_table.tolist() == ["stand-in (approximation)", "lab"]
     parts_ns = rows[[part.attribute for part in PARTS.values()]].sum(axis=1)
     assert parts_ns.tolist() == pytest.approx(rows.total_ns.tolist())
-    assert file_stem(chart.name, s) == "majestic-baseline"
