@@ -59,6 +59,9 @@ class Setting:
         """As a person reads it."""
         return self.none if value is None else f"{self.to_text(value)} {self.unit}".strip()
 
+    def display_named(self, value: Any) -> str:
+        return f"{self.label} {self.display(value)}"
+
 
 def declare(default: Any, setting: Setting) -> Any:
     """A field of a dataclass of settings."""
@@ -202,7 +205,10 @@ class Choice(Setting):
 
 @dataclass(frozen=True)
 class Choices(Choice):
-    def _parse(self, name: str, raw: object) -> tuple[str, ...]:
+    def parse(self, name: str, raw: object) -> tuple[str, ...] | None:
+        """The text "none" is the empty list here, and not None."""
+        if raw is None and self.none:
+            return None
         if isinstance(raw, str):
             raw = [] if raw.strip().lower() in ("", "none") else raw.split(",")
         if not isinstance(raw, list | tuple):
@@ -212,7 +218,9 @@ class Choices(Choice):
     def to_text(self, value: tuple[str, ...]) -> str:
         return ",".join(value) or "none"
 
-    def display(self, value: tuple[str, ...]) -> str:
+    def display(self, value: tuple[str, ...] | None) -> str:
+        if value is None:
+            return self.none
         return ", ".join(self.options[item] for item in value) or "none"
 
 

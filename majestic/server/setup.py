@@ -1,20 +1,30 @@
-"""One GEMM on one server: the model's inputs and hardware figures, as single checked values."""
+"""One GEMM on one server: the model's inputs and hardware figures, as single checked values.
 
-from collections.abc import Mapping
+The user's figures and a fit are separate values, and neither ever changes the other. They lie in
+layers, and reading a figure gives the topmost:
+
+    the user's figures that were set after the fit (`over_fit` names them)
+    the fit
+    the user's other figures, or the defaults
+
+`own` gives the user's figure, wherever it lies. `differences`, and so a link, has those.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from operator import attrgetter
+from functools import cache, lru_cache
+from operator import attrgetter, itemgetter
 from typing import Any, Self
 
 import numpy as np
 
 from majestic.core.checks import InputError, refusal, shown
 from majestic.core.lazy import cached_property
-from majestic.core.settings import Document, Flag, Limit, declare, defaults_of, settings_of
+from majestic.core.settings import Choices, Document, Flag, Limit, declare, defaults_of, settings_of
 from majestic.server import Estimate, Hardware, RateTable, Tiling
 from majestic.server.design import Design, check_tile_side, checked_design
 from majestic.server.fit import FITTED
-from majestic.server.fit.record import MACHINE, FitRecord, loaded
+from majestic.server.fit.record import MACHINE, FitRecord, checksum, loaded
 from majestic.server.hardware import HARDWARE, HardwareFigures
 from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.rates import COLUMNS, STAND_IN, columns_of
@@ -59,21 +69,40 @@ class Setup(HardwareFigures, Inputs):
             load=lambda raw: loaded(raw, settings_of(Setup)),
             dump=lambda record: record.dumped(settings_of(Setup)),
             describe=str,
-            on_removal=lambda setup: setup.before_fit,
-            inner=lambda record: (*record.values, *record.replaced),
-            less=FitRecord.without,
+        ),
+    )
+    over_fit: tuple[str, ...] | None = declare(
+        None,
+        Choices(
+            "Yours over the fit",
+            "Your own figures that are in force in place of the fit's; null is all that you give",
+            {name: name for name in FITTED},
+            none="all given",
         ),
     )
 
     def __post_init__(self) -> None:
-        mine, settings = vars(self), settings_of(type(self))
+        stored, settings = vars(self), settings_of(type(self))
         for name, default in defaults_of(type(self)).items():
-            if mine[name] is not default:
-                mine[name] = settings[name].parse(name, mine[name])
+            if stored[name] is not default:
+                stored[name] = settings[name].parse(name, stored[name])
+        # One state has one spelling, so that equal setups compare equal.
         if self.aius == self.aius_per_server:
-            object.__setattr__(self, "aius", None)
+            stored["aius"] = None
+        if self.over_fit is not None:
+            stored["over_fit"] = tuple(name for name in FITTED if name in self.over_fit)
+            if self.fit is None or self.over_fit == self._given_figures():
+                stored["over_fit"] = None
         for name in ("tile_m", "tile_n", "aius"):
             self._check_against_hardware(name, getattr(self, name))
+
+    def __eq__(self, other: object) -> bool:
+        """By what is stored: two setups may differ only under their fit."""
+        stored = _stored_values(type(self))
+        return type(other) is type(self) and stored(vars(self)) == stored(vars(other))
+
+    def __hash__(self) -> int:
+        return hash(_stored_values(type(self))(vars(self)))
 
     def _check_against_hardware(self, name: str, value: Any) -> None:
         if name in ("tile_m", "tile_n") and value % self.tile_step:
@@ -98,40 +127,91 @@ class Setup(HardwareFigures, Inputs):
         if "aius_per_server" in changes and self.aius:
             most = known["aius_per_server"].parse("aius_per_server", changes["aius_per_server"])
             changes.setdefault("aius", min(self.aius, most))
-        return replace(self, **changes)
+        stored = {name: self.own(name) for name in known}
+        return type(self)(**stored | self._layered(changes))
+
+    def _layered(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """A fit goes over the user's figures, and a figure that differs from the fit's over it."""
+        if "over_fit" in changes or changes.get("fit", self.fit) is None:
+            return changes
+        figures = {name: changes[name] for name in FITTED if name in changes}
+        layered = {name: value for name, value in changes.items() if name not in figures}
+        under = self
+        if "fit" in changes:
+            under = self.changed(fit=changes["fit"], over_fit=())
+        over = set(under._over_fit)
+        for name, given in figures.items():
+            value = settings_of(Setup)[name].parse(name, given)
+            if name == "rates" and value is None:
+                layered[name] = None  # The table is removed, which uncovers the fit's rates.
+                over.discard(name)
+            elif value != under.usual(name):
+                layered[name] = value
+                over.add(name)
+            elif name in over:
+                over.remove(name)  # The what-if is taken back. A table is no what-if, and stays.
+                if name != "rates":
+                    layered[name] = getattr(Setup, name)
+            elif "fit" in changes:
+                layered[name] = value
+        return layered | {"over_fit": tuple(over)}
 
     def with_valid(self, values: Mapping[str, object]) -> tuple[Self, list[str]]:
         """A copy with every value that can be used, and a message for each that cannot."""
+        if values.get("fit") is not None and "over_fit" not in values:
+            given = [name for name in FITTED if values.get(name) is not None]
+            values = {**values, "over_fit": given}
+        # Hardware sets the limits of tiles and AIUs, and a fit is laid over all of the figures.
+        turns = dict.fromkeys(HARDWARE, 0) | {"fit": 2, "over_fit": 3}
         result, problems = self, []
-        # Hardware goes first, since it sets the limits of tiles and AIUs.
-        for name in sorted(values, key=lambda name: name not in HARDWARE):
+        for name in sorted(values, key=lambda name: turns.get(name, 1)):
             try:
                 result = result.changed(**{name: values[name]})
             except InputError as error:
                 problems.append(str(error))
         return result, problems
 
+    def own(self, name: str) -> Any:
+        """The user's own value of a setting, whether or not a fit lies over it."""
+        return vars(self)[name]
+
+    def _given_figures(self) -> tuple[str, ...]:
+        return tuple(name for name in FITTED if self.own(name) != getattr(Setup, name))
+
+    @cached_property
+    def _over_fit(self) -> tuple[str, ...]:
+        return self._given_figures() if self.over_fit is None else self.over_fit
+
+    @cached_property
+    def _fitted_machine(self) -> dict[str, Any]:
+        if self.fit is None:
+            return {}
+        return dict(self.fit.values) | {"rates": self.fit.rates_over(self.own("rates"))}
+
+    @property
+    def under_fit(self) -> list[str]:
+        """The user's figures that the fit hides, and that are in force again if it is removed."""
+        return [name for name in self._given_figures() if getattr(self, name) != self.own(name)]
+
     def differences(self, other: "Setup | None" = None) -> dict[str, Any]:
-        """This one's values, where they differ from `other` or else from the defaults."""
+        """This one's own values, where they differ from `other` or else from the defaults."""
         theirs = vars(other) if other else defaults_of(type(self))
         mine = vars(self)
         return {x: mine[x] for x in settings_of(type(other or self)) if mine[x] != theirs[x]}
 
     def usual(self, name: str) -> Any:
         """A setting's value with no what-if: the fit's, or else the default."""
-        return dict(self.fit.values if self.fit else ()).get(name, getattr(type(self), name))
+        return self._fitted_machine.get(name, getattr(type(self), name))
 
     @property
     def changed_since_fit(self) -> list[str]:
         """The machine's settings that now differ from those of the fit."""
-        return [name for name in MACHINE if self.fit and getattr(self, name) != self.usual(name)]
-
-    @property
-    def before_fit(self) -> dict[str, Any]:
-        """The changes that undo the fit. Inputs that the user has changed since are left alone."""
-        replaced = dict(self.fit.replaced if self.fit else ())
-        untouched = (name for name in FITTED if name not in self.changed_since_fit)
-        return {name: replaced.get(name, getattr(Setup, name)) for name in untouched}
+        if self.fit is None:
+            return []
+        changed = [name for name in MACHINE if getattr(self, name) != self.usual(name)]
+        if self.fit.held_rates and self.fit.held_rates != checksum(self.rate_table):
+            changed.append("rates")
+        return changed
 
     @property
     def settled(self) -> tuple[str, ...]:
@@ -221,15 +301,43 @@ class Setup(HardwareFigures, Inputs):
         return Tiling(*attrgetter(*TILING)(self))
 
 
+class _InForce:
+    """A setting that a fit can supply. It stores the user's figure, and reads as that in force."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, setup: Setup | None, kind: type) -> Any:
+        if setup is None:
+            return defaults_of(Setup)[self.name]
+        if setup.fit is None or self.name in setup._over_fit:
+            return setup.own(self.name)
+        return setup.usual(self.name)
+
+    def __set__(self, setup: Setup, value: Any) -> None:
+        vars(setup)[self.name] = value
+
+
+for _name in FITTED:
+    setattr(Setup, _name, _InForce(_name))
+
+
+_stored_values: Callable[[type], Callable[[Mapping[str, Any]], Any]] = cache(
+    lambda kind: itemgetter(*settings_of(kind))
+)
+
+
 @lru_cache(maxsize=64)
 def _result_of(setup: Setup) -> Estimate:
     return setup.estimate()
 
 
 def values_of(scenario: Setup) -> dict[str, Any]:
+    """The server's settings as they are in force."""
     return {name: getattr(scenario, name) for name in settings_of(Setup)}
 
 
 def setup_of(scenario: Setup, **changes: Any) -> Setup:
     """Only the settings that the server model reads, for a baseline or as a cache key."""
-    return Setup(**values_of(scenario) | changes)
+    stored = {name: scenario.own(name) for name in settings_of(Setup)}
+    return Setup(**stored | scenario._layered(changes))

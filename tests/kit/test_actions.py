@@ -21,10 +21,10 @@ from majestic.kit.links.file import from_file, to_file_text
 from majestic.kit.links.link import from_link, to_link, to_query
 from majestic.kit.scenario import Scenario
 from majestic.kit.workload_settings import workload_changes
-from majestic.server.fit import FITTED, api
+from majestic.server.fit import api
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS
-from majestic.server.setup import Setup, setup_of
+from majestic.server.setup import Setup
 from majestic.server.tiling import TILING
 from majestic.study.comparison import AS_SET
 from majestic.workload import Gemm, Layers, presets
@@ -64,8 +64,7 @@ def lab_fit():
 
 def fitted(s):
     """As applying that one fit to `s` would, without fitting again."""
-    found = lab_fit()
-    return s.changed(**api._changes(setup_of(s), found.fit.inputs, found.after.fit))
+    return s.changed(fit=lab_fit().record)
 
 
 def removed(s, name):
@@ -85,9 +84,7 @@ class Actions(RuleBasedStateMachine):
     def become(self, after, may_change):
         before, self.s = self.s, after
         changed = after.differences(before)
-        assert changed.keys() <= {*may_change}
-        undoing = {name: getattr(before, name) for name in (*changed, *TILING)}
-        assert after.changed(**undoing) == before
+        assert changed.keys() <= {*may_change, "over_fit"}
 
     @rule(name=st.sampled_from(sorted(SETTINGS)), data=st.data())
     def set(self, name, data):
@@ -98,13 +95,13 @@ class Actions(RuleBasedStateMachine):
     def reset(self):
         after = self.s.changed(**without_what_ifs(self.s))
         self.become(after, [*SERVER_INPUTS, *HARDWARE, "split_k", "rates"])
-        assert not (wording.what_ifs(after) or after.changed_since_fit) and after.split_k == 1
+        assert not wording.what_ifs(after) and after.split_k == 1
 
     @precondition(lambda self: not self.s.fit)
     @rule()
     def fit(self):
         before = self.s
-        self.become(fitted(before), [*FITTED, "fit"])
+        self.become(fitted(before), ["fit", "over_fit"])
         if not (before.baseline and before.baseline.fit):
             assert removed(self.s, "fit") == before
 
@@ -176,7 +173,7 @@ def test_reset_returns_to_the_fitted_server():
 
 def test_a_rate_table_that_a_fit_replaced_is_listed_and_comes_back():
     lab = fitted(Scenario(rates=LAB))
-    assert "Fit › Rate table: secret-lab" in map(str, holdings(lab))
+    assert "Rate table: secret-lab" in map(str, holdings(lab))
     assert removed(from_link(to_link(lab)).scenario, "fit") == Scenario(rates=LAB)
 
 

@@ -110,4 +110,5 @@ def test_removing_a_fit_of_version_1_keeps_the_memory_that_the_user_set():
     machine = {"fit": fit, "memory_gbps": 500, "launch_ns": 70}
     s = opened(1, **machine, baseline=machine)
     for setup in (s, s.baseline):
-        assert (setup.before_fit["memory_gbps"], setup.before_fit["launch_ns"]) == (500, 0)
+        without = setup.changed(fit=None)
+        assert (setup.launch_ns, without.memory_gbps, without.launch_ns) == (70, 500, 0)

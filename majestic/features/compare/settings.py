@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from majestic.core.checks import InputError, refusal
-from majestic.core.settings import Document, declare, settings_of
+from majestic.core.settings import Document, declare, defaults_of, settings_of
 from majestic.kit.settings import SharedSettings
 from majestic.kit.workload_settings import SOURCES, WorkloadSettings
 from majestic.server.setup import Setup
@@ -21,11 +21,11 @@ def _load_baseline(raw: object) -> Setup:
 
 def _dump_pinned(pinned: Setup | WorkloadSettings) -> dict[str, Any]:
     """What differs from the defaults."""
-    kind = type(pinned)
+    stored, defaults = vars(pinned), defaults_of(type(pinned))
     return {
-        name: setting.to_json(value)
-        for name, setting in settings_of(kind).items()
-        if (value := getattr(pinned, name)) != getattr(kind, name)
+        name: setting.to_json(stored[name])
+        for name, setting in settings_of(type(pinned)).items()
+        if stored[name] != defaults[name]
     }
 
 

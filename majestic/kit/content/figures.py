@@ -10,7 +10,7 @@ from majestic.server.fit import FITTED
 from majestic.server.hardware import FIGURES, HARDWARE, OPEN_QUESTIONS, PUBLISHED
 from majestic.server.rates import STAND_IN_SOURCE
 from majestic.server.result import table_label
-from majestic.server.setup import Setup
+from majestic.server.setup import Setup, values_of
 
 _QUALIFIERS = {"rate_scale", "tile_k"}
 """What-ifs that leave our reading standing. Any other replaces it."""
@@ -20,13 +20,19 @@ def _fitted(setup: Setup) -> list[str]:
     """The inputs whose values are the fit's: those that it settled, or moved without settling."""
     if setup.fit is None:
         return []
-    before, by_hand = dict(setup.fit.replaced), setup.changed_since_fit
-    moved = (x for x in FITTED if getattr(setup, x) != before.get(x, getattr(Setup, x)))
+    by_hand = setup.changed_since_fit
+    moved = (name for name in FITTED if getattr(setup, name) != setup.own(name))
     return [*setup.settled, *(x for x in moved if x not in (*by_hand, *setup.settled))]
 
 
+def _changed(setup: Setup) -> set[str]:
+    """The settings whose value in force is not the default."""
+    in_force = values_of(setup).items()
+    return {name for name, value in in_force if value != getattr(Setup, name)}
+
+
 def figures_table(setup: Setup) -> Table:
-    changed, h, table = setup.differences(), setup.hardware, setup.rate_table
+    changed, h, table = _changed(setup), setup.hardware, setup.rate_table
     fitted = _fitted(setup)
 
     def origin(name: str, usual: list[str], if_changed: list[str]) -> list[str]:
@@ -70,7 +76,7 @@ def figures_table(setup: Setup) -> Table:
 
 
 def readings_table(setup: Setup) -> Table:
-    changed = setup.differences().keys() - ({"rates"} if setup.rate_table.is_stand_in else set())
+    changed = _changed(setup) - ({"rates"} if setup.rate_table.is_stand_in else set())
     fitted = _fitted(setup)
 
     def in_force(question: dict[str, Any]) -> str:

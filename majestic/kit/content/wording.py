@@ -111,7 +111,7 @@ def than(factor: float) -> str:
 def what_ifs(setup: Setup, also: Sequence[str] = ()) -> dict[str, str]:
     """Each what-if that is not at its default, or at a fit's value, in words."""
     settings, split = settings_of(type(setup)), "allow_split" if setup.auto_tiling else "split_k"
-    names = (*WHAT_IFS, "allow_split", split, *HARDWARE, "memory_gib", *setup.changed_since_fit)
+    names = (*WHAT_IFS, "allow_split", split, *HARDWARE, "memory_gib")
     return {
         name: f"{settings[name].label} "
         f"{memory(setup) if name == 'memory_gbps' else setup.display(name)}"

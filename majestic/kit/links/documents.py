@@ -22,7 +22,7 @@ class Holding(NamedTuple):
 
 def put_aside(scenario: Scenario) -> dict[str, Any]:
     """The files that were loaded and are not in use. The session keeps them; no link does."""
-    loaded = {name: file for name in DOCUMENTS if (file := getattr(scenario, name)) is not None}
+    loaded = {name: file for name in DOCUMENTS if (file := scenario.own(name)) is not None}
     return {name: file for name, file in loaded.items() if not DOCUMENTS[name].in_use(scenario)}
 
 
@@ -33,7 +33,7 @@ def in_use(scenario: Scenario) -> Scenario:
 
 def holdings(scenario: Scenario) -> list[Holding]:
     """Every document in the scenario, including those nested in others."""
-    return [x for name in DOCUMENTS for x in _within((name,), getattr(scenario, name))]
+    return [x for name in DOCUMENTS for x in _within((name,), scenario.own(name))]
 
 
 def _within(path: tuple[str, ...], document: Any) -> Iterator[Holding]:
@@ -51,7 +51,7 @@ def removal(scenario: Scenario, holding: Holding, label: str = "Remove") -> Acti
     for found in holdings(scenario):
         if found.document == holding.document:
             name, *deeper = found.path
-            rest = DOCUMENTS[name].less(getattr(scenario, name), found.document) if deeper else None
+            rest = DOCUMENTS[name].less(scenario.own(name), found.document) if deeper else None
             documents[name] = rest
     gone = [name for name, rest in documents.items() if rest is None]
     documents |= {DOCUMENTS[name].partner: None for name in gone if DOCUMENTS[name].partner}
@@ -72,6 +72,6 @@ def removal(scenario: Scenario, holding: Holding, label: str = "Remove") -> Acti
 
 def without_orphans(scenario: Scenario, asked: Collection[str]) -> Scenario:
     """Remove the partner of each document in `asked` that could not be loaded."""
-    lost = (name for name in asked if name in DOCUMENTS and getattr(scenario, name) is None)
+    lost = (name for name in asked if name in DOCUMENTS and scenario.own(name) is None)
     orphans = dict.fromkeys(filter(None, (DOCUMENTS[name].partner for name in lost)))
     return scenario.changed(**orphans) if orphans else scenario

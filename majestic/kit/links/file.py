@@ -14,7 +14,7 @@ FORMAT = "majestic-scenario"
 
 def to_file_text(scenario: Scenario) -> str:
     """Every setting, defaults too, so that the file shows what there is to edit."""
-    values = {name: setting.to_json(getattr(scenario, name)) for name, setting in SETTINGS.items()}
+    values = {name: setting.to_json(scenario.own(name)) for name, setting in SETTINGS.items()}
     content = {"format": FORMAT, "version": FORMAT_VERSION, "scenario": values}
     return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 

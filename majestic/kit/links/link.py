@@ -45,7 +45,7 @@ def _query_of(scenario: Scenario) -> Mapping[str, str]:
         if name in DOCUMENTS:
             # A baseline often has the scenario's own rate table, and a link has no room for two.
             own = (key for key in values.keys() & DOCUMENTS if key != name)
-            same = frozenset(key for key in own if getattr(value, key, None) == values[key])
+            same = frozenset(key for key in own if vars(value).get(key) == values[key])
             text = _packed(name, value, same)
         else:
             text = SETTINGS[name].to_text(value)

@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from majestic.core.checks import InputError
 from majestic.core.settings import settings_of
 from majestic.kit.links import former
 from majestic.kit.scenario import SETTINGS
 from majestic.kit.workload_settings import WorkloadSettings
-from majestic.server.fit.record import MACHINE
+from majestic.server.fit import FITTED
+from majestic.server.fit.record import MACHINE, checksum, only_columns
 from majestic.server.inputs import PER_GEMM
+from majestic.server.rates import STAND_IN, RateTable
 from majestic.server.setup import Setup
 from majestic.workload.timing import STEP
 
@@ -51,11 +54,37 @@ def _key(name: str, value: object) -> Mapping[str, object]:
 
 
 def _with_fit(values: Values) -> Values:
-    with suppress(LookupError, TypeError, ValueError):
-        fit = values["fit"]
-        figures = _keys(dict(fit["values"]), MACHINE)
-        return values | {"fit": fit | {"values": list(figures.items())}}
+    """Version 2 wrote a fit's figures over the user's, and kept those in the fit, as `replaced`."""
+    with suppress(InputError, LookupError, TypeError, ValueError):
+        fit = {**values["fit"]}
+        replaced = _keys(dict(fit.pop("replaced", ())))
+        machine = _keys(dict(fit.get("values", ())), MACHINE)
+        over = [name for name in FITTED if _parsed(values, name) != _parsed(machine, name)]
+        own = {name: values[name] for name in over if name in values}
+        own |= {name: value for name, value in replaced.items() if name not in over}
+        if (rates := _parsed(machine, "rates")) and not rates.name.startswith("fitted to "):
+            fit["held_rates"] = checksum(rates)
+            if "rates" not in over:
+                own["rates"] = rates
+            del machine["rates"]
+        elif rates:
+            under = rates if "rates" in over else _parsed(own, "rates") or STAND_IN
+            machine["rates"] = _less_copied_columns(rates, under, fit["covers"])
+        others = {name: value for name, value in values.items() if name not in FITTED}
+        return others | own | {"fit": fit | {"values": [*machine.items()]}, "over_fit": over}
     return values
+
+
+def _parsed(values: Values, name: str) -> Any:
+    if name not in values:
+        return getattr(Setup, name)
+    return SETTINGS[name].parse(name, values[name])
+
+
+def _less_copied_columns(rates: RateTable, under: RateTable, fitted: list[str]) -> RateTable:
+    """A column that was not fitted stays only if the table under the fit does not supply it."""
+    unlike = [t for t in rates.types if getattr(rates, t.lower()) != getattr(under, t.lower())]
+    return only_columns(rates, [dtype for dtype in rates.types if dtype in (*fitted, *unlike)])
 
 
 def _baseline(baseline: Values, scenario: Values) -> Values:

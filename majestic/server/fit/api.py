@@ -11,6 +11,7 @@ from majestic.core.checks import Floats
 from majestic.core.dtypes import TYPES
 from majestic.core.files import Source
 from majestic.core.fitting import Mask, Progress, accuracy, held_out, one_thread, rounded
+from majestic.core.settings import settings_of
 from majestic.core.units import counted
 from majestic.server import Hardware
 from majestic.server.design import Design
@@ -20,7 +21,7 @@ from majestic.server.fit._tables import assumptions_table, figures_table
 from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows, with_rate_columns
 from majestic.server.fit._unknowns import Trial
 from majestic.server.fit.ranking import combinations_of, refined, rough_fits
-from majestic.server.fit.record import MACHINE, SIZES, SPLIT, FitRecord
+from majestic.server.fit.record import MACHINE, SIZES, SPLIT, FitRecord, checksum, only_columns
 from majestic.server.fit.selection import Verdict, decide
 from majestic.server.hardware import HARDWARE, VENDOR, checked_hardware
 from majestic.server.setup import Setup
@@ -54,12 +55,12 @@ class Fit:
 class Fitted(NamedTuple):
     fit: Fit
     before: Setup
-    changes: dict[str, Any]
-    """The settings to change in a scenario, to apply the fit."""
+    record: FitRecord
+    """To apply the fit, make this a scenario's `fit`."""
 
     @property
     def after(self) -> Setup:
-        return self.before.changed(**self.changes)
+        return self.before.changed(fit=self.record)
 
 
 def fit(timings: Source | pd.DataFrame, *, hardware: Hardware | None = None, **known: Any) -> Fit:
@@ -144,7 +145,7 @@ def fit_to(
         tuple(notes),
         str(record),
     )
-    return Fitted(result, setup, _changes(setup, inputs, record))
+    return Fitted(result, setup, _with_machine(record, setup, inputs, held))
 
 
 def _to_fit(gemm: Any, design: Design) -> Any:
@@ -188,24 +189,22 @@ def _remarks(rows: int, gemms: int) -> Iterator[str]:
         yield f"With fewer than {_FEW_GEMMS} GEMMs, the band is widened, and is still a rough one."
 
 
-def _changes(setup: Setup, inputs: dict[str, Any], record: FitRecord) -> dict[str, Any]:
-    found = {x: inputs[x] if x in inputs else getattr(inputs["hardware"], x) for x in FITTED}
-    if found["memory_gbps"] == setup.in_force("memory_gbps"):
-        found["memory_gbps"] = setup.memory_gbps
-    if found["rates"] == setup.rate_table:
-        found["rates"] = setup.rates
-    machine = setup.changed(**found).differences()
-    values = tuple((name, machine[name]) for name in MACHINE if name in machine)
-    return found | {"fit": replace(record, values=values, replaced=tuple(_own_values(setup)))}
-
-
-def _own_values(setup: Setup) -> Iterator[tuple[str, Any]]:
-    """The fitted inputs that the user had set, rather than an earlier fit."""
-    earlier, changed = dict(setup.fit.replaced if setup.fit else ()), setup.differences()
+def _with_machine(
+    record: FitRecord, setup: Setup, inputs: dict[str, Any], held: Collection[str]
+) -> FitRecord:
+    """The record with the figures that were found, and the others of the machine that was timed."""
+    hardware = inputs["hardware"]
+    machine = {name: getattr(setup, name) for name in MACHINE}
     for name in FITTED:
-        own = earlier if setup.fit and name not in setup.changed_since_fit else changed
-        if name in own:
-            yield name, own[name]
+        machine[name] = inputs[name] if name in inputs else getattr(hardware, name)
+    if machine["memory_gbps"] == setup.in_force("memory_gbps"):
+        machine["memory_gbps"] = setup.memory_gbps
+    if "rates" in held:
+        machine["rates"], record = None, replace(record, held_rates=checksum(setup.rate_table))
+    else:
+        machine["rates"] = only_columns(hardware.rates, set(record.covers) - {SPLIT})
+    values = [(name, settings_of(Setup)[name].parse(name, x)) for name, x in machine.items()]
+    return replace(record, values=tuple((n, x) for n, x in values if x != getattr(Setup, n)))
 
 
 def _next_plan(

@@ -1,7 +1,9 @@
 """What a scenario keeps of a fit: its figures, error band and range, but never the timings."""
 
+import json
 import math
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -16,6 +18,7 @@ from majestic.core.units import at_least, at_most, sig
 from majestic.server.design import Design
 from majestic.server.fit import FITTED
 from majestic.server.hardware import HARDWARE
+from majestic.server.rates import STAND_IN, RateTable, columns_of
 
 _NO_EFFECT_ON_TIME = ("sram_mib", "tiles_per_mind", "tile_step")
 MACHINE = tuple(
@@ -41,9 +44,12 @@ class FitRecord:
     """The compute types that were measured, and split-K if it was."""
     ranges: tuple[tuple[str, _Positive, _Positive], ...]
     values: tuple[tuple[str, Any], ...] = ()
-    """Those of the machine's settings that are not at their defaults."""
-    replaced: tuple[tuple[str, Any], ...] = ()
-    """The fitted inputs that the user had set before, to go back to when the fit is removed."""
+    """Those of the machine's settings that are not at their defaults.
+
+    Its rates are only the columns that were fitted, and never a copy of the user's table.
+    """
+    held_rates: str = ""
+    """Where a table was held fixed, and so no rates were fitted: that table's checksum."""
 
     def __str__(self) -> str:
         low, high = self.band
@@ -66,17 +72,30 @@ class FitRecord:
                 found.append(f"{SIZES[name]} {size:,.0f} (measured {low:,.0f} to {high:,.0f})")
         return found
 
-    def without(self, table: object) -> "FitRecord | None":
-        """The record with that rate table taken out; None if the fit itself uses the table."""
-        if table in dict(self.values).values():
-            return None
-        return replace(self, replaced=tuple(pair for pair in self.replaced if pair[1] != table))
+    def rates_over(self, own: RateTable | None) -> RateTable | None:
+        """The fitted rates, completed for other types from the user's table or the stand-in."""
+        if (fitted := dict(self.values).get("rates")) is None:
+            return own
+        columns: dict[str, Any] = {t.lower(): getattr(fitted, t.lower()) for t in fitted.types}
+        table = replace(own or STAND_IN, **columns)
+        name = f"fitted to {self.timings:,} of your timings"
+        if others := [dtype for dtype in table.types if dtype not in self.covers]:
+            name += f", but not {'/'.join(others)}"
+        return replace(table, name=name)
 
     def dumped(self, settings: Mapping[str, Setting]) -> dict[str, Any]:
-        content = {"summary": str(self), **vars(self)}
-        for field in ("values", "replaced"):
-            content[field] = [(name, settings[name].to_json(v)) for name, v in content[field]]
-        return content
+        values = [(name, settings[name].to_json(value)) for name, value in self.values]
+        return {"summary": str(self), **vars(self), "values": values}
+
+
+def only_columns(table: RateTable, types: Iterable[str]) -> RateTable:
+    """The rates of these types, as a fit keeps them."""
+    columns: dict[str, Any] = {dtype.lower(): getattr(table, dtype.lower()) for dtype in types}
+    return RateTable("fitted", **columns)
+
+
+def checksum(table: RateTable) -> str:
+    return f"{zlib.crc32(json.dumps(columns_of(table)).encode()):08x}"
 
 
 def loaded(raw: object, settings: Mapping[str, Setting]) -> FitRecord:
@@ -85,16 +104,12 @@ def loaded(raw: object, settings: Mapping[str, Setting]) -> FitRecord:
     except ValidationError as error:
         raise explain(error) from None
 
-    def parsed(field: str, names: tuple[str, ...]) -> tuple[tuple[str, Any], ...]:
-        given = {option(field, name, names): value for name, value in getattr(record, field)}
-        return tuple((name, settings[name].parse(name, value)) for name, value in given.items())
-
+    given = {option("values", name, MACHINE): value for name, value in record.values}
     return replace(
         record,
         band=(min(record.band), max(record.band)),
         settled=tuple(option("settled", name, FITTED) for name in record.settled),
         covers=tuple(option("covers", name, (*TYPES, SPLIT)) for name in record.covers),
         ranges=tuple((option("ranges", name, tuple(SIZES)), a, b) for name, a, b in record.ranges),
-        values=parsed("values", MACHINE),
-        replaced=parsed("replaced", FITTED),
+        values=tuple((name, settings[name].parse(name, value)) for name, value in given.items()),
     )

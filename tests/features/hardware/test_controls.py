@@ -40,10 +40,10 @@ def saved(tmp_path_factory):
 
 
 def test_an_upload_changes_nothing_until_it_is_applied_and_a_link_then_carries_it():
-    app = upload(opened("hardware", v="2", tab="fit"), "timings_file", "lab.csv", CSV.encode())
+    app = upload(opened("hardware", v="3", tab="fit"), "timings_file", "lab.csv", CSV.encode())
     assert CLAIM in said(app) and app.query_params == {"v": "3", "tab": "fit"}
     link = dict(click(app, "Apply this fit").query_params)
-    assert link["bandwidth_scope"] == "tile" and len(str(link)) < 2000
+    assert link.keys() == {"v", "tab", "fit"} and len(str(link)) < 2000
     shared = opened(**link | {"tab": ""})
     assert CLAIM in said(shared) and "stand-in" not in said(shared)
     entered(app, "bandwidth_gbps", "100")
@@ -52,7 +52,7 @@ def test_an_upload_changes_nothing_until_it_is_applied_and_a_link_then_carries_i
 
 
 def test_a_bad_paste_is_refused_by_row_and_the_scenario_stays():
-    app = opened("hardware", v="2", tab="fit", m="711")
+    app = opened("hardware", v="3", tab="fit", m="711")
     app.text_area(key="timings_pasted").set_value("m,k,n,time_us\n8,8,8,2\n8,x,8,2")
     assert "Row 3" in warnings(click(app, "Fit the pasted"))
     assert app.query_params == {"v": "3", "tab": "fit", "m": "711"}
@@ -120,13 +120,13 @@ def test_a_figure_is_labelled_by_where_it_came_from(saved):
     assert statuses(s.changed(bandwidth_gbps=99))[link] == "what-if"
 
 
-def test_a_fit_remembers_what_the_user_had_set_and_so_does_a_refit():
+def test_a_fit_leaves_what_the_user_had_set_and_so_does_a_refit():
     table = majestic.RateTable("mine", bf16=[(64, 1000)])
     first = fit_to(Setup(rates=table, pass_ns=70), TABLE.head(12), ["pass_ns"]).after
-    assert dict(first.fit.replaced) == {"rates": table, "pass_ns": 70}
+    assert first.changed(fit=None) == Setup(rates=table, pass_ns=70)
     assert statuses(first)[SETTINGS["pass_ns"].label] == "what-if"
     again = fit_to(first.changed(memory_gbps=999), TABLE.head(14)).after
-    assert dict(again.fit.replaced) == {"rates": table, "pass_ns": 70, "memory_gbps": 999}
+    assert again.changed(fit=None) == Setup(rates=table, pass_ns=70, memory_gbps=999)
     saved = json.loads(json.dumps(SETTINGS["fit"].to_json(again.fit)))
     assert SETTINGS["fit"].parse("fit", saved) == again.fit
 

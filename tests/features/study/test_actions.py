@@ -30,7 +30,7 @@ from tests.shell.test_commands import as_json
 
 OWN_FILE = workload_changes(Layers([Gemm("secret", 7, 8, 9)]))
 FIT = FitRecord(80, (0.9, 1.1), True, (), ("BF16",), (), (("bandwidth_gbps", 180.0),))
-FITTED = {"fit": FIT, "bandwidth_gbps": 180}
+FITTED = {"fit": FIT}
 OVERLAP = Reading("overlap", {"overlap": True})
 
 

@@ -70,8 +70,8 @@ def _start(file: entry.File) -> None:
 
 def _verdict(file: entry.File, fitted: Fitted) -> None:
     scenario, verdict = state.scenario(), view.verdict(fitted)
-    if scenario.fit != fitted.after.fit or scenario.changed_since_fit:
-        apply = Action("Apply this fit", fitted.changes)
+    if scenario.changed(fit=fitted.record) != scenario:
+        apply = Action("Apply this fit", {"fit": fitted.record})
         blocks.draw([Notice(verdict.text, verdict.level, [apply])], "fit_verdict")
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(as_text(f"From {file.name}."), width="content")

@@ -42,7 +42,7 @@ def fit(file: Path | None, plan: str | None, as_json: bool, **flags: Any) -> Non
     held = [name for name in FITTED if flags[name] is not None]
     with progress_bar(_STEPS, "Fitting", long=sys.stderr.isatty()) as bar:
         fitted = fit_to(setup, file, held, lambda share: bar.update(int(_STEPS * share) - bar.pos))
-    request = Request.of(flags | {"rates": None}, "hardware", tab="fit", **fitted.changes)
+    request = Request.of(flags, "hardware", tab="fit", fit=fitted.record)
     if plan:
         write_output(plan, to_csv(plan_with_timings(fitted.fit)))
     if as_json:

@@ -9,9 +9,8 @@ from majestic.core.fitting import rounded
 from majestic.core.units import counted, duration, sig
 from majestic.features.hardware.fitting.charts import rates_chart, timings_chart
 from majestic.kit.content import wording
-from majestic.kit.links.documents import Holding, removal
 from majestic.kit.scenario import SETTINGS, Scenario
-from majestic.kit.view import Block, Notice, Table
+from majestic.kit.view import Action, Block, Notice, Table
 from majestic.server.fit import FIGURES, FITTED
 from majestic.server.fit.api import Fit, Fitted
 from majestic.server.fit.record import SIZES
@@ -33,7 +32,9 @@ def fit_in_force(s: Scenario) -> list[Block]:
         f"{_labels(name for name in FITTED if name not in s.settled)}. "
         f"Measured in {', '.join(s.fit.covers)}, over {sizes}."
     )
-    return [Notice(text, actions=[removal(s, Holding(("fit",), s.fit), "Remove the fit")])]
+    if hidden := [SETTINGS[name].display_named(s.own(name)) for name in s.under_fit]:
+        text += f" It lies over your own {'; '.join(hidden)}."
+    return [Notice(text, actions=[Action("Remove the fit", {"fit": None})])]
 
 
 def _labels(names: Iterable[str]) -> str:
