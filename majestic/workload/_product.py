@@ -31,7 +31,15 @@ class Product(NamedTuple):
     def matrix(self) -> str:
         return self.stored_as or self.name
 
+    @property
+    def matrices_held(self) -> Values:
+        return self.count if self.held is None else self.held
 
-def output(name: str, rows: Values, width: int, hidden: int, layers: int) -> Product:
+    def only_where(self, applies: Values) -> "Product":
+        """The row, which runs only in the steps to which it `applies`."""
+        return self._replace(repeat=self.repeat * applies)
+
+
+def output(name: str, *, m: Values, k: int, n: int, repeat: int) -> Product:
     """The last GEMM of a block. Its B is split among devices by rows, so an all-reduce follows."""
-    return Product(name, rows, width, hidden, layers, division="rows", ends_block=True)
+    return Product(name, m=m, k=k, n=n, repeat=repeat, division="rows", ends_block=True)

@@ -84,7 +84,11 @@ class Recurrent(_Part):
 
 
 class Attention(_Part):
-    """The attention of a group of layers that all have the same sizes."""
+    """The attention of a group of layers that all have the same sizes.
+
+    Scores, values and caches are all counted from these. `Architecture.layer_attention` makes them
+    from the fields of a model that lists none.
+    """
 
     label: str = Field("", max_length=MAX_NAME_LENGTH)
     layers: Size
@@ -98,12 +102,15 @@ class Attention(_Part):
     stride: Size = 1
     """How many tokens are compressed into one key."""
     value_is_key: bool = False
+    rope_dim: SizeOrZero = 0
+    """In a key that is also the value, how many of its numbers carry its position."""
     borrowing_layers: SizeOrZero = 0
     """The layers that read an earlier layer's cache, and keep none of their own."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         _whole_groups(self.heads, self.kv_heads)
+        _at_most("rope_dim", self.rope_dim, self.key_dim, "numbers of a key")
         _at_most("borrowing_layers", self.borrowing_layers, self.layers - 1, "later layers")
         return self
 
@@ -112,14 +119,22 @@ class Attention(_Part):
         return self.layers - self.borrowing_layers
 
     @property
-    def key_elements(self) -> int:
-        """What the cache holds for one key and its value, over all heads and layers."""
-        width = self.kv_heads * (self.key_dim + (0 if self.value_is_key else self.value_dim))
-        return width * self.layers_with_cache
+    def is_indexer(self) -> bool:
+        return self.value_dim == 0
 
-    def kv_elements(self, tokens: Values) -> Values:
-        kept = np.minimum(tokens, self.window) if self.window else tokens
-        return kept // self.stride * self.key_elements
+    @property
+    def cached_dim(self) -> int:
+        """The numbers that the cache holds for one key and its value, in one head of one layer."""
+        return self.key_dim if self.value_is_key else self.key_dim + self.value_dim
+
+    @property
+    def key_elements(self) -> int:
+        """The same, over all heads and layers."""
+        return self.cached_dim * self.kv_heads * self.layers_with_cache
+
+    def keys_kept(self, tokens: Values) -> Values:
+        kept_tokens = np.minimum(tokens, self.window) if self.window else tokens
+        return kept_tokens // self.stride
 
 
 class Projection(_Part):
@@ -264,6 +279,62 @@ class Architecture(_Part):
         if self.dense_layers is not None:
             return self.dense_layers
         return self.layers - (self.experts.layers if self.experts else 0)
+
+    @property
+    def layer_attention(self) -> tuple[Attention, ...]:
+        """The layers' attention: `attention`, or what the model's own sizes are short for.
+
+        These are not validated, so that an oversized GEMM is refused later, by its name.
+        """
+        if self.attention:
+            return self.attention
+        full = Attention.model_construct(
+            layers=self.layers_with_attention - self.window_layers,
+            heads=self.heads,
+            kv_heads=self.kv_heads,
+            key_dim=self.head_dim,
+            value_dim=self.head_dim,
+            top_k=self.indexer.top_k if self.indexer else None,
+        )
+        if latent := self.latent:
+            as_cached = {
+                "kv_heads": 1,
+                "key_dim": latent.kv_rank + latent.rope_dim,
+                "value_dim": latent.kv_rank,
+                "value_is_key": True,
+                "rope_dim": latent.rope_dim,
+            }
+            full = full.model_copy(update=as_cached)
+        windowed = full.model_copy(update={"layers": self.window_layers, "window": self.window})
+        return tuple(kind for kind in (full, windowed) if kind.layers)
+
+    @property
+    def index_attention(self) -> Attention | None:
+        if not self.indexer:
+            return None
+        return Attention.model_construct(
+            layers=self.indexer.layers,
+            heads=self.indexer.heads,
+            kv_heads=1,
+            key_dim=self.indexer.head_dim,
+            value_dim=0,
+        )
+
+    @property
+    def caches(self) -> tuple[Attention, ...]:
+        """Each kind of attention that keeps its keys from one step to the next."""
+        if self.encoder:
+            return ()
+        index = self.index_attention
+        return (*self.layer_attention, index) if index else self.layer_attention
+
+    @property
+    def attention_kind(self) -> str:
+        """Whether a query sees every key in reach ("dense"), "sparse" picks, or "compressed"."""
+        kinds = self.layer_attention
+        if any(kind.stride > 1 for kind in kinds):
+            return "compressed"
+        return "sparse" if any(kind.top_k for kind in kinds) else "dense"
 
 
 def _whole_groups(heads: int, kv_heads: int) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from majestic.core.checks import InputError, Values, one_whole, option, shown
 from majestic.core.dtypes import BYTES, TYPES
 from majestic.core.provenance import load_data
-from majestic.workload import _lowering as lowering
+from majestic.workload import _cache, _lowering
 from majestic.workload.architecture import LM_HEAD, Architecture
 from majestic.workload.gemm import Gemm
 from majestic.workload.operations import CHECKPOINT, Operations, Step, Types
@@ -26,8 +26,10 @@ def step_of(phase: str, batch: ArrayLike, tokens: ArrayLike, logits: str = "last
     """`tokens` is the prompt's length, or in decode the context, the new token included."""
     all_logits = option("logits", logits, LOGITS) == "all"
     if option("phase", phase, PHASES) == "decode":
-        return Step(batch, 1, np.subtract(tokens, 1), all_logits)
-    return Step(batch, tokens, 0, all_logits)
+        return Step(
+            batch, new_tokens=1, cached_tokens=np.subtract(tokens, 1), all_logits=all_logits
+        )
+    return Step(batch, new_tokens=tokens, cached_tokens=0, all_logits=all_logits)
 
 
 class Model(Architecture):
@@ -46,9 +48,9 @@ class Model(Architecture):
     @property
     def kv_elements_per_token(self) -> int:
         """What one token adds to the KV cache, over all layers."""
-        if self.attention and not self.encoder:
-            return sum(kind.key_elements // kind.stride for kind in self.attention)
-        return self.kv_elements(1, 1)
+        if self.source:
+            return self.kv_elements(batch=1, tokens=1)
+        return sum(kind.key_elements // kind.stride for kind in self.caches)
 
     def kv_elements(self, batch: int, tokens: int) -> int:
         """The KV cache of `batch` sequences. A windowed layer keeps no more than its window."""
@@ -57,39 +59,25 @@ class Model(Architecture):
 
     def sequence_kv_elements(self, tokens: Values) -> Values:
         """The KV cache of one sequence at each of these lengths, which are not checked."""
-        if self.encoder:
-            return 0 * tokens
-        if self.attention:
-            return sum(kind.kv_elements(tokens) for kind in self.attention)
-        if self.source:
-            tokens = tokens + (self.source.positions or tokens)
-        latent, full_layers = self.latent, self.layers_with_attention - self.window_layers
-        width = latent.kv_rank + latent.rope_dim if latent else 2 * self.kv_heads * self.head_dim
-        windowed = np.minimum(tokens, self.window or 0) * self.window_layers
-        index_width = self.indexer.head_dim * self.indexer.layers if self.indexer else 0
-        return width * (tokens * full_layers + windowed) + tokens * index_width
+        tokens = self._with_source(tokens)
+        total = 0 * tokens
+        for kind in self.caches:
+            total = total + kind.keys_kept(tokens) * kind.key_elements
+        return total
 
     def sequence_cache_bytes(
         self, tokens: Values, kv: str = CHECKPOINT, devices: int = 1
     ) -> Values:
         """What an engine holds for one sequence at each of these lengths, its state included.
 
-        It is the sum over `devices` that share each layer. A cache splits by KV head at the
-        finest, so further devices hold copies.
+        It is the sum over `devices` that share each layer, some of which may hold copies.
         """
-        heads = 1 if self.latent else self.kv_heads
-        copies = devices * math.ceil(heads / devices) / heads
-        kv_bytes = self.sequence_kv_elements(tokens) * BYTES[self.kv_type(kv)]
-        return kv_bytes * copies + self.state_bytes()
+        kv_bytes = _cache.held_bytes(self, self._with_source(tokens), self.kv_type(kv), devices)
+        return kv_bytes + self.state_bytes()
 
-    @property
-    def attention_kind(self) -> str:
-        """Whether a query sees every key in reach ("dense"), "sparse" picks, or "compressed"."""
-        if any(kind.stride > 1 for kind in self.attention):
-            return "compressed"
-        if self.indexer or any(kind.top_k for kind in self.attention):
-            return "sparse"
-        return "dense"
+    def _with_source(self, tokens: Values) -> Values:
+        """The decoder of an encoder-decoder also keeps keys for each position of the encoder."""
+        return tokens + (self.source.positions or tokens) if self.source else tokens
 
     def block_size(self, weights: str = CHECKPOINT) -> int | None:
         """The side of the blocks of FP8 weights that share a scale, if they come in blocks.
@@ -114,7 +102,7 @@ class Model(Architecture):
         if block is None:
             return None
         # A matrix that is cut by columns feeds one that is cut by rows, at the same places.
-        for product, dtype in lowering.typed(self, Step(1, 1, 0), Types.checked(weights)):
+        for product, dtype in _lowering.typed(self, _lowering.ONE_TOKEN, Types.checked(weights)):
             parts = expert_slices if product.op_kind == "expert" else slices
             is_cut = dtype == "FP8" and product.division == "rows" and parts > 1
             if is_cut and product.k % (parts * block):
@@ -142,30 +130,40 @@ class Model(Architecture):
 
         The embeddings stay in 16 bits, and so does the LM head unless the checkpoint quantises it.
         """
-        weights, held = Types.checked(weights).weights, Counter[str]()
-        table, head_type = self.vocab * (self.embed_dim or self.hidden), None
+        held = Counter[str]()
+        head_type = None
         head_is_quantised = any(entry.matrix == LM_HEAD for entry in self.checkpoint)
         for matrix, dtype, params in self._weights(weights):
             if matrix == LM_HEAD:
-                dtype = head_type = dtype if head_is_quantised else self.unquantised
-            held[dtype] += params
-        is_the_head = self.tied_embeddings and head_type == self.unquantised
-        # A classifier's `vocab` counts labels, so its table is among the untimed weights.
+                head_type = dtype if head_is_quantised else self.unquantised
+                held[head_type] += params
+            else:
+                held[dtype] += params
         held[self.unquantised] += self.untimed_params
-        held[self.unquantised] += table if self.head in ("lm", "none") and not is_the_head else 0
+        table_is_the_head = self.tied_embeddings and head_type == self.unquantised
+        # A classifier's `vocab` counts labels, so its table is among the untimed weights.
+        if self.head in ("lm", "none") and not table_is_the_head:
+            held[self.unquantised] += self.vocab * (self.embed_dim or self.hidden)
         scale_bits = held["INT4"] * self.int4_scale_bits + held["INT8"] * self.int8_scale_bits
-        return math.ceil(sum(n * BYTES[dtype] for dtype, n in held.items()) + scale_bits / 8)
+        number_bytes = sum(params * BYTES[dtype] for dtype, params in held.items())
+        return math.ceil(number_bytes + scale_bits / 8)
 
     def _weights(self, weights: str, tokens: int | None = None) -> Iterator[tuple[str, str, int]]:
-        """The name, the type and the number of weights of each kind of matrix."""
-        for p, dtype in lowering.typed(self, Step(tokens or 1, 1, 0), Types.checked(weights)):
-            if p.b_holds == "weights":
-                matrices = p.count if tokens or p.held is None else p.held
-                yield p.matrix, dtype, int(p.k) * int(p.n) * int(matrices) * int(p.repeat)
+        """The name, the type and the number of weights of each kind of matrix.
+
+        With `tokens`, only the experts that so many tokens reach are counted.
+        """
+        step = Step(sequences=tokens or 1, new_tokens=1, cached_tokens=0)
+        for product, dtype in _lowering.typed(self, step, Types.checked(weights)):
+            if product.b_holds == "weights":
+                matrices = product.count if tokens else product.matrices_held
+                params = int(product.k) * int(product.n) * int(matrices) * int(product.repeat)
+                yield product.matrix, dtype, params
 
     def remarks(self, weights: str = CHECKPOINT) -> tuple[str, ...]:
         """`notes`, and what a reader of this model's times should know."""
-        remarks, weights = list(self.notes), Types.checked(weights).weights
+        weights = Types.checked(weights).weights
+        remarks = list(self.notes)
         if self.recurrent:
             remarks.append(
                 f"The projections and the state of the {self.recurrent.layers:,} recurrent layers "
@@ -183,7 +181,7 @@ class Model(Architecture):
             )
         if self.image:
             remarks.append(f"An image is always {self.image.tokens:,} tokens")
-        if self.experts and weights in lowering.EXPERTS_ONLY_TYPES:
+        if self.experts and weights in _lowering.EXPERTS_ONLY_TYPES:
             remarks.append(f"Only the routed experts are {weights}, as in such checkpoints")
         if self.checkpoint and weights in TYPES:
             types = " and ".join(dict.fromkeys(entry.type for entry in self.checkpoint))
@@ -194,7 +192,7 @@ class Model(Architecture):
 
     def operations(self, step: Step, types: Types) -> Operations:
         """Identical layers are one row. The step's counts broadcast, along leading axes."""
-        return lowering.operations(self, step, types)
+        return _lowering.operations(self, step, types)
 
     def gemms(
         self,
@@ -228,5 +226,7 @@ class Model(Architecture):
 @cache
 def presets() -> Mapping[str, Model]:
     """Well-known models, by key."""
-    entries = load_data("models")
-    return MappingProxyType({key: Model(name=key, **e["figures"]) for key, e in entries.items()})
+    models = {
+        key: Model(name=key, **entry["figures"]) for key, entry in load_data("models").items()
+    }
+    return MappingProxyType(models)
