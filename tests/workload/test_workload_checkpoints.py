@@ -184,7 +184,7 @@ def targeting(*targets, **keys):
         ("llama", targeting("LlamaMLP", "q_proj"), "LlamaMLP"),
         ("llama", targeting("Linear", ignore=["LlamaAttention"]), "LlamaAttention"),
         ("llama", targeting("re:.*feed_forward"), "feed_forward"),
-        ("llama", {"quant_method": "quark", "kv_cache_scheme": FLOAT8}, "quark"),
+        ("llama", {"quant_method": "hqq", "kv_cache_scheme": FLOAT8}, "hqq"),
     ],
 )
 def test_modules_and_methods_that_are_not_known_are_warned_of(kind, settings, named):

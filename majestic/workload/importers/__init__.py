@@ -13,9 +13,10 @@ from majestic.core.files import MAX_FILE_BYTES, Source, chunks, opened
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import config, table, trace
 from majestic.workload.importers._file import File
+from majestic.workload.importers._nearest import UnknownType
 from majestic.workload.model import Model
 
-__all__ = ["File", "outline", "read", "read_file"]
+__all__ = ["File", "UnknownType", "outline", "read", "read_file"]
 
 _HEAD_CHUNKS = 16
 _ONNX = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
@@ -25,13 +26,19 @@ _MAX_ONNX_BYTES = 2048 * 2**20
 
 
 def read(
-    source: Source, *, batch: int = 1, tokens: int = 128, dims: Mapping[str, int] | None = None
+    source: Source,
+    *,
+    batch: int = 1,
+    tokens: int = 128,
+    dims: Mapping[str, int] | None = None,
+    read_as: str | None = None,
 ) -> Model | Layers:
     """Read a config.json, an ONNX file, a profiler trace or a table, from a path or from bytes.
 
     Args:
         batch, tokens: The symbolic batch and sequence sizes of an ONNX file.
         dims: Its other symbolic sizes, by name.
+        read_as: The family to read a config as, if its `model_type` is not known.
 
     Raises:
         InputError: naming the key, the row or the node that cannot be used.
@@ -41,7 +48,9 @@ def read(
     if not isinstance(dims, Mapping | None):
         raise refusal("dims", "a mapping of names to sizes", dims)
     path = None if isinstance(source, bytes) else Path(source)
-    file = File(b"", path.name if path else "", batch, tokens, dims or {}, path=path)
+    file = File(
+        b"", path.name if path else "", batch, tokens, dims or {}, path=path, read_as=read_as
+    )
     with opened(source, _MAX_ONNX_BYTES) as stream:
         return _read(stream, file)
 

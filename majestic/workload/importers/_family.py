@@ -58,6 +58,23 @@ class Config:
 
     kind: str
     given: dict[str, Any]
+    asked: set[str] = field(default_factory=set)
+    """Collects the keys that are looked up."""
+
+    @staticmethod
+    def of(kind: str, content: dict[str, Any]) -> "Config":
+        """The key b of an object a is also given as "a.b"."""
+        given = dict(content)
+        for key, part in content.items():
+            if isinstance(part, dict):
+                given.update({f"{key}.{inner}": value for inner, value in part.items()})
+        # T5's files give a null for a decoder as deep as the encoder.
+        if given.get("num_decoder_layers") is None:
+            given.pop("num_decoder_layers", None)
+        return Config(kind, given)
+
+    def changed(self, keys: Mapping[str, Any]) -> "Config":
+        return replace(self, given={**self.given, **keys})
 
     @property
     def family(self) -> Family:
@@ -66,12 +83,20 @@ class Config:
     def knows(self, key: str) -> bool:
         return key in self.family.defaults
 
+    def spellings(self, key: str) -> Sequence[str]:
+        return self.family.spellings.get(key, (key,))
+
     def spelling(self, key: str) -> str:
-        names = self.family.spellings.get(key, (key,))
-        return next((name for name in names if name in self.given), names[-1] if names else "")
+        """Empty if the family ignores the key."""
+        names = self.spellings(key)
+        for name in names:
+            if name in self.given:
+                return name
+        return names[-1] if names else ""
 
     def get(self, key: str) -> Any:
         """A null in the file stays None: it does not mean the default."""
+        self.asked.add(key)
         name, default = self.spelling(key), self.family.defaults.get(key)
         return self.given.get(name, default) if name else default
 
@@ -111,9 +136,9 @@ class Config:
             raise self.refusal("per_layer_config", "an object for each layer's number")
         keys = (str(layer).zfill(digits) for digits in (1, 2, 3))
         own: dict[str, Any] = next(filter(None, map(changes.get, keys)), {})
-        return Config(self.kind, self.given | own)
+        return self.changed(own)
 
-    def marked(self, key: str, layers: int, yes: Sequence[Any], no: Sequence[Any]) -> set[int]:
+    def marked(self, key: str, layers: int, *, yes: Sequence[Any], no: Sequence[Any]) -> set[int]:
         """The layers whose entry is among `yes`, in a list or a string of one entry a layer."""
         entries = self.get(key)
         if isinstance(entries, list) and self.knows("num_nextn_predict_layers"):

@@ -23,6 +23,8 @@ class File(NamedTuple):
     """None if it came as bytes."""
     sidecar: bytes | None = None
     """The hf_quant_config.json that came with a config."""
+    read_as: str | None = None
+    """The family to read a config as, if its own `model_type` is not known."""
 
     def report(self, done: int, total: int) -> None:
         """Long loops call this, so that the app can cancel them by raising from `progress`."""
@@ -30,7 +32,7 @@ class File(NamedTuple):
             self.progress(done, total)
 
 
-def listed(things: Collection[str]) -> str:
+def listed(things: Collection[str], most: int = _LISTED) -> str:
     """The first few, and how many more."""
-    first = ", ".join(list(things)[:_LISTED])
-    return first if len(things) <= _LISTED else f"{first} and {len(things) - _LISTED:,} more"
+    first = ", ".join(list(things)[:most])
+    return first if len(things) <= most else f"{first} and {len(things) - most:,} more"

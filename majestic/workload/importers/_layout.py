@@ -33,18 +33,32 @@ def layout(config: Config) -> Layout:
     layers = config.size("num_hidden_layers")
     if layers > MAX_LAYERS:
         raise config.refusal("num_hidden_layers", f"at most {MAX_LAYERS:,}")
-    every, sparse, recurrent = set(range(layers)), set(_sparse(config, layers)), set()
-    if config.family.recurrent == "kimi" and config.get("layer_types") is None:
+    every = set(range(layers))
+    sparse, recurrent = set(_sparse(config, layers)), _recurrent(config, layers)
+    windowed = set(_windowed(config, layers))
+    if config.family.windows.endswith("last full"):
+        windowed.discard(layers - 1)
+    return Layout(
+        layers=layers,
+        attention=every - recurrent,
+        recurrent=recurrent,
+        dense=every if config.family.sparse == "beside" else every - sparse,
+        sparse=sparse,
+        windowed=windowed,
+        indexed=_indexed(config, layers),
+    )
+
+
+def _recurrent(config: Config, layers: int) -> set[int]:
+    if not config.family.recurrent:
+        return set()
+    if config.get("layer_types") is not None:
+        return config.marked("layer_types", layers, yes=["linear_attention"], no=["full_attention"])
+    if config.family.recurrent == "kimi":
+        every = set(range(layers))
         listed = {number - 1 for number in config.numbers("linear_attn_config.kda_layers")}
-        recurrent = every & listed or every - set(range(4, layers, 4))
-    elif config.family.recurrent and config.get("layer_types") is None:
-        recurrent = _all_but_every(config.size("full_attention_interval"), layers)
-    elif config.family.recurrent:
-        recurrent = config.marked("layer_types", layers, ["linear_attention"], ["full_attention"])
-    dense = every if config.family.sparse == "beside" else every - sparse
-    last = {layers - 1} if config.family.windows.endswith("last full") else set()
-    more = set(_windowed(config, layers)) - last, _indexed(config, layers)
-    return Layout(layers, every - recurrent, recurrent, dense, sparse, *more)
+        return (every & listed) or (every - set(range(4, layers, 4)))
+    return _all_but_every(config.size("full_attention_interval"), layers)
 
 
 def _single_parts(config: Config) -> Layout:
@@ -53,8 +67,17 @@ def _single_parts(config: Config) -> Layout:
     if not isinstance(entries, list | str) or not 0 < len(entries) <= MAX_LAYERS:
         raise config.refusal(key, f"the kinds of 1 to {MAX_LAYERS:,} layers")
     known = [name for names in _SINGLE_PARTS.values() for name in names]
-    parts = (config.marked(key, len(entries), names, known) for names in _SINGLE_PARTS.values())
-    return Layout(len(entries), *parts)
+
+    def having(part: str) -> set[int]:
+        return config.marked(key, len(entries), yes=_SINGLE_PARTS[part], no=known)
+
+    return Layout(
+        layers=len(entries),
+        attention=having("attention"),
+        recurrent=having("recurrent"),
+        dense=having("dense"),
+        sparse=having("sparse"),
+    )
 
 
 def _all_but_every(period: int, layers: int) -> set[int]:
@@ -69,15 +92,20 @@ def _windowed(config: Config, layers: int) -> Collection[int]:
         return ()
     if config.get("layer_types") is not None:
         local = "chunked_attention" if rule == "chunked" else "sliding_attention"
-        return config.marked("layer_types", layers, [local], ["full_attention"])
+        return config.marked("layer_types", layers, yes=[local], no=["full_attention"])
     if rule == "listed":
         return ()
     if rule == "pattern, first full" and config.get("hybrid_layer_pattern") is not None:
-        return config.marked("hybrid_layer_pattern", layers, [1], [0])
+        return config.marked("hybrid_layer_pattern", layers, yes=[1], no=[0])
     if rule == "pattern, first full":
         return _all_but_every(config.size("sliding_window_pattern"), layers) - {0}
     if rule == "chunked" and config.get("no_rope_layers"):
-        return config.marked("no_rope_layers", layers, [1], [0])
+        return config.marked("no_rope_layers", layers, yes=[1], no=[0])
+    if rule == "without rope if enabled" and config.get("no_rope_layers") is not None:
+        return config.marked("no_rope_layers", layers, yes=[0], no=[1])
+    if rule == "without rope if enabled":
+        period = config.size("no_rope_layer_interval")
+        return range(period - 1, layers, period)
     if rule == "late if enabled":
         return range(config.size("max_window_layers", low=0), layers)
     if rule == "early alternate if enabled":
@@ -97,11 +125,11 @@ def _sparse(config: Config, layers: int) -> Collection[int]:
         return range(layers) if config.is_on("enable_moe_block") else ()
     listed = rule == "listed"
     if (listed or config.knows("index_topk")) and config.get("mlp_layer_types") is not None:
-        return config.marked("mlp_layer_types", layers, ["sparse"], ["dense"])
+        return config.marked("mlp_layer_types", layers, yes=["sparse"], no=["dense"])
     if listed and config.get("moe_layers_enum") is not None:
         return config.numbers("moe_layers_enum") & set(range(layers))
     if listed and isinstance(config.get("moe_layer_freq"), list):
-        return config.marked("moe_layer_freq", layers, [1], [0])
+        return config.marked("moe_layer_freq", layers, yes=[1], no=[0])
     if listed or rule == "late":
         return range(config.optional("first_k_dense_replace", low=0) or 0, layers)
     if rule == "interleaved" and config.get("moe_layers") is not None:
@@ -118,7 +146,7 @@ def _indexed(config: Config, layers: int) -> Collection[int]:
         return range(layers) if config.knows("index_topk") else ()
     for key in ("indexer_types", "index_topk_pattern"):
         if config.get(key) is not None:
-            return config.marked(key, layers, ["full", "F"], ["shared", "S"])
+            return config.marked(key, layers, yes=["full", "F"], no=["shared", "S"])
     period = config.size("index_topk_freq", low=0) or 1
     first = config.size("index_skip_topk_offset", low=0)
     return [layer for layer in range(layers) if max(layer - first + 1, 0) % period == 0]

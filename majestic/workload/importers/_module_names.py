@@ -33,6 +33,7 @@ _MODULES = {
             "kv up": "kv_b_proj",
             "heads down": "wo_a",
             "attention gate": "g_proj",
+            "linear attention": "linear_attn",
             "attention out": "o_proj wo_b",
         },
     ),
@@ -46,7 +47,14 @@ _MODULES = {
             "recurrent out": "out_proj",
         },
     ),
-    "dense": ("{mlp}", {"mlp up": "up_proj gate_up_proj c_fc", "mlp down": "down_proj c_proj"}),
+    "dense": (
+        "{mlp}",
+        {
+            "mlp up": "up_proj gate_up_proj c_fc",
+            "mlp down": "down_proj c_proj",
+            "linear mlp": "linear_mlp",
+        },
+    ),
     "sparse": (
         "{mlp}",
         {
@@ -80,10 +88,11 @@ def modules(built: Blocks, matrices: list[str]) -> Iterator[tuple[str, list[str]
         parents = family.modules.get(part, usual.format(mlp=family.mlp)).split()
         for matrix in matrices:
             kind, _, label = matrix.replace("gate+up", "up").removesuffix(")").partition(" (")
-            paths = [f"{p}.{leaf}" for p in parents for leaf in leaves.get(kind, "").split()]
-            layers = built.labelled.get(label, getattr(built.layout, part)) if paths else ()
-            for layer in layers:
-                yield matrix, [f"{root}.layers.{layer}.{p}" for root in _ROOTS for p in paths]
+            if kind not in leaves:
+                continue
+            paths = [f"{parent}.{leaf}" for parent in parents for leaf in leaves[kind].split()]
+            for layer in built.labelled.get(label, getattr(built.layout, part)):
+                yield matrix, [f"{root}.layers.{layer}.{path}" for root in _ROOTS for path in paths]
 
 
 def check_limits(patterns: list[str]) -> None:

@@ -20,11 +20,37 @@ _VISION_KEYS = {
     "hidden": ("embed_dim", "hidden_size", "vt_hidden_size"),
     "ffn": ("intermediate_size", "vt_intermediate_size"),
 }
+_RECURRENT_KEYS = {
+    "mamba": {
+        "heads": "mamba_num_heads",
+        "head_dim": "mamba_head_dim",
+        "key_heads": "n_groups",
+        "key_dim": "ssm_state_size",
+        "kernel": "conv_kernel",
+    },
+    "kimi": {
+        "heads": "linear_num_heads",
+        "head_dim": "linear_head_dim",
+        "key_heads": "linear_num_heads",
+        "key_dim": "linear_head_dim",
+        "kernel": "linear_conv_kernel_dim",
+    },
+    "delta": {
+        "heads": "linear_num_value_heads",
+        "head_dim": "linear_value_head_dim",
+        "key_heads": "linear_num_key_heads",
+        "key_dim": "linear_key_head_dim",
+        "kernel": "linear_conv_kernel_dim",
+    },
+}
 
 
 def sizes(config: Config, parts: Layout) -> dict[str, Any]:
     hidden, heads = config.size("hidden_size"), config.size("num_attention_heads")
-    latent, single = _latent(config), config.family.recurrent == "mamba"
+    latent = _latent(config)
+    one_part_each = config.family.recurrent == "mamba"
+    counts_dense = one_part_each or config.family.sparse == "beside"
+    has_one_ffn = parts.dense and config.family.blocks != "searched"
     embed_dim = config.optional("word_embed_proj_dim") if config.kind == "opt" else None
     return {
         "layers": parts.layers,
@@ -33,7 +59,7 @@ def sizes(config: Config, parts: Layout) -> dict[str, Any]:
         "kv_heads": _kv_heads(config, heads),
         "head_dim": config.size("qk_nope_head_dim") if latent else _head_dim(config, hidden, heads),
         "vocab": config.size("vocab_size"),
-        "ffn": _ffn(config, hidden) if parts.dense and not config.get("block_configs") else None,
+        "ffn": _ffn(config, hidden) if has_one_ffn else None,
         "gated": _is_gated(config),
         "window": config.size("sliding_window") if parts.windowed else None,
         "window_layers": len(parts.windowed),
@@ -41,8 +67,8 @@ def sizes(config: Config, parts: Layout) -> dict[str, Any]:
         "latent": latent,
         "indexer": _indexer(config, len(parts.indexed)) if parts.indexed else None,
         "recurrent": _recurrent(config, len(parts.recurrent)) if parts.recurrent else None,
-        "attention_layers": len(parts.attention) if single else None,
-        "dense_layers": len(parts.dense) if single or config.family.sparse == "beside" else None,
+        "attention_layers": len(parts.attention) if one_part_each else None,
+        "dense_layers": len(parts.dense) if counts_dense else None,
         "output_gate": config.family.recurrent == "delta",
         "embed_dim": None if embed_dim == hidden else embed_dim,
         "head_transform": config.family.encoder,
@@ -68,15 +94,15 @@ def _is_gated(config: Config) -> bool:
 
 
 def _source(config: Config, heads: int) -> Source:
-    sizes = {"layers": config.size("encoder_layers"), "ffn": config.size("encoder_ffn_dim")}
-    if sizes["layers"] > MAX_LAYERS:
+    layers, ffn = config.size("encoder_layers"), config.size("encoder_ffn_dim")
+    if layers > MAX_LAYERS:
         raise config.refusal("encoder_layers", f"at most {MAX_LAYERS:,}")
     if not config.knows("num_mel_bins"):
-        return Source(**sizes)
+        return Source(layers=layers, ffn=ffn)
     if config.size("encoder_attention_heads") != heads:
         raise config.refusal("encoder_attention_heads", f"the decoder's {heads:,}")
     positions, mel_bins = config.size("max_source_positions"), config.size("num_mel_bins")
-    return Source(**sizes, positions=positions, mel_bins=mel_bins)
+    return Source(layers=layers, ffn=ffn, positions=positions, mel_bins=mel_bins)
 
 
 def _image(config: Config) -> Image:
@@ -135,15 +161,7 @@ def _indexer(config: Config, layers: int) -> Indexer:
 
 def _recurrent(config: Config, layers: int) -> Recurrent:
     kind = config.family.recurrent
-    if kind == "mamba":
-        keys = "mamba_num_heads mamba_head_dim n_groups ssm_state_size conv_kernel"
-    elif kind == "kimi":
-        keys = "linear_num_heads linear_head_dim " * 2 + "linear_conv_kernel_dim"
-    else:
-        keys = "linear_num_value_heads linear_value_head_dim linear_num_key_heads "
-        keys += "linear_key_head_dim linear_conv_kernel_dim"
-    names = ("heads", "head_dim", "key_heads", "key_dim", "kernel")
-    sizes = dict(zip(names, map(config.size, keys.split()), strict=True))
+    sizes = {name: config.size(key) for name, key in _RECURRENT_KEYS[kind].items()}
     return Recurrent.model_validate({"kind": kind, "layers": layers, **sizes})
 
 
@@ -154,12 +172,12 @@ def _experts(config: Config, layers: int) -> Experts:
     ffn = config.size(
         "moe_intermediate_size" if config.knows("moe_intermediate_size") else "intermediate_size"
     )
-    factors = {
-        "n_shared_experts": ffn,
-        "shared_expert_intermediate_size": 1,
-        "moe_shared_expert_intermediate_size": 1,
-    }
-    shared = sum((config.optional(k, 0) or 0) * f for k, f in factors.items() if config.knows(k))
+    shared = 0
+    if config.knows("n_shared_experts"):
+        shared += ffn * (config.optional("n_shared_experts", low=0) or 0)
+    for key in ("shared_expert_intermediate_size", "moe_shared_expert_intermediate_size"):
+        if config.knows(key):
+            shared += config.optional(key, low=0) or 0
     may_be_latent = config.family.recurrent in ("mamba", "kimi")
     return Experts(
         layers=layers,
@@ -186,7 +204,7 @@ def vision_params(outer: Config, text_hidden: int) -> int:
         key = next((key for key in _VISION_KEYS[name] if given.get(key) is not None), None)
         return one_whole(f"vision_config.{key}", given[key]) if key else tower[name]
 
-    layers, hidden, ffn = map(size, _VISION_KEYS)
+    layers, hidden, ffn = size("layers"), size("hidden"), size("ffn")
     # The layers are exact. Each projection into the text counts as an MLP over merged patches.
     taps, merged = given.get("deepstack_visual_indexes"), tower.get("merged", 1) * hidden
     projections = 1 + len(taps) if isinstance(taps, list) else 1

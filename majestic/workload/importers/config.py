@@ -13,11 +13,14 @@ from majestic.core.files import explain, parse_json_object, read_text
 from majestic.workload._lowering import matrices
 from majestic.workload.architecture import MAX_NAME_LENGTH
 from majestic.workload.gemm import WARNING
-from majestic.workload.importers._blocks import Blocks, blocks
+from majestic.workload.importers import _nearest
+from majestic.workload.importers._blocks import Blocks
 from majestic.workload.importers._family import Config, families
+from majestic.workload.importers._family_blocks import blocks
 from majestic.workload.importers._file import File, listed
 from majestic.workload.importers._layout import layout
-from majestic.workload.importers._quantisation import Unreadable, quantised
+from majestic.workload.importers._quant_formats import Unreadable
+from majestic.workload.importers._quantisation import quantised
 from majestic.workload.importers._sizes import sizes, vision_params
 from majestic.workload.model import Model
 
@@ -39,36 +42,59 @@ def accepts(content: bytes) -> bool:
 
 
 def read(file: File) -> Model:
+    """Raises `UnknownType` for a type that is not known, unless `file.read_as` is set."""
     content = parse_json_object(read_text(file.content), "config")
-    config = _text_model(content)
+    config, unknown_type = _text_model(content, file.read_as)
+    # A model with vision may give a key at its top, or in its text model.
     either = {**content, **{key: value for key, value in config.given.items() if value}}
     built = blocks(config, layout(config))
     try:
         model = _model(_name(file, content), content, either, built)
     except ValidationError as error:
         raise explain(error) from None
-    key = next(filter(either.get, _QUANTISATION_KEYS), SIDECAR)
-    own, dtype = either.get(key), str(either.get("dtype") or either.get("torch_dtype"))
-    fields, notes, beside = dict[str, Any](), list(model.notes), _sidecar(file)
-    unknown: list[str] = []
-    if own or beside:
-        try:
-            fields, unknown = quantised(own, beside, built, matrices(model))
-        except Unreadable as cause:
-            notes.append(f"{WARNING}{key} is not used, as {cause}. Choose the weights' type")
-    elif named(dtype) not in (None, "BF16", "FP16"):
-        notes.append(f"{WARNING}the dtype {shown(dtype)} is not used. Choose the weights' type")
-    elif hint := _QUANTISED_NAME.search(model.name):
-        notes.append(
-            f"{WARNING}the name says {hint[0]}, but the config gives no such type. Add the "
-            f"checkpoint's {SIDECAR}, or choose the weights' type"
+    fields, warnings = _types(model, either, _sidecar(file), built)
+    if unknown_type:
+        warnings.append(
+            f"the unknown type {unknown_type} is read as {config.kind}, which "
+            f"{_nearest.misfit(config)}. Its real layers may differ, and its times with them"
         )
-    if unknown:
-        notes.append(
-            f"{WARNING}the matrices behind {listed([*map(shown, unknown)])} in {key} are not "
-            "known, so some types may be wrong. Check them, or choose the weights' type"
-        )
-    return model.model_copy(update={**fields, "notes": tuple(notes)})
+    notes = (*model.notes, *(WARNING + warning for warning in warnings))
+    return model.model_copy(update={**fields, "notes": notes})
+
+
+def _types(
+    model: Model, keys: dict[str, Any], beside: dict[str, Any] | None, built: Blocks
+) -> tuple[dict[str, Any], list[str]]:
+    """The fields that say how the checkpoint is quantised, and warnings of what was not read."""
+    key = next(filter(keys.get, _QUANTISATION_KEYS), SIDECAR)
+    own = keys.get(key)
+    if not own and not beside:
+        return {}, _signs_of_other_types(model.name, _dtype(keys))
+    try:
+        fields, unknown = quantised(own, beside, config=keys, built=built, matrices=matrices(model))
+    except Unreadable as cause:
+        return {}, [f"{key} is not used, as {cause}. Choose the weights' type"]
+    if not unknown:
+        return fields, []
+    return fields, [
+        f"the matrices behind {listed([*map(shown, unknown)])} in {key} are not known, so some "
+        "types may be wrong. Check them, or choose the weights' type"
+    ]
+
+
+def _signs_of_other_types(name: str, dtype: str) -> list[str]:
+    if named(dtype) not in (None, "BF16", "FP16"):
+        return [f"the dtype {shown(dtype)} is not used. Choose the weights' type"]
+    if hint := _QUANTISED_NAME.search(name):
+        return [
+            f"the name says {hint[0]}, but the config gives no such type. Add the checkpoint's "
+            f"{SIDECAR}, or choose the weights' type"
+        ]
+    return []
+
+
+def _dtype(keys: dict[str, Any]) -> str:
+    return str(keys.get("dtype") or keys.get("torch_dtype"))
 
 
 def is_sidecar(file: File) -> bool:
@@ -91,17 +117,19 @@ def _name(file: File, content: dict[str, Any]) -> str:
     names = (
         "" if re.fullmatch(r"config(?: ?\(\d+\))?", stem) else stem,
         origin.rstrip("/").rpartition("/")[2] if isinstance(origin, str) else "",
-        content["model_type"],
+        str(content["model_type"]),
+        "model",
     )
     printable = ("".join(filter(str.isprintable, name[:MAX_NAME_LENGTH])).strip() for name in names)
     return next(filter(None, printable))
 
 
 def _model(name: str, content: dict[str, Any], either: dict[str, Any], built: Blocks) -> Model:
-    config, outer = built.config, Config(content["model_type"], content)
+    config, kind = built.config, content["model_type"]
+    outer = Config(kind if _is_known(kind) else config.kind, content)
     fields = sizes(config, built.layout) | built.fields
     head, notes = _head(content, config, fields)
-    if outer.family.text:
+    if outer.family.text or content.get("vision_config"):
         notes.append("Only the text model is timed; vision is left out")
     untimed = built.untimed_params + vision_params(outer, fields["hidden"])
     if "vocab" in head:
@@ -110,10 +138,9 @@ def _model(name: str, content: dict[str, Any], either: dict[str, Any], built: Bl
         raise InputError(
             f"The vision tower and embeddings hold over {MAX_DIMENSION**2:.0e} weights"
         )
-    half = named(str(either.get("dtype") or either.get("torch_dtype"))) == "FP16"
     return Model(
         name=name,
-        unquantised="FP16" if half else "BF16",
+        unquantised="FP16" if named(_dtype(either)) == "FP16" else "BF16",
         tied_embeddings=_is_tied(config, outer),
         untimed_params=untimed,
         notes=tuple(notes),
@@ -128,7 +155,8 @@ def _is_tied(text: Config, outer: Config) -> bool:
     return text.family.tied
 
 
-def _text_model(content: dict[str, Any]) -> Config:
+def _text_model(content: dict[str, Any], read_as: str | None) -> tuple[Config, str | None]:
+    """The language model's config; and the type that was not known, if it is read as another."""
     kind = content.get("model_type")
     if kind is None and isinstance(content.get("quantization"), dict):
         raise InputError(
@@ -141,43 +169,49 @@ def _text_model(content: dict[str, Any]) -> Config:
             "The JSON file has no model_type and no traceEvents, so it is neither a model's "
             "config.json nor a profiler trace"
         )
-    config = _supported("model_type", kind, content)
-    if config.family.text and (text := content.get("text_config")) is not None:
+    key, own, own_kind = "model_type", content, kind
+    usual_text = families()[kind].text if _is_known(kind) else None
+    text = content.get("text_config")
+    if text is not None and (usual_text or not _is_known(kind)):
         if not isinstance(text, dict):
             raise refusal("text_config", "a JSON object", text)
-        config = _supported(
-            "text_config.model_type", text.get("model_type", config.family.text), text
-        )
-        if config.knows("encoder_layers") or config.knows("patch_size"):
-            raise refusal("text_config.model_type", "that of a language model", config.kind)
+        own, own_kind = text, text.get("model_type", usual_text)
+        key = "text_config.model_type" if usual_text else key
+
+    if _is_known(kind) and _is_known(own_kind):
+        config, unknown_type = Config.of(own_kind, own), None
+    else:
+        unknown = own_kind if _is_known(kind) else kind
+        if read_as is None:
+            raise _nearest.refusal(key, unknown, own)
+        config, unknown_type = Config.of(_family_named(read_as), own), shown(unknown)
+
+    if own is text and (config.knows("encoder_layers") or config.knows("patch_size")):
+        raise refusal("text_config.model_type", "that of a language model", config.kind)
     if config.is_on("add_cross_attention"):
         raise config.refusal("add_cross_attention", "false, as its encoder is not described")
     if config.get("per_layer_config") and config.family.blocks not in ("gemma4", "step"):
         raise config.refusal("per_layer_config", "absent: layers must share their sizes")
-    return config
+    return config, unknown_type
 
 
-def _supported(key: str, kind: object, content: dict[str, Any]) -> Config:
-    if isinstance(kind, str) and kind in families():
-        objects = {key: part for key, part in content.items() if isinstance(part, dict)}
-        nested = {f"{key}.{k}": value for key, part in objects.items() for k, value in part.items()}
-        given = content | nested
-        # T5's files give a null for a decoder as deep as the encoder.
-        return Config(
-            kind, {k: v for k, v in given.items() if v is not None or k != "num_decoder_layers"}
-        )
-    raise InputError(
-        f"{key} {shown(kind)} is not supported, and a guess at its layers could be far off. Give "
-        "an ONNX file, a profiler trace or a table instead. docs/configs.md lists the types"
-    )
+def _is_known(kind: object) -> bool:
+    return isinstance(kind, str) and kind in families()
+
+
+def _family_named(name: object) -> str:
+    for kind in families():
+        if kind.lower() == str(name).strip().lower():
+            return kind
+    raise refusal("The family to read it as", "a model_type that docs/configs.md lists", name)
 
 
 def _head(
     content: dict[str, Any], config: Config, fields: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     """The fields that `architectures` changes, and a note unless it is the language model."""
-    given, usual = content.get("architectures"), "ViTModel" if fields["image"] else "ForCausalLM"
-    name = str(given[0] if isinstance(given, list) and given else given or usual)
+    given = content.get("architectures") or ("ViTModel" if fields["image"] else "ForCausalLM")
+    name = str(given[0] if isinstance(given, list) else given)
     if name == "WhisperForCausalLM":
         return {"source": None}, [f"{shown(name)} is timed as a decoder alone"]
     if _LANGUAGE_MODEL.fullmatch(name) and not _DRAFT.search(name) and not fields["image"]:
@@ -192,7 +226,8 @@ def _head(
         labels = len(names) if isinstance(names, dict) else content.get("num_labels", 2)
         head = "sequence" if task[1] in ("Sequence", "Image") else "token"
         found = {"head": head, "vocab": one_whole("num_labels", labels), **one_pass}
-        found |= {} if task[1] == "Sequence" else {"head_transform": False}
+        if task[1] != "Sequence":
+            found["head_transform"] = False
         return found, [f"{shown(name)} is timed as a classifier of {found['vocab']:,} labels"]
     if name.lower() == re.sub("[_-]", "", f"{content['model_type']}model") or fields["image"]:
         return {"head": "none", **one_pass}, [embedding]
