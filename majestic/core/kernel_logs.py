@@ -1,15 +1,13 @@
-"""The output of GEMM benchmarks as a plain table, with one row for each problem at its best time.
-
-BLAS is column-major: it computes Cᵀ = Bᵀ × Aᵀ, so its n is our m, and its B is our A.
-"""
+"""The output of GEMM benchmarks as a plain table: one row for each problem at its best time."""
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from majestic.core.blas_calls import BEGINNING, COLUMN_MAJOR, BlasCall, Problem, UncountedError
 from majestic.core.checks import InputError, refusal, shown, typed_number
-from majestic.core.dtypes import is_wide, named
 from majestic.core.tables import Row, Table
 from majestic.core.units import counted
 
@@ -24,7 +22,10 @@ _TUNABLE_TYPE = re.compile(r"Float[48]_e\dm\d[a-z]*(?:_x2)?|[^_]+")
 _CUTLASS_GEMMS = ("gemm", "block_scaled_gemm", "blockwise_gemm")
 _CUTLASS_FP4 = {"ue4m3xe2m1": "NVFP4", "ue8m0xe2m1": "MXFP4"}
 _WRONG = ("failed", "incorrect")
-_COLUMN_MAJOR = "The log is column-major, so its n is read as m, and its B as A"
+_NO_TYPE = (
+    "Runs that name no type are kept apart, and taken to be of the default type. Keep each "
+    "command above its result, or run rocblas-bench with --log_datatype"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +37,7 @@ class Log(Table):
 
 class _Run(NamedTuple):
     row: Row
-    sizes: tuple[int, ...]
-    """Our m, k, n and count."""
-    types: tuple[str, str]
+    problem: Problem
     us: float
     """0 if it has no time."""
     variant: tuple[str, ...] = ()
@@ -63,23 +62,33 @@ def _is_cutlass_header(names: Sequence[str]) -> bool:
     return {"problem", "provider", "operationkind"} <= set(names)
 
 
+def is_command(row: Row) -> bool:
+    """Whether the row echoes a benchmark's command."""
+    return bool(BEGINNING.search(" ".join(row.cells)))
+
+
 def read_log(rows: Sequence[Row], separator: str) -> Log:
-    """`rows` start with the first for which `begins_log` is true."""
+    """`rows` start with any commands, and then the first for which `begins_log` is true."""
     best: dict[object, _Run] = {}
     left_out: dict[str, list[int]] = {}
-    runs, column_major = 0, False
-    for row, block in _results(rows, separator):
+    runs, is_column_major = 0, False
+    for row, block, command in _results(rows, separator):
+        is_cutlass = block is not None and _is_cutlass_header(block.headers)
         try:
-            is_cutlass = block is not None and _is_cutlass_header(block.headers)
-            read_run = _cutlass if is_cutlass else _blas
-            run = _tunable(row) if block is None else read_run(block, row)
-            if odd := [t for t in run.types if t and not (named(t) or is_wide(t))]:
-                raise _UncountedError(f"GEMMs of the type {shown(odd[0])}")
-        except _UncountedError as what:
+            if block is None:
+                run = _tunable(row)
+            elif is_cutlass:
+                run = _cutlass(block, row)
+            else:
+                run = _blas(block, row, command)
+            run.problem.require_known_types()
+        except UncountedError as what:
             left_out.setdefault(str(what), []).append(row.line)
             continue
-        runs, column_major = runs + 1, column_major or not is_cutlass
-        earlier = best.setdefault(key := (run.sizes, run.types, run.variant), run)
+        runs += 1
+        is_column_major = is_column_major or not is_cutlass
+        key = run.problem, run.variant
+        earlier = best.setdefault(key, run)
         if run.us and (not earlier.us or run.us < earlier.us):
             best[key] = run
     uncounted = tuple(
@@ -88,22 +97,26 @@ def read_log(rows: Sequence[Row], separator: str) -> Log:
     if not best:
         holds = f"only {'; '.join(uncounted[:3])}" if uncounted else "no line of results"
         raise InputError(f"This benchmark's log has no plain GEMM: it holds {holds}")
-    notes = [_COLUMN_MAJOR] if column_major else []
-    notes.append(
-        "A log does not say how often a GEMM runs, so each counts once"
-        + (f", at its best time: {len(best):,} from {runs:,} rows" if runs > len(best) else "")
+    notes = [COLUMN_MAJOR] if is_column_major else []
+    once = "A log does not say how often a GEMM runs, so each counts once"
+    if runs > len(best):
+        once += f", at its best time: {len(best):,} from {runs:,} rows"
+    notes.append(once)
+    if not all(run.problem.type_a for run in best.values()):
+        notes.append(_NO_TYPE)
+    return Log(
+        headers=_HEADERS,
+        rows=tuple(map(_plain, best.values())),
+        separator=",",
+        text_columns=("name",),
+        device=_device(rows),
+        notes=notes,
+        uncounted=uncounted,
     )
-    plain, device = tuple(map(_plain, best.values())), _device(rows)
-    return Log(_HEADERS, plain, ",", ("name",), device=device, notes=notes, uncounted=uncounted)
-
-
-class _UncountedError(Exception):
-    """Raised for a row that is not a plain GEMM. The message says what it is instead."""
 
 
 def _plain(run: _Run) -> Row:
-    name = "×".join(map(str, run.sizes[:3]))
-    return Row(run.row.line, (name, *map(str, run.sizes), *run.types, str(run.us or "")))
+    return Row(run.row.line, (run.problem.name, *map(str, run.problem), str(run.us or "")))
 
 
 def _device(rows: Sequence[Row]) -> str:
@@ -115,16 +128,26 @@ def _device(rows: Sequence[Row]) -> str:
     return ""
 
 
-def _results(rows: Sequence[Row], separator: str) -> Iterator[tuple[Row, Table | None]]:
-    """Each line of results, with the lines under its header as a table. TunableOp has no header."""
+def _results(rows: Sequence[Row], separator: str) -> Iterator[tuple[Row, Table | None, str]]:
+    """Each line of results, the table of those under its header, and the command above it.
+
+    TunableOp has no header.
+    """
     blocks: list[tuple[tuple[str, ...], list[Row]]] = []
+    command_above: dict[Row, str] = {}
+    command = ""
     for row in rows:
+        text = " ".join(row.cells)
         if "TunableOp_" in row.text(0) or _TUNABLE_SIZES.fullmatch(row.text(1)):
-            yield row, None
+            yield row, None, ""
+        elif found := BEGINNING.search(text):
+            command = text[found.start() :]
         elif sum(bool(_NUMBER.fullmatch(cell)) for cell in row.cells) > 1:
             if not blocks:
                 raise row.error("it holds results, but has no header above it")
             blocks[-1][1].append(row)
+            command_above[row] = command
+            command = ""  # The next run's command may not have been echoed.
         elif len(row.cells) > 3:
             # hipblaslt-bench numbers its solutions, as in `[0]:transA`.
             names = tuple(_SOLUTION_NUMBER.sub("", name) for name in row.as_headers())
@@ -133,51 +156,73 @@ def _results(rows: Sequence[Row], separator: str) -> Iterator[tuple[Row, Table |
     for headers, results in blocks:
         block = Table(headers, tuple(results), separator)
         block.require_aligned(short_rows=False)
-        yield from ((row, block) for row in results)
+        yield from ((row, block, command_above[row]) for row in results)
 
 
-def _sizes(block: Table, row: Row, order: str) -> tuple[int, ...]:
-    columns = [block.column(name) for name in order]
+def _problem(block: Table, row: Row, type_a: str, type_b: str) -> Problem:
+    """With m, k and n as the log names them."""
+    columns = [block.column(name) for name in "mkn"]
     if None in columns:
-        raise _UncountedError("routines that are not GEMMs")
-    sizes = (block.whole(row, column) for column in columns if column is not None)
-    return *sizes, block.optional(row, block.column("batch_count"))
+        raise UncountedError("routines that are not GEMMs")
+    m, k, n = (block.whole(row, column) for column in columns if column is not None)
+    count = block.optional(row, block.column("batch_count"))
+    return Problem(m=m, k=k, n=n, count=count, type_a=type_a, type_b=type_b)
 
 
-def _blas(block: Table, row: Row) -> _Run:
-    """hipblaslt-bench and rocblas-bench."""
+def _row_major(given: Problem) -> Problem:
+    """BLAS computes Cᵀ = Bᵀ × Aᵀ."""
+    return given._replace(m=given.n, n=given.m, type_a=given.type_b, type_b=given.type_a)
+
+
+def _blas(block: Table, row: Row, command: str) -> _Run:
+    """hipblaslt-bench and rocblas-bench. The second prints no types, but its command has them."""
     cells = dict(zip(block.headers, row.cells, strict=False))
     if cells.get("transa", "N").upper() not in ("N", "T", "C"):
         raise row.error(refusal("transA", "N, T or C", cells["transa"]))
     if typed_number(cells.get("grouped_gemm", "0")) != 0:
-        raise _UncountedError("grouped GEMMs")
-    types = cells.get("b_type", ""), cells.get("a_type", "")
-    variant = tuple(cells.get(name, "") for name in ("transa", "transb"))
-    return _Run(row, _sizes(block, row, "nkm"), types, block.time(row, block.column("us")), variant)
+        raise UncountedError("grouped GEMMs")
+    problem = _row_major(_problem(block, row, cells.get("a_type", ""), cells.get("b_type", "")))
+    variant = cells.get("transa", ""), cells.get("transb", "")
+    if command and not problem.type_a:
+        problem = _typed_by(command, problem)
+    us = block.time(row, block.column("us"))
+    # Runs of unknown types may be different problems, so neither's time stands for the other.
+    return _Run(row, problem, us, variant if problem.type_a else (str(row.line),))
+
+
+def _typed_by(command: str, problem: Problem) -> Problem:
+    """A command that has variables for its sizes, or takes them from a file, tells nothing."""
+    with suppress(InputError):
+        asked = BlasCall(command).problem()
+        if asked and asked.name == problem.name and "$" not in asked.type_a + asked.type_b:
+            return problem._replace(type_a=asked.type_a, type_b=asked.type_b)
+    return problem
 
 
 def _cutlass(block: Table, row: Row) -> _Run:
     """Its m and n are those of the product, and `A` is a type and a layout: `bf16:row`."""
     cells = dict(zip(block.headers, row.cells, strict=False))
     if (kind := cells.get("operationkind", "")) not in _CUTLASS_GEMMS:
-        raise _UncountedError(f"operations of the kind {shown(kind)}")
+        raise UncountedError(f"operations of the kind {shown(kind)}")
     fp4 = next((t for word, t in _CUTLASS_FP4.items() if word in cells.get("operation", "")), "")
     type_a, type_b = (cells.get(operand, "").partition(":")[0] for operand in "ab")
     type_a, type_b = (fp4 if fp4 and t.endswith("e2m1") else t for t in (type_a, type_b))
     ran = cells.get("status") == "success" and cells.get("disposition") not in _WRONG
     us = block.time(row, block.column("runtime")) * 1e3 if ran else 0.0
-    return _Run(row, _sizes(block, row, "mkn"), (type_a, type_b), us)
+    return _Run(row, _problem(block, row, type_a, type_b), us)
 
 
 def _tunable(row: Row) -> _Run:
     """Operator, sizes, kernel and milliseconds. A list of untuned GEMMs has only the first two."""
-    name, sizes = _TUNABLE_NAME.fullmatch(row.text(0)[:200]), _TUNABLE_SIZES.fullmatch(row.text(1))
+    name = _TUNABLE_NAME.fullmatch(row.text(0)[:200])
+    sizes = _TUNABLE_SIZES.fullmatch(row.text(1))
     if not name:
-        raise _UncountedError(f"calls of {shown(row.text(0))}")
+        raise UncountedError(f"calls of {shown(row.text(0))}")
     if not sizes:
         raise row.error(f"{shown(row.text(1))} is not as TunableOp writes sizes: tn_M_N_K_…")
     as_row = Row(row.line, (*sizes.groups(""), row.text(3)))
     block = Table(("m", "n", "k", "batch_count", "time"), (as_row,), ",")
     types = _TUNABLE_TYPE.findall(name[2]) or [name[2]]  # A scaled GEMM names A, B and C.
     us = block.time(as_row, block.column("time")) * 1e3
-    return _Run(row, _sizes(block, as_row, "nkm"), (types[:2][-1], types[0]), us, row.cells[:2])
+    type_b = types[1] if len(types) > 1 else types[0]
+    return _Run(row, _row_major(_problem(block, as_row, types[0], type_b)), us, row.cells[:2])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from majestic.core.checks import InputError, shown, typed_number
 from majestic.core.files import Source, check_limit, read_bytes, read_text, unguarded
-from majestic.core.kernel_logs import begins_log, read_log
+from majestic.core.kernel_logs import begins_log, is_command, read_log
 from majestic.core.tables import MAX_ROWS, Row, Table
 from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Grid, sheets
 
@@ -55,7 +55,8 @@ class Wanted(NamedTuple):
     """Whether a benchmark's log will do too. Its table is a `kernel_logs.Log`."""
 
     def begins(self, row: Row) -> bool:
-        return self.is_header(names := row.as_headers()) or (self.or_log and begins_log(names))
+        names = row.as_headers()
+        return self.is_header(names) or (self.or_log and begins_log(names))
 
 
 def open_table(source: Source, wanted: Wanted) -> Table:
@@ -93,10 +94,14 @@ def _from_sheets(grids: dict[str, Grid], wanted: Wanted) -> Table:
 
 def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> Table | None:
     stray = None
+    commands: list[Row] = []
     for row in islice(rows, _HEADER_SEARCH_ROWS):
+        if is_command(row):  # Its -m, -n and -k would pass for a header.
+            commands.append(row)
+            continue
         headers = row.as_headers()
         if wanted.or_log and begins_log(headers):
-            return read_log(_limited(chain([row], rows)), separator)
+            return read_log(_limited(chain(commands, [row], rows)), separator)
         if wanted.is_header(headers):
             if stray:
                 raise stray.error(
@@ -104,7 +109,8 @@ def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> Table | N
                     "Move the header to the top"
                 )
             return Table(headers, _body(rows, headers), separator, wanted.text_columns)
-        stray = stray or (row if _is_mostly_numbers(row) else None)
+        if not stray and _is_mostly_numbers(row):
+            stray = row
     return None
 
 
@@ -147,7 +153,8 @@ def _rows(records: Iterable[list[str]]) -> Iterator[Row]:
     for line, raw in enumerate(records, start=1):
         if not any(raw):
             continue
-        check_limit("The table", total := total + len(raw), MAX_CELLS, "cells")
+        total += len(raw)
+        check_limit("The table", total, MAX_CELLS, "cells")
         cells = [unguarded(cell.strip()) for cell in raw]
         while cells and not cells[-1]:
             cells.pop()

@@ -12,12 +12,13 @@ from majestic.core.lazy import cached_property
 
 MAX_ROWS = 100_000
 # The micro sign and the Greek letter look alike, and both get typed.
-TIME_UNITS_NS = {
-    **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1.0),
-    **dict.fromkeys(["us", "µs", "μs", "usec", "microseconds"], 1e3),
-    **dict.fromkeys(["ms", "msec", "milliseconds"], 1e6),
-    **dict.fromkeys(["s", "sec", "seconds"], 1e9),
+_TIME_UNITS = {
+    1.0: ("ns", "nsec", "nanoseconds"),
+    1e3: ("us", "µs", "μs", "usec", "microseconds"),
+    1e6: ("ms", "msec", "milliseconds"),
+    1e9: ("s", "sec", "seconds"),
 }
+TIME_UNITS_NS = {name: ns for ns, names in _TIME_UNITS.items() for name in names}
 
 _PLACEHOLDERS = ("", "-", "--", "–", "—", "n/a", "na", "none")
 _LONGEST_HEADER = 100
@@ -116,7 +117,7 @@ class Table:
 
     def _value(self, row: Row, column: int, *, integral: bool) -> float:
         text = row.text(column)
-        point, comma = _readings(text)
+        point, comma = _both_values(text)
         if math.isnan(point) or math.isnan(comma) or point == comma:
             return comma if math.isnan(point) else point
         if self._decimal_mark:
@@ -141,7 +142,8 @@ class Table:
     def _numbers(self) -> dict[str, tuple[float, float]]:
         columns = zip(self.headers, self.distinct, strict=True)
         texts = set[str]().union(*(cells for h, cells in columns if h not in self.text_columns))
-        return {text: both for text in texts if not all(map(math.isnan, both := _readings(text)))}
+        values = {text: _both_values(text) for text in texts}
+        return {text: both for text, both in values.items() if not all(map(math.isnan, both))}
 
     @cached_property
     def _may_pad_decimals(self) -> bool:
@@ -166,7 +168,7 @@ def is_blank(cell: str) -> bool:
     return cell.lower() in _PLACEHOLDERS
 
 
-def _readings(text: str) -> tuple[float, float]:
+def _both_values(text: str) -> tuple[float, float]:
     """A cell's value with a decimal point and with a decimal comma; NaN where it has none."""
     if text.isdecimal():
         return float(text), float(text)

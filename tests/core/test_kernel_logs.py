@@ -39,10 +39,22 @@ Problem,Provider,OperationKind,Operation,Disposition,Status,m,n,k,A,B,batch_coun
 2,CUTLASS,gemm,slow,passed,success,64,2048,512,f16:row,f16:column,4,0.006
 """
 CONSOLE = "=====\n  Problem ID: 1\n" + "  Runtime: 0.014  ms\n" * 200 + "CSV Results:\n\n" + CUTLASS
+ROCBLAS_RUN = """$ ./rocblas-bench -f gemm_ex -m 6144 -n 768 -k 3072 {}
+rocBLAS info: maximum library size per device is 0.5 GB.
+transA,transB,M,N,K,alpha,lda,beta,ldb,ldc,ldd,batch_count,rocblas-Gflops,us
+T,N,6144,768,3072,1,3072,0,3072,6144,6144,1, 452985, {}
+"""
+ROCBLAS = "".join(
+    ROCBLAS_RUN.format(types, us)
+    for types, us in [("-r h", 70), ("--a_type i8_r --b_type=i8_r", 36), ("--precision f16_r", 64)]
+)
+ROCBLAS_ROWS = [(768, 3072, 6144, 1, "FP16", "FP16", 64), (768, 3072, 6144, 1, "INT8", "INT8", 36)]
 CUTLASS_ROWS = [(1024, 512, 2048, 1, "BF16", "FP8", 11), (64, 512, 2048, 4, "FP16", "FP16", 6)]
 BATCHED = (32, 128, 64, 8, "FP16", "FP16", 3)
 LOGS = {
     "hipblaslt": (HIPBLASLT, [(24, 2048, 6144, 1, "BF16", "FP8", 12), BATCHED]),
+    "rocblas": (ROCBLAS, ROCBLAS_ROWS),
+    "rocblas with spaces": (ROCBLAS.replace(",", " "), ROCBLAS_ROWS),
     "tunable": (
         TUNABLE,
         [(48, 1024, 3072, 1, "BF16", "BF16", 12), BATCHED, (32, 64, 16, 1, "BF16", "FP8", 1)],
@@ -65,6 +77,31 @@ def test_a_log_is_a_workload_and_a_table_of_timings(text, rows):
     assert found.uncounted == ()
     timings = read_timings(gzip.compress(text.encode()), unit="us").rows.round(6)
     assert list(timings[[*fields, "time_us"]].itertuples(index=False, name=None)) == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        re.sub(r"\$.*\n", "", ROCBLAS),
+        re.sub(r"-f .*", "--yaml problems.yaml", ROCBLAS),
+        ROCBLAS.replace("-m 6144", "-m 512"),
+        re.sub(r"-k 3072 .*", "-k 3072 -r $TYPE", ROCBLAS),
+    ],
+)
+def test_runs_whose_types_are_not_known_are_never_merged(text):
+    found = read(text.encode())
+    assert [(g.type_b, g.measured_ns) for g in found.gemms] == [
+        (None, 70e3),
+        (None, 36e3),
+        (None, 64e3),
+    ]
+    assert any("name no type" in note for note in found.notes)
+
+
+def test_a_command_gives_its_type_to_one_result():
+    first, _, _ = ROCBLAS.partition("$ ./rocblas-bench -f gemm_ex -m 6144 -n 768 -k 3072 --a")
+    unechoed = first.partition("\n")[2]
+    assert [gemm.type_b for gemm in read((first + unechoed).encode()).gemms] == ["FP16", None]
 
 
 def test_the_device_is_named():
