@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 
 from majestic import InputError
 from majestic.workload import read
-from majestic.workload.importers import File, _trace_events, read_file
+from majestic.workload.importers import File, _trace_events, _trace_json, read_file
 from tests.workload.test_workload_onnx import constant, graph, node
 
 pytest.importorskip("resource", reason="the caps need a POSIX system")
@@ -96,11 +96,14 @@ def test_each_is_read_or_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "message"),
-    [("MAX_BYTES", 2**20, "limit of 1 MB"), ("MAX_ROWS", 9_000, "9,000 different multiplying")],
+    ("module", "limit", "value", "message"),
+    [
+        (_trace_json, "MAX_BYTES", 2**20, "limit of 1 MB"),
+        (_trace_events, "MAX_ROWS", 9_000, "9,000 different multiplying"),
+    ],
 )
-def test_a_traces_limits_count_what_is_unpacked(monkeypatch, limit, value, message):
-    monkeypatch.setattr(_trace_events, limit, value)
+def test_a_traces_limits_count_what_is_unpacked(monkeypatch, module, limit, value, message):
+    monkeypatch.setattr(module, limit, value)
     with pytest.raises(InputError, match=message):
         read(gzip.compress(products(12_000)))
 

@@ -236,6 +236,33 @@ def test_like_layers_are_never_taken_for_steps():
     assert "read as one step" in found.notes[0]
 
 
+ATTENTION = [(64, 96), (64, 64)]
+ROUTER = [(64, 8)]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        ATTENTION + ROUTER,
+        [(64, 64), (64, 16), (64, 16), (64, 64), *ROUTER],
+        [*ATTENTION, (64, 256)],  # Its last GEMM is one that cannot be counted.
+        [*ATTENTION, (64, 256), (128, 64), *ROUTER],  # With a shared expert.
+        LAYER + ATTENTION + ROUTER,  # Dense and sparse layers in turn.
+        *(LAYER[start:] + LAYER[:start] for start in (1, 2, 3)),
+        [(128, 64), *ATTENTION, (64, 256)],
+    ],
+)
+def test_one_step_with_no_embedding_or_head_holds_every_layer(layer):
+    assert held(read(recorded(*run([8], layer * 6))).gemms) == 6 * sum(k * n for k, n in layer)
+
+
+@pytest.mark.parametrize(
+    "model", [[(64, 64), (64, 32), (32, 10)], LAYER * 2 + ROUTER, [(80, 64), *LAYER, *ROUTER]]
+)
+def test_a_sequence_that_cannot_be_a_layer_is_a_pass(model):
+    assert held(read(recorded(*run([8] * 5, model))).gemms) == sum(k * n for k, n in model)
+
+
 def test_a_prefill_and_its_decoding_share_weights_and_a_cache():
     events = run([8, 1, 2, 1], LAYER * 20 + HEAD, first=look_up)
     for step, queries in enumerate([8, 1, 1, 1]):
@@ -349,7 +376,7 @@ def test_odd_but_real_events_change_nothing():
     product = op("aten::mm", 0, 5, [1, 2], [2, 3])
     odd = [
         op("aten::add", 9, 1) | {"args": "text"},
-        kernel(20, 1)[1] | {"args": "text", "name": "BYTES"},
+        kernel(20, 1)[1] | {"args": "text", "name": "copy BYTES"},
         {"ph": "i", "args": {"Addr": 2**64 - 1}},
         {},
     ]

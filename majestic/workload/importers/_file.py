@@ -25,6 +25,8 @@ class File(NamedTuple):
     """The hf_quant_config.json that came with a config."""
     read_as: str | None = None
     """The family to read a config as, if its own `model_type` is not known."""
+    captures: tuple[bytes, ...] = ()
+    """Other traces that came with a trace, to join its CUDA graphs."""
 
     def report(self, done: int, total: int) -> None:
         """Long loops call this, so that the app can cancel them by raising from `progress`."""

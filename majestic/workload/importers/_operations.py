@@ -1,6 +1,6 @@
-"""What graphs and traces have in common: attention, routed experts, and weights used again."""
+"""What graphs, traces and logs share: attention, routed experts, and weights used again."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from majestic.core.checks import shown
@@ -12,7 +12,7 @@ _WORTH_A_WARNING = 0.01
 """The share of all weights."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FusedAttention:
     batch: int
     heads: int
@@ -52,7 +52,13 @@ class FusedAttention:
         halves = {"scores": (self.key_dim, self.keys), "values": (self.keys, self.value_dim)}
         return [
             Gemm(
-                *(f"{name} {half}", m, k, n, count, 1, type_a, type_b),
+                f"{name} {half}",
+                m=m,
+                k=k,
+                n=n,
+                count=count,
+                type_a=type_a,
+                type_b=type_b,
                 b_holds="activations" if self.new_keys is None else "kv",
                 op_kind=half,
                 unmasked_share=self.unmasked_share,
@@ -88,6 +94,34 @@ def held_elements(gemm: Gemm) -> float:
 def batched_b_holds(k: int, n: int) -> str:
     """Outside attention. Weights are the slower guess, but no layer's weights are mere vectors."""
     return "activations" if 1 in (k, n) else "weights"
+
+
+def with_batched_b_guessed(gemms: Sequence[Gemm], batched: Collection[str]) -> list[Gemm]:
+    """For rows in no order. A self-attention's halves still show, by their square of scores."""
+    shapes = {(gemm.m, gemm.k, gemm.n) for gemm in gemms if gemm.name in batched}
+
+    def guessed(gemm: Gemm) -> Gemm:
+        if gemm.m in (gemm.k, gemm.n) and (gemm.m, gemm.n, gemm.k) in shapes:
+            return replace(gemm, b_holds="activations")
+        return replace(gemm, b_holds=batched_b_holds(gemm.k, gemm.n))
+
+    return [guessed(gemm) if gemm.name in batched else gemm for gemm in gemms]
+
+
+def lm_head(uses: Mapping[tuple[int, int], int]) -> tuple[int, int] | None:
+    """From the calls of each k × n: the widest weights, if they are by far the least used."""
+    if len(uses) < 2:
+        return None
+    head = max(uses, key=lambda shape: (shape[1], shape[0]))
+    fewest = min(calls for shape, calls in uses.items() if shape != head)
+    return head if uses[head] <= fewest / 2 else None
+
+
+def passes_note(kind_of_file: str, passes: int) -> str:
+    return (
+        f"The {kind_of_file} holds {passes:,} passes. The time is of them all, and weights count "
+        "once"
+    )
 
 
 def guessed_weights(gemms: Iterable[Gemm], batched: Collection[str]) -> Iterator[str]:

@@ -116,17 +116,30 @@ class Sheet:
         count, repeat, batch = (self.factor(row, name) for name in ("count", "repeat", "batch"))
         name = self.name(row) or f"GEMM {len(self._gemms) + 1}"
         try:
-            sizes = m * batch, k, n, groups * count, repeat
-            self._gemms.append(Gemm(name, *sizes, *self._types(row), **fields))
+            type_a, type_b = self._types(row)
+            gemm = Gemm(
+                name,
+                m=m * batch,
+                k=k,
+                n=n,
+                count=groups * count,
+                repeat=repeat,
+                type_a=type_a,
+                type_b=type_b,
+                **fields,
+            )
         except InputError as error:
             raise row.error(error) from None
+        self._gemms.append(gemm)
 
     def _types(self, row: Row) -> tuple[str | None, str | None]:
         """None, for an empty cell or a type such as FP32, leaves the choice to the caller."""
         # One cell may name both, or each in turn: `('c10::Half', 'c10::Half')`.
         both = [word.strip(" '\"()[]") for word in row.text(self._both_types).split(",")]
-        texts = [row.text(self.columns[name]) for name in OPERAND_TYPES]
-        text_a, text_b = texts[0] or both[0], texts[1] or both[:2][-1]
+        if len(both) == 1:
+            both *= 2
+        text_a = row.text(self.columns["type_a"]) or both[0]
+        text_b = row.text(self.columns["type_b"]) or both[1]
         if is_wide(text_a) or is_wide(text_b):
             self.note(WIDE_NOTE, row)
         for field, text in zip(OPERAND_TYPES, (text_a, text_b), strict=True):
@@ -148,7 +161,9 @@ class Sheet:
             return f"row {row.line} ({shown(self.name(row) or next(filter(None, row.cells)))})"
 
         notes = [text for text, rows in self._notes.items() if not rows]
-        notes += [f"{t}: {listed([*map(label, rows)])}" for t, rows in self._notes.items() if rows]
+        for text, rows in self._notes.items():
+            if rows:
+                notes.append(f"{text}: {listed([label(row) for row in rows])}")
         return Layers(tuple(self._gemms), tuple(notes))
 
     def note_unused(self) -> None:
@@ -185,7 +200,8 @@ class Sheet:
         header, cells = self.table.headers[column], self.table.distinct[column] - {"0", "1"}
         if _FACTOR.fullmatch(header):
             return bool(cells)
-        values = [v for cell in cells if not math.isnan(v := typed_number(cell.strip("xX×* ")))]
+        numbers = (typed_number(cell.strip("xX×* ")) for cell in cells)
+        values = [number for number in numbers if not math.isnan(number)]
         are_whole = all(v >= 0 and v.is_integer() for v in values)
         is_small = any(1 < v <= _SMALL for v in values)
         return are_whole and is_small and not _NOT_A_FACTOR.fullmatch(header)
@@ -214,7 +230,8 @@ class Sheet:
             if name.startswith("#"):
                 self.note("Counted although it starts with #; remove it to leave it out", row)
             layers.append((row, values))
-            sums, section_sums = (list(map(add, values, old)) for old in (sums, section_sums))
+            sums = list(map(add, values, sums))
+            section_sums = list(map(add, values, section_sums))
         if not layers:
             raise InputError("The table has a header and no rows with sizes")
         return layers

@@ -13,9 +13,9 @@ from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._rows import Sheet
 
 TEMPLATE = (
-    Gemm("qkv", 512, 4096, 6144, repeat=32),
-    Gemm("attention scores", 2048, 128, 512, count=8, repeat=32),
-    Gemm("lm head", 1, 4096, 128256, type_b="FP8"),
+    Gemm("qkv", m=512, k=4096, n=6144, repeat=32),
+    Gemm("attention scores", m=2048, k=128, n=512, count=8, repeat=32),
+    Gemm("lm head", m=1, k=4096, n=128256, type_b="FP8"),
 )
 """A table to start from, which uses every kind of column."""
 
@@ -31,7 +31,8 @@ def is_header(names: Sequence[str]) -> bool:
 
 
 def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
-    sheet, sizes = Sheet(table), [_required(table, dimension) for dimension in _DIMENSIONS]
+    sheet = Sheet(table)
+    sizes = [_required(table, dimension) for dimension in _DIMENSIONS]
     sheet.used.update(sizes)
     behaviour = {name: at for name in _BEHAVIOUR if (at := sheet.claim(name)) is not None}
     total = sheet.claim(f"measured_{_UNIT}|kernel_time_{_UNIT}_sum")
@@ -49,17 +50,19 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
     # SCALE-Sim's lists have section titles. In our own table a lone name is an unfinished row.
     for row, (m, k, n) in sheet.layer_rows(sizes, titles="name" not in table.headers):
         repeat = sheet.factor(row, "repeat")
-        measured_ns = _time_ns(table, row, total) or _time_ns(table, row, each) * repeat or None
+        measured_ns = _time_ns(table, row, total) or _time_ns(table, row, each) * repeat
         given = {f: _behaviour(table, row, f, at) for f, at in behaviour.items() if row.text(at)}
-        sheet.add(row, m, k, n, measured_ns=measured_ns, **given)
+        sheet.add(row, m, k, n, measured_ns=measured_ns or None, **given)
     return sheet.layers()
 
 
 def _behaviour(table: Table, row: Row, field: str, column: int) -> Any:
     if field in ("b_holds", "op_kind"):
         return row.text(column)
-    number = table.whole if field == "routed_rows" else table.positive
-    return number(row, column, 0, 1 if field.endswith("_share") else MAX_DIMENSION**2)
+    if field == "routed_rows":
+        return table.whole(row, column, low=0, high=MAX_DIMENSION**2)
+    high = 1 if field.endswith("_share") else MAX_DIMENSION**2
+    return table.positive(row, column, low=0, high=high)
 
 
 def _time_ns(table: Table, row: Row, column: int | None) -> float:
@@ -67,7 +70,7 @@ def _time_ns(table: Table, row: Row, column: int | None) -> float:
     if column is None:
         return 0.0
     unit = next(word for word in table.headers[column].split("_") if word in TIME_UNITS_NS)
-    return table.time(row, column, 1e18) * TIME_UNITS_NS[unit]
+    return table.time(row, column, high=1e18) * TIME_UNITS_NS[unit]
 
 
 def _required(table: Table, name: str) -> int:

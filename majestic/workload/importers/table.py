@@ -6,9 +6,9 @@ from dataclasses import replace
 from majestic.core.kernel_logs import Log
 from majestic.core.table_files import Wanted, open_table
 from majestic.core.tables import Table
-from majestic.workload.gemm import Gemm, Layers
+from majestic.workload.gemm import Layers
 from majestic.workload.importers import conv_list, gemm_table
-from majestic.workload.importers._operations import batched_b_holds, guessed_weights
+from majestic.workload.importers._operations import guessed_weights, with_batched_b_guessed
 
 _EXPECTED = (
     "the columns m, k and n, or with those of a SCALE-Sim convolution list "
@@ -22,7 +22,9 @@ def read(content: bytes) -> Layers:
     if isinstance(table, Log):
         found = gemm_table.layers(table)
         notes = (*table.notes, *found.notes)
-        return Layers(found.gemms, notes, "report", table.device, table.uncounted)
+        return Layers(
+            found.gemms, notes, origin="report", device=table.device, uncounted=table.uncounted
+        )
     if conv_list.is_header(table.headers):
         return conv_list.layers(table)
     return _report(table) if _is_report(table.headers) else gemm_table.layers(table)
@@ -43,14 +45,7 @@ def _report(table: Table) -> Layers:
     gemms = [
         replace(g, name=f"{g.name.removeprefix('aten::')} {g.m}×{g.k}×{g.n}") for g in found.gemms
     ]
-    batched = {g.name: g for g in gemms if "bmm" in g.name}
-    shapes = {(g.m, g.k, g.n) for g in batched.values()}
-
-    def b_holds(g: Gemm) -> str:
-        # A report has no order, but a self-attention's halves show by their square of scores.
-        is_attention = g.m in (g.k, g.n) and (g.m, g.n, g.k) in shapes
-        return "activations" if is_attention else batched_b_holds(g.k, g.n)
-
-    gemms = [replace(g, b_holds=b_holds(g)) if g.name in batched else g for g in gemms]
+    batched = {gemm.name for gemm in gemms if "bmm" in gemm.name}
+    gemms = with_batched_b_guessed(gemms, batched)
     notes = (*found.notes, _REPORT_NOTE, *guessed_weights(gemms, batched))
-    return Layers(tuple(gemms), notes, "report")
+    return Layers(tuple(gemms), notes, origin="report")
