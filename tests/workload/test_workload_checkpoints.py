@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from majestic.workload import estimate, read
 
 FLOAT8, FLOAT4 = ({"num_bits": bits, "type": "float"} for bits in (8, 4))
 SIDECAR = {"quantization": {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8"}}
+SAVED = json.loads(Path(__file__).with_name("quantised_cases.json").read_text())["cases"]
 
 
 def quantised(settings, **keys):
@@ -38,6 +40,68 @@ def test_each_group_of_integers_has_a_scale_and_a_zero(bits, size):
     model = quantised({"quant_method": "awq", "bits": bits, "group_size": size})
     table = 32_000 * 4096
     assert model.stored_bytes() == (model.matmul_params - table) * (4 + 20 / 32) / 8 + 4 * table
+
+
+@pytest.mark.parametrize(
+    "case", SAVED, ids=lambda case: case["config"]["quantization_config"]["quant_method"]
+)
+def test_stored_bytes_are_what_the_formats_own_tools_saved(case):
+    model = read(json.dumps(case["config"]).encode())
+    # A scale for each column is not counted, and is 1% of so small a model.
+    by_column = case["config"]["quantization_config"].get("load_in_8bit")
+    assert model.stored_bytes() == pytest.approx(case["bytes"], rel=0.01 if by_column else 1e-4)
+    assert (model.kv_type(), model.notes) == (case["kv"], ())
+
+
+def quark(weight, **keys):
+    return {"quant_method": "quark", "global_quant_config": {"weight": weight}, **keys}
+
+
+def test_quark_stores_its_last_stage_and_matches_names_as_fnmatch_does():
+    stages = [{"dtype": "fp8_e4m3"}, {"dtype": "int4"}]
+    model = quantised(quark(stages, exclude=["lm_head", "model.layers.[!0-2].mlp.*"]))
+    layers = {entry.matrix: (entry.type, entry.layers) for entry in model.checkpoint}
+    assert (layers["qkv"], layers["mlp down"]) == (("INT4", 32), ("INT4", 25))
+    assert "lm head" not in layers
+
+
+def test_bitsandbytes_quantised_experts_before_transformers_5():
+    settings = {"load_in_4bit": True}
+    old = quantised(settings, model_type="mixtral", transformers_version="4.44.2")
+    new = quantised(settings, model_type="mixtral", transformers_version="5.0.0")
+    assert (types(old)["expert down"], types(new)["expert down"]) == ("INT4", "BF16")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (quark({"dtype": "fp6_e3m2"}), "no type here has 6 bits"),
+        (quark({"dtype": "bfp16"}), "dtype 'bfp16' is not known"),
+        ({"quant_method": "quark"}, "not laid out"),
+        ({"quant_method": "auto-round", "bits": 2}, "no type here has 2 bits"),
+        ({"quant_method": "bitsandbytes"}, "neither load_in_4bit nor load_in_8bit"),
+    ],
+)
+def test_numbers_that_no_type_has_are_warned_of(settings, cause):
+    model = quantised(settings)
+    assert not model.checkpoint
+    assert model.notes[0].startswith("Warning") and cause in model.notes[0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"quant_method": "fp8", "weight_block_size": [64, 128]},
+        {"config_groups": {"g": {"weights": {**FLOAT8, "block_structure": [64, 128]}}}},
+        {"config_groups": {"g": {"weights": {**FLOAT8, "block_structure": "64x128"}}}},
+        {"quant_algo": "FP8_PB_WO"},
+        {"quant_method": "auto-round", "bits": 8, "data_type": "fp", "group_size": [64, 128]},
+        quark({"dtype": "fp8_e4m3", "block_size": [64, 128]}),
+    ],
+)
+def test_each_format_tells_its_blocks(settings):
+    model = quantised(settings)
+    assert (model.block_size(), model.block_size("BF16")) == (128, None)
 
 
 def test_a_group_without_targets_covers_every_linear_layer():

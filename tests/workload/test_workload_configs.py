@@ -213,3 +213,30 @@ def test_a_decoder_keeps_its_mask_and_its_embeddings_as_a_classifier():
     assert unmasked(scorer) == unmasked(embedder) == pytest.approx(5 / 9)
     assert unmasked(config(model_type="bert", architectures=["BertModel"])) == 1
     assert scorer.stored_bytes() - embedder.stored_bytes() == 2 * 2 * 4096
+
+
+@pytest.mark.parametrize("name", ["mimo_v2_small.json", "nas_linear_attention.json"])
+def test_samples_of_new_models(reference, name):
+    folder = reference / "engines_and_models"
+    cases = json.loads((folder / "expected.json").read_text())["cases"]
+    (right,) = (case["right"] for case in cases if case["file"] == name)
+    model = read(folder / name)
+    assert {key: getattr(model, key) for key in right} == right
+
+
+def test_mimos_windowed_layers_have_their_own_sizes():
+    windowed = {"swa_num_attention_heads": 6, "swa_num_key_value_heads": 3, "swa_head_dim": 10}
+    model = config(model_type="mimo_v2", swa_v_head_dim=7, sliding_window_size=9, **windowed)
+    (kind,) = (kind for kind in model.attention if kind.window)
+    assert (kind.heads, kind.kv_heads, kind.key_dim, kind.value_dim) == (6, 3, 10, 7)
+    assert kind.window == 9
+
+
+def test_a_part_that_is_replaced_by_a_linear_layer_is_one_matrix_with_no_cache():
+    linear = {"replace_with_linear": True}
+    blocks = [
+        {"attention": linear, "ffn": linear},
+        {"attention": {"no_op": True, **linear}, "ffn": linear},
+    ]
+    model = config(model_type="nemotron-nas", num_hidden_layers=2, block_configs=blocks)
+    assert (model.matmul_params, model.kv_elements_per_token) == (4096 * (3 * 4096 + 32_000), 0)

@@ -132,6 +132,12 @@ def refusal(key: str, kind: object, content: dict[str, Any]) -> InputError:
     return UnknownType(finding, nearest)
 
 
+def main_sizes_lacking(config: Config) -> list[str]:
+    """Without these, a model would be little but the family's defaults."""
+    names = [config.spelling("hidden_size"), config.spelling("num_attention_heads")]
+    return [name for name in names if name not in config.given]
+
+
 def _maker(kind: str) -> str:
     """Such as "qwen" for qwen3_moe."""
     return re.split("[^a-z]", kind.lower(), maxsplit=1)[0]
@@ -143,9 +149,7 @@ def _candidates(content: dict[str, Any]) -> Iterator[tuple[str, Misfit]]:
         config = Config.of(kind, content)
         if len(config.given) > MAX_KEYS:
             return
-        main_keys = map(config.spelling, ("hidden_size", "num_attention_heads"))
-        has_sizes = all(key in config.given for key in main_keys)
         layers = typed_number(config.get("num_hidden_layers")) or 0
-        if has_sizes and layers <= MAX_UNLIKE_LAYERS and not family.text:
+        if layers <= MAX_UNLIKE_LAYERS and not family.text and not main_sizes_lacking(config):
             with suppress(InputError, ValidationError):
                 yield kind, misfit(config)

@@ -185,6 +185,8 @@ def _text_model(content: dict[str, Any], read_as: str | None) -> tuple[Config, s
         if read_as is None:
             raise _nearest.refusal(key, unknown, own)
         config, unknown_type = Config.of(_family_named(read_as), own), shown(unknown)
+        if lacking := _nearest.main_sizes_lacking(config):
+            raise InputError(f"The file gives no {lacking[0]}, so it is not like {config.kind}")
 
     if own is text and (config.knows("encoder_layers") or config.knows("patch_size")):
         raise refusal("text_config.model_type", "that of a language model", config.kind)
