@@ -50,5 +50,6 @@ _SHIPPED = json.loads((files("majestic") / "data" / "serving.json").read_text("u
 SOURCE: str = _SHIPPED["source"]
 MEASURED_CHIPS: list[str] = _SHIPPED["chips"]
 FITTED = Coefficients(**_SHIPPED["coefficients"])
+FASTEST_ENGINE = min(ENGINES, key=FITTED.layer_ns)
 ACCURACY = Accuracy(**_SHIPPED["left_out"])
 """The fit's accuracy on models that it did not see."""

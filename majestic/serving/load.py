@@ -1,191 +1,167 @@
-"""A model and its users, and the operations that each of their tokens takes."""
+"""What is asked of a machine: a model, the lengths of a turn, and how far a step speculates."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from majestic.core.checks import Floats, InputError, common_shape, refusal, shown, whole
-from majestic.core.dtypes import BYTES
-from majestic.core.lazy import cached_property
-from majestic.core.settings import Number
+from majestic.core.checks import Floats, InputError, Values, number, refusal, shown, whole
+from majestic.core.settings import Choice, Number
 from majestic.workload import Model
-from majestic.workload.evaluation import Times
 from majestic.workload.operations import Operations, Step, Types
 from majestic.workload.timing import resolve
 
-MAX_USERS, MAX_TOKENS = 10**6, 2**22
-MAX_POINTS, MAX_LENGTHS = 10**6, 10**4
-ACTIVATION_BYTES = 2
-LENGTHS = ("prompt_tokens", "output_tokens", "cached_tokens")
+MAX_USERS = 10**6
+MAX_TOKENS = 2**22
 TOO_LONG = "A request is longer than the model's"
+
+USUAL_ACCEPTED_TOKENS = (1.0, 1.8, 2.4, 2.9, 3.3, 3.5, 3.6, 3.7, 3.8)
+"""What a step yields, by the number drafted: about the medians of InferenceX's measurements."""
+MAX_DRAFT_TOKENS = len(USUAL_ACCEPTED_TOKENS) - 1
+
 PAUSE_S = Number(
     "Pause",
-    "Between an answer and the next request of its conversation",
-    *(0, 1e6),
+    "The median time between an answer and the next request of its conversation",
+    low=0,
+    high=1e6,
     integral=False,
     unit="s",
     slider=(0, 4096),
 )
+MEAN_PAUSE_S = replace(
+    PAUSE_S,
+    label="Mean pause",
+    help="Pauses have a long tail, so their mean is above their median",
+    none="the median",
+)
 TPOT_TARGET_MS = Number(
     "Latency target",
     "The longest time per token that a user accepts",
-    *(1e-3, 1e9),
+    low=1e-3,
+    high=1e9,
     integral=False,
     unit="ms a token",
     slider=(1, 1024),
 )
+TTFT_TARGET_S = Number(
+    "First token within",
+    "The longest mean time to the first token that users accept",
+    low=1e-6,
+    high=1e9,
+    integral=False,
+    unit="s",
+    none="no limit",
+    slider=(0.125, 128),
+)
+DRAFT_TOKENS = Number(
+    "Tokens drafted",
+    "A draft head guesses so many tokens, and one step checks them all. 0 turns speculation off",
+    low=0,
+    high=MAX_DRAFT_TOKENS,
+    none="best",
+)
+ACCEPTED_TOKENS = Number(
+    "Tokens a step yields",
+    "On average: the drafted tokens that are accepted, and one more",
+    low=1,
+    high=MAX_DRAFT_TOKENS + 1,
+    integral=False,
+    none="usual",
+)
+POOLS = Choice(
+    "Pools",
+    "Whether the workers that decode also prefill",
+    {"shared": "Shared", "separate": "Separate"},
+    none="best",
+)
 
-PARTS = {
-    "weights": "Dense weights",
-    "experts": "Experts",
-    "attention": "Attention and cache",
-    "routing": "Expert routing",
-    "all_reduce": "All-reduces",
-    "exchange": "Exchange with experts",
-    "overhead": "Overhead",
-    "prefills": "Others' prefills",
-}
-"""The named terms of the time per token. They add up."""
+
+class Speculation(NamedTuple):
+    """A step verifies 1 + `draft_tokens` for each user, and yields `accepted_tokens` of them."""
+
+    draft_tokens: Floats
+    accepted_tokens: Floats
+
+    @staticmethod
+    def checked(draft_tokens: object, accepted_tokens: object = None) -> "Speculation":
+        drafted = whole("draft_tokens", draft_tokens, low=0, high=MAX_DRAFT_TOKENS)
+        if accepted_tokens is None:
+            return Speculation(drafted, np.array(USUAL_ACCEPTED_TOKENS)[drafted.astype(np.intp)])
+        accepted = number("accepted_tokens", accepted_tokens, low=1, high=ACCEPTED_TOKENS.high)
+        return Speculation(drafted, accepted)
 
 
 @dataclass(frozen=True)
 class Load:
-    """The counts are flat arrays of one length."""
+    """The lengths broadcast together."""
 
     model: Model
     types: Types
-    users: Floats
-    prompt_tokens: Floats
-    output_tokens: Floats
-    cached_tokens: Floats
-
-    def cache_bytes(self, tokens: Floats, copies: float = 1) -> Floats:
-        """Of one sequence of so many tokens, with any recurrent state."""
-        element_bytes = BYTES[self.model.kv_type(self.types.kv)]
-        kv_bytes = self.model.sequence_kv_elements(tokens) * element_bytes
-        return np.asarray(kv_bytes * copies + self.model.state_bytes())
+    prompt_tokens: Values
+    output_tokens: Values
+    cached_tokens: Values
 
     @property
-    def lengths(self) -> dict[str, NDArray[np.int64]]:
-        return {name: getattr(self, name).astype(np.int64) for name in LENGTHS}
-
-    @property
-    def final_tokens(self) -> Floats:
+    def final_tokens(self) -> Values:
         return self.prompt_tokens + self.output_tokens
 
     @property
-    def context_tokens(self) -> Floats:
-        """The mean length of the context while an answer is generated."""
-        return self.prompt_tokens + np.ceil(self.output_tokens / 2)
+    def reused_tokens(self) -> Values:
+        """Even a prompt that is all cached runs its last token, to get the first of the answer."""
+        return np.minimum(self.cached_tokens, self.prompt_tokens - 1)
 
-    @cached_property
-    def decode(self) -> Operations:
-        """One token for every user."""
-        return self.model.operations(Step(self.users, 1, self.context_tokens - 1), self.types)
+    def cache_bytes(self, tokens: Values, devices: int = 1) -> Floats:
+        """Of one sequence, with the copies that so many devices must hold."""
+        return np.asarray(self.model.sequence_cache_bytes(tokens, self.types.kv, devices), float)
 
-    def prefill(self, prompts: int = 1) -> tuple[Operations, NDArray[np.intp]]:
-        """A prefill of `prompts` prompts at each distinct length, and each point's index."""
-        # Even a prompt that is all cached runs its last token, to get the first of the answer.
-        cached = np.minimum(self.cached_tokens, self.prompt_tokens - 1)
-        pairs, which = np.unique(self.prompt_tokens * MAX_TOKENS + cached, return_inverse=True)
-        whole_tokens, cached = np.divmod(pairs, MAX_TOKENS)
-        step = Step(prompts, whole_tokens - cached, cached)
-        return self.model.operations(step, self.types), which
+    def decode(self, users: Values, draft_tokens: Values = 0) -> Operations:
+        """One step for all the users, halfway through their answers."""
+        context_tokens = self.prompt_tokens + np.ceil(self.output_tokens / 2)
+        step = Step(users, 1 + draft_tokens, context_tokens - 1, all_logits=True)
+        return self.model.operations(step, self.types)
+
+    def prefill(self, prompts: Values, reused_tokens: Values) -> Operations:
+        step = Step(prompts, self.prompt_tokens - reused_tokens, reused_tokens)
+        return self.model.operations(step, self.types)
+
+    def only(self, points: int | slice | NDArray[np.intp]) -> "Load":
+        return replace(
+            self,
+            prompt_tokens=self.prompt_tokens[points],
+            output_tokens=self.output_tokens[points],
+            cached_tokens=self.cached_tokens[points],
+        )
 
     def notes(self) -> Iterator[str]:
         model = self.model
         yield from model.remarks(self.types.weights)
-        if np.any(self.final_tokens > (model.max_positions or np.inf)):
+        if np.any(self.final_tokens > (model.max_positions or math.inf)):
             yield f"{TOO_LONG} {model.max_positions:,} positions"
 
-    def only(self, points: slice | NDArray[np.intp]) -> "Load":
-        counts = ("users", *LENGTHS)
-        return replace(self, **{name: getattr(self, name)[points] for name in counts})
 
-
-class Memory(NamedTuple):
-    """What a machine holds, in all its devices together and with any copies."""
-
-    weight_bytes: float
-    room_bytes: float
-    """What is left for caches; negative where the weights do not fit."""
-    user_bytes: Floats
-    """One user's cache at the end of a request."""
-    most_users: Floats
-
-
-class Layout(Protocol):
-    """One way in which a machine runs a model."""
-
-    @property
-    def data_parallel(self) -> int:
-        """The groups among which users are shared out. They prefill in parallel."""
-
-    def times(self, operations: Operations) -> Times[Any]: ...
-
-    def quick_times(self, operations: Operations) -> Times[Any]:
-        """A cheaper `times` for searches over many steps: close to it, and never less."""
-
-    def memory(self, load: Load) -> Memory: ...
-
-    def can_run(self, times: Times[Any]) -> bool: ...
-
-
-def others_prefills(users: Floats, groups: Floats | int, output_tokens: Floats) -> Floats:
-    """Others' prefills per output token: each other user of the group asks once per answer."""
-    return np.asarray(np.maximum(users / groups - 1, 0) / output_tokens)
-
-
-def checked_load(
-    source: Any,
-    types: Types,
-    concurrency: object,
-    prompt: object,
-    output: object,
-    cached: object = 0,
-) -> tuple[Load, tuple[int, ...]]:
-    """Also returns the shape that the counts broadcast to."""
+def servable(source: Any) -> Model:
     model = resolve(source)
     if not isinstance(model, Model):
         raise InputError("Serving needs a model: a list of GEMMs has no tokens and no cache")
     if model.encoder or model.head != "lm":
         raise InputError(f"{shown(model.name)} does not generate tokens, so it cannot be served")
-    counts = {
-        "concurrency": whole("concurrency", concurrency, high=MAX_USERS),
+    return model
+
+
+def checked_lengths(prompt: object, output: object, cached: object) -> dict[str, Floats]:
+    return {
         "prompt_tokens": whole("prompt_tokens", prompt, high=MAX_TOKENS),
         "output_tokens": whole("output_tokens", output, high=MAX_TOKENS),
-        "cached_tokens": whole("cached_tokens", cached, 0, MAX_TOKENS),
+        "cached_tokens": whole("cached_tokens", cached, low=0, high=MAX_TOKENS),
     }
-    shape = common_shape(**counts)
-    lengths = math.prod(np.broadcast(*list(counts.values())[1:]).shape)
-    if math.prod(shape) > MAX_POINTS or lengths > MAX_LENGTHS:
-        raise InputError(
-            f"The limit is {MAX_POINTS:,} points, of {MAX_LENGTHS:,} pairs of prompt_tokens and "
-            f"output_tokens; got {math.prod(shape):,}, of {lengths:,}"
-        )
-    load = Load(model, types, *(np.broadcast_to(n, shape).ravel() for n in counts.values()))
-    for at in np.flatnonzero(load.cached_tokens > load.prompt_tokens)[:1]:
-        most = f"at most the {load.prompt_tokens[at]:,.0f} prompt_tokens"
-        raise refusal("cached_tokens", most, int(load.cached_tokens[at]))
-    return load, shape
 
 
-def all_reduces(operations: Operations) -> tuple[Floats, Floats]:
-    """How often devices must add up their partial results, and the mean size of those in a step.
-
-    That is twice a layer, since most have two blocks: attention, then an MLP.
-    """
-    blocks = operations.repeat * operations.ends_block
-    count = blocks.sum(axis=-1)
-    width = (blocks * operations.n).sum(axis=-1) / np.maximum(count, 1)
-    return count, operations.tokens * width * ACTIVATION_BYTES
-
-
-def sampled_tokens(operations: Operations) -> Floats:
-    """The number of sequences: the LM head has a row for each, and no dense GEMM has fewer."""
-    is_dense = operations.holds("weights") & ~operations.is_kind("expert")
-    return np.asarray(operations.m[..., is_dense].min(axis=-1))
+def require_at_most(name: str, values: Floats, limits: Floats, limit_name: str) -> None:
+    """For flat arrays of one length."""
+    excessive = np.flatnonzero(values > limits)
+    if len(excessive):
+        at = excessive[0]
+        raise refusal(name, f"at most {limit_name}, which is {limits[at]:,.12g}", values[at])

@@ -1,72 +1,118 @@
 """A node or a rack of GPUs, and the layouts in which it can run a model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from majestic import gpu
 from majestic.core.checks import InputError, option, refusal
 from majestic.core.dtypes import TYPES
 from majestic.core.lazy import cached_property
 from majestic.core.settings import Choice, Number, declare
-from majestic.gpu.engine_fit import ENGINES, MEASURED_CHIPS
+from majestic.gpu.engine_fit import ACCURACY, ENGINES, MEASURED_CHIPS
 from majestic.serving.load import Load
-from majestic.serving.node_layout import NodeLayout, one_token
+from majestic.serving.machine import Tier, column
+from majestic.serving.node_layouts import NodeLayouts, one_token
 from majestic.workload import Model
 from majestic.workload.on_gpu import reference_chip
 
-MAX_GPUS, NODE_GPUS = 72, 8
+MAX_GPUS = 72
+NODE_GPUS = 8
 HOST_GIB_PER_GPU = 256
 """Nodes of eight in MLPerf's submissions have about 2 TB."""
+STORAGE_GIB_PER_GPU = 3.84e12 / 2**30
+STORAGE_GBPS = 7.0
+"""NVIDIA's systems have one NVMe drive of 3.84 TB for each GPU. PCIe 4 x4 carries about 7 GB/s."""
+UNCHECKED_ATTENTION_RATIO = 1 / 0.66
+"""DeepSeek V4's decode was reported to take up to this many times our estimate."""
 
-
-_STAND_INS = {
-    "nvlink_gbps": (450.0, "an H100's {:g} GB/s link"),
-    "nvlink_gpus": (NODE_GPUS, ""),
-    "network_gbps": (50.0, ""),
-    "host_gbps": (128.0, "a host link of {:g} GB/s, the best known"),
-    "power_kw": (1.275, "a power of {:g} kW, the lowest known"),
-    "usd_per_hour": (1.3, "a cost of ${:.2f} an hour, the lowest known"),
+_LINKS = {
+    "nvlink_gbps": "a link between GPUs",
+    "network_gbps": "a network link",
+    "host_gbps": "a host link",
 }
-"""Each figure's value for a chip that lacks it, and the words of the note that says so."""
 
 
-def _amount(label: str, help: str, low: float, high: float, unit: str) -> Any:
+class Band(NamedTuple):
+    """The ratios of measured to estimated time that hold nine in ten runs."""
+
+    low: float
+    high: float
+
+
+def band(model: Model) -> Band:
+    """No run that the fit saw had sparse or compressed attention, so those may be slower still."""
+    if model.attention_kind == "dense":
+        return Band(ACCURACY.low_ratio, ACCURACY.high_ratio)
+    return Band(ACCURACY.low_ratio, ACCURACY.high_ratio * UNCHECKED_ATTENTION_RATIO)
+
+
+class _Layout(NamedTuple):
+    gpus: int
+    data_parallel: int
+    expert_parallel: int
+
+
+def _amount(label: str, help: str, *, low: float, high: float, unit: str = "") -> Any:
     return declare(None, Number(label, help, low, high, integral=False, unit=unit, none="usual"))
 
 
-def _groups(label: str, help: str, none: str) -> Any:
+def _groups(label: str, help: str, *, none: str) -> Any:
     return declare(None, Number(label, help, high=MAX_GPUS, none=none))
 
 
 @dataclass(frozen=True)
 class Node:
-    """`gpus` of one chip. docs/serving.md describes each argument, and what None stands for."""
+    """`gpus` of one chip. docs/serving-library.md has each argument, and what None stands for."""
 
     chip: str | gpu.Chip = "h100_sxm"
     gpus: int = declare(NODE_GPUS, Number("GPUs", "In the node or rack", high=MAX_GPUS))
     engine: str = declare("vllm", Choice("Engine", "The GPUs' serving software", ENGINES))
-    expert_parallel: int | None = _groups("Expert groups", "Each has whole experts", "usual")
+    expert_parallel: int | None = _groups("Expert groups", "Each has whole experts", none="usual")
     data_parallel: int | None = _groups(
-        "Data-parallel groups", "Groups of GPUs that each attend for their own users", "best"
+        "Data-parallel groups", "Groups of GPUs that each attend for their own users", none="best"
     )
     _: KW_ONLY
     memory_fraction: float | None = _amount(
-        "Memory fraction", "The share of a GPU's memory that the engine takes", 0.01, 1, ""
+        "Memory fraction", "The share of a GPU's memory that the engine takes", low=0.01, high=1
     )
     host_gib: float | None = _amount(
         "Host memory",
         f"For idle caches, in all; usually {HOST_GIB_PER_GPU} GiB a GPU. 0 turns offloading off",
-        *(0, 1e9, "GiB"),
+        low=0,
+        high=1e9,
+        unit="GiB",
     )
     host_gbps: float | None = _amount(
-        "Host link", "From the host's memory to one GPU", 1e-3, 1e9, "GB/s"
+        "Host link", "From the host's memory to one GPU", low=1e-3, high=1e9, unit="GB/s"
+    )
+    storage_gib: float | None = _amount(
+        "Drives", "For idle caches, in all; usually 3.84 TB a GPU", low=0, high=1e9, unit="GiB"
+    )
+    storage_gbps: float | None = _amount(
+        "Drives' speed",
+        f"From the drives to one GPU; usually {STORAGE_GBPS:g} GB/s",
+        low=1e-3,
+        high=1e9,
+        unit="GB/s",
     )
     gpu_kw: float | None = _amount(
-        "Power a GPU", "A GPU's share of its system's most power", 1e-6, 1e6, "kW"
+        "Power a GPU", "A GPU's share of its system's most power", low=1e-6, high=1e6, unit="kW"
     )
     gpu_usd_per_hour: float | None = _amount(
-        "Cost a GPU", "Of owning and running it", 1e-6, 1e6, "$ an hour"
+        "Cost a GPU", "Of owning and running it", low=1e-6, high=1e6, unit="$ an hour"
+    )
+    time_factor: float = declare(
+        1.0,
+        Number(
+            "Time factor",
+            "Multiplies the time of every step and prefill, as an error in the estimate would",
+            low=0.01,
+            high=100,
+            integral=False,
+        ),
     )
 
     activations = "BF16"
@@ -77,8 +123,9 @@ class Node:
         for name, setting in SETTINGS.items():
             object.__setattr__(self, name, setting.parse(name, getattr(self, name)))
         for name in ("expert_parallel", "data_parallel"):
-            if (groups := getattr(self, name)) and self.gpus % groups:
-                raise refusal(name, f"one of {', '.join(map(str, self._divisors))}", groups)
+            groups = getattr(self, name)
+            if groups and self.gpus % groups:
+                raise refusal(name, f"one of {', '.join(map(str, divisors(self.gpus)))}", groups)
         if not (self.spec.memory_gb and self.spec.bf16_tflops):
             raise InputError(f"The chip {self.spec.name} needs memory_gb and bf16_tflops to serve")
 
@@ -89,70 +136,151 @@ class Node:
     def spec(self) -> gpu.Chip:
         return gpu.chips()[self.chip] if isinstance(self.chip, str) else self.chip
 
-    @cached_property
-    def _known(self) -> dict[str, float | None]:
-        own = {"host_gbps": self.host_gbps, "power_kw": self.gpu_kw}
-        own["usd_per_hour"] = self.gpu_usd_per_hour
-        return {name: own.get(name) or getattr(self.spec, name) for name in _STAND_INS}
-
-    def figure(self, name: str) -> float:
-        """Of one GPU: the user's, the chip's, or else a stand-in."""
-        return self._known[name] or _STAND_INS[name][0]
+    @property
+    def devices(self) -> int:
+        return self.gpus
 
     @property
     def power_kw(self) -> float:
-        return self.gpus * self.figure("power_kw")
+        """NaN where it is not known: another chip's would make a false winner."""
+        return self.gpus * (self.gpu_kw or self.spec.power_kw or math.nan)
 
     @property
     def usd_per_hour(self) -> float:
-        return self.gpus * self.figure("usd_per_hour")
+        return self.gpus * (self.gpu_usd_per_hour or self.spec.usd_per_hour or math.nan)
+
+    def _known_link_gbps(self, name: str) -> float | None:
+        if name == "host_gbps" and self.host_gbps:
+            return self.host_gbps
+        gbps: float | None = getattr(self.spec, name)
+        return gbps
+
+    def link_gbps(self, name: str) -> float:
+        """For one GPU: the user's, the chip's, or else the best of any preset."""
+        return self._known_link_gbps(name) or _best_link_gbps(name)
+
+    def link_notes(self, name: str) -> Iterator[str]:
+        if not self._known_link_gbps(name):
+            link = f"{_LINKS[name]} of {self.link_gbps(name):g} GB/s"
+            yield f"{self.spec.name} is taken to have {link}, the best known"
 
     @property
-    def host_bytes(self) -> float:
-        return 2**30 * (HOST_GIB_PER_GPU * self.gpus if self.host_gib is None else self.host_gib)
+    def tiers(self) -> tuple[Tier, Tier]:
+        host_gib, storage_gib = HOST_GIB_PER_GPU * 1.0, STORAGE_GIB_PER_GPU
+        if self.host_gib is not None:
+            host_gib = self.host_gib / self.gpus
+        if self.storage_gib is not None:
+            storage_gib = self.storage_gib / self.gpus
+        if host_gib == 0:
+            storage_gib = 0
+        host_gbps = self.link_gbps("host_gbps")
+        # What is read from a drive crosses the host's link too.
+        storage_gbps = min(self.storage_gbps or STORAGE_GBPS, host_gbps)
+        return Tier(host_gib * 2**30, host_gbps), Tier(storage_gib * 2**30, storage_gbps)
 
     @property
-    def _divisors(self) -> list[int]:
-        return [count for count in range(1, self.gpus + 1) if self.gpus % count == 0]
+    def network_gbps(self) -> float:
+        return self.link_gbps("network_gbps")
 
-    def layouts(self, model: Model) -> list[NodeLayout]:
-        """The layouts to choose among: those in which the model's heads divide among a group."""
-        chip = self.spec.model_copy(update={name: self.figure(name) for name in _STAND_INS})
+    @property
+    def handover_gbps(self) -> float:
+        """A rack has room for both pools on one NVLink. A node's workers use the network."""
+        is_rack = (self.spec.nvlink_gpus or NODE_GPUS) > NODE_GPUS
+        return self.link_gbps("nvlink_gbps") if is_rack else self.network_gbps
 
-        def layout(groups: int) -> NodeLayout:
-            usual = 1 if groups == 1 and self.gpus <= NODE_GPUS else self.gpus
-            counts = self.gpus, self.expert_parallel or usual, groups
-            return NodeLayout(chip, "calibrated", *counts, self.engine, self.memory_fraction)
+    @cached_property
+    def _linked_chip(self) -> gpu.Chip:
+        links = {name: self.link_gbps(name) for name in _LINKS}
+        nvlink_gpus = self.spec.nvlink_gpus or NODE_GPUS
+        return self.spec.model_copy(update=links | {"nvlink_gpus": nvlink_gpus})
 
-        if self.data_parallel:
-            return [layout(self.data_parallel)]
-        return [each for each in map(layout, self._divisors) if each.starts(model)]
+    def layouts(self, load: Load) -> NodeLayouts:
+        return self._as_table(load, self._whole_layouts(load))
+
+    def worker_layouts(self, load: Load, size: int | None) -> NodeLayouts:
+        if self.data_parallel or self.expert_parallel:
+            if size not in (None, self.gpus):
+                raise refusal("worker_size", f"{self.gpus} where the node states its groups", size)
+            return self.layouts(load)
+        sizes = sorted({self.gpus, *(2**power for power in range(self.gpus.bit_length()))})
+        layouts = []
+        for gpus in [size] if size else sizes:
+            # Groups of a dense model share nothing, so they are just smaller workers.
+            for groups in divisors(gpus) if load.model.experts else [1]:
+                layouts.append(self._layout(load, gpus, groups))
+        return self._as_table(load, layouts)
+
+    def _whole_layouts(self, load: Load) -> list[_Layout]:
+        counts = [self.data_parallel] if self.data_parallel else divisors(self.gpus)
+        return [self._layout(load, self.gpus, groups) for groups in counts]
+
+    def _layout(self, load: Load, gpus: int, groups: int) -> _Layout:
+        """One group on one NVLink slices every expert, if it can. Otherwise they are dealt out."""
+        if self.expert_parallel:
+            return _Layout(gpus, groups, self.expert_parallel)
+        sliced = _Layout(gpus, groups, expert_parallel=1)
+        is_one_small_group = groups == 1 and gpus <= NODE_GPUS
+        if is_one_small_group and not _start_fault(load.model, load.types.weights, sliced):
+            return sliced
+        return _Layout(gpus, groups, expert_parallel=gpus)
+
+    def _as_table(self, load: Load, layouts: list[_Layout]) -> NodeLayouts:
+        """Only those in which the engine starts; or the first, if it starts in none."""
+        model, weights = load.model, load.types.weights
+        starting = [each for each in layouts if not _start_fault(model, weights, each)]
+        kept = starting or layouts[:1]
+        return NodeLayouts(
+            chip=self._linked_chip,
+            engine=self.engine,
+            memory_fraction=self.memory_fraction,
+            time_factor=self.time_factor,
+            devices=column([each.gpus for each in kept]),
+            data_parallel=column([each.data_parallel for each in kept]),
+            expert_parallel=column([each.expert_parallel for each in kept]),
+            starts=column([1 if starting else 0 for _ in kept]),
+            machine_gpus=self.gpus,
+        )
+
+    def start_fault(self, load: Load) -> str | None:
+        """Why the engine would start in none of the node's layouts, or None."""
+        model, weights = load.model, load.types.weights
+        faults = [_start_fault(model, weights, each) for each in self._whole_layouts(load)]
+        return faults[0] if all(faults) else None
 
     def notes(self, load: Load) -> Iterator[str]:
         chip, model = self.spec, load.model
-        if not (first := self.layouts(model)[0]).starts(model):
-            yield (
-                f"The engine would not start: {model.heads:,} query heads do not divide among "
-                f"{first.group_gpus} GPUs"
-            )
+        if fault := self.start_fault(load):
+            yield f"The engine would not start: {fault}"
         if not any(chip == gpu.chips()[key] for key in MEASURED_CHIPS):
             yield f"{chip.name} is extrapolated: it has the overheads of the measured chips"
         if not chip.fits:
             yield f"{chip.name} is taken to be as efficient as {reference_chip(chip).name}"
         if self.gpus > 1:
-            yield from self.stand_ins("nvlink_gbps")
+            yield from self.link_notes("nvlink_gbps")
         o = one_token(model, load.types)
         stored = {TYPES[dtype] for dtype in o.type_b[o.holds("weights")]}
         for dtype in sorted(stored - {*chip.dtypes, "FP16"}):
             yield f"{chip.name} has no {dtype} peak, so it computes in BF16"
-        if model.indexer:
-            yield "No measured run had sparse attention: the band may not hold"
+        if model.attention_kind != "dense":
+            yield f"No measured run had {model.attention_kind} attention, so the band is wider"
 
-    def stand_ins(self, *names: str) -> Iterator[str]:
-        for name in names:
-            if not self._known[name]:
-                value, words = _STAND_INS[name]
-                yield f"{self.spec.name} is taken to have {words.format(value)}"
+
+def divisors(count: int) -> list[int]:
+    return [each for each in range(1, count + 1) if count % each == 0]
+
+
+@cache
+def _best_link_gbps(name: str) -> float:
+    return float(max(getattr(chip, name) or 0 for chip in gpu.chips().values()))
+
+
+@lru_cache(maxsize=1024)
+def _start_fault(model: Model, weights: str, layout: _Layout) -> str | None:
+    group_gpus = layout.gpus // layout.data_parallel
+    if model.heads % group_gpus:
+        return f"{model.heads:,} query heads do not divide among {group_gpus} GPUs"
+    expert_slices = layout.gpus // layout.expert_parallel
+    return model.split_block(weights, slices=group_gpus, expert_slices=expert_slices)
 
 
 SETTINGS = {field.name: field.metadata["setting"] for field in fields(Node) if field.metadata}

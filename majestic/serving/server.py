@@ -1,30 +1,33 @@
 """The Majestic server as a machine that serves a model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from majestic.core.checks import Floats, option
 from majestic.core.dtypes import TYPES
 from majestic.core.settings import Limit, Number
 from majestic.gpu.engine_fit import ENGINES, FITTED
-from majestic.server import Estimate
 from majestic.server.hardware import PUBLISHED, VENDOR
-from majestic.server.inputs import MAX_SPLIT, MEMORY_GBPS
-from majestic.server.search import K_STEP, search, smallest
-from majestic.serving.load import Load, Memory, all_reduces, sampled_tokens
-from majestic.workload import Model
-from majestic.workload.evaluation import Times, evaluate
-from majestic.workload.on_server import ServerMachine, tilings_of
+from majestic.server.inputs import MEMORY_GBPS
+from majestic.serving._quick_tilings import quick_tilings
+from majestic.serving.load import Load
+from majestic.serving.machine import Memory, StepTimes, Tier, all_reduces, column, sampled_tokens
+from majestic.serving.node import divisors
+from majestic.workload.evaluation import evaluate
+from majestic.workload.on_server import ServerMachine
 from majestic.workload.operations import Operations
 from majestic.workload.timing import one_server
 
 MEMORY_GIB = Limit(
     "Memory size",
     f"The memory of all the AIUs together. A claim of {PUBLISHED['memory_gib'].source}",
-    *(0.001, 1e9),
+    low=0.001,
+    high=1e9,
     unit="GiB",
     slider=(16, 262_144),
     published=float(PUBLISHED["memory_gib"].value),
@@ -32,7 +35,8 @@ MEMORY_GIB = Limit(
 POWER_KW = Number(
     "Server's power",
     f"The most that it draws with all its AIUs. A claim of {PUBLISHED['power_kw'].source}",
-    *(0.001, 1e6),
+    low=0.001,
+    high=1e6,
     integral=False,
     unit="kW",
     none="published",
@@ -41,7 +45,8 @@ POWER_KW = Number(
 LAYER_OVERHEAD_US = Number(
     "Overhead per layer",
     "The server's norms, sampling and scheduling; fitted is what the rival's engine takes",
-    *(0, 1e6),
+    low=0,
+    high=1e6,
     integral=False,
     unit="µs",
     none="fitted",
@@ -55,63 +60,69 @@ HOP_US = replace(
 POOL_PASSES = Number(
     "Passes through memory",
     "How often each AIU moves a message that GPUs would all-reduce: we assume a write and a read",
-    *(0, 100),
+    low=0,
+    high=100,
     integral=False,
     slider=(0, 8),
 )
 
-_PASSES_TRIED = (0, 0.35, 1, 2, 3, 4)
-
 
 @dataclass(frozen=True, eq=False)
-class ServerLayout(ServerMachine):
-    """The server with its memory's size, and what its software adds between operations."""
+class ServerLayouts(ServerMachine):
+    """Workers of AIUs, which share the memory and one copy of the weights. Each is one group."""
 
+    machine_aius: int
     memory_bytes: float
     layer_ns: float
     user_ns: float
     hop_ns: float
     pool_passes: float
 
-    data_parallel = 1
+    @property
+    def devices(self) -> Floats:
+        return column(self.design.aius.ravel())
 
-    def times(self, operations: Operations) -> Times[Estimate]:
-        self.check(operations)
-        return evaluate(operations, self)
+    @property
+    def data_parallel(self) -> Floats:
+        return np.ones_like(self.devices)
 
-    def quick_times(self, operations: Operations) -> Times[Estimate]:
-        """Tries only the splits of K that fill the MINDs for about `_PASSES_TRIED` passes."""
-        if not (self.finds_tilings and self.design.allow_split.all()):
-            return self.times(operations)
-        self.check(operations)
-        design = smallest(self._design_for(operations))
-        filling = np.broadcast_to(design.slots / design.tiles, design.shape)
-        most = np.clip(design.k // K_STEP, 1, MAX_SPLIT)
-        splits = np.clip(np.floor(np.multiply.outer(_PASSES_TRIED, filling)), 1, most)
-        tried = search(design.given(allow_split=np.array(False), split_k=splits))
-        best = tried.total_ns.argmin(axis=0)[None]
-        tilings = {x: np.take_along_axis(v, best, 0)[0] for x, v in tilings_of(tried).items()}
-        return evaluate(operations, self.holding(tilings))
+    @property
+    def expert_parallel(self) -> Floats:
+        return np.ones_like(self.devices)
 
-    def can_run(self, times: Times[Estimate]) -> bool:
-        return bool(times.rows.fits.all())
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return self.given(aius=self.devices[rows])
+
+    def times(self, operations: Operations, *, quick: bool = False) -> StepTimes:
+        machine = self
+        if quick and self.finds_tilings:
+            machine = self.holding(quick_tilings(self._design_for(operations)))
+        else:
+            self.check(operations)
+        times = evaluate(operations, machine)
+        runs = bool(times.rows.fits.all())
+        if not runs:
+            self.check(operations)  # It names the row, if no tiling at all fits.
+        return StepTimes(times.terms, runs)
 
     def time_between(self, operations: Operations) -> dict[str, Floats]:
         count, message_bytes = all_reduces(operations)
-        # The last axis of a figure is that of the rows.
-        aius, gbps = (np.atleast_1d(x)[..., 0] for x in (self.design.aius, self.design.memory_gbps))
-        each_ns = self.hop_ns + self.pool_passes * message_bytes / gbps
+        each_ns = self.hop_ns + self.pool_passes * message_bytes / self.design.memory_gbps.item()
         return {
-            "all_reduce": count * each_ns * (aius > 1),
+            "all_reduce": np.where(self.devices > 1, count * each_ns, 0),
             "overhead": count / 2 * self.layer_ns + sampled_tokens(operations) * self.user_ns,
         }
 
+    def cache_bytes(self, load: Load, tokens: Floats) -> Floats:
+        return load.cache_bytes(tokens) * np.ones_like(self.devices)
+
     def memory(self, load: Load) -> Memory:
         weight_bytes = load.model.stored_bytes(load.types.weights)
-        room_bytes = self.memory_bytes - weight_bytes
-        user_bytes = load.cache_bytes(load.final_tokens)
-        most_users = np.floor(max(room_bytes, 0) / user_bytes)
-        return Memory(weight_bytes, room_bytes, user_bytes, most_users)
+        return Memory(
+            weight_bytes=np.full_like(self.devices, weight_bytes),
+            room_bytes=(self.memory_bytes - weight_bytes) * self.devices / self.machine_aius,
+            user_bytes=self.cache_bytes(load, load.final_tokens),
+        )
 
 
 class Server:
@@ -128,7 +139,12 @@ class Server:
         activations, tiling, server_inputs: As for `workload.estimate`.
     """
 
-    host_bytes = 0.0
+    usd_per_hour = math.nan
+    tiers = (Tier(room_bytes=0, gbps=math.inf), Tier(room_bytes=0, gbps=math.inf))
+    handover_gbps = math.inf
+    """Its workers share one memory, so no cache moves between them."""
+    network_gbps = math.inf
+    """Not published. We take it to keep up with the GPUs at the other end."""
 
     def __init__(
         self,
@@ -151,9 +167,11 @@ class Server:
         layer_us = LAYER_OVERHEAD_US.parse("layer_overhead_us", layer_overhead_us)
         hop_us = HOP_US.parse("hop_us", hop_us)
         bare = one_server(tiling, server_inputs | {"memory_gbps": self.memory_gbps})
-        self.layout = ServerLayout(
+        self.devices = int(bare.design.aius.item())
+        self.layout = ServerLayouts(
             bare.design,
             bare.finds_tilings,
+            machine_aius=self.devices,
             memory_bytes=self.memory_gib * 2**30,
             layer_ns=FITTED.layer_ns(engine) if layer_us is None else 1e3 * layer_us,
             user_ns=FITTED.user_ns(engine) if layer_us is None else 0.0,
@@ -161,13 +179,16 @@ class Server:
             pool_passes=POOL_PASSES.parse("pool_passes", pool_passes),
         )
         whole_kw = POWER_KW.parse("power_kw", power_kw) or float(PUBLISHED["power_kw"].value)
-        self.power_kw: float = whole_kw * bare.design.aius.item() / VENDOR.aius_per_server
+        self.power_kw: float = whole_kw * self.devices / VENDOR.aius_per_server
 
     def __repr__(self) -> str:
         return f"<Server memory_gbps={self.memory_gbps:g}, memory_gib={self.memory_gib:g}>"
 
-    def layouts(self, model: Model) -> list[ServerLayout]:
-        return [self.layout]
+    def layouts(self, load: Load) -> ServerLayouts:
+        return self.worker_layouts(load, self.devices)
+
+    def worker_layouts(self, load: Load, size: int | None) -> ServerLayouts:
+        return self.layout.given(aius=column([size] if size else divisors(self.devices)))
 
     def notes(self, load: Load) -> Iterator[str]:
         if load.model.experts:

@@ -1,5 +1,6 @@
 """One GPU, or several that share every layer, as a machine that times operations."""
 
+import math
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from majestic import gpu
-from majestic.core.checks import Floats
+from majestic.core.checks import Floats, Values
 from majestic.core.dtypes import TYPES
 from majestic.gpu.dtypes import operands
 from majestic.gpu.engine_fit import FITTED, Coefficients
@@ -93,20 +94,28 @@ class RowWork(NamedTuple):
 
 @dataclass(frozen=True)
 class GpuMachine(Machine[GpuRows]):
+    """The counts may be arrays, which broadcast with the rows."""
+
     chip: gpu.Chip
     basis: str = "calibrated"
-    gpus: int = 1
-    expert_parallel: int = 1
+    gpus: Values = 1
+    expert_parallel: Values = 1
     """The groups among which whole experts are shared out. Within a group each one is sliced."""
-    data_parallel: int = 1
+    data_parallel: Values = 1
     """The groups among which sequences are shared out. Each has a copy of all but the experts."""
 
     @property
-    def group_gpus(self) -> int:
+    def group_gpus(self) -> Values:
         return self.gpus // self.data_parallel
 
+    @property
+    def capacity_bytes(self) -> float:
+        return float(self.gpus * (self.chip.memory_bytes or math.inf))
+
     def time_rows(self, operations: Operations, progress: Progress | None) -> GpuRows:
-        work, plain = self.work(operations)
+        shard = self.shard(operations)
+        plain = self.as_plain_gemms(operations, shard)
+        work = self.work(operations, shard, plain.total_ns)
         if self.basis == "ideal":
             own_ns = np.maximum(work.read_ns, work.compute_ns)
             total_ns = np.where(work.is_fused, own_ns, work.gemm_ns)
@@ -115,27 +124,45 @@ class GpuMachine(Machine[GpuRows]):
         is_plain = ~(work.is_fused | work.is_expert)
         return GpuRows(total_ns, plain, is_plain, self.chip.calibrated_dtypes)
 
-    def work(self, o: Operations) -> tuple[RowWork, gpu.Estimate]:
-        """Also returns the estimate of each row's shard as an ordinary GEMM."""
-        shard, (type_a, type_b) = self.shard(o), run_types(self.chip, o)
-        chip = self.chip if self.basis == "ideal" else _with_every_type_fitted(self.chip)
-        m, k, n, count = map(np.ceil, shard)
-        plain = gpu.estimate(m, k, n, chip, type_a, self.basis, count=count, type_b=type_b)
+    @property
+    def _fitted_chip(self) -> gpu.Chip:
+        return self.chip if self.basis == "ideal" else _with_every_type_fitted(self.chip)
 
-        (m, k, n, count), (a_moves, b_moves, c_moves) = shard, o.moves
+    def as_plain_gemms(
+        self, o: Operations, shard: Shard, rows: slice | NDArray[np.intp] = slice(None)
+    ) -> gpu.Estimate:
+        """Each shard timed as an ordinary GEMM. `rows` says which row each one is of."""
+        type_a, type_b = run_types(self.chip, o)
+        m, k, n, count = map(np.ceil, shard)
+        return gpu.estimate(
+            m, k, n, self._fitted_chip, type_a[rows], self.basis, count=count, type_b=type_b[rows]
+        )
+
+    def work(self, o: Operations, shard: Shard, gemm_ns: Floats) -> RowWork:
+        m, k, n, count = shard
+        a_moves, b_moves, c_moves = o.moves
+        type_a, type_b = run_types(self.chip, o)
         is_fused = (a_moves * b_moves * c_moves != 1) | (o.unmasked_share != 1)
         rows = m * o.filled_share
         moved_bytes = count * (
             rows * (a_moves * k + c_moves * n) * WIDTHS[o.type_a]
             + b_moves * k * n * WIDTHS[o.type_b]
         )
-        gbps, by_type = _rates(chip, self.basis)
+        gbps, by_type = _rates(self._fitted_chip, self.basis)
         computed = list(map(_computed_type, type_a.tolist(), type_b.tolist()))
         tflops = np.array([by_type[dtype] for dtype in computed])
         is_narrowed = o.a_is_open & o.holds("weights") & np.not_equal(computed, "BF16")
         one_row_ns = 2 * count * k * n * o.unmasked_share / (tflops * 1e3)
-        times = plain.total_ns, moved_bytes / gbps, rows * one_row_ns, one_row_ns
-        return RowWork(*times, np.minimum(k, n), is_narrowed, is_fused, o.is_kind("expert")), plain
+        return RowWork(
+            gemm_ns=gemm_ns,
+            read_ns=moved_bytes / gbps,
+            compute_ns=rows * one_row_ns,
+            one_row_ns=one_row_ns,
+            thinnest_side=np.minimum(k, n),
+            is_narrowed=is_narrowed,
+            is_fused=is_fused,
+            is_expert=o.is_kind("expert"),
+        )
 
     def shard(self, o: Operations) -> Shard:
         is_expert, has_weights = o.is_kind("expert"), o.holds("weights")

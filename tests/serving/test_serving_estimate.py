@@ -174,7 +174,7 @@ def test_a_tiling_that_overflows_sram_does_not_fit():
 def test_what_is_assumed_of_an_unmeasured_chip_is_said():
     assert serving.estimate("llama-3.1-8b", NODE, **FP8).notes == ()
     said = " ".join(serving.estimate("llama-3.1-8b", serving.Node("tpu_v5e"), **FP8).notes)
-    assert all(words in said for words in ("extrapolated", "450 GB/s", "computes in BF16"))
+    assert all(words in said for words in ("extrapolated", "900 GB/s", "computes in BF16"))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from majestic.features.serving.settings import FEWEST, GPU_COUNTS, LOADS, SYSTEM
 from majestic.gpu.engine_fit import ACCURACY
 from majestic.kit.scenario import Scenario
 from majestic.serving import Capacity, Estimate, Node, Server
-from majestic.serving.load import MAX_USERS, checked_load
+from majestic.serving.load import MAX_USERS, Load, servable
 from majestic.serving.node import MAX_GPUS, NODE_GPUS
 from majestic.workload import presets
 from majestic.workload.operations import Types
@@ -143,9 +143,10 @@ def node_of(s: Scenario, key: str) -> Deployment:
 
 
 def _leaves_room(s: Scenario, node: Node) -> bool:
-    load, _ = checked_load(s.workload, Types(s.weights, node.activations, s.kv), 1, 1, 1)
-    least_bytes = _LEAST_ROOM_SHARE * node.gpus * (node.spec.memory_bytes or 0)
-    return any(x.memory(load).room_bytes >= least_bytes for x in node.layouts(load.model))
+    load = Load(servable(s.workload), Types(s.weights, node.activations, s.kv), 1, 1, 0)
+    layouts = node.layouts(load)
+    room_bytes = (layouts.memory(load).room_bytes * layouts.data_parallel).max()
+    return bool(room_bytes >= _LEAST_ROOM_SHARE * node.gpus * (node.spec.memory_bytes or 0))
 
 
 def lead(server_score: Values, rival_score: Values) -> Floats:
@@ -235,7 +236,7 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         notes = [note for each in self.everyone for note in each.capacity.notes]
-        return list(dict.fromkeys([*notes, *self.node.stand_ins("usd_per_hour")]))
+        return list(dict.fromkeys(notes))
 
     @property
     def pinned_rival(self) -> dict[str, int]:

@@ -24,9 +24,19 @@ from majestic.kit.charts.chart import (
 from majestic.kit.charts.curves import translucent
 from majestic.kit.content import rivals
 from majestic.serving import Capacity, Estimate, Node
-from majestic.serving.load import PARTS
+from majestic.serving.token_time import PARTS
 
-_PART_COLORS = (COMPUTE, "#6cc0ee", FITS, RIVALS[4], TRANSFER, RIVALS[5], IDLE, RIVALS[0])
+_PART_COLORS = (
+    COMPUTE,
+    "#6cc0ee",
+    FITS,
+    RIVALS[4],
+    TRANSFER,
+    RIVALS[5],
+    IDLE,
+    RIVALS[1],
+    RIVALS[0],
+)
 # From the rival's clear win to the server's. All stay light enough for dark text.
 _WINNER_SCALE = [
     [0, "#eba55b"],

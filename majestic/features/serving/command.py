@@ -10,7 +10,6 @@ from majestic.core.settings import own_settings
 from majestic.features.serving.answer import Comparison, compare, frame_of, is_close
 from majestic.features.serving.settings import LOADS
 from majestic.features.serving.settings import Settings as ServingSettings
-from majestic.features.serving.tie import nearest_tie
 from majestic.features.serving.users import machines
 from majestic.features.serving.view import capacities
 from majestic.kit.cli.options import Request, as_json, scenario_flags
@@ -70,8 +69,7 @@ def serving(
 
 
 def _content(c: Comparison) -> dict[str, Any]:
-    everyone, rival = c.on_both_schedules, c.rival.now
-    ties = [nearest_tie(server, rival.tpot_ns) if rival.fits else None for server in everyone[:2]]
+    everyone = c.on_both_schedules
     winner = max(c.pair, key=lambda each: each.score)
     return {
         "rival": c.rival.name,
@@ -85,10 +83,6 @@ def _content(c: Comparison) -> dict[str, Any]:
         },
         "capacity": capacities(c).to_dict("records"),
         "machines": machines(everyone).to_dict("records"),
-        "tie": {
-            schedule: tie._asdict() if tie else None
-            for schedule, tie in zip(("vendor", "split_k"), ties, strict=True)
-        },
         "notes": [*c.left_out, *c.notes],
         "rate_table": table_label(c.s.rate_table),
     }

@@ -1,16 +1,15 @@
-"""A fixed number of users who never pause: each machine's speed, and what a tie would take."""
+"""A fixed number of users who never pause: each machine's speed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
-from majestic.core.units import counted, duration, sig, typed
-from majestic.features.serving.answer import SCALES, Comparison, Deployment, frame_of
+from majestic.core.units import counted, duration, sig
+from majestic.features.serving.answer import Comparison, Deployment, frame_of
 from majestic.features.serving.charts import throughput_chart
-from majestic.features.serving.tie import nearest_tie
 from majestic.kit.content import rivals
-from majestic.kit.view import Action, Block, Notice, Table
-from majestic.serving.load import PARTS
+from majestic.kit.view import Block, Table
+from majestic.serving.token_time import PARTS
 
 
 def machines(everyone: Sequence[Deployment]) -> pd.DataFrame:
@@ -24,7 +23,7 @@ def blocks(c: Comparison, notes: Sequence[str]) -> list[Block]:
     title = f"Most users within {duration(c.s.tpot_target_ms * 1e6)} a token: {most}"
     holds_any = any(each.most_searched for each in c.everyone)
     charts = [throughput_chart(c, title, notes)] if holds_any else []
-    return [*charts, *_tie(c), _table(c)]
+    return [*charts, _table(c)]
 
 
 def _most_users(each: Deployment) -> str:
@@ -33,22 +32,6 @@ def _most_users(each: Deployment) -> str:
     if users == each.now.max_concurrency:
         return f"{users:,} (memory is full)"
     return f"{users:,} or more" if users == each.most_searched else f"{users:,}"
-
-
-def _tie(c: Comparison) -> Iterator[Notice]:
-    if not (c.rival.now.fits and c.server.now.fits):
-        return
-    rival = f"{c.rival.name} at {counted(c.s.concurrency, 'user')}"
-    if (tie := nearest_tie(c.server, c.rival.now.tpot_ns)) is None:
-        most = typed(SCALES[-1])
-        yield Notice(f"To tie {rival}, no memory is fast enough, even at {most}× the MACs/cycle.")
-        return
-    memory = f"{typed(tie.memory_gbps)} GB/s per AIU"
-    text = f"To tie {rival}, Majestic needs {memory} and {typed(tie.rate_scale)}× the MACs/cycle."
-    if c.server.now.tpot_ns <= c.rival.now.tpot_ns:
-        text = f"Majestic is at least as fast as {rival}, and stays so down to {memory}."
-    is_in_force = all(c.s.in_force(name) == value for name, value in tie._asdict().items())
-    yield Notice(text, actions=[] if is_in_force else [Action("Apply", tie._asdict())])
 
 
 def _table(c: Comparison) -> Table:

@@ -20,7 +20,8 @@ from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
 from majestic.server.hardware import PUBLISHED
 from majestic.serving import Node, Server
-from majestic.serving.load import PARTS, TOO_LONG
+from majestic.serving.load import TOO_LONG
+from majestic.serving.token_time import PARTS
 from majestic.workload import Model
 
 _WORTH_TRYING = 1.1
@@ -38,6 +39,7 @@ _SLOWER_AT = {
     "all_reduce": "exchanging results",
     "exchange": "exchanging tokens",
     "overhead": "on overhead",
+    "drafting": "on drafting",
     "prefills": "on prefills",
 }
 
@@ -89,9 +91,9 @@ def _headline(c: Comparison) -> str:
 
 
 def _cannot(each: Deployment) -> str:
-    machine, model = each.machine, _model(each.s)
-    if isinstance(machine, Node) and not (layout := machine.layouts(model)[0]).starts(model):
-        return f"cannot divide {model.heads:,} query heads among {layout.group_gpus} GPUs"
+    for note in each.capacity.notes:
+        if note.startswith("The engine would not start: "):
+            return f"would not start, as {note.partition(': ')[2]}"
     if each.capacity.limit == "memory":
         return "cannot hold the model and one conversation"
     return f"misses {duration(each.s.tpot_target_ms * 1e6)} a token even for one user"
@@ -127,7 +129,7 @@ def _layout(each: Deployment) -> str:
     if not (isinstance(each.machine, Node) and each.score):
         return ""
     groups = each.capacity.data_parallel
-    return f"{counted(groups, 'group')} of {counted(each.machine.gpus // groups, 'GPU')}"
+    return f"{counted(groups, 'group')} of {counted(each.capacity.worker_size // groups, 'GPU')}"
 
 
 def _served(c: Comparison, each: Deployment) -> Metric:
@@ -308,7 +310,8 @@ def _method(c: Comparison) -> list[str]:
         f"time per token = a decode step + {sig(FITTED.prefill_share)} × the others decoding in "
         f"its group / {c.s.output_tokens:,} output tokens × one prefill.",
         "A paused conversation's cache stays in memory, or else in the GPUs' "
-        f"{size(node.host_bytes)} of host memory, {bandwidth(node.figure('host_gbps'))} from each "
+        f"{size(node.tiers[0].room_bytes * node.gpus)} of host memory, "
+        f"{bandwidth(node.tiers[0].gbps)} from each "
         "GPU. If it is lost, the whole prompt is computed again.",
         f"Too close to call is within the GPUs' band: nine in ten measured runs took "
         f"{sig(ACCURACY.low_ratio)} to {sig(ACCURACY.high_ratio)}× the estimate. {SOURCE}.",

@@ -1,14 +1,12 @@
 import json
 import re
 
-import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from majestic import Hardware, gpu, serving
-from majestic.features.serving.answer import compare, server_of
+from majestic import gpu, serving
+from majestic.features.serving.answer import compare
 from majestic.features.serving.settings import LOADS
-from majestic.features.serving.tie import nearest_tie
 from majestic.features.serving.view import view
 from majestic.features.workload import view as workload
 from majestic.kit.catalogue import SCREENS, view_or_notice
@@ -35,10 +33,10 @@ def test_the_headline_says_who_wins_by_how_much_and_why():
     )
     lead, shown = server.tokens_per_s / node.tokens_per_s, view(IDLE)
     assert shown.headline.startswith("Majestic with split-K wins")
-    assert f"{lead:.3g}× the tokens/s of 8 × H100 SXM, which loses" in shown.headline
+    assert f"{lead:.3g}× the tokens/s of 8 × H100 SXM, which" in shown.headline
     usd = float(re.search(r"[\d.]+", shown.metrics[2].value)[0])
-    assert 0.99 * lead * 8 * 1.30 < usd <= lead * 8 * 1.30
-    assert view(LLAMA.changed(node_chip="b300_sxm")).headline.startswith("8 × B300 SXM wins")
+    assert 0.99 * lead * 8 * 1.17 < usd <= lead * 8 * 1.17
+    assert view(LLAMA.changed(node_chip="gb300")).headline.startswith("72 × GB300 wins")
     assert view(
         LLAMA.changed(allow_split=True, gpu_kw=0.1, measure="tokens_per_s_per_kw")
     ).headline.endswith("draws more power.")
@@ -83,37 +81,6 @@ def test_the_answer_is_short(load):
     )
 
 
-@pytest.mark.parametrize(
-    "changes", [{}, {"rate_scale": 0.2}, {"memory_gbps": 9000, "rate_scale": 9, "overlap": True}]
-)
-def test_a_tie_holds_as_printed_and_a_little_less_does_not(changes):
-    s = LLAMA.changed(allow_split=True, memory_gbps=700, concurrency=16).changed(**changes)
-    (notice,) = parts(s, "users", Notice)
-    printed = re.search(r"([\d,.]+) GB/s per AIU(?: and ([\d.]+)×)?", notice.text).groups(
-        str(s.rate_scale)
-    )
-    gbps, scale = (float(text.replace(",", "")) for text in printed)
-
-    def tpot_ns(share):
-        hardware = Hardware(rate_scale=scale * share)
-        machine = serving.Server(
-            gbps * share, hardware=hardware, allow_split=True, overlap=s.overlap
-        )
-        return serving.estimate("llama-3.1-70b", machine, concurrency=16).tpot_ns
-
-    assert tpot_ns(1) <= compare(s).rival.now.tpot_ns < tpot_ns(0.95)
-
-
-def test_a_tie_moves_little_when_its_target_does():
-    server = server_of(LLAMA.changed(allow_split=True))
-    ties = np.array(
-        [nearest_tie(server, x * server.now.tpot_ns) for x in np.linspace(0.7, 0.99, 8)]
-    )
-    assert np.abs(np.diff(np.log(ties), axis=0)).max() < 0.25
-    assert ties[-1] == pytest.approx([1, 25_600 / 12], rel=0.05)
-    assert nearest_tie(server, 1000) is None
-
-
 def test_the_rival_is_a_whole_system_that_leaves_room_for_users():
     def rival(**changes):
         return compare(Scenario(**changes)).rival.name
@@ -130,7 +97,6 @@ def test_the_rival_is_a_whole_system_that_leaves_room_for_users():
         {"gpus": 1},
         {"memory_gib": 100},
         {"gpus": 3, "data_parallel": 1},
-        LOADS["agents"],
         {"prompt_tokens": 4e6},
     ],
 )
@@ -165,7 +131,7 @@ def test_a_users_chip_is_a_node_if_it_gives_its_memory():
     s = Scenario(custom_chip=chip, chips=("custom",))
     assert "needs memory_gb" in parts(s, "why", str)[0]
     s = s.changed(custom_chip=chip.model_copy(update={"memory_gb": 96}), node_chip="custom")
-    assert "8 × <i>y</i>" in view(s).headline and "lowest known" in parts(s, "why", str)[0]
+    assert "8 × <i>y</i>" in view(s).headline and "no figure per kW" in parts(s, "why", str)[0]
     for tab in ("map", "why", "users"):
         assert "<i>" not in parts(s, tab, Chart)[0].to_json()
     assert len({rivals.color(c) for c in (chip, *gpu.chips().values())}) == len(gpu.chips()) + 1
@@ -217,8 +183,6 @@ def test_the_command_gives_the_librarys_figures(tmp_path):
     assert list(times_ns) == ["Majestic", "Majestic with split-K", content["rival"]]
     node_ns = serving.estimate("llama-3.1-70b", node, concurrency=32, **lengths).tpot_ns
     assert times_ns[content["rival"]] == node_ns
-    tied = server_of(s.changed(**content["tie"]["split_k"], allow_split=True))
-    assert tied.now.tpot_ns == pytest.approx(node_ns, rel=0.01)
 
 
 def test_the_headline_names_the_load_even_once_its_prompt_is_cut_to_suit_the_model():
@@ -228,16 +192,3 @@ def test_the_headline_names_the_load_even_once_its_prompt_is_cut_to_suit_the_mod
     assert cut.prompt_tokens + cut.output_tokens == 131_072 and not view(cut).notices
     assert all("llama-3.1-8b for agents" in view(one).headline for one in (s, cut))
     assert "agents" not in view(s.changed(pause_s=600)).headline
-
-
-def test_the_chart_of_why_is_about_the_cause_that_the_headline_gives():
-    assert view(Scenario()).headline.endswith("spends longer on prefills.")
-    assert parts(Scenario(), "why", Chart)[0].title.startswith("Others' prefills")
-
-
-def test_a_tie_that_has_been_applied_says_so():
-    (before,) = parts(s := LLAMA.changed(allow_split=True, rate_scale=0.2), "users", Notice)
-    (after,) = parts(s.changed(**before.actions[0].changes), "users", Notice)
-    assert before.text.startswith("To tie") and after.text.startswith(
-        "Majestic is at least as fast"
-    )
