@@ -19,9 +19,10 @@ from majestic.kit.charts.chart import COMPUTE, Chart
 from majestic.kit.links.link import from_link
 from majestic.kit.scenario import Scenario
 from majestic.kit.workload_settings import workload_changes
-from majestic.shell.report import Pack, _figure
+from majestic.shell.report import Pack, to_pptx
 from majestic.shell.report._axes import TICK_FORMATS
 from majestic.shell.report._canvas import DASHES, Box, Canvas
+from majestic.shell.report._figure import draw_chart
 from majestic.shell.report._traces import SYMBOLS
 from majestic.workload import Gemm, Layers
 from tests.shell.test_pack import STUDY, in_view
@@ -33,7 +34,7 @@ BUSY = BUSY.changed(
 
 
 def slides_of(pack):
-    return list(Presentation(io.BytesIO(pack.pptx())).slides)
+    return list(Presentation(io.BytesIO(to_pptx(pack))).slides)
 
 
 def spaced(text):
@@ -152,7 +153,7 @@ def test_a_new_kind_of_mark_is_noticed():
 def test_marks_lie_where_their_values_say_and_stop_at_the_edge():
     def spans(chart):
 
-        _figure.draw(canvas := Canvas(1), chart, Box(0, 0, 400, 108))
+        draw_chart(canvas := Canvas(1), chart, Box(0, 0, 400, 108))
         shapes = parse_xml(f"<p:spTree {nsdecls('p', 'a')}>{''.join(canvas.shapes)}</p:spTree>")
         return [[round(n / 15240) for n in (x.x, x.cx, x.y, x.cy)] for x in shapes]
 
@@ -171,13 +172,29 @@ def test_marks_lie_where_their_values_say_and_stop_at_the_edge():
 def test_a_deck_is_wide_with_real_tables_and_the_scenario_in_every_footer():
     s = Scenario(m=2048, k=1024, n=4096, clock_ghz=2)
     pack = in_view("tiling", s)
-    file = Presentation(io.BytesIO(pack.pptx()))
+    file = Presentation(io.BytesIO(to_pptx(pack)))
     assert file.slide_width * 9 == file.slide_height * 16
     slides, view = list(file.slides), SCREENS["tiling"].view(s)
     assert rows_of(slides[0])[1] == [metric.value for metric in view.metrics]
     for slide in slides:
         assert all(x in footer_of(slide) for x in ("2048×1024×4096", "Clock 2 GHz", "stand-in"))
         assert from_link(slide.notes_slide.notes_text_frame.text.split()[-1]) == (s, [])
+
+
+def test_the_notes_master_is_listed_where_the_schema_has_it():
+    file = Presentation(io.BytesIO(to_pptx(in_view("single", Scenario()))))
+    first = [child.tag.partition("}")[2] for child in file.element[:3]]
+    assert first == ["sldMasterIdLst", "notesMasterIdLst", "sldIdLst"]
+    (listed,) = file.element.xpath("p:notesMasterIdLst/p:notesMasterId/@r:id")
+    assert file.part.related_part(listed) is file.notes_master.part
+
+
+def test_a_deck_of_the_worked_study_does_not_prompt_its_reader():
+    prompts = [notice.text for notice in SCREENS["study"].view(Scenario()).notices]
+    assert "This is a worked example." in prompts
+    pack = in_view("study", Scenario())
+    assert "worked example" not in " ".join(map(words_of, slides_of(pack)))
+    assert "worked example" not in pack.html()
 
 
 def test_what_cannot_run_says_so_beside_its_chart():
@@ -205,7 +222,7 @@ def test_users_text_stays_text_and_none_is_lost():
 
 def test_a_file_that_is_put_aside_is_in_no_part_of_a_deck():
     def parts(scenario):
-        with zipfile.ZipFile(io.BytesIO(Pack(scenario, ("workload",)).pptx())) as file:
+        with zipfile.ZipFile(io.BytesIO(to_pptx(Pack(scenario, ("workload",))))) as file:
             return {x: file.read(x) for x in file.namelist() if x != "docProps/core.xml"}
 
     clean = Scenario(preset="gpt2", chips=("tpu_v5e",))

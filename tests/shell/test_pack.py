@@ -60,7 +60,7 @@ def test_an_empty_tab_gives_way_to_the_first():
 
 def test_a_notice_is_kept_though_its_button_opens_a_tab():
     s = Scenario()
-    assert SCREENS["study"].view(s).notices[0].text in text_of(in_view("study", s).html())
+    assert SCREENS["link"].view(s).notices[0].text in text_of(in_view("link", s).html())
 
 
 def test_a_tab_of_tables_alone_still_names_its_subject():

@@ -3,6 +3,7 @@
 import io
 import sys
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import click
@@ -46,6 +47,7 @@ def main() -> None:
     """Estimate matrix-multiply time on the Majestic AI accelerator server."""
 
 
-for _commands in ([app.app, report.report], *declared("command", "COMMANDS")):
-    for _command in _commands:
-        main.add_command(_command)
+main.add_command(app.app)
+main.add_command(report.report)
+for _command in chain.from_iterable(declared("command", "COMMANDS")):
+    main.add_command(_command)

@@ -14,7 +14,8 @@ from majestic.kit.cli.options import strictly
 from majestic.kit.cli.output import echo
 from majestic.kit.links.file import from_file
 from majestic.kit.links.link import LOCAL_APP, address_of, from_link, to_link
-from majestic.shell.report import Pack
+from majestic.kit.view import Screen
+from majestic.shell.report import Pack, to_pptx
 from majestic.shell.report.figures import write_figures
 from majestic.shell.report.pack import screen_of
 
@@ -65,14 +66,16 @@ def report(
         screen = next(x for x in SCREENS.values() if route in (x.route, x.name))
         if route and screen.subject:
             scenario = scenario.changed(subject=screen.subject)
-    if screens is None:
-        chosen = [screen.name]
-    elif screens.strip().lower() == "all":
-        chosen = list(SCREENS)
-    else:
-        chosen = [option("--screens", name, list(SCREENS)) for name in screens.split(",")]
-    pack = Pack(scenario, tuple(chosen), title, note, base_url, screen.name, screens is None)
-    write_output(output, pack.pptx() if output.lower().endswith(".pptx") else pack.html())
+    pack = Pack(
+        scenario,
+        _screens(screens, screen),
+        title=title,
+        note=note,
+        base_url=base_url,
+        asked_on=screen.name,
+        one_tab=screens is None,
+    )
+    write_output(output, to_pptx(pack) if output.lower().endswith(".pptx") else pack.html())
     # With `-o -` the pack has stdout to itself.
     say = partial(echo, err=output == "-")
     say(f"Wrote {output}")
@@ -81,3 +84,11 @@ def report(
         say(f"Wrote {len(paths)} figures to {figures}")
     if print_link:
         say(to_link(scenario, screen.route, base_url))
+
+
+def _screens(listed: str | None, asked_on: Screen) -> tuple[str, ...]:
+    if listed is None:
+        return (asked_on.name,)
+    if listed.strip().lower() == "all":
+        return tuple(SCREENS)
+    return tuple(option("--screens", name, list(SCREENS)) for name in listed.split(","))

@@ -18,6 +18,7 @@ class Axis:
     spec: Spec
     values: Iterable[float | None]
     """All that is drawn along it, for when it has no range of its own."""
+    is_vertical: bool
     start_px: float = 0
     end_px: float = 1
 
@@ -40,22 +41,36 @@ class Axis:
             values.append(0)
         low, high = min(values, default=0), max(values, default=1)
         pad = 0.06 * (high - low) or 1
-        return low - pad if low else 0, high + pad
+        start = low - pad if low else 0
+        return start, high + pad
+
+    def _round_values(self, low: float, high: float) -> list[float]:
+        """About seven, in steps of 1, 2 or 5 times a power of ten; on a log axis, whole decades."""
+        rough = (high - low) / 7
+        if self.is_log:
+            rough = max(rough, 1)
+        steps = (digit * 10.0 ** math.floor(math.log10(rough)) for digit in (1, 2, 5, 10))
+        step = self.spec.get("dtick") or next(step for step in steps if step >= rough)
+        values = [i * step for i in range(math.ceil(low / step), math.floor(high / step) + 1)]
+        return [10.0**power for power in values] if self.is_log else values
+
+    def _labels(self, values: Sequence[float]) -> list[str]:
+        if "tickformat" in self.spec:
+            texts = [TICK_FORMATS[self.spec["tickformat"]].format(value) for value in values]
+        elif max(values, default=0) < 1e6:
+            texts = [f"{value:,.6g}" for value in values]
+        else:
+            texts = [amount(value) for value in values]
+        return [text + self.spec.get("ticksuffix", "") for text in texts]
 
     def _ticks(self) -> list[tuple[float, str]]:
-        spec, (low, high) = self.spec, sorted((self.low, self.high))
-        if not spec.get("showticklabels", True):
+        if not self.spec.get("showticklabels", True):
             return []
-        if (values := spec.get("tickvals")) is None:
-            rough = max((high - low) / 7, self.is_log)
-            steps = (digit * 10.0 ** math.floor(math.log10(rough)) for digit in (1, 2, 5, 10))
-            step = spec.get("dtick") or next(step for step in steps if step >= rough)
-            values = [i * step for i in range(math.ceil(low / step), math.floor(high / step) + 1)]
-            values = [10.0**power for power in values] if self.is_log else values
-        usual = "{:,.6g}".format if max(values, default=0) < 1e6 else amount
-        worded = TICK_FORMATS[spec["tickformat"]].format if "tickformat" in spec else usual
-        texts = spec.get("ticktext") or [worded(x) + spec.get("ticksuffix", "") for x in values]
-        ticks = zip(values, texts, strict=True)
+        low, high = sorted((self.low, self.high))
+        values = self.spec.get("tickvals")
+        if values is None:
+            values = self._round_values(low, high)
+        ticks = zip(values, self.spec.get("ticktext") or self._labels(values), strict=True)
         return [(x, text) for x, text in ticks if low - 1e-9 <= self._linear(x) <= high + 1e-9]
 
     def __call__(self, value: float | None) -> float:
@@ -64,23 +79,43 @@ class Axis:
     def at_share(self, share: float) -> float:
         return self.start_px + share * (self.end_px - self.start_px)
 
-    def _font_px(self, side: int) -> float:
-        """The largest at which no label touches the next. `side` is 0 across, and 1 down."""
-        sizes = (
-            2 * abs(self(b) - self(a)) / (extent_px(p, 1)[side] + extent_px(q, 1)[side] + 0.1)
-            for (a, p), (b, q) in pairwise(self.ticks)
-        )
-        return min([13, *((0.88, 1)[side] * size for size in sizes)])
+    def _font_px(self) -> float:
+        """The largest at which no label touches the next."""
 
-    def room_px(self, side: int) -> float:
+        def length_em(text: str) -> float:
+            width, height = extent_px(text, 1)
+            return height if self.is_vertical else width
+
+        filled = 1 if self.is_vertical else 0.88  # Labels side by side need a space between them.
+        size = 13.0
+        for (value, text), (next_value, next_text) in pairwise(self.ticks):
+            apart_px = abs(self(next_value) - self(value))
+            touching = 2 * apart_px / (length_em(text) + length_em(next_text) + 0.1)
+            size = min(size, filled * touching)
+        return size
+
+    def room_px(self) -> float:
         """What its labels and title take, beside the plot."""
-        size = self._font_px(1) if side else 13
-        labels = [extent_px(text, size)[1 - side] + _GAP_PX for _, text in self.ticks]
-        return max(labels, default=0) + _TITLE_PX * bool(self.title)
+        size = self._font_px() if self.is_vertical else 13
+        room = 0.0
+        for _, text in self.ticks:
+            width, height = extent_px(text, size)
+            room = max(room, (width if self.is_vertical else height) + _GAP_PX)
+        return room + _TITLE_PX if self.title else room
 
-    def draw(self, canvas: Canvas, area: Box, side: int) -> None:
+    def draw(self, canvas: Canvas, area: Box) -> None:
+        self._draw_lines(canvas, area)
+        font = {"size": self._font_px()}
+        for value, text in self.ticks:
+            if self.is_vertical:
+                canvas.write(text, area.left - _GAP_PX, self(value), across=-1, font=font)
+            else:
+                canvas.write(text, self(value), area.bottom + _GAP_PX - 2, down=1, font=font)
+        self._draw_title(canvas, area)
+
+    def _draw_lines(self, canvas: Canvas, area: Box) -> None:
         def rule(px: float) -> list[Point]:
-            if side:
+            if self.is_vertical:
                 return [(area.left, px), (area.right, px)]
             return [(px, area.top), (px, area.bottom)]
 
@@ -88,22 +123,21 @@ class Axis:
             rules = (rule(self(value)) for value, _ in self.ticks)
             canvas.draw(rules, line={"color": FAINT, "width": 0.7}, closed=False, name="Grid")
         if self.is_visible and self.spec.get("showline", True):
-            edge = [area.corners[3], area.corners[0 if side else 2]]
+            end = (area.left, area.top) if self.is_vertical else (area.right, area.bottom)
+            edge = [(area.left, area.bottom), end]
             canvas.draw([edge], line={"color": IDLE, "width": 1}, closed=False, name="Axis")
-        font, middle, room = {"size": self._font_px(side)}, self.at_share(0.5), self.room_px(side)
-        for value, text in self.ticks:
-            if side:
-                canvas.write(text, area.left - _GAP_PX, self(value), -1, 0, font)
-            else:
-                canvas.write(text, self(value), area.bottom + _GAP_PX - 2, 0, 1, font)
+
+    def _draw_title(self, canvas: Canvas, area: Box) -> None:
+        middle, room = self.at_share(0.5), self.room_px()
         length = abs(self.end_px - self.start_px) + 40
-        font = {"size": min(13, length / (extent_px(self.title, 1)[0] or 1))}
-        if side:
+        width_em, _ = extent_px(self.title, 1)
+        font = {"size": min(13, length / (width_em or 1))}
+        if self.is_vertical:
             canvas.write(self.title, area.left - room + 7, middle, font=font, upright=False)
         elif self.spec.get("side") == "top":
-            canvas.write(self.title, middle, area.top - 2, 0, -1, font)
+            canvas.write(self.title, middle, area.top - 2, down=-1, font=font)
         else:
-            canvas.write(self.title, middle, area.bottom + room, 0, -1, font)
+            canvas.write(self.title, middle, area.bottom + room, down=-1, font=font)
 
 
 def _cut(points: Sequence[Point], area: Box) -> list[Point]:

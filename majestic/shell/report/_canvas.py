@@ -19,11 +19,26 @@ EMU_PER_PX: int = 12_192_000 // SLIDE["width"]
 FONT, INK, LINE_EM = "Arial", "#1c2430", 1.2
 _USUAL_FONT: Spec = {"size": 13, "color": INK}
 
-DASHES = {"solid": "solid", "dot": "sysDot", "dash": "dash", "longdash": "lgDash"}
-DASHES |= {"dashdot": "dashDot", "longdashdot": "lgDashDot"}
-_NARROW = {0.23: "ijl'|", 0.28: "ftI .,:;!/[]\N{NO-BREAK SPACE}", 0.34: "r()-“”", 0.5: "cksvxyz"}
-_EMS = {x: em for em, letters in (_NARROW | {0.73: "w", 0.88: "mMW%@"}).items() for x in letters}
+DASHES = {
+    "solid": "solid",
+    "dot": "sysDot",
+    "dash": "dash",
+    "longdash": "lgDash",
+    "dashdot": "dashDot",
+    "longdashdot": "lgDashDot",
+}
+_LETTERS_BY_EM = {
+    0.23: "ijl'|",
+    0.28: "ftI .,:;!/[]\N{NO-BREAK SPACE}",
+    0.34: "r()-“”",
+    0.5: "cksvxyz",
+    0.73: "w",
+    0.88: "mMW%@",
+}
+_EMS = {letter: em for em, letters in _LETTERS_BY_EM.items() for letter in letters}
 """The widths of Arial's letters, where they are not the usual."""
+_ALIGNMENTS = {-1: "r", 0: "ctr", 1: "l"}
+"""By the side of its point on which a text lies."""
 
 
 class Box(NamedTuple):
@@ -31,6 +46,18 @@ class Box(NamedTuple):
     top: float
     right: float
     bottom: float
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def middle(self) -> Point:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
 
     @property
     def corners(self) -> list[Point]:
@@ -60,11 +87,16 @@ def lines_of(markup: str) -> list[str]:
     return [html.unescape(re.sub("<[^>]*>", "", line)) for line in markup.split("<br>")]
 
 
-def width_px(text: str, size: float) -> float:
-    def em(letter: str) -> float:
-        return _EMS.get(letter) or (1 if letter > "\u2500" else 0.69 if letter.isupper() else 0.56)
+def _em(letter: str) -> float:
+    if letter in _EMS:
+        return _EMS[letter]
+    if letter > "\u2500":  # Symbols and East Asian scripts are square.
+        return 1
+    return 0.69 if letter.isupper() else 0.56
 
-    return size * sum(map(em, text))
+
+def width_px(text: str, size: float) -> float:
+    return size * sum(map(_em, text))
 
 
 def extent_px(markup: str, size: float) -> Point:
@@ -74,8 +106,10 @@ def extent_px(markup: str, size: float) -> Point:
 
 def rgba(color: str) -> list[float]:
     if color.startswith("rgb"):
-        return [*map(float, re.findall(r"[\d.]+", color)), 1][:4]
-    return [*bytes.fromhex({"white": "ffffff", "black": "000000"}.get(color, color[1:])), 1]
+        parts = [float(part) for part in re.findall(r"[\d.]+", color)]
+        return parts if len(parts) == 4 else [*parts, 1]
+    code = {"white": "#ffffff", "black": "#000000"}.get(color, color)
+    return [*bytes.fromhex(code.removeprefix("#")), 1]
 
 
 def _color(color: str, opacity: float = 1) -> str:
@@ -96,7 +130,7 @@ def _fill(paint: str | Spec | None, opacity: float = 1) -> str:
 
 
 def _place(box: Box, turn: str = "") -> str:
-    size = f'cx="{emu(box.right - box.left)}" cy="{emu(box.bottom - box.top)}"'
+    size = f'cx="{emu(box.width)}" cy="{emu(box.height)}"'
     return f'<a:xfrm{turn}><a:off x="{emu(box.left)}" y="{emu(box.top)}"/><a:ext {size}/></a:xfrm>'
 
 
@@ -128,13 +162,15 @@ class Canvas:
             return
         xs, ys = zip(*(point for points in outlines for point in points), strict=True)
         box = Box(min(xs), min(ys), max(xs), max(ys))
-        size = f'w="{max(1, emu(box.right - box.left))}" h="{max(1, emu(box.bottom - box.top))}"'
+        size = f'w="{max(1, emu(box.width))}" h="{max(1, emu(box.height))}"'
 
         def path(points: Sequence[Point]) -> str:
             first, *rest = (
                 f'<a:pt x="{emu(x - box.left)}" y="{emu(y - box.top)}"/>' for x, y in points
             )
-            steps = "".join(f"<a:lnTo>{point}</a:lnTo>" for point in rest) + "<a:close/>" * closed
+            steps = "".join(f"<a:lnTo>{point}</a:lnTo>" for point in rest)
+            if closed:
+                steps += "<a:close/>"
             return f"<a:path {size}><a:moveTo>{first}</a:moveTo>{steps}</a:path>"
 
         stroke = "<a:ln><a:noFill/></a:ln>"
@@ -151,10 +187,10 @@ class Canvas:
         markup: str,
         x: float,
         y: float,
+        *,
         across: int = 0,
         down: int = 0,
         font: Spec | None = None,
-        *,
         upright: bool = True,
     ) -> None:
         """`across` and `down` are -1, 0 or 1: the side of the point on which the text lies."""
@@ -167,7 +203,7 @@ class Canvas:
         size = round(100 * type_pt(font["size"]))
         style = f'<a:rPr sz="{size}">{_fill(font["color"])}<a:latin typeface="{FONT}"/></a:rPr>'
         paragraphs = "".join(
-            f'<a:p><a:pPr algn="{("r", "ctr", "l")[across + 1]}"/>'
+            f'<a:p><a:pPr algn="{_ALIGNMENTS[across]}"/>'
             f"<a:r>{style}<a:t>{html.escape(storable(_padded(line)))}</a:t></a:r></a:p>"
             for line in lines
         )
@@ -178,7 +214,7 @@ class Canvas:
             '<a:prstGeom prst="rect"><a:avLst/></a:prstGeom></p:spPr><p:txBody>'
             '<a:bodyPr wrap="square" lIns="0" tIns="0" rIns="0" bIns="0" anchor="ctr"/>'
             f"{paragraphs}</p:txBody>",
-            ' txBox="1"',
+            kind=' txBox="1"',
         )
 
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
-from itertools import pairwise
+from itertools import chain
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def height_px(text: str, size: float, width: float = WIDTH_PX) -> float:
 
 
 @dataclass(frozen=True)
-class Grid:
+class SlideTable:
     """A table's rows, or those of them that one slide holds."""
 
     rows: Sequence[Sequence[str]]
@@ -55,6 +55,10 @@ class Grid:
     """The type of each row."""
     bold_row: int | None = None
     """A header, or the values of metrics. With none, the first column is bold."""
+
+    @property
+    def has_header(self) -> bool:
+        return self.bold_row == 0
 
     def is_bold(self, row: int, column: int) -> bool:
         return column == 0 if self.bold_row is None else row == self.bold_row
@@ -74,7 +78,7 @@ class Slide:
     footnote: Sequence[str]
     link: str
     caption: str = ""
-    exhibit: Chart | Grid | None = None
+    exhibit: Chart | SlideTable | None = None
     remarks: list[str] = field(default_factory=list)
     """Paragraphs, under the exhibit."""
     is_answer: bool = False
@@ -83,9 +87,12 @@ class Slide:
     @property
     def title_px(self) -> float:
         """The largest type in which it takes two lines; three, if it is the answer."""
-        sizes, lines = (_ANSWER_PX, 3.5) if self.is_answer else (_TITLE_PX, 2.5)
-        fits = (x for x in sizes if height_px(self.title, x, WIDTH_PX / BOLD) < lines * LINE_EM * x)
-        return next(fits, sizes[-1])
+        sizes = _ANSWER_PX if self.is_answer else _TITLE_PX
+        most_lines = 3 if self.is_answer else 2
+        for size in sizes:
+            if height_px(self.title, size, WIDTH_PX / BOLD) < (most_lines + 0.5) * LINE_EM * size:
+                return size
+        return sizes[-1]
 
     @property
     def warning(self) -> str:
@@ -133,19 +140,21 @@ class Slide:
         if isinstance(self.exhibit, Chart):
             # A chart that asks for more than a slide's height can spare none.
             fits = self.remarks_px <= _MOST_REMARK_PX and self.exhibit.height <= SLIDE["height"]
+        elif self.exhibit:
+            fits = self.room_px >= sum(self.exhibit.heights_px) + GAP_PX
         else:
-            fits = self.room_px >= (sum(self.exhibit.heights_px) + GAP_PX if self.exhibit else 0)
+            fits = self.room_px >= 0
         if not fits:
             self.remarks.pop()
         return fits
 
 
 def slides(pack: Pack) -> list[Slide]:
-    first, *_ = sections = pack.sections
+    first = pack.sections[0]
     blank = Slide(first.view.headline, [first.subject, *first.assumed], first.link)
     dealt: list[Slide] = []
     basis = [["Subject", first.subject], ["Assumptions", ". ".join(first.assumed)]]
-    for section in sections:
+    for section in pack.sections:
         answer, exhibits, leftover = _section(section, pack.note if section is first else "")
         notes = [["Note", text] for text in leftover]
         if pack.is_brief:
@@ -153,18 +162,20 @@ def slides(pack: Pack) -> list[Slide]:
             return [answer, *_within_limit(exhibits, pack, blank, ending)]
         notes += [["Method", line] for line in section.view.method]
         plain = Slide(f"{section.screen.title}: notes and method", answer.footnote, answer.link)
-        dealt += [answer, *(x for run in exhibits for x in run), *_listed(plain, notes)]
+        dealt += [answer, *chain.from_iterable(exhibits), *_listed(plain, notes)]
     # An appendix opens with its verdict.
     verdict = next((x for x in pack.appendix if isinstance(x, str)), "")
     appended, leftover = _exhibits(
         replace(blank, caption=verdict), [x for x in pack.appendix if x != verdict]
     )
-    basis += [["Note", text] for text in leftover or ([] if appended else [verdict])]
+    if not (leftover or appended):
+        leftover = [verdict]
+    basis += [["Note", text] for text in leftover]
     tables, _ = _exhibits(
         replace(blank, caption="The estimates rest on these figures"),
         [pack.inputs, *pack.assumptions],
     )
-    return [*dealt, *(x for run in [*appended, _ending(pack, blank, basis), *tables] for x in run)]
+    return list(chain(dealt, *appended, _ending(pack, blank, basis), *tables))
 
 
 def _section(section: Section, note: str) -> tuple[Slide, list[list[Slide]], list[str]]:
@@ -173,7 +184,8 @@ def _section(section: Section, note: str) -> tuple[Slide, list[list[Slide]], lis
     blank = Slide(view.headline, [section.subject, *section.assumed], section.link)
     answer = replace(blank, remarks=[], is_answer=True, is_runnable=view.runnable)
     answer.exhibit = _metrics(view.metrics) if view.metrics else None
-    opening = [*filter(None, [note]), *map(_said, view.notices)]
+    opening = [note] if note else []
+    opening += [_said(notice) for notice in view.notices]
     leftover = [text for text in opening if not answer.takes(text)]
     exhibits: list[list[Slide]] = []
     for tab in section.tabs:
@@ -191,12 +203,18 @@ def _said(part: Part) -> str:
     return str(part)
 
 
-def _metrics(metrics: Sequence[Metric]) -> Grid:
+def _metrics(metrics: Sequence[Metric]) -> SlideTable:
     needs = np.array([max(width_px(x.value, 1), 5) for x in metrics])
     widths = WIDTH_PX * needs / needs.sum()
     label_px, value_px, note_px = _METRIC_PX
     value_px = max(TEXT_PX, min(value_px, (widths[0] - 6 * CELL_PAD_PX) / needs[0] / BOLD))
-    return Grid([*zip(*metrics, strict=True)], widths.tolist(), [label_px, value_px, note_px], 1)
+    labels, values, notes = zip(*metrics, strict=True)
+    return SlideTable(
+        rows=[labels, values, notes],
+        widths_px=widths.tolist(),
+        sizes_px=[label_px, value_px, note_px],
+        bold_row=1,
+    )
 
 
 def _exhibits(blank: Slide, parts: Sequence[Part]) -> tuple[list[list[Slide]], list[str]]:
@@ -205,23 +223,35 @@ def _exhibits(blank: Slide, parts: Sequence[Part]) -> tuple[list[list[Slide]], l
     paragraphs = []
     for part in parts:
         if isinstance(part, Chart):
-            runs.append([Slide(part.title, part.footnote, blank.link, part.subtitle, part)])
+            runs.append(
+                [Slide(part.title, part.footnote, blank.link, caption=part.subtitle, exhibit=part)]
+            )
             blank = replace(blank, footnote=part.footnote)
         elif isinstance(part, Table):
             runs.append(list(_paged(replace(blank, title=part.title), part.headers, part.rows)))
         else:
             paragraphs.append((max(0, len(runs) - 1), _said(part)))
-    return runs, [text for i, text in paragraphs if not (runs and runs[i][-1].takes(text))]
+    # A paragraph goes under the exhibit before it, if there is room.
+    left = []
+    for position, text in paragraphs:
+        if not runs or not runs[position][-1].takes(text):
+            left.append(text)
+    return runs, left
 
 
 def _paged(blank: Slide, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[Slide]:
     """In the largest type that fits one slide; or else in small type, over several."""
     head = [headers] if headers else []
     # Room is judged under the longest title that a page can get.
-    longest = replace(blank, title=blank.title + _RANGE.format(*[len(rows)] * 3))
+    longest = replace(blank, title=blank.title + _RANGE.format(len(rows), len(rows), len(rows)))
     for size in _TABLE_PX:
         widths, is_roomy = _widths([*head, *rows], size, may_wrap=not head or size < TEXT_PX)
-        whole = Grid([*head, *rows], widths, [size] * (len(head) + len(rows)), 0 if head else None)
+        whole = SlideTable(
+            rows=[*head, *rows],
+            widths_px=widths,
+            sizes_px=[size] * (len(head) + len(rows)),
+            bold_row=0 if head else None,
+        )
         heights = whole.heights_px
         # Some room is left for a paragraph.
         if is_roomy and (sum(heights) <= longest.room_px - _MOST_REMARK_PX or size <= SMALL_PX):
@@ -235,8 +265,9 @@ def _paged(blank: Slide, headers: Sequence[str], rows: Sequence[Sequence[str]]) 
             title += _RANGE.format(start + 1, end, len(rows))
         grid = replace(whole, rows=shown, sizes_px=[size] * len(shown))
         yield replace(blank, title=title, exhibit=grid, remarks=[])
-        if (start := end) >= len(rows):
+        if end >= len(rows):
             return
+        start = end
 
 
 def _widths(
@@ -252,25 +283,27 @@ def _widths(
     most = np.max([[needed(i, j, [text]) for i, j, text in row] for row in cells], axis=0)
     words = np.max([[needed(i, j, text.split()) for i, j, text in row] for row in cells], axis=0)
     # A short cell is most likely a number, which keeps its unit.
-    least = np.where(most < 9 * size, most, np.minimum(words, WIDTH_PX / 3))
-    least = least if may_wrap else most
-    is_roomy, wanted = least.sum() <= WIDTH_PX, most - least
-    widths = most if most.sum() <= WIDTH_PX else least
-    if is_roomy and most.sum() > WIDTH_PX:
+    wrapped = np.where(most < 9 * size, most, np.minimum(words, WIDTH_PX / 3))
+    least = wrapped if may_wrap else most
+    is_roomy = least.sum() <= WIDTH_PX
+    if most.sum() <= WIDTH_PX:
+        widths = most
+    elif is_roomy:
+        wanted = most - least
         widths = least + (WIDTH_PX - least.sum()) * wanted / wanted.sum()
+    else:
+        widths = least
     return (widths * WIDTH_PX / widths.sum()).tolist(), bool(is_roomy)
 
 
 def _listed(blank: Slide, rows: Sequence[Sequence[str]]) -> list[Slide]:
     """Paragraphs beside their labels. A long one is cut into rows, so that it can run on."""
-    pieces = [
-        [label, piece]
-        for label, text in rows
-        for line in text.splitlines()
-        for piece in textwrap.wrap(line, _MOST_CELL_LETTERS)
-    ]
-    for before, row in reversed(list(pairwise(pieces))):
-        row[0] = "" if row[0] == before[0] else row[0]
+    pieces, last_label = [], None
+    for label, text in rows:
+        for line in text.splitlines():
+            for piece in textwrap.wrap(line, _MOST_CELL_LETTERS):
+                pieces.append(["" if label == last_label else label, piece])
+                last_label = label
     return list(_paged(blank, (), pieces)) if pieces else []
 
 
@@ -285,7 +318,7 @@ def _within_limit(
 ) -> list[Slide]:
     """Charts first, then the first slide of each table, and so on. The ending names the rest."""
     ranked = sorted(
-        (page, isinstance(slide.exhibit, Grid), i)
+        (page, isinstance(slide.exhibit, SlideTable), i)
         for i, run in enumerate(exhibits)
         for page, slide in enumerate(run)
     )

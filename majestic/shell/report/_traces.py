@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -51,7 +51,7 @@ def color_of(trace: Spec) -> Any:
     return trace.get("marker", {}).get("color") or trace.get("line", {}).get("color") or COMPUTE
 
 
-def markers(
+def draw_markers(
     canvas: Canvas, trace: Spec, points: dict[int, Point], largest_px: float = math.inf
 ) -> None:
     """One shape for all the points that look alike."""
@@ -66,13 +66,15 @@ def markers(
         alike[nth(color_of(trace), i), symbol.endswith("-open")].append(outline)
     # Plotly takes markers of several sizes for bubbles.
     opacity = marker.get("opacity", 0.7 if isinstance(marker.get("size"), list) else 1)
-    for (color, is_open), outlines in alike.items() if opacity else ():
-        line = {"color": color, "width": 1.2 * is_open} | marker.get("line", {})
-        fill, name = None if is_open else color, trace["name"]
-        canvas.draw(outlines, fill, line, opacity=opacity, name=name)
+    if not opacity:
+        return
+    for (color, is_open), outlines in alike.items():
+        line = {"color": color, "width": 1.2 if is_open else 0} | marker.get("line", {})
+        fill = None if is_open else color
+        canvas.draw(outlines, fill=fill, line=line, opacity=opacity, name=trace["name"])
 
 
-def scatter(plot: Plot, trace: Spec, before: Spec) -> None:
+def draw_scatter(plot: Plot, trace: Spec, before: Spec) -> None:
     canvas, area, name, mode = plot.canvas, plot.area, trace["name"], trace["mode"]
     points, line = plot.points(trace), trace.get("line", {})
     if fill := trace.get("fill"):
@@ -96,28 +98,38 @@ def scatter(plot: Plot, trace: Spec, before: Spec) -> None:
         canvas.draw(clipped_line(path, area), line=line, closed=False, name=name)
     shown = {i: point for i, point in enumerate(points) if area.holds(*point)}
     if "markers" in mode:
-        markers(canvas, trace, shown)
-    for i, (x, y) in shown.items() if "text" in mode else ():
+        draw_markers(canvas, trace, shown)
+    if "text" not in mode:
+        return
+    for i, (x, y) in shown.items():
         across, down = sides(nth(trace.get("textposition", ""), i))
         gap = nth(trace["marker"].get("size", 6), i) / 1.6 + 1 if "markers" in mode else 0
         x, y = x + across * gap, y + down * gap * 0.7
-        canvas.write(nth(trace["text"], i), x, y, across, down, trace.get("textfont"))
+        canvas.write(
+            nth(trace["text"], i), x, y, across=across, down=down, font=trace.get("textfont")
+        )
 
 
 def placed_bars(traces: Sequence[Spec], barmode: str) -> Iterator[Spec]:
     """With a `base`, `offset` and `width` for every bar, as stacking or grouping gives them."""
-    bars, ends = [t for t in traces if t["type"] == "bar"], defaultdict[float, float](float)
+    bars = [trace for trace in traces if trace["type"] == "bar"]
+    ends: defaultdict[float, float] = defaultdict(float)
     for position, trace in enumerate(bars):
-        width = trace.get("width", 0.8 / len(bars) if barmode == "group" else 0.8)
-        offset = width * (position - len(bars) / 2 if barmode == "group" else -0.5)
+        if barmode == "group":
+            width = trace.get("width", 0.8 / len(bars))
+            offset = width * (position - len(bars) / 2)
+        else:
+            width = trace.get("width", 0.8)
+            offset = -width / 2
         lengths, base = [x or 0 for x in trace["x"]], []
         for i, (length, y) in enumerate(zip(lengths, trace["y"], strict=True)):
             base.append(nth(trace.get("base", ends[y]), i))
-            ends[y] += length if barmode == "stack" else 0
+            if barmode == "stack":
+                ends[y] += length
         yield {"width": width, "offset": offset} | trace | {"x": lengths, "base": base}
 
 
-def bar(plot: Plot, trace: Spec, least_px: float) -> None:
+def draw_bars(plot: Plot, trace: Spec, least_px: float) -> None:
     """A label that would be smaller than `least_px` is left out."""
     for i, (start, length, y) in enumerate(zip(trace["base"], trace["x"], trace["y"], strict=True)):
         top, bottom = sorted(plot.y(y + trace["offset"] + x) for x in (0, trace["width"]))
@@ -127,15 +139,17 @@ def bar(plot: Plot, trace: Spec, least_px: float) -> None:
         if right > left:
             paint = trace.get("marker", {}).get("pattern") or color
             plot.canvas.draw([Box(left, top, right, bottom).corners], paint, name=trace["name"])
-        font, (width, height) = {"size": 13} | trace.get("textfont", {}), extent_px(text, 1)
+        font = {"size": 13} | trace.get("textfont", {})
+        width, height = extent_px(text, 1)
         font["size"] = min(font["size"], 1.1 * (bottom - top) / height)
         if trace.get("textposition") == "outside":
-            plot.canvas.write(text, right + 3, (top + bottom) / 2, 1, 0, font)
+            plot.canvas.write(text, right + 3, (top + bottom) / 2, across=1, font=font)
             continue
         font["size"] = min(font["size"], (right - left - 4) / (width or 1))
         is_dark = np.dot(rgba(color)[:3], (0.299, 0.587, 0.114)) < 142
         if font["size"] >= max(least_px, _LEAST_LEGIBLE_PX):
-            font = {"color": "white"} | font if is_dark else font
+            if is_dark:
+                font = {"color": "white"} | font
             plot.canvas.write(text, (left + right) / 2, (top + bottom) / 2, font=font)
 
 
@@ -149,7 +163,7 @@ def edges(trace: Spec, name: str) -> list[float]:
     return [(a + b) / 2 for a, b in pairwise([ends[0], *given, ends[1]])]
 
 
-def heatmap(plot: Plot, trace: Spec) -> None:
+def draw_heatmap(plot: Plot, trace: Spec) -> None:
     cells = {(j, i): z for j, row in enumerate(trace["z"]) for i, z in enumerate(row)}
     cells = {at: z for at, z in cells.items() if z is not None}
     if not cells:
@@ -167,29 +181,44 @@ def heatmap(plot: Plot, trace: Spec) -> None:
         gap = trace.get(f"{name}gap", 0) / 2
         return [(a + min(gap, (b - a) / 8), b - min(gap, (b - a) / 8)) for a, b in pairs]
 
-    xs, ys, alike = spans(plot.x, "x"), spans(plot.y, "y"), defaultdict(list)
-    boxes = {(j, i): Box(xs[i][0], ys[j][0], xs[i][1], ys[j][1]) for j, i in cells}
+    xs, ys = spans(plot.x, "x"), spans(plot.y, "y")
+    boxes = {}
+    for j, i in cells:
+        (left, right), (top, bottom) = xs[i], ys[j]
+        boxes[j, i] = Box(left, top, right, bottom)
     color_by_z = {z: color_at(z) for z in set(cells.values())}
+    alike = defaultdict(list)
     for at, z in cells.items():
         alike[color_by_z[z]].append(boxes[at].corners)
     for color, outlines in alike.items():
-        plot.canvas.draw(outlines, color, name="Cells")
-    if texts := [(trace["text"][j][i], box) for (j, i), box in boxes.items() if "text" in trace]:
-        font = {"size": 13} | trace.get("textfont", {})
-        for text, (left, top, right, bottom) in texts:
-            width, height = extent_px(text, 1)
-            font["size"] = min(
-                font["size"], (right - left - 2) / (width or 1), (bottom - top) / height
-            )
-        for text, box in texts if font["size"] >= _LEAST_LEGIBLE_PX else ():
-            plot.canvas.write(
-                text, (box.left + box.right) / 2, (box.top + box.bottom) / 2, font=font
-            )
+        plot.canvas.draw(outlines, fill=color, name="Cells")
+    if "text" in trace:
+        texts = [(trace["text"][j][i], box) for (j, i), box in boxes.items()]
+        _draw_cell_texts(plot.canvas, texts, {"size": 13} | trace.get("textfont", {}))
     if trace.get("showscale", True):
-        key = Axis(trace.get("colorbar", {}) | {"range": [low, high]}, (), *plot.area[3::-2])
-        left, levels = plot.area.right + 10, np.linspace(low, high, 25).tolist()
-        for a, b in pairwise(levels):
-            step = Box(left, key(b) - 0.5, left + 12, key(a))
-            plot.canvas.draw([step.corners], color_at((a + b) / 2), name="Colour bar")
-        for value, text in key.ticks:
-            plot.canvas.write(text, left + 16, key(value), 1, 0, {"size": 12})
+        _draw_color_bar(plot, trace.get("colorbar", {}) | {"range": [low, high]}, color_at)
+
+
+def _draw_cell_texts(canvas: Canvas, texts: Sequence[tuple[str, Box]], font: Spec) -> None:
+    """All in the largest type that fits every cell, or none if that could not be read."""
+    size = font["size"]
+    for text, box in texts:
+        width, height = extent_px(text, 1)
+        size = min(size, (box.width - 2) / (width or 1), box.height / height)
+    if size < _LEAST_LEGIBLE_PX:
+        return
+    for text, box in texts:
+        x, y = box.middle
+        canvas.write(text, x, y, font=font | {"size": size})
+
+
+def _draw_color_bar(plot: Plot, spec: Spec, color_at: Callable[[float], str]) -> None:
+    area = plot.area
+    key = Axis(spec, values=(), is_vertical=True, start_px=area.bottom, end_px=area.top)
+    low, high = spec["range"]
+    left = area.right + 10
+    for lower, upper in pairwise(np.linspace(low, high, 25).tolist()):
+        step = Box(left=left, top=key(upper) - 0.5, right=left + 12, bottom=key(lower))
+        plot.canvas.draw([step.corners], fill=color_at((lower + upper) / 2), name="Colour bar")
+    for value, text in key.ticks:
+        plot.canvas.write(text, left + 16, key(value), across=1, font={"size": 12})

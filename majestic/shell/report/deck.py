@@ -1,4 +1,4 @@
-"""A review pack as PowerPoint. It is imported on first use, since python-pptx is slow to load."""
+"""A review pack as PowerPoint."""
 
 import io
 import re
@@ -10,13 +10,14 @@ from typing import Any
 from pptx import Presentation
 from pptx.dml.color import RGBColor
 from pptx.enum.text import MSO_ANCHOR, MSO_AUTO_SIZE, PP_ALIGN
+from pptx.opc.constants import RELATIONSHIP_TYPE
 from pptx.oxml import parse_xml
 from pptx.oxml.ns import nsdecls
 from pptx.util import Emu, Pt
 
 from majestic.kit.charts.chart import COMPUTE, OVERFLOW, OVERFLOW_TINT, SLIDE, Chart
-from majestic.shell.report import _figure
 from majestic.shell.report._canvas import FONT, INK, Box, Canvas, emu, storable, type_pt
+from majestic.shell.report._figure import draw_chart
 from majestic.shell.report._slides import (
     CELL_PAD_PX,
     FOOTER_PX,
@@ -27,8 +28,8 @@ from majestic.shell.report._slides import (
     TEXT_PX,
     TITLE_TOP_PX,
     WIDTH_PX,
-    Grid,
     Slide,
+    SlideTable,
     slides,
 )
 from majestic.shell.report.pack import Pack
@@ -36,7 +37,9 @@ from majestic.shell.report.pack import Pack
 _BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[nµm]s|[KMGT]i?B)\b)")
 _QUIET, _BAND, _HEADER = "#59626d", "#eef3f8", "#1d5f8f"
 _RIGHT_PX, _BOTTOM_PX = MARGIN_PX + WIDTH_PX, SLIDE["height"] - 10
-_NUMBER = Box(MARGIN_PX + FOOTER_WIDTH_PX, _BOTTOM_PX - 12, _RIGHT_PX, _BOTTOM_PX)
+_NUMBER = Box(
+    left=MARGIN_PX + FOOTER_WIDTH_PX, top=_BOTTOM_PX - 12, right=_RIGHT_PX, bottom=_BOTTOM_PX
+)
 
 
 def deck(pack: Pack) -> bytes:
@@ -44,6 +47,7 @@ def deck(pack: Pack) -> bytes:
     layout = _widen(file)
     for slide in slides(pack):
         _fill(file.slides.add_slide(layout), slide, pack.title)
+    _list_the_notes_master(file)
     about = file.core_properties
     about.title, about.comments = storable(pack.title)[:255], ""
     about.author = about.last_modified_by = "Majestic"
@@ -69,12 +73,23 @@ def _widen(file: Any) -> Any:
     return layout
 
 
+def _list_the_notes_master(file: Any) -> None:
+    """python-pptx makes one but leaves it out of this list, which Keynote is reported to need."""
+    relationship = file.part.relate_to(file.notes_master.part, RELATIONSHIP_TYPE.NOTES_MASTER)
+    listing = parse_xml(
+        f"<p:notesMasterIdLst {nsdecls('p', 'r')}>"
+        f'<p:notesMasterId r:id="{relationship}"/></p:notesMasterIdLst>'
+    )
+    # The schema has it directly after the slide masters.
+    file.element.sldMasterIdLst.addnext(listing)
+
+
 def _band(top_px: float, bottom_px: float) -> Box:
     return Box(MARGIN_PX, top_px, _RIGHT_PX, bottom_px)
 
 
 def _place(box: Box) -> list[Emu]:
-    return [Emu(emu(px)) for px in (*box[:2], box.right - box.left, box.bottom - box.top)]
+    return [Emu(emu(px)) for px in (box.left, box.top, box.width, box.height)]
 
 
 def _put(shape: Any, box: Box) -> None:
@@ -113,7 +128,7 @@ def _fill(page: Any, slide: Slide, deck_title: str) -> None:
         return _frame(page.shapes.add_textbox(*_place(box)), box)
 
     # Spare room goes round the answer, or between a table's rows.
-    grid = slide.exhibit if isinstance(slide.exhibit, Grid) else None
+    grid = slide.exhibit if isinstance(slide.exhibit, SlideTable) else None
     spare_px = max(0, slide.room_px - GAP_PX - sum(grid.heights_px)) if grid else 0
     air_px = spare_px / 4 if slide.is_answer else 0
     title = _frame(page.shapes.title, _band(TITLE_TOP_PX + air_px, slide.title_bottom_px + air_px))
@@ -127,7 +142,8 @@ def _fill(page: Any, slide: Slide, deck_title: str) -> None:
             _style(under.paragraphs[0].runs[0].font, TEXT_PX, OVERFLOW)
     bottom_px = slide.top_px + 1.5 * air_px
     if isinstance(slide.exhibit, Chart):
-        _chart(page, slide.exhibit, _band(bottom_px, bottom_px := bottom_px + slide.room_px))
+        _chart(page, slide.exhibit, _band(bottom_px, bottom_px + slide.room_px))
+        bottom_px += slide.room_px
     elif grid:
         pad_px = min(4 if slide.is_answer else 14, (spare_px - 3 * air_px) / len(grid.rows))
         heights_px = [height + pad_px for height in grid.heights_px]
@@ -158,30 +174,39 @@ def _chart(page: Any, chart: Chart, box: Box) -> None:
     group = page.shapes.add_group_shape()
     group.name = f"Chart: {chart.name}"
     canvas = Canvas(group.shape_id + 1)
-    _figure.draw(canvas, chart, box)
+    draw_chart(canvas, chart, box)
     shapes = parse_xml(f"<p:spTree {nsdecls('p', 'a')}>{''.join(canvas.shapes)}</p:spTree>")
     group.element.extend(list(shapes))
     group.element.recalculate_extents()
 
 
-def _table(page: Any, slide: Slide, grid: Grid, top_px: float, heights_px: list[float]) -> None:
+def _row_color(slide: Slide, row: int, *, is_header: bool) -> str:
+    if slide.is_answer:
+        return _BAND if slide.is_runnable else OVERFLOW_TINT
+    if is_header:
+        return _HEADER
+    return "#ffffff" if row % 2 else _BAND
+
+
+def _table(
+    page: Any, slide: Slide, grid: SlideTable, top_px: float, heights_px: list[float]
+) -> None:
     place = _place(_band(top_px, top_px + sum(heights_px)))
     table = page.shapes.add_table(len(grid.rows), len(grid.widths_px), *place).table
-    table.first_row = grid.bold_row == 0
+    table.first_row = grid.has_header
     for column, width_px in zip(table.columns, grid.widths_px, strict=True):
         column.width = emu(width_px)
     rows = zip(table.rows, grid.rows, heights_px, grid.sizes_px, strict=True)
     for i, (row, texts, height_px, size_px) in enumerate(rows):
-        row.height, is_header = emu(height_px), i == grid.bold_row == 0
-        paint = _HEADER if is_header else "#ffffff" if i % 2 else _BAND
-        if slide.is_answer:
-            paint = _BAND if slide.is_runnable else OVERFLOW_TINT
+        row.height = emu(height_px)
+        is_header = grid.has_header and i == 0
+        paint = _row_color(slide, i, is_header=is_header)
+        # The notes under an answer's metrics differ in length, and so hang from the top.
+        is_notes = slide.is_answer and i == len(grid.rows) - 1
         for j, (cell, text) in enumerate(zip(row.cells, texts, strict=True)):
             ink = "#ffffff" if is_header else INK
             _say(cell.text_frame, text, size_px, ink, bold=grid.is_bold(i, j))
-            cell.vertical_anchor = (
-                MSO_ANCHOR.TOP if slide.is_answer and i == 2 else MSO_ANCHOR.MIDDLE
-            )
+            cell.vertical_anchor = MSO_ANCHOR.TOP if is_notes else MSO_ANCHOR.MIDDLE
             cell.margin_left = cell.margin_right = emu(2 * CELL_PAD_PX)
             cell.margin_top = cell.margin_bottom = emu(CELL_PAD_PX)
             cell.fill.solid()

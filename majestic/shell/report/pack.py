@@ -90,7 +90,7 @@ class Pack:
                 screen.prepare(scenario)
             view = view_or_notice(screen, scenario)
             if isinstance(view, Notice):
-                view = View(view.text, [], [], [])
+                view = View(headline=view.text, metrics=[], panels=[], method=[])
             # A notice that only leads to another screen says nothing without its button.
             notices = [x for x in view.notices if x.printed and not _is_signpost(x)]
             views.append((screen, scenario, replace(view, notices=notices)))
@@ -112,16 +112,26 @@ class Pack:
         for screen, scenario, view in self._views:
             tabs = _tabs(screen, scenario, view)
             is_alone = self.one_tab and screen.name == self.asked_on
-            shown = list(islice(tabs, 1 if is_alone else None))
+            shown = list(islice(tabs, 1)) if is_alone else list(tabs)
             # A tab of tables alone borrows the words of another's chart.
-            footnote = next(filter(None, (_footnote(x.parts) for x in chain(shown, tabs))), [])
+            footnotes = (_footnote(tab.parts) for tab in chain(shown, tabs))
+            footnote = next(filter(None, footnotes), [])
             shown = [Tab(headline, list(once(parts, seen))) for headline, parts in shown]
             subject, *assumed = footnote or [""]
             rests_on = wording.rests_on(scenario)
             if screen.times_majestic and not any(rests_on in note for note in assumed):
                 assumed.append(rests_on)
             link = to_link(scenario, screen.route, self.base_url)
-            sections.append(Section(screen, view, shown, subject, assumed, link))
+            sections.append(
+                Section(
+                    screen=screen,
+                    view=view,
+                    tabs=shown,
+                    subject=subject,
+                    assumed=assumed,
+                    link=link,
+                )
+            )
         return sections
 
     @property
@@ -132,7 +142,8 @@ class Pack:
     @property
     def inputs(self) -> Table:
         """The settings that differ from the defaults. A full pack lists its other inputs too."""
-        scenario, names = self.scenario.changed(tab=""), list[str]()
+        scenario = self.scenario.changed(tab="")
+        names: list[str] = []
         subjects = {x.subject or scenario.subject for x, _, _ in self._views if not x.asked_by}
         changed = list(scenario.differences())
         if self.is_brief and subjects == {"workload"}:
@@ -144,19 +155,18 @@ class Pack:
             if "workload" in subjects:
                 names += ["preset", *STEP] if scenario.source == "preset" else ["source"]
             names += SERVER_INPUTS
-        rows = [
-            [SETTINGS[name].label, name, scenario.display(name)]
-            for name in dict.fromkeys([*names, *changed])
-        ]
-        if scenario.auto_tiling:
-            rows = [[*row[:2], "automatic"] if row[1] in TILING else row for row in rows]
+        rows = []
+        for name in dict.fromkeys([*names, *changed]):
+            is_automatic = scenario.auto_tiling and name in TILING
+            value = "automatic" if is_automatic else scenario.display(name)
+            rows.append([SETTINGS[name].label, name, value])
         return Table("inputs", "Inputs", ["Input", "Key", "Value"], rows)
 
     @property
     def changed(self) -> str:
         """A brief pack's inputs, in a line."""
-        rows = (row for row in self.inputs.rows if row[1] != "subject")
-        listed = "; ".join(f"{label}: {value}" for label, _, value in rows)
+        rows = self.inputs.rows
+        listed = "; ".join(f"{label}: {value}" for label, key, value in rows if key != "subject")
         return f"{listed}. The rest are the defaults." if listed else "The defaults."
 
     @property
@@ -168,11 +178,6 @@ class Pack:
     @property
     def oversize(self) -> str | None:
         return too_large(self.scenario)
-
-    def pptx(self) -> bytes:
-        from majestic.shell.report.deck import deck
-
-        return deck(self)
 
     def html(self) -> str:
         return _TEMPLATES.get_template("pack.html").render(
