@@ -41,14 +41,17 @@ def test_a_pack_opens_with_the_study_and_holds_its_charts_and_its_link():
 
 
 @pytest.mark.parametrize(
-    ("name", "tab", "chart"),
-    [("link", "mind", "mind-link"), ("array", "convolution", "convolution-mapping")],
+    ("name", "tab", "charts"),
+    [
+        ("link", "mind", ["mind-link"]),
+        ("array", "convolution", ["convolution-mapping", "convolution-energy"]),
+    ],
 )
-def test_the_answer_in_view_is_that_of_the_open_tab(name, tab, chart):
+def test_the_answer_in_view_is_that_of_the_open_tab(name, tab, charts):
     s = Scenario(tab=tab)
     pack = in_view(name, s)
     text = text_of(pack.html())
-    assert names(pack) == [chart] and names(replace(pack, one_tab=False))[0] == chart
+    assert names(pack) == charts and names(replace(pack, one_tab=False))[0] == charts[0]
     assert text.count(SCREENS[name].view(s).headline) == 1 and f"tab={tab}" in text
     assert len(text.split()) < 500 and "Every figure" not in text
 

@@ -1,22 +1,10 @@
-"""What leaves the app as a file carries its name and its basis with it."""
+"""What leaves the app as a file carries its basis with it."""
 
 import pandas as pd
 
 from majestic.kit.content import wording
-from majestic.kit.scenario import Scenario
 from majestic.server.result import table_label
 from majestic.server.setup import Setup
-
-_OF_NO_ONE_GEMM = (
-    *("workload", "step-ns", "tokens-per-s", "link", "wavefront", "convolution", "published"),
-    *("hierarchy", "hardware", "readings", "figures", "calibration", "winners", "serving", "fit"),
-)
-_OF_EITHER_SUBJECT = ("baseline", "tornado", "sweep")
-
-
-def file_stem(name: str, s: Scenario) -> str:
-    general = _OF_NO_ONE_GEMM + _OF_EITHER_SUBJECT * (s.subject == "workload")
-    return f"majestic-{name}" if name.startswith(general) else f"majestic-{name}-{s.m}x{s.k}x{s.n}"
 
 
 def basis_of(setup: Setup) -> dict[str, str]:

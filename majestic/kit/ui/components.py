@@ -10,8 +10,19 @@ from pydantic_core import to_json
 from majestic.kit.content.html import STYLE
 
 _SCRIPTS = (
-    *("base", "address", "page", "slider", "frames", "tables", "download"),
-    *("player", "export", "marks", "sketch", "chart"),
+    "base",
+    "address",
+    "page",
+    "focus",
+    "slider",
+    "frames",
+    "tables",
+    "download",
+    "player",
+    "export",
+    "marks",
+    "sketch",
+    "chart",
 )
 _COMPONENTS = ("address", "question", "page", "sliders", "download", "chart")
 # Streamlit sends a component's code with its data each time, but what is unchanged only once.

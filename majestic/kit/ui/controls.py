@@ -34,6 +34,8 @@ class _Sidebar:
     """By setting: a function that describes the slider now, and what it was drawn with."""
     shaping: set[str] = field(default_factory=set)
     """The settings on which other controls depend."""
+    is_open: dict[str, bool] = field(default_factory=dict)
+    """By key: whether each fold and popover was drawn open."""
 
 
 def _sidebar() -> _Sidebar:
@@ -51,6 +53,9 @@ def sidebar() -> Iterator[None]:
 
 def is_sidebar_stale() -> bool:
     drawn = _sidebar()
+    # Streamlit sends a tap together with the value that it enters, and reruns only the main area.
+    if any(st.session_state.get(key, was) != was for key, was in drawn.is_open.items()):
+        return True
     changed = state.scenario().differences(drawn.scenario).keys() - {"tab"}
     return drawn.scenario is None or not changed <= drawn.sliders.keys() - drawn.shaping
 
@@ -177,7 +182,20 @@ def stops_between(low: float, high: float, integral: bool = True) -> Sequence[fl
 
 def folded(label: str, fill: Callable[[], None]) -> None:
     """An expander whose controls cost nothing while it is closed."""
-    expander = st.expander(label, key=f"fold_{label}", on_change="rerun")
-    if expander.open:
-        with expander:
+    key = f"fold_{label}"
+    _fill_if_open(st.expander(label, key=key, on_change="rerun"), key, fill)
+
+
+def popover(label: str, icon: str, fill: Callable[[], None]) -> None:
+    """Likewise. Its label is its key."""
+    opener = st.popover(label, icon=f":material/{icon}:", key=label, on_change="rerun")
+    _fill_if_open(opener, label, fill)
+
+
+def _fill_if_open(container: Any, key: str, fill: Callable[[], None]) -> None:
+    drawn = _sidebar()
+    if drawn.scenario is None:  # The sidebar is still being drawn, so this is part of it.
+        drawn.is_open[key] = bool(container.open)
+    if container.open:
+        with container:
             fill()

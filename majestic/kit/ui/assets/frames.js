@@ -9,6 +9,7 @@ const IDLE_BUDGET_S = 3;
 const stores = new Map(); // By setting.
 const moving = new Set(); // Sliders whose last move the server has not answered.
 let requests = 0;
+let isPointerDown = false;
 let near, fetchTimer, burstTimer, keyed, painted, painting, inView;
 
 const sliderOf = (event) => event.target.closest?.(".mj-slider")?.querySelector("input");
@@ -137,8 +138,13 @@ listen("input", (event) => {
   if (keyed) burstTimer = setTimeout(release, BURST_MS);
 });
 listen("keydown pointerdown", (event) => (keyed = event.type === "keydown"));
-listen("pointerdown pointerup pointercancel", release);
-listen("focusout change", (event) => sliderOf(event) && !(keyed && event.type === "change") && release());
+listen("pointerdown pointerup pointercancel", (event) => {
+  isPointerDown = event.type === "pointerdown";
+  release();
+});
+// A press on the track moves the thumb and the focus at once, but the move ends only with the drag.
+listen("focusout", (event) => sliderOf(event) && !isPointerDown && release());
+listen("change", (event) => sliderOf(event) && !isPointerDown && !keyed && release());
 listen("popstate", () => {
   for (const slider of moving) slider.held = false;
   if (page) answered();

@@ -3,6 +3,7 @@ const TYPED_KEY = "majestic-typed";
 
 const moves = new Map(); // By setting: reported, and not yet answered.
 const typed = new Map(); // By setting: text in a box that has not been entered.
+const untyped = new Map(); // By setting: what its box would show but for that text.
 const pageMounted = Promise.withResolvers();
 let page, setPageTrigger, setPageState;
 let touched = false;
@@ -40,7 +41,26 @@ function report(name, value) {
 const settingOf = (box) =>
   box.dataset?.setting ?? box.closest?.(".stTextInput")?.closest("[class*=st-key-set_]")?.className.match(/st-key-set_(\w+)/)[1];
 
-listen("input", ({ target }) => settingOf(target) && typed.set(settingOf(target), target.value));
+listen("beforeinput", ({ target }) => {
+  const name = settingOf(target);
+  if (name && !typed.has(name)) untyped.set(name, target.value);
+});
+listen("input", ({ target }) => {
+  const name = settingOf(target);
+  if (!name) return;
+  if (target.value === untyped.get(name)) typed.delete(name);
+  else typed.set(name, target.value);
+});
+
+// Escape takes the typing back.
+listen("keydown", ({ target, key, isComposing }) => {
+  const name = settingOf(target);
+  if (key !== "Escape" || isComposing || !typed.has(name)) return;
+  // React, which draws Streamlit's boxes, notices only a value that is set in this way.
+  Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(target, untyped.get(name));
+  target.dispatchEvent(new Event("input", { bubbles: true }));
+});
+
 listen("keydown focusout", ({ target, key = "Enter" }) => {
   const name = settingOf(target);
   if (key !== "Enter" || !typed.has(name)) return;

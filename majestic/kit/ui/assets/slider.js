@@ -30,6 +30,7 @@ function buildSlider(parent) {
     [slider.ariaLabel, slider.ariaValueText] = [data.label, data.text];
     // An answer to something else must not write over what is being typed.
     box.value = typed.get(data.name) ?? data.text;
+    untyped.set(data.name, data.text);
     slider.max = data.stops.length - 1;
     slider.value = data.stops.indexOf(data.value);
   };
