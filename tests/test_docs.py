@@ -1,10 +1,12 @@
 """The manual is true: its examples run, and each name, link and path in it exists."""
 
+import ast
 import inspect
 import json
 import re
 import shlex
 import shutil
+import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +17,7 @@ import accelerator_calculator
 import majestic
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.server.parts import PARTS
 from majestic.shell.cli import main
 from tests.conftest import ROOT
 
@@ -25,7 +28,15 @@ TEXTS = {
 NOT_THE_MANUAL = ("architecture.md", "validation.md", "CHANGELOG.md")
 PAGES = {path.name: text for path, text in TEXTS.items() if path.name not in NOT_THE_MANUAL}
 MANUAL = "\n".join(PAGES.values())
-OTHERS_WORDS = {"python3", "allowedHosts", "cutlass_profiler", "moe_layer_freq", "repaet", "rise"}
+OTHERS_WORDS = {
+    "python3",
+    "allowedHosts",
+    "cutlass_profiler",
+    "moe_layer_freq",
+    "repaet",
+    "rise",
+    "cutlass_scaled_mm",
+}
 BUILT_FROM_PARTS = {
     *("dw", "f16_r", "measured_ms", "measured_us", "median_ns", "n_layers", "pad_h"),
     *("past_sequence_length", "weight_dtype"),
@@ -130,7 +141,7 @@ def members(thing):
 
 
 def public_names():
-    names = set(dir(accelerator_calculator))
+    names = {*dir(accelerator_calculator), *PARTS}
     for module in MODULES:
         names |= set(module.__all__)
         names.update(*(members(getattr(module, name)) for name in module.__all__))
@@ -152,19 +163,58 @@ def public_names():
     return names | set(majestic.workload.estimate("gpt2"))
 
 
-def words_of_files():
-    """Columns and keys that readers look for and writers give: those in strings, and in data."""
-    texts = [path.read_text("utf-8") for path in (ROOT / "majestic").rglob("*.toml")]
-    for path in (ROOT / "accelerator_calculator.py", *(ROOT / "majestic").rglob("*.py")):
-        texts += re.findall(r'(?<!")"([^"\n]+)"', path.read_text("utf-8"))
-    return set(re.findall(r"\w+", " ".join(texts).lower()))
+def strings_in(node):
+    found = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+    return {value for value in found if isinstance(value, str)}
 
 
-def test_every_documented_name_exists():
+def keys_and_values(data):
+    if isinstance(data, dict):
+        return set(data).union(*map(keys_and_values, data.values()))
+    if isinstance(data, list):
+        return set().union(*map(keys_and_values, data))
+    return {data}
+
+
+def names_in_files():
+    """Columns and keys that readers look for and writers give. No word of a sentence is one."""
+    package, names = ROOT / "majestic", set()
+    for path in package.rglob("*.toml"):
+        names |= keys_and_values(tomllib.loads(path.read_text("utf-8")))
+    for path in (ROOT / "accelerator_calculator.py", *package.rglob("*.py")):
+        module = ast.parse(path.read_text("utf-8"))
+        names |= {text for text in strings_in(module) if text.isidentifier()}
+        if {"core", "importers"} & set(path.relative_to(ROOT).parts):
+            names |= listed_spellings(module)
+    return names
+
+
+def listed_spellings(module):
+    """A reader's constants also list names in one string: "mm bmm _int_mm", or "calls|launches"."""
+    constants = [node for node in module.body if isinstance(node, ast.Assign | ast.AnnAssign)]
+    texts = set().union(*map(strings_in, constants))
+    lists = [text for text in texts if "|" in text or "_" in text or "::" in text]
+    return {
+        word
+        for text in lists
+        if not re.search(r"[,.;] ", text)
+        for word in re.findall(r"\w+", text)
+    }
+
+
+@pytest.fixture(scope="module")
+def known_names():
+    return public_names() | names_in_files() | {*main.commands, *OTHERS_WORDS, *BUILT_FROM_PARTS}
+
+
+def test_every_documented_name_exists(known_names):
     documented = set(re.findall(r"`([a-z]\w+|[A-Z][a-z]\w+(?=\())(?:\([^`]*\))?`", MANUAL))
     assert len(documented) > 300
-    known = public_names() | words_of_files() | {*main.commands, *OTHERS_WORDS, *BUILT_FROM_PARTS}
-    assert sorted(documented - known) == []
+    assert sorted(documented - known_names) == []
+
+
+def test_a_word_of_a_message_does_not_pass_for_a_name(known_names):
+    assert not known_names & {"damaged", "disclosed", "must", "the", "waiting"}
 
 
 def test_every_documented_path_exists():
