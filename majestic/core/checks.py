@@ -18,7 +18,8 @@ MAX_DIMENSION = 10**9
 
 _NUMBER = re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:[eE][+-]?\d+)?")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_FLAG_WORDS = ("false", "true", "0", "1", "no", "yes", "off", "on")
+_FALSE_WORDS = ("false", "0", "no", "off")
+_TRUE_WORDS = ("true", "1", "yes", "on")
 _broadcast_shapes = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
@@ -83,7 +84,9 @@ def _in_range(
         and not (check_fraction and (numbers != np.floor(numbers)).any())
     ):
         return numbers
-    good = (numbers >= low) & (numbers <= high) & (not integral or numbers == np.floor(numbers))
+    good = (numbers >= low) & (numbers <= high)
+    if integral:
+        good &= numbers == np.floor(numbers)
     raise refusal(field, requirement, given[~good].flat[0])
 
 
@@ -144,7 +147,7 @@ def flag(field: str, value: object) -> NDArray[np.bool_]:
     if given.dtype.kind == "b":
         return given.copy()
     try:
-        return np.asarray(choice(field, given, _FLAG_WORDS) % 2 == 1)
+        return np.asarray(choice(field, given, _FALSE_WORDS + _TRUE_WORDS) >= len(_FALSE_WORDS))
     except InputError:
         raise refusal(field, "true or false", value) from None
 

@@ -68,7 +68,7 @@ def solve(
     result = least_squares(
         residuals,
         start,
-        slopes if jacobian else "2-point",
+        jac=slopes if jacobian else "2-point",
         bounds=bounds,
         loss=loss,
         f_scale=scatter,
@@ -107,8 +107,9 @@ class Accuracy(NamedTuple):
 
 def accuracy(predicted: ArrayLike, measured: ArrayLike) -> Accuracy:
     ratio = np.asarray(predicted, dtype=float) / np.asarray(measured, dtype=float)
-    errors_pct = np.percentile(100 * np.abs(ratio - 1), [50, 90])
-    return Accuracy(*errors_pct.tolist(), *np.percentile(1 / ratio, _BAND_PERCENTILES).tolist())
+    median, p90 = np.percentile(100 * np.abs(ratio - 1), [50, 90]).tolist()
+    low, high = np.percentile(1 / ratio, _BAND_PERCENTILES).tolist()
+    return Accuracy(median_error_pct=median, p90_error_pct=p90, low_ratio=low, high_ratio=high)
 
 
 def rounded(value: float) -> float:

@@ -40,7 +40,9 @@ def edge(
     """
     values = np.asarray(scan, dtype=float)
     anywhere = values[..., 0]
-    inside, outside = _bracket(values, holds(values) if held is None else held, farthest)
+    if held is None:
+        held = holds(values)
+    inside, outside = _bracket(values, held, farthest)
     while True:
         low, high = np.minimum(inside, outside), np.maximum(inside, outside)
         is_wide = high > (low + 1 if whole else low * _CLOSE_RATIO)
@@ -52,7 +54,8 @@ def edge(
         else:
             values = np.geomspace(start, stop, probes + 2, axis=-1)
         found = np.ones(values.shape, bool)
-        found[..., 1:-1], found[..., -1] = holds(values[..., 1:-1]), False
+        found[..., 1:-1] = holds(values[..., 1:-1])
+        found[..., -1] = False
         closer = _bracket(values, found, farthest)
         inside, outside = np.where(is_wide, closer, (inside, outside))
 
@@ -63,8 +66,10 @@ def _bracket(values: Floats, held: Values, farthest: bool) -> tuple[Floats, Floa
         after = np.where(held.any(axis=-1), count - held[..., ::-1].argmax(axis=-1), 0)
     else:
         after = np.where(held.all(axis=-1), count, held.argmin(axis=-1))
-    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(1, 1)], constant_values=np.nan)
-    inside, outside = (np.take_along_axis(padded, after[..., None] + i, -1) for i in (0, 1))
+    beyond = np.full((*values.shape[:-1], 1), np.nan)
+    padded = np.concatenate([beyond, values, beyond], axis=-1)
+    inside = np.take_along_axis(padded, after[..., None], axis=-1)
+    outside = np.take_along_axis(padded, after[..., None] + 1, axis=-1)
     return inside[..., 0], outside[..., 0]
 
 

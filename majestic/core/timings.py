@@ -102,13 +102,14 @@ def read_timings(
     low, high = (ns / unit_ns for ns in _TIME_RANGE_NS)
     scale = unit_ns / TIME_UNITS_NS[unit]
     data: dict[str, Sequence[object]] = {
-        **{side: [table.whole(row, columns[side]) for row in rows] for side in SIDES},
-        f"time_{unit}": [table.positive(row, time, low, high) * scale for row in rows],
+        side: [table.whole(row, columns[side]) for row in rows] for side in SIDES
     }
+    data[f"time_{unit}"] = [table.positive(row, time, low, high) * scale for row in rows]
     if "count" in filled:
         data["count"] = [table.optional(row, filled["count"]) for row in rows]
-    for name in (name for name in optional if name in filled):
-        data[name] = [_whole_or_nan(table, row, filled[name]) for row in rows]
+    for name in optional:
+        if name in filled:
+            data[name] = [_whole_or_nan(table, row, filled[name]) for row in rows]
     frame = pd.DataFrame(data | typed, index=[row.line for row in rows])
     return Timings(frame, device, tuple(notes))
 

@@ -27,7 +27,8 @@ _STREAMED_OR_UNREAD = re.compile(
     r"xl/(?:worksheets/[^/]+|sharedStrings\.xml|calcChain\.xml|comments.*"
     r"|(?:pivotCache|externalLinks|media|embeddings|model)/.+)"
 )
-_CELL, _STYLE = (re.compile(rb"<(?:\w+:)?%b[\s/>]" % tag) for tag in (b"c", b"xf"))
+_CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
+_STYLE = re.compile(rb"<(?:\w+:)?xf[\s/>]")
 _TAGS_PER_CELL = 4
 _check = partial(check_limit, "The workbook")
 
@@ -69,9 +70,11 @@ def _check_sizes(archive: zipfile.ZipFile) -> None:
         if member.filename == "xl/styles.xml":
             _check(len(_STYLE.findall(part)), MAX_STYLES, "styles. Copy the table to a new one")
         if _STREAMED_OR_UNREAD.fullmatch(member.filename):
-            _check(cells := cells + len(_CELL.findall(part)), MAX_CELLS, "cells")
+            cells += len(_CELL.findall(part))
+            _check(cells, MAX_CELLS, "cells")
         else:
-            _check(entries := entries + opened, MAX_ENTRIES, "formats, names and chart entries")
+            entries += opened
+            _check(entries, MAX_ENTRIES, "formats, names and chart entries")
 
 
 def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
@@ -100,9 +103,10 @@ def _grids(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Grid
     )
     for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
         sheet.reset_dimensions()  # Some programs write them wrongly, which would cut rows off.
-        grid = Grid([], set())
+        grid = Grid(rows=[], hidden_rows=set())
         for row in islice(sheet.iter_rows(values_only=True), MAX_LINES + 1):
-            _check(cells := cells + len(row) + 1, MAX_CELLS, "cells")
+            cells += len(row) + 1
+            _check(cells, MAX_CELLS, "cells")
             grid.rows.append(["" if cell is None else str(cell) for cell in row])
         _check(len(grid.rows), MAX_LINES, "rows in a sheet")
         cells = _complete(grid, archive.open(parts[sheet.title]), cells)
@@ -144,12 +148,14 @@ def _unmerge(rows: list[list[str]], merged: list[Any], cells: int) -> int:
     firsts = {y: next(x for x, c in enumerate(row) if c) for y, row in enumerate(rows) if any(row)}
     columns = {x for row in rows for x, cell in enumerate(row) if cell}
     for left, top, right, bottom in merged:
-        x, y, bottom = left - 1, top - 1, min(bottom, len(rows))
+        x, y = left - 1, top - 1
+        bottom = min(bottom, len(rows))
         if y not in firsts or not (text := "".join(rows[y][x:left])):
             continue
         if firsts[y] == x and not text[0].isdecimal():
             right = left  # Words that begin a row are a title or a label, however wide.
-        _check(cells := cells + (bottom - y) * right, MAX_CELLS, "cells")
+        cells += (bottom - y) * right
+        _check(cells, MAX_CELLS, "cells")
         for row in (rows[line] for line in range(y, bottom) if line in firsts):
             for column in columns.intersection(range(x, right)):
                 _put(row, column, text)
