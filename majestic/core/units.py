@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 MIB = 2**20
+GIB = 2**30
 
 _TIME_UNITS = ((1, "ns"), (1e3, "µs"), (1e6, "ms"), (1e9, "s"))
-_BYTE_UNITS = ((1, "B"), (2**10, "KiB"), (MIB, "MiB"), (2**30, "GiB"), (2**40, "TiB"))
+_BYTE_UNITS = ((1, "B"), (2**10, "KiB"), (MIB, "MiB"), (GIB, "GiB"), (2**40, "TiB"))
 _BANDWIDTH_UNITS = ((1e-3, "MB/s"), (1, "GB/s"), (1e3, "TB/s"), (1e6, "PB/s"))
 _PREFIXES = tuple(
     (1000.0**power, prefix) for power, prefix in enumerate(["", "k", "M", "G", "T", "P", "E"])

@@ -6,7 +6,7 @@ from typing import Any
 
 from majestic.core.checks import InputError
 from majestic.features import declared
-from majestic.kit.content import wording
+from majestic.kit.content import caveats, wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Notice, Panel, Screen, View
 from majestic.server.search import work_limit
@@ -18,9 +18,14 @@ MAX_TILINGS = 25_000_000
 SCREENS: dict[str, Screen] = {screen.name: screen for screen in declared("view", "SCREEN")}
 
 
+def view_of(screen: Screen, scenario: Scenario) -> View:
+    """The screen's own view, and the caveats of the work that it speaks of."""
+    return caveats.attached(screen.view(scenario), caveats.of_screen(screen, scenario))
+
+
 def view_or_notice(screen: Screen, scenario: Scenario) -> View | Notice:
     def whole(of: Scenario) -> View:
-        view = screen.view(of)
+        view = view_of(screen, of)
         return replace(view, notices=list(view.notices))
 
     try:
@@ -61,7 +66,7 @@ def _refusal(
 
 
 def without_what_ifs(s: Scenario, also: Sequence[str] = ()) -> dict[str, Any]:
-    """The changes that give the fitted server, or else the vendor's, on the vendor's schedule."""
+    """The changes that give the fitted server, or else the vendor's, with no split set by hand."""
     return {name: s.usual(name) for name in (*wording.what_ifs(s, also), "split_k")}
 
 
@@ -72,7 +77,7 @@ def _remedies(s: Scenario) -> list[Action]:
     dtype, typed = s.rate_table.types[0], ("type_a", "type_b", "weights", "activations", "kv")
     return [
         reset("Use the vendor's tile step", "tile_step"),
-        reset("Leave split-K out of the search", "allow_split"),
+        Action("Leave split-K out of the search", {"allow_split": False}),
         Action(f"Compute in {dtype}", dict.fromkeys(typed, dtype)),
         reset("Use the stand-in table", "rates"),
         Action("Reset the what-ifs", without_what_ifs(s)),

@@ -8,7 +8,6 @@ from majestic.core.checks import InputError
 from majestic.core.settings import Choice, Choices, Document, Number, Text, declare, settings_of
 from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server.setup import Setup
-from majestic.serving.server import MEMORY_GIB
 
 _GRID_SIDE = 128
 
@@ -44,7 +43,6 @@ class SharedSettings(WorkloadSettings, Setup):
         ),
     )
     tab: str = declare("", Text("Tab", "The open tab of the screen; empty for its first"))
-    memory_gib: float | None = declare(None, MEMORY_GIB)
     chips: tuple[str, ...] = declare(
         ("a100_sxm_80gb", "h100_sxm", "b200_sxm"),
         Choices("Chips", "Chips to compare with", CHIP_NAMES),

@@ -10,6 +10,7 @@ import pandas as pd
 from majestic.core.lazy import cached_property
 from majestic.kit.charts.chart import Chart
 from majestic.kit.scenario import Scenario
+from majestic.workload.work import Work
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ class Screen:
     """Its tab on which to change what all times rest on. The line under each answer links to it."""
     asked_by: str = ""
     """The setting that holds all it is asked, where that is neither the GEMM nor the workload."""
+    works: Callable[[Scenario], Mapping[str, Work]] | None = None
+    """By name, the work that it speaks of, if that is more than the subject in view."""
     prepare: Callable[[Scenario], None] = lambda scenario: None
     """Fills its caches, for work that would pass `MAX_TILINGS`."""
     appendix: Callable[[Scenario], Sequence[Block]] = lambda scenario: ()

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from majestic.server.design import checked_design
 from majestic.server.hardware import Hardware
-from majestic.server.inputs import INPUT_SETTINGS, INPUTS, Inputs
+from majestic.server.inputs import INPUT_SETTINGS, INPUTS, Inputs, holding_split
 from majestic.server.result import Estimate
 from majestic.server.search import require_room, search
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FOUND = ("tile_m", "tile_n", "tile_k")
-_SEARCH_INPUTS = tuple(name for name in INPUT_SETTINGS if name not in _FOUND)
+_SEARCH_INPUTS = tuple(name for name in (*INPUTS, "allow_split") if name not in _FOUND)
 
 
 def _with_keywords(names: Collection[str]) -> Callable[[Function], Function]:
@@ -64,14 +64,15 @@ def best_tiling(
     """The fastest tiling that fits in SRAM; among equals, the one that needs the least of it.
 
     Tile sides run over multiples of 128, and `tile_k` over all of K and the multiples of 64 below
-    it. `split_k` is held, unless `allow_split` lets the search choose it. The arguments broadcast
-    as those of `estimate` do.
+    it. The search chooses `split_k` too, unless you give one, or ask for the vendor's schedule with
+    `allow_split=False`. The arguments broadcast as those of `estimate` do.
 
     Raises:
         InputError: on bad input, or where nothing fits, saying how much SRAM would do.
     """
     _refuse_unknown(inputs, _SEARCH_INPUTS)
     step = getattr(hardware, "tile_step", Hardware.tile_step)
+    inputs = holding_split(inputs)
     design = checked_design(hardware, m=m, k=k, n=n, tile_m=step, tile_n=step, **inputs)
     require_room(design)
     return search(design)

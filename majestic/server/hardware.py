@@ -17,20 +17,20 @@ OPEN_QUESTIONS: list[dict[str, Any]] = _DATA["readings"]
 
 SCOPES = ("mind", "hex", "tile", "aiu", "server")
 SCOPE_NAMES = dict(zip(SCOPES, ("MIND", "HEX", "majestic_tile", "AIU", "server"), strict=True))
-OPEN_SCOPES = SCOPES[:2]
-"""The plausible scopes: a link shared more widely could not carry the published bandwidth."""
 MAX_AIUS = 64
 
 
 def _figure(name: str, help: str, low: float, high: float, slider: Any = None) -> Any:
     figure = FIGURES[name]
     integral = isinstance(figure.value, int)
-    setting = Number(figure.label, help, low, high, integral, slider, unit=figure.unit)
+    setting = Number(
+        figure.label, help, low, high, integral=integral, slider=slider, unit=figure.unit
+    )
     return declare(figure.value, setting)
 
 
 def _fixed_cost(label: str, help: str) -> Any:
-    return declare(0.0, Number(label, help, 0, 1e12, False, (0, 65_536), unit="ns"))
+    return declare(0.0, Number(label, help, 0, 1e12, integral=False, slider=(0, 65_536), unit="ns"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,14 @@ class HardwareFigures:
     tile_step: Values = _figure("tile_step", "The unit of a tile's sides", 16, 1024, (16, 512))
     rate_scale: Values = declare(
         1.0,
-        Number("Rate scale", "A factor on every MACs/cycle figure", 0.001, 1000, False, (0.125, 8)),
+        Number(
+            "Rate scale",
+            "A factor on every MACs/cycle figure",
+            0.001,
+            1000,
+            integral=False,
+            slider=(0.125, 8),
+        ),
     )
     launch_ns: Values = _fixed_cost("Launch cost", "The fixed cost of one GEMM")
     pass_ns: Values = _fixed_cost("Pass cost", "The fixed cost of each pass")

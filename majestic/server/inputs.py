@@ -4,6 +4,7 @@ Keyword arguments, result attributes, link keys, file fields, flags, sweep axes 
 come from these. Names and defaults are part of the link format, since a link omits defaults.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +19,32 @@ EDGES = ("pad", "clip")
 MEMORY_GBPS = Limit(
     "Memory per AIU",
     f"Memory bandwidth for each AIU in use. A claim of {PUBLISHED['memory_gbps'].source}",
-    *(0.001, 1e9),
+    low=0.001,
+    high=1e9,
     unit="GB/s",
     slider=(64, 65_536),
     published=float(PUBLISHED["memory_gbps"].value),
 )
+MEMORY_GIB = Limit(
+    "Memory size",
+    f"One pool, however many AIUs are in use. A claim of {PUBLISHED['memory_gib'].source}",
+    low=0.001,
+    high=1e9,
+    unit="GiB",
+    slider=(16, 262_144),
+    published=float(PUBLISHED["memory_gib"].value),
+)
+OP_KINDS = {
+    "gemm": "Plain GEMM",
+    "expert": "Experts",
+    "scores": "Attention scores",
+    "values": "Attention values",
+    "state": "Recurrent state",
+}
+"""`scores` and `values` are the halves of a fused attention, whose score matrix is never moved.
+
+`state` reads a recurrent layer's state and writes it back. FLOP counters give it no MACs.
+"""
 
 
 def _dimension(label: str, help: str) -> Any:
@@ -68,14 +90,38 @@ class Inputs:
         "mind", Choice("One link per", "Who shares one link's bandwidth", SCOPE_NAMES)
     )
     memory_gbps: float | None = declare(None, MEMORY_GBPS)
+    memory_gib: float | None = declare(None, MEMORY_GIB)
     b_on_chip: float = declare(
         0.0,
         Number(
             "Share of B on chip",
             "The share of B that is in SXM already, as far as there is room; memory holds the rest",
-            *(0, 1),
+            low=0,
+            high=1,
             integral=False,
         ),
+    )
+    op_kind: str = declare(
+        "gemm",
+        Choice(
+            "Operation",
+            "Attention is fused, so its scores never move. A state is read and written back",
+            OP_KINDS,
+        ),
+    )
+    unmasked_share: float = declare(
+        1.0,
+        Number(
+            "Share unmasked",
+            "The part of the work that a causal mask or a window leaves",
+            low=1e-12,
+            high=1,
+            integral=False,
+            slider=(1 / 64, 1),
+        ),
+    )
+    b_reused: bool = declare(
+        False, Flag("B reused", "The GEMM before has just loaded this B, so it does not move again")
     )
     split_k: int = declare(
         1,
@@ -91,15 +137,27 @@ class Inputs:
         Flag("Multicast", "MINDs on one link receive what they share once: an optimistic bound"),
     )
     allow_split: bool = declare(
-        False, Flag("Allow split-K", "The search for a tiling may also split K among MINDs")
+        True,
+        Flag(
+            "Allow split-K",
+            "The search for a tiling may split K among MINDs. Off is the vendor's schedule",
+        ),
     )
 
 
 INPUT_SETTINGS = settings_of(Inputs)
-SEARCH_ONLY = ("allow_split",)
-INPUTS = tuple(name for name in INPUT_SETTINGS if name not in SEARCH_ONLY)
-"""The keyword arguments of `estimate`."""
-PER_GEMM = ("m", "k", "n", "count", "type_a", "type_b", "b_on_chip")
+INPUTS = tuple(name for name in INPUT_SETTINGS if name not in ("allow_split", "memory_gib"))
+"""The keyword arguments of `estimate`, which searches for nothing and holds no workload."""
+IN_A_MODEL = ("b_on_chip", "op_kind", "unmasked_share", "b_reused")
+"""The inputs that say how a GEMM behaves among a model's others."""
+PER_GEMM = ("m", "k", "n", "count", "type_a", "type_b", *IN_A_MODEL)
 """The inputs that differ between the rows of a workload."""
 SERVER_INPUTS = tuple(name for name in INPUT_SETTINGS if name not in (*PER_GEMM, *TILING))
 """The inputs that all rows of a workload share."""
+
+
+def holding_split(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A search keeps a `split_k` that its caller names, unless `allow_split` is named too."""
+    if "split_k" in keywords:
+        return {"allow_split": False, **keywords}
+    return dict(keywords)

@@ -36,6 +36,10 @@ _LEAST_GROUP, _LEAST_FOR_FAMILIES = 8, 32
 Points: TypeAlias = NDArray[np.intp]
 
 
+class WorkLimitError(InputError):
+    """A search was refused, since it would pass the `work_limit` in force."""
+
+
 @dataclass
 class _Allowance:
     limit: int
@@ -58,7 +62,7 @@ def work_limit(candidates: int) -> Iterator[None]:
 def _spend(candidates: int) -> None:
     if allowance := _ALLOWANCE.get():
         if allowance.spent + candidates > allowance.limit:
-            raise InputError(
+            raise WorkLimitError(
                 f"This would weigh more than the limit of {allowance.limit:,} tilings for one "
                 "screen. Raise tile_step, lower sram_mib, or turn off automatic tiling or split-K"
             )
@@ -185,7 +189,7 @@ def _by_family(column: Design, points: int) -> Floats:
     best at both ends of a family is the best for all of it.
     """
     padded_m = np.where(column.is_clipped, column.m, column.down * column.tile_step)
-    inputs = column.given(m=padded_m, b_on_chip=0, memory_gbps=0).values.values()
+    inputs = column.given(m=padded_m, b_on_chip=0, memory_gbps=0, memory_gib=0).values.values()
     keys = np.column_stack([np.zeros(points), *(x.ravel() for x in inputs if x.ndim)])
     family = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     order = np.lexsort((np.resize(column.memory_ns, points), family))

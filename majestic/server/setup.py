@@ -26,14 +26,14 @@ from majestic.server.design import Design, check_tile_side, checked_design
 from majestic.server.fit import FITTED
 from majestic.server.fit.record import MACHINE, FitRecord, checksum, loaded
 from majestic.server.hardware import HARDWARE, HardwareFigures
-from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
+from majestic.server.inputs import IN_A_MODEL, INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.rates import COLUMNS, STAND_IN, columns_of
 from majestic.server.search import TIE, require_room, search
 from majestic.server.tiling import TILING
 
-READINGS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
+OPEN_INPUTS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
 """The inputs whose true value the vendor has not stated."""
-WHAT_IFS = ("count", "b_on_chip", *READINGS)
+WHAT_IFS = ("count", *IN_A_MODEL, *OPEN_INPUTS)
 FIXED_COSTS = ("launch_ns", "pass_ns")
 
 

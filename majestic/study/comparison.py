@@ -1,14 +1,9 @@
-"""Every job under every option and every reading.
+"""Every job under every option and every assumption."""
 
-A reading is one answer to what the vendor leaves open. Sentences call it an assumption.
-"""
-
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +11,16 @@ import pandas as pd
 from majestic.core.checks import Floats, InputError, option, refusal, shown
 from majestic.core.settings import Number, Text
 from majestic.server import RateTable
+from majestic.server.assumptions import (
+    ASSUMPTIONS,
+    Assumption,
+    assumptions_of,
+    multiplied,
+    scaled_figure,
+)
 from majestic.server.hardware import HARDWARE_SETTINGS, VENDOR, checked_hardware, numbers_of
-from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs
-from majestic.server.readings import alternatives, worded
-from majestic.study.multiples import Multiple, multiple_in, multiplied, multiplied_within_limits
+from majestic.server.inputs import INPUT_SETTINGS, SERVER_INPUTS, Inputs, holding_split
+from majestic.study.multiples import Multiple, multiple_in
 from majestic.study.timing import Job, part_of, timed
 from majestic.workload.evaluation import Progress
 from majestic.workload.timing import STEP
@@ -34,41 +35,19 @@ _SETTINGS = {**{name: INPUT_SETTINGS[name] for name in _INPUTS}, **HARDWARE_SETT
 _KEYWORDS = (*_SETTINGS, *STEP, "hardware", "rates", "tiling")
 
 
-class Reading(NamedTuple):
-    label: str
-    changes: Mapping[str, Any]
-    factors: Mapping[str, float] = MappingProxyType({})
-    """Multiplies these figures, in today's server and in each option's alike."""
-
-
-AS_SET = Reading("as set", {})
-
-
-def readings_of(today: Mapping[str, Any], settled: Collection[str]) -> list[Reading]:
-    others = [(name, value) for name, value in alternatives(today) if name not in settled]
-    found = [AS_SET, *(Reading(worded(name, value), {name: value}) for name, value in others)]
-    if "memory_gbps" not in settled and today["memory_gbps"] != math.inf:
-        found.append(Reading("half the memory bandwidth", {}, {"memory_gbps": 0.5}))
-    if "rates" not in settled:
-        found.append(Reading("half the rates", {}, {"rate_scale": 0.5}))
-        found.append(Reading("twice the rates", {}, {"rate_scale": 2.0}))
-    return found
-
-
 def applied(
-    today: Mapping[str, Any], reading: Reading, change: Mapping[str, Any]
+    today: Mapping[str, Any], assumption: Assumption, change: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The server under a reading and an option's change. Where both set an input, the option wins.
+    """The server under an assumption and an option. Where both set an input, the option wins.
 
-    A reading's factors come last: if memory is half as fast as claimed, so is a doubled one.
+    An assumption's factors come last: if memory is half as fast as claimed, so is a doubled one.
     """
-    asked = {**reading.changes, **change}
+    asked = {**assumption.changes, **change}
     for name, value in change.items():
         if isinstance(value, Multiple):
             asked[name] = _SETTINGS[name].parse(name, multiplied(name, today, value.factor))
     values = {**today, **asked}
-    for name, factor in reading.factors.items():
-        values[name] = multiplied_within_limits(name, values, factor)
+    values |= {name: scaled_figure(name, values, by) for name, by in assumption.factors.items()}
     if values["aius"] and values["aius"] > values["aius_per_server"]:
         # Where only one of the two is asked for, the other follows it.
         if "aius" in asked and "aius_per_server" not in asked:
@@ -79,14 +58,16 @@ def applied(
 
 
 @dataclass(frozen=True)
-class Grid:
+class StudyTimes:
+    """Each job's time, today and with each option, under each assumption."""
+
     options: Sequence[str]
-    readings: Sequence[Reading]
+    assumptions: Sequence[Assumption]
     shares: Floats
     today_ns: Floats
-    """By reading and job."""
+    """By assumption and job."""
     option_ns: Floats
-    """By option, reading and job; NaN where the job cannot run."""
+    """By option, assumption and job; NaN where the job cannot run."""
     why_not: Sequence[str]
     costs: Sequence[float | None]
     uncounted: Sequence[str]
@@ -94,18 +75,18 @@ class Grid:
 
     @property
     def speedups(self) -> Floats:
-        """By option and reading."""
+        """By option and assumption."""
         return speedup(self.shares, self.today_ns, self.option_ns)
 
     def frame(self) -> pd.DataFrame:
         rows = pd.DataFrame(
-            product(self.options, (reading.label for reading in self.readings)),
+            product(self.options, (assumption.label for assumption in self.assumptions)),
             columns=["option", "reading"],
         ).assign(speedup=self.speedups.ravel())
         rows["runs"] = rows.speedup.notna()
-        rows["why_not"] = np.where(rows.runs, "", np.repeat(self.why_not, len(self.readings)))
+        rows["why_not"] = np.where(rows.runs, "", np.repeat(self.why_not, len(self.assumptions)))
         if any(self.costs):
-            rows["cost"] = np.repeat(np.array(self.costs, dtype=float), len(self.readings))
+            rows["cost"] = np.repeat(np.array(self.costs, dtype=float), len(self.assumptions))
             rows["gain_per_cost"] = (rows.speedup - 1) / rows.cost
         if self.uncounted:
             rows["uncounted"] = "; ".join(self.uncounted)
@@ -124,9 +105,9 @@ def compare(
     progress: Progress | None = None,
     **keywords: Any,
 ) -> pd.DataFrame:
-    """The speedup of a mix of jobs under each option and each reading, "as set" first.
+    """The speedup of a mix of jobs under each option and each assumption, "as set" first.
 
-    The columns are `option`, `reading`, `speedup`, `runs` and `why_not`; where an option has a
+    The columns are `option`, `reading` (the assumption), `speedup`, `runs` and `why_not`; with any
     cost, also `cost` and `gain_per_cost`. An option under which a job cannot run has NaN.
     Where some of a job's work cannot be timed, `uncounted` names it; speedups are of the rest.
 
@@ -134,7 +115,7 @@ def compare(
         options: By name, each one's changes: hardware figures, or keywords as below. A figure
             may be a multiple of today's, such as "2x" or "+50%". An option's `cost`, if it has
             one, is in any unit that the options share.
-        settled: The readings to leave out, as `Fit.settled` names them.
+        settled: The assumptions to leave out, as `Fit.settled` names them.
         progress: Called as `progress(done, total)`.
         keywords: Today's server, as for `workload.estimate`. A job's own keywords come first.
 
@@ -142,11 +123,12 @@ def compare(
         InputError: naming the job or option, and the value that cannot be used.
     """
     today = today_of(keywords)
-    known = [*dict(alternatives(today)), *HARDWARE_SETTINGS, "memory_gbps", "rates"]
+    settling = [assumption.settled_by for assumption in ASSUMPTIONS]
+    known = list(dict.fromkeys([*settling, *HARDWARE_SETTINGS]))
     names = [settled] if isinstance(settled, str) else settled
-    readings = readings_of(today, [option("settled", name, known) for name in names])
+    assumptions = assumptions_of(today, [option("settled", name, known) for name in names])
     _check_counts(jobs, options)
-    return grid_of(jobs, options, today, readings, progress).frame()
+    return study_times(jobs, options, today, assumptions, progress).frame()
 
 
 def today_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -154,23 +136,23 @@ def today_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return defaults | _checked({"hardware": VENDOR}) | _checked(keywords)
 
 
-def grid_of(
+def study_times(
     jobs: Sequence[Job],
     options: Mapping[str, Mapping[str, Any]],
     today: Mapping[str, Any],
-    readings: Sequence[Reading],
+    assumptions: Sequence[Assumption],
     progress: Progress | None = None,
-) -> Grid:
+) -> StudyTimes:
     checked = [_option(name, changes) for name, changes in options.items()]
     changes = [{}, *(change for change, _ in checked)]
-    times_ns = np.empty((len(changes), len(readings), len(jobs)))
+    times_ns = np.empty((len(changes), len(assumptions), len(jobs)))
     why_not = [""] * len(changes)
     for (i, change), (j, job) in product(enumerate(changes), enumerate(jobs)):
         report = part_of(progress, i * len(jobs) + j, len(changes) * len(jobs))
         who = f"Job {j + 1} ({job.name})" if job.name else f"Job {j + 1}"
         try:
             own = {**today, **_checked(job.keywords)}
-            servers = [applied(own, reading, change) for reading in readings]
+            servers = [applied(own, assumption, change) for assumption in assumptions]
             times_ns[i, :, j], why = timed(job, servers, report)
         except InputError as error:
             under = f", under the option {shown([*options][i - 1])}" if i else ""
@@ -181,9 +163,9 @@ def grid_of(
         report(1, 1)
     shares = np.array([job.share for job in jobs])
     uncounted = (work for job in jobs if job.share for work in job.uncounted)
-    return Grid(
+    return StudyTimes(
         options=[*options],
-        readings=readings,
+        assumptions=assumptions,
         shares=shares / shares.sum(),
         today_ns=times_ns[0],
         option_ns=times_ns[1:],
@@ -220,7 +202,7 @@ def _option(name: object, changes: object) -> tuple[dict[str, Any], float | None
 
 def _checked(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Checked, with a Hardware expanded into its figures. Each job checks `phase` and the like."""
-    values = dict(keywords)
+    values = holding_split(keywords)
     for name in values.keys() - _KEYWORDS:
         raise InputError(f"{shown(name)} is not one of {', '.join(_KEYWORDS)}")
     if (hardware := values.pop("hardware", None)) is not None:

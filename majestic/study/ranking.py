@@ -1,4 +1,4 @@
-"""Who wins a study, and which readings would change that."""
+"""Who wins a study, and which assumptions would change that."""
 
 import math
 from collections.abc import Iterable
@@ -6,51 +6,63 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from majestic.server.assumptions import Verdict, listed
+
 CANNOT_RUN = "✗ cannot run"
 TIE = 1.005
 """Speedups closer than this are the same, to the figures that are printed."""
 
 
 class Ranking(NamedTuple):
-    speedups: dict[str, float]
-    """Under the reading "as set", for the options that can run: the fastest first."""
-    leaders: dict[str, list[str]]
-    """By reading: the best option and those that tie with it; none where none gains."""
+    by_assumption: dict[str, dict[str, float]]
+    """The speedups of the options that can run, the fastest first. "As set" comes first."""
     scope: str
     """Words to put after a speedup if it leaves out some of the work; otherwise empty."""
 
     @staticmethod
     def of(rows: pd.DataFrame) -> "Ranking":
-        by_reading = {
-            str(reading): of_it.dropna(subset="speedup").sort_values(
-                "speedup", ascending=False, kind="stable"
-            )
-            for reading, of_it in rows.groupby("reading", sort=False)
-        }
-        leaders = {
-            reading: list(x.option[(x.speedup > TIE) & (x.speedup * TIE >= x.speedup.max())])
-            for reading, x in by_reading.items()
-        }
-        as_set = next(iter(by_reading.values()))
-        scope = " on the counted work" if "uncounted" in rows else ""
-        return Ranking(dict(zip(as_set.option, as_set.speedup, strict=True)), leaders, scope)
+        by_assumption = {}
+        for label, group in rows.groupby("reading", sort=False):
+            able = group.dropna(subset="speedup")
+            able = able.sort_values("speedup", ascending=False, kind="stable")
+            by_assumption[str(label)] = dict(zip(able.option, able.speedup, strict=True))
+        return Ranking(by_assumption, " on the counted work" if "uncounted" in rows else "")
+
+    @property
+    def speedups(self) -> dict[str, float]:
+        """As set."""
+        return next(iter(self.by_assumption.values()))
+
+    @property
+    def leaders(self) -> dict[str, list[str]]:
+        return {label: _leaders(speedups) for label, speedups in self.by_assumption.items()}
 
     @property
     def winners(self) -> list[str]:
-        return next(iter(self.leaders.values()))
+        return _leaders(self.speedups)
 
     @property
     def upsets(self) -> dict[str, list[str]]:
-        """The readings that have a different winner, each with its best options."""
-        return {
-            reading: leaders
-            for reading, leaders in self.leaders.items()
-            if (leaders or self.winners) and set(leaders).isdisjoint(self.winners)
-        }
+        """The assumptions that have another winner, largest first, each with its best options."""
+        leads = {label: self._lead(speedups) for label, speedups in self.by_assumption.items()}
+        leaders = self.leaders
+        return {label: leaders[label] for label in Verdict(leads).overturned_by}
+
+    def _lead(self, speedups: dict[str, float]) -> float:
+        """How far the choice made as set is from losing, given one assumption's speedups."""
+        best = max(speedups.values(), default=1.0)
+        if not self.winners:
+            return TIE / best
+        chosen = max(speedups.get(name, 0.0) for name in self.winners)
+        # It loses to another option, or else to changing nothing.
+        return min(chosen * TIE / best, chosen / TIE)
 
     @property
     def held(self) -> str:
-        return f"{len(self.leaders) - len(self.upsets)} of {len(self.leaders)} assumptions"
+        if not self.upsets:
+            return "every assumption"
+        count = len(self.by_assumption)
+        return f"{count - len(self.upsets)} of {count} assumptions"
 
     @property
     def lead(self) -> str:
@@ -75,12 +87,18 @@ class Ranking(NamedTuple):
     def unless(self) -> str:
         if not self.upsets:
             return "No one assumption changes that"
-        readings: dict[str, list[str]] = {}
-        for reading, leaders in self.upsets.items():
+        causes: dict[str, list[str]] = {}
+        for label, leaders in self.upsets.items():
             outcome = f"{named(leaders)} would win" if leaders else "no option would gain"
-            readings.setdefault(outcome, []).append(reading)
-        ways = [f"with {_listed(names, 'or')}, {outcome}" for outcome, names in readings.items()]
+            causes.setdefault(outcome, []).append(label)
+        ways = [f"with {listed(labels, 'or')}, {outcome}" for outcome, labels in causes.items()]
         return f"But {'; '.join(ways)}"
+
+
+def _leaders(speedups: dict[str, float]) -> list[str]:
+    """The best option and those that tie with it; none where none gains."""
+    best = max(speedups.values(), default=0.0)
+    return [name for name, x in speedups.items() if x > TIE and x * TIE >= best]
 
 
 def times(speedup: float) -> str:
@@ -92,13 +110,9 @@ def times(speedup: float) -> str:
 def verdict(rows: pd.DataFrame) -> str:
     """Of the rows of `compare`: who wins, by how much, how often, and what would change it."""
     ranking = Ranking.of(rows)
-    return f"{ranking.headline} {ranking.unless}." if ranking.speedups else ranking.headline
+    return f"{ranking.headline} {ranking.unless}." if ranking.upsets else ranking.headline
 
 
 def named(options: Iterable[str]) -> str:
     names = [f"“{name[:39]}…”" if len(name) > 40 else f"“{name}”" for name in options]
-    return _listed(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"], "and")
-
-
-def _listed(items: list[str], word: str) -> str:
-    return f"{', '.join(items[:-1])} {word} {items[-1]}" if items[1:] else items[0]
+    return listed(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"], "and")

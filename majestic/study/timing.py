@@ -7,14 +7,16 @@ import numpy as np
 
 from majestic.core.checks import Floats, InputError
 from majestic.core.settings import Number
+from majestic.core.units import size
 from majestic.server import Hardware
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS
 from majestic.server.tiling import TILING
 from majestic.workload import Gemm, Model
-from majestic.workload.evaluation import Progress, evaluate
+from majestic.workload.evaluation import MEMORY, SRAM, Progress, evaluate
 from majestic.workload.on_server import ServerMachine
-from majestic.workload.timing import STEP, Workload, operations_of, resolve
+from majestic.workload.timing import STEP, Workload, resolve
+from majestic.workload.work import Work
 
 SHARE = Number("Share", "A job's part of today's time", 0, 1e12, integral=False)
 
@@ -32,13 +34,18 @@ class Job:
     def __init__(
         self, workload: Workload | Gemm, share: float = 1.0, *, name: str = "", **keywords: Any
     ) -> None:
-        sizes = {size: keywords[size] for size in ("batch", "tokens") if size in keywords}
-        self.is_lone_gemm = isinstance(workload, Gemm)
+        sizes = {key: keywords[key] for key in ("batch", "tokens") if key in keywords}
+        self._is_one_gemm = isinstance(workload, Gemm)
         source = [workload] if isinstance(workload, Gemm) else workload
         self.workload = resolve(source, dims=keywords.pop("dims", None), **sizes)
         self.share: float = SHARE.parse("share", share)
         self.name = name or (self.workload.name if isinstance(self.workload, Model) else "")
         self.keywords = keywords
+
+    def work(self, keywords: Mapping[str, Any]) -> Work:
+        """With the step that these keywords give, which an option may have changed."""
+        step = {name: keywords[name] for name in STEP if name in keywords}
+        return Work(self.workload, **step, in_large_model=self._is_one_gemm)
 
     @property
     def uncounted(self) -> Sequence[str]:
@@ -65,23 +72,19 @@ def timed(job: Job, servers: Sequence[Mapping[str, Any]], progress: Progress) ->
 
     The servers share a rate table, any `tiling` and the job's step.
     """
-    operations = operations_of(job.workload, **{x: servers[0][x] for x in STEP if x in servers[0]})
-    if job.is_lone_gemm:
-        operations = operations.in_large_model()
-    total_ns = np.zeros(len(servers))
-    # Servers that allow split-K are searched separately, as that search is much slower.
-    splits = np.array([server["allow_split"] for server in servers])
-    groups = [np.flatnonzero(splits == split).tolist() for split in np.unique(splits)]
-    for index, group in enumerate(groups):
-        try:
-            machine = _machine([servers[i] for i in group])
-            machine.check(operations, needs_room=False)
-        except InputError as error:
-            return np.full(len(servers), np.nan), str(error)
-        times = evaluate(operations, machine, part_of(progress, index, len(groups)))
-        total_ns[group] = np.where(times.rows.fits.all(axis=-1), times.total_ns, np.nan)
-    why = "its tiling overflows SRAM" if servers[0]["tiling"] else "no tiling fits in SRAM"
-    return total_ns, why if np.isnan(total_ns).any() else ""
+    operations = job.work(servers[0]).operations
+    try:
+        machine = _machine(servers)
+        machine.check(operations, needs_room=False)
+    except InputError as error:
+        return np.full(len(servers), np.nan), str(error)
+    times = evaluate(operations, machine, progress)
+    why = ""
+    if np.any(times.fault == MEMORY):
+        why = f"the server's memory cannot hold its {size(float(times.held_bytes))}"
+    elif np.any(times.fault == SRAM):
+        why = "its tiling overflows SRAM" if servers[0]["tiling"] else "no tiling fits in SRAM"
+    return np.broadcast_to(np.where(times.runs, times.total_ns, np.nan), len(servers)), why
 
 
 def _machine(servers: Sequence[Mapping[str, Any]]) -> ServerMachine:

@@ -16,17 +16,14 @@ from majestic.core.checks import (
 )
 from majestic.core.dtypes import TYPES
 from majestic.core.files import unguarded
+from majestic.server import inputs
 
 SIZES = ("m", "k", "n", "count", "repeat")
 OPERAND_TYPES = ("type_a", "type_b")
 WARNING = "Warning: "
 """Begins a note on something that may make the total wrong."""
 B_HOLDS = ("weights", "kv", "activations")
-OP_KINDS = ("gemm", "expert", "scores", "values", "state")
-"""`scores` and `values` are the halves of a fused attention, whose score matrix is never moved.
-
-`state` reads a recurrent layer's state and writes it back. FLOP counters give it no MACs.
-"""
+OP_KINDS = tuple(inputs.OP_KINDS)
 ORIGINS = ("table", "graph", "trace", "report")
 
 _LONGEST_DEVICE = 60

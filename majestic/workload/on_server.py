@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from majestic.core.checks import InputError, Values
+from majestic.core.units import GIB
 from majestic.server import Estimate, Hardware
 from majestic.server.design import Design, checked_design
-from majestic.server.equations.schedule import C_WIDTH
+from majestic.server.inputs import PER_GEMM, holding_split
 from majestic.server.search import require_room, search, smallest
 from majestic.server.tiling import TILING
 from majestic.workload.evaluation import Machine, Progress
 from majestic.workload.gemm import gemm_error
-from majestic.workload.operations import WIDTHS, Operations
+from majestic.workload.operations import Operations
 
 BLOCK_POINTS = 2_000
 """Tilings are found for about this many rows and what-ifs between reports of progress."""
@@ -32,9 +33,11 @@ class ServerMachine(Machine[Estimate]):
     @classmethod
     def of(cls, hardware: Hardware | None = None, **inputs: Any) -> Self:
         """From the inputs of `majestic.estimate`. Without a tile, each row gets its best."""
+        inputs = holding_split(inputs)
         finds_tilings = "tile_m" not in inputs
         if finds_tilings:
-            inputs |= dict.fromkeys(("tile_m", "tile_n"), getattr(hardware, "tile_step", 128))
+            step = getattr(hardware, "tile_step", Hardware.tile_step)
+            inputs |= {"tile_m": step, "tile_n": step}
         design = checked_design(hardware, **inputs).reshaped(lambda values: values[..., None])
         return cls(design, finds_tilings)
 
@@ -71,17 +74,16 @@ class ServerMachine(Machine[Estimate]):
         # SXM keeps an equal share of all weights and caches, and all that this step has just made.
         kept_share = np.minimum(1, d.sxm_bytes / np.maximum(o.resident_bytes[..., None], 1))
         b_on_chip = o.b_new_share + (1 - o.b_new_share) * kept_share
-        a_moves, b_moves, c_moves = o.moves
-        return d.given(
-            **{name: getattr(o, name) for name in ("m", "k", "n", "count", "type_a", "type_b")},
-            b_on_chip=np.where(o.holds("activations"), 1.0, b_on_chip),
-            a_moved_width=a_moves * WIDTHS[o.type_a],
-            b_moved_width=b_moves * WIDTHS[o.type_b],
-            c_moved_width=c_moves * C_WIDTH,
-            # Skipping masked work is modelled as proportionally faster MINDs and links.
-            rate_factor=d.rate_factor / o.unmasked_share,
-            bandwidth_gbps=d.bandwidth_gbps / o.unmasked_share,
-        )
+        own = {name: getattr(o, name) for name in PER_GEMM if name != "b_on_chip"}
+        return d.given(**own, b_on_chip=np.where(o.holds("activations"), 1.0, b_on_chip))
+
+    @property
+    def capacity_bytes(self) -> Values:
+        # The last axis of a figure is that of the rows.
+        return np.atleast_1d(self.design.memory_gib)[..., 0] * GIB
+
+    def fits_in_sram(self, rows: Estimate) -> Values:
+        return rows.fits.all(axis=-1)
 
     def check(self, operations: Operations, *, needs_room: bool = True) -> None:
         """Refuses what cannot run with any tiling, naming the first row that is at fault."""

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from majestic.core.checks import Floats, Values, exact_product, option
 from majestic.core.dtypes import BYTES, TYPES
 from majestic.core.lazy import cached_property
-from majestic.server.inputs import INPUT_SETTINGS, PER_GEMM
+from majestic.server.equations import schedule
+from majestic.server.inputs import INPUT_SETTINGS
+from majestic.workload.caveats import Caveat
 from majestic.workload.gemm import B_HOLDS, OP_KINDS, SIZES, Gemm
 
 CHECKPOINT = "checkpoint"
@@ -94,6 +96,9 @@ class Operations:
     """For each step, the tokens that pass through the layers; 0 for a list of GEMMs."""
     whole_resident_bytes: Floats | None = None
     """If these rows are part of a larger workload, the `resident_bytes` of all of it."""
+    whole_held_bytes: Floats | None = None
+    """The `held_bytes`, where memory holds more than these rows tell: an engine's whole model."""
+    caveats: tuple[Caveat, ...] = ()
 
     @staticmethod
     def of(gemms: Sequence[Gemm], types: Types) -> "Operations":
@@ -120,14 +125,16 @@ class Operations:
             tokens=np.zeros(()),
         )
 
-    @staticmethod
-    def of_lone_gemm(**inputs: ArrayLike) -> "Operations":
-        """From the server's inputs in `PER_GEMM`, which broadcast. See `in_large_model`."""
-        given: dict[str, Any] = {
-            name: INPUT_SETTINGS[name].to_array(name, inputs[name])[..., None] for name in PER_GEMM
+    def given(self, **inputs: ArrayLike) -> "Operations":
+        """With other values of the server's inputs in `PER_GEMM`, which broadcast, in every row."""
+        columns: dict[str, Any] = {
+            name: INPUT_SETTINGS[name].to_array(name, value)[..., None]
+            for name, value in inputs.items()
         }
-        given["b_new_share"] = given.pop("b_on_chip")
-        return replace(_LONE_GEMM, **given, b_matrices=given["count"])
+        columns["b_new_share"] = columns.pop("b_on_chip", self.b_new_share)
+        b_reused = columns.pop("b_reused", self.b_reused)
+        columns["b_matrices"] = columns.get("count", self.count) * self.repeat * ~b_reused
+        return replace(self, **columns)
 
     def __len__(self) -> int:
         return len(self.name)
@@ -135,7 +142,12 @@ class Operations:
     def take(self, rows: slice | NDArray[np.intp]) -> "Operations":
         """Some of the rows, which are still timed as part of the whole."""
         columns = {name: getattr(self, name)[..., rows] for name in _COLUMNS}
-        return replace(self, **columns, whole_resident_bytes=self.resident_bytes)
+        return replace(
+            self,
+            **columns,
+            whole_resident_bytes=self.resident_bytes,
+            whole_held_bytes=self.held_bytes,
+        )
 
     def in_large_model(self) -> "Operations":
         """As part of a model far too large for SXM, so that each B comes from memory."""
@@ -159,8 +171,12 @@ class Operations:
     @cached_property
     def moves(self) -> tuple[Values, Values, Values]:
         """How often A, B and C each move. Fusion keeps scores where they are made."""
-        b_moves = (self.b_matrices > 0) * (1.0 + self.is_kind("state"))
-        return 1.0 - self.is_kind("values"), b_moves, 1.0 - self.is_kind("scores")
+        b_moves = schedule.b_moves(self.op_kind, self.b_reused)
+        return schedule.a_moves(self.op_kind), b_moves, schedule.c_moves(self.op_kind)
+
+    @property
+    def b_reused(self) -> NDArray[np.bool_]:
+        return np.asarray(self.b_matrices == 0)
 
     @cached_property
     def b_bytes(self) -> Floats:
@@ -174,6 +190,19 @@ class Operations:
             return self.whole_resident_bytes
         matrices = self.b_matrices * (1 - self.b_new_share) * ~self.holds("activations")
         return np.asarray((matrices * self.b_bytes).sum(axis=-1))
+
+    @cached_property
+    def held_bytes(self) -> Floats:
+        """What a machine's memory must hold: all weights and cache, and the largest A and C."""
+        if self.whole_held_bytes is not None:
+            return self.whole_held_bytes
+        is_kept = ~self.holds("activations")
+        a_moves, _, c_moves = self.moves
+        a_width, c_width = WIDTHS[self.type_a], np.maximum(WIDTHS[self.type_a], WIDTHS[self.type_b])
+        row_bytes = a_moves * self.k * a_width + c_moves * self.n * c_width
+        passing_bytes = self.count * (self.m * row_bytes + self.b_bytes * ~is_kept)
+        kept_bytes = self.b_matrices * self.b_bytes * is_kept
+        return np.asarray(kept_bytes.sum(axis=-1) + passing_bytes.max(axis=-1))
 
     @cached_property
     def filled_share(self) -> Floats:
@@ -197,8 +226,15 @@ class Operations:
             m, k, n, count, repeat = (int(row[size]) for size in SIZES)
             matrices, routed_rows = row["b_matrices"], int(row["routed_rows"])
             yield Gemm(
-                *(row["name"], m, k, n, count, repeat),
-                *(TYPES[row["type_a"]], TYPES[row["type_b"]], B_HOLDS[row["b_holds"]]),
+                name=row["name"],
+                m=m,
+                k=k,
+                n=n,
+                count=count,
+                repeat=repeat,
+                type_a=TYPES[row["type_a"]],
+                type_b=TYPES[row["type_b"]],
+                b_holds=B_HOLDS[row["b_holds"]],
                 op_kind=OP_KINDS[row["op_kind"]],
                 unmasked_share=row["unmasked_share"],
                 b_matrices=None if matrices == count * repeat else matrices,
@@ -207,5 +243,5 @@ class Operations:
             )
 
 
-_COLUMNS = [field.name for field in fields(Operations)][:-2]
-_LONE_GEMM = Operations.of([Gemm("GEMM", 1, 1, 1, type_a="BF16")], Types.checked()).in_large_model()
+_OF_ALL_ROWS = ("tokens", "whole_resident_bytes", "whole_held_bytes", "caveats")
+_COLUMNS = [field.name for field in fields(Operations) if field.name not in _OF_ALL_ROWS]

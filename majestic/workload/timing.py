@@ -10,18 +10,19 @@ import pandas as pd
 
 from majestic import server
 from majestic.core.checks import InputError, one_whole, refusal, shown
-from majestic.core.dtypes import TYPES
 from majestic.server import inputs
 from majestic.server.equations import TERMS
 from majestic.server.hardware import numbers_of
 from majestic.server.parts import PARTS
 from majestic.server.tiling import TILING
-from majestic.workload.evaluation import Progress, Times, evaluate
+from majestic.workload.evaluation import Progress
 from majestic.workload.gemm import SIZES, WARNING, Gemm, Layers
 from majestic.workload.importers import read
 from majestic.workload.model import Model, presets
 from majestic.workload.on_server import ServerMachine
 from majestic.workload.operations import CHECKPOINT, Operations, Types
+from majestic.workload.server_times import ServerTimes
+from majestic.workload.work import Work
 
 Workload: TypeAlias = str | os.PathLike[str] | bytes | Model | Layers | Sequence[Gemm]
 Tiling: TypeAlias = tuple[int, int, int | None] | server.Tiling
@@ -30,7 +31,7 @@ SERVER_INPUTS = (*inputs.SERVER_INPUTS, "hardware")
 STEP = ("phase", "batch", "tokens", "logits", *Types._fields)
 """The keywords that decide a workload's rows."""
 TIME_COLUMNS = tuple(
-    {x.attribute: 0 for x in TERMS.values()} | {x.attribute: 0 for x in PARTS.values()}
+    dict.fromkeys([x.attribute for x in TERMS.values()] + [x.attribute for x in PARTS.values()])
 )
 
 _SUFFIXES = (".json", ".csv", ".xlsx", ".onnx", ".gz")
@@ -55,7 +56,8 @@ def estimate(
 
     `each_ns` is one repeat of a row's `count` GEMMs; `macs`, `total_ns` and its terms cover all.
     `attrs["notes"]` holds the reader's notes, and `attrs["uncounted"]` any work that is missing,
-    which makes the total a lower bound. A file's own times are in `measured_ns`.
+    which makes the total a lower bound. `attrs["fault"]` is "SRAM" or "memory" where the work
+    overflows that, and otherwise empty. A file's own times are in `measured_ns`.
 
     Args:
         workload: A preset's key, a file's path or bytes, a Model, Layers, or a sequence of Gemm.
@@ -71,9 +73,10 @@ def estimate(
         InputError: naming the field, the row of the file or the GEMM that cannot be used.
     """
     source = resolve(workload, batch=batch, tokens=tokens, dims=dims)
-    operations = operations_of(source, phase, batch, tokens, logits, weights, activations, kv)
-    times = runnable_times(operations, one_server(tiling, server_inputs), progress)
-    frame = bill_frame(source, times)
+    work = Work(source, phase, batch, tokens, logits, weights, activations, kv)
+    times = runnable_times(work.operations, one_server(tiling, server_inputs), progress)
+    frame = bill_frame(work, times)
+    frame.attrs.update(fault=times.fault, held_bytes=float(times.held_bytes))
     if isinstance(source, Model):
         frame.attrs.update(notes=source.remarks(weights), uncounted=())
         return frame
@@ -81,7 +84,7 @@ def estimate(
     sized_here = source.origin == "graph" and source is not workload
     if not sized_here and one_whole("batch", batch) > 1:
         notes += ("A table's sizes are fixed, so batch is not used",)
-    notes += tuple(f"{WARNING}the total leaves out {work}" for work in source.uncounted)
+    notes += tuple(f"{WARNING}the total leaves out {missing}" for missing in source.uncounted)
     frame.attrs.update(notes=notes, uncounted=source.uncounted)
     return frame
 
@@ -103,22 +106,6 @@ def resolve(workload: Workload, **sizes: Any) -> Model | Layers:
     return Layers(workload)  # type: ignore[arg-type]  # It checks and copies any sequence.
 
 
-def operations_of(
-    source: Model | Layers,
-    phase: str = "prefill",
-    batch: int = 1,
-    tokens: int = 128,
-    logits: str = "last",
-    weights: str = CHECKPOINT,
-    activations: str = "BF16",
-    kv: str = CHECKPOINT,
-) -> Operations:
-    types = Types.checked(weights, activations, kv)
-    if isinstance(source, Model):
-        return source.operations(source.checked_step(phase, batch, tokens, logits), types)
-    return Operations.of(source.gemms, types)
-
-
 def one_server(tiling: Tiling | None, server_inputs: Mapping[str, Any]) -> ServerMachine:
     """From the keywords of `estimate`, each of which must be a single value."""
     for name in server_inputs.keys() - {*SERVER_INPUTS, "split_k"}:
@@ -138,37 +125,34 @@ def one_server(tiling: Tiling | None, server_inputs: Mapping[str, Any]) -> Serve
 
 def runnable_times(
     operations: Operations, machine: ServerMachine, progress: Progress | None = None
-) -> Times[server.Estimate]:
+) -> ServerTimes:
     """Evaluate, after refusing by name any row that no tiling can run."""
     machine.check(operations)
-    return evaluate(operations, machine, progress)
+    return ServerTimes.of(operations, machine, progress)
 
 
-def bill_frame(source: Model | Layers, times: Times[server.Estimate]) -> pd.DataFrame:
+def bill_frame(work: Work, times: ServerTimes) -> pd.DataFrame:
     operations, rows, macs = times.operations, times.rows, times.operations.macs
     total_ns = rows.total_ns * operations.repeat
-    frame = pd.DataFrame(
-        {
-            "name": operations.name,
-            **{size: getattr(operations, size).astype(np.int64) for size in SIZES},
-            **{name: np.array(TYPES)[getattr(operations, name)] for name in ("type_a", "type_b")},
-            **{name: getattr(rows, name) for name in TILING},
-            # A column whose sum would wrap around in int64 is held as Python integers.
-            "macs": macs if int(macs.max()) * len(macs) < 2**63 else macs.astype(object),
-            "each_ns": rows.total_ns,
-            "total_ns": total_ns,
-            "share": total_ns / total_ns.sum(),
-            "bound": rows.bottleneck,
-            "utilization": rows.utilization * operations.filled_share,
-            "ideal_intensity": rows.ideal_intensity * operations.unmasked_share,
-            "tflops": rows.tflops * operations.filled_share * operations.unmasked_share,
-            **{
-                name: getattr(rows, name)
-                for name in ("fits", "hex_bytes", "busy_minds", "b_on_chip")
-            },
-            **{name: getattr(rows, name) * operations.repeat for name in TIME_COLUMNS},
-        }
-    )
-    if isinstance(source, Layers) and any(gemm.measured_ns for gemm in source.gemms):
-        frame["measured_ns"] = np.array([gemm.measured_ns for gemm in source.gemms], dtype=float)
-    return frame
+    columns: dict[str, Any] = {"name": operations.name}
+    columns |= {size: getattr(operations, size).astype(np.int64) for size in SIZES}
+    columns |= {name: getattr(rows, name) for name in ("type_a", "type_b", *TILING)}
+    columns |= {
+        # A column whose sum would wrap around in int64 is held as Python integers.
+        "macs": macs if int(macs.max()) * len(macs) < 2**63 else macs.astype(object),
+        "each_ns": rows.total_ns,
+        "total_ns": total_ns,
+        "share": total_ns / total_ns.sum(),
+        "bound": rows.bottleneck,
+        "utilization": rows.utilization * operations.filled_share,
+        "ideal_intensity": rows.ideal_intensity,
+        "tflops": rows.tflops * operations.filled_share,
+    }
+    columns |= {name: getattr(rows, name) for name in ("fits", "hex_bytes", "busy_minds")}
+    columns["b_on_chip"] = rows.b_on_chip
+    columns |= {name: getattr(rows, name) * operations.repeat for name in TIME_COLUMNS}
+    columns["floor_ns"] = times.row_floors.floor_ns * operations.repeat
+    columns["floor"] = times.row_floors.floor
+    if isinstance(work.source, Layers) and any(gemm.measured_ns for gemm in work.source.gemms):
+        columns["measured_ns"] = np.array([x.measured_ns for x in work.source.gemms], dtype=float)
+    return pd.DataFrame(columns)

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from majestic.core.search import last_count
-from majestic.kit.analysis import workload as workloads
+from majestic.kit.analysis.batches import batch_curve
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.scenario import Scenario
 
 
@@ -20,9 +21,6 @@ def test_an_edge_is_that_of_a_scan_of_every_value(steps, farthest):
 
 def test_the_largest_batch_of_a_model_within_a_budget():
     scenario = Scenario(preset="llama-3.1-70b", phase="decode", tokens=4096)
-    found = workloads.batch_curve(workloads.WorkloadSetup.of(scenario), None, 40e6).within_budget
-    at, past = (
-        workloads.bill(workloads.WorkloadSetup.of(scenario.changed(batch=b)))
-        for b in (found, found + 1)
-    )
+    found = batch_curve(Subject.of(scenario, "workload"), None, 40e6).within_budget
+    at, past = (Subject.of(scenario.changed(batch=b), "workload").now for b in (found, found + 1))
     assert at.total_ns <= 40e6 < past.total_ns

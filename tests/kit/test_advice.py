@@ -11,7 +11,6 @@ from majestic.core.units import duration, percent
 from majestic.features.compare import baseline
 from majestic.kit.analysis import diagnosis
 from majestic.kit.analysis.subject import Subject
-from majestic.kit.analysis.workload import WorkloadSetup, bill
 from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.kit.content import advice
 from majestic.kit.links.link import from_link, to_link
@@ -19,6 +18,7 @@ from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Notice, Table
 from majestic.kit.workload_settings import workload_changes
 from majestic.workload import Gemm, Layers
+from majestic.workload.timing import SERVER_INPUTS
 
 DECODE = Scenario(m=1, k=8192, n=28672, auto_tiling=True)
 LLAMA = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", batch=32, tokens=4096)
@@ -53,7 +53,10 @@ MODELS = st.builds(
 
 def time_ns(s):
     """By the public path, not by the one that gave the advice."""
-    return bill(WorkloadSetup.of(s)).total_ns if s.subject == "workload" else s.result.total_ns
+    if s.subject == "gemm":
+        return s.result.total_ns
+    inputs = {name: s.inputs()[name] for name in SERVER_INPUTS}
+    return majestic.workload.estimate(s.workload, **s.step, **inputs).total_ns.sum()
 
 
 def tab(name, s, key):
@@ -69,7 +72,7 @@ def test_a_button_gives_the_time_that_its_notice_names(s):
             if action.label.startswith(("Try", "Apply", "Use the vendor")):
                 after = s.changed(**action.changes)
                 assert duration(time_ns(after)) in f"{notice.text} {action.label}"
-                assert Subject.of(after).now.fits
+                assert Subject.of(after).now.runs
 
 
 @settings(max_examples=25)
@@ -101,7 +104,10 @@ def test_the_losses_multiply_to_the_utilisation(s):
     ("settings_", "cause"),
     [
         ({}, "over 99.9% of the MINDs sit idle"),
-        ({"m": 1, "k": 4096, "n": 14336, "auto_tiling": True}, "99.2% of the work is padding"),
+        (
+            {"m": 1, "k": 4096, "n": 14336, "auto_tiling": True, "allow_split": False},
+            "99.2% of the work is padding",
+        ),
         ({"m": 2048, "k": 4096, "n": 73728, "memory_gbps": 100}, "waiting on memory"),
         ({"m": 1, "k": 8192, "n": 28672, "memory_gbps": 200}, "waiting on memory"),
         ({"m": 2048, "k": 4096, "n": 73728, "launch_ns": 1e6}, "waiting on overhead"),
@@ -111,20 +117,19 @@ def test_every_screen_names_the_same_cause(settings_, cause):
     s = Scenario(**settings_)
     assert cause in SCREENS["single"].view(s).headline
     assert cause in SCREENS["roofline"].view(s).headline
-    assert cause in SCREENS["hardware"].view(s).metrics[0].note
 
 
 @pytest.mark.parametrize("name", ["single", "tiling"])
 def test_split_k_is_offered_with_what_it_assumes(name):
-    (offer,) = SCREENS[name].view(DECODE).notices
+    (offer,) = SCREENS[name].view(DECODE.changed(allow_split=False)).notices
     assert "22.2 µs" in offer.text and "if links can carry partial sums" in offer.text
     assert duration(time_ns(DECODE.changed(**offer.actions[0].changes))) == "22.2 µs"
 
 
-@pytest.mark.parametrize("name", ["single", "roofline", "batch", "tiling", "compare", "hardware"])
+@pytest.mark.parametrize("name", ["compare", "hardware"])
 def test_split_k_stands_beside_the_vendors_schedule(name):
-    (beside,) = SCREENS[name].view(DECODE.changed(allow_split=True)).notices
-    assert "The vendor's schedule takes 51.9 µs" in beside.text
+    times = {metric.value: metric.note for metric in SCREENS[name].view(DECODE).metrics}
+    assert "51.9 µs on the vendor's schedule" in times["22.2 µs"]
 
 
 def test_the_roofline_names_the_roof_that_binds_and_its_factors_multiply_to_its_share():

@@ -5,10 +5,10 @@ import math
 from pathlib import Path
 
 import pytest
+from majestic.kit.analysis.workload import WorkloadSetup, bill
 
 from majestic import gpu
 from majestic.array import link, systolic
-from majestic.kit.analysis.workload import WorkloadSetup, bill
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.links.file import from_file
 from majestic.kit.links.link import address_of, from_link, to_link

@@ -9,15 +9,14 @@ from majestic.workload.model import step_of
 from majestic.workload.on_gpu import GpuMachine
 from majestic.workload.on_server import ServerMachine
 from majestic.workload.operations import Types
-from majestic.workload.timing import operations_of
-from majestic.workload.totals import Footprint, footprint
+from majestic.workload.work import Footprint, Work
 
 GEMMS = [Gemm("a", 300, 4096, 5000, 3, 7), Gemm("b", 9000, 100, 2, type_a="FP8", type_b="BF16")]
 
 
 def on_h100(gemms, basis="ideal", **types):
     machine = GpuMachine(gpu.chips()["h100_sxm"], basis)
-    return evaluate(operations_of(Layers(gemms), **types), machine)
+    return evaluate(Work(Layers(gemms), **types).operations, machine)
 
 
 def over_batches(model, machine, batches, phase, tokens, weights="BF16"):
@@ -156,15 +155,14 @@ def test_a_larger_batch_is_never_quicker(key):
 def test_active_weights_grow_with_the_experts_reached():
     model, expert = presets()["mixtral-8x7b"], 32 * 3 * 4096 * 14336
     for batch, idle in [(1, 6), (3, 4), (500, 0)]:
-        operations = operations_of(model, "decode", batch, 10, kv="FP8")
-        params, found = 46_571_454_464, footprint(model, operations, batch, 10, "FP8")
-        assert found == Footprint(2 * params, 2 * (params - idle * expert), batch * 10 * 65_536)
+        params, found = 46_571_454_464, Work(model, "decode", batch, 10, kv="FP8").footprint
+        assert found == Footprint(2 * params, 2 * (params - idle * expert), batch * 10 * 65_536, 0)
 
 
 def test_a_list_holds_each_of_its_b_operands_once():
     source = Layers([*GEMMS, Gemm("steps", 1, 10, 10, repeat=64, b_matrices=4)])
-    found = footprint(source, operations_of(source, weights="FP8"), 1, 1, "BF16")
-    assert found.resident_bytes == 4096 * 5000 * 21 + 100 * 2 * 2 + 4 * 100
+    found = Work(source, weights="FP8").footprint
+    assert found.weight_bytes == 4096 * 5000 * 21 + 100 * 2 * 2 + 4 * 100
 
 
 def test_a_workloads_gpu_band_holds_the_gemms_of_real_models(reference):

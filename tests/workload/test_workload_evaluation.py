@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 import majestic
 from majestic import Hardware, gpu, serving, study, workload
-from majestic.kit.analysis import workload as analysis
+from majestic.kit.analysis.rivals import Comparison
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.scenario import Scenario
 from majestic.kit.workload_settings import open_rows, workload_changes
+from majestic.server.assumptions import AS_SET
 from majestic.workload import Gemm, Layers, presets
 from majestic.workload.evaluation import evaluate
 from majestic.workload.on_server import ServerMachine
@@ -65,12 +66,12 @@ def test_no_path_beats_the_memory(key, batch, tokens, aius, gbps, split):
     s = Scenario(preset=key, **step, **inputs, **figures)
     load = {"concurrency": batch, "prompt_tokens": tokens - 1, "output_tokens": 2}
     today = study.comparison.today_of(own)
-    grid = study.comparison.grid_of([study.Job(key, **step)], {}, today, [study.comparison.AS_SET])
+    grid = study.comparison.study_times([study.Job(key, **step)], {}, today, [AS_SET])
     times_ns = [
         workload.estimate(key, **step, **own).total_ns.sum(),
         workload.estimate(model.gemms(**step), **own).total_ns.sum(),
         of_gemms(serving.estimate(key, serving.Server(**own), **load).terms),
-        Subject.of(s, "workload").outcome(retile=True).total_ns,
+        Subject.of(s, "workload").now.total_ns,
         grid.today_ns.item(),
     ]
     assert min(times_ns) >= floor_ns * (1 - 1e-9)
@@ -82,10 +83,10 @@ def test_no_path_beats_the_memory(key, batch, tokens, aius, gbps, split):
 @pytest.mark.parametrize("key", ["llama-3.1-8b", "deepseek-v3", "gpt-oss-20b", "qwen3.5-35b-a3b"])
 @pytest.mark.parametrize("chip", ["h100_sxm", "b200_sxm", "a100_sxm_80gb"])
 def test_a_gpu_has_one_time_for_a_step(key, chip):
-    job, chips = analysis.WorkloadSetup.of(Scenario(preset=key, **STEP)), [gpu.chips()[chip]]
-    ideal, calibrated = analysis.rivals(job, chips)
+    s = Scenario(subject="workload", preset=key, **STEP, chips=(chip,))
+    ideal, calibrated = Comparison.of(s).every_basis
     served = serving.estimate(key, serving.Node(chip, 1), **LOAD)
-    assert ideal["total_ns"] < calibrated["total_ns"] == pytest.approx(of_gemms(served.terms))
+    assert ideal.total_ns < calibrated.total_ns == pytest.approx(of_gemms(served.terms))
 
 
 def test_a_fit_to_a_slower_chip_slows_serving_too():
@@ -102,16 +103,16 @@ def test_a_fit_to_a_slower_chip_slows_serving_too():
 @pytest.mark.parametrize("phase", ["prefill", "decode"])
 @pytest.mark.parametrize("key", ["deepseek-v3", "gpt-oss-20b", "qwen3.5-35b-a3b"])
 def test_a_model_made_into_a_table_is_the_same_workload(key, phase):
-    s = Scenario(preset=key, **STEP | {"phase": phase}, kv="FP8")
+    s = Scenario(preset=key, **STEP | {"phase": phase}, kv="FP8", chips=("b200_sxm",))
     table = s.changed(**workload_changes(Layers(open_rows(s))))
-    chips, jobs = [gpu.chips()["b200_sxm"]], [analysis.WorkloadSetup.of(one) for one in (s, table)]
-    before, after = map(analysis.bill, jobs)
-    assert (after.macs, after.footprint.weight_bytes) == (
-        before.macs,
-        before.footprint.weight_bytes,
-    )
-    assert after.total_ns == pytest.approx(before.total_ns)
-    assert analysis.rivals(jobs[1], chips)[1] == pytest.approx(analysis.rivals(jobs[0], chips)[1])
+    before, after = (Comparison.of(one, "workload") for one in (s, table))
+
+    def figures(comparison):
+        subject, (rival,) = comparison.subject, comparison.rivals
+        sizes = subject.frame.macs.sum(), subject.work.footprint.weight_bytes
+        return [*sizes, subject.now.total_ns, rival.total_ns, rival.low_ns, rival.high_ns]
+
+    assert figures(after) == pytest.approx(figures(before), rel=1e-12)
 
 
 def test_a_rows_name_changes_no_time():

@@ -13,16 +13,15 @@ from majestic.core.units import counted, percent
 from majestic.features.array import wording
 from majestic.features.array.settings import DATAFLOW_NAMES
 from majestic.features.array.wording import number
-from majestic.kit.analysis.workload import WorkloadSetup
+from majestic.kit.analysis.subject import workload_of
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import COMPUTE, FITS, MAJESTIC, RIVALS, Chart, Spec
 from majestic.kit.content.wording import ratio
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Table
-from majestic.kit.workload_settings import WorkloadSettings
 from majestic.workload import Model
+from majestic.workload.work import Work
 
-Work = tuple[int, int, int] | WorkloadSettings
 Options = tuple[tuple[str, Any], ...]
 
 _STYLES = {"os": (COMPUTE, "solid"), "ws": (RIVALS[1], "dash"), "is": (MAJESTIC[2], "dot")}
@@ -30,22 +29,21 @@ _CLICK = ("array_rows", "array_cols", "dataflow")
 
 
 @lru_cache(maxsize=4)
-def _gemms(work: Work) -> dict[str, Any]:
+def _gemms(work: tuple[int, int, int] | Work) -> dict[str, Any]:
     if isinstance(work, tuple):
         return dict(zip("mkn", work, strict=True))
-    source = work.workload
-    gemms = source.gemms(**work.step) if isinstance(source, Model) else source.gemms
+    gemms = work.operations.gemms()
     columns = np.array([(g.m, g.k, g.n, g.count * g.repeat) for g in gemms]).T
     return dict(zip(("m", "k", "n", "weights"), columns, strict=True))
 
 
 @lru_cache(maxsize=16)
-def _ranking(work: Work, cells: int, options: Options) -> pd.DataFrame:
+def _ranking(work: tuple[int, int, int] | Work, cells: int, options: Options) -> pd.DataFrame:
     return best_shape(**_gemms(work), cells=cells, **dict(options))
 
 
-def _work(s: Scenario) -> Work:
-    return WorkloadSetup.of(s).settings if s.array_for == "workload" else (s.m, s.k, s.n)
+def _work(s: Scenario) -> tuple[int, int, int] | Work:
+    return workload_of(s) if s.array_for == "workload" else (s.m, s.k, s.n)
 
 
 def _budget(s: Scenario) -> int:

@@ -14,6 +14,7 @@ from majestic.core.units import amount, counted, duration, percent, sig
 from majestic.features.batch import answer as batch
 from majestic.features.batch.answer import FREE_MARGIN, MAX_BATCH, Curve
 from majestic.gpu.dtypes import operands
+from majestic.kit.analysis.rivals import basis_of
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import IDLE, MAJESTIC, Chart
@@ -68,7 +69,7 @@ def view(s: Scenario) -> View:
     r, own, budget_ns = s.result, batch.curve(s), s.budget_us * 1e3
     chip, types = s.chip(s.batch_chip), (s.type_a, s.type_b)
     dtype = operands(*types).dtype
-    basis = rivals.basis_of(chip, dtype, s.gpu_basis)
+    basis = basis_of(chip, dtype, s.gpu_basis)
     rival = batch.gpu_curve(chip, basis, types, s.k, s.n, s.count) if basis else None
     footnote = wording.footnote(s) + [rivals.footnote(dtype)] * (basis == "calibrated")
     chart = partial(_chart, s, rival, footnote)

@@ -23,6 +23,7 @@ from majestic.server.inputs import PER_GEMM
 from majestic.server.parts import PARTS
 from majestic.server.setup import Setup, setup_of, values_of
 from majestic.server.tiling import TILING
+from majestic.workload.evaluation import lead
 
 UNPINNED = {"baseline": None, "baseline_workload": None}
 
@@ -96,10 +97,11 @@ def _cause(s: Scenario) -> str:
 
 
 def _fault(s: Scenario) -> str:
-    """What it overflows: "SRAM", "memory", or nothing."""
-    if not Subject.of(s).now.fits:
-        return "SRAM"
-    return "memory" if s.subject == "workload" and wording.memory_overflow(s) else ""
+    return str(Subject.of(s).now.fault)
+
+
+def _is_bound(s: Scenario) -> bool:
+    return Subject.of(s).now.is_lower_bound
 
 
 def _time(s: Scenario) -> str:
@@ -107,17 +109,18 @@ def _time(s: Scenario) -> str:
 
 
 def _no_ratio(then: Scenario, now: Scenario) -> str:
+    """Why no ratio is taken; empty if one is."""
+    if not np.isnan(lead(Subject.of(now).now, over=Subject.of(then).now)):
+        return ""
     if fault := _fault(then) or _fault(now):
         return f"What does not fit in {fault} cannot run"
-    is_whole = Subject.of(then).is_whole and Subject.of(now).is_whole
-    return "" if is_whole else "Some work is uncounted"
+    return "Some work is uncounted"
 
 
 def _verdict(then: Scenario, now: Scenario) -> str:
     old, new = wording.subject(then), wording.subject(now)
     verdict = f"{new} now takes {_time(now)}, against "
-    is_whole = Subject.of(then).is_whole
-    verdict += f"the baseline's {_time(then)}" if is_whole else f"{_time(then)} as pinned"
+    verdict += f"{_time(then)} as pinned" if _is_bound(then) else f"the baseline's {_time(then)}"
     if old != new:
         verdict += f" for {old}"
     if why := _no_ratio(then, now):
@@ -137,7 +140,7 @@ def _chart(then: Scenario, now: Scenario) -> Chart:
     traces = [
         bars(part.label, BOTTLENECK[name], times_ns)
         for name, part in PARTS.items()
-        if any(times_ns := [before.parts[name], after.parts[name]])
+        if any(times_ns := [before.part_ns[name], after.part_ns[name]])
     ]
     traces.append(bars("Total", IDLE, [before.total_ns, after.total_ns]))
     labels = [f"{name} (overflows)" if _fault(s) else name for name, s in pair.items()]
@@ -146,9 +149,9 @@ def _chart(then: Scenario, now: Scenario) -> Chart:
     def data() -> pd.DataFrame:
         return pd.DataFrame(
             {"which": which.lower(), "subject": wording.subject(s), "total_ns": outcome.total_ns}
-            | {TERMS[name].attribute: ns for name, ns in outcome.terms.items()}
-            | {part.attribute: outcome.parts[name] for name, part in PARTS.items()}
-            | {"fits": outcome.fits, **basis_of(s)}
+            | {TERMS[name].attribute: ns for name, ns in outcome.term_ns.items()}
+            | {part.attribute: outcome.part_ns[name] for name, part in PARTS.items()}
+            | {"fits": outcome.runs, **basis_of(s)}
             for (which, s), outcome in zip(pair.items(), outcomes, strict=True)
         )
 
@@ -162,7 +165,7 @@ def _title(then: Scenario, now: Scenario) -> str:
     old, new = wording.total(then), wording.total(now)
     way = "falls" if _total_ns(now) < _total_ns(then) else "rises"
     title = f"The time stays at {old}" if old == new else f"The time {way} from {old} to {new}"
-    if not (Subject.of(then).is_whole and Subject.of(now).is_whole):
+    if _is_bound(then) or _is_bound(now):
         title = f"The time was {old}, and is now {new}"
     return f"{title}, but what overflows cannot run" if _fault(then) or _fault(now) else title
 
@@ -194,7 +197,7 @@ def _result_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     is_compared = not _no_ratio(then, now)
     rows = [["Total time", _time(then), _time(now), _time_change(then, now)]]
     for name, part in PARTS.items():
-        if any(pair := [subject.now.parts[name] for subject in subjects]):
+        if any(pair := [subject.now.part_ns[name] for subject in subjects]):
             times = map(wording.time_of, subjects, pair)
             rows.append([part.label, *times, _change(*pair) if is_compared else ""])
     rows.append(["Largest loss", _cause(then), _cause(now), ""])

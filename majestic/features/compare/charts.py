@@ -16,25 +16,25 @@ _MOST_DOTS = 2000
 
 def winners_chart(shapes: ShapeMap, now: Estimate, victor: str, footnote: Sequence[str]) -> Chart:
     """`victor` wins the scenario itself, whose GEMM is `now`. It is empty where none does."""
-    basis, grid, rival, rival_ns = shapes
-    batches, sizes = grid.m[0].tolist(), grid.k[:, 0].tolist()
-    lead = np.where(grid.fits, rival_ns / grid.total_ns, np.nan)
+    basis, aiu, rival, rival_ns = shapes
+    m, k = aiu.rows.m[..., 0], aiu.rows.k[..., 0]
+    batches, sizes = m[0].tolist(), k[:, 0].tolist()
+    lead = np.where(aiu.runs, rival_ns / aiu.total_ns, np.nan)
     winner = np.where(lead >= 1, "Majestic", rival)
     text, tips = np.empty((2, *lead.shape), dtype=object)
     for at, factor in np.ndenumerate(lead):
         text[at] = _cell(str(rival[at]), factor)
         theirs = f"{plain(rival[at])} {duration(rival_ns[at])}" if rival[at] else "No chip holds it"
         tips[at] = (
-            f"M {grid.m[at]:,}, K = N = {grid.k[at]:,}<br>Majestic {duration(grid.total_ns[at])}"
-            f"<br>{theirs}"
+            f"M {m[at]:,}, K = N = {k[at]:,}<br>One AIU {duration(aiu.total_ns[at])}<br>{theirs}"
         )
     colors = {
         "colorscale": [[0, "#45bd9b"], [0.5, "#f4f4f4"], [1, "#5aa7dc"]],
         "zmin": -1,
         "zmax": 1,
     }
-    z = np.where(grid.fits, np.log10(lead).clip(-1, 1), -1)
-    click = np.stack([grid.m, grid.k, grid.n], axis=-1)
+    z = np.where(aiu.runs, np.log10(lead).clip(-1, 1), -1)
+    click = np.stack([m, k, k], axis=-1)
     column, row = (
         int(np.abs(np.log(np.divide(axis, at))).argmin())
         for axis, at in ((batches, now.m), (sizes, (now.k * now.n) ** 0.5))
@@ -44,7 +44,7 @@ def winners_chart(shapes: ShapeMap, now: Estimate, victor: str, footnote: Sequen
         "yaxis": marks.category_axis("Matrix size, K = N", [f"{k:,}" for k in sizes]),
         "margin": {"l": 84, "r": 8},
     }
-    key = "The winner (✓ is Majestic) and its lead"
+    key = "The winner (✓ is one AIU) and its lead"
     if victor in ("", winner[row, column]):
         layout["shapes"] = [marks.cell_outline(column, row)]
         key += "; the outlined cell is the nearest to this scenario"
@@ -52,12 +52,12 @@ def winners_chart(shapes: ShapeMap, now: Estimate, victor: str, footnote: Sequen
         key += f"; at this scenario's own shape and tiling, {victor} wins"
 
     def data() -> pd.DataFrame:
-        frame = grid.to_frame(["m", "k", "n", "total_ns", "fits"])
+        frame = aiu.rows.to_frame(["m", "k", "n", "aius", "total_ns"]).assign(fits=aiu.runs.ravel())
         return frame.assign(rival=rival.ravel(), rival_ns=rival_ns.ravel(), winner=winner.ravel())
 
     return Chart(
         "winners",
-        f"Majestic wins {(lead >= 1).sum()} of {lead.size} shapes against {basis} GPUs",
+        f"One AIU wins {(lead >= 1).sum()} of {lead.size} shapes against {basis} GPUs",
         [marks.cells(z, text, tips, click, showscale=False, **colors)],
         layout,
         data,

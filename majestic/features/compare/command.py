@@ -7,37 +7,49 @@ import click
 
 from majestic import gpu
 from majestic.core.files import write_output
-from majestic.features.compare.answer import against
+from majestic.features.compare.answer import gemm_figures
 from majestic.gpu.chip_file import chip_file_text
+from majestic.kit.analysis.rivals import Comparison
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.cli.options import SERVER_SETTINGS, Request, as_json, scenario_flags
-from majestic.kit.cli.output import attributes_of, echo, print_json, print_view
-from majestic.kit.content.workload_rivals import standing_of
+from majestic.kit.cli.output import attributes_of, echo, print_json, print_view, verdict_of
+from majestic.kit.content import wording
 
 
 @click.command()
 @scenario_flags(*SERVER_SETTINGS, "chips", "gpu_basis")
 @as_json
 def compare(as_json: bool, **flags: Any) -> None:
-    """Set one GEMM against GPUs, ideal and calibrated, and against a link's baseline."""
+    """Set one GEMM on one AIU against GPUs, ideal and calibrated, and against any baseline."""
     request = Request.of(flags, "compare")
     scenario = request.scenario
     if not as_json:
-        tabs = ["times", "winners", *["baseline"] * bool(scenario.baseline)]
+        tabs = ["times", "winners", "baseline"] if scenario.baseline else ["times", "winners"]
         print_view(request, "compare", *tabs)
         return
-    chips = [scenario.chip(key) for key in scenario.chips]
-    content = {"majestic": attributes_of(scenario.result), "chips": against(scenario, chips)}
+    of_gemm = Comparison.of(scenario, "gemm")
+    gemm, rivals = of_gemm.subject, of_gemm.every_basis
+    figures = gemm_figures(gemm, rivals)
+    content: dict[str, Any] = {
+        "majestic": attributes_of(scenario.result) | _beside(gemm),
+        "chips": [rival.json() | own for rival, own in zip(rivals, figures, strict=True)],
+    }
     if scenario.subject == "workload":
-        standing = standing_of(scenario)
+        comparison = Comparison.of(scenario)
         content["workload"] = {
-            "name": standing.subject,
-            "total_ns": standing.total_ns,
-            "at_least": not standing.is_whole,
-            "chips": [vars(row) for row in standing.every_basis],
+            "name": wording.workload(scenario),
+            "total_ns": comparison.subject.now.total_ns,
+            "at_least": comparison.subject.now.is_lower_bound,
+            **_beside(comparison.subject),
+            "chips": [rival.json() for rival in comparison.every_basis],
         }
     if scenario.baseline:
         content["baseline"] = attributes_of(scenario.baseline.result)
     print_json(request, content)
+
+
+def _beside(subject: Subject) -> dict[str, Any]:
+    return verdict_of(subject) | {"one_aiu_ns": subject.one_aiu.now.total_ns}
 
 
 @click.command()

@@ -32,7 +32,7 @@ def sidebar() -> None:
 
 def prepare() -> None:
     if state.scenario().subject == "workload":
-        workload.prepare()
+        workload.prepare(one_aiu=True)
 
 
 def budget() -> None:

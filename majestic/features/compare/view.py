@@ -2,28 +2,32 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
+
+import pandas as pd
 
 from majestic import gpu
 from majestic.core.lazy import Later
 from majestic.core.units import sig
-from majestic.features.compare import answer as compare
-from majestic.features.compare import baseline
+from majestic.features.compare import answer, baseline
 from majestic.features.compare.calibration import fits_table
 from majestic.features.compare.charts import winners_chart
 from majestic.gpu.notes import DATA_CREDIT
+from majestic.kit.analysis.rivals import Comparison, bases
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts.rivals import times_chart
-from majestic.kit.content import advice, rivals, wording, workload_rivals
+from majestic.kit.content import advice, batches, rivals, wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Notice, Panel, Screen, Table, View
 
 _METHOD = (
+    "Chip for chip: one AIU, with its share of the memory's bandwidth and all of its size, against "
+    "one GPU. The verdict is tried again under each assumption, one at a time.",
     "Ideal: the longer of FLOPs at the dense peak and of each number moved once at the memory "
     "bandwidth.",
     "Calibrated: a closed form with launch overhead, tile and wave quantisation and L2 residency. "
     "For one GEMM its band is that of a GEMM timed alone with a warm L2. " + DATA_CREDIT,
-    "Break-even: the flat MACs/cycle per MIND at which Majestic takes the chip's time. It does not "
+    "Break-even: the flat MACs/cycle per MIND at which one AIU takes the chip's time. It does not "
     "depend on the rate table. If the other terms alone take longer, no rate will do.",
     "A GPU computes FP16 as BF16, and BF16 with FP8 in FP8. Any other pair moves as it is stored "
     "and is computed in the wider type.",
@@ -31,60 +35,62 @@ _METHOD = (
 
 
 def view(s: Scenario) -> View:
-    standing = workload_rivals.standing_of(s) if s.subject == "workload" else _standing(s)
-
-    def times() -> list[Block]:
-        return [times_chart(standing, wording.subject_footnote(s)), *standing.caveat]
-
-    def winners() -> list[Block]:
-        if standing.is_workload:
-            details = workload_rivals.details(standing, wording.workload_footnote(s))
-        else:
-            details = [_table(s, standing), *_winners(s, standing)]
-        return [*details, *standing.every_caveat]
-
-    def onward(subject: Subject) -> Notice | None:
-        to_nodes = workload_rivals.onward(standing) if standing.is_workload else None
-        return to_nodes or advice.link_to_remedy(subject)
-
-    def unmatched() -> list[Notice]:
-        return [*advice.notices(s, s.subject), _nobody(standing.dtypes)]
-
+    comparison = Comparison.of(s)
     panels = [
-        Panel("times", "Times", times),
-        Panel("winners", "Figures, and who wins where", winners),
-        Panel("baseline", "Baseline", lambda: baseline.blocks(s), printed=False),
-        Panel("presets", "Chips", lambda: [*fits_table(standing.chips), *rivals.figures_tables(s)]),
+        Panel("times", "Times", partial(_times, s)),
+        Panel("winners", "Figures, and who wins where", partial(_figures, s)),
+        Panel("baseline", "Baseline", partial(baseline.blocks, s), printed=False),
+        Panel(
+            "presets", "Chips", lambda: [*fits_table(comparison.chips), *rivals.figures_tables(s)]
+        ),
     ]
     if s.tab == "baseline" and (of_baseline := baseline.view(s, panels)):
         return of_baseline
+
+    def next_step(subject: Subject) -> Notice | None:
+        if not comparison.rivals:
+            return _nobody(comparison.dtypes)
+        return rivals.onward(comparison) or advice.link_to_remedy(subject)
+
     return View(
-        standing.verdict,
-        standing.metrics(),
-        panels,
-        _METHOD,
-        advice.notices(s, s.subject, onward) if standing.rows else Later(unmatched),
-        not standing.fault,
+        headline=rivals.headline(_name(s), comparison),
+        metrics=rivals.metrics(comparison),
+        panels=panels,
+        method=_METHOD,
+        notices=advice.notices(s, s.subject, next_step),
+        runnable=comparison.subject.now.runs,
         assumptions=Later(lambda: rivals.figures_tables(s)),
     )
 
 
-def _standing(s: Scenario) -> rivals.Standing:
-    types = "×".join(dict.fromkeys([s.type_a, s.type_b]))
-    shown = compare.shown_bases(s, [s.chip(key) for key in s.chips], s.gpu_basis)
-    return rivals.Standing(
-        s,
-        f"{wording.shape(s)} in {types}",
-        s.result.total_ns,
-        "" if s.result.fits else "overflows SRAM",
-        compare.gpu_bytes(s, s.m, s.k, s.n),
-        [compare.gpu_type(s)],
-        [compare.time_on(s, chip, basis) for chip, basis in shown.items()],
-    )
+def prepare(s: Scenario) -> None:
+    Subject.of(s).prepare()
+    Subject.of(s).one_aiu.prepare()
+
+
+def _name(s: Scenario) -> str:
+    if s.subject == "workload":
+        return wording.workload(s)
+    return f"{wording.shape(s)} in {'×'.join(dict.fromkeys([s.type_a, s.type_b]))}"
+
+
+def _times(s: Scenario) -> list[Block]:
+    comparison = Comparison.of(s)
+    chart = times_chart(comparison, _name(s), wording.subject_footnote(s))
+    return [chart, *rivals.modelled_caveat(comparison)]
+
+
+def _figures(s: Scenario) -> list[Block]:
+    comparison = Comparison.of(s)
+    if s.subject == "workload":
+        blocks = batches.details(comparison, s.step_budget_ms, wording.workload_footnote(s))
+    else:
+        blocks = [_table(s, comparison), *_winners(s, comparison), *rivals.leads_tables(comparison)]
+    return [*blocks, *rivals.every_caveat(comparison)]
 
 
 def _nobody(dtypes: Sequence[str]) -> Notice:
-    able = [key for key, chip in gpu.chips().items() if rivals.bases(chip, *dtypes)]
+    able = [key for key, chip in gpu.chips().items() if bases(chip, *dtypes)]
     action = Action("Use BF16 activations", {"type_a": "BF16", "activations": "BF16"})
     if able:
         best = "h100_sxm" if "h100_sxm" in able else able[0]
@@ -92,29 +98,46 @@ def _nobody(dtypes: Sequence[str]) -> Notice:
     return Notice(f"No chosen chip runs {' and '.join(dtypes)}.", "warning", [action])
 
 
-def _table(s: Scenario, standing: rivals.Standing) -> Table:
-    standing = replace(standing, times=compare.against(s, standing.chips))
-    r, rows = s.result, standing.rows
-    needed = (row.break_even_macs_per_cycle for row in rows)
-    rates = ["never" if math.isnan(rate) else sig(rate) for rate in needed]
+def _table(s: Scenario, comparison: Comparison) -> Table:
+    servers = rivals.servers(comparison).values()
+    theirs = answer.gemm_figures(comparison.subject, comparison.rivals)
+    rates = (row["break_even_macs_per_cycle"] for row in theirs)
     more = {
-        "TFLOP/s": [sig(r.tflops), *(sig(row.tflops) for row in rows)],
-        "Held back by": [advice.cause(Subject.of(s)), *(row.bound for row in rows)],
-        "Break-even MACs/cycle": [f"now {sig(r.macs_per_cycle)}", *rates],
+        "TFLOP/s": [sig(x.setup.result.tflops) for x in servers]
+        + [sig(x["tflops"]) for x in theirs],
+        "Bound by": [x.now.floor for x in servers] + [x["bound"] for x in theirs],
+        "Break-even MACs/cycle": [f"now {sig(x.setup.result.macs_per_cycle)}" for x in servers]
+        + ["never" if math.isnan(rate) else sig(rate) for rate in rates],
     }
-    if any(row.extrapolated for row in rows):
-        more["Note"] = ["", *("unlike what was measured" * row.extrapolated for row in rows)]
-    own = {"tflops": r.tflops, "bound": r.bottleneck, "macs_per_cycle": r.macs_per_cycle}
-    return standing.table("compare-table", "This GEMM on Majestic and on each chip", more, **own)
+    if any(row["extrapolated"] for row in theirs):
+        notes = ["unlike what was measured" if row["extrapolated"] else "" for row in theirs]
+        more["Note"] = ["" for _ in servers] + notes
+
+    def data() -> pd.DataFrame:
+        own = [
+            {"tflops": r.tflops, "bound": r.floor, "macs_per_cycle": r.macs_per_cycle}
+            for r in (server.setup.result for server in servers)
+        ]
+        figures = pd.DataFrame(
+            [*own, *answer.gemm_figures(comparison.subject, comparison.every_basis)]
+        )
+        return (
+            rivals.frame(comparison, comparison.every_basis).join(figures).assign(subject=_name(s))
+        )
+
+    return rivals.table(comparison, "compare-table", more, data)
 
 
-def _winners(s: Scenario, standing: rivals.Standing) -> list[Block]:
-    subject = f"{wording.types(s)}, best tiling in each cell, against one chip"
-    footnote = wording.footnote(s, f"{subject}, count {s.count:,}" if s.count > 1 else subject)
-    if not (found := compare.shape_map(s, standing.chips, s.gpu_basis)):
+def _winners(s: Scenario, comparison: Comparison) -> list[Block]:
+    if not (found := answer.shape_map(comparison)):
         return []
-    caveat = [rivals.footnote(*standing.dtypes)] * ("calibrated" in found.basis)
-    return [winners_chart(found, s.result, standing.winner, footnote + caveat)]
+    subject = f"{wording.types(s)}, best tiling in each cell, against one chip"
+    if s.count > 1:
+        subject += f", count {s.count:,}"
+    footnote = wording.footnote(comparison.subject.one_aiu.setup, subject)
+    if "calibrated" in found.basis:
+        footnote.append(rivals.footnote(*comparison.dtypes))
+    return [winners_chart(found, s.result, comparison.winner, footnote)]
 
 
 SCREEN = Screen(
@@ -123,6 +146,7 @@ SCREEN = Screen(
     "GEMM",
     "How does it stand against one GPU, or a pinned baseline?",
     view,
+    prepare=prepare,
     appendix=baseline.appendix,
     remedies=[Action("Unpin the baseline", baseline.UNPINNED)],
 )

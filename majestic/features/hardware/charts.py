@@ -1,8 +1,6 @@
-"""The server as a picture, and how the time moves with its figures."""
+"""The server as a picture, and its time over a sweep."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,21 +8,18 @@ import pandas as pd
 
 from majestic.core.checks import Values
 from majestic.core.units import MIB, counted, duration, sig, size
-from majestic.features.hardware.answer import Trial
-from majestic.kit.analysis.subject import Outcome
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import (
     COMPUTE,
-    CURRENT,
     FAINT,
     IDLE,
-    MAJESTIC,
     OVERFLOW_TINT,
     SCALE,
     Chart,
     Spec,
 )
-from majestic.server import Estimate, Hardware
+from majestic.server import Hardware
+from majestic.workload.server_times import ServerTimes
 
 _MOST_CELLS_WITH_TEXT = 13
 
@@ -51,7 +46,8 @@ def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
             x, y = [0, 0.96 / count, 1, 0], [row + 0.25, row + 0.25, row + 0.75, row + 0.75]
             traces.append(marks.shade("", x, y, FAINT))
         facts = [counted(count, child, "HEXes" if child == "HEX" else "")]
-        facts += [counted(minds, "MIND")] * (child not in ("MIND", "CORE"))
+        if child not in ("MIND", "CORE"):
+            facts.append(counted(minds, "MIND"))
         facts += [
             size(sram_mib * MIB) if sram_mib else f"holds {counted(h.tiles_per_mind, 'tile')}"
         ]
@@ -70,75 +66,6 @@ def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
     return Chart("hierarchy", title, traces, layout, lambda: frame, footnote, height=380)
 
 
-def tornado_chart(
-    rows: Sequence[tuple[str, Sequence[Trial]]],
-    others: Sequence[tuple[str, Trial]],
-    now: Outcome,
-    footnote: Sequence[str],
-) -> Chart:
-    """Each of `rows` is a figure halved and doubled; each of `others` is one other assumption."""
-
-    def text(trial: Trial) -> str:
-        words = (
-            []
-            if math.isclose(trial.total_ns, now.total_ns, rel_tol=1e-5)
-            else [duration(trial.total_ns)]
-        )
-        if trial.fits != now.fits:
-            words.append("fits" if trial.fits else "✗ overflows")
-        return f" {', '.join(words)} " if words else ""
-
-    data = partial(pd.DataFrame, [*(t for _, pair in rows for t in pair), *(t for _, t in others)])
-    idle = [label for label, pair in rows if not any(map(text, pair))]
-    rows = [row for row in rows if row[0] not in idle]
-    labels = [label for label, _ in (*rows, *others)]
-    groups = {
-        "Halved": [(y, pair[0]) for y, (_, pair) in enumerate(rows)],
-        "Doubled": [(y, pair[1]) for y, (_, pair) in enumerate(rows)],
-        "Other assumption": [(y, t) for y, (_, t) in enumerate(others, start=len(rows))],
-    }
-
-    traces = []
-    for (name, group), color in zip(groups.items(), MAJESTIC, strict=False):
-        if not group:
-            continue
-        # Halving and doubling may move the time the same way, so each takes half of the row.
-        shift = {"Halved": -0.17, "Doubled": 0.17}.get(name, 0)
-        for_bars = [(y + shift, ns) for y, t in group for ns in (now.total_ns, t.total_ns, None)]
-        y, x = zip(*for_bars, strict=True)
-        thick = {"line": {"color": color, "width": 8 if shift else 13}, "hoverinfo": "skip"}
-        traces.append(marks.line(name, x, y, color) | thick)
-        # A trial that does not move the time puts its words on the side that the other leaves free.
-        twins = [rows[y][1][name == "Halved"] if y < len(rows) else t for y, t in group]
-        sides = [
-            "middle left" if t.total_ns < max(twin.total_ns, now.total_ns) or
-            (t.total_ns == twin.total_ns and name == "Doubled") else "middle right"
-            for (_, t), twin in zip(group, twins, strict=True)
-        ]  # fmt: skip
-        x, y = tuple(t.total_ns for _, t in group), tuple(y for y, _ in group)
-        words = marks.words(x, y, [text(t) for _, t in group], sides) | {"textfont": {"size": 12}}
-        traces.append(words | marks.hover([f"Longest part: {t.bottleneck}" for _, t in group]))
-    trials = [t for group in groups.values() for _, t in group]
-    low, high = marks.extent([t.total_ns for t in trials], now.total_ns)
-    # Each end keeps room for the longest words, in the narrowest plot: about 44 letters wide.
-    room = min(max(len(text(t)) for t in trials) / 44, 0.38)
-    pad = max(1.3, (high / low) ** (room / (1 - 2 * room)))
-    xaxis = marks.time_axis("Total time", low, high, pad=pad)
-    layout = {
-        "xaxis": xaxis,
-        "shapes": [marks.vertical(now.total_ns, f"now {duration(now.total_ns)}", CURRENT)],
-        **marks.rows(labels, {"range": [len(labels) - 0.4, -1.6]}),
-    }
-    named = [(labels[y], name, t) for name, group in groups.items() for y, t in group]
-    label, how, most = max(
-        named, key=lambda x: (x[2].fits, abs(np.log(x[2].total_ns / now.total_ns)))
-    )
-    change = label if how == "Other assumption" else f"{label}, {how.lower()},"
-    title = f"{change} matters most: {duration(now.total_ns)} becomes {duration(most.total_ns)}"
-    key = f"No effect: {', '.join(idle)}" if idle else ""
-    return Chart("tornado", title, traces, layout, data, footnote, 480, subtitle=key)
-
-
 class SweptAxis(NamedTuple):
     name: str
     title: str
@@ -148,7 +75,7 @@ class SweptAxis(NamedTuple):
 
 
 def sweep_chart(
-    grid: Estimate | Outcome,
+    grid: ServerTimes,
     x: SweptAxis,
     y: SweptAxis,
     data: Callable[[], pd.DataFrame],
@@ -158,7 +85,7 @@ def sweep_chart(
     """`assumed` is what the cells share that the scenario lacks, such as a tiling that is held."""
     text = [
         [("" if fits else "✗ ") + duration(ns) for fits, ns in zip(*row, strict=True)]
-        for row in zip(grid.fits.tolist(), grid.total_ns.tolist(), strict=True)
+        for row in zip(grid.runs.tolist(), grid.total_ns.tolist(), strict=True)
     ]
     tips = [
         [
@@ -174,21 +101,21 @@ def sweep_chart(
     colors["zmax"] = scale["range"][1]
     legible = max(len(x.labels), len(y.labels)) <= _MOST_CELLS_WITH_TEXT
     colors["showscale"] = not legible
-    z = np.where(grid.fits, np.log10(grid.total_ns), np.nan)
+    z = np.where(grid.runs, np.log10(grid.total_ns), np.nan)
     traces = [
         marks.cells(
             z,
-            np.where(grid.fits, text, "") if legible else None,
+            np.where(grid.runs, text, "") if legible else None,
             tips,
             click,
             hoverongaps=False,
             **colors,
         )
     ]
-    if not grid.fits.all():
-        crosses = np.where(grid.fits, "", "✗")
+    if not grid.runs.all():
+        crosses = np.where(grid.runs, "", "✗")
         tint = {"colorscale": [[0, OVERFLOW_TINT], [1, OVERFLOW_TINT]], "showscale": False}
-        overflows = np.where(grid.fits, np.nan, 1)
+        overflows = np.where(grid.runs, np.nan, 1)
         traces.append(marks.cells(overflows, crosses, tips, click, hoverongaps=False, **tint))
     layout = {
         "xaxis": marks.category_axis(x.title, x.labels, _MOST_CELLS_WITH_TEXT),
@@ -208,14 +135,14 @@ def sweep_chart(
         460,
         click=(x.name, y.name),
         on_click=assumed or {},
-        subtitle=key if grid.fits.all() else f"{key}; ✗ overflows SRAM and cannot run",
+        subtitle=key if grid.runs.all() else f"{key}; ✗ overflows SRAM or memory, and cannot run",
     )
 
 
 def _sweep_title(log_ns: Values, x: SweptAxis, y: SweptAxis) -> str:
     """How far each axis alone can move the time, among the cells that fit."""
     if np.isnan(log_ns).all():
-        return "None of these fits in SRAM"
+        return "None of these can run"
     swings = [
         10 ** np.nanmax(np.fmax.reduce(log_ns, along) - np.fmin.reduce(log_ns, along))
         for along in (1, 0)

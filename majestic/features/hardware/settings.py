@@ -10,7 +10,10 @@ from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import INPUTS
 from majestic.server.setup import Setup
 
-_AXES = {name: settings_of(Setup)[name].label for name in (*INPUTS, "allow_split", *HARDWARE)}
+_AXES = {
+    name: settings_of(Setup)[name].label
+    for name in (*INPUTS, "allow_split", "memory_gib", *HARDWARE)
+}
 
 
 def _axis_values(axis: str) -> Any:

@@ -138,10 +138,14 @@ def count_points(axes: Sequence[Axis], limit: int) -> int:
     return points
 
 
-def evaluate(setup: Setup, values: Mapping[str, Values]) -> Estimate:
-    """A swept tile side overrides automatic tiling; the other sides stay as the search chose."""
+def check_axes(setup: Setup, values: Mapping[str, Values]) -> None:
     if setup.auto_tiling and "tile_step" in values and not values.keys().isdisjoint(TILING):
         raise InputError("With automatic tiling, sweep tile_step or a tile side, not both")
+
+
+def evaluate(setup: Setup, values: Mapping[str, Values]) -> Estimate:
+    """A swept tile side overrides automatic tiling; the other sides stay as the search chose."""
+    check_axes(setup, values)
     return setup.estimate(**values)
 
 

@@ -1,5 +1,7 @@
 """The subject's time over any two inputs or hardware figures."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -27,34 +29,53 @@ def sweep_blocks(s: Scenario) -> list[Block]:
     points = sweep.count_points(axes, sweep.MAX_APP_POINTS)
     x, y = (_swept(s, axis) for axis in axes)
     values = {x.name: x.values, y.name: y.values[:, None]}
-    columns = ["total_ns", "bottleneck", "fits"]
     notes: list[Block] = [
         sweep.list_warning(name, text) for name, text in asked if sweep.reads_two_ways(text)
     ]
-    if subject.workload:
-        _check_for_workload(subject, x, y)
-    grid = subject.outcome(**values) if subject.workload else sweep.evaluate(s, values)
+    _check_size(subject, x, y)
+    sweep.check_axes(s, values)
+    grid = subject.under(retile=None, **values)
+    is_sampled = points > grid.total_ns.size
+    writes_all = is_sampled and subject.kind == "gemm"
 
     def data() -> pd.DataFrame:
-        if not subject.workload:
-            return pd.concat(part.to_frame([*values, *columns]) for part in sweep.chunks(s, axes))
-        drawn = values | {name: getattr(grid, name) for name in columns}
+        if writes_all:
+            columns = [*values, "total_ns", "bottleneck", "fits"]
+            return pd.concat(part.to_frame(columns) for part in sweep.chunks(s, axes))
+        drawn = values | {
+            "total_ns": grid.total_ns,
+            "bottleneck": grid.bottleneck,
+            "fits": grid.runs,
+        }
         return pd.DataFrame(
-            {n: np.broadcast_to(v, grid.fits.shape).ravel() for n, v in drawn.items()}
+            {n: np.broadcast_to(v, grid.runs.shape).ravel() for n, v in drawn.items()}
         )
 
-    if points > grid.total_ns.size:
-        whole = "" if subject.workload else "; the CSV of all data holds them all"
+    if is_sampled:
+        whole = "; the CSV of all data holds them all" if writes_all else ""
         notes.append(f"The picture samples {points:,} points{whole}.")
     if "sram_mib" in values and not subject.setup.auto_tiling:
         text = "With the tiling held, SRAM decides only whether it fits."
         notes.append(Notice(text, actions=[Action("Tile automatically", {"auto_tiling": True})]))
     held = s.tiling.changes if values.keys() & set(TILING) else None
-    return [charts.sweep_chart(grid, x, y, data, wording.subject_footnote(s), held), *notes]
+    return [charts.sweep_chart(grid, x, y, data, _footnote(s, values), held), *notes]
 
 
-def _check_for_workload(subject: Subject, x: charts.SweptAxis, y: charts.SweptAxis) -> None:
-    if subject.setup.auto_tiling and (held := {x.name, y.name} & set(TILING)):
+def _footnote(s: Scenario, swept: Collection[str]) -> list[str]:
+    """It names the scenario's tiling only where every cell has that one."""
+    if s.subject == "workload":
+        return wording.workload_footnote(s)
+    tiling = f"tile {s.tiling}"
+    if not set(swept).isdisjoint(TILING):
+        tiling += " except as swept"
+    elif s.auto_tiling:
+        tiling = "best tiling in each cell"
+    return wording.footnote(s, f"M×K×N {wording.shape(s)}, {wording.types(s)}, {tiling}")
+
+
+def _check_size(subject: Subject, x: charts.SweptAxis, y: charts.SweptAxis) -> None:
+    held = {x.name, y.name} & set(TILING)
+    if held and subject.kind == "workload" and subject.setup.auto_tiling:
         raise InputError(f"A workload's GEMMs each get their own best {min(held)}")
     gemms = len(x.values) * len(y.values) * len(subject.operations)
     if gemms > _MOST_GEMMS:

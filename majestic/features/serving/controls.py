@@ -6,7 +6,7 @@ from majestic.features.serving.answer import load_name
 from majestic.features.serving.settings import LOADS
 from majestic.kit.ui import controls, groups, state, workload
 from majestic.kit.ui.layout import Layout
-from majestic.server.setup import FIXED_COSTS, READINGS
+from majestic.server.setup import FIXED_COSTS, OPEN_INPUTS
 
 
 def loads() -> None:
@@ -29,7 +29,9 @@ def server() -> None:
     groups.aius()
     controls.control("memory_gbps", "memory_gib", "power_kw")
     controls.control("layer_overhead_us", "hop_us", "pool_passes")
-    controls.control(*(name for name in READINGS if name != "memory_gbps"), *FIXED_COSTS)
+    controls.control(
+        *(name for name in OPEN_INPUTS if name not in ("memory_gbps", "memory_gib")), *FIXED_COSTS
+    )
 
 
 def sidebar() -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from threading import Lock
 from typing import Any, NamedTuple
@@ -25,17 +25,18 @@ from majestic.features.study.entries import (
     shape_of,
 )
 from majestic.features.study.names import name_of
-from majestic.kit.analysis.subject import Subject
+from majestic.kit.analysis.subject import Subject, gemm_of
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.workload_settings import WorkloadSettings
+from majestic.server.assumptions import AS_SET, Assumption, assumptions_of, figure_of
 from majestic.server.inputs import PER_GEMM, SERVER_INPUTS
 from majestic.server.result import design_of
 from majestic.server.setup import Setup, setup_of, values_of
 from majestic.study import Job, comparison
-from majestic.study.comparison import AS_SET, Grid, Reading
-from majestic.study.multiples import SCALABLE, figure_of, worked_out
+from majestic.study.comparison import StudyTimes
+from majestic.study.multiples import SCALABLE, worked_out
 from majestic.study.timing import part_of
-from majestic.workload import Gemm, Layers, Model
+from majestic.workload import Layers, Model
 from majestic.workload.evaluation import Progress
 from majestic.workload.timing import STEP
 
@@ -99,10 +100,10 @@ class Question:
         rows = sum(len(table.gemms) for table in tables) + _ROWS_OF_A_MODEL * len(self.jobs)
         return rows * len(self.study.options) <= _MOST_QUICK_ROWS
 
-    def cell(self, job: Entry, reading: Reading, change: Mapping[str, Any]) -> Cells:
-        """The changes that give a scenario this job, under this reading and option."""
-        values = comparison.applied(self.today, reading, change)
-        names = (*reading.changes, *reading.factors, *change, "aius", "aius_per_server")
+    def cell(self, job: Entry, assumption: Assumption, change: Mapping[str, Any]) -> Cells:
+        """The changes that give a scenario this job, under this assumption and option."""
+        values = comparison.applied(self.today, assumption, change)
+        names = (*assumption.changes, *assumption.factors, *change, "aius", "aius_per_server")
         changes = _job_settings(job) | {name: values[name] for name in names}
         if changes["subject"] == "workload":
             return changes
@@ -125,7 +126,7 @@ def _job(entry: Entry) -> Job:
     if s.subject == "gemm":
         parts = [shape_of(entry)]
         step = {name: getattr(s, dtype) for name, dtype in TYPE_OF.items()}
-        workload: Any = Gemm(parts[0], s.m, s.k, s.n, s.count, b_new_share=s.b_on_chip)
+        workload: Any = replace(gemm_of(s), name=parts[0], type_a=None, type_b=None)
     else:
         workload, step, parts = s.workload, s.step, [entry.get("name", s.preset)]
     if isinstance(workload, Model):
@@ -133,6 +134,8 @@ def _job(entry: Entry) -> Job:
         parts = [f"{parts[0]} {s.phase}", f"batch {s.batch:,}", length]
     unusual = {key: x for key, x in entry.items() if x != getattr(Scenario, key, x)}
     parts += [words.format(unusual[key]) for key, words in _JOB_WORDS.items() if key in unusual]
+    if "op_kind" in unusual:
+        parts.append(s.display("op_kind").lower())
     if "b_on_chip" in unusual:
         parts.append(f"{percent(s.b_on_chip)} of B on chip")
     return Job(workload, entry["share"], name=", ".join(parts), **step)
@@ -154,16 +157,16 @@ def far_from_fit(question: Question) -> list[str]:
         return []
     today = Scenario(**values_of(question.server))
     jobs = (Subject.of(today.changed(**_job_settings(job))) for job in question.study.jobs)
-    phrases = (far for job in jobs for far in fit.unmeasured(design_of(job.held.rows)))
+    phrases = (far for job in jobs for far in fit.unmeasured(design_of(job.now.rows)))
     return [*dict.fromkeys(phrases)]
 
 
 @cached(LRUCache(64), key=lambda question, progress=None: question, lock=Lock())
-def grid(question: Question, progress: Progress | None = None) -> Grid:
+def grid(question: Question, progress: Progress | None = None) -> StudyTimes:
     pairs = zip(question.options.items(), question.study.options, strict=True)
     options = {name: changes | {"cost": entry["cost"]} for (name, changes), entry in pairs}
-    readings = comparison.readings_of(question.today, question.server.settled)
-    return comparison.grid_of(question.jobs, options, question.today, readings, progress)
+    assumptions = assumptions_of(question.today, question.server.settled)
+    return comparison.study_times(question.jobs, options, question.today, assumptions, progress)
 
 
 class Growth(NamedTuple):
@@ -196,9 +199,9 @@ def growth(question: Question, progress: Progress | None = None) -> list[Growth]
         figure = figure_of(name, question.today)
         today = None if math.isinf(figure) else figure
         values = _curve_values(name, today, asked)
-        points = [AS_SET, *(Reading("", {name: value}) for value in values)]
+        points = [AS_SET, *(Assumption("", {name: value}) for value in values)]
         part = part_of(progress, position, len(figures))
-        timed = comparison.grid_of(question.jobs, {}, question.today, points, part)
+        timed = comparison.study_times(question.jobs, {}, question.today, points, part)
         speedups = comparison.speedup(timed.shares, timed.today_ns[0], timed.today_ns[1:])
         if np.isfinite(speedups).any():
             found.append(Growth(name, today, asked, np.array(values), speedups))

@@ -14,7 +14,7 @@ from majestic.features.study.answer import MOST_OF_THE_GAIN, Growth
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import COMPUTE, FITS, IDLE, OVERFLOW_TINT, SCALE, Chart, plain
 from majestic.kit.scenario import SETTINGS
-from majestic.study.comparison import Grid
+from majestic.study.comparison import StudyTimes
 from majestic.study.ranking import TIE, Ranking, times
 
 _SPEEDUP = "Speedup of the mix's GEMMs"
@@ -42,7 +42,7 @@ def screen_of(changes: Mapping[str, Any]) -> str:
     return "single" if changes["subject"] == "gemm" else "workload"
 
 
-def gain_chart(grid: Grid, ranking: Ranking, data: Data, footnote: Sequence[str]) -> Chart:
+def gain_chart(grid: StudyTimes, ranking: Ranking, data: Data, footnote: Sequence[str]) -> Chart:
     order = np.argsort(-grid.speedups[:, 0], kind="stable")
     names, speedups = [grid.options[i] for i in order], grid.speedups[order]
     runs = np.flatnonzero(np.isfinite(speedups[:, 0]))
@@ -53,7 +53,7 @@ def gain_chart(grid: Grid, ranking: Ranking, data: Data, footnote: Sequence[str]
     tips = [
         f"{r.label}: {times(x)}"
         for i in runs
-        for r, x in zip(grid.readings, speedups[i], strict=True)
+        for r, x in zip(grid.assumptions, speedups[i], strict=True)
         if np.isfinite(x)
     ]
     ran = np.isfinite(speedups)

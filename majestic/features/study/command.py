@@ -9,14 +9,12 @@ from typing import Any
 import click
 
 from majestic.core.checks import InputError, printable, refusal, shown
-from majestic.core.files import to_csv, write_output
 from majestic.features.study import answer as analysis
 from majestic.features.study import entries as studies
 from majestic.features.study.actions import close_cell
 from majestic.features.study.view import Answer
 from majestic.kit.cli.options import Request, as_json, scenario_flags, starting_point
-from majestic.kit.cli.output import print_json, print_view, progress_bar
-from majestic.kit.content.export import labelled
+from majestic.kit.cli.output import print_json, print_view, progress_bar, write_csv
 from majestic.kit.view import Table
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS
@@ -73,13 +71,13 @@ def study(
         analysis.grid(question, lambda done, total: bar.update(100 * done // total - bar.pos))
     answer = Answer(request.scenario)
     if csv_path:
-        write_output(csv_path, to_csv(labelled(answer.data(), request.scenario)))
+        write_csv(request, csv_path, answer.data())
     if as_json:
         print_json(request, _content(answer))
     elif csv_path != "-":
         unless = [f"{answer.ranking.unless}."] if answer.ranking.upsets else []
-        tables = [answer.options_table(), _readings(answer)]
-        print_view(request, "study", more=[*answer.notes(warnings=False), *tables, *unless])
+        tables = [answer.options_table(), _assumptions_table(answer)]
+        print_view(request, "study", more=[*answer.remarks(), *tables, *unless])
 
 
 def typed_changes(text: str) -> dict[str, str]:
@@ -112,10 +110,12 @@ def _option(text: str) -> dict[str, Any]:
     return {"name": name} | changes
 
 
-def _readings(answer: Answer) -> Table:
+def _assumptions_table(answer: Answer) -> Table:
     rows = [
-        [reading.label, *map(times, speedups)]
-        for reading, speedups in zip(answer.grid.readings, answer.grid.speedups.T, strict=True)
+        [assumption.label, *map(times, speedups)]
+        for assumption, speedups in zip(
+            answer.grid.assumptions, answer.grid.speedups.T, strict=True
+        )
     ]
     return Table("readings", "Under each assumption", ["", *answer.grid.options], rows)
 

@@ -8,9 +8,10 @@ from typing import Any
 from majestic.core.settings import settings_of
 from majestic.core.units import typed
 from majestic.kit.workload_settings import WorkloadSettings
+from majestic.server.assumptions import figure_of
 from majestic.server.setup import Setup
 from majestic.study.comparison import COST, NAME
-from majestic.study.multiples import SCALABLE, Multiple, figure_of, worked_out
+from majestic.study.multiples import SCALABLE, Multiple, worked_out
 from majestic.study.timing import SHARE
 
 MAX_NAME_LENGTH = 150
@@ -27,7 +28,7 @@ _NOUNS = {key: SETTINGS[key].label.lower() for key in SCALABLE} | {
     "aius_per_server": "AIUs",
     "aius": "AIUs in use",
     "bandwidth_gbps": "link",
-    "memory_gbps": "memory",
+    "memory_gbps": "memory bandwidth",
     "sram_mib": "SRAM",
     "sxm_mib": "SXM",
     "rate_scale": "rates",

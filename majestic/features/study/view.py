@@ -20,10 +20,10 @@ from majestic.kit.charts.marks import shortened
 from majestic.kit.content import wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
-from majestic.study.comparison import AS_SET, Reading
-from majestic.study.multiples import SCALABLE, figure_of
+from majestic.server.assumptions import AS_SET, Assumption, figure_of
+from majestic.study.multiples import SCALABLE
 from majestic.study.ranking import TIE, Ranking, named, times
-from majestic.workload.gemm import WARNING
+from majestic.workload.work import Work
 
 _METHOD = (
     "Speedup = 1 / Σ share × (time with the option / time today). A share is the job's part of "
@@ -43,13 +43,17 @@ def prepare(s: Scenario) -> None:
     analysis.prepare(Question.of(s), grown=True)
 
 
+def works(s: Scenario) -> dict[str, Work]:
+    return {job.name: job.work(job.keywords) for job in Question.of(s).jobs if job.share}
+
+
 def view(s: Scenario) -> View:
     s = actions.without_cell(s)
     if s.study and not s.study.is_ready:
         return _unfinished(s, s.study)
     answer = Answer(s)
     panels = [
-        Panel("verdict", "Verdict", answer.by_reading),
+        Panel("verdict", "Verdict", answer.by_assumption),
         replace(_JOBS_TAB, build=answer.by_job),
     ]
     notices = [*answer.caveats(), *answer.next_step()]
@@ -98,15 +102,13 @@ class Answer:
             mix = f"A mix of {counted(len(self.mix), 'job')}, led by {largest}"
         scenario, basis, *rest = wording.footnote(server, mix)
         basis += "; GEMM time only, at best tilings"
-        if self.grid.uncounted:
-            basis += "; some work is uncounted"
         return [scenario, basis, *rest]
 
     def data(self) -> pd.DataFrame:
         """The rows, with what they are about."""
         server = self.question.server
         scope = server.bandwidth_scope
-        scopes = {r.label: r.changes.get("bandwidth_scope", scope) for r in self.grid.readings}
+        scopes = {r.label: r.changes.get("bandwidth_scope", scope) for r in self.grid.assumptions}
         changes = (changes_as_keys(changes_of(option)) for option in self.question.study.options)
         return self.rows.assign(
             changes=self.rows.option.map(dict(zip(self.grid.options, changes, strict=True))),
@@ -116,14 +118,10 @@ class Answer:
         )
 
     @cached_property
-    def worst_upset(self) -> Reading | None:
-        """Of the readings that change the winner, the one under which the winner does worst."""
-        if not self.ranking.speedups:
-            return None
-        best = self.grid.options.index(next(iter(self.ranking.speedups)))
-        speedups = zip(self.grid.readings, np.nan_to_num(self.grid.speedups[best]), strict=True)
-        upsets = [pair for pair in speedups if pair[0].label in self.ranking.upsets]
-        return min(upsets, key=lambda pair: pair[1])[0] if upsets else None
+    def worst_upset(self) -> Assumption | None:
+        """Of the assumptions that change the winner, the one that does so most."""
+        labels = [*self.ranking.upsets][:1] if self.ranking.speedups else []
+        return next((x for x in self.grid.assumptions if x.label in labels), None)
 
     def metrics(self) -> Iterator[Metric]:
         ranking, options, speedups = self.ranking, self.grid.options, self.grid.speedups
@@ -165,9 +163,6 @@ class Answer:
     def caveats(self) -> Iterator[Notice]:
         if far := analysis.far_from_fit(self.question):
             yield Notice(f"Far outside the fit's measured range: {'; '.join(far[:4])}.", "warning")
-        if uncounted := self.grid.uncounted:
-            yield Notice(f"Not counted, and may gain otherwise: {'; '.join(uncounted)}.", "warning")
-        yield from self.notes(warnings=True)
         unable: dict[str, list[str]] = {}
         idle, other_work = {}, []
         for (name, changes), why in zip(
@@ -199,20 +194,18 @@ class Answer:
             for key, value in changes.items()
         )
 
-    def notes(self, *, warnings: bool) -> Iterator[Notice]:
-        """What the readers of the jobs' files warned of, or else what they only remarked."""
+    def remarks(self) -> Iterator[Notice]:
+        """What the readers of the jobs' files noted."""
         for entry, job in zip(self.question.study.jobs, self.question.jobs, strict=True):
-            notes = [x for x in job.workload.notes if x.startswith(WARNING) == warnings]
-            if notes and "preset" not in entry:
-                text = ". ".join(note.removeprefix(WARNING) for note in notes)
-                yield Notice(f"{job.name}: {text}.", "warning" if warnings else "info")
+            if "preset" not in entry and (remarks := job.work(job.keywords).remarks):
+                yield Notice(f"{job.name}: {'. '.join(remarks)}.")
 
-    def opening(self, job: int, reading: Reading, change: Cells) -> Cells:
-        """The changes that open a cell: this job, under this reading and option."""
-        cell = self.question.cell(self.question.study.jobs[job], reading, change)
+    def opening(self, job: int, assumption: Assumption, change: Cells) -> Cells:
+        """The changes that open a cell: this job, under this assumption and option."""
+        cell = self.question.cell(self.question.study.jobs[job], assumption, change)
         return actions.open_cell(self.scenario, cell)
 
-    def by_reading(self) -> list[Block]:
+    def by_assumption(self) -> list[Block]:
         grid, ranking, job = self.grid, self.ranking, int(self.grid.shares.argmax())
         if not ranking.speedups:
             return [self.options_table()]
@@ -222,9 +215,9 @@ class Answer:
         cells = charts.cell_chart(
             "study-readings",
             title if ranking.upsets else f"{ranking.lead}, and no one assumption changes that",
-            pd.DataFrame(grid.speedups.T, [r.label for r in grid.readings], [*grid.options]),
+            pd.DataFrame(grid.speedups.T, [r.label for r in grid.assumptions], [*grid.options]),
             [[self._tip(job, ns) for ns in row] for row in grid.option_ns[:, :, job].T],
-            lambda row, option: self.opening(job, grid.readings[row], self.changes[option]),
+            lambda row, option: self.opening(job, grid.assumptions[row], self.changes[option]),
             data=self.data,
             footnote=self.footnote,
             subtitle="Speedup of the mix's GEMMs under each assumption; ★ marks the best",
@@ -258,7 +251,7 @@ class Answer:
         pairs = [*zip(curves[::2], curves[1::2], strict=False)]
         tables: list[Block] = [
             self._jobs_table(),
-            *self.notes(warnings=False),
+            *self.remarks(),
             self.options_table(),
         ]
         return [cells, *tables, *pairs, *curves[2 * len(pairs) :]]
@@ -307,6 +300,7 @@ SCREEN = Screen(
     "Which hardware change pays most on my mix of work?",
     view,
     asked_by="study",
+    works=works,
     prepare=prepare,
     remedies=[Action("Open the study's worked example", {"study": None})],
 )

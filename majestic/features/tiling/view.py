@@ -5,7 +5,6 @@ from majestic.core.lazy import Later
 from majestic.core.units import counted, duration, percent, size
 from majestic.features.tiling import answer as tiling
 from majestic.features.tiling import charts
-from majestic.kit.analysis import diagnosis
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.content import advice, wording
 from majestic.kit.scenario import Scenario
@@ -37,7 +36,7 @@ def view(s: Scenario) -> View:
 
     def scaling() -> list[Block]:
         # The screen offers one next step. If that is a better tiling, split-K is offered here.
-        split = advice.with_split(subject) if can_gain and not diagnosis.is_split(subject) else None
+        split = advice.with_split(subject) if can_gain and not subject.is_split else None
         return [*filter(None, [split]), _ranking(tiling.space(s, best)), *by_aiu_count()]
 
     def by_aiu_count() -> list[Block]:
@@ -57,12 +56,10 @@ def view(s: Scenario) -> View:
     offer = Notice(text, "info" if now.fits else "error", [advice.apply_best(best)])
 
     def step() -> list[Notice]:
-        back = advice.without_split(subject)
         if can_gain:
-            return [*filter(None, [offer, back])]
-        return [
-            *filter(None, [back or advice.with_split(subject) or advice.link_to_remedy(subject)])
-        ]
+            return [offer]
+        split = None if subject.is_split else advice.with_split(subject)
+        return [*filter(None, [split or advice.link_to_remedy(subject)])]
 
     return View(
         f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: "

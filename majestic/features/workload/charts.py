@@ -68,7 +68,7 @@ def measured_chart(title: str, bill: pd.DataFrame, rival: str, footnote: Sequenc
     labels, rows = [marks.shortened(name, 36) for name in top["name"]], np.arange(len(top))
     unit_ns, unit = time_unit(max(top.measured_ns.max(), top.total_ns.max()))
     series = {
-        "Majestic, modelled": (top.total_ns, MAJESTIC[0]),
+        "One AIU, modelled": (top.total_ns, MAJESTIC[0]),
         rival: (top.measured_ns, RIVALS[0]),
     }
     traces: list[Spec] = [
@@ -117,6 +117,6 @@ def memory_chart(
     layout = {"xaxis": xaxis, **marks.rows(labels, {"showgrid": True}, r=120)}
     frame = pd.DataFrame({"what": [*needs, *capacities], "bytes": every})
     side = "within" if room >= resident else "past"
-    title = f"{labels[0]} take {size(resident)}, {side} the {size(room)} on chip"
+    title = f"It holds {size(resident)}, {side} the {size(room)} on chip"
     height = 190 + 26 * len(labels)
     return Chart("workload-memory", title, traces, layout, lambda: frame, footnote, height)

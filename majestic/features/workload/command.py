@@ -6,13 +6,19 @@ from typing import Any
 import click
 
 from majestic.core.checks import InputError, refusal
-from majestic.core.files import to_csv, write_output
-from majestic.features.workload.view import view
-from majestic.kit.analysis import workload as analysis
+from majestic.kit.analysis.rivals import Comparison
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.catalogue import view_of
 from majestic.kit.cli.options import Request, as_json, scenario_flags, starting_point
-from majestic.kit.cli.output import echo, print_json, print_view, progress_bar
-from majestic.kit.content.export import labelled
-from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.kit.cli.output import (
+    echo,
+    print_json,
+    print_view,
+    progress_bar,
+    verdict_of,
+    write_csv,
+)
+from majestic.kit.scenario import SETTINGS
 from majestic.kit.workload_settings import SYMBOLIC_SIZE, renamed, workload_changes
 from majestic.server.hardware import HARDWARE
 from majestic.server.result import table_label
@@ -20,7 +26,6 @@ from majestic.server.tiling import TILING
 from majestic.workload import Layers, Model, presets
 from majestic.workload.on_server import BLOCK_POINTS
 from majestic.workload.timing import SERVER_INPUTS, STEP, resolve
-from majestic.workload.totals import tokens_per_s
 
 _CONV = [name for name in SETTINGS if name.startswith("conv_")]
 _SERVER = [name for name in SERVER_INPUTS if name != "hardware"]
@@ -33,7 +38,6 @@ _FOR_MODELS = ("phase", "batch", "tokens", "logits")
     *STEP,
     "step_budget_ms",
     "chips",
-    "memory_gib",
     "gpu_basis",
     *_SERVER,
     *TILING,
@@ -61,15 +65,14 @@ def workload(
         used = ("batch", "tokens") if workload_source and source.origin == "graph" else ()
         if unused := [n for n in _FOR_MODELS if flags[n] is not None and n not in used]:
             echo(f"A table's sizes are fixed, so --{', --'.join(unused)} is not used.", err=True)
-    rows = len(source.gemms) if isinstance(source, Layers) else 0
+    subject = Subject.of(scenario, "workload")
+    rows = len(subject.operations)
     with progress_bar(rows, "Tiling", long=rows > BLOCK_POINTS) as bar:
-        bill = analysis.bill(
-            analysis.WorkloadSetup.of(scenario), lambda done, _: bar.update(done - bar.pos)
-        )
+        subject.prepare(lambda done, _: bar.update(done - bar.pos))
     if csv_path:
-        write_output(csv_path, to_csv(labelled(bill.frame, scenario)))
+        write_csv(request, csv_path, subject.frame)
     if as_json:
-        print_json(request, _content(scenario, bill))
+        print_json(request, _content(request, subject))
     elif csv_path != "-":
         print_view(request, "workload", "gemms", "gpus")
 
@@ -104,24 +107,28 @@ def _read(argument: str, flags: dict[str, Any]) -> Model | Layers:
     return renamed(source, flags["name"])
 
 
-def _content(s: Scenario, bill: analysis.Bill) -> dict[str, Any]:
-    content: dict[str, Any] = {"total_ns": bill.total_ns, "macs": bill.macs}
-    content |= {"at_least": bool(bill.uncounted), "uncounted": bill.uncounted}
-    if isinstance(bill.source, Model):
-        content |= {
-            "matmul_params": bill.source.matmul_params,
-            "kv_elements_per_token": bill.source.kv_elements_per_token,
-            "tokens_per_s": tokens_per_s(bill.total_ns, s.phase, s.batch, s.tokens),
-        }
-    if "measured_ns" in bill.frame:
-        content["measured_ns"] = bill.frame.measured_ns.sum()
-    rivals = analysis.rivals(analysis.WorkloadSetup.of(s), [s.chip(key) for key in s.chips])
+def _content(request: Request, subject: Subject) -> dict[str, Any]:
+    s, work, now = request.scenario, subject.work, subject.now
+    content: dict[str, Any] = {
+        "total_ns": now.total_ns,
+        "macs": sum(subject.operations.macs.tolist()),
+        "at_least": now.is_lower_bound,
+        "uncounted": work.source.uncounted if isinstance(work.source, Layers) else (),
+        **verdict_of(subject),
+        "one_aiu_ns": subject.one_aiu.now.total_ns,
+    }
+    if work.model:
+        content["matmul_params"] = work.model.matmul_params
+        content["kv_elements_per_token"] = work.model.kv_elements_per_token
+        content["tokens_per_s"] = work.tokens_per_s(now.total_ns)
+    if "measured_ns" in subject.frame:
+        content["measured_ns"] = subject.frame.measured_ns.sum()
     return content | {
-        **vars(bill.footprint),
+        **work.footprint._asdict(),
         "rate_table": table_label(s.rate_table),
-        "notes": [notice.text for notice in view(s).notices],
-        "chips": rivals,
-        "gemms": bill.frame.to_dict("records"),
+        "notes": [notice.text for notice in view_of(request.screen, s).notices],
+        "chips": [rival.json() for rival in Comparison.of(s, "workload").every_basis],
+        "gemms": subject.frame.to_dict("records"),
     }
 
 

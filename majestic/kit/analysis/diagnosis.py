@@ -1,24 +1,20 @@
 """What holds a subject back, and what would help. All of it is found by asking the model."""
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from majestic.core.settings import limits_of
 from majestic.core.units import at_least
-from majestic.kit.analysis.subject import Outcome, Subject
+from majestic.kit.analysis.subject import MOST_RETILED_ROWS, Subject
 from majestic.server.equations import TERMS
 from majestic.server.hardware import HARDWARE_SETTINGS
 from majestic.server.inputs import INPUT_SETTINGS
 from majestic.server.result import tiling_at
+from majestic.workload.server_times import ServerTimes
 
 WORTHWHILE = 1.1
 """A change is offered where it gains more than this."""
-MOST_RETILED_ROWS = 200
-"""A longer table is too slow to re-tile, so advice uses its present tilings or longest rows."""
 
 _FACTORS = {"idle": "occupancy", "padding": "tile_fill", "rate": "rate_efficiency"}
 
@@ -30,25 +26,25 @@ def losses(subject: Subject) -> dict[str, float]:
     The largest loss comes first. Waiting for memory is a cause of its own, and all other waiting
     goes by the name of the term that is waited for longest.
     """
-    times, now = subject.held, subject.now
-    kept, useful_ns = {}, times.rows.compute_ns
+    now = subject.now
+    kept, useful_ns = {}, now.rows.compute_ns
     for cause, factor in _FACTORS.items():
-        before_ns, useful_ns = times.summed(useful_ns), useful_ns * getattr(times.rows, factor)
+        before_ns, useful_ns = now.summed(useful_ns), useful_ns * getattr(now.rows, factor)
         if cause == "padding":
-            useful_ns = useful_ns * times.operations.filled_share
-        kept[cause] = float(times.summed(useful_ns) / before_ns)
+            useful_ns = useful_ns * now.operations.filled_share
+        kept[cause] = float(now.summed(useful_ns) / before_ns)
     unlimited_ns = now.total_ns
-    if now.parts["memory"]:
-        unlimited_ns = subject.times(retile=False, memory_gbps=math.inf).total_ns
-    waits_ns = {name: ns for name, ns in now.terms.items() if name != "compute"}
+    if now.part_ns["memory"]:
+        unlimited_ns = subject.under(retile=False, memory_gbps=math.inf).total_ns
+    waits_ns = {name: ns for name, ns in now.term_ns.items() if name != "compute"}
     serial_ns = sum(ns for name, ns in waits_ns.items() if not TERMS[name].overlaps)
-    waits_ns["transfer"] = unlimited_ns - now.terms["compute"] - serial_ns
+    waits_ns["transfer"] = unlimited_ns - now.term_ns["compute"] - serial_ns
     wait = max(waits_ns, key=lambda name: waits_ns[name])
-    kept[wait] = min(float(now.terms["compute"] / unlimited_ns), 1.0)
+    kept[wait] = min(float(now.term_ns["compute"] / unlimited_ns), 1.0)
     if unlimited_ns < now.total_ns * (1 - 1e-9):
         kept["memory"] = float(unlimited_ns / now.total_ns)
     # No better tiling would shorten these two, so either comes first if it takes most of the time.
-    fixed_ns = {"memory": now.terms["transfer"], "overhead": now.terms["overhead"]}
+    fixed_ns = {"memory": now.term_ns["transfer"], "overhead": now.term_ns["overhead"]}
     leader = now.bottleneck if fixed_ns.get(now.bottleneck, 0) > now.total_ns / 2 else None
     return dict(sorted(kept.items(), key=lambda loss: (loss[0] != leader, loss[1])))
 
@@ -60,7 +56,7 @@ def largest_loss(subject: Subject) -> tuple[str, float]:
 
 
 class Schedule(NamedTuple):
-    outcome: Outcome
+    times: ServerTimes
     """Of the rows that were tried."""
     total_ns: float
     changes: dict[str, Any]
@@ -77,26 +73,21 @@ class Schedules(NamedTuple):
 @lru_cache(maxsize=256)
 def schedules(subject: Subject) -> Schedules | None:
     """The best tilings without and with split-K; None where nothing fits."""
-    exact = len(subject.operations) <= MOST_RETILED_ROWS
-    weighed = subject if exact else replace(subject, most_rows=MOST_RETILED_ROWS)
+    weighed = subject.sample
     rest_ns = subject.now.total_ns - weighed.now.total_ns
 
     def schedule(split: bool) -> Schedule:
         setup, changes = subject.setup, {"allow_split": split}
         in_use = setup.auto_tiling and setup.allow_split == split
-        found = weighed.now if in_use else weighed.outcome(retile=True, allow_split=split)
-        if not setup.auto_tiling and subject.workload:
+        found = weighed.now if in_use else weighed.under(retile=True, allow_split=split)
+        if not setup.auto_tiling and subject.kind == "workload":
             changes["keep_tiling"] = False
         elif not setup.auto_tiling:
-            changes |= tiling_at(found.times.rows, 0).changes
+            changes |= tiling_at(found.rows, 0).changes
         return Schedule(found, found.total_ns + rest_ns, changes)
 
     vendors = schedule(False)
-    return Schedules(vendors, schedule(True), exact) if vendors.outcome.fits else None
-
-
-def is_split(subject: Subject) -> bool:
-    return bool(np.max(subject.held.rows.split_k) > 1)
+    return Schedules(vendors, schedule(True), weighed is subject) if vendors.times.runs else None
 
 
 class Remedy(NamedTuple):
@@ -110,7 +101,7 @@ class Remedy(NamedTuple):
 def best_remedy(subject: Subject) -> Remedy | None:
     """The one change that wins most time back, if any is worthwhile."""
     setup = subject.setup
-    if len(subject.operations) > MOST_RETILED_ROWS or not subject.now.fits:
+    if len(subject.operations) > MOST_RETILED_ROWS or not subject.now.runs:
         return None
     changes: list[dict[str, Any]] = [{"overlap": True}, {"multicast": True}]
     settings = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}

@@ -1,155 +1,201 @@
-"""What a screen analyses, one GEMM or a whole workload, timed over arrays of what-ifs."""
+"""The work in view on the scenario's server, timed as it is set and under any what-ifs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from majestic.core.checks import InputError, Values, spread
+from majestic.core.checks import Floats, InputError
 from majestic.core.lazy import cached_property
-from majestic.kit.analysis.workload import WorkloadSetup, bill
 from majestic.kit.scenario import Scenario
-from majestic.server import Estimate, Tiling
-from majestic.server.equations import TERMS
+from majestic.kit.workload_settings import WorkloadSettings
+from majestic.server.assumptions import Assumption, assumptions_of
 from majestic.server.inputs import PER_GEMM
-from majestic.server.parts import PARTS
-from majestic.server.result import design_of
-from majestic.server.setup import Setup, setup_of
-from majestic.server.tiling import TILING
-from majestic.workload.evaluation import Times, evaluate
+from majestic.server.setup import Setup, setup_of, values_of
+from majestic.server.tiling import TILING, Tiling
+from majestic.workload import Gemm
+from majestic.workload.evaluation import Progress
 from majestic.workload.on_server import ServerMachine, tilings_of
 from majestic.workload.operations import Operations
+from majestic.workload.server_times import ServerTimes
+from majestic.workload.timing import bill_frame
+from majestic.workload.work import Work
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """Totals over all of a subject's GEMMs. Scalars, or arrays shaped as the what-ifs."""
-
-    times: Times[Estimate]
-
-    def _whole(self, values: Values) -> Values:
-        return spread(values, self.times.rows.shape[:-1])
-
-    def _summed(self, attribute: str) -> Values:
-        return self._whole(self.times.summed(getattr(self.times.rows, attribute)))
-
-    @cached_property
-    def total_ns(self) -> Values:
-        return self._whole(self.times.total_ns)
-
-    @cached_property
-    def fits(self) -> Values:
-        return self._whole(self.times.rows.fits.all(axis=-1))
-
-    @cached_property
-    def terms(self) -> dict[str, Values]:
-        return {name: self._summed(term.attribute) for name, term in TERMS.items()}
-
-    @cached_property
-    def parts(self) -> dict[str, Values]:
-        return {name: self._summed(part.attribute) for name, part in PARTS.items()}
-
-    @cached_property
-    def bottleneck(self) -> Values:
-        """It is called memory if most of the transfer is in rows that wait for memory."""
-        rows = self.times.rows
-        held_up_ns = self.times.summed(rows.transfer_ns * (rows.memory_wait_ns > 0))
-        totals = {TERMS[name].attribute: ns for name, ns in self.terms.items()}
-        totals |= {"memory_ns": held_up_ns, "link_ns": self.terms["transfer"] - held_up_ns}
-        return self._whole(design_of(rows).given(**totals).bottleneck)
-
-    @property
-    def busy_minds(self) -> Values:
-        """The MINDs at work in the first pass; for a workload, the mean over its time."""
-        rows = self.times.rows
-        return self._whole(self.times.summed(rows.busy_minds * rows.total_ns) / self.total_ns)
+MOST_RETILED_ROWS = 200
+"""A longer table is too slow to search again for every what-if, so its longest rows stand in."""
 
 
 @dataclass(frozen=True)
 class Subject:
+    kind: str
+    """Which of the scenario's settings describe the work: "gemm" or "workload"."""
+    work: Work
     setup: Setup
-    workload: WorkloadSetup | None = None
-    """None where the subject is the setup's own GEMM."""
+    """With automatic tiling each row gets its best; otherwise all have the setup's own."""
     most_rows: int | None = None
-    """Keeps only so many of a workload's longest rows."""
+    """Keeps only so many of the longest rows."""
+    _timed: list[ServerTimes] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def of(s: Scenario, which: str | None = None) -> "Subject":
-        if (which or s.subject) == "gemm":
-            return _cached(Subject(setup_of(s)))
-        workload = WorkloadSetup.of(s)
-        setup = replace(workload.server, auto_tiling=not workload.settings.keep_tiling)
-        return _cached(Subject(setup, workload))
+    def of(s: Scenario, kind: str | None = None) -> "Subject":
+        if (kind or s.subject) == "gemm":
+            return Subject.of_gemm(s)
+        # The scenario's own GEMM is left out, so that changing it does not time a workload again.
+        unused = {name: getattr(Setup, name) for name in PER_GEMM}
+        finds_tilings = s.auto_tiling or not s.keep_tiling
+        setup = setup_of(s, **unused, auto_tiling=finds_tilings)
+        return _shared(Subject("workload", workload_of(s), setup))
 
-    @property
-    def is_whole(self) -> bool:
-        """False where some work is uncounted: its times are lower bounds, and give no ratio."""
-        return not (self.workload and bill(self.workload).uncounted)
+    @staticmethod
+    def of_gemm(setup: Setup) -> "Subject":
+        return _shared(Subject("gemm", _one_gemm(gemm_of(setup)), setup_of(setup)))
+
+    def changed(self, **changes: Any) -> "Subject":
+        """The same work on another server."""
+        return _shared(replace(self, setup=self.setup.changed(**changes)))
 
     @cached_property
-    def _kept_rows(self) -> Any:
-        assert self.workload
-        times_ns = bill(self.workload).frame.total_ns.to_numpy()
-        longest_first = np.argsort(-times_ns, kind="stable")
-        return longest_first[: self.most_rows] if self.most_rows else slice(None)
+    def one_aiu(self) -> "Subject":
+        """What is set against one GPU, chip for chip."""
+        return self.changed(aius=1)
 
     @cached_property
     def operations(self) -> Operations:
-        if self.workload is None:
-            return Operations.of_lone_gemm(**{name: getattr(self.setup, name) for name in PER_GEMM})
-        whole = bill(self.workload).times.operations
-        return whole.take(self._kept_rows) if self.most_rows else whole
+        if self.most_rows is None:
+            return self.work.operations
+        whole = _shared(replace(self, most_rows=None)).now
+        longest_first = np.argsort(-whole.rows.total_ns * whole.operations.repeat, kind="stable")
+        return whole.operations.take(longest_first[: self.most_rows])
 
-    def times(self, *, retile: bool | None = None, **what_ifs: Any) -> Times[Estimate]:
+    def prepare(self, progress: Progress | None = None) -> ServerTimes:
+        """Gives `now`, with reports of progress if that is not known yet."""
+        if not self._timed:
+            machine = self._machine(retile=self.setup.auto_tiling)
+            if self.kind == "workload":
+                # Names the row at fault. The GEMM's own screens have fuller advice.
+                machine.check(self.operations)
+            self._timed.append(ServerTimes.of(self.operations, machine, progress))
+        return self._timed[0]
+
+    @property
+    def now(self) -> ServerTimes:
+        return self.prepare()
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """A row for each GEMM, as `workload.estimate` gives it."""
+        return bill_frame(self.work, self.now)
+
+    @property
+    def is_split(self) -> bool:
+        return bool(np.max(self.now.rows.split_k) > 1)
+
+    def under(self, *, retile: bool | None = None, **what_ifs: Any) -> ServerTimes:
         """`retile` overrides whether each row gets its best tiling, or keeps the one it has now."""
-        inputs, operations = self.setup.inputs(**what_ifs), self.operations
-        own = {name: inputs.pop(name) for name in PER_GEMM}
-        if varied := what_ifs.keys() & PER_GEMM:
-            if self.workload:
-                raise InputError(f"A workload's GEMMs each have their own {min(varied)}")
-            operations = Operations.of_lone_gemm(**own)
-        asked = {name: what_ifs[name] for name in what_ifs.keys() & TILING}
-        server = {name: value for name, value in inputs.items() if name not in TILING}
-        if self.setup.auto_tiling and not asked if retile is None else retile:
-            machine = ServerMachine.of(**server)
-        elif self.workload and self.setup.auto_tiling:
-            step: Any = inputs["hardware"].tile_step
-            now = tilings_of(bill(self.workload).times.rows)
-            held = {name: now[name][self._kept_rows] for name in now.keys() - asked.keys()}
-            smallest = Tiling(step, step)._asdict()
-            machine = ServerMachine.of(**server | smallest | asked).holding(held)
-        else:
-            machine = ServerMachine.of(**server | self.setup.tiling._asdict() | asked)
-        return evaluate(operations, machine)
+        operations = self.operations
+        if sizes := {name: what_ifs.pop(name) for name in PER_GEMM if name in what_ifs}:
+            if self.kind == "workload":
+                raise InputError(f"A workload's GEMMs each have their own {min(sizes)}")
+            operations = operations.given(**sizes)
+        if retile is None:
+            retile = self.setup.auto_tiling and what_ifs.keys().isdisjoint(TILING)
+        machine = self._machine(retile=retile, **what_ifs)
+        if self.setup.auto_tiling and not retile:
+            found = tilings_of(self.now.rows)
+            machine = machine.holding({x: found[x] for x in TILING if x not in what_ifs})
+        return ServerTimes.of(operations, machine)
 
-    def outcome(self, *, retile: bool | None = None, **what_ifs: Any) -> Outcome:
-        return Outcome(self.times(retile=retile, **what_ifs))
-
-    @cached_property
-    def held(self) -> Times[Estimate]:
-        """The times with each row's present tiling."""
-        if self.workload and not self.most_rows:
-            return bill(self.workload).times
-        return self.times(retile=False)
-
-    @cached_property
-    def now(self) -> Outcome:
-        return Outcome(self.held)
-
-    def each(self, changes: Sequence[Mapping[str, Any]]) -> Outcome:
-        """The outcome of each set of changes on its own, as arrays in the same order."""
+    def each(self, changes: Sequence[Mapping[str, Any]], retile: bool | None = None) -> ServerTimes:
+        """Under each set of changes on its own, as arrays in the same order."""
         names = {name for change in changes for name in change}
         varied: dict[str, Any] = {
             name: [change.get(name, getattr(self.setup, name)) for change in changes]
             for name in names
         }
-        return self.outcome(**varied)
+        return self.under(retile=retile, **varied)
+
+    @cached_property
+    def sample(self) -> "Subject":
+        """Itself, or the longest rows of a table that is too long to search again and again."""
+        if len(self.operations) <= MOST_RETILED_ROWS:
+            return self
+        return _shared(replace(self, most_rows=MOST_RETILED_ROWS))
+
+    @cached_property
+    def assumptions(self) -> list[Assumption]:
+        """As set first. A tiling set by hand is on the vendor's schedule unless it splits K."""
+        server = values_of(self.setup)
+        if not self.setup.auto_tiling:
+            server["allow_split"] = self.is_split
+        return assumptions_of(server, self.setup.settled)
+
+    @cached_property
+    def assumed_ns(self) -> dict[str, float]:
+        """The time under each assumption, by its label. A long table moves as its sample does."""
+        sample, server = self.sample, values_of(self.setup)
+        changes = [assumption.applied_to(server) for assumption in self.assumptions]
+        times_ns: Floats = np.array(np.broadcast_to(sample.each(changes).total_ns, len(changes)))
+        if not self.setup.auto_tiling:
+            # Another schedule means another tiling, even where the user's is held otherwise.
+            for position, change in enumerate(changes):
+                if "allow_split" in change:
+                    times_ns[position] = sample.under(retile=True, **change).total_ns
+        times_ns *= self.now.total_ns / times_ns[0]
+        labels = (assumption.label for assumption in self.assumptions)
+        return dict(zip(labels, times_ns.tolist(), strict=True))
+
+    def _machine(self, *, retile: bool, **what_ifs: Any) -> ServerMachine:
+        inputs = self.setup.inputs(**what_ifs)
+        server = {name: x for name, x in inputs.items() if name not in (*PER_GEMM, *TILING)}
+        if retile:
+            return ServerMachine.of(**server)
+        tiling = {name: inputs[name] for name in TILING}
+        if self.setup.auto_tiling:
+            # Any valid tile will do, until `under` puts each row's own in its place.
+            step = inputs["hardware"].tile_step
+            tiling = Tiling(step, step)._asdict() | {
+                x: what_ifs[x] for x in TILING if x in what_ifs
+            }
+        return ServerMachine.of(**server, **tiling)
+
+
+def workload_of(s: WorkloadSettings) -> Work:
+    own = {each.name: getattr(s, each.name) for each in fields(WorkloadSettings)}
+    # Neither of these changes the work.
+    own |= {name: getattr(WorkloadSettings, name) for name in ("step_budget_ms", "keep_tiling")}
+    return _workload(WorkloadSettings(**own))
+
+
+def gemm_of(setup: Setup) -> Gemm:
+    """The setup's own GEMM, as a row of a table."""
+    return Gemm(
+        name="GEMM",
+        m=setup.m,
+        k=setup.k,
+        n=setup.n,
+        count=setup.count,
+        type_a=setup.type_a,
+        type_b=setup.type_b,
+        op_kind=setup.op_kind,
+        unmasked_share=setup.unmasked_share,
+        b_matrices=0 if setup.b_reused else None,
+        b_new_share=setup.b_on_chip,
+    )
+
+
+_one_gemm = lru_cache(maxsize=64)(Work.of_gemm)
 
 
 @lru_cache(maxsize=16)
-def _cached(subject: Subject) -> Subject:
+def _workload(settings: WorkloadSettings) -> Work:
+    return Work(settings.workload, **settings.step)
+
+
+@lru_cache(maxsize=32)
+def _shared(subject: Subject) -> Subject:
     """An equal Subject from an earlier call, if any, so that its cached results are reused."""
     return subject

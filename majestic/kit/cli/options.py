@@ -16,14 +16,15 @@ from majestic.kit.links.file import from_file, to_file_text
 from majestic.kit.links.link import LOCAL_APP, Opened, address_of, from_link, to_link, too_large
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.settings import CUSTOM_CHIP
+from majestic.kit.view import Screen
 from majestic.server import RateTable
 from majestic.server.hardware import HARDWARE
-from majestic.server.inputs import INPUTS
+from majestic.server.inputs import INPUTS, holding_split
 from majestic.server.tiling import TILING
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-SERVER_SETTINGS = (*INPUTS, "auto_tiling", "allow_split", *HARDWARE)
+SERVER_SETTINGS = (*INPUTS, "auto_tiling", "allow_split", "memory_gib", *HARDWARE)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 
@@ -88,6 +89,7 @@ class Request:
     """The scenario that a command's flags describe, and what else they ask for."""
 
     scenario: Scenario
+    screen: Screen
     link: str | None
 
     @staticmethod
@@ -98,15 +100,19 @@ class Request:
             given["rates"] = RateTable.read(flags["rates"], printable(Path(flags["rates"]).name))
         if not given.keys().isdisjoint(TILING):
             given = {"auto_tiling": False} | given
-        scenario = scenario.changed(**{"tab": ""} | changes | given)
+        if given.get("auto_tiling"):
+            given = holding_split(given)
+        scenario = scenario.changed(tab="").changed(**changes | given)
         if flags.get("chip_file"):
             chips = (*scenario.chips, CUSTOM_CHIP)
             scenario = scenario.changed(custom_chip=gpu.load_chip(flags["chip_file"]), chips=chips)
         if flags["save_scenario"]:
             write_output(flags["save_scenario"], to_file_text(scenario), updates=flags["scenario"])
         if not flags["print_link"]:
-            return Request(scenario, None)
+            return Request(scenario, SCREENS[screen], None)
         if oversize := too_large(scenario):
             click.echo(f"{oversize} (--save-scenario).", err=True)
         base_url, _ = address_of(flags["link"] or LOCAL_APP, list(SCREENS))
-        return Request(scenario, to_link(scenario, SCREENS[screen].route, base_url))
+        return Request(
+            scenario, SCREENS[screen], to_link(scenario, SCREENS[screen].route, base_url)
+        )

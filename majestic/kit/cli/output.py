@@ -7,12 +7,17 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import click
+import pandas as pd
 from pydantic_core import to_jsonable_python
 
 from majestic.core.checks import printable
-from majestic.kit.catalogue import SCREENS
+from majestic.core.files import to_csv, write_output
+from majestic.kit.analysis import diagnosis
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.catalogue import SCREENS, view_of
 from majestic.kit.cli.options import Request
-from majestic.kit.content import wording
+from majestic.kit.content import caveats, wording
+from majestic.kit.content.export import labelled
 from majestic.kit.scenario import SETTINGS
 from majestic.kit.view import Block, Notice, Table, once
 from majestic.server import Estimate
@@ -67,7 +72,7 @@ def print_view(
 ) -> None:
     """The screen's answer, and the words and tables of these of its panels."""
     screen = SCREENS[screen_name]
-    view = screen.view(request.scenario)
+    view = view_of(screen, request.scenario)
     echo(view.headline)
     echo()
     _columns(view.metrics)
@@ -82,16 +87,39 @@ def print_view(
         print_blocks([request.link])
 
 
+def verdict_of(subject: Subject) -> dict[str, Any]:
+    """What stands beside a time in JSON: any fault, the floor, and the vendor's schedule."""
+    now, both = subject.now, diagnosis.schedules(subject)
+    return {
+        "fault": now.fault or None,
+        "held_bytes": float(now.held_bytes),
+        "floor_ns": now.floor_ns,
+        "floor": now.floor,
+        "vendor_schedule_ns": both.vendors.total_ns if both and both.exact else None,
+    }
+
+
 def attributes_of(result: Estimate) -> dict[str, Any]:
     values = {name: getattr(result, name) for name in (*ATTRIBUTES, "rate_table")}
     return values | {"memory_gbps": MEMORY_GBPS.to_json(result.memory_gbps)}
 
 
 def print_json(request: Request, content: Mapping[str, Any]) -> None:
-    fit = {"fit": wording.fitted(request.scenario)} if request.scenario.fit else {}
-    linked = {**fit, **content, **({"link": request.link} if request.link else {})}
-    plain = to_jsonable_python(linked, inf_nan_mode="null", fallback=lambda x: x.tolist())
+    whole = dict(content)
+    if request.scenario.fit:
+        whole.setdefault("fit", wording.fitted(request.scenario))
+    if found := caveats.of_screen(request.screen, request.scenario):
+        whole["caveats"] = [{"kind": x.caveat.kind, "text": str(x)} for x in found]
+    if request.link:
+        whole["link"] = request.link
+    plain = to_jsonable_python(whole, inf_nan_mode="null", fallback=lambda x: x.tolist())
     echo(json.dumps(plain, indent=2))
+
+
+def write_csv(request: Request, path: str, frame: pd.DataFrame) -> None:
+    """With what its times rest on, and any caveats."""
+    found = caveats.of_screen(request.screen, request.scenario)
+    write_output(path, to_csv(caveats.labelled(labelled(frame, request.scenario), found)))
 
 
 def progress_bar(length: int, label: str, *, long: bool) -> AbstractContextManager[Any]:

@@ -7,18 +7,18 @@ from majestic.core.lazy import Later
 from majestic.core.settings import UNLIMITED, limits_of
 from majestic.core.units import MIB, at_least, duration, percent, typed
 from majestic.kit.analysis import diagnosis
-from majestic.kit.analysis import workload as workloads
 from majestic.kit.analysis.diagnosis import WORTHWHILE
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.content import wording
 from majestic.kit.scenario import SETTINGS, Scenario
-from majestic.kit.view import Action, Notice
+from majestic.kit.view import Action, Metric, Notice
 from majestic.server import Estimate, Tiling
 from majestic.server.equations import BOTTLENECKS
 from majestic.server.hardware import HARDWARE, VENDOR
 from majestic.server.rates import STAND_IN, curve
 from majestic.server.search import K_STEP
 from majestic.server.setup import Setup
+from majestic.workload.evaluation import MEMORY
 
 _CAUSES = {
     "idle": "{lost} of the MINDs sit idle",
@@ -55,21 +55,36 @@ def loss(name: str, lost: float) -> str:
 def notices(s: Scenario, which: str = "gemm", step: Step | None = None) -> Sequence[Notice]:
     """What a screen about this subject's time must say first, and then one next step.
 
-    The way back from split-K, or the fix for an overflow, takes the place of the screen's `step`.
+    The fix for a fault takes the place of the screen's `step`.
     """
 
     def found() -> list[Notice]:
         subject = Subject.of(s, which)
-        said = list(_of_workload(s, subject) if subject.workload else _of_gemm(s))
-        if s.fit and (far := wording.unmeasured(s, subject.held.rows)):
+        said = list(_of_workload(subject) if which == "workload" else _of_gemm(s))
+        if subject.now.fault == MEMORY:
+            text = f"Not runnable: it {wording.fault(subject.now)}."
+            said.insert(0, Notice(text, "error", [_fit_in_memory(subject)]))
+        said += _stored_only(subject.now.rows)
+        if far := wording.unmeasured(s, subject.now.rows):
             text = f"Far outside the measured range, where the band may not hold: {'; '.join(far)}."
             said.append(Notice(text, "warning"))
-        onward = without_split(subject)
-        if step and not onward and not any(notice.actions for notice in said):
-            onward = step(subject)
-        return [*said, *filter(None, [onward])]
+        if step and not any(notice.actions for notice in said) and (onward := step(subject)):
+            said.append(onward)
+        return said
 
     return Later(found)
+
+
+def time_metric(subject: Subject, label: str, note: str = "") -> Metric:
+    """The subject's time. Split-K is our idea, so the vendor's schedule stands beside it."""
+    notes = [note] if note else []
+    if not subject.now.runs:
+        notes = ["✗ not runnable"]
+    elif subject.is_split and (both := diagnosis.schedules(subject)):
+        vendors = ("" if both.exact else "over ") + duration(both.vendors.total_ns)
+        notes.append(f"{vendors} on the vendor's schedule")
+    now = subject.now
+    return wording.time_metric(subject.setup, label, now.total_ns, "; ".join(notes), now.rows)
 
 
 def remedy(subject: Subject) -> Notice | None:
@@ -80,7 +95,9 @@ def remedy(subject: Subject) -> Notice | None:
     if change is None:
         setting = SETTINGS[best.kind]
         change = f"{setting.label} of {typed(best.changes[best.kind])} {setting.unit}"
-    gain = f", {wording.ratio(subject.now.total_ns / best.total_ns)}" if subject.is_whole else ""
+    gain = f", {wording.ratio(subject.now.total_ns / best.total_ns)}"
+    if subject.now.is_lower_bound:
+        gain = ""
     text = f"{change} would take {wording.time_of(subject, best.total_ns)}{gain}."
     return Notice(text, actions=[Action("Try it", best.changes)])
 
@@ -88,20 +105,12 @@ def remedy(subject: Subject) -> Notice | None:
 def link_to_remedy(subject: Subject) -> Notice | None:
     if (best := diagnosis.best_remedy(subject)) is None:
         return None
-    gain = wording.ratio(subject.now.total_ns / best.total_ns) if subject.is_whole else "faster"
-    text = f"One change would make this {gain}."
+    gain = wording.ratio(subject.now.total_ns / best.total_ns)
+    text = f"One change would make this {'faster' if subject.now.is_lower_bound else gain}."
     return Notice(
-        text, actions=[Action("See which", {}, "workload" if subject.workload else "single")]
+        text,
+        actions=[Action("See which", {}, "workload" if subject.kind == "workload" else "single")],
     )
-
-
-def without_split(subject: Subject) -> Notice | None:
-    """With split-K in use, a notice of the time on the vendor's schedule, and a button for it."""
-    if not diagnosis.is_split(subject) or (both := diagnosis.schedules(subject)) is None:
-        return None
-    vendors = f" The vendor's schedule takes {duration(both.vendors.total_ns)} at best."
-    back = Action("Use the vendor's schedule", both.vendors.changes)
-    return Notice(f"Split-K is our idea.{vendors if both.exact else ''}", actions=[back])
 
 
 def with_split(subject: Subject) -> Notice | None:
@@ -111,7 +120,7 @@ def with_split(subject: Subject) -> Notice | None:
         return None
     text = (
         f"Split-K would take {'' if both.exact else 'at most '}{duration(both.split.total_ns)} "
-        f"with {both.split.outcome.busy_minds:,.0f} MINDs at work, if links can carry partial sums"
+        f"with {both.split.times.busy_minds:,.0f} MINDs at work, if links can carry partial sums"
         f"{'' if subject.setup.pass_ns else ' and a pass costs nothing in itself'}."
     )
     return Notice(text, actions=[Action("Apply split-K", both.split.changes)])
@@ -146,38 +155,26 @@ def _of_gemm(setup: Setup) -> Iterator[Notice]:
             f"A chunk of K lies outside the rate table ({k[0]:,.0f} to {k[-1]:,.0f}), "
             "so it takes the nearest rate."
         )
-    yield from _stored_only(
-        {(setup.type_a, result.compute_type), (setup.type_b, result.compute_type)}
-    )
 
 
-def _stored_only(pairs: set[tuple[str, str]]) -> Iterator[Notice]:
+def _stored_only(rows: Estimate) -> Iterator[Notice]:
     """A notice of each stored type that the vendor does not name, and what it is computed in."""
+    computed = rows.compute_type.tolist()
+    pairs = set(zip([*rows.type_a, *rows.type_b], [*computed, *computed], strict=True))
     odd = [(a, b) for a, b in pairs if a not in (b, *STAND_IN.types)]
     odd.sort(key=lambda pair: (TYPES.index(pair[0]), pair[1]))
     if clauses := [f"stored as {stored}, computed as {computed}" for stored, computed in odd]:
         yield Notice(f"Some numbers are {'; '.join(clauses)}.")
 
 
-def _fit_in_memory(s: Scenario, bill: workloads.Bill) -> Action:
-    weight_bytes, needed_bytes = bill.footprint.weight_bytes, bill.footprint.resident_bytes
-    room_bytes = s.in_force("memory_gib") * 2**30 - weight_bytes
-    batch = int(s.batch * room_bytes / (needed_bytes - weight_bytes)) if room_bytes > 0 else 0
-    if batch and s.source != "table":
+def _fit_in_memory(subject: Subject) -> Action:
+    work, capacity_bytes = subject.work, float(subject.now.machine.capacity_bytes)
+    if work.model and (batch := int(work.largest_batch(capacity_bytes))):
         return Action(f"Use batch {batch:,}", {"batch": batch})
     return Action("Lift the memory's limit", {"memory_gib": UNLIMITED})
 
 
-def _of_workload(s: Scenario, subject: Subject) -> Iterator[Notice]:
-    assert subject.workload
-    bill, result = workloads.bill(subject.workload), subject.held.rows
-    if overflows := int((~result.fits).sum()):
+def _of_workload(subject: Subject) -> Iterator[Notice]:
+    if overflows := int((~subject.now.rows.fits).sum()):
         text = f"Not runnable: {overflows:,} of these overflow SRAM with the scenario's tiling."
         yield Notice(text, "error", [Action("Give each its best tiling", {"keep_tiling": False})])
-    if shortage := wording.memory_overflow(s):
-        yield Notice(f"Not runnable: {shortage}.", "error", [_fit_in_memory(s, bill)])
-    computed = result.compute_type.tolist()
-    operands = (result.type_a.tolist(), result.type_b.tolist())
-    yield from _stored_only(
-        {pair for stored in operands for pair in zip(stored, computed, strict=True)}
-    )

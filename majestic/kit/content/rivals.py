@@ -1,146 +1,151 @@
 """What a screen owes its reader wherever it puts a comparison chip beside Majestic."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from majestic import gpu
-from majestic.core.lazy import cached_property
 from majestic.core.units import duration, sig, size
 from majestic.gpu.notes import FP8_CAVEAT
-from majestic.kit.charts.chart import RIVALS
-from majestic.kit.content import wording
+from majestic.kit.analysis.rivals import Comparison, Rival, bases
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.charts.chart import OWN_CHIP, rival_color
+from majestic.kit.content import advice, wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.settings import CUSTOM_CHIP
-from majestic.kit.view import Metric, Table
+from majestic.kit.view import Action, Metric, Notice, Table
+from majestic.serving.load import MAX_TOKENS
 
 MODELLED_CAVEAT = "Calibrated GPU times include real losses, which flatters Majestic"
 
-_MOST_METRICS = 4
+_MOST_METRICS = 5
 
 
-@dataclass(frozen=True)
-class Standing:
-    """One subject on Majestic and on each chip. No ratio is taken where either cannot run it."""
+def headline(name: str, comparison: Comparison) -> str:
+    """`name` is that of the work."""
+    subject, best = comparison.subject, comparison.fastest
+    whole = f"{duration(subject.now.total_ns)} on {wording.aius(subject.setup)}"
+    if fault := wording.fault(subject.now):
+        return f"{name} would take {whole}, but {fault}, so it is not compared."
+    if subject.now.is_lower_bound:
+        return f"{name} takes at least {whole}; with work uncounted, no ratio is taken."
+    if best is None or best.verdict is None:
+        held = size(float(subject.now.held_bytes))
+        too_small = f"; no chosen chip can hold its {held} alone" if comparison.rivals else ""
+        return f"{name} takes {whole}{too_small}."
+    return (
+        f"{name} takes {whole}. Chip for chip, one AIU is {wording.than(best.lead)} one "
+        f"{best.basis} {best.chip.name}. {best.verdict.sentence()}."
+    )
 
-    setup: Scenario
-    subject: str
-    total_ns: float
-    fault: str
-    """Why Majestic cannot run it, such as "overflows SRAM"; empty if it can."""
-    needed_bytes: float
-    dtypes: Sequence[str]
-    """The types in which a chip would compute it."""
-    times: Sequence[Mapping[Any, Any]]
-    """A row for each chip and basis, with `chip`, `basis`, `total_ns`, `low_ns` and `high_ns`."""
-    is_workload: bool = False
-    is_whole: bool = True
-    """False where some of the work could not be counted, so that every time is a lower bound."""
 
-    @cached_property
-    def chips(self) -> list[gpu.Chip]:
-        return [self.setup.chip(key) for key in self.setup.chips]
+def servers(comparison: Comparison) -> dict[str, Subject]:
+    """One AIU, and then all that are in use if they are more, by label."""
+    both = (comparison.subject.one_aiu, comparison.subject)
+    return {f"Majestic, {wording.aius(each.setup)}": each for each in both}
 
-    @cached_property
-    def every_basis(self) -> list[SimpleNamespace]:
-        """Each of `times`, with `chips_needed` and `ratio`."""
-        needed = {chip.name: chips_needed(chip, self.needed_bytes) for chip in self.chips}
-        rows = [SimpleNamespace(**row, chips_needed=needed[row["chip"]]) for row in self.times]
-        for row in rows:
-            is_compared = row.chips_needed == 1 and not self.fault and self.is_whole
-            row.ratio = row.total_ns / self.total_ns if is_compared else math.nan
-        return rows
 
-    @cached_property
-    def rows(self) -> list[SimpleNamespace]:
-        """One for each chip. Its calibrated row comes last, and takes its ideal one's place."""
-        wanted = ("ideal", self.setup.gpu_basis)
-        return list({row.chip: row for row in self.every_basis if row.basis in wanted}.values())
+def metrics(comparison: Comparison) -> list[Metric]:
+    found = [advice.time_metric(each, label) for label, each in servers(comparison).items()]
+    timed = {rival.chip.name: _metric(rival) for rival in comparison.rivals}
+    for chip in comparison.chips:
+        found.append(timed.get(chip.name) or Metric(chip.name, "✗ lacks the type"))
+    return found[:_MOST_METRICS]
 
-    @property
-    def fastest(self) -> SimpleNamespace | None:
-        """The row of the fastest chip that can hold it alone."""
-        able = (row for row in self.rows if row.chips_needed == 1)
-        return min(able, key=lambda row: row.total_ns, default=None)
 
-    @property
-    def winner(self) -> str:
-        """The fastest machine's name; empty where no ratio is taken."""
-        if not (best := self.fastest) or math.isnan(best.ratio):
+def _metric(rival: Rival) -> Metric:
+    if not rival.times.runs:
+        return Metric(rival.chip.name, "✗ too small", f"it takes {rival.chips_needed:,} of them")
+    return Metric(rival.chip.name, duration(rival.total_ns), rival.basis)
+
+
+def table(
+    comparison: Comparison,
+    name: str,
+    more: Mapping[str, Sequence[str]],
+    data: Callable[[], pd.DataFrame] | None = None,
+) -> Table:
+    """`more` has further columns, with a cell for each of `servers` and then for each rival."""
+    rows = [
+        [label, "model", duration(each.now.total_ns), "", ""]
+        for label, each in servers(comparison).items()
+    ]
+    rows += [
+        [x.chip.name, x.basis, duration(x.total_ns), band(x), _lead(x)] for x in comparison.rivals
+    ]
+    cells = [[*row, *others] for row, *others in zip(rows, *more.values(), strict=True)]
+    headers = ["", "Basis", "Time", "Band", "One AIU is", *more]
+    title = "The work on Majestic and on each chip"
+    return Table(
+        name, title, headers, cells, data or (lambda: frame(comparison, comparison.every_basis))
+    )
+
+
+def frame(comparison: Comparison, rivals: Sequence[Rival]) -> pd.DataFrame:
+    own = [
+        {"chip": label, "basis": "model", "total_ns": each.now.total_ns}
+        for label, each in servers(comparison).items()
+    ]
+    return pd.DataFrame([*own, *(rival.record() for rival in rivals)])
+
+
+def _lead(rival: Rival) -> str:
+    if not rival.times.runs:
+        return f"✗ no ratio: it takes {rival.chips_needed:,} of them"
+    if rival.times.is_lower_bound:
+        return "✗ no ratio: some work is uncounted"
+    return "✗ not runnable" if math.isnan(rival.lead) else wording.ratio(rival.lead)
+
+
+def leads_tables(comparison: Comparison) -> list[Table]:
+    """One AIU's lead over each chip under each assumption; no table if no ratio is taken."""
+    verdicts = {x.chip.name: x.verdict for x in comparison.rivals if x.verdict}
+    if not verdicts:
+        return []
+    leads = pd.DataFrame({chip: pd.Series(x.leads) for chip, x in verdicts.items()})
+    leads = leads.loc[[*max((x.leads for x in verdicts.values()), key=len)]]
+
+    def cell(chip: str, label: str) -> str:
+        if math.isnan(lead := verdicts[chip].leads.get(label, math.nan)):
             return ""
-        return "Majestic" if best.ratio >= 1 else str(best.chip)
+        return wording.ratio(lead) + (" ⇄" if label in verdicts[chip].overturned_by else "")
 
-    @property
-    def caveat(self) -> list[str]:
-        return [f"{MODELLED_CAVEAT}."] * any(row.basis == "calibrated" for row in self.rows)
-
-    @property
-    def every_caveat(self) -> list[str]:
-        return [*self.caveat, *caveats(self.chips, *self.dtypes, widens=self.is_workload)]
-
-    @property
-    def name(self) -> str:
-        return f"Majestic, {wording.aius(self.setup)}"
-
-    @property
-    def verdict(self) -> str:
-        time = f"{duration(self.total_ns)} on {wording.aius(self.setup)}"
-        if self.fault:
-            return f"{self.subject} would take {time}, but {self.fault}, so it is not compared."
-        if not self.is_whole:
-            return f"{self.subject} takes at least {time}; with work uncounted, no ratio is taken."
-        start = f"{self.subject} takes {time}"
-        if not (best := self.fastest):
-            small = f"; no chosen chip can hold its {size(self.needed_bytes)} alone"
-            return f"{start}{small if self.rows else ''}."
-        return f"{start}: {wording.than(best.ratio)} one {best.basis} {best.chip}."
-
-    def metrics(self) -> list[Metric]:
-        note = "✗ not runnable" if self.fault else wording.overlap(self.setup)
-        own = wording.time_metric(self.setup, self.name, self.total_ns, note)
-        timed = {row.chip: _metric(row) for row in self.rows}
-        chips = (timed.get(x.name) or Metric(x.name, "✗ lacks the type") for x in self.chips)
-        return [own, *list(chips)[:_MOST_METRICS]]
-
-    def table(
-        self, name: str, title: str, more: Mapping[str, Sequence[str]], **own_data: object
-    ) -> Table:
-        """`more` has further columns, each with Majestic's cell first."""
-        rows = [[self.name, "model", duration(self.total_ns), "", ""]]
-        rows += [
-            [row.chip, row.basis, duration(row.total_ns), band(row), self._ratio(row)]
-            for row in self.rows
-        ]
-        headers = ["", "Basis", "Time", "Band", "Majestic is", *more]
-        cells = [[*row, *others] for row, *others in zip(rows, *more.values(), strict=True)]
-
-        def data() -> pd.DataFrame:
-            own = {"chip": self.name, "basis": "model", "total_ns": self.total_ns, **own_data}
-            return pd.DataFrame([own, *map(vars, self.every_basis)]).assign(subject=self.subject)
-
-        return Table(name, title, headers, cells, data)
-
-    def _ratio(self, row: Any) -> str:
-        if row.chips_needed > 1:
-            return f"✗ no ratio: it takes {row.chips_needed:,} of them"
-        if not self.is_whole:
-            return "✗ no ratio: some work is uncounted"
-        return "✗ not runnable" if self.fault else wording.ratio(row.ratio)
+    rows = [[label, *(cell(chip, label) for chip in verdicts)] for label in leads.index]
+    title = "One AIU against each chip, one assumption at a time; ⇄ overturns the verdict"
+    sample = comparison.subject.sample
+    if sample.most_rows:
+        title += f". Weighed on the {sample.most_rows} longest rows"
+    return [
+        Table(
+            "leads", title, ["With", *verdicts], rows, lambda: leads.reset_index(names="assumption")
+        )
+    ]
 
 
-def _metric(row: SimpleNamespace) -> Metric:
-    if row.chips_needed > 1:
-        return Metric(row.chip, "✗ too small", f"it takes {row.chips_needed:,} of them")
-    return Metric(row.chip, duration(row.total_ns), row.basis)
+def onward(comparison: Comparison) -> Notice | None:
+    """Where a chip is too small, a warning with a button to the Serving screen."""
+    if all(rival.times.runs for rival in comparison.rivals):
+        return None
+    work, actions = comparison.subject.work, []
+    if work.model:
+        load = {"prompt_tokens": min(work.tokens, MAX_TOKENS)}
+        actions.append(Action("Compare with a node of GPUs", load, "serving"))
+    held = size(float(comparison.subject.now.held_bytes))
+    text = f"No ratio is taken against a chip that cannot hold these {held} alone."
+    return Notice(text, "warning", actions)
 
 
-def chips_needed(chip: gpu.Chip, needed_bytes: float) -> int:
-    """How many it takes to hold these bytes; one if the chip's memory is unknown."""
-    return max(1, math.ceil(needed_bytes / (chip.memory_bytes or math.inf)))
+def modelled_caveat(comparison: Comparison) -> list[str]:
+    if any(rival.basis == "calibrated" for rival in comparison.rivals):
+        return [f"{MODELLED_CAVEAT}."]
+    return []
+
+
+def every_caveat(comparison: Comparison) -> list[str]:
+    of_types = caveats(comparison.chips, *comparison.dtypes, widens=comparison.widens)
+    return [*modelled_caveat(comparison), *of_types]
 
 
 def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> list[str]:
@@ -167,7 +172,7 @@ def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> li
 def color(chip: gpu.Chip) -> str:
     """A chip keeps its colour on every screen; the user's own has the last."""
     names = [preset.name for preset in gpu.chips().values()]
-    return RIVALS[names.index(chip.name) % (len(RIVALS) - 1) if chip.name in names else -1]
+    return rival_color(names.index(chip.name)) if chip.name in names else OWN_CHIP
 
 
 def footnote(*dtypes: str) -> str:
@@ -202,15 +207,3 @@ def _figure(value: float | str, status: str) -> str:
     if isinstance(value, str):
         return value
     return sig(value) if status == "derived" else f"{value:,.10g}"
-
-
-def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
-    """Which of "ideal" and "calibrated" can time this chip in all of these types."""
-    offered = {"ideal": chip.dtypes, "calibrated": chip.calibrated_dtypes}
-    return [basis for basis, known in offered.items() if set(dtypes) <= set(known)]
-
-
-def basis_of(chip: gpu.Chip, dtype: str, wanted: str) -> str:
-    """A chip with no fit is shown on the ideal basis. Empty if it lacks the type."""
-    offered = bases(chip, dtype)
-    return wanted if wanted in offered else "ideal" if offered else ""

@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from majestic.core.checks import Values
 from majestic.core.dtypes import TYPES
 from majestic.core.settings import UNLIMITED, settings_of
 from majestic.core.units import bandwidth, counted, duration, sig, size
-from majestic.kit.analysis import workload as workloads
-from majestic.kit.analysis.subject import Outcome, Subject
+from majestic.kit.analysis.subject import Subject, workload_of
 from majestic.kit.charts.chart import NOT_RUNNABLE
 from majestic.kit.charts.marks import shortened
 from majestic.kit.scenario import SETTINGS, Scenario
@@ -19,6 +22,7 @@ from majestic.server.rates import STAND_IN
 from majestic.server.result import design_of
 from majestic.server.setup import WHAT_IFS, Setup
 from majestic.workload import Model
+from majestic.workload.evaluation import MEMORY, Times
 
 _SAID_ELSEWHERE = ("count", "split_k", "overlap", "bandwidth_scope")
 _FAR_OUTSIDE = "far outside the measured range"
@@ -31,7 +35,8 @@ def shape(setup: Setup) -> str:
 
 def workload(s: Scenario) -> str:
     """The workload by name, with the types that its rows were really timed in."""
-    source, frame = s.workload, workloads.bill(workloads.WorkloadSetup.of(s)).frame
+    work = workload_of(s)
+    source, operations = work.source, work.operations
     if isinstance(source, Model):
         tokens = source.image.tokens if source.image else s.tokens
         length = f"context {tokens:,}" if s.phase == "decode" else counted(tokens, "token")
@@ -50,15 +55,21 @@ def workload(s: Scenario) -> str:
         parts = [f"A {c.filter_height}×{c.filter_width} convolution of {image}"]
         parts += [f"{c.groups:,} groups"] if c.groups > 1 else []
     elif s.gemms and s.gemms.name:
-        parts = [shortened(s.gemms.name, 40), counted(len(frame), "row")]
+        parts = [shortened(s.gemms.name, 40), counted(len(operations), "row")]
     elif source.origin != "table":
-        parts = [f"Your {source.origin}", counted(len(frame), "row")]
+        parts = [f"Your {source.origin}", counted(len(operations), "row")]
     else:
-        parts = [f"{'Your' if s.gemms else 'The example'} table of {counted(len(frame), 'row')}"]
+        parts = [
+            f"{'Your' if s.gemms else 'The example'} table of {counted(len(operations), 'row')}"
+        ]
     if s.source == "conv" and s.batch > 1:
         parts.append(f"batch {s.batch:,}")
-    a, b = ("/".join(t for t in TYPES if (frame[x] == t).any()) for x in ("type_a", "type_b"))
+    a, b = _type_names(operations.type_a), _type_names(operations.type_b)
     return ", ".join(parts if a == b == "BF16" else [*parts, f"{a}×{b}"])
+
+
+def _type_names(positions: Values) -> str:
+    return "/".join(TYPES[position] for position in np.unique(positions))
 
 
 def weight_types(s: Scenario, model: Model) -> str:
@@ -78,7 +89,7 @@ def total(s: Scenario, which: str | None = None) -> str:
 
 
 def time_of(subject: Subject, total_ns: float) -> str:
-    return f"{'' if subject.is_whole else 'at least '}{duration(total_ns)}"
+    return f"{'at least ' if subject.now.is_lower_bound else ''}{duration(total_ns)}"
 
 
 def memory(setup: Setup) -> str:
@@ -111,13 +122,22 @@ def than(factor: float) -> str:
 def what_ifs(setup: Setup, also: Sequence[str] = ()) -> dict[str, str]:
     """Each what-if that is not at its default, or at a fit's value, in words."""
     settings, split = settings_of(type(setup)), "allow_split" if setup.auto_tiling else "split_k"
-    names = (*WHAT_IFS, "allow_split", split, *HARDWARE, "memory_gib")
+    names = (*WHAT_IFS, "allow_split", split, *HARDWARE)
     return {
-        name: f"{settings[name].label} "
-        f"{memory(setup) if name == 'memory_gbps' else setup.display(name)}"
+        name: f"{settings[name].label} {_rounded(setup, name)}"
         for name in (*names, *also)
         if name in settings and getattr(setup, name) != setup.usual(name)
     }
+
+
+def _rounded(setup: Setup, name: str) -> str:
+    """A setting's value. One that was computed, and not typed, may have sixteen digits."""
+    if name == "memory_gbps":
+        return memory(setup)
+    value = getattr(setup, name)
+    if isinstance(value, float):
+        value = float(f"{value:.6g}" if value >= 1 else f"{value:.3g}")
+    return settings_of(type(setup))[name].display(value)
 
 
 def fitted(setup: Setup) -> str:
@@ -187,23 +207,25 @@ def footnote(setup: Setup, subject: str | None = None) -> list[str]:
 
 
 def workload_footnote(s: Scenario) -> list[str]:
-    job = workloads.WorkloadSetup.of(s)
-    tiling = f"tile {s.tiling}" if job.settings.keep_tiling else "best tiling per GEMM"
-    scenario, basis = footnote(job.server, f"{workload(s)}; {tiling}; GEMM time only")
-    if s.fit and unmeasured(s, Subject.of(s, "workload").held.rows):
+    about = Subject.of(s, "workload")
+    tiling = "best tiling per GEMM" if about.setup.auto_tiling else f"tile {s.tiling}"
+    scenario, basis = footnote(about.setup, f"{workload(s)}; {tiling}; GEMM time only")
+    if unmeasured(s, about.now.rows):
         basis += f"; partly {_FAR_OUTSIDE}"
-    if workloads.bill(job).uncounted:
-        basis += "; a lower bound, since some work is uncounted"
-    fault = memory_overflow(s) if Subject.of(s, "workload").now.fits else "SRAM overflows"
-    return [scenario, basis, f"{NOT_RUNNABLE}: {fault}"] if fault else [scenario, basis]
+    if about.now.runs:
+        return [scenario, basis]
+    return [scenario, basis, f"{NOT_RUNNABLE}: {fault(about.now)}"]
 
 
-def memory_overflow(s: Scenario) -> str:
-    """A clause if the workload's weights and cache exceed the server's memory; else empty."""
-    needed_bytes = workloads.bill(workloads.WorkloadSetup.of(s)).footprint.resident_bytes
-    if needed_bytes <= (held_bytes := s.in_force("memory_gib") * 2**30):
-        return ""
-    return f"needs {size(needed_bytes)} of the server's {size(held_bytes)} of memory"
+def fault(times: Times[Any]) -> str:
+    """Why the server cannot run it, as a clause that follows the work's name; empty if it can."""
+    if times.fault != MEMORY:
+        return "" if times.runs else "overflows SRAM"
+    needed, held = size(float(times.held_bytes)), size(float(times.machine.capacity_bytes))
+    if needed == held:
+        short = size(float(times.held_bytes - times.machine.capacity_bytes))
+        return f"needs {short} more than the server's {held} of memory"
+    return f"needs {needed} of the server's {held} of memory"
 
 
 def subject_footnote(s: Scenario) -> list[str]:
@@ -224,7 +246,7 @@ def overflow(result: Estimate) -> str:
     return f"needs {size(needed_bytes)} of a HEX's {size(held_bytes)}"
 
 
-def unrunnable(result: Estimate | Outcome) -> str:
+def unrunnable(result: Estimate) -> str:
     """A mark to append to a metric's note, if the tiling overflows SRAM."""
     return "" if result.fits else "; ✗ not runnable"
 

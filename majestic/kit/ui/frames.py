@@ -19,7 +19,7 @@ from cachetools import LRUCache
 from pydantic_core import from_json, to_json
 
 from majestic.core.checks import InputError
-from majestic.kit.catalogue import MAX_TILINGS, SCREENS
+from majestic.kit.catalogue import MAX_TILINGS, SCREENS, view_of
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content import html
 from majestic.kit.scenario import SETTINGS, Scenario
@@ -81,7 +81,7 @@ def frame(screen: Screen, scenario: Scenario, changes: Mapping[str, Any]) -> dic
     try:
         moved = scenario.changed(**changes)
         with work_limit(MAX_TILINGS):
-            view = screen.view(moved)
+            view = view_of(screen, moved)
             panel = view.panel(moved.tab) or view.panels[0]
             content = panel.build()
     except InputError as error:

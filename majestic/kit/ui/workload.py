@@ -10,7 +10,7 @@ import streamlit as st
 
 from majestic.core.checks import InputError
 from majestic.core.dtypes import TYPES
-from majestic.kit.analysis.workload import WorkloadSetup, bill
+from majestic.kit.analysis.subject import Subject, workload_of
 from majestic.kit.scenario import SETTINGS
 from majestic.kit.ui import controls, entry, state, work
 from majestic.kit.ui.text import as_text
@@ -22,9 +22,11 @@ from majestic.kit.workload_settings import (
     workload_changes,
 )
 from majestic.workload import Gemm, Layers, Model, presets, read
-from majestic.workload.gemm import B_HOLDS, OP_KINDS, OPERAND_TYPES
+from majestic.workload.caveats import DOUBTFUL
+from majestic.workload.gemm import B_HOLDS, OP_KINDS, OPERAND_TYPES, WARNING
 from majestic.workload.importers import File, config, outline, read_file
 from majestic.workload.importers.gemm_table import table_frame
+from majestic.workload.work import Work
 
 _KEY = "workload_file"
 _MOST_BYTES_AT_ONCE = 2**16
@@ -171,7 +173,7 @@ def _graph_sizes() -> None:
         st.button("Remove", on_click=forget, type="tertiary")
 
 
-def prepare() -> None:
+def prepare(*, one_aiu: bool = False) -> None:
     """Time a long table behind a progress bar; the screen then finds it cached."""
     bar = st.empty()
 
@@ -181,13 +183,16 @@ def prepare() -> None:
 
     # The screen itself reports a refusal, with its remedies.
     with suppress(InputError):
-        bill(WorkloadSetup.of(state.scenario()), progress)
+        subject = Subject.of(state.scenario(), "workload")
+        subject.prepare(progress)
+        if one_aiu or "measured_ns" in subject.frame:
+            subject.one_aiu.prepare(progress)
     bar.empty()
 
 
 def editor() -> None:
     try:
-        source, gemms = state.scenario().workload, open_rows(state.scenario())
+        before, gemms = workload_of(state.scenario()), open_rows(state.scenario())
     except InputError:
         return
     if len(gemms) > _MOST_EDITED_ROWS:
@@ -207,7 +212,7 @@ def editor() -> None:
         table_frame([replace(gemm, measured_ns=None) for gemm in gemms]),
         "gemms",
         "Use this table",
-        lambda csv: workload_changes(_with_times(read(csv), source), table.name if table else ""),
+        lambda csv: workload_changes(_as_edited(read(csv), before), table.name if table else ""),
         column_config=columns,
         placeholder="",
     )
@@ -218,16 +223,23 @@ def _heading(column: str) -> str:
     return _HEADINGS.get(column) or column.replace("_", " ").title()
 
 
-def _with_times(edited: Model | Layers, before: Model | Layers) -> Model | Layers:
-    """A measured time stays with its row for as long as that is the work that was measured."""
+def _as_edited(edited: Model | Layers, before: Work) -> Model | Layers:
+    """Edited rows keep the caveats of those that they came from.
 
-    def work_of(gemm: Gemm) -> Gemm:
+    A measured time stays with its row for as long as that is the work that was measured.
+    """
+
+    def unnamed(gemm: Gemm) -> Gemm:
         return replace(gemm, name="any", measured_ns=None)
 
-    if isinstance(edited, Model) or isinstance(before, Model):
+    if isinstance(edited, Model):
         return edited
+    warnings = [WARNING + caveat.about for caveat in before.caveats if caveat.kind == DOUBTFUL]
+    notes = tuple(dict.fromkeys([*warnings, *edited.notes]))
+    if isinstance(before.source, Model):
+        return replace(edited, notes=notes)
     times: dict[Gemm, list[float | None]] = {}
-    for gemm in before.gemms:
-        times.setdefault(work_of(gemm), []).append(gemm.measured_ns)
-    gemms = [replace(g, measured_ns=(times.get(work_of(g)) or [None]).pop(0)) for g in edited.gemms]
-    return Layers(tuple(gemms), edited.notes, before.origin, before.device, before.uncounted)
+    for gemm in before.source.gemms:
+        times.setdefault(unnamed(gemm), []).append(gemm.measured_ns)
+    gemms = [replace(g, measured_ns=(times.get(unnamed(g)) or [None]).pop(0)) for g in edited.gemms]
+    return replace(before.source, gemms=tuple(gemms), notes=notes)

@@ -1,4 +1,4 @@
-"""The time against the server's peak: where the rest goes, and the roofline."""
+"""The time against the server's limits: its floor, its peak, and the roofline."""
 
 from typing import Any
 
@@ -22,6 +22,16 @@ def flops(count: Floats, m: Floats, k: Floats, n: Floats) -> Floats:
     return 2 * count * m * k * n
 
 
+@equation()
+def is_masked(unmasked_share: Floats) -> Flags:
+    return unmasked_share < 1
+
+
+@equation(where="is_masked", otherwise="flops")
+def unmasked_flops(flops: Floats, unmasked_share: Floats) -> Floats:
+    return flops * unmasked_share
+
+
 @equation(plain)
 def macs_per_cycle(span: Floats, span_cycles: Floats, rate_factor: Floats) -> Floats:
     """One MIND's rate over its chunks of K."""
@@ -41,15 +51,33 @@ def rate_clamped(span: Floats, depth: Floats, rates: RateTable, compute_type: Po
 
 
 @equation(plain)
-def tflops(flops: Floats, total_ns: Floats) -> Floats:
+def tflops(unmasked_flops: Floats, total_ns: Floats) -> Floats:
     """Useful TFLOP/s achieved."""
-    return flops / total_ns / 1e3
+    return unmasked_flops / total_ns / 1e3
 
 
 @equation(plain)
 def peak_tflops(slots: Floats, peak_macs_per_cycle: Floats, clock_ghz: Floats) -> Floats:
     """TFLOP/s with every slot at the table's highest rate."""
     return 2 * slots * peak_macs_per_cycle * clock_ghz / 1e3
+
+
+@equation()
+def peak_ns(unmasked_flops: Floats, peak_tflops: Floats) -> Floats:
+    """The time that the work alone would take at the peak."""
+    return unmasked_flops / (1e3 * peak_tflops)
+
+
+@equation(plain)
+def floor_ns(peak_ns: Floats, memory_ns: Floats) -> Floats:
+    """The time that no tiling, overlap or multicast can beat."""
+    return np.maximum(peak_ns, memory_ns)
+
+
+@equation(plain)
+def floor(peak_ns: Floats, memory_ns: Floats) -> NDArray[np.str_]:
+    """What sets `floor_ns`: compute or memory."""
+    return np.where(memory_ns > peak_ns, "memory", "compute")
 
 
 @equation(share)
@@ -83,14 +111,14 @@ def busy_share(compute_ns: Floats, total_ns: Floats) -> Floats:
 
 
 @equation(plain)
-def ideal_intensity(flops: Floats, ideal_bytes: Floats) -> Floats:
+def ideal_intensity(unmasked_flops: Floats, ideal_bytes: Floats) -> Floats:
     """FLOP per byte with each number moved once, C in FP32."""
-    return flops / ideal_bytes
+    return unmasked_flops / ideal_bytes
 
 
 @equation(where="multicast", otherwise="tile_bytes")
-def mean_task_bytes(link_ns: Floats, bandwidth_gbps: Floats, link_tasks: Floats) -> Floats:
-    return link_ns * bandwidth_gbps / link_tasks
+def mean_task_bytes(link_ns: Floats, task_gbps: Floats, link_tasks: Floats) -> Floats:
+    return link_ns * task_gbps / link_tasks
 
 
 @equation(plain)

@@ -7,13 +7,14 @@ import numpy as np
 from majestic.core.checks import Floats
 from majestic.core.dtypes import BYTES, TYPES
 from majestic.server.equations._registry import Flags, equation, named, plain, whole
-from majestic.server.inputs import EDGES
+from majestic.server.inputs import EDGES, OP_KINDS
 from majestic.server.rates import Positions, RateTable, by_type
 
 C_WIDTH = 4
 """Bytes of one number of C, which accumulates in FP32."""
 
 _WIDTHS = np.array([BYTES[dtype] for dtype in TYPES])
+_KIND = {kind: position for position, kind in enumerate(OP_KINDS)}
 
 
 # Types
@@ -31,19 +32,36 @@ def b_width(type_b: Positions) -> Floats:
 
 
 @equation()
-def a_moved_width(a_width: Floats) -> Floats:
-    """Bytes moved for each number of A. A fused operation overrides this with fewer, or none."""
-    return a_width
+def a_moves(op_kind: Positions) -> Floats:
+    """How often A moves. An attention's scores are used where they were made."""
+    return np.asarray(1.0 - (op_kind == _KIND["values"]))
 
 
 @equation()
-def b_moved_width(b_width: Floats) -> Floats:
-    return b_width
+def b_moves(op_kind: Positions, b_reused: Flags) -> Floats:
+    """A state is read and written back."""
+    return np.asarray((1.0 - b_reused) * (1.0 + (op_kind == _KIND["state"])))
 
 
 @equation()
-def c_moved_width() -> Floats:
-    return np.array(float(C_WIDTH))
+def c_moves(op_kind: Positions) -> Floats:
+    return np.asarray(1.0 - (op_kind == _KIND["scores"]))
+
+
+@equation()
+def a_moved_width(a_width: Floats, a_moves: Floats) -> Floats:
+    """Bytes moved for each number of A."""
+    return a_width * a_moves
+
+
+@equation()
+def b_moved_width(b_width: Floats, b_moves: Floats) -> Floats:
+    return b_width * b_moves
+
+
+@equation()
+def c_moved_width(c_moves: Floats) -> Floats:
+    return C_WIDTH * c_moves
 
 
 @equation(named(TYPES))
@@ -57,7 +75,9 @@ def _compute_types(with_rates: tuple[str, ...]) -> Positions:
     """A row for each type of A, and a column for each of B."""
 
     def computed(a: str, b: str) -> str:
-        return a if a == b and a in with_rates else "FP8" if "FP8" in (a, b) else "BF16"
+        if a == b and a in with_rates:
+            return a
+        return "FP8" if "FP8" in (a, b) else "BF16"
 
     return np.array([[TYPES.index(computed(a, b)) for b in TYPES] for a in TYPES])
 
@@ -256,10 +276,15 @@ def span_cycles(chunks: Floats, chunk_cycles: Floats, rest: Floats, rest_rate: F
 
 @equation(plain)
 def pass_compute_ns(
-    rows: Floats, cols: Floats, span_cycles: Floats, clock_ghz: Floats, rate_factor: Floats
+    rows: Floats,
+    cols: Floats,
+    span_cycles: Floats,
+    clock_ghz: Floats,
+    rate_factor: Floats,
+    unmasked_share: Floats,
 ) -> Floats:
     """Compute time of one task, and so of a pass."""
-    return rows * cols / (clock_ghz * rate_factor) * span_cycles
+    return rows * cols / (clock_ghz * rate_factor / unmasked_share) * span_cycles
 
 
 @equation()

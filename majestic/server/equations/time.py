@@ -71,8 +71,14 @@ def multicast_bytes(
 
 
 @equation()
-def unicast_link_ns(link_tasks: Floats, tile_bytes: Floats, bandwidth_gbps: Floats) -> Floats:
-    return link_tasks * (tile_bytes / bandwidth_gbps)
+def task_gbps(bandwidth_gbps: Floats, unmasked_share: Floats) -> Floats:
+    """The pace of a task's bytes over a link, since those that a mask hides are skipped."""
+    return bandwidth_gbps / unmasked_share
+
+
+@equation()
+def unicast_link_ns(link_tasks: Floats, tile_bytes: Floats, task_gbps: Floats) -> Floats:
+    return link_tasks * (tile_bytes / task_gbps)
 
 
 @equation(plain, where="multicast", otherwise="unicast_link_ns")
@@ -81,11 +87,11 @@ def link_ns(
     passes: Floats,
     full_link_tasks: Floats,
     last_link_tasks: Floats,
-    bandwidth_gbps: Floats,
+    task_gbps: Floats,
 ) -> Floats:
     """What the busiest link carries over all passes, at its bandwidth."""
     full_bytes, last_bytes = multicast_bytes(full_link_tasks), multicast_bytes(last_link_tasks)
-    return ((passes - 1) * full_bytes + last_bytes) / bandwidth_gbps
+    return ((passes - 1) * full_bytes + last_bytes) / task_gbps
 
 
 # Memory. Each byte crosses once, however many tiles use it.
@@ -180,11 +186,9 @@ def memory_wait_ns(transfer_ns: Floats, link_ns: Floats) -> Floats:
     "slices) / {bandwidth_gbps} GB/s",
     where="is_split",
 )
-def reduce_ns(
-    link_tasks: Floats, c_bytes: Floats, slices: Floats, bandwidth_gbps: Floats
-) -> Floats:
+def reduce_ns(link_tasks: Floats, c_bytes: Floats, slices: Floats, task_gbps: Floats) -> Floats:
     """Each MIND reads its part of every partial tile and writes that part. Adding is free."""
-    return link_tasks * (c_bytes / bandwidth_gbps) * ((1 + 1 / slices) * (slices > 1))
+    return link_tasks * (c_bytes / task_gbps) * ((1 + 1 / slices) * (slices > 1))
 
 
 @equation()

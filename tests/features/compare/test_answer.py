@@ -3,10 +3,13 @@ import pytest
 
 from majestic import RateTable, gpu
 from majestic.features.compare import answer as compare
+from majestic.kit.analysis.rivals import Comparison
+from majestic.kit.analysis.subject import Subject
 from majestic.server.setup import Setup
+from tests.features.layers import VARIANTS
 
 LAYER = Setup(m=96, k=8192, n=6000, tile_k=512)
-CHIPS = list(gpu.chips().values())
+CHIPS = tuple(gpu.chips().values())
 
 
 def at_flat_rate(setup, rate):
@@ -39,11 +42,21 @@ def test_the_break_even_rate_ties_the_whole_model_and_never_means_never(changes,
 
 def test_a_gpu_computes_int8_as_int8_though_majestic_does_not():
     setup = Setup(m=8192, k=8192, n=8192, type_a="INT8", type_b="INT8")
-    (row,) = compare.against(setup, [gpu.chips()["h100_sxm"]])
-    assert (row["basis"], row["tflops"]) == ("ideal", pytest.approx(1979))
+    comparison = Comparison(Subject.of_gemm(setup), (gpu.chips()["h100_sxm"],), "calibrated")
+    (row,) = compare.gemm_figures(comparison.subject, comparison.every_basis)
+    assert (comparison.every_basis[0].basis, row["tflops"]) == ("ideal", pytest.approx(1979))
 
 
 def test_no_chip_runs_int4_against_int4():
     setup = Setup(type_a="INT4", type_b="INT4", auto_tiling=True)
-    assert compare.against(setup, CHIPS) == []
-    assert compare.shape_map(setup, CHIPS, "ideal") is None
+    comparison = Comparison(Subject.of_gemm(setup), CHIPS, "ideal")
+    assert comparison.every_basis == []
+    assert compare.shape_map(comparison) is None
+
+
+@pytest.mark.parametrize("setup", VARIANTS[:3])
+def test_at_the_break_even_rate_one_aiu_takes_the_chips_time(setup):
+    comparison = Comparison(Subject.of_gemm(setup), (gpu.chips()["a100_sxm_80gb"],), "calibrated")
+    (row,) = compare.gemm_figures(comparison.subject, comparison.rivals)
+    aiu_ns = at_flat_rate(setup.changed(aius=1), row["break_even_macs_per_cycle"])
+    assert aiu_ns == pytest.approx(comparison.rivals[0].total_ns)

@@ -2,17 +2,20 @@ import numpy as np
 import pytest
 
 from majestic import InputError
-from majestic.features.hardware import answer as sensitivity
 from majestic.features.hardware import sweep
+from majestic.features.hardware.flips import flips
+from majestic.features.hardware.sensitivity import sensitivity
 from majestic.kit.analysis.subject import Subject
+from majestic.kit.scenario import Scenario
+from majestic.server.hardware import HARDWARE
 from tests.features.layers import VARIANTS
 
 
 @pytest.mark.parametrize("setup", VARIANTS)
 def test_the_bottleneck_changes_at_each_flip(setup):
-    flips = sensitivity.flips(Subject(setup))
-    assert "memory_gbps" in [flip.name for flip in flips]
-    for name, value, bottleneck in flips:
+    found = flips(Subject.of_gemm(setup))
+    assert "memory_gbps" in [flip.name for flip in found]
+    for name, value, bottleneck in found:
         inward = 1.012 if value < setup.in_force(name) else 0.988
         assert setup.changed(**{name: value}).result.bottleneck == bottleneck
         assert setup.changed(**{name: value * inward}).result.bottleneck == setup.result.bottleneck
@@ -20,10 +23,21 @@ def test_the_bottleneck_changes_at_each_flip(setup):
 
 @pytest.mark.parametrize("setup", VARIANTS)
 def test_each_trial_equals_its_own_scenario(setup):
-    pairs, others = sensitivity.trials(Subject(setup))
-    for trial in (*(trial for pair in pairs for trial in pair), *others):
-        alone = setup.changed(**{trial.name: trial.value}).result
-        assert (trial.total_ns, trial.fits) == (pytest.approx(alone.total_ns), alone.fits)
+    found = sensitivity(Subject.of_gemm(setup))
+    halved_and_doubled = [trial for pair in found.figures for trial in pair]
+    for trial in (*halved_and_doubled, *found.assumptions, *found.extremes):
+        retiled = {"auto_tiling": True} if "allow_split" in trial.changes else {}
+        alone = setup.changed(**trial.changes, **retiled).result
+        assert (trial.total_ns, trial.runs) == (pytest.approx(alone.total_ns), alone.fits)
+
+
+def test_every_figure_is_tried_and_a_fine_tile_step_rescues_the_vendors_schedule():
+    step = {"preset": "llama-3.1-70b", "phase": "decode", "batch": 32, "tokens": 4096}
+    found = sensitivity(Subject.of(Scenario(**step, allow_split=False), "workload"))
+    trials = [*(pair[0] for pair in found.figures), *found.assumptions, *found.extremes]
+    assert {name for trial in trials for name in trial.changes} >= {*HARDWARE, "memory_gib"}
+    (finest,) = (trial for trial in trials if trial.changes == {"tile_step": 16})
+    assert (found.now.total_ns, finest.total_ns) == pytest.approx((31e6, 7.5e6), rel=0.02)
 
 
 @pytest.mark.parametrize(

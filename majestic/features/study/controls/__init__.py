@@ -4,13 +4,13 @@ from majestic.features.study.controls import editors as study
 from majestic.kit.ui import controls, groups
 from majestic.kit.ui.layout import Layout
 from majestic.server.hardware import HARDWARE
-from majestic.server.setup import READINGS
+from majestic.server.setup import OPEN_INPUTS
 
 
 def sidebar() -> None:
     study.close_cell()
     groups.aius()
-    controls.control(*READINGS, "allow_split")
+    controls.control(*OPEN_INPUTS, "allow_split")
     controls.folded("Today's hardware", lambda: controls.control(*HARDWARE))
 
 

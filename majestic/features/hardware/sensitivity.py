@@ -1,0 +1,93 @@
+"""How far each of the server's figures, and each open assumption, moves a subject's time."""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from majestic.core.settings import limits_of
+from majestic.core.units import duration
+from majestic.kit.analysis.subject import Subject
+from majestic.server.assumptions import SERVER_SETTINGS, scaled_figure
+from majestic.server.hardware import HARDWARE
+from majestic.server.setup import values_of
+from majestic.workload.server_times import ServerTimes
+
+FIGURES = (*HARDWARE, "memory_gbps", "memory_gib")
+TRIAL_PASS_NS = 1000.0
+"""What a pass is tried at while it costs nothing."""
+
+_TIMED_APART = ("tile_step", "aius_per_server")
+"""A change of either may change the tile or the AIUs in use, so it needs a server of its own."""
+
+
+class Trial(NamedTuple):
+    label: str
+    """A figure's label, or a phrase that can follow "with"."""
+    changes: dict[str, Any]
+    total_ns: float
+    bottleneck: str
+    runs: bool
+
+
+class Sensitivity(NamedTuple):
+    now: ServerTimes
+    figures: list[tuple[Trial, Trial]]
+    """Each halved and doubled, the widest swing first."""
+    assumptions: list[Trial]
+    extremes: list[Trial]
+    """Values that halving and doubling would never reach."""
+
+    def swing(self, trial: Trial) -> float:
+        """How far it moves the time, either way. Starting or ceasing to run counts a little."""
+        moved = abs(math.log(trial.total_ns / self.now.total_ns))
+        return moved if trial.runs == self.now.runs else moved + 1e-6
+
+
+@lru_cache(maxsize=64)
+def sensitivity(subject: Subject) -> Sensitivity:
+    setup, server = subject.setup, values_of(subject.setup)
+    names = [name for name in FIGURES if 0 < setup.in_force(name) < math.inf]
+    scaled = [
+        (SERVER_SETTINGS[name].label, {name: scaled_figure(name, server, factor)})
+        for name in names
+        for factor in (0.5, 2)
+    ]
+    # An assumption that only scales a figure is among those already.
+    assumed = [(x.label, dict(x.changes)) for x in subject.assumptions if x.changes]
+    finest = int(limits_of(SERVER_SETTINGS["tile_step"]).low)
+    extreme: list[tuple[str, dict[str, Any]]] = []
+    if setup.auto_tiling and setup.tile_step > 2 * finest:
+        extreme.append((f"tile sides in steps of {finest}", {"tile_step": finest}))
+    if not setup.pass_ns and "pass_ns" not in setup.settled:
+        extreme.append((f"a pass cost of {duration(TRIAL_PASS_NS)}", {"pass_ns": TRIAL_PASS_NS}))
+
+    trials = iter(_tried(subject, [*scaled, *assumed, *extreme]))
+    figures = [(next(trials), next(trials)) for _ in names]
+    figures.sort(key=lambda pair: -abs(math.log(pair[0].total_ns / pair[1].total_ns)))
+    return Sensitivity(subject.now, figures, [next(trials) for _ in assumed], list(trials))
+
+
+def _tried(subject: Subject, asked: list[tuple[str, dict[str, Any]]]) -> list[Trial]:
+    """In the same order. A long table moves as its longest rows do."""
+    sample = subject.sample
+    scale = subject.now.total_ns / sample.now.total_ns
+
+    def alone(changes: dict[str, Any]) -> ServerTimes | None:
+        if "allow_split" in changes:
+            return sample.under(retile=True, **changes)
+        if changes.keys().isdisjoint(_TIMED_APART):
+            return None
+        setup = sample.setup.changed(**changes)
+        followers = {name: getattr(setup, name) for name in ("aius", "tile_m", "tile_n")}
+        return sample.under(retile=setup.auto_tiling, **changes, **followers)
+
+    apart = [alone(changes) for _, changes in asked]
+    together = sample.each([x for (_, x), own in zip(asked, apart, strict=True) if own is None])
+    results = zip(together.total_ns, together.bottleneck, together.runs, strict=True)
+    trials = []
+    for (label, changes), own in zip(asked, apart, strict=True):
+        total_ns, bottleneck, runs = (
+            (own.total_ns, own.bottleneck, own.runs) if own else next(results)
+        )
+        trials.append(Trial(label, changes, float(scale * total_ns), str(bottleneck), bool(runs)))
+    return trials

@@ -1,0 +1,149 @@
+"""What the Hardware screen says of the figures and assumptions that matter."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from majestic.core.units import duration, typed
+from majestic.features.hardware.flips import Flip, flips
+from majestic.features.hardware.sensitivity import Sensitivity, Trial, sensitivity
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.charts import marks
+from majestic.kit.charts.chart import CURRENT, MAJESTIC, Chart, Spec
+from majestic.kit.content import wording
+from majestic.kit.scenario import SETTINGS
+from majestic.server.equations import BOTTLENECKS
+
+_MOST_ROWS = 16
+_HALVED, _DOUBLED, _OTHER = "Halved", "Doubled", "Other assumption"
+_SHIFTS = {_HALVED: -0.17, _DOUBLED: 0.17, _OTHER: 0.0}
+"""Halving and doubling may move the time the same way, so each takes half of its row."""
+
+
+class _Bar(NamedTuple):
+    row: int
+    how: str
+    trial: Trial
+    words_left: bool
+
+
+def headline(name: str, subject: Subject) -> str:
+    now, found = subject.now, sensitivity(subject)
+    time = wording.time_of(subject, now.total_ns)
+    if fault := wording.fault(now):
+        return f"{name} {fault}, so it cannot run. It would take {time}."
+    takes = f"{name} takes {time}"
+    if found.assumptions:
+        unknown = max(found.assumptions, key=found.swing)
+        takes += f", but {wording.time_of(subject, unknown.total_ns)} with {unknown.label}"
+    doubled = min((pair[1] for pair in found.figures if pair[1].runs), key=lambda x: x.total_ns)
+    gain = now.total_ns / doubled.total_ns
+    if gain <= 1.005:
+        return f"{takes}; no one figure, doubled, makes it faster."
+    figure = "the MACs/cycle" if "rate_scale" in doubled.changes else f"“{doubled.label}”"
+    how_much = " on the counted work" if now.is_lower_bound else f", {wording.ratio(gain)}"
+    return f"{takes}; doubling {figure} pays most{how_much}."
+
+
+def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
+    now_ns, others = float(found.now.total_ns), [*found.assumptions, *found.extremes]
+    rows: list[Sequence[Trial]] = [*found.figures, *([trial] for trial in others)]
+    moving = [row for row in rows if any(_words(found, trial) for trial in row)]
+    widest = sorted(moving, key=lambda row: -max(map(found.swing, row)))[:_MOST_ROWS]
+    drawn = [row for row in moving if row in widest]
+    labels = [row[0].label[0].upper() + row[0].label[1:] for row in drawn]
+    bars = [bar for number, row in enumerate(drawn) for bar in _bars(number, row, now_ns)]
+
+    traces: list[Spec] = []
+    for how, color in zip(_SHIFTS, MAJESTIC, strict=False):
+        if own := [bar for bar in bars if bar.how == how]:
+            traces += _traces(found, own, color)
+    low, high = marks.extent([bar.trial.total_ns for bar in bars], now_ns)
+    # Each end keeps room for the longest words, in the narrowest plot: about 44 letters wide.
+    room = min(max(len(_words(found, bar.trial)) for bar in bars) / 44, 0.38)
+    pad = max(1.3, (high / low) ** (room / (1 - 2 * room)))
+    layout = {
+        "xaxis": marks.time_axis("Total time", low, high, pad=pad),
+        "shapes": [marks.vertical(now_ns, f"now {duration(now_ns)}", CURRENT)],
+        **marks.rows(labels, {"range": [len(labels) - 0.4, -1.6]}),
+    }
+    most = max(bars, key=lambda bar: (bar.trial.runs, found.swing(bar.trial)))
+    change = labels[most.row] + ("" if most.how == _OTHER else f", {most.how.lower()},")
+    title = f"{change} matters most: {duration(now_ns)} becomes {duration(most.trial.total_ns)}"
+    left_out = [pair[0].label for pair in found.figures if pair not in drawn]
+    key = f"Little or no effect: {', '.join(left_out)}" if left_out else ""
+
+    def data() -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "name": name,
+                "value": value,
+                "total_ns": x.total_ns,
+                "bottleneck": x.bottleneck,
+                "fits": x.runs,
+            }
+            for row in rows
+            for x in row
+            for name, value in x.changes.items()
+        )
+
+    return Chart("tornado", title, traces, layout, data, footnote, height=520, subtitle=key)
+
+
+def _bars(row: int, trials: Sequence[Trial], now_ns: float) -> list[_Bar]:
+    if len(trials) == 1:
+        return [_Bar(row, _OTHER, trials[0], words_left=trials[0].total_ns < now_ns)]
+    # The faster of the two is written on the left, so that their words never meet.
+    halved, doubled = trials
+    is_doubled_faster = doubled.total_ns <= halved.total_ns
+    return [
+        _Bar(row, _HALVED, halved, words_left=not is_doubled_faster),
+        _Bar(row, _DOUBLED, doubled, words_left=is_doubled_faster),
+    ]
+
+
+def _traces(found: Sensitivity, bars: Sequence[_Bar], color: str) -> list[Spec]:
+    """The bars of one kind, and their words."""
+    how, now_ns = bars[0].how, float(found.now.total_ns)
+    x = [ns for bar in bars for ns in (now_ns, bar.trial.total_ns, None)]
+    y = [bar.row + _SHIFTS[how] for bar in bars for _ in range(3)]
+    thick = {"line": {"color": color, "width": 13 if how == _OTHER else 8}, "hoverinfo": "skip"}
+    words = marks.words(
+        [(min if bar.words_left else max)(bar.trial.total_ns, now_ns) for bar in bars],
+        [bar.row for bar in bars],
+        [_words(found, bar.trial) for bar in bars],
+        ["middle left" if bar.words_left else "middle right" for bar in bars],
+    )
+    tips = marks.hover([f"Longest part: {bar.trial.bottleneck}" for bar in bars])
+    return [marks.line(how, x, y, color) | thick, words | tips | {"textfont": {"size": 12}}]
+
+
+def _words(found: Sensitivity, trial: Trial) -> str:
+    """Empty if the trial changes nothing."""
+    words = []
+    if not math.isclose(trial.total_ns, found.now.total_ns, rel_tol=1e-5):
+        words.append(duration(trial.total_ns))
+    if trial.runs != found.now.runs:
+        words.append("fits" if trial.runs else "✗ overflows")
+    return f" {', '.join(words)} " if words else ""
+
+
+def flip_sentence(subject: Subject) -> str:
+    today, found = subject.now.bottleneck, flips(subject)
+    longest = f"The longest part of the time is {BOTTLENECKS[today]}."
+    if found is None:
+        return f"{longest} Finding where that flips would weigh too many tilings."
+    ways = [f"to {BOTTLENECKS[flip.bottleneck]} at {_figure(flip)}" for flip in found]
+    upsets = [x for x in sensitivity(subject).assumptions if x.bottleneck != today]
+    ways += [f"to {BOTTLENECKS[x.bottleneck]} with {x.label}" for x in upsets[:1]]
+    if not ways:
+        return f"{longest} No one figure changes that, anywhere within its limits."
+    return f"{longest} Changing one thing at a time, it flips {'; '.join(ways)}."
+
+
+def _figure(flip: Flip) -> str:
+    setting = SETTINGS[flip.name]
+    unit = "×" if flip.name == "rate_scale" else f" {setting.unit}"
+    return f"{setting.label} = {typed(flip.value)}{unit}".strip()
