@@ -3,19 +3,21 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from majestic import InputError
+from majestic.shell.cli import main
 from majestic.workload import read
 from majestic.workload.gemm import WARNING
 from majestic.workload.importers import UnknownType
 
 DENSE = {
     "model_type": "novel",
-    "hidden_size": 64,
+    "hidden_size": 2048,
     "num_hidden_layers": 4,
     "num_attention_heads": 8,
     "num_key_value_heads": 2,
-    "intermediate_size": 96,
+    "intermediate_size": 4096,
     "vocab_size": 1000,
     "max_position_embeddings": 4096,
     "rope_theta": 10_000,
@@ -58,8 +60,19 @@ def test_the_language_model_of_a_model_with_vision_is_the_one_that_is_matched(ou
     content = saved({"model_type": outer, "text_config": text, "vision_config": {"depth": 2}})
     family = refused(content).family
     model = read(content, read_as=family)
-    assert family.startswith("qwen") and model.hidden == 64
+    assert family.startswith("qwen") and model.hidden == 2048
     assert "vision is left out" in model.notes[0] and f"is read as {family}" in model.notes[1]
+
+
+@pytest.mark.parametrize("command", [["workload"], ["serving"], ["study", "--job"]])
+def test_commands_read_it_as_the_family_and_say_so(tmp_path, command):
+    path, table = tmp_path / "config.json", tmp_path / "out.csv"
+    path.write_bytes(saved(DENSE))
+    arguments = [*command, str(path), "--json", "--csv", str(table)]
+    assert "--read-as llama" in CliRunner().invoke(main, arguments).output
+    result = CliRunner().invoke(main, [*arguments, "--read-as", "llama"])
+    assert result.exit_code == 0 and "is read as llama" in result.output
+    assert "is read as llama" in table.read_text("utf-8")
 
 
 def test_a_known_type_is_read_as_itself():

@@ -5,16 +5,14 @@ from typing import Any
 import click
 
 from majestic.core.checks import InputError
-from majestic.core.files import to_csv, write_output
 from majestic.core.settings import own_settings
 from majestic.features.serving.answer import Comparison, compare, frame_of, is_close
 from majestic.features.serving.settings import LOADS
 from majestic.features.serving.settings import Settings as ServingSettings
 from majestic.features.serving.users import machines
 from majestic.features.serving.view import capacities
-from majestic.kit.cli.options import Request, as_json, scenario_flags
-from majestic.kit.cli.output import print_json, print_view
-from majestic.kit.content.export import labelled
+from majestic.kit.cli.options import Request, as_json, read_as, scenario_flags
+from majestic.kit.cli.output import print_json, print_view, write_csv
 from majestic.kit.workload_settings import workload_changes
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS
@@ -32,11 +30,11 @@ _TYPES = ("weights", "activations", "kv")
     *own_settings(ServingSettings),
     *_TYPES,
     "chips",
-    "memory_gib",
     *SERVER_INPUTS,
     *HARDWARE,
     node_chip="chip",
 )
+@read_as
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write each machine's curve.")
 @click.option("--map-csv", "map_path", metavar="FILE", help="Also write the map of who wins.")
 @as_json
@@ -54,14 +52,15 @@ def serving(
     """
     if not (model or flags["link"] or flags["scenario"]):
         raise InputError(f"Give a CONFIG, or a PRESET: {', '.join(presets())}")
-    changes = (workload_changes(resolve(model)) if model else {}) | LOADS.get(load or "", {})
+    changes = workload_changes(resolve(model, read_as=flags["read_as"])) if model else {}
+    changes |= LOADS.get(load or "", {})
     request = Request.of(flags, "serving", **changes)
     c = compare(request.scenario)
     if csv_path:
         curves = frame_of({each.name: each.curve for each in c.on_both_schedules})
-        write_output(csv_path, to_csv(labelled(curves, c.s)))
+        write_csv(request, csv_path, curves)
     if map_path:
-        write_output(map_path, to_csv(labelled(frame_of(c.winner_map), c.s)))
+        write_csv(request, map_path, frame_of(c.winner_map))
     if as_json:
         print_json(request, _content(c))
     elif "-" not in (csv_path, map_path):

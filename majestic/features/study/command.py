@@ -13,7 +13,7 @@ from majestic.features.study import answer as analysis
 from majestic.features.study import entries as studies
 from majestic.features.study.actions import close_cell
 from majestic.features.study.view import Answer
-from majestic.kit.cli.options import Request, as_json, scenario_flags, starting_point
+from majestic.kit.cli.options import Request, as_json, read_as, scenario_flags, starting_point
 from majestic.kit.cli.output import print_json, print_view, progress_bar, write_csv
 from majestic.kit.view import Table
 from majestic.server.hardware import HARDWARE
@@ -44,6 +44,7 @@ _KEY = re.compile(r"(?:^|[,;\s]+)([A-Za-z][\w-]*)\s*=")
     help="As in 'sram_mib=2x' or 'Plan B: clock_ghz=1.2, cost=1.5'. Repeat it.",
 )
 @scenario_flags(*SERVER_INPUTS, *HARDWARE)
+@read_as
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write every option and assumption.")
 @as_json
 def study(
@@ -60,7 +61,10 @@ def study(
     """
     start = starting_point(flags)
     changes = close_cell(start)
-    given = {"jobs": [*map(_job, jobs)], "options": [*map(_option, options)]}
+    given = {
+        "jobs": [_job(text, family=flags["read_as"]) for text in jobs],
+        "options": [_option(text) for text in options],
+    }
     if parts := {part: entries for part, entries in given.items() if entries}:
         changes["study"] = (start.study or studies.EXAMPLE).changed(**parts)
     request = Request.of(flags, "study", **changes)
@@ -94,13 +98,14 @@ def _split(text: str) -> tuple[str, dict[str, str]]:
     return ((parts[1] or "").strip(), typed_changes(parts[2])) if parts else (text, {})
 
 
-def _job(text: str) -> dict[str, Any]:
+def _job(text: str, family: str | None) -> dict[str, Any]:
     head, settings = (text, {}) if os.path.lexists(text) else _split(text)
     if head.strip().lower() in presets():
         return {"preset": head} | settings
     try:
         name = printable(Path(head).stem)[:60]
-        return (studies.typed_shape(head) or studies.job_of(resolve(head), name)) | settings
+        job = studies.typed_shape(head) or studies.job_of(resolve(head, read_as=family), name)
+        return job | settings
     except InputError as error:
         raise InputError(f"--job {shown(text)}: {error}") from None
 

@@ -9,7 +9,7 @@ from majestic.core.checks import InputError, refusal
 from majestic.kit.analysis.rivals import Comparison
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.catalogue import view_of
-from majestic.kit.cli.options import Request, as_json, scenario_flags, starting_point
+from majestic.kit.cli.options import Request, as_json, read_as, scenario_flags, starting_point
 from majestic.kit.cli.output import (
     echo,
     print_json,
@@ -49,6 +49,7 @@ _FOR_MODELS = ("phase", "batch", "tokens", "logits")
 @click.option(
     "--dim", "dims", metavar="NAME=SIZE", multiple=True, help="A symbolic size of an ONNX file."
 )
+@read_as
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write every GEMM to a CSV file.")
 @as_json
 def workload(
@@ -86,8 +87,8 @@ def _source(argument: str | None, flags: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"Give a FILE, or a PRESET: {', '.join(presets())}")
     if argument:
         return changes | workload_changes(_read(argument, flags), Path(argument).name)
-    if flags["name"] or flags["dims"]:
-        raise InputError("--name and --dim go with a FILE")
+    if flags["name"] or flags["dims"] or flags["read_as"]:
+        raise InputError("--name, --dim and --read-as go with a FILE")
     return changes | {"source": "conv"} if typed_conv else changes
 
 
@@ -99,7 +100,9 @@ def _read(argument: str, flags: dict[str, Any]) -> Model | Layers:
         if not name:
             raise refusal("--dim", "written as NAME=SIZE", pair)
         dims[name] = SYMBOLIC_SIZE.parse(name, size)
-    source = resolve(argument, batch=step.batch, tokens=step.tokens, dims=dims)
+    source = resolve(
+        argument, batch=step.batch, tokens=step.tokens, dims=dims, read_as=flags["read_as"]
+    )
     if flags["name"] is None:
         return source
     if not isinstance(source, Model):

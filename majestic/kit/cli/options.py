@@ -27,6 +27,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 SERVER_SETTINGS = (*INPUTS, "auto_tiling", "allow_split", "memory_gib", *HARDWARE)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+read_as = click.option(
+    "--read-as", metavar="TYPE", help="Read a config.json of an unknown model_type as this one."
+)
 
 
 def setting_flag(name: str, flag: str | None = None) -> Callable[[Command], Command]:

@@ -24,7 +24,7 @@ from majestic.kit.workload_settings import (
 from majestic.workload import Gemm, Layers, Model, presets, read
 from majestic.workload.caveats import DOUBTFUL
 from majestic.workload.gemm import B_HOLDS, OP_KINDS, OPERAND_TYPES, WARNING
-from majestic.workload.importers import File, config, outline, read_file
+from majestic.workload.importers import File, UnknownType, config, outline, read_file
 from majestic.workload.importers.gemm_table import table_frame
 from majestic.workload.work import Work
 
@@ -45,6 +45,8 @@ class _Upload:
     sizes: dict[str, str]
     """A graph's symbolic sizes, as they were typed."""
     gave: Model | GemmTable | None = None
+    nearest_family: str = ""
+    """For a config of an unknown type, what the user may choose to read it as."""
 
     def read(self, progress: work.Progress | None) -> Model | Layers:
         if missing := [name for name, text in self.sizes.items() if not text.strip()]:
@@ -77,6 +79,7 @@ def chooser(*, step: bool = True) -> None:
     entry.receive(
         label, _KEY, _take, max_upload_size=entry.LARGE_UPLOAD_MB, accept_multiple_files=True
     )
+    _offer_nearest_family()
     entry.loaded(("config", "gemms"), _KEY)
 
 
@@ -105,7 +108,7 @@ def _with_sidecar(files: list[File]) -> File:
         raise InputError(f"Upload one file at a time, or a config.json with its {config.SIDECAR}")
     if not sidecars:
         return others[0]
-    if not others and (held := _in_use()):
+    if not others and (held := _unknown_config() or _in_use()):
         others = [held.file]
     if not others or not config.accepts(others[0].content):
         raise InputError(f"{sidecars[0].name} holds no sizes. Upload it with its config.json")
@@ -129,8 +132,11 @@ def _outcome(upload: _Upload, progress: work.Progress | None) -> _Outcome:
 
 
 def _changes(outcome: _Outcome) -> dict[str, Any]:
-    """A graph that other sizes may yet suit waits beside the file in use, and displaces nothing."""
+    """A file that may yet be read another way waits beside the one in use, displacing nothing."""
     upload, source = outcome
+    if isinstance(source, UnknownType):
+        st.session_state["waiting_upload"] = replace(upload, nearest_family=source.family)
+        raise InputError(f"{source.finding}. To read it as that, use the button under the uploader")
     if isinstance(source, InputError):
         if upload.sizes and upload is not _in_use():
             st.session_state["waiting_upload"] = upload
@@ -167,10 +173,31 @@ def _size_boxes(upload: _Upload) -> None:
 def _graph_sizes() -> None:
     if (upload := _in_use()) and upload.sizes:
         _size_boxes(upload)
-    if waiting := st.session_state.get("waiting_upload"):
+    if (waiting := st.session_state.get("waiting_upload")) and waiting.sizes:
         _size_boxes(waiting)
-        forget = partial(st.session_state.pop, "waiting_upload", None)
-        st.button("Remove", on_click=forget, type="tertiary")
+        st.button("Remove", on_click=_forget_waiting, type="tertiary")
+
+
+def _forget_waiting() -> None:
+    st.session_state.pop("waiting_upload", None)
+
+
+def _unknown_config() -> _Upload | None:
+    waiting: _Upload | None = st.session_state.get("waiting_upload")
+    return waiting if waiting and waiting.nearest_family else None
+
+
+def _offer_nearest_family() -> None:
+    if not (waiting := _unknown_config()):
+        return
+    chosen = _Upload(waiting.file._replace(read_as=waiting.nearest_family), sizes={})
+    st.caption(as_text(f"{waiting.file.name} is of an unknown type, and is not in use."))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button(
+            as_text(f"Read it as {waiting.nearest_family}"),
+            on_click=lambda: _run(chosen.file, partial(_outcome, chosen)),
+        )
+        st.button("Discard", on_click=_forget_waiting, type="tertiary")
 
 
 def prepare(*, one_aiu: bool = False) -> None:

@@ -14,6 +14,7 @@ from majestic.kit.workload_settings import workload_changes
 from majestic.workload.timing import resolve
 from tests.conftest import ROOT
 from tests.shell.driver import click, headline, opened, ran, upload, warnings
+from tests.workload.test_workload_unknown_types import DENSE
 
 FILES = ROOT / "tests" / "workload" / "files"
 DECODE = {"preset": "llama-3.1-70b", "phase": "decode", "batch": "32", "tokens": "4096"}
@@ -133,3 +134,22 @@ def test_a_trace_with_no_weights_has_every_tab(name):
     view = SCREENS["workload"].view(s)
     for panel in view.panels:
         assert not isinstance(blocks_of(SCREENS["workload"], s, panel)[-1], Notice)
+
+
+NOVEL = json.dumps({**DENSE, "conv_layers": 2}).encode()
+
+
+def test_a_config_of_an_unknown_type_waits_for_a_button_and_then_says_what_it_was_read_as():
+    app = uploaded("config.json", NOVEL)
+    assert "config" not in app.query_params
+    assert "ignores its 'conv_layers'" in warnings(app).replace("\\", "")
+    app = click(app, "Read it as llama")
+    assert scenario_of(app.query_params).config == workload.read(NOVEL, read_as="llama")
+    assert "is read as llama" in warnings(opened("serving", **app.query_params))
+    assert not [button for button in app.button if button.label.startswith("Read it as")]
+
+
+def test_types_may_follow_a_config_that_is_waiting():
+    sidecar = b'{"quantization": {"quant_algo": "FP8"}}'
+    app = upload(uploaded("config.json", NOVEL), "workload_file", "hf_quant_config.json", sidecar)
+    assert "BF16×FP8" in headline(click(app, "Read it as llama"))
