@@ -1,10 +1,10 @@
 """Kinds of setting. Each knows its label, range and help, and how to read and write its value."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sized
-from dataclasses import KW_ONLY, Field, dataclass, field, fields
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,6 @@ from majestic.core import checks
 from majestic.core.checks import InputError, refusal
 
 MAX_TEXT_LENGTH = 200
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,10 +31,14 @@ class Setting:
 
     def parse(self, name: str, raw: object) -> Any:
         """The checked value, from a Python value or from text as a link or a person gives it."""
-        blank = raw is None or (
-            isinstance(raw, str) and raw.strip().lower() in ("", "none", self.none)
-        )
-        return None if self.none and blank else self._parse(name, raw)
+        if self.none and self._means_none(raw):
+            return None
+        return self._parse(name, raw)
+
+    def _means_none(self, raw: object) -> bool:
+        if isinstance(raw, str):
+            return raw.strip().lower() in ("", "none", self.none)
+        return raw is None
 
     def _parse(self, name: str, raw: object) -> Any:
         return self.from_array(self.to_array(name, _single(name, raw))).item()
@@ -68,12 +70,21 @@ def declare(default: Any, setting: Setting) -> Any:
     return field(default=default, metadata={"setting": setting})
 
 
-def _by_field(read: Callable[[Field[Any]], T]) -> Callable[[type], Mapping[str, T]]:
-    return cache(lambda kind: {each.name: read(each) for each in fields(kind)})
+@cache
+def _declared(kind: type) -> tuple[Mapping[str, Setting], Mapping[str, Any]]:
+    settings = {each.name: each.metadata["setting"] for each in fields(kind)}
+    return settings, {each.name: each.default for each in fields(kind)}
 
 
-settings_of: Callable[[type], Mapping[str, Setting]] = _by_field(lambda f: f.metadata["setting"])
-defaults_of = _by_field(lambda declared: declared.default)
+def settings_of(kind: type) -> Mapping[str, Setting]:
+    """By name, those of a dataclass whose fields are all made by `declare`."""
+    settings, _ = _declared(kind)
+    return settings
+
+
+def defaults_of(kind: type) -> Mapping[str, Any]:
+    _, defaults = _declared(kind)
+    return defaults
 
 
 def own_settings(kind: type) -> list[str]:
@@ -147,10 +158,10 @@ class Limit(Number):
             raise InputError(str(error).replace("; got", f", or {UNLIMITED}; got", 1)) from None
 
     def _spelled_out(self, raw: object) -> object:
-        word = raw.strip().lower() if isinstance(raw, str) else raw
-        if word is None or (isinstance(word, str) and word in ("none", self.none)):
+        word = raw.strip().lower() if isinstance(raw, str) else ""
+        if raw is None or word in ("none", self.none):
             return self.published
-        return math.inf if isinstance(word, str) and word in (UNLIMITED, "no limit", "inf") else raw
+        return math.inf if word in (UNLIMITED, "no limit", "inf") else raw
 
     def from_array(self, values: NDArray[Any]) -> NDArray[Any]:
         return values
@@ -205,10 +216,11 @@ class Choice(Setting):
 
 @dataclass(frozen=True)
 class Choices(Choice):
-    def parse(self, name: str, raw: object) -> tuple[str, ...] | None:
-        """The text "none" is the empty list here, and not None."""
-        if raw is None and self.none:
-            return None
+    def _means_none(self, raw: object) -> bool:
+        """The text "none" is the empty list here."""
+        return raw is None
+
+    def _parse(self, name: str, raw: object) -> tuple[str, ...]:
         if isinstance(raw, str):
             raw = [] if raw.strip().lower() in ("", "none") else raw.split(",")
         if not isinstance(raw, list | tuple):
@@ -245,12 +257,8 @@ class Document(Setting):
     """Given the scenario. An unused document stays in the session, but out of links and files."""
     on_removal: Callable[[Any], Mapping[str, Any]] = lambda scenario: {}
     """Given the scenario, the other settings to change when this document is removed."""
-    inner: Callable[[Any], Iterable[tuple[str, Any]]] = lambda value: ()
-    """The (name, value) of each setting inside the document. Some may be documents too."""
-    less: Callable[[Any, Any], Any] = lambda value, document: None
-    """The document without one that is nested in it; None if it cannot stand without that."""
-    partner: str = ""
-    """The name of a document that makes no sense without this one, and is removed with it."""
+    files: Callable[[Any], Sequence[tuple["Document", Any]]] = lambda value: ()
+    """The user's files that are part of it, each with its setting, so that they can be listed."""
 
     def _parse(self, name: str, raw: object) -> Any:
         if isinstance(raw, self.kind):
@@ -264,7 +272,18 @@ class Document(Setting):
         return None if value is None else self.dump(value)
 
     def display(self, value: Any) -> str:
-        return self.none if value is None else self.describe(value)
+        if value is None:
+            return self.none
+        files = dict.fromkeys(setting.display_named(file) for setting, file in self.files(value))
+        return f"{self.describe(value)} ({'; '.join(files)})" if files else self.describe(value)
+
+
+def files_among(
+    settings: Mapping[str, Setting], values: Mapping[str, Any]
+) -> list[tuple[Document, Any]]:
+    """Those of the values that are documents, each with its setting."""
+    pairs = ((settings[name], value) for name, value in values.items() if value is not None)
+    return [(setting, value) for setting, value in pairs if isinstance(setting, Document)]
 
 
 def log_stops(low: float, high: float, *, integral: bool, per_octave: int = 8) -> list[float]:

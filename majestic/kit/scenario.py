@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
-from majestic.core.settings import settings_of
+from majestic.core.settings import own_settings, settings_of
 from majestic.features import declared
 from majestic.kit.settings import SharedSettings
 from majestic.server.setup import Setup
 
 FORMAT_VERSION = 3
 
+_OF_FEATURES = declared("settings", "Settings")
+
 
 @dataclass(frozen=True, kw_only=True)
-class Scenario(*declared("settings", "Settings"), SharedSettings):  # type: ignore[misc]
+class Scenario(*_OF_FEATURES, SharedSettings):  # type: ignore[misc]
     """All that a user has chosen: what a link or a scenario file holds."""
 
     # A dataclass would write its own, which see only the figures in force.
@@ -20,3 +22,5 @@ class Scenario(*declared("settings", "Settings"), SharedSettings):  # type: igno
 
 
 SETTINGS = settings_of(Scenario)
+KEYS_BY_SCREEN = {kind.__module__.split(".")[-2]: own_settings(kind) for kind in _OF_FEATURES}
+"""The settings that each feature's folder declares, by the folder's name."""

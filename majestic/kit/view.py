@@ -21,6 +21,8 @@ class Action:
     changes: Mapping[str, Any]
     route: str | None = None
     """The name of that screen."""
+    visit: bool = False
+    """Whether it opens a scenario of its own there, and leaves the one in hand alone."""
 
     @cached_property
     def key(self) -> str:

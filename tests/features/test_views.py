@@ -7,17 +7,17 @@ from hypothesis import given, settings
 
 from majestic import RateTable, gpu
 from majestic.core.files import to_csv
+from majestic.features.compare.settings import Baseline
 from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content import wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Notice, Table, flattened
 from majestic.kit.workload_settings import workload_changes
-from majestic.server.setup import Setup
 from majestic.workload import Gemm, Layers
 from tests.kit.strategies import scenarios
 
-VENDORS = Scenario(m=4096, k=4096, n=4096, type_b="FP8", aius=8, baseline=Setup())
+VENDORS = Scenario(m=4096, k=4096, n=4096, type_b="FP8", aius=8, baseline=Baseline())
 HUGE = Scenario(m=10**9, k=10**9, n=10**9, batch=1000, tokens=10**6)
 TINY = Scenario(m=1, k=1, n=1, edge="clip", tokens=1, auto_tiling=True)
 OWN = VENDORS.changed(
@@ -185,7 +185,7 @@ def test_a_page_states_its_basis_once_and_an_export_keeps_its_own():
 
 def test_memory_wait_is_its_own_part_of_each_chart_of_the_time():
     s = Scenario(m=1, k=8192, n=28672, overlap=True, phase="decode", allow_split=True)
-    s = s.changed(auto_tiling=True, baseline=Setup())
+    s = s.changed(auto_tiling=True, baseline=Baseline())
     drawn = {c.name: c for name in ("single", "workload", "compare") for c in charts(name, s)}
     for name in ("timeline", "workload-time", "baseline"):
         assert "Memory wait" in [trace.get("name") for trace in drawn[name].traces]
@@ -206,13 +206,13 @@ def test_with_work_uncounted_every_time_is_a_lower_bound_and_no_ratio_is_taken()
 
 def test_the_baseline_tells_two_tables_of_one_name_apart():
     old, new = (RateTable("lab", bf16=((64, rate),)) for rate in (900, 1800))
-    now = Scenario(rates=new, baseline=Setup(rates=old))
+    now = Scenario(rates=new, baseline=Baseline(rates=old))
     table = next(p for p in parts("compare", now) if isinstance(p, Table) and "baseline" in p.name)
     assert table.rows[0][2] == f"{table.rows[0][1]} (edited)"
 
 
 def test_the_baseline_lists_what_changed_and_by_how_much():
-    now = Scenario(clock_ghz=2, baseline=Setup())
+    now = Scenario(clock_ghz=2, baseline=Baseline())
     table = next(p for p in parts("compare", now) if isinstance(p, Table) and "baseline" in p.name)
     assert ["Clock", "1 GHz", "2 GHz", "input"] in table.rows
     assert ["Compute", "5.09 µs", "2.54 µs", "−50%"] in table.rows

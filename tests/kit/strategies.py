@@ -4,12 +4,11 @@ from hypothesis import strategies as st
 
 from majestic import RateTable, gpu
 from majestic.core.settings import Choice, Choices, Flag, Number, Text
-from majestic.features.study.cell import OpenedCell
+from majestic.features.compare.settings import Baseline
 from majestic.features.study.entries import loaded
 from majestic.kit.scenario import SETTINGS, Scenario
-from majestic.kit.workload_settings import GemmTable, WorkloadSettings
+from majestic.kit.workload_settings import GemmTable
 from majestic.server.fit.record import FitRecord
-from majestic.server.setup import Setup
 from majestic.workload import Gemm, Layers, presets
 
 NAMES = st.sampled_from(["=1+1", "<b>x</b>", 'a, "b"; ü&v=2#', "%{x}"])
@@ -39,9 +38,9 @@ DOCUMENTS = {
         st.integers(1, 9999),
         st.sampled_from([0.1, 24, "1.5x"]),
     ),
-    "study_cell": st.just(OpenedCell((("m", 256), ("overlap", True)), (("m", 9),))),
-    "baseline": st.builds(Setup, m=st.integers(1, 9999), auto_tiling=st.booleans()),
-    "baseline_workload": st.builds(WorkloadSettings, batch=st.integers(1, 99)),
+    "baseline": st.builds(
+        Baseline, m=st.integers(1, 9999), auto_tiling=st.booleans(), batch=st.integers(1, 99)
+    ),
 }
 
 

@@ -1,180 +1,196 @@
-"""After any sequence of actions, nothing has leaked, nothing is lost, and the link says it all."""
+"""After any steps in the real app, nothing has leaked, nothing is lost, and the link says it all.
 
-from functools import cache
+The machine keeps its own account of which files the user has, and never asks the scenario.
+"""
 
-import numpy as np
-import pandas as pd
+import json
+from dataclasses import dataclass, field, replace
+
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-import majestic
-from majestic import RateTable, gpu
-from majestic.features.compare import baseline
-from majestic.features.study import actions as study
-from majestic.features.study.answer import Question
-from majestic.kit.analysis.subject import Subject
-from majestic.kit.catalogue import SCREENS, view_or_notice, without_what_ifs
-from majestic.kit.content import advice, wording
-from majestic.kit.links.documents import Holding, holdings, in_use, put_aside, removal
+from majestic import gpu
+from majestic.kit.catalogue import SCREENS, view_or_notice
+from majestic.kit.content import wording
+from majestic.kit.links.documents import DOCUMENTS, in_use, put_aside
 from majestic.kit.links.file import from_file, to_file_text
-from majestic.kit.links.link import from_link, to_link, to_query
+from majestic.kit.links.link import from_link, to_link
 from majestic.kit.scenario import Scenario
-from majestic.kit.workload_settings import workload_changes
-from majestic.server.fit import api
-from majestic.server.hardware import HARDWARE
-from majestic.server.inputs import SERVER_INPUTS
-from majestic.server.setup import Setup
-from majestic.server.tiling import TILING
-from majestic.study.comparison import AS_SET
-from majestic.workload import Gemm, Layers, presets
+from majestic.shell.report import Pack
+from tests.kit.user import User
+from tests.shell.driver import basis, warnings
 
-LAB = RateTable("secret-lab", bf16=((64, 900), (4096, 3000)), fp8=((64, 5000),))
-TABLE = Layers([Gemm("secret-row", 64, 999, 500, repeat=3)])
-UPLOADS = {
-    "secret-lab": {"rates": LAB},
-    "secret-row": workload_changes(TABLE),
-    "secret-model": workload_changes(presets()["gpt2"].model_copy(update={"name": "secret-model"})),
-    "secret-chip": {
-        "custom_chip": gpu.Chip(name="secret-chip", bf16_tflops=500, memory_gbps=2000),
-        "chips": ("custom", "h100_sxm"),
-    },
-}
-SETTINGS = {
-    "m": [1, 2048],
-    "split_k": [1, 2],
-    "auto_tiling": [False, True],
-    "overlap": [False, True],
-    "sram_mib": [12, 24],
-    "bandwidth_gbps": [256, 100],
-    "memory_gbps": [None, 500, "unlimited"],
-    "subject": ["gemm", "workload"],
-    "source": ["preset"],
-    "weights": ["checkpoint", "FP8"],
+# Each file is named by a figure that only it has, so that a copy of its content is seen too.
+RATES = {mark: f"k,bf16,fp8\n64,900,{mark}\n4096,3000,{mark}\n" for mark in ("54321", "65432")}
+TABLES = {mark: f"name,m,k,n\nrow,64,512,{mark}\n" for mark in ("76543", "87654")}
+CONFIGS = {"98765": json.dumps({"model_type": "llama", "vocab_size": 98765})}
+FILES = RATES | TABLES | CONFIGS
+WHAT_IFS = {
+    "bandwidth_gbps": ["256", "100"],
+    "memory_gbps": ["500", "unlimited"],
+    "clock_ghz": ["1", "2"],
+    "bandwidth_scope": ["mind", "hex"],
 }
 
 
-@cache
-def lab_fit():
-    rng, hardware = np.random.default_rng(0), majestic.Hardware(bandwidth_gbps=140, rate_scale=0.8)
-    rows = pd.DataFrame(2 ** rng.integers(6, 11, (30, 3)), columns=["m", "k", "n"])
-    timings = rows.assign(time_ns=majestic.estimate(**rows, hardware=hardware).total_ns)
-    return api.fit_to(Setup(), timings)
+@dataclass(frozen=True)
+class Holdings:
+    """What a scenario should have. Files are given by their marks."""
+
+    rates: str | None = None
+    workload: str | None = None
+    fit: bool = False
+    baseline: frozenset | None = None
+    study: frozenset = field(default_factory=frozenset)
+
+    @property
+    def own_files(self):
+        return frozenset({self.rates, self.workload} - {None})
+
+    @property
+    def files(self):
+        return self.own_files | (self.baseline or set()) | self.study
 
 
-def fitted(s):
-    """As applying that one fit to `s` would, without fitting again."""
-    return s.changed(fit=lab_fit().record)
-
-
-def removed(s, name):
-    return s.changed(**removal(s, Holding((name,), getattr(s, name))).changes)
-
-
-def written_out(s):
-    """All that a link and a saved file let their reader see."""
-    return to_file_text(from_link(to_link(s)).scenario) + to_file_text(in_use(s))
-
-
-class Actions(RuleBasedStateMachine):
+class Steps(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.s, self.removed = Scenario(k=2048, tile_k=512, preset="gpt2"), set()
+        self.user, self.has = User("hardware", preset="gpt2", k="2048"), Holdings()
+        self.has_timings, self.baseline = False, None
 
-    def become(self, after, may_change):
-        before, self.s = self.s, after
-        changed = after.differences(before)
-        assert changed.keys() <= {*may_change, "over_fit"}
+    def only_changes(self, before, *names):
+        changed = self.user.scenario.differences(before).keys()
+        assert changed <= {*names, "tab", "subject", "over_fit"}
 
-    @rule(name=st.sampled_from(sorted(SETTINGS)), data=st.data())
+    @rule(screen=st.sampled_from(["single", "workload", "compare", "hardware"]))
+    def go(self, screen):
+        before = self.user.scenario
+        self.user.go(screen)
+        self.only_changes(before)
+
+    @rule(name=st.sampled_from(sorted(WHAT_IFS)), data=st.data())
     def set(self, name, data):
-        after = self.s.changed(**{name: data.draw(st.sampled_from(SETTINGS[name]))})
-        self.become(after, [name, *TILING] if name == "auto_tiling" else [name])
+        before, text = self.user.scenario, data.draw(st.sampled_from(WHAT_IFS[name]))
+        after = self.user.go("hardware").set(name, text).scenario
+        assert getattr(after, name) == getattr(Scenario(**{name: text}), name)
+        self.only_changes(before, name)
 
+    @precondition(lambda self: wording.what_ifs(self.user.scenario))
     @rule()
     def reset(self):
-        after = self.s.changed(**without_what_ifs(self.s))
-        self.become(after, [*SERVER_INPUTS, *HARDWARE, "split_k", "rates"])
-        assert not wording.what_ifs(after) and after.split_k == 1
+        before = self.user.scenario
+        self.user.go("hardware").press("Reset")
+        assert "What-ifs" not in basis(self.user.app)
+        assert self.user.scenario.rate_table == before.rate_table
+        self.only_changes(before, *WHAT_IFS)
 
-    @precondition(lambda self: not self.s.fit)
+    @rule(mark=st.sampled_from(sorted(RATES)))
+    def upload_rates(self, mark):
+        before = self.user.scenario
+        self.user.upload_rates(f"{mark}.csv", RATES[mark].encode())
+        assert self.user.scenario.rate_table.name == f"{mark}.csv"
+        self.only_changes(before, "rates")
+        self.has = replace(self.has, rates=mark)
+
+    @rule(mark=st.sampled_from(sorted(TABLES | CONFIGS)))
+    def upload_workload(self, mark):
+        name = f"{mark}.json" if mark in CONFIGS else f"{mark}.csv"
+        self.user.upload_workload(name, FILES[mark].encode())
+        if mark in CONFIGS:
+            self.user.app.text_input(key="config_name").set_value(name)
+            self.user.set("source", "config")
+        self.has = replace(self.has, workload=mark)
+
     @rule()
-    def fit(self):
-        before = self.s
-        self.become(fitted(before), ["fit", "over_fit"])
-        if not (before.baseline and before.baseline.fit):
-            assert removed(self.s, "fit") == before
+    def put_the_workload_aside(self):
+        self.user.go("workload").set("source", "preset")
+        self.has = replace(self.has, workload=None)
+
+    @rule()
+    def upload_timings(self):
+        before = self.user.scenario
+        self.user.upload_timings()
+        self.only_changes(before)
+        self.has_timings = True
+
+    @precondition(lambda self: self.has_timings and not self.has.fit)
+    @rule()
+    def apply_the_fit(self):
+        before = self.user.scenario
+        assert self.user.apply_fit().scenario.rate_table.name.startswith("fitted")
+        self.only_changes(before, "fit")
+        self.has = replace(self.has, fit=True)
 
     @rule()
     def pin(self):
-        self.become(self.s.changed(**baseline.pinned(self.s)), baseline.UNPINNED)
+        self.baseline = self.user.pin().scenario.baseline
+        assert self.baseline.result.total_ns == self.user.scenario.result.total_ns
+        self.has = replace(self.has, baseline=self.has.own_files)
 
-    @rule(name=st.sampled_from(sorted(UPLOADS)))
-    def upload(self, name):
-        self.become(self.s.changed(**UPLOADS[name]), UPLOADS[name])
-        self.removed.discard(name)
+    @precondition(lambda self: len(self.has.study) < 2)
+    @rule()
+    def add_the_workload_to_the_study(self):
+        for label in (
+            "Add this workload",
+            *([] if self.user.scenario.study else ["Add the usual"]),
+        ):
+            self.user.go("workload").app.session_state["study_adder"] = True
+            self.user.set("source", self.user.scenario.source).press(label)
+        self.has = replace(self.has, study=self.has.study | {self.has.workload} - {None})
 
-    @precondition(lambda self: len(Question.of(self.s).jobs) < 5)
-    @rule(subject=st.sampled_from(["gemm", "workload"]))
-    def add_to_the_study(self, subject):
-        self.become(self.s.changed(**study.add_subject(self.s, subject)), ["study"])
+    def removable(self):
+        return [name for name in DOCUMENTS if in_use(self.user.scenario).own(name)]
 
-    @precondition(lambda self: holdings(in_use(self.s)))
+    @precondition(removable)
     @rule(data=st.data())
     def remove(self, data):
-        holding = data.draw(st.sampled_from(holdings(in_use(self.s))))
-        before, action = self.s, removal(self.s, holding)
-        self.become(before.changed(**action.changes), action.changes)
-        assert holding.document not in [each.document for each in holdings(self.s)]
-        for name in ("baseline", "study", "fit"):
-            if getattr(before, name) != getattr(self.s, name) and name not in holding.path[0]:
-                assert name in action.label
-        if holding.path[-1] in ("rates", "gemms", "config", "custom_chip"):
-            self.removed |= {name for name in UPLOADS if name in repr(holding.document)}
+        before, name = self.user.scenario, data.draw(st.sampled_from(self.removable()))
+        self.user.remove(name)
+        self.only_changes(before, name, "source")
+        gone = {"fit": False, "study": frozenset()}.get(name)
+        self.has = replace(self.has, **{"workload" if name in ("gemms", "config") else name: gone})
 
-    @rule()
-    def apply_advice(self):
-        for notice in advice.notices(self.s, self.s.subject, advice.remedy):
-            for action in notice.actions[:1]:
-                self.become(self.s.changed(**action.changes), action.changes)
-
-    @rule(gbps=st.sampled_from([128, 512]))
-    def open_a_cell(self, gbps):
-        before, asked = study.without_cell(self.s), Question.of(self.s)
-        cell = asked.cell(asked.study.jobs[0], AS_SET, {"bandwidth_gbps": gbps})
-        self.s = self.s.changed(**study.open_cell(self.s, cell))
-        assert Question.of(self.s) == asked == Question.of(from_link(to_link(self.s)).scenario)
-        assert study.without_cell(self.s) == before
+    @rule(
+        origin=st.sampled_from([("study", "jobs"), ("workload", "gemms")]),
+        by_back=st.booleans(),
+    )
+    def open_a_cell_or_row_and_return(self, origin, by_back):
+        user = self.user.go(*origin)
+        before = user.scenario
+        address = user.press("Open").address
+        assert user.reopened() == (in_use(user.scenario), [])
+        user.go("hardware").set("clock_ghz", "3")
+        if by_back:
+            user.back().back()
+        assert user.go(origin[0]).scenario == before
+        assert user.press("Open").address == address
+        assert user.go(origin[0]).scenario == before
 
     @invariant()
-    def the_link_gives_the_same_answer(self):
-        reopened, problems = from_link(to_link(self.s))
-        assert (reopened, problems) == (in_use(self.s), [])
-        assert Subject.of(reopened).now.total_ns == Subject.of(self.s).now.total_ns
-        assert from_file(to_file_text(self.s).encode()) == (self.s, [])
+    def the_address_and_a_file_give_the_same_scenario(self):
+        scenario = self.user.scenario
+        assert not warnings(self.user.app).count("Not applied")
+        assert self.user.reopened() == (in_use(scenario), [])
+        assert from_file(to_file_text(scenario).encode()) == (scenario, [])
 
     @invariant()
-    def share_lists_all_that_is_written_and_nothing_removed_is(self):
-        text, listed = written_out(self.s), repr([x.document for x in holdings(in_use(self.s))])
-        assert [name for name in UPLOADS if name in text] == [n for n in UPLOADS if n in listed]
-        assert not [name for name in self.removed if name in text]
+    def the_link_holds_just_what_the_user_has(self):
+        scenario, written = self.user.scenario, self.user.written_out()
+        assert {mark for mark in FILES if mark in written} == self.has.files
+        assert bool(scenario.fit) == self.has.fit
+        assert scenario.baseline == (None if self.has.baseline is None else self.baseline)
+
+    @invariant()
+    def share_and_a_pack_name_every_file_in_the_link(self):
+        pack = Pack(self.user.scenario, ("single",), asked_on="single", one_tab=True)
+        for listed in (self.user.share(), pack.changed):
+            assert all(mark in listed for mark in self.has.files)
 
 
-TestActions = Actions.TestCase
-# Shrinking a failure takes minutes, and fourteen steps are few enough to read.
-TestActions.settings = settings(max_examples=20, stateful_step_count=14, phases=[Phase.generate])
-
-
-def test_reset_returns_to_the_fitted_server():
-    lab = fitted(Scenario(m=2048, k=1024))
-    tried = lab.changed(bandwidth_gbps=999, clock_ghz=2, split_k=4, overlap=not lab.overlap)
-    assert tried.changed(**without_what_ifs(tried)) == lab != Scenario(m=2048, k=1024)
-
-
-def test_a_rate_table_that_a_fit_replaced_is_listed_and_comes_back():
-    lab = fitted(Scenario(rates=LAB))
-    assert "Rate table: secret-lab" in map(str, holdings(lab))
-    assert removed(from_link(to_link(lab)).scenario, "fit") == Scenario(rates=LAB)
+TestSteps = Steps.TestCase
+# Shrinking a failure takes minutes, and twelve steps are few enough to read.
+TestSteps.settings = settings(max_examples=10, stateful_step_count=12, phases=[Phase.generate])
 
 
 def test_leaving_out_your_chip_hides_it():
@@ -182,25 +198,10 @@ def test_leaving_out_your_chip_hides_it():
     s = Scenario(custom_chip=chip, node_chip="custom")
     (action,) = view_or_notice(SCREENS["serving"], s).actions
     after = s.changed(**action.changes)
-    assert put_aside(after) == {"custom_chip": chip} and "secret" not in written_out(after)
-
-
-def long_table(rows, seed):
-    sides = np.random.default_rng(seed).integers(1, 10**5, (rows, 4)).tolist()
-    return workload_changes(Layers([Gemm(f"l{name}", *mkn) for name, *mkn in sides]))
-
-
-def test_a_link_holds_the_table_of_its_baseline_once():
-    before = Scenario(subject="workload").changed(**long_table(400, 0))
-    s = before.changed(**baseline.pinned(before), weights="FP8")
-    assert "omitted" not in to_query(s) and from_link(to_link(s)) == (s, [])
-
-
-def test_a_baseline_that_a_link_cannot_hold_is_missed_and_not_compared():
-    before = Scenario(subject="workload").changed(**long_table(500, 0))
-    s = before.changed(**baseline.pinned(before)).changed(**long_table(300, 1))
-    reopened, (problem,) = from_link(to_link(s))
-    assert "baseline_workload" in problem and reopened.baseline is None
+    assert (
+        put_aside(after) == {"custom_chip": chip}
+        and from_link(to_link(after)).scenario.custom_chip is None
+    )
 
 
 def test_a_refusal_names_the_control_and_leaves_the_users_text_alone():

@@ -5,10 +5,10 @@ import math
 from pathlib import Path
 
 import pytest
-from majestic.kit.analysis.workload import WorkloadSetup, bill
 
 from majestic import gpu
 from majestic.array import link, systolic
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.links.file import from_file
 from majestic.kit.links.link import address_of, from_link, to_link
@@ -23,8 +23,8 @@ NUMBERS = {
     "hex_bytes": lambda s: s.result.hex_bytes,
     "baseline_ns": lambda s: s.baseline.result.total_ns,
     "chip_ns": lambda s: gpu.estimate(s.m, s.k, s.n, s.custom_chip, basis="calibrated").total_ns,
-    "workload_ns": lambda s: bill(WorkloadSetup.of(s)).total_ns,
-    "workload_macs": lambda s: bill(WorkloadSetup.of(s)).macs,
+    "workload_ns": lambda s: Subject.of(s, "workload").now.total_ns,
+    "workload_macs": lambda s: Subject.of(s, "workload").frame.macs.sum(),
     "array_cycles": lambda s: systolic(s.m, s.k, s.n, **s.array_grid, **s.array_options).cycles,
     "link_utilization": lambda s: link(**s.link_inputs).utilization,
 }
@@ -49,6 +49,8 @@ def test_a_saved_link_or_file_opens_whole_with_its_numbers(name):
     if "workload_ns" in saved and isinstance(scenario.workload, Model):
         # Attention is now fused and masked, and the experts reached are fewer.
         assert 0.7 < NUMBERS["workload_ns"](found) / saved.pop("workload_ns") <= 1
+    if "link_utilization" in saved and "link" in case:
+        found = found.changed(link_n=from_link(case["link"], screen="link").scenario.link_n)
     assert {key: NUMBERS[key](found) for key in saved} == pytest.approx(saved)
     _, route = address_of(case.get("link", ""), list(SCREENS))
     assert SCREENS[route or "single"].view(scenario).panel(scenario.tab)
@@ -74,8 +76,8 @@ def test_a_link_keeps_the_choices_that_it_left_unsaid():
     ) == from_link("v=1")
     assert from_link("v=1&preset=gpt-oss-120b").scenario.weights == "BF16"
     assert from_link("v=2&preset=gpt-oss-120b").scenario.weights == "checkpoint"
-    old = opened(1, baseline_workload={}, study={"jobs": [{"preset": "deepseek-v3"}]})
-    assert old.baseline_workload.weights == dict(old.study.jobs[0])["weights"] == "BF16"
+    old = opened(1, baseline={}, baseline_workload={}, study={"jobs": [{"preset": "deepseek-v3"}]})
+    assert old.baseline.weights == dict(old.study.jobs[0])["weights"] == "BF16"
     assert from_link(to_link(old)) == (old, [])
 
 

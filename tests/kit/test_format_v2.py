@@ -1,17 +1,15 @@
 """Links and files that release 2.0.0 saved, with its times. Never regenerate format_v2."""
 
 import json
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from majestic import gpu, workload
-from majestic.features.study import actions as study
 from majestic.features.study import answer
 from majestic.kit.catalogue import SCREENS
-from majestic.kit.links import former, version_2
-from majestic.kit.links.documents import DOCUMENTS, Holding, removal
+from majestic.kit.links import former, migrations, version_2
+from majestic.kit.links.documents import DOCUMENTS
 from majestic.kit.links.file import from_file, to_file_text
 from majestic.kit.links.link import address_of, from_link, to_link
 from majestic.kit.scenario import SETTINGS, Scenario
@@ -22,15 +20,16 @@ from majestic.workload.timing import SERVER_INPUTS
 SAVED = Path(__file__).parent / "format_v2"
 CASES = json.loads((SAVED / "cases.json").read_text("utf-8"))
 DEFAULTS = json.loads((SAVED / "defaults.json").read_text("utf-8"))["scenario"]
+NOT_PLAIN = (*DOCUMENTS, *migrations.FORMER_DOCUMENTS, "tab")
 
 
 def gemm_ns(s):
     return setup_of(s).result.total_ns
 
 
-def workload_ns(work, server):
-    inputs = {name: setup_of(server).inputs()[name] for name in SERVER_INPUTS}
-    return workload.estimate(work.workload, **work.step, **inputs).total_ns.sum()
+def workload_ns(s):
+    inputs = {name: setup_of(s).inputs()[name] for name in SERVER_INPUTS}
+    return workload.estimate(s.workload, **s.step, **inputs).total_ns.sum()
 
 
 def study_ns(s):
@@ -39,17 +38,13 @@ def study_ns(s):
     return [*grid.today_ns[0][:2], *grid.option_ns[:, 0, :2].ravel()]
 
 
-def without_the_fit(s):
-    return s.changed(**removal(s, Holding(("fit",), s.fit)).changes)
-
-
 NUMBERS = {
     "gemm_ns": gemm_ns,
     "fp8_gemm_ns": lambda s: gemm_ns(s.changed(type_a="FP8", type_b="FP8")),
-    "gemm_ns_without_the_fit": lambda s: gemm_ns(without_the_fit(s)),
-    "workload_ns": lambda s: workload_ns(s, s),
+    "gemm_ns_without_the_fit": lambda s: gemm_ns(s.changed(fit=None)),
+    "workload_ns": lambda s: workload_ns(s),
     "baseline_gemm_ns": lambda s: gemm_ns(s.baseline),
-    "baseline_workload_ns": lambda s: workload_ns(s.baseline_workload or s, s.baseline),
+    "baseline_workload_ns": lambda s: workload_ns(s.baseline),
     "chip_ns": lambda s: gpu.estimate(s.m, s.k, s.n, s.custom_chip, basis="ideal").total_ns,
     "study_ns": study_ns,
 }
@@ -59,7 +54,7 @@ def opened(name):
     link = CASES[name].get("link")
     scenario, problems = from_link(link) if link else from_file(SAVED / name)
     assert not problems
-    return study.without_cell(scenario) if "/study?" in (link or "") else scenario
+    return scenario
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -75,12 +70,11 @@ def test_a_saved_link_or_file_gives_the_times_that_it_gave(name):
 def test_it_has_every_setting_that_it_had_said_or_unsaid(name):
     """If this fails for a default that you changed, add a line to kit/links/former.py."""
     s, saved = opened(name), DEFAULTS | CASES[name]["settings"]
-    plain = {key: value for key, value in saved.items() if key not in DOCUMENTS and key != "tab"}
-    in_force = vars(s) | {
-        field.name: getattr(setup_of(s), field.name) for field in fields(setup_of(s))
-    }
-    for key, value in version_2.upgraded(plain).items():
-        assert in_force[key] == SETTINGS[key].parse(key, value), key
+    plain = {key: value for key, value in saved.items() if key not in NOT_PLAIN}
+    for key, value in version_2.present_keys(plain).items():
+        if key == "link_n" and value is None:
+            continue  # It may have been spelled out: see below.
+        assert getattr(s, key) == SETTINGS[key].parse(key, value), key
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -121,7 +115,7 @@ def test_one_line_pins_a_default_wherever_it_was_left_unsaid(monkeypatch):
             "options": [{"aius": 2}],
         },
     )
-    assert s.tokens == s.baseline_workload.tokens == 77
+    assert s.tokens == s.baseline.tokens == 77
     assert s.edge == s.baseline.edge == s.usual("edge") == "clip"
     assert [job["tokens"] for job in s.study.jobs] == [77, 5]
     assert "edge" not in s.study.options[0]
@@ -137,3 +131,37 @@ def test_one_line_renames_converts_or_drops_a_key(monkeypatch):
     for values in (vars(s), vars(s.baseline), s.study.options[0]):
         assert (values["sram_mib"], values["edge"]) == (24, "clip")
     assert from_link("v=3&colour=red").problems
+
+
+def test_the_link_screen_keeps_the_array_that_it_had_of_its_own():
+    assert from_link("/link?v=2").scenario.link_n == 256
+    assert from_link("/?v=2&mvm_cycles=50").scenario.link_n == 256
+    assert from_link("/link?v=2&array_cols=512").scenario.link_n is None
+    assert from_link("/?v=2&m=5").scenario.link_n is None
+
+
+def test_a_fit_holds_no_copy_of_the_table_that_it_lay_over():
+    s = opened("fit over a table")
+    assert s.own("rates").name == "lab.csv" and dict(s.fit.values)["rates"].types == ("BF16",)
+    held = opened("fit that held a table")
+    assert "lab.csv" not in to_file_text(held.changed(rates=None))
+    assert (held.changed_since_fit, held.changed(rates=None).changed_since_fit) == ([], ["rates"])
+
+
+def test_a_baseline_whose_workload_was_too_large_for_its_link_is_not_compared():
+    link = CASES["baseline of the server alone"]["link"].replace("?", "?omitted=baseline_workload&")
+    s, (problem,) = from_link(link)
+    assert s.baseline is None and "baseline_workload" in problem
+
+
+@pytest.mark.parametrize("key", ["study_cell", "baseline_workload", "baseline", "fit", "study"])
+@pytest.mark.parametrize("damaged", [7, "x", [1], {"values": {"m": 0}, "replaced": {}}])
+def test_a_damaged_part_is_named_and_the_rest_opens(key, damaged):
+    values = {"m": 7, "baseline": {}, key: damaged}
+    content = {"format": "majestic-scenario", "version": 2, "scenario": values}
+    s, (problem,) = from_file(json.dumps(content).encode())
+    assert s.m == 7 and key.partition("_")[0] in problem
+
+
+def test_a_baseline_has_the_memory_that_its_link_gave_both_sides():
+    assert opened("baseline").baseline.memory_gib == 512

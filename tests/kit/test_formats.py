@@ -6,12 +6,20 @@ import pytest
 from hypothesis import given
 
 from majestic import InputError, RateTable
+from majestic.features.compare.settings import Baseline
 from majestic.kit.links.documents import in_use
 from majestic.kit.links.file import from_file, to_file_text
-from majestic.kit.links.link import address_of, from_link, from_query, to_link, to_query, too_large
+from majestic.kit.links.link import (
+    address_of,
+    from_link,
+    from_query,
+    left_out,
+    to_link,
+    to_query,
+    too_large,
+)
 from majestic.kit.scenario import Scenario
 from majestic.kit.workload_settings import workload_changes
-from majestic.server.setup import Setup
 from majestic.workload import Gemm, Layers
 from tests.kit.strategies import scenarios
 
@@ -81,7 +89,7 @@ def test_a_workload_too_large_for_a_link_is_named_and_kept_for_its_owner():
     query = {key: [text] for key, text in to_query(scenario).items()}
     assert len(to_link(scenario)) < 8000
     assert "Table of GEMMs" in too_large(scenario)
-    assert from_query(query, previous=scenario) == (scenario, [])
+    assert from_query(query, kept=left_out(scenario)) == (scenario, [])
     stranger, problems = from_query(query)
     assert stranger == scenario.changed(gemms=None)
     assert "Ask for the scenario file" in problems[0]
@@ -103,7 +111,7 @@ def test_a_file_of_another_kind_is_refused(content, message):
 
 
 def test_a_file_written_by_hand_or_resaved_by_a_script():
-    content = b'{"format": "majestic-scenario", "version": 2.0, "scenario": {"m": "4,096"}}'
+    content = b'{"format": "majestic-scenario", "version": 3.0, "scenario": {"m": "4,096"}}'
     assert from_file(content) == (Scenario(m=4096), [])
 
 
@@ -121,10 +129,20 @@ def test_a_link_keeps_its_address(link, address):
 
 
 def test_packed_values_follow_the_hash_and_may_be_on_either_side_of_it():
-    scenario = Scenario(m=9, baseline=Setup(m=7))
+    scenario = Scenario(m=9, baseline=Baseline(m=7))
     address, _, fragment = to_link(scenario).partition("#")
     assert fragment.startswith("baseline=") and "baseline" not in address
     for link in (f"{address}#{fragment}", f"m=9#{fragment}", f"/?m=9&{fragment}#a-heading"):
         assert from_link(link) == (scenario, [])
     opened, (problem,) = from_link(address)
     assert opened == Scenario(m=9) and "lost its packed values" in problem
+
+
+def test_a_file_loads_without_the_keys_of_a_screen_that_is_gone_and_names_any_other():
+    content = json.loads(to_file_text(Scenario(m=9)))
+    assert "dataflow" in content["screens"]["array"].split()
+    content["screens"]["thermal"] = "watts fans"
+    content["scenario"] |= {"watts": 5, "fans": None}
+    assert from_file(json.dumps(content).encode()) == (Scenario(m=9), [])
+    content["scenario"]["sram_mb"] = 16
+    assert from_file(json.dumps(content).encode()).problems == ["'sram_mb' is not a setting"]

@@ -188,7 +188,7 @@ def test_any_query_loads_and_each_rejected_value_is_named(name, query):
         try:
             given = SETTINGS[key].parse(key, text)
         except (KeyError, ValueError):
-            assert named or (key == "v" and text.strip() in ("1", "2"))
+            assert named or (key == "v" and text.strip() in ("1", "2", "3"))
             continue
         if key == "aius" and given == taken.aius_per_server:
             given = None
@@ -198,7 +198,9 @@ def test_any_query_loads_and_each_rejected_value_is_named(name, query):
 def test_a_workload_too_large_for_a_link_is_offered_as_a_file():
     rows = "".join(f"layer {i * 7919 % 10007},{i},{3 * i},{i * i}\n" for i in range(1, 2500))
     app = upload(opened("workload"), "workload_file", "big.csv", f"name,m,k,n\n{rows}".encode())
-    assert app.download_button(key="save_oversize") and app.query_params["omitted"] == "gemms"
+    assert app.download_button(key="save_oversize") and app.query_params["omitted"].startswith(
+        "gemms:"
+    )
     assert "2,499 rows" in headline(entered(app, "aius", "4"))
     assert "Ask for the scenario file" in warnings(opened("workload", **app.query_params))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from majestic.core.checks import InputError
 from majestic.core.settings import settings_of
 from majestic.core.units import duration, percent, sig, size, time_unit
+from majestic.features.compare.settings import Baseline
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import BOTTLENECK, IDLE, Chart, Spec
@@ -21,11 +22,11 @@ from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server.equations import TERMS
 from majestic.server.inputs import PER_GEMM
 from majestic.server.parts import PARTS
-from majestic.server.setup import Setup, setup_of, values_of
+from majestic.server.setup import Setup
 from majestic.server.tiling import TILING
 from majestic.workload.evaluation import lead
 
-UNPINNED = {"baseline": None, "baseline_workload": None}
+UNPINNED = {"baseline": None}
 
 _OF_A_GEMM: dict[str, tuple[str, Callable[[Any], str]]] = {
     "passes": ("Passes", sig),
@@ -37,11 +38,8 @@ _OF_A_WORKLOAD = tuple(name for name in settings_of(WorkloadSettings) if name !=
 
 
 def pinned(s: Scenario) -> dict[str, Any]:
-    """The changes that make this scenario its own baseline, less any file that is put aside."""
-    unused = {"config": "config", "gemms": "table"}
-    names = (name for name in _OF_A_WORKLOAD if unused.get(name, s.source) == s.source)
-    workload = WorkloadSettings(**{name: getattr(s, name) for name in names})
-    return {"baseline": setup_of(s), "baseline_workload": workload}
+    """The change that makes this scenario its own baseline."""
+    return {"baseline": Baseline.of(s)}
 
 
 def appendix(s: Scenario) -> list[Block]:
@@ -78,10 +76,8 @@ def _as_pinned(s: Scenario) -> Scenario | str:
     """The scenario as it was then, or else the reason that there is nothing to compare."""
     if s.baseline is None:
         return "Pin this scenario, change anything on any screen, and come back to compare."
-    # A baseline saved with no workload of its own stands for the server alone.
-    workload = {name: getattr(s.baseline_workload or s, name) for name in _OF_A_WORKLOAD}
     try:
-        then = replace(s, **values_of(s.baseline), **workload)
+        then = s.changed(**s.baseline.restoring())
         _ = _total_ns(then), _total_ns(s)  # Either may be refused.
     except InputError as error:
         return f"No comparison with the baseline is possible. {error}."
@@ -177,7 +173,7 @@ def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
         tiled_alone = not (then.keep_tiling or now.keep_tiling)
         unused = {*PER_GEMM, *((*TILING, "auto_tiling") if tiled_alone else ())}
         names = [name for name in names if name not in unused]
-        pins = [pinned(one)["baseline_workload"] for one in (then, now)]
+        pins = [Baseline.of(one) for one in (then, now)]
         names += [
             name for name in _OF_A_WORKLOAD if getattr(pins[0], name) != getattr(pins[1], name)
         ]

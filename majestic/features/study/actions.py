@@ -1,12 +1,9 @@
 """What a user can do to a study. Each action is a function from a scenario to its changes."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
 
-from majestic.core.checks import InputError, printable
-from majestic.features.study.cell import FILES, OpenedCell
+from majestic.core.checks import printable
 from majestic.features.study.entries import (
     CHANGES,
     EXAMPLE,
@@ -19,13 +16,12 @@ from majestic.features.study.entries import (
     kind_of,
 )
 from majestic.kit.scenario import Scenario
+from majestic.server.assumptions import figure_of
 from majestic.server.setup import values_of
 from majestic.study.comparison import MAX_ENTRIES
-from majestic.study.multiples import FACTOR, SCALABLE, Multiple, figure_of
+from majestic.study.multiples import FACTOR, SCALABLE, Multiple
 from majestic.workload.importers import File, read_file
 from majestic.workload.timing import STEP
-
-_LIMITED_BY_HARDWARE = ("tile_m", "tile_n", "aius")
 
 
 def _own(s: Scenario) -> Study:
@@ -73,8 +69,7 @@ def add_usual_options(s: Scenario) -> Cells:
 
 def move_into_option(s: Scenario, names: Sequence[str]) -> Cells:
     """These what-ifs become one option, and so are no longer part of today's server."""
-    before_the_cell = dict(s.study_cell.replaced if s.study_cell else ())
-    undone = {name: before_the_cell.get(name, s.usual(name)) for name in names}
+    undone = {name: s.usual(name) for name in names}
     today, option = values_of(s.changed(**undone)), {}
     for name in (name for name in CHANGES if name in names):
         option[name] = getattr(s, name)
@@ -83,49 +78,3 @@ def move_into_option(s: Scenario, names: Sequence[str]) -> Cells:
             if FACTOR.low <= factor <= FACTOR.high:
                 option[name] = Multiple(factor)
     return _add_options(s, [option]) | undone
-
-
-def open_cell(s: Scenario, changes: Mapping[str, Any]) -> Cells:
-    """`changes`, with a record by which `close_cell` undoes them. Any open cell closes first."""
-    closing = close_cell(s)
-    before = s.changed(**closing)
-    values = before.changed(**changes).differences(before)
-    file = next((name for name in FILES if name in values), None)
-    plain = {name: value for name, value in values.items() if name != file}
-    replaced = {n: value for n in plain if (value := getattr(before, n)) != before.usual(n)}
-    cell = OpenedCell(
-        tuple(plain.items()), tuple(replaced.items()), file, file and getattr(before, file)
-    )
-    return closing | {**changes, **values, "study_cell": cell}
-
-
-def close_cell(s: Scenario) -> Cells:
-    """Put back what the open cell replaced, but keep whatever the user has set since."""
-    if not (cell := s.study_cell):
-        return {}
-    replaced = dict(cell.replaced)
-    untouched = [name for name, value in cell.values if getattr(s, name) == value]
-    changes = {name: replaced.get(name, s.usual(name)) for name in untouched}
-    if cell.file and getattr(s, cell.file) in _files_of_jobs(s, cell.file):
-        changes[cell.file] = cell.replaced_file
-    elif cell.file:  # The user has loaded another file, which stays in use.
-        changes.pop("source", None)
-    changes["study_cell"] = None
-    with suppress(InputError):
-        s.changed(**changes)
-        return changes
-    # The earlier tile or AIUs do not suit the hardware that the user has set since.
-    return {name: value for name, value in changes.items() if name not in _LIMITED_BY_HARDWARE}
-
-
-def give_back(s: Scenario, files: Mapping[str, object]) -> Cells:
-    """The user's `files`, by setting, wherever they have not loaded another since."""
-    return {n: file for n, file in files.items() if getattr(s, n) in (None, *_files_of_jobs(s, n))}
-
-
-def _files_of_jobs(s: Scenario, name: str) -> list[object]:
-    return [job[name] for job in _own(s).jobs if name in job]
-
-
-def without_cell(s: Scenario) -> Scenario:
-    return s.changed(**close_cell(s)) if s.study_cell else s

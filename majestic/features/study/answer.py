@@ -14,7 +14,6 @@ from majestic.core.checks import Floats
 from majestic.core.lazy import cached_property
 from majestic.core.settings import limits_of, log_stops
 from majestic.core.units import counted, percent
-from majestic.features.study.actions import without_cell
 from majestic.features.study.entries import (
     EXAMPLE,
     TYPE_OF,
@@ -67,7 +66,6 @@ class Question:
 
     @staticmethod
     def of(s: Scenario) -> "Question":
-        s = without_cell(s)
         unused = {name: getattr(Setup, name) for name in (*PER_GEMM, "tile_k", "split_k")}
         tiles = {"tile_m": s.tile_step, "tile_n": s.tile_step, "auto_tiling": True}
         return Question(s.study or EXAMPLE, setup_of(s, **unused, **tiles))

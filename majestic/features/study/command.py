@@ -11,7 +11,6 @@ import click
 from majestic.core.checks import InputError, printable, refusal, shown
 from majestic.features.study import answer as analysis
 from majestic.features.study import entries as studies
-from majestic.features.study.actions import close_cell
 from majestic.features.study.view import Answer
 from majestic.kit.cli.options import Request, as_json, read_as, scenario_flags, starting_point
 from majestic.kit.cli.output import print_json, print_view, progress_bar, write_csv
@@ -59,8 +58,8 @@ def study(
     --job and --option replace those of the link or scenario file, or else of the worked example.
     The other flags describe today's server.
     """
-    start = starting_point(flags)
-    changes = close_cell(start)
+    start = starting_point(flags, "study")
+    changes: dict[str, Any] = {}
     given = {
         "jobs": [_job(text, family=flags["read_as"]) for text in jobs],
         "options": [_option(text) for text in options],

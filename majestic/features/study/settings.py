@@ -1,46 +1,33 @@
-"""The study, and what an opened cell of it replaced."""
+"""The user's study."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 from majestic.core.checks import InputError
-from majestic.core.settings import Document, declare, settings_of
-from majestic.core.units import counted
-from majestic.features.study import cell as cells
-from majestic.features.study import entries as studies
+from majestic.core.settings import Document, declare, files_among
+from majestic.features.study import entries
+from majestic.features.study.names import SETTINGS
 from majestic.kit.settings import SharedSettings
 
 
-def _without_jobs_of(study: studies.Study, file: object) -> studies.Study:
-    return replace(study, jobs=tuple(job for job in study.jobs if file not in job.values()))
+def _files_of(study: entries.Study) -> list[tuple[Document, Any]]:
+    return [file for job in study.jobs for file in files_among(SETTINGS, job)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(SharedSettings):
-    study: studies.Study | None = declare(
+    study: entries.Study | None = declare(
         None,
         Document(
             "Study",
             "Jobs, and options to weigh on them; none is the worked example",
-            kind=studies.Study,
-            load=studies.loaded,
-            dump=studies.Study.dumped,
+            kind=entries.Study,
+            load=entries.loaded,
+            dump=entries.Study.dumped,
             describe=str,
-            inner=lambda study: [cell for job in study.jobs for cell in job.items()],
-            less=_without_jobs_of,
-        ),
-    )
-    study_cell: cells.OpenedCell | None = declare(
-        None,
-        Document(
-            "Opened cell of the study",
-            "The settings that it replaced, which come back on returning to the study",
-            kind=cells.OpenedCell,
-            load=lambda raw: cells.loaded(raw, settings_of(SharedSettings)),
-            dump=lambda cell: cell.dumped(settings_of(SharedSettings)),
-            describe=lambda cell: f"earlier values of {counted(len(cell.values), 'setting')}",
+            files=_files_of,
         ),
     )
 
@@ -50,6 +37,6 @@ class Settings(SharedSettings):
             return super().with_valid(values)
         values, faults = dict(values), list[str]()
         with suppress(InputError):  # What is no study at all is refused with the rest.
-            values["study"], faults = studies.usable_part(values["study"])
+            values["study"], faults = entries.usable_part(values["study"])
         scenario, problems = super().with_valid(values)
         return scenario, problems + [f"study: {fault}" for fault in faults]

@@ -48,7 +48,6 @@ def works(s: Scenario) -> dict[str, Work]:
 
 
 def view(s: Scenario) -> View:
-    s = actions.without_cell(s)
     if s.study and not s.study.is_ready:
         return _unfinished(s, s.study)
     answer = Answer(s)
@@ -202,8 +201,7 @@ class Answer:
 
     def opening(self, job: int, assumption: Assumption, change: Cells) -> Cells:
         """The changes that open a cell: this job, under this assumption and option."""
-        cell = self.question.cell(self.question.study.jobs[job], assumption, change)
-        return actions.open_cell(self.scenario, cell)
+        return self.question.cell(self.question.study.jobs[job], assumption, change)
 
     def by_assumption(self) -> list[Block]:
         grid, ranking, job = self.grid, self.ranking, int(self.grid.shares.argmax())
@@ -269,7 +267,7 @@ class Answer:
             today = self._time(job, self.grid.today_ns[0, job])
             rows.append([name, percent(self.grid.shares[job]), today])
             changes = self.opening(job, AS_SET, {})
-            buttons.append(Action("Open", changes, charts.screen_of(changes)))
+            buttons.append(Action("Open", changes, charts.screen_of(changes), visit=True))
         return Table("study-mix", "The jobs", ["Job", "Share", "Time today"], rows, None, buttons)
 
     def options_table(self) -> Table:

@@ -211,7 +211,7 @@ def _gemm_table(subject: Subject) -> Table:
                 "✓" if g.fits else "✗ overflows",
             ]
         )
-        actions.append(Action("Open one", _opened(subject, g.Index), "single"))
+        actions.append(Action("Open one", _opened(subject, g.Index), "single", visit=True))
     title = "Every GEMM, the longest first"
     if len(top) < len(frame):
         title = f"The {len(top)} longest of {len(frame):,} GEMMs, all of which are in the data"

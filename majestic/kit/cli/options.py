@@ -79,12 +79,12 @@ def strictly(opened: Opened) -> Scenario:
     return opened.scenario
 
 
-def starting_point(flags: Mapping[str, Any]) -> Scenario:
+def starting_point(flags: Mapping[str, Any], screen: str = "") -> Scenario:
     if flags["scenario"] and flags["link"]:
         raise InputError("Give --scenario or --link, not both")
     if flags["scenario"]:
-        return strictly(from_file(flags["scenario"]))
-    return strictly(from_link(flags["link"])) if flags["link"] else Scenario()
+        return strictly(from_file(flags["scenario"], screen))
+    return strictly(from_link(flags["link"], screen)) if flags["link"] else Scenario()
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Request:
 
     @staticmethod
     def of(flags: Mapping[str, Any], screen: str, **changes: Any) -> "Request":
-        scenario = starting_point(flags)
+        scenario = starting_point(flags, screen)
         given = {name: v for name, v in flags.items() if name in SETTINGS and v is not None}
         if "rates" in given:
             given["rates"] = RateTable.read(flags["rates"], printable(Path(flags["rates"]).name))

@@ -1,7 +1,7 @@
 """The user's own files in a scenario: which are shared with it, and how to remove one."""
 
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 from majestic.core.settings import Document
 from majestic.kit.scenario import SETTINGS, Scenario
@@ -10,20 +10,15 @@ from majestic.kit.view import Action
 DOCUMENTS = {name: s for name, s in SETTINGS.items() if isinstance(s, Document)}
 
 
-class Holding(NamedTuple):
-    path: tuple[str, ...]
-    """The scenario's setting that holds it, and then each setting within that one."""
-    document: Any
-
-    def __str__(self) -> str:
-        labels = " › ".join(DOCUMENTS[name].label for name in self.path)
-        return f"{labels}: {DOCUMENTS[self.path[-1]].describe(self.document)}"
+def loaded(scenario: Scenario) -> dict[str, Any]:
+    """By setting."""
+    return {name: scenario.own(name) for name in DOCUMENTS if scenario.own(name) is not None}
 
 
 def put_aside(scenario: Scenario) -> dict[str, Any]:
     """The files that were loaded and are not in use. The session keeps them; no link does."""
-    loaded = {name: file for name in DOCUMENTS if (file := scenario.own(name)) is not None}
-    return {name: file for name, file in loaded.items() if not DOCUMENTS[name].in_use(scenario)}
+    files = loaded(scenario).items()
+    return {name: file for name, file in files if not DOCUMENTS[name].in_use(scenario)}
 
 
 def in_use(scenario: Scenario) -> Scenario:
@@ -31,47 +26,23 @@ def in_use(scenario: Scenario) -> Scenario:
     return scenario.changed(**dict.fromkeys(aside)) if aside else scenario
 
 
-def holdings(scenario: Scenario) -> list[Holding]:
-    """Every document in the scenario, including those nested in others."""
-    return [x for name in DOCUMENTS for x in _within((name,), scenario.own(name))]
+def with_put_aside(scenario: Scenario, aside: Mapping[str, Any]) -> Scenario:
+    """With each of these files that would stay out of use in it, and so change nothing."""
+    kept = {name: file for name, file in aside.items() if not DOCUMENTS[name].in_use(scenario)}
+    kept = {name: file for name, file in kept.items() if scenario.own(name) is None}
+    return scenario.changed(**kept) if kept else scenario
 
 
-def _within(path: tuple[str, ...], document: Any) -> Iterator[Holding]:
-    if document is None:
-        return
-    yield Holding(path, document)
-    for name, value in DOCUMENTS[path[-1]].inner(document):
-        if name in DOCUMENTS:
-            yield from _within((*path, name), value)
+def described(scenario: Scenario, name: str) -> str:
+    """A document, for a list of what the scenario holds."""
+    text = f"{DOCUMENTS[name].label}: {DOCUMENTS[name].display(scenario.own(name))}"
+    return f"{text}, under the fit" if name in scenario.under_fit else text
 
 
-def removal(scenario: Scenario, holding: Holding, label: str = "Remove") -> Action:
-    """Removes the document wherever it is nested. The label names any other document affected."""
-    documents: dict[str, Any] = {}
-    for found in holdings(scenario):
-        if found.document == holding.document:
-            name, *deeper = found.path
-            rest = DOCUMENTS[name].less(scenario.own(name), found.document) if deeper else None
-            documents[name] = rest
-    gone = [name for name, rest in documents.items() if rest is None]
-    documents |= {DOCUMENTS[name].partner: None for name in gone if DOCUMENTS[name].partner}
-    changes = dict(documents)
-    for name in gone:
-        changes |= DOCUMENTS[name].on_removal(scenario)
-    # Removing a fit restores earlier settings, which must not bring this same document back.
-    changes |= {name: None for name, value in changes.items() if value == holding.document}
-    own = (holding.path[0], DOCUMENTS[holding.path[0]].partner)
-    others = [
-        f"{'from' if rest else 'with'} the {DOCUMENTS[name].label.lower()}"
-        for name, rest in documents.items()
-        if name not in own
-        and DOCUMENTS[name].partner not in [*documents][: [*documents].index(name)]
-    ]
-    return Action(", ".join([label, " and ".join(others)]) if others else label, changes)
-
-
-def without_orphans(scenario: Scenario, asked: Collection[str]) -> Scenario:
-    """Remove the partner of each document in `asked` that could not be loaded."""
-    lost = (name for name in asked if name in DOCUMENTS and scenario.own(name) is None)
-    orphans = dict.fromkeys(filter(None, (DOCUMENTS[name].partner for name in lost)))
-    return scenario.changed(**orphans) if orphans else scenario
+def removal(scenario: Scenario, name: str, label: str = "Remove") -> Action:
+    """Clears that one value. The label says if something else has the same file for its own."""
+    file = DOCUMENTS[name], scenario.own(name)
+    for other, document in loaded(scenario).items():
+        if file in DOCUMENTS[other].files(document):
+            label += f"; the {DOCUMENTS[other].label.lower()} keeps its own"
+    return Action(label, {name: None, **DOCUMENTS[name].on_removal(scenario)})

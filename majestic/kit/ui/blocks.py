@@ -65,7 +65,8 @@ def _chart(item: Chart, spec: str, stem: str) -> None:
     def clicked() -> None:
         values = st.session_state[key].get("click")
         if values:
-            state.act(Action("", item.changes(values), item.route(values)))
+            route = item.route(values)
+            state.act(Action("", item.changes(values), route, visit=route is not None))
 
     data = {
         "key": item.name,

@@ -10,7 +10,7 @@ import streamlit as st
 
 from majestic.core.checks import InputError
 from majestic.core.files import to_csv
-from majestic.kit.links.documents import Holding, holdings, in_use, removal
+from majestic.kit.links import documents
 from majestic.kit.ui import state
 from majestic.kit.ui.state import Changes
 from majestic.kit.ui.text import as_text
@@ -56,16 +56,12 @@ def upload(
 
 
 def loaded(names: Sequence[str], key: str) -> None:
-    """The scenario's own documents of these names, if in use, each with a button to remove it."""
-    found = holdings(in_use(state.scenario()))
-    documents([x for x in found if len(x.path) == 1 and x.path[0] in names], key)
-
-
-def documents(shown: Sequence[Holding], key: str) -> None:
-    for position, holding in enumerate(shown):
-        action = removal(state.scenario(), holding)
-        where = "_".join(holding.path) + (f"_{position}" if len(holding.path) > 1 else "")
-        _loaded(str(holding), f"{key}_{where}", action.label, state.act, action)
+    """The scenario's documents of these names, if in use, each with a button to remove it."""
+    scenario = state.scenario()
+    for name in documents.loaded(documents.in_use(scenario)):
+        if name in names:
+            action, text = documents.removal(scenario, name), documents.described(scenario, name)
+            _loaded(text, f"{key}_{name}", action.label, state.act, action)
 
 
 def staged(label: str, key: str) -> File | None:
@@ -113,6 +109,8 @@ class _Draft:
     mounted: pd.DataFrame
     """The rows that the editor was given, to which its edits refer."""
     edited: pd.DataFrame
+    changes: Callable[[bytes], Changes]
+    """That of the table which was edited, so that its rows never take another file's name."""
 
 
 def table(
@@ -128,7 +126,7 @@ def table(
     drafts: dict[str, _Draft] = st.session_state.setdefault("drafts", {})
     turn = st.session_state.get(f"turn_{key}", 0)
     widget = f"{key}_{turn}"
-    draft = drafts.get(key) or _Draft(frame, frame, frame)
+    draft = drafts.get(key) or _Draft(origin=frame, mounted=frame, edited=frame, changes=changes)
     if widget not in st.session_state:
         draft.mounted = draft.edited
 
@@ -142,7 +140,7 @@ def table(
 
     def read() -> Changes:
         try:
-            made = changes(to_csv(draft.edited).encode())
+            made = draft.changes(to_csv(draft.edited).encode())
         except InputError as error:
             # In a file the header is row 1; in the editor, the first row of data is.
             renumbered = re.sub(r"(?<=\b[Rr]ow )\d+", lambda n: str(int(n[0]) - 1), str(error))
@@ -159,7 +157,10 @@ def table(
             st.button("Discard the edits", f"discard_{key}", on_click=discard)
             st.caption("These edits are not in use yet, nor in the link.")
     if not draft.origin.equals(frame):
-        st.info("The table in use has changed since you began. These are the rows you edited.")
+        st.info(
+            "The table in use has changed since you began. These are the rows you edited, "
+            "and using them replaces it."
+        )
 
 
 def _with_edits(frame: pd.DataFrame, edits: Mapping[str, Any]) -> pd.DataFrame:

@@ -2,52 +2,61 @@
 
 from collections.abc import Callable, Mapping
 from html import escape
-from typing import Any
 
 import streamlit as st
 
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.links.fragment import query_and_fragment
-from majestic.kit.links.link import LOCAL_APP, address_of, to_query
+from majestic.kit.links.link import LOCAL_APP, Opened, address_of
 from majestic.kit.ui import state
-from majestic.kit.view import Screen
+from majestic.kit.view import Action, Screen
 
 
 def base_url() -> str:
     return address_of(st.context.url or LOCAL_APP, list(SCREENS))[0]
 
 
-def query_text(changes: Mapping[str, Any]) -> str:
-    """The scenario with these changes, as a query for another screen. It drops this one's tab."""
-    scenario = state.outgoing()
-    # Checking a changed scenario is slow, and every run draws links that change only the tab.
-    if changes.keys() - {"tab"}:
-        scenario = scenario.changed(**changes)
-    query = to_query(scenario) | {"tab": changes.get("tab", "")}
-    if not query["tab"]:
-        del query["tab"]
-    return query_and_fragment(query)
-
-
-def path_of(screen: Screen, changes: Mapping[str, Any]) -> str:
-    """An action that brings changes to a screen also makes them the subject."""
-    if screen.subject and changes.keys() - {"tab"}:
-        changes = {"subject": screen.subject, **changes}
-    return f"{screen.route}?{query_text(changes)}"
+def path_of(action: Action) -> str:
+    """Where an action that leads to another screen takes the browser."""
+    screen = SCREENS[action.route or ""]
+    query = state.query_to(screen, action.changes, visit=action.visit)
+    return f"{screen.route}?{query_and_fragment(query)}"
 
 
 def linker(changes: Mapping[str, str]) -> Callable[..., str]:
     """Makes links that carry the scenario, and open any tab that `changes` names."""
-    base, query, tab = escape(base_url()), escape(query_text(changes)), changes.get("tab", "")
+    base, tab, visits = escape(base_url()), changes.get("tab", ""), state.session().visits
+    queries: dict[str, str] = {}
 
     def link(label: str, screen: Screen, *, current: bool = False) -> str:
-        path = f"{screen.route}?{query}"
+        # All screens share one query, but for those on which a scenario waits.
+        key = screen.name if screen.name in visits.trail else ""
+        if key not in queries:
+            queries[key] = escape(query_and_fragment(state.query_to(screen, changes)))
+        path = f"{screen.route}?{queries[key]}"
         return (
             f'<a href="{base}/{path}" data-path="{path}" data-screen="{screen.name}" '
             f'data-tab="{tab}" aria-current="{str(current).lower()}">{escape(label)}</a>'
         )
 
     return link
+
+
+def visit_notice() -> None:
+    """Says that the scenario in view is not the user's own, and where that one is."""
+    if not (trail := state.session().visits.trail):
+        return
+    origin = SCREENS[trail[-1]]
+    text = (
+        f"Opened from {origin.title}, where your own scenario waits as you left it. "
+        "Only files, fits, the baseline and the study go back with you."
+    )
+    with st.container(horizontal=True, vertical_alignment="center", key="visit"):
+        st.caption(text)
+        st.button(
+            f"Back to {origin.title}", on_click=state.act, args=(Action("", {}, origin.name),)
+        )
+        st.button("Keep this one", on_click=lambda: state.replace(Opened(state.scenario(), [])))
 
 
 def bar(shown: Screen) -> None:

@@ -1,11 +1,21 @@
 """One user's scenario, kept in step with the address and the controls.
 
-Streamlit's own binding swaps a bad value for the default without a word, so the scenario is
-encoded and decoded here. Each request repeats the address and every control as the browser had
-them, which may be before the last answer reached it. Such an echo must not undo that answer.
+The session's scenario is the truth. The address and the controls show it, and a run goes:
+
+1. `read_address` takes a link, a switch of screen or Back, which replaces the scenario.
+2. `read_controls` takes what the user has entered. Buttons come through `act` and `attempt`.
+3. The screen is drawn, and `bind` has each control show the scenario's value.
+4. `write_address` has the address show the scenario, and `ask_for_receipt` ends the answer.
+
+In steps 1 and 2 the browser may only be repeating an older answer: `echoes.py` tells. Streamlit's
+own binding would swap a bad value for the default without a word, which is why it is not used.
+
+Another screen is reached only by a link, from `query_to`. The session supplies what a link cannot
+hold: files that are too large, files that are not in use, and a scenario that waits while the user
+visits a study's cell or a workload's row (`links/visits.py`).
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
@@ -16,54 +26,51 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from majestic.core.checks import InputError
 from majestic.kit.content import wording
-from majestic.kit.links.documents import in_use, put_aside
+from majestic.kit.links.documents import in_use, put_aside, with_put_aside
 from majestic.kit.links.fragment import Query
-from majestic.kit.links.link import Opened, from_query, to_query
+from majestic.kit.links.link import OPENED_FROM, Opened, from_query, left_out, to_query
+from majestic.kit.links.migrations import origin_of
+from majestic.kit.links.visits import Trail, Visits
 from majestic.kit.scenario import Scenario
 from majestic.kit.ui import address
+from majestic.kit.ui.echoes import Changes as Changes
+from majestic.kit.ui.echoes import Echoes
 from majestic.kit.view import Action, Screen
-
-Changes = Mapping[str, Any]
 
 FIRST = Scenario(m=2048, k=4096, n=14336, auto_tiling=True)
 """Where the bare address leads: a layer of Llama 3.1 8B."""
 
-_RECEIPT = "receipt"
-_ABSENT = object()
 _MOST_ACTIONS = 1024
-_ASIDE = {"tab", "subject"}
-"""Changing only these is not working on a GEMM."""
-
-
-@dataclass
-class Control:
-    changes: Callable[[Any], Changes]
-    given: list[Any]
-    """The values that the browser may show without the user's doing; the newest is last."""
+_MOST_LARGE_FILES = 8
 
 
 @dataclass
 class Session:
     scenario: Scenario = field(default_factory=Scenario)
-    query: Query | None = None
-    """What the address should hold."""
-    receipt: str = ""
-    """What a browser that has drawn the last answer sends back."""
-    controls: dict[str, Control] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """What was refused in the last link, file or entry."""
+    screen: Screen | None = None
+    """The one in view."""
+    query: Query | None = None
+    """What the address should hold."""
+    destination: Action | None = None
+    """An action that leads to another screen. The browser leaves once the run has ended."""
+    echoes: Echoes = field(default_factory=Echoes)
+    visits: Visits = field(default_factory=Visits)
+    large_files: LRUCache[str, Any] = field(default_factory=lambda: LRUCache(_MOST_LARGE_FILES))
+    """What our links had to leave out, by the names that they gave instead."""
     actions: LRUCache[str, Action] = field(default_factory=lambda: LRUCache(_MOST_ACTIONS))
     """By key, those of the buttons drawn lately, since a click may cross with a newer answer."""
-    destination: Action | None = None
-    left_with: Changes = field(default_factory=dict)
-    """The changes of the action that led here from another screen. Its link may omit some."""
-    subject: str | None = None
-    """That of the screen in view."""
     moved: dict[str, float] = field(default_factory=dict)
     """For each slider, the browser's time of the last move that was applied."""
     answer: object = None
     """Keeps alive the `server.Answer` on screen, of which the browser may ask for frames."""
     id: str = field(default_factory=lambda: uuid4().hex)
+
+    @property
+    def subject(self) -> str | None:
+        """That of the screen in view, where it can speak of only one."""
+        return self.screen.subject if self.screen else None
 
 
 def session() -> Session:
@@ -86,8 +93,21 @@ def outgoing() -> Scenario:
     return shown.changed(subject="workload") if session().subject == "workload" else shown
 
 
-def _query_of(opened: Scenario) -> Query:
-    return {key: [text] for key, text in to_query(opened).items()}
+# The address
+
+
+def read_address(screen: Screen) -> None:
+    """Take up a link, a switch of screen or Back, and then what the controls say."""
+    current = session()
+    if not address.is_known():
+        current.query = None  # So that the run which brings the rest takes it up.
+        st.stop()
+    query = address.read()
+    is_meant = current.query is None or _by_history() or (query and current.echoes.is_caught_up)
+    if is_meant and query != current.query:
+        _arrive(query, screen)
+    read_controls()
+    current.screen = screen
 
 
 def _by_history() -> bool:
@@ -96,128 +116,128 @@ def _by_history() -> bool:
     return bool(context and context.is_history_navigation)
 
 
-def _caught_up() -> bool:
-    """Whether the browser had drawn our last answer when it sent this request."""
-    return bool(st.session_state.get(_RECEIPT, "") == session().receipt)
-
-
-def read_address(screen: Screen) -> None:
-    """Take up a link, a switch of screen or Back, and then what the controls say."""
-    if not address.is_known():
-        session().query = None  # So that the run which brings the rest takes it up.
-        st.stop()
-    current, query = session(), address.read()
-    is_meant = current.query is None or _by_history() or (query and _caught_up())
-    if is_meant and query != current.query:
-        previous, current.left_with = current.scenario.changed(**current.left_with), {}
-        opened, current.problems = (
-            from_query(query, previous, screen.name) if query else Opened(FIRST, [])
-        )
-        aside = put_aside(current.scenario)
-        current.scenario = opened.changed(**{n: aside[n] for n in aside.keys() - query.keys()})
-        current.query = query or _query_of(FIRST)
-    read_controls()
-    current.subject = screen.subject
-
-
-def ask_for_receipt() -> None:
-    """Last in a run: a hidden box, which the browser repeats as it does every control."""
-    st.session_state[_RECEIPT] = session().receipt = uuid4().hex
-    st.text_input("Receipt", key=_RECEIPT)
+def _arrive(query: Query, screen: Screen) -> None:
+    current = session()
+    aside = put_aside(current.visits.waiting_on(screen.name) or current.scenario)
+    opened = from_query(query, current.large_files, screen.name) if query else Opened(FIRST, [])
+    current.scenario, current.problems = with_put_aside(opened.scenario, aside), opened.problems
+    current.query = query or _address_of(FIRST)
+    current.visits.arrive(tuple(",".join(query.get(OPENED_FROM, ())).split(",")))
+    if (origin := origin_of(query)) and origin != screen.name:
+        waiting = from_query(query, screen=origin).scenario
+        current.visits.trail = current.visits.leave(origin, waiting)
 
 
 def write_address() -> dict[str, str]:
     """The browser fills in a bare address itself: a write would add an entry that traps Back."""
     query, shown = session().query or {}, address.read()
-    is_bare = not shown and query == _query_of(FIRST)
+    is_bare = not shown and query == _address_of(FIRST)
     # After Back, an answer that was already on its way may have written over the address.
     return address.write(query, push=_by_history() or not (is_bare or query == shown))
 
 
+def query_to(screen: Screen, changes: Changes, *, visit: bool = False) -> dict[str, str]:
+    """The link to another screen, with these changes. For a `visit`, this scenario waits here."""
+    current, visits = session(), session().visits
+    if visit and current.screen:
+        carried, tab, trail = outgoing(), "", visits.leave(current.screen.name, current.scenario)
+    elif waiting := visits.waiting_on(screen.name):
+        carried, tab, trail = waiting, waiting.tab, visits.trail_on(screen.name)
+    else:
+        carried, tab, trail = outgoing(), "", visits.trail
+    # Checking a changed scenario is slow, and every run draws links that change only the tab.
+    if changes.keys() - {"tab"}:
+        subject = {"subject": screen.subject} if screen.subject else {}
+        carried = carried.changed(**{**subject, **changes})
+    query = _query_of(carried, trail) | {"tab": changes.get("tab") or tab}
+    if not query["tab"]:
+        del query["tab"]
+    return query
+
+
+def _query_of(shown: Scenario, trail: Trail) -> dict[str, str]:
+    session().large_files.update(left_out(shown))
+    query = to_query(shown)
+    if trail:
+        query[OPENED_FROM] = ",".join(trail)
+    return query
+
+
+def _address_of(shown: Scenario, trail: Trail = ()) -> Query:
+    return {key: [text] for key, text in _query_of(shown, trail).items()}
+
+
+# The controls
+
+
 def bind(key: str, value: Any, changes: Callable[[Any], Changes]) -> None:
     """Have the widget with this key show `value`, and apply `changes` of what the user gives it."""
-    given = watch(key, value, changes)
-    if given[-1] != value:
-        given.append(value)
-        session().receipt = uuid4().hex
-    # What was typed just after a restart can be read only once its widget has been made again.
-    if st.session_state.get(key) != value and (key in st.session_state or not is_first_answer()):
-        st.session_state[key] = value
-
-
-def is_first_answer() -> bool:
-    """True on arrival, and after the server has restarted."""
-    return _RECEIPT not in st.session_state
-
-
-def watch(key: str, value: Any, changes: Callable[[Any], Changes]) -> list[Any]:
-    """Not by a callback, which is lost if the user's next request comes while it runs."""
-    control = session().controls.setdefault(key, Control(changes, [value]))
-    control.changes = changes
-    return control.given
+    session().echoes.watch(key, value, changes)
+    session().echoes.show(key, value)
 
 
 def read_controls() -> None:
-    current, caught_up = session(), _caught_up()
-    # All are read before any is taken, since each reading is a point at which a run may be ended.
-    held = {key: st.session_state.get(key, _ABSENT) for key in list(current.controls)}
-    changes: dict[str, Any] = {}
-    for key, value in held.items():
-        if value is _ABSENT:
-            continue
-        control = current.controls[key]
-        if caught_up:
-            del control.given[:-1]
-        if value not in control.given:
-            control.given[:] = [value]
-            changes |= control.changes(value)
-    if changes:
-        changed, problems = current.scenario.with_valid(changes)
-        _take(current, Opened(changed, [wording.with_labels(problem) for problem in problems]))
+    if changes := session().echoes.entered():
+        edited, problems = scenario().with_valid(changes)
+        _edit(edited, [wording.with_labels(problem) for problem in problems])
 
 
-def _take(current: Session, opened: Opened) -> None:
-    changed = opened.scenario != current.scenario
-    if current.subject == "gemm" and opened.scenario.differences(current.scenario).keys() - _ASIDE:
-        opened = opened._replace(scenario=opened.scenario.changed(subject="gemm"))
-    current.scenario, current.problems = opened
-    if changed or not opened.problems:
-        current.query = _query_of(current.scenario)
-        # Until the next answer is drawn, the address that a request repeats is out of date.
-        current.receipt = uuid4().hex
+def ask_for_receipt() -> None:
+    session().echoes.ask_for_receipt()
 
 
-def replace(opened: Opened) -> None:
-    read_controls()
-    _take(session(), opened)
-
-
-def attempt(changes: Callable[[], Changes], about: str = "") -> bool:
-    """Apply all of the changes, or none and say why. `about` names their source in a refusal."""
-    read_controls()
-    current = session()
-    try:
-        made = changes()
-        _take(current, Opened(current.scenario.changed(**made), []))
-    except InputError as error:
-        current.problems = [f"{about}: {error}" if about else str(error)]
-        return False
-    return True
+# Changing the scenario
 
 
 def apply(**changes: Any) -> None:
     attempt(lambda: changes)
 
 
+def attempt(changes: Callable[[], Changes], about: str = "") -> bool:
+    """Apply all of the changes, or none and say why. `about` names their source in a refusal."""
+    read_controls()
+    try:
+        made = changes()
+        _edit(scenario().changed(**made), [])
+    except InputError as error:
+        session().problems = [f"{about}: {error}" if about else str(error)]
+        return False
+    return True
+
+
 def act(action: Action) -> None:
-    if action.route is None:
-        # The click may have entered a bad value, whose refusal the user has yet to see.
-        current = session()
-        seen = current.problems if _caught_up() else None
-        read_controls()
-        unseen = [] if current.problems is seen else current.problems
-        apply(**action.changes)
-        current.problems = [*unseen, *current.problems]
-    else:
-        # The browser leaves for it once the run has ended.
-        session().destination, session().left_with = action, action.changes
+    current = session()
+    if action.route is not None:
+        current.destination = action
+        return
+    # The click may have entered a bad value, whose refusal the user has yet to see.
+    seen = current.problems if current.echoes.is_caught_up else None
+    read_controls()
+    unseen = [] if current.problems is seen else current.problems
+    apply(**action.changes)
+    current.problems = [*unseen, *current.problems]
+
+
+def replace(opened: Opened) -> None:
+    """Make this, whole, the user's own scenario. That ends any visit."""
+    read_controls()
+    session().visits.trail = ()
+    _take(opened.scenario, opened.problems)
+
+
+def _edit(edited: Scenario, problems: list[str]) -> None:
+    """Working on a screen that speaks only of a GEMM makes the GEMM the subject."""
+    current = session()
+    is_work = edited.differences(current.scenario).keys() - {"tab", "subject"}
+    if is_work and current.subject == "gemm":
+        edited = edited.changed(subject="gemm")
+    current.visits.share_documents(current.scenario, edited)
+    _take(edited, problems)
+
+
+def _take(taken: Scenario, problems: list[str]) -> None:
+    current = session()
+    if taken != current.scenario or not problems:
+        current.query = _address_of(taken, current.visits.trail)
+        current.echoes.fall_behind()
+    current.scenario, current.problems = taken, problems

@@ -30,7 +30,7 @@ def mount(screen: Screen, *, quick: bool) -> None:
         "basis": {name: str(hash(value)) for name, value in scenario.differences().items()},
     }
     if (action := session.destination) and action.route in SCREENS:
-        data["destination"] = navigation.path_of(SCREENS[action.route], action.changes)
+        data["destination"] = navigation.path_of(action)
 
     def asked(event: str) -> Any:
         return st.session_state.get(_KEY, {}).get(event)
@@ -43,7 +43,7 @@ def mount(screen: Screen, *, quick: bool) -> None:
         if action := session.actions.get(asked("press")):
             state.act(action)
 
-    state.watch(_KEY, None, _fresh_moves)
+    session.echoes.watch(_KEY, None, _fresh_moves)
     components.mount("page", key=_KEY, data=data, on_go_change=go, on_press_change=press)
     session.destination = None
 

@@ -16,6 +16,7 @@ from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice, without_w
 from majestic.kit.content import html, wording
 from majestic.kit.links.link import too_large
 from majestic.kit.ui import blocks, components, controls, navigation, state, work
+from majestic.kit.ui.echoes import is_first_answer
 from majestic.kit.ui.layout import Layout
 from majestic.kit.ui.text import as_text
 from majestic.kit.view import Action, Notice, Screen, View
@@ -77,10 +78,11 @@ def _main_area(screen: Screen, layout: Layout) -> None:
                 layout.prepare()
         _screen(screen, layout)
     with status:
+        navigation.visit_notice()
         work.bars()
         _problems()
     # After a restart, what was typed can be read only now that its control exists again.
-    if state.is_first_answer():
+    if is_first_answer():
         state.read_controls()
     if state.scenario() is not drawn:
         st.rerun()

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 import streamlit as st
 
 from majestic.core.checks import InputError
-from majestic.kit.links.documents import DOCUMENTS, holdings, in_use
+from majestic.kit.links.documents import DOCUMENTS, in_use
 from majestic.kit.links.file import from_file, to_file_text
 from majestic.kit.links.link import Opened, to_link, too_large
 from majestic.kit.scenario import SETTINGS
-from majestic.kit.ui import entry, navigation, state
+from majestic.kit.ui import controls, entry, navigation, state
 from majestic.kit.ui.text import as_text
 from majestic.kit.view import Screen
 from majestic.shell.app import pack
@@ -21,12 +21,11 @@ _THIS_MACHINE = re.compile(r"127(\.\d+){3}|(.+\.)?localhost|::1?|0\.0\.0\.0")
 def header(screen: Screen) -> None:
     st.html('<div class="mj-brand">Majestic<small>GEMM time estimator</small></div>')
     with st.container(horizontal=True, wrap=False, gap="xsmall"):
-        popovers = ("Share", "link", _share), ("Review pack", "description", pack.popover)
-        for label, icon, fill in popovers:
-            popover = st.popover(label, icon=f":material/{icon}:", key=label, on_change="rerun")
-            if popover.open:
-                with popover:
-                    fill(screen, navigation.base_url())
+        base_url = navigation.base_url
+        controls.popover("Share", icon="link", fill=lambda: _share(screen, base_url()))
+        controls.popover(
+            "Review pack", icon="description", fill=lambda: pack.popover(screen, base_url())
+        )
 
 
 def _share(screen: Screen, base_url: str) -> None:
@@ -50,17 +49,14 @@ def _share(screen: Screen, base_url: str) -> None:
 
 def _contents() -> None:
     scenario = in_use(state.scenario())
-    settings = [
-        f"{SETTINGS[name].label} {scenario.display(name)}"
-        for name in scenario.differences()
-        if name not in (*DOCUMENTS, "tab")
-    ]
+    settings = []
+    for name, value in scenario.differences().items():
+        if name not in (*DOCUMENTS, "tab", "over_fit"):
+            where = ", under the fit" if name in scenario.under_fit else ""
+            settings.append(SETTINGS[name].display_named(value) + where)
     st.markdown("**Anyone who has the link or the file can read:**")
     st.caption(as_text("; ".join(settings) or "No setting but the defaults."))
-    # A file that several things hold is listed once, since its button removes it from all.
-    held = holdings(scenario)
-    files = [holding.document for holding in held]
-    entry.documents([x for i, x in enumerate(held) if x.document not in files[:i]], "shared")
+    entry.loaded(list(DOCUMENTS), "shared")
 
 
 def save_button(key: str) -> None:

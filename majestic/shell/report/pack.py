@@ -145,7 +145,7 @@ class Pack:
         scenario = self.scenario.changed(tab="")
         names: list[str] = []
         subjects = {x.subject or scenario.subject for x, _, _ in self._views if not x.asked_by}
-        changed = list(scenario.differences())
+        changed = [name for name in scenario.differences() if name != "over_fit"]
         if self.is_brief and subjects == {"workload"}:
             unused = PER_GEMM if scenario.keep_tiling else (*PER_GEMM, *TILING, "auto_tiling")
             changed = [name for name in changed if name not in unused]
@@ -159,6 +159,8 @@ class Pack:
         for name in dict.fromkeys([*names, *changed]):
             is_automatic = scenario.auto_tiling and name in TILING
             value = "automatic" if is_automatic else scenario.display(name)
+            if name in scenario.under_fit:  # The pack's link holds this too.
+                value += f", over your own {SETTINGS[name].display(scenario.own(name))}"
             rows.append([SETTINGS[name].label, name, value])
         return Table("inputs", "Inputs", ["Input", "Key", "Value"], rows)
 

@@ -8,7 +8,6 @@ from majestic.server.setup import OPEN_INPUTS
 
 
 def sidebar() -> None:
-    study.close_cell()
     groups.aius()
     controls.control(*OPEN_INPUTS, "allow_split")
     controls.folded("Today's hardware", lambda: controls.control(*HARDWARE))

@@ -8,42 +8,14 @@ from typing import Any
 import streamlit as st
 
 from majestic.core.checks import InputError
-from majestic.features.study import actions, tables
-from majestic.features.study import answer as analysis
-from majestic.features.study.cell import FILES
+from majestic.features.study import actions, answer, tables
 from majestic.features.study.entries import CHANGES, Cells
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.content import wording
-from majestic.kit.links.documents import in_use
-from majestic.kit.links.link import Opened
 from majestic.kit.scenario import Scenario
 from majestic.kit.ui import entry, navigation, state, work
 from majestic.kit.view import Screen
 from majestic.server.hardware import HARDWARE
-
-_OWN_FILES, _REPLACED_FILE = "study_own_files", "study_replaced_file"
-
-
-def close_cell() -> None:
-    """On the study's page: put back what an opened cell replaced.
-
-    A cell opens through a link, and no link holds a file that is out of use. So the session notes
-    the user's own files here, and gives back any that a job's file has replaced.
-    """
-    s = actions.without_cell(state.scenario())
-    if replaced := st.session_state.pop(_REPLACED_FILE, {}):
-        s = s.changed(**actions.give_back(s, replaced))
-    if s != state.scenario() and any(getattr(in_use(s), name) for name in FILES):
-        state.replace(Opened(s, state.session().problems))
-    # Without a file the address says all this already, and a new one would cost a press of Back.
-    state.session().scenario = s
-    st.session_state[_OWN_FILES] = {name: getattr(s, name) for name in FILES}
-
-
-def _note_replaced_file() -> None:
-    """On every other page."""
-    cell, own = state.scenario().study_cell, st.session_state.get(_OWN_FILES, {})
-    st.session_state[_REPLACED_FILE] = {n: own[n] for n in own if cell and n == cell.file}
 
 
 def prepare() -> None:
@@ -52,10 +24,10 @@ def prepare() -> None:
     if s.tab == "verdict" and s.study and not s.study.is_ready:
         # No key means the first tab, which will be the verdict once there is one.
         state.session().scenario = s.changed(tab="")
-    asked = analysis.Question.of(s), s.tab == "jobs"
+    asked = answer.Question.of(s), s.tab == "jobs"
     # The screen itself reports a refusal, with its remedies.
     with suppress(InputError):
-        work.result("study", "Timing the study", asked, partial(analysis.prepare, *asked))
+        work.result("study", "Timing the study", asked, partial(answer.prepare, *asked))
         # A large study may have come quickly from the cache. Each stop of a slider would not.
         work.jobs()["study"].slow |= not asked[0].is_small
 
@@ -106,10 +78,7 @@ def editors() -> None:
 
 def adder(screen: Screen) -> None:
     """For the sidebar of any other screen that times the server."""
-    if screen.name == "study":
-        return
-    _note_replaced_file()
-    if not screen.times_majestic:
+    if screen.name == "study" or not screen.times_majestic:
         return
     popover = st.popover(
         "Add to the study", icon=":material/playlist_add:", key="study_adder", on_change="rerun"
