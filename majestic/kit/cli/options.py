@@ -19,7 +19,7 @@ from majestic.kit.settings import CUSTOM_CHIP
 from majestic.kit.view import Screen
 from majestic.server import RateTable
 from majestic.server.hardware import HARDWARE
-from majestic.server.inputs import INPUTS, holding_split
+from majestic.server.inputs import INPUTS
 from majestic.server.tiling import TILING
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -103,8 +103,6 @@ class Request:
             given["rates"] = RateTable.read(flags["rates"], printable(Path(flags["rates"]).name))
         if not given.keys().isdisjoint(TILING):
             given = {"auto_tiling": False} | given
-        if given.get("auto_tiling"):
-            given = holding_split(given)
         scenario = scenario.changed(tab="").changed(**changes | given)
         if flags.get("chip_file"):
             chips = (*scenario.chips, CUSTOM_CHIP)
