@@ -78,6 +78,19 @@ PICK = node("Gather", ["stack", "is"], ["layer"])
 GROW = node("Concat", "px", "t", axis=0)
 BEFORE_THREE = node("Less", ["is", "three"], ["more"])
 SCAN_BODY = body("s layer", [node("MatMul", ["s", "layer"], "t")], "t")
+
+
+def gathering(trips, *nodes, go_on="go"):
+    """As PyTorch exports `out.append(t)` in a loop, and `torch.cat(out)` after it."""
+    append = node("SequenceInsert", ["list", "t"], ["longer"])
+    steps = body("is go s list", [STEP, append, *nodes], f"{go_on} t longer")
+    return [
+        node("SequenceEmpty", [], ["empty"]),
+        node("Loop", [trips, "yes", "x", "empty"], ["last", "all"], body=steps),
+        node("ConcatFromSequence", ["all"], "y", axis=0),
+    ]
+
+
 # Each graph, and how many square matrices of weights it uses.
 GRAPHS = {
     "fixed trips": ([loop("five", "yes", STEP)], 1),
@@ -96,6 +109,8 @@ GRAPHS = {
         [loop("three", "yes", loop("five", "yes", STEP, start="u", end="v"), s="u", t="v")],
         1,
     ),
+    "results gathered in a list": (gathering("five"), 1),
+    "and by a while": (gathering("endless", BEFORE_THREE, go_on="more"), 1),
     "a scan": ([node("Scan", ["x", "stack"], "y", body=SCAN_BODY, num_scan_inputs=1)], 5),
     "a scan's stacked output": (
         [node("Scan", "x", "y", body=body("s", [STEP], "t"), num_scan_inputs=1)],

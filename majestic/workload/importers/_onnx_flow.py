@@ -9,6 +9,7 @@ from onnx import helper
 
 from majestic.core.checks import MAX_DIMENSION
 from majestic.workload.importers._file import File
+from majestic.workload.importers._onnx_lists import TensorList
 from majestic.workload.importers._onnx_model import all_nodes, attribute, given, graph_inputs
 from majestic.workload.importers._onnx_runtime import may_multiply
 from majestic.workload.importers._onnx_shapes import ARITHMETIC, Tensors
@@ -190,6 +191,8 @@ class Walk:
         if number is None:
             for name in (loop.counter, *_varying(loop)):
                 self._tensors.make_variable(name)
+                if name in self._tensors.lists:
+                    self._tensors.lists[name] = TensorList(is_whole=False)
         yield from map(self._visit, loop.slicers)
         yield from self.nodes(loop.body)
 
@@ -223,6 +226,12 @@ class Walk:
         self.repeat *= trips
         yield from self._trip(loop, None)
         self.repeat //= trips
+        lists = self._tensors.lists
+        for initial, last in zip(loop.initial, loop.carried_out, strict=True):
+            if last in lists and not lists[last].is_whole:
+                added = lists.pop(last)
+                if initial in lists and (whole := lists[initial].extended(added, times=trips)):
+                    lists[last] = whole
         yield from self._results(node, loop, loop.carried_out, trips)
 
     def _one_by_one(self, node: onnx.NodeProto, loop: _Loop) -> _Nodes:

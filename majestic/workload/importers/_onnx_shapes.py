@@ -17,6 +17,7 @@ from onnx.reference import ReferenceEvaluator
 
 from majestic.core.checks import InputError
 from majestic.workload.importers import _onnx_runtime
+from majestic.workload.importers._onnx_lists import TensorList, list_made_by
 from majestic.workload.importers._onnx_model import (
     MAX_RANK,
     SMALL,
@@ -48,6 +49,7 @@ class Tensors:
     def __init__(self, model: onnx.ModelProto, sizes: Mapping[str, int]) -> None:
         self.shapes: dict[str, Shape] = {}
         self.types: dict[str, int] = {}
+        self.lists: dict[str, TensorList] = {}
         self.constants: set[str] = set()
         """The tensors that do not depend on the values of the graph's inputs."""
         self.lacking: dict[str, str] = {}
@@ -109,6 +111,7 @@ class Tensors:
     def _forget(self, name: str) -> None:
         """A loop's body makes its tensors anew on each trip."""
         self.shapes.pop(name, None)
+        self.lists.pop(name, None)
         self.make_variable(name)
 
     def _hold(self, name: str, tensor: onnx.TensorProto) -> None:
@@ -153,6 +156,13 @@ class Tensors:
                 shape = self.shapes[inputs[0]][attribute(node, "start") : attribute(node, "end")]
                 value = np.array(shape if node.op_type == "Shape" else math.prod(shape), np.int64)
                 self._hold(node.output[0], numpy_helper.from_array(value))
+            elif made := list_made_by(node, self.lists, self.shapes, self.types):
+                self.lists[node.output[0]] = made
+            elif node.op_type == "ConcatFromSequence":
+                parts = self.lists[inputs[0]]
+                if joined := parts.joined_shape(node):
+                    self.shapes[node.output[0]] = joined
+                    self.types[node.output[0]] = parts.dtype
             elif is_standard(node) and onnx.defs.has(node.op_type, self._opset):
                 self._infer(node, {name: self.types[name] for name in inputs})
                 self._evaluate(node, inputs)
