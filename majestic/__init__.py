@@ -10,7 +10,7 @@ from importlib.metadata import version as _version
 from majestic import array, gpu, serving, study, workload
 from majestic.core.checks import InputError
 from majestic.server import Estimate, Hardware, RateTable, best_tiling, estimate
-from majestic.server.fit.api import Fit, fit
+from majestic.server.fit.api import Fit, fit, fit_plan
 
 __all__ = [
     "Estimate",
@@ -22,6 +22,7 @@ __all__ = [
     "best_tiling",
     "estimate",
     "fit",
+    "fit_plan",
     "gpu",
     "serving",
     "study",

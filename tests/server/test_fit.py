@@ -9,7 +9,7 @@ import pytest
 import majestic
 from majestic import Hardware, InputError
 from majestic.server.fit import OPTIONS
-from majestic.server.fit.api import first_plan
+from majestic.server.fit.api import fit_to
 from majestic.server.setup import Setup
 from tests.server import invented
 
@@ -28,20 +28,19 @@ def seeds(quick, others):
     return pytest.mark.parametrize("seed", [*quick, *slow])
 
 
-def reading_of(machine):
-    """With these held, a fit tries one reading instead of forty."""
+def assumptions_of(machine):
+    """With these held, a fit tries one combination instead of forty."""
     return {name: machine[name] for name in OPTIONS}
 
 
 def predicted_ns(fit, table):
-    inputs = table.drop(columns="time_us", errors="ignore")
-    return majestic.estimate(**{x: inputs[x].to_numpy() for x in inputs}, **fit.inputs).total_ns
+    return invented.predicted(fit, table).total_ns
 
 
 @seeds([2, 3], [0, 4, 5, 7])
-def test_eighty_rows_give_the_reading_and_predict_unseen_shapes(seed):
+def test_eighty_rows_give_the_assumptions_and_predict_unseen_shapes(seed):
     machine, _, fit, unseen = lab(seed)
-    assert {name: fit.inputs[name] for name in OPTIONS} == reading_of(machine)
+    assert {name: fit.inputs[name] for name in OPTIONS} == assumptions_of(machine)
     # With a link to each MIND, multicast changes nothing.
     assert set(fit.undecided) & set(OPTIONS) <= {"multicast"}
     assert np.all(invented.errors_pct(fit, unseen, machine) < [1.5, 4])
@@ -83,8 +82,8 @@ def test_single_tiles_say_nothing_of_who_shares_a_link_and_the_plan_then_does():
 
 
 @seeds([2], [3, 4])
-def test_the_plan_from_scratch_runs_and_settles_the_readings(seed):
-    plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.server(seed)
+def test_the_plan_from_scratch_runs_and_settles_the_assumptions(seed):
+    plan, machine = majestic.fit_plan().drop(columns="time_us"), invented.server(seed)
     assert len(plan) == 64
     assert majestic.estimate(**{name: plan[name].to_numpy() for name in plan}).fits.all()
     fit = majestic.fit(invented.measured(plan, machine))
@@ -93,7 +92,7 @@ def test_the_plan_from_scratch_runs_and_settles_the_readings(seed):
 
 @seeds([0], [1, 2, 3])
 def test_the_plan_from_scratch_settles_both_bandwidths(seed):
-    plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.near_the_claims(seed)
+    plan, machine = majestic.fit_plan().drop(columns="time_us"), invented.near_the_claims(seed)
     fit = majestic.fit(invented.measured(plan, machine, seed))
     assert {"bandwidth_gbps", "memory_gbps"} <= set(fit.settled)
     link_gbps = fit.inputs["hardware"].bandwidth_gbps
@@ -115,14 +114,14 @@ def test_rates_that_rest_on_an_undecided_link_are_undecided():
 
 
 def test_rates_that_hide_behind_the_transfer_are_undecided():
-    plan, machine = first_plan(Setup()).drop(columns="time_us"), invented.server(15, dip=0.3)
+    plan, machine = majestic.fit_plan().drop(columns="time_us"), invented.server(15, dip=0.3)
     assert "rates" in majestic.fit(invented.measured(plan, machine, 15)).undecided
 
 
 @pytest.mark.parametrize("gbps", [1000, np.inf])
 def test_a_known_memory_is_held(gbps):
     machine, table, _, _ = lab(2)
-    fit = majestic.fit(table.head(12), memory_gbps=gbps, **reading_of(machine))
+    fit = majestic.fit(table.head(12), memory_gbps=gbps, **assumptions_of(machine))
     assert fit.inputs["memory_gbps"] == gbps
     assert "memory_gbps" not in (*fit.settled, *fit.undecided)
 
@@ -143,6 +142,15 @@ def test_split_rows_counts_and_other_types_are_fitted():
     assert fit.inputs["hardware"].rates.name.endswith("but not FP8")
 
 
+def test_a_row_with_no_tiling_is_taken_as_split_only_where_the_user_says_that_it_may_be():
+    table = pd.DataFrame({"m": 8, "k": [8192, 16384], "n": 256, "time_us": [30, 60]})
+    scenario = Setup(auto_tiling=True, allow_split=True)
+    unsaid = fit_to(scenario, table, held=list(OPTIONS)).fit
+    assert unsaid.rows.split_k.tolist() == [1, 1] and "does not split K" in " ".join(unsaid.notes)
+    said = fit_to(scenario, table, held=[*OPTIONS, "allow_split"]).fit
+    assert (said.rows.split_k > 1).all() and "splits K in 2 rows" in " ".join(said.notes)
+
+
 @pytest.mark.parametrize("rows", [1, pytest.param(3, marks=pytest.mark.slow), 5])
 def test_few_rows_settle_little_and_their_band_is_wide(rows):
     _, table, _, _ = lab(2)
@@ -153,7 +161,7 @@ def test_few_rows_settle_little_and_their_band_is_wide(rows):
 
 def test_a_machine_of_another_kind_is_called_so_and_its_band_holds():
     shapes = invented.gemms(600, 5)[["m", "k", "n"]]
-    # Sides that are not multiples of 3 run at half speed, which no reading can express.
+    # Sides that are not multiples of 3 run at half speed, which no assumption can express.
     time_us = (2 + shapes.prod(axis=1) / 1e9) * np.where(shapes.k % 3, 2, 1)
     fit = majestic.fit(shapes.assign(time_us=time_us).head(200))
     assert not fit.describes and not fit.settled
@@ -173,14 +181,14 @@ def test_the_band_holds_on_an_h100(reference, seed):
 
 def test_a_file_as_a_lab_saves_it_gives_the_same_fit(tmp_path):
     machine, table, _, _ = lab(2)
-    clean = majestic.fit(table, **reading_of(machine))
+    clean = majestic.fit(table, **assumptions_of(machine))
     saved = table.assign(time_us=table.time_us / 1e3, type_a="bfloat16")
     saved = saved.rename(columns={"time_us": "Latency (ms)", "m": "M", "tile_m": "Tile M"})
     path = tmp_path / "lab.csv"
     path.write_text("Run 7\n\n" + saved.to_csv(sep=";", decimal=",", index=False), "utf-8-sig")
     cycles = table.assign(time_us=table.time_us * 1e3).rename(columns={"time_us": "cycles"})
     for source in (path, path.read_bytes(), cycles, pd.concat([table] * 3)):
-        fit = majestic.fit(source, **reading_of(machine))
+        fit = majestic.fit(source, **assumptions_of(machine))
         assert predicted_ns(fit, table) == pytest.approx(predicted_ns(clean, table), rel=0.01)
     assert "Count 1" in " ".join(clean.notes)
 

@@ -181,13 +181,20 @@ def band(setup: Setup, low: str, high: str) -> str:
 
 
 def time_metric(
-    setup: Setup, label: str, total_ns: float, note: str, timed: Estimate | None = None
+    setup: Setup,
+    label: str,
+    total_ns: float,
+    note: str,
+    timed: Estimate | None = None,
+    repeats: Values = 1,
 ) -> Metric:
     """A screen's headline time on the server. `timed` holds its GEMMs, if not the setup's own."""
     if setup.fit:
-        low, high = (duration(total_ns * ratio) for ratio in setup.fit.band)
+        timed = timed or setup.result
+        ratios = setup.fit.band_around(total_ns, design_of(timed), repeats)
+        low, high = (duration(total_ns * ratio) for ratio in ratios)
         note += f"; {band(setup, low, high)}"
-        if not setup.changed_since_fit and unmeasured(setup, timed or setup.result):
+        if not setup.changed_since_fit and unmeasured(setup, timed):
             note += f", but {_FAR_OUTSIDE}"
     return Metric(label, duration(total_ns), note)
 

@@ -1,14 +1,15 @@
 """Fitting the server's equations to measured times. docs/fitting.md has the method.
 
-`api.py` runs the steps, each of which has a file:
+`api.py` reads the table, and `findings.py` runs the steps. Each of these has a file:
 
-    _timed_rows   reads the table, and completes it from the scenario
-    problem       fits the figures under one combination of assumptions
-    ranking       does so for every combination
-    selection     chooses one, and says what the rows leave undecided
-    intervals     finds how far each figure could move
-    plan          lists what to measure
-    record        is what a scenario keeps of the result
+    problem     fits the figures under one combination of assumptions
+    ranking     does so for every combination
+    trends      looks for drifts in the errors, and ranks again with a ramp for each
+    selection   chooses one, and says what the rows leave undecided
+    intervals   finds how far each figure could move
+    band        finds how far predictions are from rows that the fit has not seen
+
+`plan.py` lists what to measure. `record.py` and `drift.py` are what a scenario keeps of a result.
 """
 
 from majestic.server.hardware import SCOPES
@@ -25,3 +26,5 @@ BANDWIDTHS = ("bandwidth_gbps", "memory_gbps")
 COSTS = ("launch_ns", "pass_ns")
 FIGURES = (*BANDWIDTHS, *COSTS)
 FITTED = (*OPTIONS, *FIGURES, "rates")
+FEW_GEMMS = 20
+"""With fewer distinct GEMMs, no drift is sought, and the band is widened."""

@@ -1,6 +1,7 @@
 """The measured rows' times as a function of a fit's unknowns, and the slopes of that function."""
 
 from collections.abc import Collection
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from majestic.core.settings import limits_of
 from majestic.server.design import Design
 from majestic.server.fit import BANDWIDTHS, COSTS, FIGURES
 from majestic.server.fit._curves import RateCurves
+from majestic.server.fit._ramps import SPEEDS, Ramp
 from majestic.server.fit._unknowns import Assumptions, Trial, Unknowns
 from majestic.server.hardware import HARDWARE_SETTINGS, minds_per_scope
 from majestic.server.inputs import INPUT_SETTINGS
@@ -20,11 +22,24 @@ from majestic.server.inputs import INPUT_SETTINGS
 _LEAST_RATE, _MOST_RATE = 2e-3, 5e8
 # A cost's bounds, as a share of the shortest time. Below the first it is reported as 0.
 _NEGLIGIBLE_COST, _MOST_COST = 1e-3, 2.0
+_MOST_SLOWDOWN = 10
 _NUDGE = 1e-6
 # Quantities that depend on no unknown, and so are computed once for each set of assumptions.
 _PRECOMPUTED = (
-    *("span", "depth", "chunks", "rest", "rows", "cols", "passes", "slices", "c_bytes"),
-    *("tile_bytes", "link_tasks", "full_link_tasks", "last_link_tasks", "memory_bytes"),
+    "span",
+    "depth",
+    "chunks",
+    "rest",
+    "rows",
+    "cols",
+    "passes",
+    "slices",
+    "c_bytes",
+    "tile_bytes",
+    "link_tasks",
+    "full_link_tasks",
+    "last_link_tasks",
+    "memory_bytes",
 )
 
 
@@ -45,7 +60,18 @@ class RowModel:
             "rates": np.log(self.curves.stand_in),
         }
         """The scenario's figures, with the stand-in's rates."""
+        self.ramps: dict[Ramp, Floats] = {}
+        """Effects that the server's equations lack, with their height at each row."""
         self._designs: dict[tuple[Any, ...], Design] = {}
+
+    def with_ramp(self, ramp: Ramp) -> "RowModel":
+        """A copy with one more unknown: the ramp's strength."""
+        other = copy(self)
+        other.ramps = self.ramps | {ramp: ramp.heights(self.design)}
+        other.free = (*self.free, ramp.unknown)
+        other.low = self.low | {ramp.unknown: -np.log(_MOST_SLOWDOWN)}
+        other.high = self.high | {ramp.unknown: np.log(_MOST_SLOWDOWN)}
+        return other
 
     def _bounds(self) -> tuple[Unknowns, Unknowns]:
         """Well inside each setting's own limits, so that a result is always a valid input."""
@@ -90,9 +116,17 @@ class RowModel:
             self._designs[key] = design.given(**{x: getattr(design, x) for x in _PRECOMPUTED})
         return self._designs[key]
 
+    def _slowdown(self, part: str, unknowns: Unknowns) -> Any:
+        """The log of how much the ramps slow that part of each row's time."""
+        ramps = (ramp for ramp in self.ramps if ramp.part == part)
+        return sum(unknowns[ramp.unknown] * self.ramps[ramp] for ramp in ramps)
+
     def _overrides(self, unknowns: Unknowns) -> dict[str, Any]:
         """The unknowns as quantities of the server's equations."""
         overrides = {name: np.exp(unknowns[name]) for name in BANDWIDTHS}
+        overrides["rate_factor"] = self.design.rate_factor
+        for part, speed in SPEEDS.items():
+            overrides[speed] = overrides[speed] / np.exp(self._slowdown(part, unknowns))
         overrides |= {name: unknowns[name] * self.shortest_ns for name in COSTS}
         if self.curves.types:
             rates = np.exp(unknowns["rates"])
@@ -100,14 +134,24 @@ class RowModel:
         return overrides
 
     def timed(self, trial: Trial) -> Design:
+        """With every ramp but those on the whole time, which `errors` adds."""
         return self.design_under(trial.assumptions).given(**self._overrides(trial.unknowns))
 
     def errors(self, trial: Trial) -> Floats:
         """Log(predicted / measured) by row."""
-        return np.asarray(np.log(self.timed(trial).total_ns / self.measured_ns))
+        errors = np.log(self.timed(trial).total_ns / self.measured_ns)
+        return np.asarray(errors + self._slowdown("whole", trial.unknowns))
 
-    def slopes(self, trial: Trial) -> dict[str, Floats]:
-        """Of each row's error, by unknown. That of the rates has a column for each rate."""
+    def effect_of(self, ramp: Ramp, trial: Trial) -> Floats:
+        """The log of how much longer each row takes for that ramp."""
+        return self.errors(trial) - self.errors(trial.moved(**{ramp.unknown: 0.0}))
+
+    def shares(self, trial: Trial) -> dict[str, Floats]:
+        """For each part of the time, how much of a small slowdown in it would show in each row."""
+        return _shares(self._slopes_by_quantity(trial))
+
+    def _slopes_by_quantity(self, trial: Trial) -> dict[str, Floats]:
+        """Of each row's error, against the log of each override, or against a cost's unknown."""
         overrides = self._overrides(trial.unknowns)
         # A cost may be 0, so its step is a share of the shortest time and not of itself.
         steps = {
@@ -120,15 +164,23 @@ class RowModel:
         nudged = {name: overrides[name] + is_nudged[name] * steps[name] for name in overrides}
         total_ns = self.design_under(trial.assumptions).given(**nudged).total_ns
         log_ns = dict(zip(lines, np.log(total_ns), strict=True))
-        slopes = {name: (log_ns[name] - log_ns["none"]) / _NUDGE for name in overrides}
+        return {name: (log_ns[name] - log_ns["none"]) / _NUDGE for name in overrides}
+
+    def slopes(self, trial: Trial) -> dict[str, Floats]:
+        """Of each row's error, by unknown. That of the rates has a column for each rate."""
+        by_quantity = self._slopes_by_quantity(trial)
+        slopes = {name: by_quantity[name] for name in FIGURES}
+        shares = _shares(by_quantity)
+        for ramp, heights in self.ramps.items():
+            slopes[ramp.unknown] = shares[ramp.part] * heights
 
         # A row's looked-up rate is a blend of two knots', which share its slope in proportion.
         rates = np.exp(trial.unknowns["rates"])
         slopes["rates"] = np.zeros((len(self.measured_ns), len(rates)))
-        for name, matrix in self.curves.look_ups.items():
-            if name in slopes:
-                shares = matrix * rates / np.maximum(overrides[name], 1e-9)[:, None]
-                slopes["rates"] += shares * slopes.pop(name)[:, None]
+        if self.curves.types:
+            for name, matrix in self.curves.look_ups.items():
+                blend = matrix * rates / np.maximum(matrix @ rates, 1e-9)[:, None]
+                slopes["rates"] += blend * by_quantity[name][:, None]
         return slopes
 
     def figures(self, unknowns: Unknowns) -> dict[str, Any]:
@@ -152,6 +204,11 @@ class RowModel:
         rates = replace(self.design.rates, **columns)
         hardware = replace(self.design.hardware, **moved, rates=rates)
         return {"hardware": hardware, **trial.assumptions, "memory_gbps": memory_gbps}
+
+
+def _shares(slopes: dict[str, Floats]) -> dict[str, Floats]:
+    shares = {part: -slopes[speed] for part, speed in SPEEDS.items()}
+    return shares | {"whole": np.ones_like(shares["compute"])}
 
 
 def _commonest_types(design: Design) -> list[int]:

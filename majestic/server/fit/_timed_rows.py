@@ -15,13 +15,13 @@ from majestic.server import Hardware
 from majestic.server.design import Design, checked_design
 from majestic.server.fit import FITTED
 from majestic.server.fit.record import MACHINE
-from majestic.server.inputs import PER_GEMM
+from majestic.server.inputs import IN_A_MODEL, PER_GEMM
 from majestic.server.rates import STAND_IN
 from majestic.server.search import work_limit
 from majestic.server.setup import Setup
 from majestic.server.tiling import TILING
 
-_GEMM = tuple(name for name in PER_GEMM if name != "b_on_chip")
+_GEMM = tuple(name for name in PER_GEMM if name not in IN_A_MODEL)
 PER_ROW = (*_GEMM, *TILING, "aius")
 
 _MOST_TILINGS = 50_000_000
@@ -53,7 +53,7 @@ def timed_rows(
     blanks = {"tile_m": setup.tile_m, "tile_n": setup.tile_n, "tile_k": rows["k"], "split_k": 1}
     rows = rows.fillna(blanks).astype(dict.fromkeys((*TILING, "aius"), int))
 
-    if taken := absent + with_blanks:
+    if taken := [*absent, *with_blanks, *behaviour_of(setup)]:
         notes.append(f"Not in the table, so taken from the scenario: {_listed(setup, taken)}.")
     if own := [name for name in setup.differences() if name in MACHINE and name not in FITTED]:
         notes.append(f"The machine is taken to have the scenario's {_listed(setup, own)}.")
@@ -63,6 +63,11 @@ def timed_rows(
             "run with another: tile_m, tile_n and tile_k can say which."
         )
     return rows[[*PER_ROW, "time_ns"]].rename_axis("row"), notes
+
+
+def behaviour_of(setup: Setup) -> dict[str, Any]:
+    """The inputs that no table has a column for, where they are not those of a plain GEMM."""
+    return {x: getattr(setup, x) for x in IN_A_MODEL if getattr(setup, x) != getattr(Setup, x)}
 
 
 def _check_against(setup: Setup, rows: pd.DataFrame) -> None:

@@ -5,6 +5,7 @@ Each is in units that make 1 a large change:
     bandwidth_gbps, memory_gbps    the log of the bandwidth
     launch_ns, pass_ns             the cost, as a share of the shortest measured time
     rates                          an array: the log of each type's rate at each knot
+    drift along ...                the log of how much a ramp slows its part of the time
 """
 
 from collections.abc import Iterable, Mapping

@@ -1,42 +1,36 @@
 """Fit the server model to a table of measured times, and say how far to trust the result."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from majestic.core.checks import Floats
+from majestic.core.checks import Values, refusal
 from majestic.core.dtypes import TYPES
 from majestic.core.files import Source
-from majestic.core.fitting import Mask, Progress, accuracy, held_out, one_thread, rounded
+from majestic.core.fitting import Progress, one_thread
 from majestic.core.settings import settings_of
 from majestic.core.units import counted
-from majestic.server import Hardware
-from majestic.server.design import Design
-from majestic.server.fit import FITTED, OPTIONS, plan
-from majestic.server.fit._model import RowModel
+from majestic.server import Estimate, Hardware
+from majestic.server.fit import FEW_GEMMS, FITTED, plan
 from majestic.server.fit._tables import assumptions_table, figures_table
-from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows, with_rate_columns
-from majestic.server.fit._unknowns import Trial
-from majestic.server.fit.ranking import combinations_of, refined, rough_fits
+from majestic.server.fit._timed_rows import PER_ROW, design_of_rows, timed_rows
+from majestic.server.fit.findings import MOST_FITTED, Findings, findings_of
 from majestic.server.fit.record import MACHINE, SIZES, SPLIT, FitRecord, checksum, only_columns
-from majestic.server.fit.selection import Verdict, decide
 from majestic.server.hardware import HARDWARE, VENDOR, checked_hardware
+from majestic.server.inputs import IN_A_MODEL
+from majestic.server.result import design_of
 from majestic.server.setup import Setup
 
-MOST_FITTED = 500
-"""Distinct GEMMs. Any more only check the fit, which keeps every fit to a few seconds."""
 
-_FOLDS, _FEW_GEMMS, _FEW_GEMMS_ERROR = 10, 20, 0.4
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit:
     """What `fit` found. docs/fitting.md describes each attribute."""
 
     inputs: dict[str, Any]
+    drifts: tuple[str, ...]
     band: tuple[float, float]
     undecided: tuple[str, ...]
     settled: tuple[str, ...]
@@ -47,6 +41,13 @@ class Fit:
     plan: pd.DataFrame
     notes: tuple[str, ...]
     summary: str
+    _record: FitRecord = field(repr=False)
+
+    def band_for(self, result: Estimate) -> tuple[Values, Values]:
+        """The band of each GEMM in a result of `estimate`: with a drift, narrower than `band`."""
+        if not isinstance(result, Estimate):
+            raise refusal("result", "what majestic.estimate or best_tiling returned", result)
+        return self._record.band_of_each(design_of(result))
 
     def __repr__(self) -> str:
         return f"<Fit: {self.summary}; undecided: {', '.join(self.undecided) or 'nothing'}>"
@@ -57,6 +58,8 @@ class Fitted(NamedTuple):
     before: Setup
     record: FitRecord
     """To apply the fit, make this a scenario's `fit`."""
+    absorbers: tuple[str, ...]
+    """The inputs that are undecided only because they could be absorbing a drift."""
 
     @property
     def after(self) -> Setup:
@@ -73,10 +76,32 @@ def fit(timings: Source | pd.DataFrame, *, hardware: Hardware | None = None, **k
     Raises:
         InputError: naming the row or keyword that cannot be used.
     """
+    known = _with_own_figures(hardware, known)
+    return fit_to(Setup().changed(**known), timings, held=known).fit
+
+
+def fit_plan(
+    work: pd.DataFrame | None = None, *, hardware: Hardware | None = None, **known: Any
+) -> pd.DataFrame:
+    """The GEMMs to measure for `fit`, with an empty column `time_us`.
+
+    `work` is a result of `majestic.workload.estimate`, whose longest GEMMs then join the plan.
+    `hardware` and the keywords are as for `fit`; `type_a` and `type_b` set most rows' types.
+
+    Raises:
+        InputError: naming the keyword that cannot be used.
+    """
+    return plan.first_plan(Setup().changed(**_with_own_figures(hardware, known)), work)
+
+
+def _with_own_figures(hardware: Hardware | None, known: dict[str, Any]) -> dict[str, Any]:
+    """The keywords, and each figure of `hardware` that is not the vendor's."""
     hardware = checked_hardware(hardware)
-    figures = {name: getattr(hardware, name) for name in (*HARDWARE, "rates")}
-    known = {n: v for n, v in figures.items() if np.any(v != getattr(VENDOR, n))} | known
-    return fit_to(Setup().changed(**known), timings, known).fit
+    own = {}
+    for name in (*HARDWARE, "rates"):
+        if np.any(getattr(hardware, name) != getattr(VENDOR, name)):
+            own[name] = getattr(hardware, name)
+    return own | known
 
 
 @one_thread()
@@ -87,97 +112,55 @@ def fit_to(
     progress: Progress = lambda _: None,
 ) -> Fitted:
     """Inputs that are `held`, or that the rows cannot determine, keep their value in `setup`."""
-    rows, notes = timed_rows(timings, setup)
-    hardware = setup.hardware if "rates" in held else with_rate_columns(setup.hardware, rows)
-    known = {"b_on_chip": setup.b_on_chip} if setup.b_on_chip else {}
-    design = design_of_rows(rows, hardware, memory_gbps=setup.memory_gbps, **known)
+    may_split = "allow_split" in held and setup.allow_split
+    # The scenario's GEMM may be a fused or masked one from a model. The timed ones are not.
+    unsaid = [name for name in IN_A_MODEL if name not in (*held, "b_on_chip")]
+    as_timed = setup.changed(**{name: getattr(Setup, name) for name in unsaid})
+    rows, notes = timed_rows(timings, as_timed, may_split=may_split)
+    found = findings_of(rows, as_timed, held, progress)
+    record = _with_machine(_record_of(found, held), setup, found.inputs, held)
 
-    # A GEMM that was run several times counts once, at its median.
-    runs = rows.assign(log_ns=np.log(rows["time_ns"])).groupby(list(PER_ROW))["log_ns"]
-    gemm, medians_ns = runs.ngroup().to_numpy(), np.exp(runs.transform("median").to_numpy())
-    used = _to_fit(gemm, design)
-    model = RowModel(design.reshaped(lambda values: values[used]), medians_ns[used], held)
-    noise = float(runs.std().median()) if runs.ngroups < len(rows) else 0.0
-    before = {name: getattr(setup, name) for name in OPTIONS}
-    rough = rough_fits(model, combinations_of(before, held), lambda done: progress(0.4 * done))
-    verdict = decide(refined(rough, lambda done: progress(0.4 + 0.4 * done)), before, held, noise)
-
-    def inputs_of(trial: Trial) -> dict[str, Any]:
-        return model.inputs(trial) | known
-
-    inputs = inputs_of(verdict.chosen)
-    fitted_ns = design_of_rows(rows, **inputs).total_ns
-    by_gemm_ns = np.empty(runs.ngroups)
-    by_gemm_ns[gemm] = fitted_ns
-    by_gemm_ns[gemm[used]] = _held_out_ns(verdict, progress)
-    is_outlier = np.abs(np.log(rows["time_ns"] / fitted_ns)) > verdict.outlier_error
-    rows = rows.assign(predicted_ns=by_gemm_ns[gemm], unexplained=is_outlier)
-
-    types = [TYPES[position] for position in np.unique(design.compute_type)]
-    sizes = {name: getattr(design, name) for name in SIZES}
-    record = FitRecord(
-        timings=int(np.isin(gemm, gemm[used]).sum()),
-        band=_band((rows["time_ns"] / rows["predicted_ns"]).to_numpy(), runs.ngroups),
-        describes=verdict.describes,
-        settled=tuple(name for name in FITTED if name not in (*verdict.undecided, *held)),
-        covers=(*types, SPLIT) if np.any(design.slices > 1) else tuple(types),
-        ranges=tuple((name, float(x.min()), float(x.max())) for name, x in sizes.items()),
-    )
-    notes += _remarks(len(rows), runs.ngroups)
+    inputs = dict(found.inputs)
+    notes += _remarks(len(rows), found.gemms)
     if "rates" not in held:
-        name = f"fitted to {record.timings:,} of your timings"
-        if others := [dtype for dtype in hardware.rates.types if dtype not in types]:
-            name += f", but not {'/'.join(others)}"
+        rates = inputs["hardware"].rates
+        inputs["hardware"] = replace(inputs["hardware"], rates=record.labelled(rates))
+        if others := [dtype for dtype in rates.types if dtype not in record.covers]:
             notes.append(f"No row computes in {' or '.join(others)}: those rates are not fitted.")
-        rates = replace(inputs["hardware"].rates, name=name)
-        inputs["hardware"] = replace(inputs["hardware"], rates=rates)
 
     result = Fit(
-        inputs,
-        record.band,
-        verdict.undecided,
-        record.settled,
-        verdict.describes,
-        assumptions_table(verdict),
-        figures_table(verdict),
-        rows,
-        _next_plan(rows, verdict, [inputs, *map(inputs_of, verdict.plausible)]),
-        tuple(notes),
-        str(record),
+        inputs=inputs,
+        drifts=tuple(drift.quantity for drift in found.drifts),
+        band=record.band,
+        undecided=found.verdict.undecided,
+        settled=record.settled,
+        describes=record.describes,
+        readings=assumptions_table(found.verdict),
+        figures=figures_table(found.verdict),
+        rows=found.rows,
+        plan=_next_plan(found),
+        notes=tuple(notes),
+        summary=str(record),
+        _record=record,
     )
-    return Fitted(result, setup, _with_machine(record, setup, inputs, held))
+    return Fitted(result, setup, record, found.verdict.absorbers)
 
 
-def _to_fit(gemm: Any, design: Design) -> Any:
-    """One row's index for each GEMM to fit. Past the limit, each type gets an equal share."""
-    firsts = np.random.default_rng(0).permutation(np.unique(gemm, return_index=True)[1])
-    turns = pd.Series(firsts).groupby(design.compute_type[firsts]).cumcount()
-    return firsts[np.argsort(turns.to_numpy(), kind="stable")[:MOST_FITTED]]
-
-
-def _held_out_ns(verdict: Verdict, progress: Progress) -> Floats:
-    problem = verdict.problem
-    done = np.zeros(len(problem.model.measured_ns), dtype=bool)
-
-    def predict(out: Mask) -> Floats:
-        progress(0.85 + 0.15 * done.mean())
-        done[out] = True
-        trial = problem.solved(verdict.chosen, pinned=verdict.pinned, left_out=out)
-        return np.asarray(problem.model.timed(trial).total_ns[out])
-
-    return held_out(np.arange(len(done)), predict, _FOLDS)
-
-
-def _band(ratios: Floats, gemms: int) -> tuple[float, float]:
-    """A few GEMMs seldom include the worst errors, so their band is widened by Student's t."""
-    from scipy.special import stdtrit
-
-    _, _, low, high = accuracy(1.0, ratios)
-    if gemms < _FEW_GEMMS:
-        spread = np.sqrt(np.mean(np.log(ratios) ** 2) + (_FEW_GEMMS_ERROR / gemms) ** 2)
-        reach = np.exp(stdtrit(gemms, 0.95) * spread)
-        low, high = min(low, 1 / reach), max(high, reach)
-    return rounded(max(low, 1e-30)), rounded(min(high, 1e30))
+def _record_of(found: Findings, held: Collection[str]) -> FitRecord:
+    design = found.design
+    covers = [TYPES[position] for position in np.unique(design.compute_type)]
+    if np.any(design.slices > 1):
+        covers.append(SPLIT)
+    sizes = {name: getattr(design, name) for name in SIZES}
+    return FitRecord(
+        timings=found.timings,
+        band=found.band,
+        describes=found.verdict.describes,
+        settled=tuple(name for name in FITTED if name not in (*found.verdict.undecided, *held)),
+        covers=tuple(covers),
+        ranges=tuple((name, float(x.min()), float(x.max())) for name, x in sizes.items()),
+        drifts=found.drifts,
+    )
 
 
 def _remarks(rows: int, gemms: int) -> Iterator[str]:
@@ -185,8 +168,11 @@ def _remarks(rows: int, gemms: int) -> Iterator[str]:
         yield f"The rows hold {counted(gemms, 'distinct GEMM')}; repeats count as their median."
     if gemms > MOST_FITTED:
         yield f"The limit of {MOST_FITTED} GEMMs was fitted. The others only check the fit."
-    if gemms < _FEW_GEMMS:
-        yield f"With fewer than {_FEW_GEMMS} GEMMs, the band is widened, and is still a rough one."
+    if gemms < FEW_GEMMS:
+        yield (
+            f"With fewer than {FEW_GEMMS} GEMMs, no drift is sought, and the band is widened, "
+            "and is still a rough one."
+        )
 
 
 def _with_machine(
@@ -200,35 +186,29 @@ def _with_machine(
     if machine["memory_gbps"] == setup.in_force("memory_gbps"):
         machine["memory_gbps"] = setup.memory_gbps
     if "rates" in held:
-        machine["rates"], record = None, replace(record, held_rates=checksum(setup.rate_table))
+        machine["rates"] = None
+        record = replace(record, held_rates=checksum(setup.rate_table))
     else:
         machine["rates"] = only_columns(hardware.rates, set(record.covers) - {SPLIT})
     values = [(name, settings_of(Setup)[name].parse(name, x)) for name, x in machine.items()]
     return replace(record, values=tuple((n, x) for n, x in values if x != getattr(Setup, n)))
 
 
-def _next_plan(
-    rows: pd.DataFrame, verdict: Verdict, plausible: list[dict[str, Any]]
-) -> pd.DataFrame:
-    # With a link to each MIND there is nothing to multicast, whatever is measured.
-    untestable = {"multicast"} if verdict.chosen.assumptions["bandwidth_scope"] == "mind" else set()
-    if not verdict.describes or set(verdict.undecided) <= untestable:
-        return _to_fill(rows.head(0))
-    types = rows[["type_a", "type_b"]].drop_duplicates().to_numpy().tolist()
-    pool = plan.runnable(plausible[0]["hardware"], types)
-    predictions_ns = [design_of_rows(pool, **inputs).total_ns for inputs in plausible]
-    return _to_fill(pool.iloc[plan.most_informative(predictions_ns)])
-
-
-def first_plan(setup: Setup) -> pd.DataFrame:
-    """The GEMMs to measure first: most in the scenario's types, and a quarter in FP8 or BF16."""
-    own, other = (setup.type_a, setup.type_b), "BF16" if setup.type_a == "FP8" else "FP8"
-    pool = plan.runnable(setup.hardware, [own, own, own, (other, other)])
-    return _to_fill(pool.head(plan.FIRST_ROWS))
-
-
-def _to_fill(gemms: pd.DataFrame) -> pd.DataFrame:
-    return gemms[list(PER_ROW)].reset_index(drop=True).assign(time_us=np.nan)
+def _next_plan(found: Findings) -> pd.DataFrame:
+    verdict, rows = found.verdict, found.rows
+    # No more rows would settle what a drift leaves open, nor multicast with a link to each MIND.
+    in_doubt = set(verdict.undecided) - set(verdict.absorbers)
+    if verdict.chosen.assumptions["bandwidth_scope"] == "mind":
+        in_doubt.discard("multicast")
+    if not verdict.describes or not in_doubt:
+        return plan.to_fill(rows.head(0))
+    types = list(dict.fromkeys(zip(rows["type_a"], rows["type_b"], strict=True)))
+    pool = plan.pool(found.inputs["hardware"], types)
+    predictions_ns = []
+    for trial in (verdict.chosen, *verdict.plausible):
+        inputs = found.inputs | verdict.problem.model.inputs(trial)
+        predictions_ns.append(design_of_rows(pool, **inputs).total_ns)
+    return plan.to_fill(pool.iloc[plan.most_informative(predictions_ns)])
 
 
 def plan_with_timings(result: Fit) -> pd.DataFrame:

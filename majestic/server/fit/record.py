@@ -10,13 +10,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
-from majestic.core.checks import option
+from majestic.core.checks import Floats, Values, option
 from majestic.core.dtypes import TYPES
 from majestic.core.files import explain
 from majestic.core.settings import Setting
 from majestic.core.units import at_least, at_most, sig
 from majestic.server.design import Design
 from majestic.server.fit import FITTED
+from majestic.server.fit.drift import QUANTITIES, Band, Drift, Positive, amounts_of
 from majestic.server.hardware import HARDWARE
 from majestic.server.rates import STAND_IN, RateTable, columns_of
 
@@ -30,19 +31,19 @@ SIZES = {"m": "M", "k": "K", "n": "N", "depth": "K chunk", "tasks": "tasks"}
 SPLIT = "split-K"
 
 _FAR = 2
-_Positive = Annotated[float, Field(ge=1e-40, le=1e40)]
 
 
 @dataclass(frozen=True)
 class FitRecord:
     timings: Annotated[int, Field(ge=1, le=10**9)]
-    band: tuple[_Positive, _Positive]
+    band: Band
+    """For any GEMM like those measured, and so at both ends of each drift."""
     describes: bool
     settled: tuple[str, ...]
     """The inputs that the timings decided."""
     covers: tuple[str, ...]
     """The compute types that were measured, and split-K if it was."""
-    ranges: tuple[tuple[str, _Positive, _Positive], ...]
+    ranges: tuple[tuple[str, Positive, Positive], ...]
     values: tuple[tuple[str, Any], ...] = ()
     """Those of the machine's settings that are not at their defaults.
 
@@ -50,14 +51,39 @@ class FitRecord:
     """
     held_rates: str = ""
     """Where a table was held fixed, and so no rates were fitted: that table's checksum."""
+    drifts: Annotated[tuple[Drift, ...], Field(max_length=len(QUANTITIES))] = ()
 
     def __str__(self) -> str:
+        if not self.drifts:
+            return self.accuracy
+        quantities = " and ".join(drift.words for drift in self.drifts)
+        return f"subject to a drift with {quantities}, and {self.accuracy}"
+
+    @property
+    def accuracy(self) -> str:
+        return f"fitted to {self.timings:,} of your timings, within {self._within()}"
+
+    def _within(self) -> str:
         low, high = self.band
-        error = max(1 - low, high - 1)
-        within = f"±{math.ceil(round(100 * error, 6))}%"
-        if error > 0.5:
-            within = f"{sig(at_most(low))}× to {sig(at_least(high))}×"
-        return f"fitted to {self.timings:,} of your timings, within {within}"
+        if max(1 - low, high - 1) > 0.5:
+            return f"{sig(at_most(low))}× to {sig(at_least(high))}×"
+        under, over = (math.ceil(round(100 * error, 6)) for error in (1 - low, high - 1))
+        return f"−{under}% to +{over}%" if self.drifts else f"±{max(under, over)}%"
+
+    def band_of_each(self, design: Design) -> tuple[Floats, Floats]:
+        """The low and the high ratio for each GEMM, by where it lies along the drifts."""
+        bands = [drift.band_at(amounts_of(drift.quantity, design)) for drift in self.drifts]
+        lows, highs = zip(*(bands or [self.band]), strict=True)
+        ones = np.ones(design.shape)
+        return ones * np.min(lows, axis=0), ones * np.max(highs, axis=0)
+
+    def band_around(self, total_ns: float, design: Design, repeats: Values = 1) -> Band:
+        """For the time of these GEMMs, each run `repeats` times. Any other time gets `band`."""
+        times_ns = np.broadcast_to(design.total_ns * repeats, design.shape)
+        if not self.drifts or not np.isclose(times_ns.sum(), total_ns):
+            return self.band
+        low, high = (np.average(end, weights=times_ns) for end in self.band_of_each(design))
+        return float(low), float(high)
 
     def unmeasured(self, design: Design) -> list[str]:
         """A phrase for each type or size in `design` that is far from all that was measured."""
@@ -66,10 +92,13 @@ class FitRecord:
             asked.append(SPLIT)
         found = [f"{name} (never measured)" for name in asked if name not in self.covers]
         for name, low, high in self.ranges:
-            sizes = getattr(design, name)
-            if np.max(sizes) > _FAR * high or np.min(sizes) < low / _FAR:
-                size = np.max(sizes) if np.max(sizes) > _FAR * high else np.min(sizes)
+            if size := _far_outside(getattr(design, name), low, high):
                 found.append(f"{SIZES[name]} {size:,.0f} (measured {low:,.0f} to {high:,.0f})")
+        for drift in self.drifts:
+            amount = _far_outside(amounts_of(drift.quantity, design), *drift.measured)
+            if amount and drift.quantity not in SIZES:
+                asked_for, low_text, high_text = map(drift.text, (amount, *drift.measured))
+                found.append(f"{drift.words} {asked_for} (measured {low_text} to {high_text})")
         return found
 
     def rates_over(self, own: RateTable | None) -> RateTable | None:
@@ -77,7 +106,10 @@ class FitRecord:
         if (fitted := dict(self.values).get("rates")) is None:
             return own
         columns: dict[str, Any] = {t.lower(): getattr(fitted, t.lower()) for t in fitted.types}
-        table = replace(own or STAND_IN, **columns)
+        return self.labelled(replace(own or STAND_IN, **columns))
+
+    def labelled(self, table: RateTable) -> RateTable:
+        """A table that has the fitted rates, under a name that says which those are."""
         name = f"fitted to {self.timings:,} of your timings"
         if others := [dtype for dtype in table.types if dtype not in self.covers]:
             name += f", but not {'/'.join(others)}"
@@ -85,7 +117,16 @@ class FitRecord:
 
     def dumped(self, settings: Mapping[str, Setting]) -> dict[str, Any]:
         values = [(name, settings[name].to_json(value)) for name, value in self.values]
-        return {"summary": str(self), **vars(self), "values": values}
+        drifts = [vars(drift) for drift in self.drifts]
+        return {"summary": str(self), **vars(self), "values": values, "drifts": drifts}
+
+
+def _far_outside(amounts: Floats, low: float, high: float) -> float | None:
+    if np.max(amounts) > _FAR * high:
+        return float(np.max(amounts))
+    if np.min(amounts) < low / _FAR:
+        return float(np.min(amounts))
+    return None
 
 
 def only_columns(table: RateTable, types: Iterable[str]) -> RateTable:
@@ -111,5 +152,6 @@ def loaded(raw: object, settings: Mapping[str, Setting]) -> FitRecord:
         settled=tuple(option("settled", name, FITTED) for name in record.settled),
         covers=tuple(option("covers", name, (*TYPES, SPLIT)) for name in record.covers),
         ranges=tuple((option("ranges", name, tuple(SIZES)), a, b) for name, a, b in record.ranges),
+        drifts=tuple(drift.checked() for drift in record.drifts),
         values=tuple((name, settings[name].parse(name, value)) for name, value in given.items()),
     )

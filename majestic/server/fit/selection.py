@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from majestic.server.fit import BANDWIDTHS, FIGURES, FITTED, OPTIONS
+from majestic.server.fit._ramps import FIGURES_OF_PART, Ramp
 from majestic.server.fit._unknowns import Assumptions, Trial
+from majestic.server.fit.drift import QUANTITIES
 from majestic.server.fit.intervals import (
     END_OF_INTERVAL,
     Intervals,
@@ -16,6 +18,7 @@ from majestic.server.fit.intervals import (
 )
 from majestic.server.fit.problem import Problem
 from majestic.server.fit.ranking import Ranking
+from majestic.server.fit.trends import Trends
 
 # The log odds against a trial at which it is ruled out.
 _RULED_OUT = float(np.log(100))
@@ -47,13 +50,20 @@ class Verdict(NamedTuple):
     """For each assumption that was not held, the best trial with another value."""
     intervals: Intervals
     undecided: tuple[str, ...]
+    absorbers: tuple[str, ...]
+    """Those of the undecided that are so only because they could be absorbing a drift."""
     describes: bool
     outlier_error: float
     """A row whose log error is greater is an outlier."""
 
+    @property
+    def strengths(self) -> dict[Ramp, float]:
+        return {ramp: self.chosen.unknowns[ramp.unknown] for ramp in self.problem.model.ramps}
 
-def decide(ranking: Ranking, before: Assumptions, held: Collection[str], noise: float) -> Verdict:
+
+def decide(trends: Trends, before: Assumptions, held: Collection[str], noise: float) -> Verdict:
     """`noise` is the scatter among repeated runs, for which the model is not to blame."""
+    ranking = trends.ranking
     problem, model = ranking.problem, ranking.problem.model
     survivors = [x for x in ranking.trials if problem.log_odds(x, ranking.best) < _RULED_OUT]
     chosen = min(survivors, key=lambda x: sum(x.assumptions[n] != before[n] for n in OPTIONS))
@@ -70,6 +80,9 @@ def decide(ranking: Ranking, before: Assumptions, held: Collection[str], noise: 
     if memory_is_spurious:
         intervals.high["memory_gbps"] = model.high["memory_gbps"]
     undecided += undecided_figures(problem, chosen, intervals, plausible)
+    suspects = set(_could_absorb(trends, chosen, intervals))
+    absorbers = [name for name in FITTED if name in suspects and name not in (*held, *undecided)]
+    undecided = [name for name in FITTED if name in (*undecided, *absorbers)]
     chosen, pinned = _with_undecided_reset(problem, chosen, undecided, intervals)
 
     most_scatter = max(_MOST_SCATTER, 1.5 * noise)
@@ -87,6 +100,7 @@ def decide(ranking: Ranking, before: Assumptions, held: Collection[str], noise: 
         runners_up=runners_up,
         intervals=Intervals.spanning([intervals.low, intervals.high, chosen.unknowns]),
         undecided=tuple(undecided),
+        absorbers=tuple(absorbers),
         describes=is_close or len(model.measured_ns) < _FEWEST_TO_REJECT,
         outlier_error=outlier_error,
     )
@@ -97,6 +111,22 @@ def _runner_up(ranking: Ranking, chosen: Trial, name: str) -> RunnerUp:
     against_other = ranking.problem.log_odds(other, ranking.best)
     against_chosen = ranking.problem.log_odds(chosen, ranking.best)
     return RunnerUp(other, against_other - against_chosen)
+
+
+def _could_absorb(trends: Trends, chosen: Trial, intervals: Intervals) -> Iterator[str]:
+    """A ramp is only a guess at a missing effect, so whatever could stand in for it stays open."""
+    if not trends.ranking.problem.model.ramps:
+        return
+    for ramp in trends.rivals:
+        yield from QUANTITIES[ramp.quantity].absorbers
+        yield from FIGURES_OF_PART[ramp.part]
+    # These did absorb it, in the fit that had no ramp.
+    for name in OPTIONS:
+        if trends.plain.assumptions[name] != chosen.assumptions[name]:
+            yield name
+    for name in FIGURES:
+        if not intervals.low[name] <= trends.plain.unknowns[name] <= intervals.high[name]:
+            yield name
 
 
 def _memory_is_spurious(problem: Problem, chosen: Trial) -> bool:

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import majestic
+from majestic.core.units import duration
+from majestic.features.hardware.fitting import view as fitting
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.content.export import labelled
 from majestic.kit.content.figures import figures_table
@@ -76,6 +78,42 @@ def test_with_no_file_the_command_prints_a_plan_that_it_can_read_back():
     plan = pd.read_csv(io.StringIO(run("fit").stdout))
     assert len(plan) == 64 and plan.time_us.isna().all()
     assert len(majestic.fit(plan.assign(time_us=plan.k / 10)).rows) == 64
+
+
+def test_the_command_draws_a_plan_from_a_workload_that_is_named_or_saved(tmp_path):
+    step, path = "llama-3.1-8b --phase decode --batch 24", str(tmp_path / "decode.json")
+    named = pd.read_csv(io.StringIO(run(f"fit --workload {step}").stdout))
+    assert len(named) == 64 and ((named.m == 24) & (named.k == 14336)).any()
+    run(f"workload {step} --save-scenario", path)
+    saved = run("fit --subject workload --scenario", path).stdout
+    assert pd.read_csv(io.StringIO(saved)).equals(named)
+
+
+@pytest.fixture(scope="module")
+def drifting():
+    plan = majestic.fit_plan().drop(columns="time_us")
+    table = invented.measured(plan, invented.near_the_claims(2), 2, effect=invented.throttling)
+    return fit_to(Setup(), table)
+
+
+def test_a_drift_is_said_first_and_is_the_first_chart(drifting):
+    verdict = fitting.verdict(drifting)
+    assert verdict.level == "warning" and "drift with busy MINDs" in verdict.text.split(". ")[0]
+    chart = next(iter(flattened(fitting.evidence(drifting))))
+    assert "drifts with busy MINDs" in chart.title
+    assert chart.layout["xaxis"]["title"]["text"] == "Busy MINDs"
+    # The two outliers, at 50% to 200%, do not set the scale.
+    assert chart.layout["yaxis"]["range"][1] < 30 < chart.data()["error_pct"].max()
+
+
+@pytest.mark.parametrize(("side", "least"), [(512, 0.7), (16384, 0.9)])
+def test_a_time_has_the_band_of_its_own_end_of_a_drift(drifting, side, least):
+    s = Scenario(m=side, k=1024, n=side).changed(fit=drifting.record)
+    low, high = drifting.fit.band_for(s.result)
+    assert least < low < least + 0.1
+    band = f"{duration(s.result.total_ns * low)} to {duration(s.result.total_ns * high)} by your"
+    for screen in ("single", "hardware"):
+        assert any(band in metric.note for metric in SCREENS[screen].view(s).metrics)
 
 
 @pytest.mark.parametrize(

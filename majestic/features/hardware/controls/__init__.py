@@ -1,7 +1,5 @@
 """The controls of the Hardware screen."""
 
-import streamlit as st
-
 from majestic.features.hardware.controls import fit, rates
 from majestic.kit.ui import controls, groups, state, workload
 from majestic.kit.ui.layout import Layout
@@ -39,13 +37,4 @@ def axes() -> None:
     controls.row("sweep_x", "sweep_x_values", "sweep_y", "sweep_y_values")
 
 
-def evidence_and_rates() -> None:
-    with st.container():
-        fit.evidence()
-    st.divider()
-    rates.editor()
-
-
-LAYOUT = Layout(
-    sidebar, above={"sweep": axes, "fit": fit.editor}, below={"fit": evidence_and_rates}
-)
+LAYOUT = Layout(sidebar, above={"sweep": axes, "fit": fit.editor}, below={"fit": rates.editor})

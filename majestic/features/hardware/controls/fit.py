@@ -10,10 +10,13 @@ import streamlit as st
 from majestic.core.checks import InputError
 from majestic.core.files import to_csv
 from majestic.features.hardware.fitting import view
+from majestic.kit.analysis.subject import Subject
+from majestic.kit.scenario import Scenario
 from majestic.kit.ui import blocks, entry, state, work
 from majestic.kit.ui.text import as_text
 from majestic.kit.view import Action, Notice
-from majestic.server.fit.api import Fitted, first_plan, fit_to, plan_with_timings
+from majestic.server.fit.api import Fitted, fit_to, plan_with_timings
+from majestic.server.fit.plan import first_plan
 from majestic.server.setup import setup_of
 
 _KEY = "server_fit"
@@ -27,11 +30,13 @@ class _Loaded(NamedTuple):
 
 
 def editor() -> None:
-    """Above the tab's chart, so that the upload and the verdict need no scrolling."""
+    """Above the tab's own chart. Once there is a fit, it and its evidence come first."""
     loaded: _Loaded | None = st.session_state.get(_KEY)
     with st.container():
         if loaded:
-            _verdict(*loaded)
+            _verdict(loaded.fitted)
+            _evidence(loaded.fitted)
+            _source(loaded.file)
     with st.container(horizontal=True, key="pair_fit"):
         with st.container():
             label = "Upload GEMM times that you measured: m, k, n and a time, such as time_us"
@@ -40,11 +45,21 @@ def editor() -> None:
                 "It may also give the tiling, split_k, the types, aius and count; the scenario "
                 "supplies the rest. A link gets the fitted figures, and never the timings."
             )
-            _plan("Nothing measured yet? Download a plan", partial(first_plan, state.scenario()))
+            _first_plans(state.scenario())
         with st.container():
             example = "m,k,n,time_us\n2048,1024,4096,21.4"
             pasted = st.text_area("Or paste them", key="timings_pasted", placeholder=example)
             entry.submit("Fit the pasted timings", lambda: _paste(pasted))
+
+
+def _first_plans(scenario: Scenario) -> None:
+    def for_workload() -> pd.DataFrame:
+        return first_plan(scenario, work=Subject.of(scenario, "workload").frame)
+
+    with st.container(horizontal=True):
+        _plan("Nothing measured yet? Download a plan", partial(first_plan, scenario))
+        if scenario.subject == "workload":
+            _plan("A plan with this workload's GEMMs", for_workload)
 
 
 def _paste(text: str) -> dict[str, Any]:
@@ -68,11 +83,16 @@ def _start(file: entry.File) -> None:
     work.start(_KEY, f"Fitting {file.name}", fit, keep)
 
 
-def _verdict(file: entry.File, fitted: Fitted) -> None:
+def _verdict(fitted: Fitted) -> None:
     scenario, verdict = state.scenario(), view.verdict(fitted)
-    if scenario.changed(fit=fitted.record) != scenario:
-        apply = Action("Apply this fit", {"fit": fitted.record})
-        blocks.draw([Notice(verdict.text, verdict.level, [apply])], "fit_verdict")
+    if scenario.changed(fit=fitted.record) == scenario:
+        action = view.REMOVE
+    else:
+        action = Action("Apply this fit", {"fit": fitted.record})
+    blocks.draw([Notice(verdict.text, verdict.level, [action])], "fit_verdict")
+
+
+def _source(file: entry.File) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(as_text(f"From {file.name}."), width="content")
         st.button("Fit again with this scenario", on_click=_start, args=(file,), type="tertiary")
@@ -81,11 +101,7 @@ def _verdict(file: entry.File, fitted: Fitted) -> None:
         )
 
 
-def evidence() -> None:
-    loaded: _Loaded | None = st.session_state.get(_KEY)
-    if not loaded:
-        return
-    fitted = loaded.fitted
+def _evidence(fitted: Fitted) -> None:
     blocks.draw(view.evidence(fitted), "fitted", times_majestic=False)
     if next_step := view.next_step(fitted.fit):
         with st.container(horizontal=True, vertical_alignment="center"):

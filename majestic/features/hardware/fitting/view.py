@@ -1,24 +1,30 @@
 """What a lab's timings say of its machine, and what they leave open."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
 from majestic.core.fitting import rounded
 from majestic.core.units import counted, duration, sig
-from majestic.features.hardware.fitting.charts import rates_chart, timings_chart
+from majestic.features.hardware.fitting.charts import (
+    drift_chart,
+    drift_size,
+    rates_chart,
+    scatter_chart,
+)
 from majestic.kit.content import wording
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Action, Block, Notice, Table
-from majestic.server.fit import FIGURES, FITTED
+from majestic.server.fit import FIGURES, FITTED, OPTIONS
 from majestic.server.fit.api import Fit, Fitted
+from majestic.server.fit.drift import Drift
 from majestic.server.fit.record import SIZES
-from majestic.server.setup import Setup
+
+REMOVE = Action("Remove the fit", {"fit": None})
 
 _MOST_LISTED = 12
 _EVEN, _OVERWHELMING = 1.5, 1e6
-_UNDECIDED = "Undecided"
 _LABELS = {"bandwidth_scope": "who shares a link", "memory_gbps": "memory bandwidth"}
 
 
@@ -34,7 +40,9 @@ def fit_in_force(s: Scenario) -> list[Block]:
     )
     if hidden := [SETTINGS[name].display_named(s.own(name)) for name in s.under_fit]:
         text += f" It lies over your own {'; '.join(hidden)}."
-    return [Notice(text, actions=[Action("Remove the fit", {"fit": None})])]
+    if s.fit.drifts:
+        return [Notice(f"{_on_drifts(s.fit.drifts)} {text}", "warning", [REMOVE])]
+    return [Notice(text, "info", [REMOVE])]
 
 
 def _labels(names: Iterable[str]) -> str:
@@ -42,58 +50,80 @@ def _labels(names: Iterable[str]) -> str:
     return ", ".join(labels) or "nothing"
 
 
+def _on_drifts(drifts: Sequence[Drift]) -> str:
+    trends = []
+    for drift in drifts:
+        change = f"up to {drift_size(drift)} {'longer' if drift.slowdown > 1 else 'less time'}"
+        ends = f"at {drift.text(drift.high_end)} than at {drift.text(drift.low_end)}"
+        trends.append(f"with {drift.words} (GEMMs take {change} {ends})")
+    return f"This machine has an effect that the model lacks: errors drift {' and '.join(trends)}."
+
+
 def verdict(fitted: Fitted) -> Notice:
-    fit, after = fitted.fit, fitted.after
+    fit, record = fitted.fit, fitted.record
+    said = []
+    if record.drifts:
+        said.append(_on_drifts(record.drifts))
     if not fit.describes:
-        return Notice(
+        said.append(
             "The model does not describe this machine: no assumption explains these timings, so "
-            f"none is settled. At its closest it is {fit.summary}.",
-            "warning",
+            f"none is settled. At its closest it is {record.accuracy}."
         )
-    settled = [name for name in fit.readings.get("input", ()) if name in fit.settled]
-    said = [f"The model can be {fit.summary}."]
-    if settled:
-        found = ", ".join(
-            f"{SETTINGS[name].label.lower()} {after.display(name)}" for name in settled
-        )
-        said.append(f"The timings support {found}.")
+        return Notice(" ".join(said), "warning")
+
+    said.append(f"The model can be {record.accuracy}.")
+    if record.drifts:
+        said.append("Its figures suit your largest GEMMs best, and each time gets its own band.")
+    if supported := [name for name in OPTIONS if name in fit.settled]:
+        values = (f"{SETTINGS[x].label.lower()} {fitted.after.display(x)}" for x in supported)
+        said.append(f"The timings support {', '.join(values)}.")
     if fit.undecided:
         said.append(f"They cannot settle {_labels(fit.undecided)}.")
-    return Notice(" ".join(said))
+    return Notice(" ".join(said), "warning" if record.drifts else "info")
 
 
 def evidence(fitted: Fitted) -> list[Block]:
     fit = fitted.fit
     footnote = [f"Your {counted(len(fit.rows), 'timing')}", wording.rests_on(fitted.after)]
-    rates, timings = _rates(fit), timings_chart(fit, footnote)
-    settled = "rates" in fit.settled
-    charts = timings if rates.empty else (timings, rates_chart(rates, footnote, settled=settled))
-    findings = [*_readings(fit, fitted.before), *_figures(fit, fitted.before)]
+    charts = [drift_chart(fit, drift, footnote) for drift in fitted.record.drifts]
+    charts = charts or [scatter_chart(fit, footnote)]
+    if not (rates := _rates(fit)).empty:
+        charts.append(rates_chart(rates, footnote, settled="rates" in fit.settled))
+    blocks: list[Block] = []
+    for first in range(0, len(charts), 2):
+        left, *right = charts[first : first + 2]
+        blocks.append((left, right[0]) if right else left)
+
+    findings = [*_assumptions(fitted), *_figures(fitted)]
     headers = ["Input", "Fitted", "Status", "Evidence"]
-    table = Table("fit-findings", "What the timings say", headers, findings, lambda: fit.figures)
-    return [*([" ".join(fit.notes)] if fit.notes else []), charts, table, *_unexplained(fit)]
+    blocks.append(
+        Table("fit-findings", "What the timings say", headers, findings, lambda: fit.figures)
+    )
+    if fit.notes:
+        blocks.append(" ".join(fit.notes))
+    return [*blocks, *_unexplained(fit)]
 
 
 def _rates(fit: Fit) -> pd.DataFrame:
     return fit.figures[fit.figures["input"] == "rates"]
 
 
-def _status(fit: Fit, name: str, value: object, before: Setup) -> str:
-    if name in fit.settled:
+def _status(fitted: Fitted, name: str, *, is_as_before: bool = False) -> str:
+    if name in fitted.fit.settled:
         return "Settled"
-    was = before.in_force(name) if name in FIGURES else getattr(before, name)
-    is_kept = value == (rounded(was) if name in FIGURES else was)
-    return f"{_UNDECIDED}: as it was" if is_kept else _UNDECIDED
+    if name in fitted.absorbers:
+        return "Undecided: could be absorbing the drift"
+    return "Undecided: as it was" if is_as_before else "Undecided"
 
 
-def _readings(fit: Fit, before: Setup) -> Iterator[list[str]]:
+def _assumptions(fitted: Fitted) -> Iterator[list[str]]:
+    fit = fitted.fit
     for row in fit.readings.to_dict("records"):
         name, odds = row["input"], row["odds"]
         setting = SETTINGS[name]
         other = f"“{setting.display(row['runner_up'])}”"
-        errors = "p90 error {}% against {}%".format(
-            sig(row["p90_error_pct"]), sig(row["runner_up_p90_error_pct"])
-        )
+        own_pct, other_pct = sig(row["p90_error_pct"]), sig(row["runner_up_p90_error_pct"])
+        errors = f"p90 error {own_pct}% against {other_pct}%"
         if odds < _EVEN:
             why = f"{other} explains these rows as well"
         elif not fit.describes:
@@ -101,18 +131,20 @@ def _readings(fit: Fit, before: Setup) -> Iterator[list[str]]:
         else:
             times = "Over a million" if odds > _OVERWHELMING else sig(odds)
             why = f"{times} times as likely as {other}; {errors}"
-        status = _status(fit, name, row["value"], before)
+        status = _status(fitted, name, is_as_before=row["value"] == getattr(fitted.before, name))
         yield [setting.label, setting.display(row["value"]), status, why]
 
 
-def _figures(fit: Fit, before: Setup) -> Iterator[list[str]]:
+def _figures(fitted: Fitted) -> Iterator[list[str]]:
+    fit = fitted.fit
     for row in fit.figures[fit.figures["input"].isin(FIGURES)].to_dict("records"):
         setting = SETTINGS[row["input"]]
         interval = f"95% interval: {_between(row['low'], row['high'])} {setting.unit}"
-        status = _status(fit, row["input"], row["value"], before)
+        before = rounded(fitted.before.in_force(row["input"]))
+        status = _status(fitted, row["input"], is_as_before=row["value"] == before)
         yield [setting.label, f"{sig(row['value'])} {setting.unit}", status, interval]
     if not (rates := _rates(fit)).empty:
-        status = "Settled" if "rates" in fit.settled else _UNDECIDED
+        status = _status(fitted, "rates")
         curves = f"A curve for {', '.join(rates['type'].unique())}"
         yield [SETTINGS["rates"].label, curves, status, "An interval at each K"]
 
@@ -160,6 +192,6 @@ def next_step(fit: Fit) -> str:
     if fit.plan.empty:
         return ""
     return (
-        f"Measure next: {counted(len(fit.plan), 'GEMM')} on which the readings and figures that "
+        f"Measure next: {counted(len(fit.plan), 'GEMM')} on which the assumptions and figures that "
         "survive disagree most."
     )
