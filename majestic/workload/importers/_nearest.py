@@ -79,6 +79,8 @@ def misfit(config: Config) -> Misfit:
     read |= {name.partition(".")[0] for name in read}
     if config.knows("kv_lora_rank"):
         read.update(_IMPLIED_BY_LATENT)
+    if family.recurrent == "delta":
+        read.add("attn_output_gate")  # These always have one.
     if config.given.get("use_sliding_window") is False:
         read.update(_WINDOW_KEYS)
     ignored = [
