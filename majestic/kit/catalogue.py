@@ -8,7 +8,7 @@ from majestic.core.checks import InputError
 from majestic.features import declared
 from majestic.kit.content import caveats, wording
 from majestic.kit.scenario import Scenario
-from majestic.kit.view import Action, Block, Notice, Panel, Screen, View
+from majestic.kit.view import Action, Block, Notice, Panel, Refusal, Screen, View
 from majestic.server.search import work_limit
 
 MAX_TILINGS = 25_000_000
@@ -60,6 +60,8 @@ def _refusal(
 
     with work_limit(MAX_TILINGS // 2):
         actions = [action for action in (*screen.remedies, *_remedies(scenario)) if works(action)]
+    if isinstance(error, Refusal):
+        actions.insert(0, error.action)
     everything = {name: getattr(Scenario, name) for name in scenario.differences()}
     text = wording.with_labels(str(error))
     return Notice(f"{text}.", "error", actions or [Action("Reset everything", everything)])

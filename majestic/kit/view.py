@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from majestic.core.checks import InputError
 from majestic.core.lazy import cached_property
 from majestic.kit.charts.chart import Chart
 from majestic.kit.scenario import Scenario
@@ -28,6 +29,14 @@ class Action:
     def key(self) -> str:
         """What its button sends. It stays the same for as long as the action does."""
         return hashlib.sha256(ascii(self).encode()).hexdigest()[:16]
+
+
+class Refusal(InputError):
+    """A screen's own refusal, with a way past it that may lead to another screen."""
+
+    def __init__(self, text: str, action: Action) -> None:
+        super().__init__(text)
+        self.action = action
 
 
 class Metric(NamedTuple):
@@ -113,6 +122,14 @@ class View:
         return next((p for p in self.panels if key in ("", p.key)), None)
 
 
+class Deferred(NamedTuple):
+    """Seconds of work that a page does not wait for, nor a frame. Packs and commands do."""
+
+    run: Callable[[Scenario, Callable[[float, float], None]], None]
+    """Fills the caches that the whole view reads, and reports the steps done and in all."""
+    view_until_done: Callable[[Scenario], View]
+
+
 @dataclass(frozen=True)
 class Screen:
     name: str
@@ -134,12 +151,24 @@ class Screen:
     """By name, the work that it speaks of, if that is more than the subject in view."""
     prepare: Callable[[Scenario], None] = lambda scenario: None
     """Fills its caches, for work that would pass `MAX_TILINGS`."""
+    deferred: Deferred | None = None
+    first: Mapping[str, Any] = field(default_factory=dict)
+    """The question that it opens on, for a user who came by the bare address and set none of it."""
+    inputs: Sequence[str] = ()
+    """All the settings that it reads besides the server's, if not those of its subject."""
     appendix: Callable[[Scenario], Sequence[Block]] = lambda scenario: ()
     """What it adds to any review pack of whole screens, even one that leaves it out."""
     what_ifs: Sequence[str] = ()
     """Its own settings that are named in view once changed, and that Reset clears."""
     remedies: Sequence[Action] = ()
     """Changes of its own settings that may get past a refusal."""
+
+    @property
+    def at_once(self) -> "Screen":
+        """Less what it defers."""
+        if self.deferred is None:
+            return self
+        return replace(self, view=self.deferred.view_until_done, deferred=None)
 
     @property
     def route(self) -> str:

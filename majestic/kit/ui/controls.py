@@ -65,6 +65,11 @@ def sliders_changed_since_the_sidebar() -> dict[str, Data]:
     return {name: now for name, (describe, data) in drawn if (now := describe()) != data}
 
 
+def rests_on(*names: str) -> None:
+    """Have the sidebar drawn again when the slider of one of these settings moves."""
+    _sidebar().shaping.update(names)
+
+
 def control(*names: str) -> None:
     for are_numbers, together in groupby(names, lambda name: isinstance(SETTINGS[name], Number)):
         if are_numbers:

@@ -81,7 +81,7 @@ def frame(screen: Screen, scenario: Scenario, changes: Mapping[str, Any]) -> dic
     try:
         moved = scenario.changed(**changes)
         with work_limit(MAX_TILINGS):
-            view = view_of(screen, moved)
+            view = view_of(screen.at_once, moved)
             panel = view.panel(moved.tab) or view.panels[0]
             content = panel.build()
     except InputError as error:

@@ -29,8 +29,8 @@ def linker(changes: Mapping[str, str]) -> Callable[..., str]:
     queries: dict[str, str] = {}
 
     def link(label: str, screen: Screen, *, current: bool = False) -> str:
-        # All screens share one query, but for those on which a scenario waits.
-        key = screen.name if screen.name in visits.trail else ""
+        # All screens share one query, but for those on which a scenario or a question waits.
+        key = screen.name if screen.name in visits.trail or state.first_question(screen) else ""
         if key not in queries:
             queries[key] = escape(query_and_fragment(state.query_to(screen, changes)))
         path = f"{screen.route}?{queries[key]}"

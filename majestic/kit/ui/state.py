@@ -55,6 +55,10 @@ class Session:
     """What the address should hold."""
     destination: Action | None = None
     """An action that leads to another screen. The browser leaves once the run has ended."""
+    is_newcomer: bool = False
+    """Whether the session began at a bare address, and has opened no scenario file."""
+    seen: set[str] = field(default_factory=set)
+    """The screens that have been in view."""
     echoes: Echoes = field(default_factory=Echoes)
     visits: Visits = field(default_factory=Visits)
     large_files: LRUCache[str, Any] = field(default_factory=lambda: LRUCache(_MOST_LARGE_FILES))
@@ -108,6 +112,7 @@ def read_address(screen: Screen) -> None:
         _arrive(query, screen)
     read_controls()
     current.screen = screen
+    current.seen.add(screen.name)
 
 
 def _by_history() -> bool:
@@ -119,19 +124,36 @@ def _by_history() -> bool:
 def _arrive(query: Query, screen: Screen) -> None:
     current = session()
     aside = put_aside(current.visits.waiting_on(screen.name) or current.scenario)
-    opened = from_query(query, current.large_files, screen.name) if query else Opened(FIRST, [])
+    if query:
+        opened = from_query(query, current.large_files, screen.name)
+    else:
+        opened = Opened(_first_on(screen), [])
+        current.is_newcomer = True
     current.scenario, current.problems = with_put_aside(opened.scenario, aside), opened.problems
-    current.query = query or _address_of(FIRST)
+    current.query = query or _address_of(opened.scenario)
     current.visits.arrive(tuple(",".join(query.get(OPENED_FROM, ())).split(",")))
     if (origin := origin_of(query)) and origin != screen.name:
         waiting = from_query(query, screen=origin).scenario
         current.visits.trail = current.visits.leave(origin, waiting)
 
 
+def _first_on(screen: Screen | None) -> Scenario:
+    return FIRST.changed(**screen.first) if screen and screen.first else FIRST
+
+
+def first_question(screen: Screen) -> Changes:
+    """What a link to this screen adds for a newcomer, who has yet to ask it anything."""
+    current = session()
+    if not current.is_newcomer or screen.name in current.seen:
+        return {}
+    is_untouched = all(getattr(scenario(), name) == getattr(FIRST, name) for name in screen.first)
+    return screen.first if is_untouched else {}
+
+
 def write_address() -> dict[str, str]:
     """The browser fills in a bare address itself: a write would add an entry that traps Back."""
     query, shown = session().query or {}, address.read()
-    is_bare = not shown and query == _address_of(FIRST)
+    is_bare = not shown and query == _address_of(_first_on(session().screen))
     # After Back, an answer that was already on its way may have written over the address.
     return address.write(query, push=_by_history() or not (is_bare or query == shown))
 
@@ -149,6 +171,8 @@ def query_to(screen: Screen, changes: Changes, *, visit: bool = False) -> dict[s
     if changes.keys() - {"tab"}:
         subject = {"subject": screen.subject} if screen.subject else {}
         carried = carried.changed(**{**subject, **changes})
+    elif first := first_question(screen):
+        carried = carried.changed(**first)
     query = _query_of(carried, trail) | {"tab": changes.get("tab") or tab}
     if not query["tab"]:
         del query["tab"]
@@ -222,6 +246,7 @@ def replace(opened: Opened) -> None:
     """Make this, whole, the user's own scenario. That ends any visit."""
     read_controls()
     session().visits.trail = ()
+    session().is_newcomer = False
     _take(opened.scenario, opened.problems)
 
 

@@ -34,6 +34,7 @@ class Pending(Exception):
 @dataclass
 class BackgroundJob:
     label: str
+    """Empty for one that has no bar."""
     inputs: object = None
     changes: Callable[[Any], Mapping[str, Any]] | None = None
     outcome: Future[Any] = field(init=False)
@@ -123,6 +124,26 @@ def result(key: str, label: str, inputs: object, function: Callable[[Progress], 
     return value
 
 
+def is_done(key: str, inputs: object) -> bool:
+    """Whether the job for these `inputs` has ended. One for others is stopped, to free the CPU."""
+    job = jobs().get(key)
+    if job is None:
+        return False
+    if job.inputs != inputs:
+        job.stop()
+    if job.stopped or not job.outcome.done():
+        return False
+    job.taken = True
+    return True
+
+
+def quietly(key: str, inputs: object, function: Callable[[Progress], object]) -> None:
+    """Run `function` on a thread, with no bar. The page is drawn again when it ends."""
+    job = jobs().get(key)
+    if job is None or job.stopped or job.inputs != inputs:
+        _begin(key, BackgroundJob("", inputs), function)
+
+
 def _forget(key: str) -> None:
     jobs().pop(key, None)
 
@@ -154,6 +175,8 @@ def bars() -> None:
         if state.scenario() is not drawn or not all(job.running for job in watched.values()):
             st.rerun()
         for key, job in watched.items():
+            if not job.label:
+                continue
             with st.container(horizontal=True, vertical_alignment="center", key=f"notice_{key}"):
                 st.progress(job.share_done, f"{as_text(job.label)}…")
                 st.button("Stop", f"stop_{key}", on_click=job.stop)

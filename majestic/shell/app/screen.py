@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from html import escape
 from pathlib import Path
 
@@ -76,7 +76,7 @@ def _main_area(screen: Screen, layout: Layout) -> None:
         if layout.prepare:
             with st.container():
                 layout.prepare()
-        _screen(screen, layout)
+        _screen_as_far_as_ready(screen, layout)
     with status:
         navigation.visit_notice()
         work.bars()
@@ -89,6 +89,17 @@ def _main_area(screen: Screen, layout: Layout) -> None:
     with channel:
         page.mount(screen, quick=time.thread_time() - began < _SLOWEST_FRAME_S and not work.slow())
         state.ask_for_receipt()
+
+
+def _screen_as_far_as_ready(screen: Screen, layout: Layout) -> None:
+    """What a screen defers begins only once the rest is drawn, so that it does not slow that."""
+    if screen.deferred:
+        asked = state.scenario().changed(tab="")
+        if not work.is_done(screen.name, asked):
+            _screen(screen.at_once, layout)
+            work.quietly(screen.name, asked, partial(screen.deferred.run, asked))
+            return
+    _screen(screen, layout)
 
 
 def _screen(screen: Screen, layout: Layout) -> None:

@@ -20,6 +20,7 @@ from majestic.kit.links.documents import in_use
 from majestic.kit.links.link import LOCAL_APP, to_link, too_large
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Notice, Part, Screen, Table, View, flattened, once
+from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import INPUTS, PER_GEMM, SERVER_INPUTS
 from majestic.server.tiling import TILING
 from majestic.workload.timing import STEP
@@ -144,8 +145,13 @@ class Pack:
         """The settings that differ from the defaults. A full pack lists its other inputs too."""
         scenario = self.scenario.changed(tab="")
         names: list[str] = []
-        subjects = {x.subject or scenario.subject for x, _, _ in self._views if not x.asked_by}
+        screens = [screen for screen, _, _ in self._views]
+        own = [name for screen in screens for name in screen.inputs]
+        subjects = {x.subject or scenario.subject for x in screens if not (x.asked_by or x.inputs)}
         changed = [name for name in scenario.differences() if name != "over_fit"]
+        if screens and all(screen.inputs for screen in screens):
+            of_server = (*SERVER_INPUTS, *HARDWARE, "rates", "fit")
+            changed = [name for name in changed if name in (*own, *of_server)]
         if self.is_brief and subjects == {"workload"}:
             unused = PER_GEMM if scenario.keep_tiling else (*PER_GEMM, *TILING, "auto_tiling")
             changed = [name for name in changed if name not in unused]
@@ -154,6 +160,8 @@ class Pack:
                 names += [*INPUTS, "auto_tiling"]
             if "workload" in subjects:
                 names += ["preset", *STEP] if scenario.source == "preset" else ["source"]
+            unused_source = "config" if scenario.source == "preset" else "preset"
+            names += [name for name in own if name != unused_source]
             names += SERVER_INPUTS
         rows = []
         for name in dict.fromkeys([*names, *changed]):
