@@ -23,7 +23,7 @@ def brute_force(**inputs):
 
 
 def test_the_vendors_example():
-    best = best_tiling(4096, 4096, 4096, type_b="FP8", aius=8)
+    best = best_tiling(4096, 4096, 4096, type_b="FP8", aius=8, allow_split=False)
     assert (best.tile_m, best.tile_n, best.tile_k) == (128, 128, 2048)
     assert (round(best.total_ns), best.hex_bytes) == (14_839, 6.5 * 2**20)
 

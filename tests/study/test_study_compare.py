@@ -23,18 +23,19 @@ OPTIONS = {
     "2× SRAM": {"sram_mib": 24},
     "2× link": {"bandwidth_gbps": 512},
     "+50% HEXes": {"hexes_per_tile": 18},
-    "2× memory": {"memory_gbps": 2 * PUBLISHED_GBPS},
+    "2× memory bandwidth": {"memory_gbps": 2 * PUBLISHED_GBPS},
 }
-READINGS = {
+ASSUMPTIONS = {
     "as set": {},
+    "the vendor's schedule": {"allow_split": False},
     "overlap": {"overlap": True},
     "edge tiles clipped": {"edge": "clip"},
     "one link per HEX": {"bandwidth_scope": "hex"},
     "multicast": {"multicast": True},
-    "split-K": {"allow_split": True},
     "half the memory bandwidth": {},
     "half the rates": {"rate_scale": 0.5},
     "twice the rates": {"rate_scale": 2},
+    "a GPU's launch cost": {"launch_ns": 2500},
 }
 LAYER = Gemm("layer", 64, 4096, 14336)
 BF16_ONLY = RateTable("lab", bf16=((64, 900), (1024, 3000), (2048, 2500), (8192, 3500)))
@@ -67,8 +68,8 @@ def compared(mix, options, **today):
 
 def assert_equals_the_loop(mix, options, **today):
     rows = compared(mix, options, **today)
-    assert len(rows) == len(options) * len(READINGS)
-    for label, reading in READINGS.items():
+    assert len(rows) == len(options) * len(ASSUMPTIONS)
+    for label, reading in ASSUMPTIONS.items():
         memory_factor = 0.5 if "memory" in label else 1
         expected = slow_speedups(mix, options.values(), reading, memory_factor, **today)
         found = rows[rows.reading == label].speedup.tolist()
@@ -78,14 +79,21 @@ def assert_equals_the_loop(mix, options, **today):
 def test_the_worked_example():
     rows = compared(MIX, OPTIONS)
     assert list(rows.columns[:3]) == ["option", "reading", "speedup"]
-    assert list(rows.reading.unique()) == list(READINGS)
-    assert rows[rows.reading == "as set"].speedup.round(2).tolist() == [1.01, 1.13, 1.06, 1.09]
-    assert rows[rows.reading == "overlap"].speedup.round(2).tolist() == [1.01, 1.00, 1.06, 1.07]
+    assert list(rows.reading.unique()) == list(ASSUMPTIONS)
+    speedups = rows.groupby("reading").speedup.apply(lambda x: x.round(2).tolist())
+    assert speedups["as set"] == [1.01, 1.03, 1.13, 1.44]
+    assert speedups["the vendor's schedule"] == [1.01, 1.13, 1.06, 1.09]
     assert study.verdict(rows) == (
-        "“2× link” wins at 1.13×, ahead of “2× memory” at 1.09×. That holds under 5 of 9 "
-        "assumptions. But with overlap, edge tiles clipped, split-K or half the memory bandwidth, "
-        "“2× memory” would win."
+        "“2× memory bandwidth” wins at 1.44×, ahead of “+50% HEXes” at 1.13×. That holds under 9 "
+        "of 10 assumptions. But with the vendor's schedule, “2× link” would win."
     )
+
+
+def test_an_option_whose_memory_cannot_hold_a_job_cannot_run():
+    options = {"small": {"memory_gib": 16}, "half": {"memory_gib": "0.5x"}}
+    rows = study.compare([Job("llama-3.1-70b")], options)
+    assert rows.groupby("option").runs.any().to_dict() == {"small": False, "half": True}
+    assert "memory cannot hold its 131 GiB" in rows.why_not[0]
 
 
 def test_every_cell_of_the_example_equals_the_loop():
@@ -157,6 +165,7 @@ def test_what_must_hold_under_every_reading(mix, factor):
         "SRAM": {"sram_mib": 12 * factor},
     }
     speedups = compared(mix, options).pivot(index="reading", columns="option", values="speedup")
+    speedups = speedups.drop("a GPU's launch cost")  # Which no option shortens.
     assert np.allclose(speedups["nothing"], 1) and np.allclose(speedups["all faster"], factor)
     assert speedups["link"].between(1 - 1e-9, factor + 1e-9).all()
     assert (speedups["SRAM"] >= 1 - 1e-9).all()
@@ -185,13 +194,18 @@ def test_the_readings_are_the_other_answers_less_those_settled():
     for label, reading in {
         "no overlap": {"overlap": False},
         "one link per MIND": {"bandwidth_scope": "mind"},
-        "no split-K": {"allow_split": False},
+        "the vendor's schedule": {"allow_split": False},
     }.items():
         (expected,) = slow_speedups([([LAYER], 1, {})], [{"bandwidth_gbps": 512}], reading, **today)
         assert speedups[label] == pytest.approx(expected)
     settled = ["rates", "bandwidth_scope", "overlap", "memory_gbps", "launch_ns"]
     rows = study.compare([Job(LAYER)], {"none": {}}, settled=settled)
-    assert list(rows.reading) == ["as set", "edge tiles clipped", "multicast", "split-K"]
+    assert list(rows.reading) == [
+        "as set",
+        "the vendor's schedule",
+        "edge tiles clipped",
+        "multicast",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -267,8 +281,8 @@ def test_gain_per_cost_appears_only_with_a_cost_and_does_not_pick_the_winner():
     ("options", "words"),
     [
         ({"a": {"clock_ghz": 2}, "b": {"cores_per_mind": 8}}, "“a” and “b” tie at"),
-        ({"slower": {"clock_ghz": 0.5}}, "No option gains. That holds under 9 of 9"),
-        ({"link": {"bandwidth_gbps": 512}}, "memory bandwidth, no option would gain"),
+        ({"slower": {"clock_ghz": 0.5}}, "No option gains. That holds under every assumption"),
+        ({"clock": {"clock_ghz": 1.03}}, "no option would gain"),
     ],
 )
 def test_a_verdict_with_no_one_winner(options, words):
@@ -280,7 +294,7 @@ def test_twelve_by_twelve_reports_its_progress_and_one_more_is_refused():
     options, steps = {f"{n} GHz": {"clock_ghz": n} for n in range(1, 14)}, []
     twelve = dict(list(options.items())[:12])
     rows = study.compare(jobs[:12], twelve, progress=lambda done, total: steps.append(done / total))
-    assert len(rows) == 12 * 9
+    assert len(rows) == 12 * len(ASSUMPTIONS)
     assert steps == sorted(steps) and steps[0] < 0.05 and steps[-1] == 1
     with pytest.raises(InputError, match="from 1 to 12 jobs; got 13"):
         study.compare(jobs, twelve)

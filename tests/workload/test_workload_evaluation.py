@@ -143,7 +143,7 @@ def test_fused_scores_cross_no_link_and_a_mask_saves_its_share():
 def test_the_search_is_exact_for_fused_rows_too(sides, kind, share, multicast):
     gemm = Gemm("a", *sides, 40, 100, op_kind=kind, unmasked_share=share)
     operations = Operations.of([gemm], Types.checked())
-    inputs = {"bandwidth_scope": "hex", "multicast": multicast, "aius": 1}
+    inputs = {"bandwidth_scope": "hex", "multicast": multicast, "aius": 1, "allow_split": False}
     tile_m, tile_n, tile_k = np.ix_(*[np.arange(128, 3073, 128)] * 2, np.arange(64, 3073, 64))
     every = evaluate(
         operations, ServerMachine.of(**inputs, tile_m=tile_m, tile_n=tile_n, tile_k=tile_k)

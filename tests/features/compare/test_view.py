@@ -20,20 +20,20 @@ def parts(view, key, kind):
 
 
 def ratios(table):
-    column = table.headers.index("Majestic is")
-    return {row[0]: row[column] for row in table.rows[1:]}
+    column = table.headers.index("One AIU is")
+    return {row[0]: row[column] for row in table.rows[2:]}
 
 
 def test_the_verdict_is_on_the_model_and_only_against_a_chip_that_holds_it():
     view = compare.view(DECODE_70B.changed(chips=("h100_sxm", "h200_sxm")))
     assert "70b decode, batch 1, context 4,096 takes" in view.headline.lower()
     assert "one calibrated H200 SXM" in view.headline
-    table, _ = parts(view, "winners", Table)
+    table, *_ = parts(view, "winners", Table)
     assert ratios(table)["H100 SXM"] == "✗ no ratio: it takes 2 of them"
-    assert ratios(table)["H200 SXM"].endswith("× faster")
+    assert ratios(table)["H200 SXM"].endswith("× slower")
     data = table.data()
-    assert data.chip[0] == "Majestic, 12 AIUs"
-    assert data.ratio.notna().tolist() == [False, False, False, True, True]
+    assert data.chip[:2].tolist() == ["Majestic, 1 AIU", "Majestic, 12 AIUs"]
+    assert data.ratio.notna().tolist() == [False, False, False, False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -53,18 +53,18 @@ def test_a_gpu_that_cannot_hold_the_model_gets_no_ratio_and_leads_to_serving(scr
 def test_memory_is_gib_so_one_h100_holds_70b_in_fp8_up_to_the_batch_that_fills_it():
     s = DECODE_70B.changed(weights="FP8", batch=8, chips=("h100_sxm",), step_budget_ms=1000)
     assert "one calibrated H100 SXM" in compare.view(s).headline
-    # 80 GiB less 64.7 of weights, at 1.25 GiB of cache a user.
-    _, table = parts(compare.view(s), "winners", Table)
-    assert table.rows[1][-1] == "12 (memory is full)"
-    assert "one calibrated H100 SXM" in compare.view(s.changed(batch=12)).headline
-    assert "no chosen chip can hold" in compare.view(s.changed(batch=13)).headline
+    # 80 GiB less 67.7 of weights and embeddings, at 1.25 GiB of cache a user.
+    *_, table = parts(compare.view(s), "winners", Table)
+    assert table.rows[2][-1] == "9 (memory is full)"
+    assert "one calibrated H100 SXM" in compare.view(s.changed(batch=9)).headline
+    assert "no chosen chip can hold" in compare.view(s.changed(batch=10)).headline
 
 
 @pytest.mark.parametrize("basis", ["calibrated", "ideal"])
 def test_a_chip_has_one_time_on_the_screen(basis):
     view = compare.view(Scenario(m=2048, chips=("b200_sxm", "tpu_v5e"), gpu_basis=basis))
-    (table,) = parts(view, "winners", Table)
-    assert [row[:2] for row in table.rows[1:]] == [["B200 SXM", basis], ["TPU v5e", "ideal"]]
+    table, _ = parts(view, "winners", Table)
+    assert [row[:2] for row in table.rows[2:]] == [["B200 SXM", basis], ["TPU v5e", "ideal"]]
     assert [metric.value for metric in view.metrics] == [row[2] for row in table.rows]
 
 
@@ -149,8 +149,8 @@ def test_no_ratio_is_taken_where_the_servers_memory_cannot_hold_the_model():
 
 def test_the_servers_largest_batch_ends_where_its_memory_does():
     s = DECODE_70B.changed(weights="FP8", memory_gib=80, chips=("h100_sxm",), step_budget_ms=1000)
-    _, table = parts(compare.view(s), "winners", Table)
-    assert [row[-1] for row in table.rows] == ["12 (memory is full)"] * 2
+    *_, table = parts(compare.view(s), "winners", Table)
+    assert [row[-1] for row in table.rows] == ["9 (memory is full)"] * 3
 
 
 def test_the_baselines_data_gives_each_row_its_own_basis_and_the_charts_parts():
