@@ -11,6 +11,7 @@ from majestic.core.checks import Floats, InputError, common_shape, refusal, whol
 from majestic.core.lazy import cached_property
 from majestic.server.equations import EQUATIONS, TERMS, Equation
 from majestic.server.hardware import (
+    VENDOR,
     Hardware,
     checked_hardware,
     minds_per_scope,
@@ -20,7 +21,6 @@ from majestic.server.hardware import (
 from majestic.server.inputs import INPUT_SETTINGS, Inputs
 
 _DEFAULTS = {name: s.to_array(name, getattr(Inputs, name)) for name, s in INPUT_SETTINGS.items()}
-_DERIVED_FIGURES = ("minds_per_aiu", "tiles_per_hex", "sram_bytes", "sxm_mib_per_aiu")
 
 
 class Design:
@@ -106,19 +106,31 @@ def _shape_of(values: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
     return common_shape(**{name: array for name, array in values.items() if array.ndim})
 
 
+def _arrays_of(hardware: Hardware) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Its figures as the equations take them, and the totals that they read besides."""
+    figures = {name: np.asarray(value) for name, value in numbers_of(hardware).items()}
+    derived = ("minds_per_aiu", "tiles_per_hex", "sram_bytes", "sxm_mib_per_aiu")
+    totals = {name: np.asarray(getattr(hardware, name)) for name in derived}
+    return figures, totals | {"rate_factor": np.asarray(rate_factor(hardware))}
+
+
+_VENDORS_ARRAYS = _arrays_of(VENDOR)
+
+
 def checked_design(hardware: Hardware | None = None, **inputs: Any) -> Design:
     h = checked_hardware(hardware)
     aius = inputs.pop("aius", None)
     given = {name: v for name, v in inputs.items() if v is not getattr(Inputs, name)}
     values = _DEFAULTS | {name: INPUT_SETTINGS[name].to_array(name, v) for name, v in given.items()}
-    values |= {name: np.asarray(figure) for name, figure in numbers_of(h).items()}
+    figures, totals = _VENDORS_ARRAYS if h is VENDOR else _arrays_of(h)
+    values |= figures
     values["aius"] = _checked_aius(aius, values["aius_per_server"])
     _shape_of(values)
     for name in ("tile_m", "tile_n"):
         check_tile_side(name, values[name], h.tile_step)
-    values |= {name: np.asarray(getattr(h, name)) for name in _DERIVED_FIGURES}
-    values["minds_per_link"] = np.asarray(np.choose(values["bandwidth_scope"], minds_per_scope(h)))
-    return Design(values | {"rate_factor": np.asarray(rate_factor(h))}, h)
+    scope, minds = values["bandwidth_scope"], minds_per_scope(h)
+    values["minds_per_link"] = np.asarray(np.choose(scope, minds) if scope.ndim else minds[scope])
+    return Design(values | totals, h)
 
 
 def _checked_aius(given: object, most: NDArray[Any]) -> Floats:
@@ -134,8 +146,7 @@ def _checked_aius(given: object, most: NDArray[Any]) -> Floats:
 
 
 def check_tile_side(name: str, side: ArrayLike, step: ArrayLike) -> None:
-    steps = np.divide(side, step)
-    _refuse_where(steps != np.floor(steps), name, side, "a multiple of", step)
+    _refuse_where(np.remainder(side, step) != 0, name, side, "a multiple of", step)
 
 
 def _refuse_where(

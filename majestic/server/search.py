@@ -1,9 +1,10 @@
 """The best tiling: exact over the whole space, without visiting all of it.
 
-Three facts shrink the search. A tile side, or a split, that cuts its dimension into as many parts
-as a smaller one never beats that one. `tile_k` changes the time only through the cycles of a span,
-which no tile side affects, so each tile needs just the cheapest chunk among those that fit beside
-it. And only the few tilings that tie for the best time need their least SRAM found.
+Four facts shrink the search. A tile side, or a split, that cuts its dimension into as many parts
+as a smaller one never beats that one. Most splits cannot win with any tile, as `bounds.py` shows.
+`tile_k` changes the time only through the cycles of a span, which no tile side affects, so each
+tile needs just the cheapest chunk among those that fit beside it. And only the few tilings that
+tie for the best time need their least SRAM found.
 """
 
 import math
@@ -12,13 +13,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from majestic.core.checks import Floats, InputError, Values, spread
 from majestic.core.units import size
+from majestic.server.bounds import least_ns
 from majestic.server.design import Design
 from majestic.server.equations.schedule import C_WIDTH
 from majestic.server.inputs import MAX_SPLIT
@@ -31,7 +33,11 @@ TIE = 1 + 1e-12
 """Times this close differ by rounding alone."""
 
 _BLOCK_CANDIDATES = 150_000
-_LEAST_GROUP, _LEAST_FOR_FAMILIES = 8, 32
+_LEAST_FOR_FAMILIES = 32
+_TILINGS_PER_BOUND = 4
+"""Bounding one split is about as much work as weighing so many tilings."""
+_BOUND_SLACK = 1 + 1e-9
+"""Keeps a split whose bound is above the best time by rounding alone."""
 
 Points: TypeAlias = NDArray[np.intp]
 
@@ -161,7 +167,7 @@ def search(design: Design) -> Estimate:
 
     def in_a_column(values: Floats) -> Floats:
         is_shared = values.size == 1
-        return values.reshape(()) if is_shared else spread(values, shape).reshape(-1, 1, 1)
+        return values.reshape(()) if is_shared else spread(values, shape).reshape(-1, 1)
 
     is_long = points * design.allow_split.mean() >= _LEAST_FOR_FAMILIES
     found = (_by_family if is_long else _each)(design.reshaped(in_a_column), points)
@@ -171,15 +177,62 @@ def search(design: Design) -> Estimate:
 
 def _each(column: Design, points: int) -> Floats:
     """A row for each field of the tiling, and a column for each point."""
-    groups = [_Group(column, alike) for alike in _alike(column, points)]
-    # A refusal comes before any work is done.
-    _spend(sum(group.work for group in groups))
-    found = np.empty((len(TILING), points))
-    for group in groups:
-        for start in range(0, len(group.points), group.block):
-            points_now, part, tried = group.block_at(start)
-            found[:, points_now] = _best(part, len(points_now), tried)
-    return found
+    point, splits = _splits_to_try(column, points)
+
+    def of_trials(trials: slice) -> Design:
+        """A trial is one point with one split."""
+        part = column.reshaped(itemgetter(point[trials]))
+        split_k = splits[trials, None] if splits[trials].max() > 1 else 1.0
+        return part.given(split_k=split_k, allow_split=False)
+
+    whole = of_trials(slice(None))
+    tried = candidates(whole)
+    _spend(len(point) * tried.per_point)  # A refusal comes before the work is done.
+    block = max(1, _BLOCK_CANDIDATES // tried.per_point)
+    if len(point) <= block:
+        return _best([_ties(whole, point, tried)], points)
+    ties = []
+    for start in range(0, len(point), block):
+        part = of_trials(trials := slice(start, start + block))
+        # A block may need fewer candidates than the whole does.
+        ties.append(_ties(part, point[trials], candidates(part)))
+    return _best(ties, points)
+
+
+def _splits_to_try(column: Design, points: int) -> tuple[Points, Floats]:
+    """The splits that might win, each with its point, in order of point and then of split."""
+
+    def per_point(values: Values) -> Values:
+        return _flat(values, points)
+
+    if not column.allow_split.any():
+        return np.arange(points), per_point(column.split_k)
+    counts = per_point(np.where(column.allow_split, _most_splits(column), 1)).astype(np.intp)
+    _spend(_TILINGS_PER_BOUND * int(np.minimum(counts, 2 * np.sqrt(per_point(column.k))).sum()))
+    k, is_free, own = map(per_point, (column.k, column.allow_split, column.split_k))
+    kept = []
+    block = max(1, _BLOCK_CANDIDATES // counts.max())
+    for start in range(0, points, block):
+        some = np.arange(start, min(start + block, points))
+        point, split = some.repeat(counts[some]), counting_to(counts[some])
+        spans = np.ceil(k[point] / split)
+        is_cut = (split == 1) | (spans < np.roll(spans, 1))
+        point, split = point[is_cut], np.where(is_free[point], split, own[point])[is_cut]
+        d = column.reshaped(itemgetter(point)).given(split_k=split[:, None])
+        # The smallest tile with its deepest chunk is a tiling, so the best is no slower.
+        deepest = d.given(tile_k=K_STEP * np.maximum(fitting_chunks(d), 1))
+        known_ns = _least_by_point(_flat(deepest.total_ns, len(point)), point)
+        may_win = _flat(least_ns(d), len(point)) <= known_ns * _BOUND_SLACK
+        may_win |= ~_flat(d.fits, len(point))  # Such a point still gets the smallest.
+        kept.append((point[may_win], split[may_win]))
+    kept_points, kept_splits = zip(*kept, strict=True)
+    return np.concatenate(kept_points), np.concatenate(kept_splits)
+
+
+def _least_by_point(values: Floats, point: Points) -> Floats:
+    """For each value, the least of all that have its point. The points are in order."""
+    is_first = np.r_[True, point[1:] != point[:-1]]
+    return np.asarray(np.minimum.reduceat(values, np.flatnonzero(is_first))[is_first.cumsum() - 1])
 
 
 def _by_family(column: Design, points: int) -> Floats:
@@ -192,7 +245,7 @@ def _by_family(column: Design, points: int) -> Floats:
     inputs = column.given(m=padded_m, b_on_chip=0, memory_gbps=0, memory_gib=0).values.values()
     keys = np.column_stack([np.zeros(points), *(x.ravel() for x in inputs if x.ndim)])
     family = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    order = np.lexsort((np.resize(column.memory_ns, points), family))
+    order = np.lexsort((_flat(column.memory_ns, points), family))
     first = order[np.searchsorted(family[order], family)]
     last = order[np.searchsorted(family[order], family, side="right") - 1]
 
@@ -205,69 +258,37 @@ def _by_family(column: Design, points: int) -> Floats:
     return found
 
 
-def _alike(column: Design, points: int) -> list[Points]:
-    """The points in groups that try the same splits: those of one K, or none."""
-    if points >= _LEAST_GROUP and column.allow_split.any():
-        ks, which = np.unique(column.k * column.allow_split, return_inverse=True)
-        if 1 < len(ks) <= max(2, points // _LEAST_GROUP):
-            return [np.flatnonzero(which == group) for group in range(len(ks))]
-    return [np.arange(points)]
+class _Ties(NamedTuple):
+    """The tilings that reach their point's best time among some trials, in order of point."""
+
+    point: Points
+    total_ns: Floats
+    hex_bytes: Floats
+    tilings: Floats
+    """A row for each field of the tiling."""
 
 
-class _Group:
-    """Some points of a column, which are searched a block at a time to bound the memory."""
-
-    def __init__(self, column: Design, points: Points) -> None:
-        self.column, self.points = column, points
-        self.whole = self._with_candidates(points)
-        self.block = max(1, _BLOCK_CANDIDATES // self.whole[2].per_point)
-        middle = self.block_at(max(len(points) - self.block, 0) // 2)
-        self.work = len(points) * middle[2].per_point
-
-    def block_at(self, start: int) -> tuple[Points, Design, Candidates]:
-        """A block may need fewer candidates than the whole group does."""
-        if self.block >= len(self.points):
-            return self.whole
-        return self._with_candidates(self.points[start : start + self.block])
-
-    def _with_candidates(self, points: Points) -> tuple[Points, Design, Candidates]:
-        part = self.column.reshaped(itemgetter(points))
-        return points, part, candidates(part)
+def _best(blocks: list[_Ties], points: int) -> Floats:
+    point, total_ns, hex_bytes, tilings = (np.hstack(x) for x in zip(*blocks, strict=True))
+    is_slower = total_ns > _least_by_point(total_ns, point) * TIE
+    order = np.lexsort((hex_bytes, is_slower, point))
+    return np.asarray(tilings[:, order[np.searchsorted(point[order], np.arange(points))]])
 
 
-def _best(design: Design, points: int, tried: Candidates) -> Floats:
-    at_once = max(1, len(tried.splits) * _BLOCK_CANDIDATES // tried.per_point)
-    some = (tried.splits[i : i + at_once] for i in range(0, len(tried.splits), at_once))
-    ties = [_ties(design, points, tried._replace(splits=splits)) for splits in some]
-    point, total_ns, hex_bytes, *tiling = (np.concatenate(x) for x in zip(*ties, strict=True))
-    least_ns = np.full(points, np.inf)
-    np.minimum.at(least_ns, point, total_ns)
-    order = np.lexsort((hex_bytes, total_ns > least_ns[point] * TIE, point))
-    return np.array(tiling)[:, order[np.searchsorted(point[order], np.arange(points))]]
+def _ties(trials: Design, point: Points, tried: Candidates) -> _Ties:
+    """Axis 0 is the trial, and axis 1 the tile or the depth."""
+    cycles = np.minimum.accumulate(trials.given(tile_k=tried.depths).span_cycles, axis=-1)
+    cheapest = spread(cycles, (len(point), len(tried.depths)))
 
-
-def _ties(design: Design, points: int, tried: Candidates) -> tuple[NDArray[Any], ...]:
-    """The point, time, SRAM and tiling of each tile and split that reaches its point's best time.
-
-    Axis 0 is the point, axis 1 the split, and axis 2 the tile or the depth.
-    """
-    splits = np.minimum(tried.splits[:, None], _most_splits(design))
-    if not design.allow_split.all():
-        splits = np.where(design.allow_split, splits, design.split_k)
-    d = design.given(split_k=splits if splits.max() > 1 else 1.0)
-    by_tile = (points, len(tried.splits), len(tried.steps_m))
-    cycles = np.minimum.accumulate(d.given(tile_k=tried.depths).span_cycles, axis=-1)
-    cheapest = spread(cycles, (*by_tile[:2], len(tried.depths)))
-
-    d = d.given(tile_m=tried.steps_m * d.tile_step, tile_n=tried.steps_n * d.tile_step)
+    step = trials.tile_step
+    d = trials.given(tile_m=tried.steps_m * step, tile_n=tried.steps_n * step)
     fitting = fitting_chunks(d)
-    each = np.arange(points)[:, None, None], np.arange(len(tried.splits))[:, None]
-    d = d.given(span_cycles=cheapest[*each, np.maximum(fitting - 1, 0)])
+    d = d.given(span_cycles=cheapest[np.arange(len(point))[:, None], np.maximum(fitting - 1, 0)])
     times_ns = np.where(fitting > 0, d.total_ns, np.inf)
-    good_ns = times_ns.min(axis=(1, 2), keepdims=True) * TIE
+    good_ns = _least_by_point(times_ns.min(axis=1), point)[:, None] * TIE
     is_tied = (times_ns <= good_ns) & (fitting > 0)
-    is_tied[:, 0, 0] |= np.isinf(good_ns[:, 0, 0])
-    where = point, split, _ = is_tied.nonzero()
+    is_tied[:, 0] |= np.isinf(good_ns[:, 0])
+    where = trial, _ = is_tied.nonzero()
 
     def of_ties(values: Floats) -> Floats:
         """Without broadcasting them first, which costs more than all the rest."""
@@ -276,8 +297,12 @@ def _ties(design: Design, points: int, tried: Candidates) -> tuple[NDArray[Any],
 
     # Each tied tiling takes the shallowest chunk that is as fast, to need the least SRAM.
     tied = d.reshaped(of_ties)
-    is_good = tied.given(span_cycles=cheapest[point, split]).total_ns <= good_ns[point, 0]
+    is_good = tied.given(span_cycles=cheapest[trial]).total_ns <= good_ns[trial]
     tied = tied.given(tile_k=tried.depths[is_good.argmax(axis=1), None])
-    ones = np.ones(len(point))
-    columns = (getattr(tied, name).ravel() * ones for name in ("hex_bytes", *TILING))
-    return point, times_ns[where], *columns
+    hex_bytes, *tiling = (_flat(getattr(tied, x), len(trial)) for x in ("hex_bytes", *TILING))
+    return _Ties(point[trial], times_ns[where], hex_bytes, np.array(tiling, dtype=float))
+
+
+def _flat(column: Values, length: int) -> Values:
+    """A column of a design as a plain array, even where all of its rows share one value."""
+    return column.ravel() if column.size == length else np.full(length, column.item())

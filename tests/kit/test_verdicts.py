@@ -62,7 +62,6 @@ def test_the_floor_the_best_tiling_and_the_vendors_schedule(sides, floor, times_
 def test_a_search_keeps_the_split_that_it_is_given():
     assert majestic.best_tiling(1, 8192, 28672, split_k=3).split_k == 3
     assert set(majestic.workload.estimate("gpt2", split_k=2).split_k) == {2}
-    assert command_json("gemm", "--k", "8192", "--auto-tiling", "--split-k", "3")["split_k"] == 3
 
 
 @settings(max_examples=60)

@@ -4,7 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from majestic import Hardware, InputError, best_tiling, estimate
-from majestic.server.search import work_limit
+from majestic.server.bounds import least_ns
+from majestic.server.result import design_of
+from majestic.server.search import smallest, work_limit
 from tests.server.walk import designs
 
 
@@ -18,8 +20,8 @@ def brute_force(**inputs):
     tile_m, tile_n = np.array(sides).T[:, :, None]
     depths = [*range(64, inputs["k"], 64), inputs["k"]]
     every = estimate(**inputs, tile_m=tile_m, tile_n=tile_n, tile_k=depths)
-    least_ns = every.total_ns[every.fits].min()
-    return least_ns, every.hex_bytes[every.fits & (every.total_ns <= least_ns * (1 + 1e-12))].min()
+    best_ns = every.total_ns[every.fits].min()
+    return best_ns, every.hex_bytes[every.fits & (every.total_ns <= best_ns * (1 + 1e-12))].min()
 
 
 def test_the_vendors_example():
@@ -32,9 +34,9 @@ def test_the_vendors_example():
 @given(designs().map(untiled))
 def test_equals_brute_force_and_fits(design):
     best = best_tiling(**design)
-    least_ns, least_bytes = brute_force(**design)
+    best_ns, least_bytes = brute_force(**design)
     assert best.fits
-    assert best.total_ns == pytest.approx(least_ns, rel=1e-11)
+    assert best.total_ns == pytest.approx(best_ns, rel=1e-11)
     assert best.hex_bytes == least_bytes
 
 
@@ -74,9 +76,9 @@ def test_a_search_too_large_for_one_block_equals_its_splits_one_by_one():
 
 def test_a_limit_on_work_covers_all_searches_together():
     with work_limit(300):
-        best_tiling(4096, 4096, 4096)
+        best_tiling(4096, 4096, 4096, allow_split=False)
         with pytest.raises(InputError, match="limit of 300 tilings"):
-            [best_tiling(4096, 4096, 4096) for _ in range(3)]
+            [best_tiling(4096, 4096, 4096, allow_split=False) for _ in range(3)]
     assert best_tiling([4096] * 9, 4096, 4096).fits.all()
 
 
@@ -128,3 +130,10 @@ def test_a_long_sweep_with_split_k_equals_its_points_one_by_one(overlap, edge):
     for row in sweep.itertuples():
         one = best_tiling(row.m, memory_gbps=row.memory_gbps, **inputs)
         assert all(getattr(one, x) == getattr(row, x) for x in ("total_ns", "hex_bytes", "split_k"))
+
+
+@settings(max_examples=100)
+@given(designs().map(untiled))
+def test_no_tile_beats_the_bound_that_rules_a_split_out(design):
+    bound_ns = least_ns(smallest(design_of(estimate(**design, tile_m=128, tile_n=128))))
+    assert bound_ns <= brute_force(**design)[0] * (1 + 1e-9)

@@ -73,12 +73,15 @@ class Subject:
 
     def prepare(self, progress: Progress | None = None) -> ServerTimes:
         """Gives `now`, with reports of progress if that is not known yet."""
-        if not self._timed:
+        if self._timed:
+            return self._timed[0]
+        if self.kind == "gemm":
+            # The setup has searched already, for the screens that read its result.
+            machine = self._machine(retile=False, **self.setup.tiling._asdict())
+        else:
             machine = self._machine(retile=self.setup.auto_tiling)
-            if self.kind == "workload":
-                # Names the row at fault. The GEMM's own screens have fuller advice.
-                machine.check(self.operations)
-            self._timed.append(ServerTimes.of(self.operations, machine, progress))
+            machine.check(self.operations)
+        self._timed.append(ServerTimes.of(self.operations, machine, progress))
         return self._timed[0]
 
     @property

@@ -49,17 +49,22 @@ def c_moves(op_kind: Positions) -> Floats:
 
 
 @equation()
+def is_special(op_kind: Positions, b_reused: Flags) -> Flags:
+    return np.asarray((op_kind != _KIND["gemm"]) | b_reused)
+
+
+@equation(where="is_special", otherwise="a_width")
 def a_moved_width(a_width: Floats, a_moves: Floats) -> Floats:
     """Bytes moved for each number of A."""
     return a_width * a_moves
 
 
-@equation()
+@equation(where="is_special", otherwise="b_width")
 def b_moved_width(b_width: Floats, b_moves: Floats) -> Floats:
     return b_width * b_moves
 
 
-@equation()
+@equation(where="is_special", otherwise=C_WIDTH)
 def c_moved_width(c_moves: Floats) -> Floats:
     return C_WIDTH * c_moves
 
