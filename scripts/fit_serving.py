@@ -6,6 +6,7 @@ FOLDER holds runs.csv, more_runs.csv, decode_runs.csv, pool_runs.csv and, for ea
 model column, a config as MODEL.json. The other columns are weights, kv, chip, gpus,
 expert_parallel, engine, concurrency, prompt_tokens, output_tokens and tpot_ms. The workers of the
 last two files run no prefills, and also have data_parallel; the last has draft_tokens.
+It also holds paused_runs.csv, which scripts/check_serving.py describes.
 --write replaces majestic/data/serving.json.
 """
 
@@ -37,6 +38,7 @@ START = Coefficients(
     vllm_layer_ns=30e3,
     sglang_layer_ns=35e3,
     sglang_user_ns=10e3,
+    vllm_latent_passes=0.1,
     fused_quantise_ns=2e3,
     routing_ns=12e3,
     cache_efficiency=0.8,
@@ -59,6 +61,24 @@ _IS_SHARE = [name.endswith(("efficiency", "share")) for name in Coefficients._fi
 _NODE = ["chip", "gpus", "engine", "expert_parallel", "data_parallel"]
 
 
+def read_paused_runs(folder: Path) -> pd.DataFrame:
+    """Those that kept their caches, with the number decoding as each of its users finds it."""
+    rows = pd.read_csv(folder / "paused_runs.csv")
+    rows = rows[rows.prompt_share_from_gpu + rows.prompt_share_from_host > 0.9]
+    decoding = rows.tokens_per_s * rows.tpot_ms / 1000
+    return rows.assign(
+        file="paused_runs",
+        decodes_only=False,
+        model="deepseek-v3",
+        weights="NVFP4",
+        kv="FP8",
+        chip="b200_sxm",
+        engine="vllm",
+        expert_parallel=1,
+        concurrency=1 + decoding * (1 - 1 / rows.conversations),
+    )
+
+
 def read_runs(folder: Path) -> pd.DataFrame:
     """Each run once, less those that speculated by an unknown length."""
     files = []
@@ -67,9 +87,12 @@ def read_runs(folder: Path) -> pd.DataFrame:
         if name == "pool_runs":
             rows = rows.dropna(subset="draft_tokens")
         files.append(rows.assign(file=name, decodes_only=name in ("decode_runs", "pool_runs")))
-    table = pd.concat(files).fillna({"data_parallel": 1, "draft_tokens": 0})
+    files.append(read_paused_runs(folder))
+    table = pd.concat(files).fillna({"data_parallel": 1, "draft_tokens": 0, "cached_tokens": 0})
     table["rounded_ms"] = table.tpot_ms.round(2)
-    same_run = ["model", "weights", *_NODE, "concurrency", "draft_tokens", "rounded_ms"]
+    # The files of decode workers give one run's lengths differently: as asked for, and as drawn.
+    table["lengths"] = (table.prompt_tokens + 2 * table.output_tokens).mask(table.decodes_only)
+    same_run = ["model", "weights", *_NODE, "concurrency", "draft_tokens", "lengths", "rounded_ms"]
     table = table.drop_duplicates(same_run)
     usual = Speculation.checked(table.draft_tokens.to_numpy()).accepted_tokens
     return table.assign(accepted_tokens=np.minimum(usual, R1_MOST_ACCEPTED))
@@ -103,18 +126,18 @@ class Runs:
             ["model", "weights", "kv", *_NODE]
         ):
             node, users = Node(*of_node), rows.concurrency.to_numpy()
-            lengths = rows.prompt_tokens.to_numpy(), rows.output_tokens.to_numpy()
-            load = Load(models[name], Types(weights, "BF16", kv), *lengths, cached_tokens=0)
+            lengths = rows[["prompt_tokens", "output_tokens", "cached_tokens"]].to_numpy().T
+            load = Load(models[name], Types(weights, "BF16", kv), *lengths)
             layout = node.layouts(load)
             decode = load.decode(users, rows.draft_tokens.to_numpy())
             decodes.append((layout, decode))
-            prefills.append((layout, load.prefill(layout.data_parallel, reused_tokens=0)))
+            prefills.append((layout, load.prefill(layout.data_parallel, load.reused_tokens)))
             counts = layout.devices, layout.expert_parallel, layout.data_parallel
             ideal = evaluate(decode, GpuMachine(node.spec, "ideal", *counts))
             most_users = layout.memory(load).group_users * layout.data_parallel
             rows = rows.assign(
                 layers=load.model.layers,
-                fits=users <= most_users[0],
+                fits=(users <= most_users[0]) | (rows.file == "paused_runs"),
                 roofline_ns=ideal.total_ns / rows.accepted_tokens,
             )
             groups.append(rows)
@@ -164,6 +187,7 @@ def sets_of(rows: pd.DataFrame) -> dict[str, Any]:
             sets[f"  {model} ({file})"] = sets[file] & (rows.model == model)
     sets["decode workers"] = rows.decodes_only & (rows.draft_tokens == 0)
     sets["decode workers that speculate"] = rows.draft_tokens > 0
+    sets["conversations"] = rows.file == "paused_runs"
     sets["all"] = rows.tpot_ms > 0
     return sets
 

@@ -16,6 +16,8 @@ class Coefficients(NamedTuple):
     """What the engine adds to each layer: norms, sampling and scheduling."""
     sglang_user_ns: float
     """What SGLang adds to a step for each user. The runs show none in the other engines."""
+    vllm_latent_passes: float
+    """vLLM's further passes over a batch of long latent caches. Only conversations' runs show it."""
     fused_quantise_ns: float
     """The time that a quantised GEMM saves in a model, where the previous kernel quantises A."""
     routing_ns: float

@@ -28,6 +28,8 @@ from majestic.workload.operations import Operations, Step, Types
 RING_EFFICIENCY = 0.75
 SMALL_RING_BYTES = 8e6
 ROUTING_PASSES = 2
+LONG_CONTEXT_TOKENS = 32_768
+"""Between the benchmarks' contexts, of up to 9,000 tokens, and conversations', from 77,000."""
 
 MEMORY_FRACTIONS = {"trtllm": 0.9, "vllm": 0.92, "sglang": 0.85}
 """Each engine's default."""
@@ -49,6 +51,8 @@ class BetweenRows(NamedTuple):
     """Its position in ENGINES."""
     layers: Floats
     users: Floats
+    long_latent_ns: Floats
+    """One pass of a batch's long latent caches through a GPU's memory."""
     sparse_layers: Floats
     routed_ns: Floats
     """One pass of all routed activations through a GPU's memory."""
@@ -66,11 +70,13 @@ class BetweenRows(NamedTuple):
         latency_ns = self.hops * fit.hop_ns + self.network_hops * fit.network_hop_ns
         by_engine = np.array([(fit.layer_ns(engine), fit.user_ns(engine)) for engine in ENGINES])
         layer_ns, user_ns = by_engine[self.engine].T
+        latent_passes = np.where(self.engine == list(ENGINES).index("vllm"), fit.vllm_latent_passes, 0)
+        latent_ns = latent_passes * self.long_latent_ns
         return {
             "routing": self.sparse_layers * fit.routing_ns + self.routed_ns * ROUTING_PASSES,
             "all_reduce": latency_ns + self.ring_ns * ring_cost,
             "exchange": self.exchanges * fit.exchange_ns + self.sent_ns / RING_EFFICIENCY,
-            "overhead": self.layers * layer_ns + self.users * user_ns,
+            "overhead": self.layers * layer_ns + self.users * user_ns + latent_ns,
         }
 
 
@@ -139,23 +145,31 @@ class NodeLayouts(Machine[_Rows]):
             engine=list(ENGINES).index(self.engine),
             layers=count / 2,
             users=sampled_tokens(o) / groups,
+            long_latent_ns=_long_latent_bytes(o, groups) / self.chip.memory_gbps,
             sparse_layers=sparse_layers,
             # A slice of every expert needs every routed token; whole experts need only their own.
             routed_ns=routed_bytes / self.expert_parallel / self.chip.memory_gbps,
             hops=np.where(is_near, hops, 0),
             network_hops=np.where(is_near, 0, hops),
-            ring_ns=count * ring_bytes / self._link_gbps(group_gpus),
+            ring_ns=count * ring_bytes / self._ring_gbps(),
             small_share=SMALL_RING_BYTES / (SMALL_RING_BYTES + ring_bytes),
             exchanges=exchanges * sparse_layers,
-            sent_ns=exchanges * routed_bytes / self.devices / self._link_gbps(self.devices),
+            sent_ns=exchanges * routed_bytes / self.devices / self._exchange_gbps(),
         )
 
-    def _link_gbps(self, gpus: Floats) -> Floats:
+    def _ring_gbps(self) -> Floats:
         chip = self.chip
         assert chip.nvlink_gpus and chip.nvlink_gbps and chip.network_gbps
-        # What leaves a node is spread over the network ports of all its GPUs.
+        # What a ring sends out of a node is spread over the network ports of all its GPUs.
         beyond_gbps = min(chip.nvlink_gbps, chip.network_gbps * chip.nvlink_gpus)
-        return np.where(gpus <= chip.nvlink_gpus, chip.nvlink_gbps, beyond_gbps)
+        return np.where(self.group_gpus <= chip.nvlink_gpus, chip.nvlink_gbps, beyond_gbps)
+
+    def _exchange_gbps(self) -> Floats:
+        """Every GPU sends to every other, so what leaves its node has only its own port."""
+        chip = self.chip
+        assert chip.nvlink_gpus and chip.nvlink_gbps and chip.network_gbps
+        leaving_share = np.maximum(1 - chip.nvlink_gpus / self.devices, 0)
+        return 1 / np.maximum(1 / chip.nvlink_gbps, leaving_share / chip.network_gbps)
 
     def cache_bytes(self, load: Load, tokens: Floats) -> Floats:
         sizes, which = np.unique(self.group_gpus.ravel(), return_inverse=True)
@@ -203,6 +217,16 @@ def usual_fraction(engine: str, chip: gpu.Chip) -> float:
     if engine == "sglang" and chip.name in SGLANG_FRACTIONS:
         return SGLANG_FRACTIONS[chip.name]
     return MEMORY_FRACTIONS[engine]
+
+
+def _long_latent_bytes(o: Operations, groups: Floats) -> Floats:
+    """Of all a group's users but one: a lone conversation ran as fast as the benchmarks predict."""
+    # A latent cache's values are its keys, so their row holds no matrices of its own.
+    is_latent = o.is_kind("values") & o.holds("kv") & (o.b_matrices == 0)
+    long_share = o.k**2 / (o.k**2 + LONG_CONTEXT_TOKENS**2)
+    user_bytes = (is_latent * long_share * o.b_bytes * o.repeat).sum(axis=-1)
+    users = (is_latent * o.count).max(axis=-1) / groups
+    return np.asarray(np.maximum(users - 1, 0) * user_bytes)
 
 
 def _plain_gemms_ns(gpus: GpuMachine, o: Operations, shard: Shard) -> Floats:
