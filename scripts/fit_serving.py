@@ -1,13 +1,13 @@
 """Refit the serving model's coefficients, and measure its error on runs left out of the fit.
 
-    python scripts/fit_serving.py FOLDER [--write]
+    python scripts/fit_serving.py FOLDER [--write] [--without MODEL|CHIP]
 
 FOLDER holds runs.csv, more_runs.csv, decode_runs.csv, pool_runs.csv and, for each value of their
 model column, a config as MODEL.json. The other columns are weights, kv, chip, gpus,
 expert_parallel, engine, concurrency, prompt_tokens, output_tokens and tpot_ms. The workers of the
 last two files run no prefills, and also have data_parallel; the last has draft_tokens.
 It also holds paused_runs.csv, which scripts/check_serving.py describes.
---write replaces majestic/data/serving.json.
+--write replaces majestic/data/serving.json. --without fits none of one model's or chip's runs.
 """
 
 import argparse
@@ -197,9 +197,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--write", action="store_true")
+    parser.add_argument("--without", metavar="MODEL|CHIP")
     arguments = parser.parse_args()
     runs = Runs(arguments.folder)
-    rows, fit = runs.rows, runs.fitted(np.ones(len(runs.rows), bool))
+    rows = runs.rows
+    is_used = (rows.model != arguments.without) & (rows.chip != arguments.without)
+    fit = runs.fitted(is_used.to_numpy())
     predictions = {
         "fitted": runs.predicted_ns(fit),
         "left_out": runs.left_out_ns("model"),

@@ -17,7 +17,7 @@ class Coefficients(NamedTuple):
     sglang_user_ns: float
     """What SGLang adds to a step for each user. The runs show none in the other engines."""
     vllm_latent_passes: float
-    """vLLM's further passes over a batch of long latent caches. Only conversations' runs show it."""
+    """vLLM's further passes over a batch of long latent caches."""
     fused_quantise_ns: float
     """The time that a quantised GEMM saves in a model, where the previous kernel quantises A."""
     routing_ns: float

@@ -4,5 +4,15 @@ from majestic.serving._capacity import Capacity, capacity
 from majestic.serving._estimate import Estimate, estimate
 from majestic.serving.node import Node
 from majestic.serving.server import Server
+from majestic.serving.traffic import Traffic, read_traffic
 
-__all__ = ["Capacity", "Estimate", "Node", "Server", "capacity", "estimate"]
+__all__ = [
+    "Capacity",
+    "Estimate",
+    "Node",
+    "Server",
+    "Traffic",
+    "capacity",
+    "estimate",
+    "read_traffic",
+]

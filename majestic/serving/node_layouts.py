@@ -70,7 +70,9 @@ class BetweenRows(NamedTuple):
         latency_ns = self.hops * fit.hop_ns + self.network_hops * fit.network_hop_ns
         by_engine = np.array([(fit.layer_ns(engine), fit.user_ns(engine)) for engine in ENGINES])
         layer_ns, user_ns = by_engine[self.engine].T
-        latent_passes = np.where(self.engine == list(ENGINES).index("vllm"), fit.vllm_latent_passes, 0)
+        latent_passes = np.where(
+            self.engine == list(ENGINES).index("vllm"), fit.vllm_latent_passes, 0
+        )
         latent_ns = latent_passes * self.long_latent_ns
         return {
             "routing": self.sparse_layers * fit.routing_ns + self.routed_ns * ROUTING_PASSES,
