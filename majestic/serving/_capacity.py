@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from majestic.core.checks import Floats, InputError, Values, common_shape, one_whole, refusal, whole
+from majestic.server.inputs import MEMORY_GIB
 from majestic.serving._distinct import distinct
 from majestic.serving._plans import Timings, time_steps
 from majestic.serving._prefills import time_prefills
@@ -31,7 +32,7 @@ from majestic.serving.load import (
 from majestic.serving.lru import Reuse
 from majestic.serving.machine import Layouts, Machine
 from majestic.serving.node import Node
-from majestic.serving.server import MEMORY_GIB, Server, ServerLayouts
+from majestic.serving.server import Server, ServerLayouts
 from majestic.serving.token_time import PARTS
 from majestic.workload.operations import CHECKPOINT, Types
 from majestic.workload.timing import Workload
@@ -242,7 +243,7 @@ def _resized(layouts: Layouts, memory_gib: float | None) -> Layouts:
     if memory_gib is None:
         return layouts
     assert isinstance(layouts, ServerLayouts)
-    return replace(layouts, memory_bytes=memory_gib * 2**30)
+    return layouts.given(memory_gib=memory_gib)
 
 
 def _with_room(layouts: Layouts, load: Load) -> Layouts:

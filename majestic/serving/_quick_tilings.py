@@ -9,12 +9,32 @@ from majestic.server.inputs import MAX_SPLIT
 from majestic.server.search import K_STEP
 from majestic.serving._distinct import distinct
 
-_SIDES = np.array(
-    [(0.21, 0.21), (0.21, 0.42), (0.21, 0.82), (0.42, 0.42), (0.42, 0.62), (0.62, 0.62)]
+_TRIED = np.array(
+    [
+        (0.11, 0.11, 5),
+        (0.11, 0.42, 1),
+        (0.21, 0.11, 1),
+        (0.21, 0.21, 0),
+        (0.21, 0.21, 3),
+        (0.21, 0.62, 3),
+        (0.21, 1.65, 1),
+        (0.42, 0.42, 1),
+        (0.42, 0.42, 5),
+        (0.42, 0.62, 1),
+        (0.42, 0.82, 1),
+        (0.42, 0.82, 5),
+        (0.42, 1.65, 2),
+        (0.62, 0.42, 3),
+        (0.62, 0.62, 1),
+        (0.62, 1.25, 2),
+        (0.82, 0.62, 1),
+        (0.82, 0.82, 5),
+        (1.65, 0.11, 1),
+        (1.65, 0.42, 5),
+    ]
 )
-"""Each tile's height and width, as shares of the side at which its C alone would fill SRAM."""
-_PASSES = np.array([0, 0.35, 1, 2, 3])
-"""K is split so as to fill the MINDs for about so many passes."""
+"""A tile's height and width, as shares of the side at which its C alone would fill SRAM; and the
+passes for which a split of K should about fill the MINDs. These were most often the best."""
 
 
 def quick_tilings(design: Design) -> dict[str, Floats]:
@@ -29,8 +49,7 @@ def quick_tilings(design: Design) -> dict[str, Floats]:
 
     tried = _candidates(design.reshaped(of_distinct))
     total_ns = np.where(tried.fits, tried.total_ns, np.inf)
-    best = total_ns.reshape(-1, total_ns.shape[-1]).argmin(axis=0)
-    chosen = (*np.unravel_index(best, total_ns.shape[:2]), np.arange(len(best)))
+    chosen = total_ns.argmin(axis=0), np.arange(len(positions))
     return {
         name: np.broadcast_to(getattr(tried, name), total_ns.shape)[chosen][which]
         for name in ("tile_m", "tile_n", "tile_k", "split_k")
@@ -38,15 +57,15 @@ def quick_tilings(design: Design) -> dict[str, Floats]:
 
 
 def _candidates(design: Design) -> Design:
-    """Axis 0 is the split, axis 1 the tile, and axis 2 the GEMM."""
+    """Axis 0 is the tiling, and axis 1 the GEMM."""
     full_side = np.sqrt(design.sram_bytes / (design.tiles_per_hex * C_WIDTH))
-    heights, widths = (_SIDES.T * full_side)[:, None, :, None]
+    heights, widths, passes = _TRIED.T[..., None]
     design = design.given(
-        tile_m=_even_side(design.m, heights, design.tile_step),
-        tile_n=_even_side(design.n, widths, design.tile_step),
+        tile_m=_even_side(design.m, heights * full_side, design.tile_step),
+        tile_n=_even_side(design.n, widths * full_side, design.tile_step),
     )
     if design.allow_split.all():
-        filling = np.floor(_PASSES[:, None, None] * design.slots / design.tiles)
+        filling = np.floor(passes * design.slots / design.tiles)
         most = np.minimum(design.k // K_STEP, np.minimum(design.slots, MAX_SPLIT))
         design = design.given(split_k=np.maximum(np.minimum(filling, most), 1))
     deepest = np.maximum(np.floor(design.largest_k / K_STEP), 1) * K_STEP

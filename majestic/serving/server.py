@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from majestic.core.checks import Floats, option
 from majestic.core.dtypes import TYPES
-from majestic.core.settings import Limit, Number
+from majestic.core.settings import Number
 from majestic.gpu.engine_fit import ENGINES, FITTED
 from majestic.server.hardware import PUBLISHED, VENDOR
-from majestic.server.inputs import MEMORY_GBPS
+from majestic.server.inputs import MEMORY_GBPS, MEMORY_GIB
 from majestic.serving._quick_tilings import quick_tilings
 from majestic.serving.load import Load
 from majestic.serving.machine import Memory, StepTimes, Tier, all_reduces, column, sampled_tokens
@@ -23,15 +23,6 @@ from majestic.workload.on_server import ServerMachine
 from majestic.workload.operations import Operations
 from majestic.workload.timing import one_server
 
-MEMORY_GIB = Limit(
-    "Memory size",
-    f"The memory of all the AIUs together. A claim of {PUBLISHED['memory_gib'].source}",
-    low=0.001,
-    high=1e9,
-    unit="GiB",
-    slider=(16, 262_144),
-    published=float(PUBLISHED["memory_gib"].value),
-)
 POWER_KW = Number(
     "Server's power",
     f"The most that it draws with all its AIUs. A claim of {PUBLISHED['power_kw'].source}",
@@ -72,7 +63,6 @@ class ServerLayouts(ServerMachine):
     """Workers of AIUs, which share the memory and one copy of the weights. Each is one group."""
 
     machine_aius: int
-    memory_bytes: float
     layer_ns: float
     user_ns: float
     hop_ns: float
@@ -90,6 +80,10 @@ class ServerLayouts(ServerMachine):
     def expert_parallel(self) -> Floats:
         return np.ones_like(self.devices)
 
+    @property
+    def memory_bytes(self) -> float:
+        return float(self.capacity_bytes)
+
     def take(self, rows: NDArray[np.intp]) -> Self:
         return self.given(aius=self.devices[rows])
 
@@ -100,7 +94,7 @@ class ServerLayouts(ServerMachine):
         else:
             self.check(operations)
         times = evaluate(operations, machine)
-        runs = bool(times.rows.fits.all())
+        runs = bool(self.fits_in_sram(times.rows).all())
         if not runs:
             self.check(operations)  # It names the row, if no tiling at all fits.
         return StepTimes(times.terms, runs)
@@ -120,7 +114,7 @@ class ServerLayouts(ServerMachine):
         weight_bytes = load.model.stored_bytes(load.types.weights)
         return Memory(
             weight_bytes=np.full_like(self.devices, weight_bytes),
-            room_bytes=(self.memory_bytes - weight_bytes) * self.devices / self.machine_aius,
+            room_bytes=(self.capacity_bytes - weight_bytes) * self.devices / self.machine_aius,
             user_bytes=self.cache_bytes(load, load.final_tokens),
         )
 
@@ -166,13 +160,13 @@ class Server:
         engine = option("engine", engine, tuple(ENGINES))
         layer_us = LAYER_OVERHEAD_US.parse("layer_overhead_us", layer_overhead_us)
         hop_us = HOP_US.parse("hop_us", hop_us)
-        bare = one_server(tiling, server_inputs | {"memory_gbps": self.memory_gbps})
+        memory = {"memory_gbps": self.memory_gbps, "memory_gib": self.memory_gib}
+        bare = one_server(tiling, server_inputs | memory)
         self.devices = int(bare.design.aius.item())
         self.layout = ServerLayouts(
             bare.design,
             bare.finds_tilings,
             machine_aius=self.devices,
-            memory_bytes=self.memory_gib * 2**30,
             layer_ns=FITTED.layer_ns(engine) if layer_us is None else 1e3 * layer_us,
             user_ns=FITTED.user_ns(engine) if layer_us is None else 0.0,
             hop_ns=FITTED.hop_ns if hop_us is None else 1e3 * hop_us,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,7 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majestic.core.checks import InputError, Values, common_shape, number, refusal, shown, spread
+from majestic.core.checks import (
+    InputError,
+    Values,
+    common_shape,
+    number,
+    refusal,
+    shown,
+    spread,
+    typed_number,
+)
 from majestic.core.files import Source, check_limit, read_bytes, read_text
 from majestic.core.table_files import Wanted, open_table
 from majestic.core.tables import MAX_ROWS, TIME_UNITS_NS, Row, Table, is_blank
@@ -54,6 +64,9 @@ _COLUMNS = {
 }
 """Each column's other names."""
 _LAST_TIMESTAMP_MS = 1e15
+_HEAD = 4096
+_JSON_LINE = re.compile(r"^[\s\[]*\{", re.MULTILINE)
+_COMMENT_MARKS = ("#", "//", "```")
 
 
 @dataclass(frozen=True)
@@ -118,7 +131,7 @@ def read_traffic(file: Source) -> Traffic:
     """
     content = read_bytes(file)
     text = "" if content.startswith(b"PK") else read_text(content)
-    turns = _of_json_lines(text) if text.lstrip().startswith("{") else _of_table(content)
+    turns = _of_json_lines(text) if _JSON_LINE.search(text[:_HEAD]) else _of_table(content)
     median_s, mean_s = 0.0, 0.0
     if turns.pauses_s:
         weights = turns.pause_weights
@@ -152,6 +165,8 @@ class _Request(NamedTuple):
 def _of_json_lines(text: str) -> _Turns:
     """The log names no conversations, so a pause is the time between two uses of a block."""
     requests = sorted(_requests(text), key=lambda request: request.at_s)
+    if not requests:
+        raise InputError("The log holds no requests")
     last_used_s: dict[int, float] = {}
     cached, pauses_s, weights = [], [], []
     for request in requests:
@@ -182,7 +197,7 @@ def _requests(text: str) -> Iterator[_Request]:
     lines = text.splitlines()
     check_limit("The log", sum(1 for line in lines if line.strip()), MAX_ROWS, "requests")
     for at, line in enumerate(lines, start=1):
-        if line.strip():
+        if line.strip() and not line.lstrip().startswith(_COMMENT_MARKS):
             try:
                 yield _request(line)
             except InputError as error:
@@ -201,8 +216,10 @@ def _request(line: str) -> _Request:
             raise InputError(f"{key} is missing, which each request of Mooncake's format has")
     prompt_tokens = int(_field(record, "input_length", low=1, high=MAX_TOKENS, is_whole=True))
     blocks, hash_ids = math.ceil(prompt_tokens / BLOCK_TOKENS), record["hash_ids"]
-    if not isinstance(hash_ids, list) or not all(type(each) in (int, str) for each in hash_ids):
-        raise refusal("hash_ids", "a list of whole numbers or of strings", hash_ids)
+    if not isinstance(hash_ids, list) or not all(
+        type(each) in (int, float, str) for each in hash_ids
+    ):
+        raise refusal("hash_ids", "a list of numbers or of strings", hash_ids)
     # A log may leave a last, partial block without a hash.
     if not prompt_tokens // BLOCK_TOKENS <= len(hash_ids) <= blocks:
         raise InputError(
@@ -218,11 +235,11 @@ def _request(line: str) -> _Request:
 
 
 def _field(record: dict[str, Any], key: str, *, low: float, high: float, is_whole: bool) -> float:
-    value = record[key]
-    if type(value) not in (int, float) or not low <= value <= high or (is_whole and value % 1):
+    value = typed_number(record[key])
+    if not low <= value <= high or (is_whole and value % 1):
         kind = "a whole number" if is_whole else "a number"
-        raise refusal(key, f"{kind} from {low:,.0f} to {high:,.0f}", value)
-    return float(value)
+        raise refusal(key, f"{kind} from {low:,.0f} to {high:,.0f}", record[key])
+    return value
 
 
 def _of_table(content: bytes) -> _Turns:

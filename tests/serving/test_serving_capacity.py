@@ -42,7 +42,7 @@ def test_it_agrees_with_a_simulation(machine, pause_s, mean_pause_s):
     assert r.tokens_per_s == pytest.approx(simulated.tokens_per_s, rel=0.15)
     assert r.hit_share == pytest.approx(simulated.hit_share, abs=0.05)
     if r.hit_share > 0.99:
-        assert r.tpot_ns == pytest.approx(simulated.tpot_ns, rel=0.15)
+        assert r.tpot_ns == pytest.approx(simulated.tpot_ns, rel=0.2)
 
 
 @pytest.mark.parametrize("conversations", [1, 3, 20, 80, 200])

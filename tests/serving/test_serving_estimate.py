@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import majestic
 from majestic import InputError, gpu, serving, workload
 from majestic.gpu.engine_fit import ACCURACY, ENGINES
+from majestic.workload.work import Work
 
 GIB = 2**30
 NODE = serving.Node(chip="h100_sxm", gpus=8, engine="vllm", data_parallel=1)
@@ -135,6 +137,47 @@ def test_an_engine_does_not_start_where_the_heads_do_not_divide():
     assert best.fits and best.data_parallel == 2 and not best.notes
 
 
+def test_an_engine_does_not_start_on_part_of_an_fp8_block():
+    """A slice of one of Qwen3 235B's experts, on eight GPUs, is a block and a half."""
+    sliced = serving.estimate("qwen3-235b-a22b", replace(NODE, expert_parallel=1), **FP8)
+    assert not sliced.fits and "whole FP8 blocks of 128" in " ".join(sliced.notes)
+    usual, dealt = (
+        serving.estimate("qwen3-235b-a22b", replace(NODE, expert_parallel=n), **FP8)
+        for n in (None, 8)
+    )
+    assert usual.fits and usual.tpot_ns == dealt.tpot_ns
+
+
+@pytest.mark.parametrize(
+    ("chip", "share"), [("h100_sxm", 0.83), ("b200_sxm", 0.85), ("h200_sxm", 0.9)]
+)
+def test_sglangs_share_depends_on_the_gpu_and_leaves_out_its_working_space(chip, share):
+    node = serving.Node(chip, 1, "sglang")
+    r = serving.estimate("llama-3.1-8b", node, prompt_tokens=3072, output_tokens=1024)
+    assert r.max_concurrency == (share * 0.9899 * node.spec.memory_gb - 14.96) // 0.5
+
+
+@pytest.mark.parametrize("memory_gib", [130.5, 131.5, 132.1, 140])
+def test_the_server_holds_a_load_exactly_where_it_holds_that_workload(memory_gib):
+    served = serving.estimate("llama-3.1-70b", serving.Server(memory_gib=memory_gib))
+    work = Work(workload.presets()["llama-3.1-70b"], "decode", batch=1, tokens=2048)
+    assert served.max_concurrency == work.largest_batch(memory_gib * GIB)
+    assert served.resident_bytes == work.operations.held_bytes
+
+
+@pytest.mark.parametrize("machine", [serving.Node("b200_sxm", data_parallel=8), SERVER], ids=str)
+def test_a_verifying_step_reads_its_cache_once_and_yields_the_accepted_tokens(machine):
+    load = {"concurrency": 8, "prompt_tokens": 30_000, "cached_tokens": 30_000, **FP8}
+    r = serving.estimate(
+        "deepseek-v3", machine, draft_tokens=[0, 3, 3], accepted_tokens=[1, 1, 2.5], **load
+    )
+    plain_ns, verifying_ns, accepted_ns = r.tpot_ns - r.terms["prefills"]
+    assert plain_ns < verifying_ns < 2.5 * plain_ns
+    assert accepted_ns == pytest.approx(verifying_ns / 2.5)
+    assert r.terms["drafting"][:2] == pytest.approx([0, verifying_ns * 3 / (61 + 3)])
+    assert serving.estimate("gpt2", machine, draft_tokens=2).accepted_tokens == 2.4
+
+
 def test_groups_of_a_dense_model_are_smaller_nodes_side_by_side():
     four, one = (
         serving.estimate(
@@ -188,6 +231,16 @@ def test_what_is_assumed_of_an_unmeasured_chip_is_said():
             lambda: serving.estimate("gpt2", NODE, cached_tokens=2e3),
         ),
         ("pause_s must be", lambda: serving.capacity("gpt2", NODE, pause_s=-1)),
+        ("at most mean_pause_s", lambda: serving.capacity("gpt2", NODE, pause_s=9, mean_pause_s=5)),
+        ("needs draft_tokens", lambda: serving.capacity("gpt2", NODE, accepted_tokens=2)),
+        (
+            "accepted_tokens must be at most",
+            lambda: serving.estimate("gpt2", NODE, accepted_tokens=2),
+        ),
+        ("pools must be", lambda: serving.capacity("gpt2", NODE, pools="both")),
+        ("worker_size must be", lambda: serving.capacity("gpt2", SERVER, worker_size=13)),
+        ("memory_gib must be None", lambda: serving.capacity("gpt2", NODE, memory_gib=80)),
+        ("prefill_machine must", lambda: serving.capacity("gpt2", NODE, prefill_machine="b200")),
         ("A capacity takes", lambda: serving.capacity("gpt2", NODE, pause_s=range(20_000))),
         ("expert_parallel must be one of 1, 2;", lambda: serving.Node(gpus=2, expert_parallel=4)),
         ("engine must be", lambda: serving.Node(engine="tgi")),
@@ -208,7 +261,7 @@ def test_bad_input_is_named(words, call):
 
 
 @pytest.mark.parametrize(
-    ("file", "goal"), [("runs", (10, 35)), ("more_runs", (12, 30)), ("decode_runs", (11, 33))]
+    ("file", "goal"), [("runs", (10, 32)), ("more_runs", (11, 30)), ("decode_runs", (10, 30))]
 )
 def test_the_measured_runs_are_met_and_held_by_the_band(reference, file, goal):
     folder, ratios = reference / "serving", []

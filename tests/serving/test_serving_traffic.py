@@ -64,6 +64,10 @@ def test_a_log_counts_the_blocks_that_were_seen_before_in_order_of_time():
     traffic = serving.read_traffic(log)
     assert list(traffic.load.values()) == [1000, 512, 20, 30, 53.3]
     assert traffic.requests_per_s == 3 / 130
+    pasted = (
+        b"```\n# A morning\n" + log.replace(b"1200", b'"1200"').replace(b"5]", b"5.0]") + b"\n```"
+    )
+    assert serving.read_traffic(pasted) == traffic
     assert traffic.found_share([0, math.inf]).tolist() == [0, 0.512]
 
 
@@ -99,6 +103,7 @@ def test_the_found_share_is_close_to_an_exact_lrus():
         (TABLE.replace("answer_s", "input_tokens").encode(), "mean the same"),
         (f"{TABLE}Total,20000,9500,1000,90,10".encode(), "Row 7: 'Total' sums up"),
         (lines((0, 600, 1, [1, 2])) + b'\n{"timestamp": 1', "Line 2: each line"),
+        (b'[{"timestamp": 0}]', "Line 1: each line must hold one"),
         (b'{"timestamp": 0}', "Line 1: input_length is missing"),
         (lines((0, 600, 1, list(range(38)))), "one for each 512 tokens"),
         (lines((math.nan, 600, 1, [1, 2])), "timestamp must be"),
