@@ -199,8 +199,11 @@ def time_metric(
     return Metric(label, duration(total_ns), note)
 
 
-def footnote(setup: Setup, subject: str | None = None) -> list[str]:
-    """For inside a chart. `subject` stands in for the scenario's own GEMM and its tiling."""
+def footnote(setup: Setup, subject: str | None = None, also: Sequence[str] = ()) -> list[str]:
+    """For inside a chart. `subject` stands in for the scenario's own GEMM and its tiling.
+
+    `also` has a screen's own what-ifs.
+    """
     warnings, basis = [], rests_on(setup)
     if subject is None:
         tile = "automatic tile" if setup.auto_tiling else "tile"
@@ -209,7 +212,7 @@ def footnote(setup: Setup, subject: str | None = None) -> list[str]:
             basis += f"; {_FAR_OUTSIDE}"
         if not setup.result.fits:
             warnings.append(f"{NOT_RUNNABLE}: {overflow(setup.result)}")
-    changed = (text for name, text in what_ifs(setup).items() if name not in _SAID_ELSEWHERE)
+    changed = (text for name, text in what_ifs(setup, also).items() if name not in _SAID_ELSEWHERE)
     return ["; ".join([subject, aius(setup), overlap(setup), *changed]), basis, *warnings]
 
 
