@@ -13,7 +13,7 @@ from majestic.core.checks import InputError, shown, typed_number
 from majestic.core.files import Source, check_limit, read_bytes, read_text, unguarded
 from majestic.core.kernel_logs import begins_log, is_command, read_log
 from majestic.core.tables import MAX_ROWS, Row, Table
-from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Grid, sheets
+from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Worksheet, sheets
 
 MAX_COLUMNS = 1000
 
@@ -75,21 +75,21 @@ def open_table(source: Source, wanted: Wanted) -> Table:
     raise _no_header(_rows(_records(text, ",")), wanted)
 
 
-def _from_sheets(grids: dict[str, Grid], wanted: Wanted) -> Table:
+def _from_sheets(worksheets: dict[str, Worksheet], wanted: Wanted) -> Table:
     found = {
-        title: grid
-        for title, grid in grids.items()
-        if any(map(wanted.begins, islice(_rows(grid.rows), _HEADER_SEARCH_ROWS)))
+        title: sheet
+        for title, sheet in worksheets.items()
+        if any(map(wanted.begins, islice(_rows(sheet.rows), _HEADER_SEARCH_ROWS)))
     }
     if len(found) > 1:
         titles = ", ".join(map(shown, list(found)[:5]))
         raise InputError(f"Several sheets hold such a table: {titles}. Hide or delete all but one")
-    grid = next(iter((found or grids).values()), Grid([], set()))
+    sheet = next(iter((found or worksheets).values()), Worksheet([], set()))
     # A sheet leaves out the empty cells at a row's end, so no row of it is short.
-    rows = (row._replace(width=MAX_COLUMNS) for row in _rows(grid.rows))
+    rows = (row._replace(width=MAX_COLUMNS) for row in _rows(sheet.rows))
     if not (table := _from_rows(rows, ",", wanted)):
-        raise _no_header(_rows(grid.rows), wanted)
-    return replace(table, hidden_rows=tuple(r for r in table.rows if r.line in grid.hidden_rows))
+        raise _no_header(_rows(sheet.rows), wanted)
+    return replace(table, hidden_rows=tuple(r for r in table.rows if r.line in sheet.hidden_rows))
 
 
 def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> Table | None:

@@ -33,7 +33,7 @@ _TAGS_PER_CELL = 4
 _check = partial(check_limit, "The workbook")
 
 
-class Grid(NamedTuple):
+class Worksheet(NamedTuple):
     """A sheet as it is seen: a merged cell's value is in each row and column that it covers."""
 
     rows: list[list[str]]
@@ -41,7 +41,7 @@ class Grid(NamedTuple):
     """Counted from 1."""
 
 
-def sheets(content: bytes) -> dict[str, Grid]:
+def sheets(content: bytes) -> dict[str, Worksheet]:
     """The visible sheets by title. A formula gives its saved result, or else stays as its text."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
@@ -49,7 +49,7 @@ def sheets(content: bytes) -> dict[str, Grid]:
             raise InputError("This is a zip archive but no .xlsx workbook. Unpack it, or save CSV")
         _check_sizes(archive)
         with warnings.catch_warnings(action="ignore"):
-            return dict(_grids(content, archive))
+            return dict(_worksheets(content, archive))
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
@@ -93,7 +93,7 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
     return parts
 
 
-def _grids(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Grid]]:
+def _worksheets(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Worksheet]]:
     import openpyxl  # Slow to load.
 
     parts, cells = _sheet_parts(archive), 0
@@ -103,17 +103,17 @@ def _grids(content: bytes, archive: zipfile.ZipFile) -> Iterator[tuple[str, Grid
     )
     for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
         sheet.reset_dimensions()  # Some programs write them wrongly, which would cut rows off.
-        grid = Grid(rows=[], hidden_rows=set())
+        worksheet = Worksheet(rows=[], hidden_rows=set())
         for row in islice(sheet.iter_rows(values_only=True), MAX_LINES + 1):
             cells += len(row) + 1
             _check(cells, MAX_CELLS, "cells")
-            grid.rows.append(["" if cell is None else str(cell) for cell in row])
-        _check(len(grid.rows), MAX_LINES, "rows in a sheet")
-        cells = _complete(grid, archive.open(parts[sheet.title]), cells)
-        yield sheet.title, grid
+            worksheet.rows.append(["" if cell is None else str(cell) for cell in row])
+        _check(len(worksheet.rows), MAX_LINES, "rows in a sheet")
+        cells = _complete(worksheet, archive.open(parts[sheet.title]), cells)
+        yield sheet.title, worksheet
 
 
-def _complete(grid: Grid, xml: IO[bytes], cells: int) -> int:
+def _complete(worksheet: Worksheet, xml: IO[bytes], cells: int) -> int:
     """Add what openpyxl omits when it streams a sheet, and return `cells` as `_unmerge` does."""
     from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
@@ -124,15 +124,15 @@ def _complete(grid: Grid, xml: IO[bytes], cells: int) -> int:
         elif element.tag.endswith("}row"):
             line = int(float(element.get("r", line + 1)))
             if element.get("hidden") in ("1", "true"):
-                grid.hidden_rows.add(line)
+                worksheet.hidden_rows.add(line)
             for cell in element:
                 is_formula = len(cell) and cell[0].tag.endswith("}f") and "r" in cell.attrib
                 # The type `str` with no value is a saved result: the empty text.
                 if is_formula and cell.get("t") != "str" and not cell.findtext("{*}v"):
                     y, x = coordinate_to_tuple(cell.attrib["r"])
-                    _put(grid.rows[y - 1], x - 1, f"={cell[0].text or ''}")
+                    _put(worksheet.rows[y - 1], x - 1, f"={cell[0].text or ''}")
             element.clear()
-    return _unmerge(grid.rows, merged, cells) if merged else cells
+    return _unmerge(worksheet.rows, merged, cells) if merged else cells
 
 
 def _put(row: list[str], column: int, text: str) -> None:
