@@ -8,6 +8,9 @@ import pytest
 from majestic import InputError
 from majestic.workload import read
 from majestic.workload.importers import _trace_graphs
+from tests.features.workload.test_controls import uploaded, uploaded_together
+from tests.shell.driver import headline, warnings
+from tests.shell.test_commands import as_json
 from tests.workload.test_workload_traces import HEAD, LAYER, held, op, recorded
 
 HALF, FP8, WORDS, BYTES = "c10::Half", "c10::Float8_e4m3fn", "int", "unsigned char"
@@ -96,6 +99,8 @@ def test_an_engines_gemm_is_found_by_its_shapes(event, type_a, type_b):
         call("_C::gptq_marlin_24_gemm", X, ([K // 32, N * 4], WORDS), ([2, N], HALF)),
         call("_C::cutlass_moe_mm", ([M, N], HALF), X, ([8, N, K], HALF)),
         call("mine::gemm", X),
+        call("mine::merge_mm_embeddings", X, ([N, K], HALF)),
+        call("mine::linear_scan", ([2, M, K], HALF), ([2, M, K], HALF)),
     ],
 )
 def test_a_call_whose_shapes_do_not_prove_its_sizes_is_uncounted(event):
@@ -242,6 +247,20 @@ def test_replays_count_as_the_eager_run_does_in_one_file_or_two():
     assert held(together.gemms) == weights(MODEL) and not together.uncounted
     with pytest.raises(InputError, match=r"only the work inside CUDA graphs.*--capture FILE"):
         read(run)
+
+
+def test_the_command_and_the_app_take_two_files(tmp_path):
+    gpu = Profiler()
+    graph, capture = gpu.capture(8, MODEL), gpu.save()
+    gpu.replay(graph, times=5)
+    run = gpu.save()
+    (tmp_path / "run.json").write_bytes(run)
+    (tmp_path / "capture.json").write_bytes(capture)
+    said = as_json("workload", tmp_path / "run.json", "--capture", tmp_path / "capture.json")
+    assert said["macs"] == 5 * 8 * sum(k * n for k, n in MODEL) and not said["at_least"]
+    files = ("capture.json", capture, "text/plain"), ("run.json", run, "text/plain")
+    assert "capture.json and run.json" in headline(uploaded_together(*files))
+    assert "upload them together" in warnings(uploaded("run.json", run))
 
 
 def test_eager_steps_and_replays_share_their_weights():

@@ -49,6 +49,13 @@ _FOR_MODELS = ("phase", "batch", "tokens", "logits")
 @click.option(
     "--dim", "dims", metavar="NAME=SIZE", multiple=True, help="A symbolic size of an ONNX file."
 )
+@click.option(
+    "--capture",
+    "captures",
+    metavar="FILE",
+    multiple=True,
+    help="A trace of the capture of the CUDA graphs that a trace replays.",
+)
 @read_as
 @click.option("--csv", "csv_path", metavar="FILE", help="Also write every GEMM to a CSV file.")
 @as_json
@@ -87,8 +94,8 @@ def _source(argument: str | None, flags: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"Give a FILE, or a PRESET: {', '.join(presets())}")
     if argument:
         return changes | workload_changes(_read(argument, flags), Path(argument).name)
-    if flags["name"] or flags["dims"] or flags["read_as"]:
-        raise InputError("--name, --dim and --read-as go with a FILE")
+    if flags["name"] or flags["dims"] or flags["captures"] or flags["read_as"]:
+        raise InputError("--name, --dim, --capture and --read-as go with a FILE")
     return changes | {"source": "conv"} if typed_conv else changes
 
 
@@ -101,8 +108,15 @@ def _read(argument: str, flags: dict[str, Any]) -> Model | Layers:
             raise refusal("--dim", "written as NAME=SIZE", pair)
         dims[name] = SYMBOLIC_SIZE.parse(name, size)
     source = resolve(
-        argument, batch=step.batch, tokens=step.tokens, dims=dims, read_as=flags["read_as"]
+        argument,
+        batch=step.batch,
+        tokens=step.tokens,
+        dims=dims,
+        read_as=flags["read_as"],
+        captures=flags["captures"],
     )
+    if flags["captures"] and isinstance(source, Model):
+        raise InputError("--capture goes with a trace, and this is a preset")
     if flags["name"] is None:
         return source
     if not isinstance(source, Model):

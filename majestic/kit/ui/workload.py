@@ -24,7 +24,7 @@ from majestic.kit.workload_settings import (
 from majestic.workload import Gemm, Layers, Model, presets, read
 from majestic.workload.caveats import DOUBTFUL
 from majestic.workload.gemm import B_HOLDS, OP_KINDS, OPERAND_TYPES, WARNING
-from majestic.workload.importers import File, UnknownType, config, outline, read_file
+from majestic.workload.importers import File, UnknownType, config, is_trace, outline, read_file
 from majestic.workload.importers.gemm_table import table_frame
 from majestic.workload.work import Work
 
@@ -87,7 +87,7 @@ def _take(*uploads: entry.File) -> None:
     scenario = state.scenario()
     files = [File(*upload, scenario.batch, scenario.tokens, {}) for upload in uploads]
     try:
-        file = _with_sidecar(files)
+        file = _as_one(files)
     except InputError as error:
         state.session().problems = [str(error)]
         return
@@ -100,12 +100,26 @@ def _take(*uploads: entry.File) -> None:
     _run(file, opened)
 
 
+def _as_one(files: list[File]) -> File:
+    """Traces that come together are a run and the captures of its CUDA graphs."""
+    first, *others = files
+    if not (others and all(map(is_trace, files))):
+        return _with_sidecar(files)
+    rest = others[0].name if len(others) == 1 else f"{len(others)} more"
+    return first._replace(
+        name=f"{first.name} and {rest}", captures=tuple(file.content for file in others)
+    )
+
+
 def _with_sidecar(files: list[File]) -> File:
     """The one file to read. A checkpoint's types may come with its config, or after it."""
     sidecars = [file for file in files if config.is_sidecar(file)]
     others = [file for file in files if not config.is_sidecar(file)]
     if len(others) > 1 or len(sidecars) > 1:
-        raise InputError(f"Upload one file at a time, or a config.json with its {config.SIDECAR}")
+        raise InputError(
+            f"Upload one file at a time, a config.json with its {config.SIDECAR}, or a trace with "
+            "those of its CUDA graphs' capture"
+        )
     if not sidecars:
         return others[0]
     if not others and (held := _unknown_config() or _in_use()):
@@ -117,8 +131,9 @@ def _with_sidecar(files: list[File]) -> File:
 
 def _run(file: File, function: Callable[[work.Progress | None], _Outcome]) -> None:
     """A large or packed file is read on a thread, which the user can stop."""
-    size_bytes = len(file.content) + len(file.sidecar or b"")
-    if size_bytes <= _MOST_BYTES_AT_ONCE and not file.content.startswith(b"\x1f\x8b"):
+    contents = (file.content, file.sidecar or b"", *file.captures)
+    is_packed = any(content.startswith(b"\x1f\x8b") for content in contents)
+    if sum(map(len, contents)) <= _MOST_BYTES_AT_ONCE and not is_packed:
         state.attempt(lambda: _changes(function(None)), file.name)
     else:
         work.start(_KEY, f"Reading {file.name}", function, _changes)

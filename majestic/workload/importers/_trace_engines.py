@@ -20,6 +20,7 @@ _MARLIN_EXPERTS = re.compile(r"moe\w*marlin_gemm")
 # The shapes of these do not give their work, or they hold more than one product.
 _NOT_ONE_PRODUCT = re.compile(
     r"moe|expert|group(?!wise)|lora|sparse|_24_|att(?:n|ention)|dual|mlp|ffn|backward|bwd|gather"
+    r"|embed|encoder"  # In these, `mm` is for multimodal.
 )
 _FP4 = re.compile("fp4|a4w4|f4f4")
 _OTHER_FOUR_BITS = re.compile("w4|i4|int4|q4|4bit|fp6")
@@ -103,7 +104,8 @@ def _plain(call: Inputs, *, a: int, b: int) -> list[Gemm]:
     """B is n × k, as a linear layer's weights are, or k × n. FP4 has two numbers to a byte."""
     *rows, k = call.dims[a]
     *batch, first, second = call.dims[b]
-    if batch and batch != rows[:-1]:
+    # Two like stacks may as well be the operands of something pointwise.
+    if batch and (batch != rows[:-1] or call.dims[a] == call.dims[b]):
         raise ValueError(batch)
     type_a, type_b, stored_k = call.type(a), call.type(b), k
     if "Float4" in call.type_text(b) or (_FP4.search(call.name) and not type_b):
