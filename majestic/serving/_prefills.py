@@ -14,6 +14,7 @@ from majestic.serving.machine import Layouts, Machine
 
 _BATCH_TOKENS = np.array([1, 2048, 8192, 32_768])
 """A group of a prefill worker takes as many prompts as make so many new tokens, or else one."""
+_MOST_PROMPTS = 128
 
 
 class PrefillTimes(NamedTuple):
@@ -53,7 +54,7 @@ def time_prefills(machine: Machine, layouts: Layouts, load: Load) -> PrefillTime
     reused_tokens = np.repeat([load.reused_tokens, 0], len(_BATCH_TOKENS))
     prompts = np.tile(_BATCH_TOKENS, 2) // (load.prompt_tokens - reused_tokens)
     most_prompts = layouts.memory(load).group_users
-    prompts = np.maximum(np.minimum(prompts, most_prompts), 1)
+    prompts = np.clip(np.minimum(prompts, most_prompts), 1, _MOST_PROMPTS)
     step = layouts.times(load.prefill(prompts * layouts.data_parallel, reused_tokens), quick=True)
     hit_prompts, miss_prompts = np.hsplit(prompts, 2)
     hit_ns, miss_ns = np.hsplit(np.asarray(sum(step.terms.values())), 2)

@@ -48,7 +48,7 @@ def quick_tilings(design: Design) -> dict[str, Floats]:
         return values.reshape(()) if values.size == 1 else np.broadcast_to(values, shape)[index]
 
     tried = _candidates(design.reshaped(of_distinct))
-    total_ns = np.where(tried.fits, tried.total_ns, np.inf)
+    total_ns = np.broadcast_to(np.where(tried.fits, tried.total_ns, np.inf), tried.shape)
     chosen = total_ns.argmin(axis=0), np.arange(len(positions))
     return {
         name: np.broadcast_to(getattr(tried, name), total_ns.shape)[chosen][which]

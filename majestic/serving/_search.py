@@ -16,7 +16,7 @@ _FINALISTS = 4
 _PROBES = np.linspace(0, 1, 25)
 _ROUNDS = 2
 _TIE = 1 + 1e-9
-_MULTIPLES = np.geomspace(1, 100 * MAX_USERS, len(_PROBES))
+_MULTIPLES = np.geomspace(1, 100 * MAX_USERS, 1 + len(_PROBES))
 
 
 class Choice(NamedTuple):
@@ -61,16 +61,16 @@ class Search:
             best = _first_best(scores)
             users = _around(tried, best)
 
-        peak_scores = scores.max(axis=1)
-        winner = _first_best(peak_scores.reshape(finalists.shape))
+        peak_scores = scores.max(axis=1, keepdims=True)
+        # Conversations are whole, which costs some plans more than others where there are few.
+        whole = np.floor(_around(state.conversations, best)[:, 1:2] * _TIE)
+        whole = np.where(peak_scores > 0, whole, 0)
+        state = self._state_of(plans, whole, scan=_up_to(users[:, 1:2]), rounds=_ROUNDS)
+        winner = _first_best(self._score(state).reshape(finalists.shape))
         rows = np.arange(len(finalists)) * finalists.shape[1] + winner
-        plans, peak_users = plans.take(rows), users[rows, 1:2]
-        is_served = peak_scores[rows, None] > 0
-        whole = np.floor(_around(state.conversations, best)[rows, 1:2] * _TIE)
-
-        limit = self._limit(plans, users[rows], peak_scores[rows, None], tpot_targets_ns[:, None])
-        state = self._state_of(plans, whole, scan=peak_users * _PROBES, rounds=_ROUNDS)
-        return Choice(plans, state, np.where(is_served, whole, 0), limit)
+        plans = plans.take(rows)
+        limit = self._limit(plans, users[rows], peak_scores[rows], target_ns[rows])
+        return Choice(plans, state.take(rows), whole[rows], limit)
 
     def _limit(
         self, plans: Plans, around_peak: Floats, peak_score: Floats, tpot_target_ns: Floats
@@ -138,15 +138,14 @@ class Search:
             tried = _between(around_peak)
         is_within_peak = found.max(axis=1, keepdims=True) >= conversations
         peak_users = around_peak[:, 1:2]
-        scan = np.where(is_within_peak, peak_users * _PROBES, peak_users * _MULTIPLES)
-        state = self._state_of(self.plans, conversations, scan=scan, rounds=_ROUNDS)
+        scan = np.where(is_within_peak, _up_to(peak_users), peak_users * _MULTIPLES)
+        state = self._state_of(self.plans, conversations, scan=scan, rounds=_ROUNDS + 1)
         scores = np.where(self.plans.most_users >= 1, self._score(state), 0).T
         is_in_time = self._strain(state, tpot_targets_ns).T <= 1
         usable = np.where(is_in_time, scores, 0)
         rows = _first_best(np.where(usable.any(axis=1, keepdims=True), usable, scores))
 
-        plans = self.plans.take(rows)
-        state = self.fleet.state(plans, state.users[rows])
+        plans, state = self.plans.take(rows), state.take(rows)
         limit = np.select(
             [
                 np.maximum(state.users, 1) > plans.most_users * _TIE,
@@ -172,6 +171,11 @@ class Search:
             scan = low + (high - low) * _PROBES
         reach = np.clip((conversations - fewer) / np.maximum(enough - fewer, 1e-300), 0, 1)
         return self.fleet.state(plans, low + (high - low) * reach)
+
+
+def _up_to(users: Floats) -> Floats:
+    """Probes at none, and then from one user up to each row's number."""
+    return np.hstack([np.zeros_like(users), users**_PROBES])
 
 
 def _between(three: Floats) -> Floats:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from majestic.core.checks import Floats
 from majestic.serving._plans import Plans
@@ -43,6 +44,9 @@ class State(NamedTuple):
     prefill_devices: Floats
     shares: Floats
     """A leading axis, for the turns whose cache comes from each source."""
+
+    def take(self, plans: NDArray[np.intp]) -> "State":
+        return State._make(values[..., plans, :] for values in self)
 
 
 @dataclass(frozen=True)

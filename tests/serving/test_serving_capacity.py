@@ -172,6 +172,19 @@ def test_what_it_reports_can_be_had(
         assert -1e-9 <= r.host_share + r.storage_share <= r.hit_share + 1e-9 <= 1 + 2e-9
 
 
+@pytest.mark.parametrize("machine", [SERVER, serving.Node("gb300", 72)], ids=str)
+@pytest.mark.parametrize("model", ["deepseek-v3.2", "gpt2"])
+def test_a_lone_conversation_with_all_its_prompt_cached_goes_at_its_own_pace(model, machine):
+    load = {"prompt_tokens": 60_000, "cached_tokens": 60_000, "pause_s": 100}
+    r = serving.capacity(model, machine, conversations=1, **load)
+    assert r.tokens_per_s == pytest.approx(1024 / (100 + (r.ttft_ns + 1024 * r.tpot_ns) / 1e9))
+
+
+def test_a_model_too_small_to_split_is_served():
+    sizes = {"hidden": 64, "heads": 2, "kv_heads": 2, "head_dim": 32, "ffn": 64, "vocab": 100}
+    assert serving.capacity(workload.Model(name="tiny", layers=1, **sizes), SERVER).conversations
+
+
 def test_the_limit_names_what_binds():
     assert plain(NODE, tpot_target_ms=10).limit == "latency"
     full = plain(NODE, tpot_target_ms=1e4, **LONG)
