@@ -1,1 +1,1 @@
-"""How many people can it serve, and does it beat a node of GPUs?"""
+"""How many GPUs does the server replace, at which speed, and what would overturn that?"""

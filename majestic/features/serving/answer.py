@@ -1,168 +1,74 @@
-"""The server against nodes of GPUs: who serves more, at this load and at others."""
+"""The server against a node of GPUs: how many it replaces, who wins, and under what."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from majestic import serving
 from majestic.core.checks import Floats, InputError, Values
 from majestic.core.lazy import cached_property
-from majestic.core.search import edge, last_count
-from majestic.features.serving.settings import FEWEST, GPU_COUNTS, LOADS, SYSTEM
-from majestic.gpu.engine_fit import ACCURACY
+from majestic.core.units import GIB, at_least
+from majestic.features.serving.loads import LoadInForce
+from majestic.features.serving.machines import Deployment, rival_of, server_of
+from majestic.features.serving.settings import FEWEST
+from majestic.gpu.engine_fit import FASTEST_ENGINE
 from majestic.kit.scenario import Scenario
-from majestic.serving import Capacity, Estimate, Node, Server
-from majestic.serving.load import MAX_USERS, Load, servable
-from majestic.serving.node import MAX_GPUS, NODE_GPUS
-from majestic.workload import presets
-from majestic.workload.operations import Types
-from majestic.workload.timing import SERVER_INPUTS
+from majestic.server.assumptions import (
+    AS_SET,
+    RIVAL_FAST,
+    RIVAL_SLOW,
+    Assumption,
+    Verdict,
+    assumptions_of,
+)
+from majestic.server.hardware import FIGURES, PUBLISHED
+from majestic.server.inputs import MEMORY_GIB
+from majestic.server.setup import values_of
+from majestic.serving import Capacity, Node, Server
+from majestic.serving.node import band
 
-SCALES = np.array([*(float(f"{x}e{power}") for power in range(-3, 2) for x in range(10, 100)), 1e3])
-"""The scales of the MACs/cycle that two figures can name."""
-MAP_PAUSES_S = (0.0, 3.0, 10.0, 30.0, 120.0, 600.0, 3600.0)
+SERVING_ASSUMPTIONS = (
+    Assumption("the fastest engine", {"engine": FASTEST_ENGINE}),
+    Assumption("no speculation", {"draft_tokens": 0, "accepted_tokens": None}),
+    Assumption("no drives", {"storage_gib": 0}),
+    Assumption("no offloading", {"host_gib": 0}),
+    Assumption("4-bit weights with an FP8 cache", {"weights": "NVFP4", "kv": "FP8"}),
+)
+"""Tried on both machines, after the server's own."""
 
-_MAP_COLUMNS, _LONGEST_MAPPED = 9, 2**20
-_USERS_WITHOUT_A_SIZE = 4096
-_LEAST_ROOM_SHARE = 0.15
-"""Nobody serves a model on a node of whose memory it leaves less for caches."""
-_OF_SERVER = ("memory_gib", "power_kw", "engine", "layer_overhead_us", "hop_us", "pool_passes")
-_OF_RIVAL = ("host_gbps", "gpu_kw", "gpu_usd_per_hour")
+ENOUGH_SHARE = 0.95
+"""Of the best tokens/s: memory that gives so much is enough."""
 
-
-def longest_prompt(s: Scenario) -> float:
-    """The most tokens that leave room for the answer within the model's positions."""
-    model = {"preset": presets()[s.preset], "config": s.config}.get(s.source)
-    return float(((model and model.max_positions) or math.inf) - s.output_tokens)
-
-
-def load_name(s: Scenario) -> str | None:
-    """The preset load that the scenario has, perhaps with its prompt cut to suit the model."""
-    held = vars(s)
-    for name, load in LOADS.items():
-        cut = load | {"prompt_tokens": min(load["prompt_tokens"], longest_prompt(s))}
-        if load.items() <= held.items() or cut.items() <= held.items():
-            return name
-    return None
+_HARDWARE_FIGURES = (*FIGURES, "memory_gbps", "memory_gib")
+"""The rates and the fixed costs are not among them: they are guesses about the same machine."""
+_MAP_SPEEDS = (5, 10, 20, 50, 100, 200)
+_MAP_PROMPTS, _LONGEST_MAPPED = 7, 2**20
+_MEMORY_SIZES, _CLOSER_SIZES = 12, 8
 
 
-@dataclass(frozen=True, eq=False)
-class Deployment:
-    """A machine that serves the scenario's model."""
-
-    name: str
-    machine: Node | Server
-    s: Scenario
-
-    def capacity_at(self, prompt_tokens: Values, pause_s: Values) -> Capacity:
-        s = self.s
-        return serving.capacity(
-            s.workload,
-            self.machine,
-            prompt_tokens=prompt_tokens,
-            cached_tokens=np.floor(np.multiply(prompt_tokens, s.cached_pct) / 100),
-            output_tokens=s.output_tokens,
-            pause_s=pause_s,
-            tpot_target_ms=s.tpot_target_ms,
-            weights=s.weights,
-            kv=s.kv,
-        )
-
-    @cached_property
-    def capacity(self) -> Capacity:
-        return self.capacity_at(self.s.prompt_tokens, self.s.pause_s)
-
-    @property
-    def score(self) -> float:
-        """Its capacity, by the scenario's measure."""
-        return float(getattr(self.capacity, self.s.measure))
-
-    def at(self, users: Values) -> Estimate:
-        """Its speed with this many users, who never pause and have nothing cached."""
-        s = self.s
-        lengths = {"prompt_tokens": s.prompt_tokens, "output_tokens": s.output_tokens}
-        return serving.estimate(
-            s.workload, self.machine, concurrency=users, weights=s.weights, kv=s.kv, **lengths
-        )
-
-    @cached_property
-    def now(self) -> Estimate:
-        return self.at(self.s.concurrency)
-
-    @property
-    def most_searched(self) -> int:
-        """The upper end of a search over users: all that memory holds, if its size is known."""
-        if np.isinf(self.now.max_concurrency):
-            return max(_USERS_WITHOUT_A_SIZE, self.s.concurrency)
-        return int(min(self.now.max_concurrency, MAX_USERS))
-
-    @cached_property
-    def curve(self) -> Estimate:
-        """Its speed from one user to `most_searched`; empty if it holds none."""
-        most = self.most_searched
-        users = np.unique([*np.round(2 ** np.arange(0, 20, 0.5)), self.s.concurrency, most])
-        return self.at(users[(users >= 1) & (users <= most)])
-
-    @cached_property
-    def most_users(self) -> int:
-        """Of those who never pause, the most that meet the latency target."""
-        if not self.most_searched:
-            return 0
-        target_ns, curve = self.s.tpot_target_ms * 1e6, self.curve
-        return last_count(
-            lambda users: self.at(users).tpot_ns <= target_ns,
-            curve.concurrency,
-            farthest=True,
-            held=curve.tpot_ns <= target_ns,
-        )
+def ratio(servers: Values, rivals: Values) -> Floats:
+    """0 where only the rival serves, infinite where only the server does, NaN where neither."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.divide(servers, rivals))
 
 
-def server_of(s: Scenario) -> Deployment:
-    names = (*SERVER_INPUTS, *_OF_SERVER, "activations")
-    machine = Server(**{name: getattr(s, name) for name in names})
-    return Deployment("Majestic with split-K" if s.allow_split else "Majestic", machine, s)
-
-
-def node_of(s: Scenario, key: str) -> Deployment:
-    """The smallest allowed node of this chip that suits the model, or else the largest."""
-    names = ("data_parallel", "memory_fraction", "host_gib", *_OF_RIVAL * (key == s.node_chip))
-    chip, settings = s.chip(key), {name: getattr(s, name) for name in names}
-    counts = [int(s.gpus)] if s.gpus not in (SYSTEM, FEWEST) else list(GPU_COUNTS)
-    if s.gpus == SYSTEM:
-        counts = [n for n in counts if n >= min(chip.nvlink_gpus or NODE_GPUS, MAX_GPUS)]
-    for gpus in [n for n in counts if n % (s.data_parallel or 1) == 0] or counts[:1]:
-        machine = Node(chip, gpus, s.engine, gpus if s.expert_parallel else None, **settings)
-        found = Deployment(str(machine), machine, s)
-        if found.now.fits if s.gpus == FEWEST else _leaves_room(s, machine):
-            break
-    return found
-
-
-def _leaves_room(s: Scenario, node: Node) -> bool:
-    load = Load(servable(s.workload), Types(s.weights, node.activations, s.kv), 1, 1, 0)
-    layouts = node.layouts(load)
-    room_bytes = (layouts.memory(load).room_bytes * layouts.data_parallel).max()
-    return bool(room_bytes >= _LEAST_ROOM_SHARE * node.gpus * (node.spec.memory_bytes or 0))
-
-
-def lead(server_score: Values, rival_score: Values) -> Floats:
-    """The server's score divided by the rival's; NaN where either serves nobody."""
-    both = np.greater(server_score, 0) & np.greater(rival_score, 0)
-    return np.asarray(np.where(both, server_score, math.nan) / np.where(both, rival_score, 1))
-
-
-def is_close(ratio: Values) -> Values:
-    """Whether an error within the rival's band could undo this lead of the server's."""
-    return (ratio * ACCURACY.low_ratio <= 1) & (ratio * ACCURACY.high_ratio >= 1)
-
-
-def frame_of(results: Mapping[str, Estimate | Capacity]) -> pd.DataFrame:
-    frames = {name: r.to_frame() for name, r in results.items()}
+def frame_of(results: Mapping[str, Capacity]) -> pd.DataFrame:
+    frames = {name: result.to_frame() for name, result in results.items()}
     return pd.concat(frames, names=["machine"]).reset_index(level=0).reset_index(drop=True)
+
+
+class MemoryCurve(NamedTuple):
+    sizes_gib: Floats
+    tokens_per_s: Floats
+
+    @property
+    def enough_gib(self) -> float:
+        is_enough = self.tokens_per_s >= ENOUGH_SHARE * self.tokens_per_s.max()
+        return float(self.sizes_gib[is_enough.argmax()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,10 +76,15 @@ class Comparison:
     s: Scenario
     server: Deployment
     rival: Deployment
+    _tried: dict[str, float] = field(default_factory=dict)
 
     @property
     def pair(self) -> tuple[Deployment, Deployment]:
         return self.server, self.rival
+
+    @property
+    def load(self) -> LoadInForce:
+        return LoadInForce(self.s)
 
     @property
     def node(self) -> Node:
@@ -181,85 +92,199 @@ class Comparison:
         return self.rival.machine
 
     @property
+    def majestic(self) -> Server:
+        assert isinstance(self.server.machine, Server)
+        return self.server.machine
+
+    @cached_property
+    def mixed(self) -> Deployment:
+        return replace(
+            self.server, name="GPUs prefill, Majestic decodes", prefill_machine=self.node
+        )
+
+    @cached_property
+    def band_ends(self) -> dict[str, Deployment]:
+        low, high = band(self.load.model)
+        return {RIVAL_FAST: self.rival.slowed(low), RIVAL_SLOW: self.rival.slowed(high)}
+
+    @property
+    def curves(self) -> dict[str, Capacity]:
+        """Against speed: the server, the rival, the two together, and the ends of the band."""
+        return {
+            self.server.name: self.without_borrowed_power(self.server.curve),
+            self.rival.name: self.rival.curve,
+            self.mixed.name: self.without_borrowed_power(self.mixed.curve),
+            **{label: end.curve for label, end in self.band_ends.items()},
+        }
+
+    @property
+    def is_comparable(self) -> bool:
+        return self.server.serves and self.rival.serves and not self.load.is_too_long
+
+    @property
+    def needs_servers_power(self) -> bool:
+        """The published power is that of the published machine."""
+        is_changed = any(_is_changed(self.s, name) for name in _HARDWARE_FIGURES)
+        return is_changed and self.s.power_kw is None
+
+    @property
+    def needs_rivals_power(self) -> bool:
+        return math.isnan(self.node.power_kw)
+
+    @property
+    def knows_power(self) -> bool:
+        return not (self.needs_servers_power or self.needs_rivals_power)
+
+    def without_borrowed_power(self, result: Capacity) -> Capacity:
+        """For a result of the server's."""
+        if not self.needs_servers_power:
+            return result
+        unknown = result.power_kw * math.nan
+        return replace(result, power_kw=unknown, tokens_per_s_per_kw=unknown)
+
+    def gpus_for(self, server: Capacity, rival: Capacity) -> Floats:
+        """How many of the rival's GPUs make the server's tokens/s."""
+        return self.node.gpus * ratio(server.tokens_per_s, rival.tokens_per_s)
+
+    def lead_at(self, gpus_replaced: Values) -> Values:
+        """The server's tokens/s per kW over the rival's; NaN where a power is not known."""
+        server_kw = math.nan if self.needs_servers_power else self.majestic.power_kw
+        return gpus_replaced * self.node.power_kw / self.node.gpus / server_kw
+
+    @property
+    def gpus_replaced(self) -> float:
+        if not self.is_comparable:
+            return math.nan
+        return float(self.gpus_for(self.server.now, self.rival.now))
+
+    @property
     def lead(self) -> float:
-        return float(lead(self.server.score, self.rival.score))
+        return float(self.lead_at(self.gpus_replaced))
+
+    @property
+    def winner(self) -> Deployment | None:
+        """Where only one machine can serve the load, that one."""
+        able = [each for each in self.pair if each.serves]
+        if self.load.is_too_long or not able:
+            return None
+        if len(able) == 1:
+            return able[0]
+        if not self.knows_power:
+            return None
+        return self.server if self.lead >= 1 else self.rival
+
+    @property
+    def break_even_kw(self) -> float:
+        """What the GPUs that it replaces draw."""
+        return self.gpus_replaced * self.node.power_kw / self.node.gpus
 
     @property
     def break_even_usd_per_hour(self) -> float:
-        """What the server may cost for its tokens to cost what the rival's do."""
-        rates = (each.capacity.tokens_per_s for each in self.pair)
-        return self.node.usd_per_hour * float(lead(*rates))
+        return self.gpus_replaced * self.node.usd_per_hour / self.node.gpus
 
-    @cached_property
-    def flip_scale(self) -> float | None:
-        """The nearest of SCALES at which the other machine leads; None if there is none."""
-        if not self.rival.score:
+    def replaced_under(
+        self, progress: Callable[[float, float], None] = lambda done, total: None
+    ) -> dict[str, float]:
+        """The GPUs replaced under each assumption, as set first; empty if there is no ratio."""
+        if not self.is_comparable:
+            return {}
+        trials = self._trials()
+        for done, (label, trial) in enumerate(trials.items()):
+            progress(done, len(trials))
+            if label not in self._tried:
+                try:
+                    self._tried[label] = float(trial())
+                except InputError:  # Such as a type that the user's rate table lacks.
+                    self._tried[label] = math.nan
+        return {label: self._tried[label] for label in trials}
+
+    def _trials(self) -> dict[str, Callable[[], Values]]:
+        s, values = self.s, values_of(self.s)
+
+        def on_server(changes: Mapping[str, Any]) -> Values:
+            return self.gpus_for(server_of(s.changed(**changes)).now, self.rival.now)
+
+        def on_both(changes: Mapping[str, Any]) -> Values:
+            other = s.changed(**changes, **self.same_rival)
+            server, rival = server_of(other), rival_of(other)
+            return rival.machine.devices * ratio(server.now.tokens_per_s, rival.now.tokens_per_s)
+
+        def against(rival: Deployment) -> Values:
+            return self.gpus_for(self.server.now, rival.now)
+
+        trials: dict[str, Callable[[], Values]] = {AS_SET.label: lambda: self.gpus_replaced}
+        for assumption in assumptions_of(values, s.settled)[1:]:
+            trials[assumption.label] = partial(on_server, assumption.applied_to(values))
+        for assumption in SERVING_ASSUMPTIONS:
+            if s.changed(**assumption.changes) != s:
+                trials[assumption.label] = partial(on_both, assumption.changes)
+        for label, rival in self.band_ends.items():
+            trials[label] = partial(against, rival)
+        return trials
+
+    @property
+    def verdict(self) -> Verdict | None:
+        if math.isnan(self.lead):
             return None
-        is_behind, now = self.server.score < self.rival.score, self.s.rate_scale
-        beyond = SCALES[now < SCALES] if is_behind else SCALES[now > SCALES][::-1]
-        scales = np.r_[math.nan, now, beyond]
-
-        def stands(position: float) -> bool:
-            score = server_of(self.s.changed(rate_scale=scales[int(position)])).score
-            return (score < self.rival.score) == is_behind
-
-        # More compute never slows the server, so a search between the two ends finds the flip.
-        ends, holds = [1, len(scales) - 1], np.vectorize(stands, otypes=[bool])
-        found = edge(holds, ends, whole=True, probes=1, held=[True, stands(ends[1])])
-        return None if np.isnan(found.outside) else float(scales[int(found.outside)])
-
-    @cached_property
-    def _others(self) -> tuple[list[Deployment], list[str]]:
-        nodes, left_out = [], []
-        for key in (key for key in self.s.chips if key != self.s.node_chip):
-            try:
-                nodes.append(node_of(self.s, key))
-            except InputError as error:
-                left_out.append(str(error))
-        return nodes, left_out
+        replaced = self.replaced_under().items()
+        return Verdict({label: float(self.lead_at(gpus)) for label, gpus in replaced})
 
     @property
-    def everyone(self) -> list[Deployment]:
-        return [*self.pair, *self._others[0]]
-
-    @property
-    def on_both_schedules(self) -> list[Deployment]:
-        """The server on the vendor's schedule, then with split-K, then the nodes."""
-        servers = (server_of(self.s.changed(allow_split=x)) for x in (False, True))
-        return [*servers, *self.everyone[1:]]
-
-    @property
-    def left_out(self) -> list[str]:
-        """For each chosen chip that cannot be compared, the reason."""
-        return self._others[1]
-
-    @property
-    def notes(self) -> list[str]:
-        notes = [note for each in self.everyone for note in each.capacity.notes]
-        return list(dict.fromkeys(notes))
-
-    @property
-    def pinned_rival(self) -> dict[str, int]:
+    def same_rival(self) -> dict[str, int]:
         """The changes that keep the rival as it is under another load."""
         return {"gpus": self.node.gpus} if self.s.gpus == FEWEST else {}
 
     @cached_property
     def winner_map(self) -> dict[str, Capacity]:
-        """The server's and the rival's, with a row for each pause and a column for each prompt.
+        """The server's and the rival's, with a row for each speed and a column for each prompt."""
+        load = self.load
+        longest = max(min(load.longest_prompt, _LONGEST_MAPPED), 1)
+        prompts = 2.0 ** (math.ceil(math.log2(longest)) - np.arange(_MAP_PROMPTS))
+        prompts = _with_own(np.unique(np.clip(prompts, 1, longest)), load.prompt_tokens)
+        targets_ms = _with_own(1000 / np.array(_MAP_SPEEDS), self.s.tpot_target_ms)
+        server, rival = (
+            each.capacity(prompts, tpot_target_ms=targets_ms[:, None]) for each in self.pair
+        )
+        return {self.server.name: self.without_borrowed_power(server), self.rival.name: rival}
 
-        The scenario's own prompt and pause each take the place of the nearest round one.
-        """
-        s = self.s
-        positions = getattr(s.workload, "max_positions", None) or _LONGEST_MAPPED
-        longest = max(min(positions, _LONGEST_MAPPED), s.prompt_tokens, 2**_MAP_COLUMNS)
-        prompts = 2.0 ** (round(math.log2(longest)) - np.arange(_MAP_COLUMNS)[::-1])
-        prompts = np.unique(np.minimum(prompts, max(longest_prompt(s), 1)))
-        pauses_s = np.array(MAP_PAUSES_S)
-        for stops, own in ((prompts, s.prompt_tokens), (pauses_s, s.pause_s)):
-            stops[np.abs(np.log1p(stops) - np.log1p(own)).argmin()] = own
-        return {each.name: each.capacity_at(prompts, pauses_s[:, None]) for each in self.pair}
+    @cached_property
+    def memory_curve(self) -> MemoryCurve:
+        """From the least that holds the weights to the published size, or to the user's if more."""
+        most_gib = float(PUBLISHED["memory_gib"].value)
+        if math.isfinite(self.majestic.memory_gib):
+            most_gib = max(most_gib, self.majestic.memory_gib)
+        least_gib = self.load.model.stored_bytes(self.s.weights) / GIB
+        least_gib = min(max(least_gib, MEMORY_GIB.low), most_gib / 2)
+        coarse = self._with_memory(np.geomspace(least_gib, most_gib, _MEMORY_SIZES))
+        too_little = coarse.sizes_gib[coarse.sizes_gib < coarse.enough_gib]
+        between = np.geomspace(max(too_little, default=least_gib), coarse.enough_gib, _CLOSER_SIZES)
+        closer = self._with_memory(between)
+        sizes_gib, rows = np.unique([*coarse.sizes_gib, *closer.sizes_gib], return_index=True)
+        return MemoryCurve(sizes_gib, np.r_[coarse.tokens_per_s, closer.tokens_per_s][rows])
+
+    def _with_memory(self, sizes_gib: Floats) -> MemoryCurve:
+        """Each size is rounded up first, so that it holds as printed."""
+        rounded = np.minimum([at_least(size) for size in sizes_gib], sizes_gib[-1])
+        return MemoryCurve(rounded, self.server.capacity(memory_gib=rounded).tokens_per_s)
 
 
-@lru_cache(maxsize=16)
+def _is_changed(s: Scenario, name: str) -> bool:
+    """From the fit's figure, or else from the published one."""
+    usual = s.usual(name)
+    return bool(s.in_force(name) != (PUBLISHED[name].value if usual is None else usual))
+
+
+def _with_own(stops: Floats, own: float) -> Floats:
+    """The scenario's own value takes the place of the nearest round one."""
+    stops = stops.copy()
+    stops[np.abs(np.log(stops / own)).argmin()] = own
+    return stops
+
+
 def compare(s: Scenario) -> Comparison:
-    return Comparison(s, server_of(s), node_of(s, s.node_chip))
+    return _compare(s.changed(tab=""))
+
+
+@lru_cache(maxsize=32)
+def _compare(s: Scenario) -> Comparison:
+    return Comparison(s, server_of(s), rival_of(s))

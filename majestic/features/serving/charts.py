@@ -1,17 +1,19 @@
-"""Serving: the map of who wins, throughput against each user's speed, and the parts of a step."""
+"""Serving's charts: against speed, over loads, against memory, and the parts of a token's time."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import groupby
 
 import numpy as np
+import pandas as pd
 
-from majestic.core.units import amount, counted, duration, sig, time_unit, typed
-from majestic.features.serving.answer import Comparison, Deployment, frame_of, is_close, lead
-from majestic.features.serving.settings import MEASURES
+from majestic.core.checks import Floats
+from majestic.core.units import GIB, duration, percent, sig, size, time_unit, typed
+from majestic.features.serving.answer import ENOUGH_SHARE, Comparison, frame_of
+from majestic.features.serving.machines import targets_ms
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import (
     COMPUTE,
-    CURRENT,
     FITS,
     IDLE,
     MAJESTIC,
@@ -23,7 +25,8 @@ from majestic.kit.charts.chart import (
 )
 from majestic.kit.charts.curves import translucent
 from majestic.kit.content import rivals
-from majestic.serving import Capacity, Estimate, Node
+from majestic.server.assumptions import listed
+from majestic.serving import Capacity
 from majestic.serving.token_time import PARTS
 
 _PART_COLORS = (
@@ -46,132 +49,252 @@ _WINNER_SCALE = [
     [1, "#4699d4"],
 ]
 _CLEAR_OCTAVES = 3
-_FAR_TOO_SLOW = 8
+_SPEED = "Tokens/s a user"
 
 
-def pause(seconds: float) -> str:
-    return f"{sig(seconds / 60)} min" if seconds >= 120 else f"{typed(seconds)} s"
+def speed_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
+    """Without both powers, the rival's line is that of its whole node or rack, in tokens/s."""
+    s, server, rival = comparison.s, comparison.server, comparison.rival
+    speeds = 1000 / targets_ms(s)
+    drawn = [server, rival, comparison.mixed] if comparison.knows_power else [server, rival]
+    unit = "tokens/s per kW" if comparison.knows_power else "tokens/s"
+
+    def heights(curve: Capacity) -> Floats:
+        return np.asarray(
+            curve.tokens_per_s_per_kw if comparison.knows_power else curve.tokens_per_s
+        )
+
+    # Each line ends at the last speed that its machine reaches.
+    lines = {each.name: heights(each.curve) for each in drawn}
+    color = rivals.color(comparison.node.spec)
+    styles = ((MAJESTIC[0], "solid"), (color, "solid"), (MAJESTIC[2], "dash"))
+    traces = []
+    for (name, ys), (line_color, dash) in zip(lines.items(), styles, strict=False):
+        served = ys > 0
+        tips = [
+            f"{plain(name)}<br>{sig(y)} {unit} at {sig(speed)} tokens/s a user"
+            for speed, y in zip(speeds[served], ys[served], strict=True)
+        ]
+        line = marks.line(name, speeds[served], ys[served], line_color, dash)
+        traces.append(line | marks.hover(tips))
+
+    fast, slow = (heights(end.curve) for end in comparison.band_ends.values())
+    in_band = fast > 0
+    outline_x = np.r_[speeds[in_band], speeds[in_band][::-1]]
+    outline_y = np.r_[fast[in_band], slow[in_band][::-1]]
+    traces.insert(0, marks.shade("The GPUs' band", outline_x, outline_y, translucent(color, 0.18)))
+
+    servers, rivals_own = lines[server.name], lines[rival.name]
+    if comparison.knows_power and (crossings := _crossings(speeds, servers, rivals_own)):
+        xs, ys_crossed = zip(*crossings, strict=True)
+        tips = [f"They cross at about {x:.0f} tokens/s a user" for x in xs]
+        traces.append(marks.dots("Crossing", xs, ys_crossed, marks.STAR) | marks.hover(tips))
+
+    target = 1000 / s.tpot_target_ms
+    reached = np.any([fast, *lines.values()], axis=0)
+    xaxis = marks.log_axis(_SPEED, speeds[0], speeds[reached], target, pad=1.06)
+    is_left = marks.past_middle(target, xaxis)
+    layout = {
+        "xaxis": xaxis,
+        "yaxis": marks.linear_axis(unit[0].upper() + unit[1:]),
+        "shapes": [marks.vertical(target, f"target {sig(target)}", left=is_left, low=True)],
+        "legend": {"traceorder": "normal"},
+    }
+    return Chart(
+        "serving-speed",
+        _speed_title(comparison, speeds),
+        traces,
+        layout,
+        data=lambda: frame_of(comparison.curves),
+        footnote=footnote,
+        height=420,
+        subtitle=_at_its_best(comparison),
+    )
 
 
-def winner_chart(c: Comparison, notes: Sequence[str]) -> Chart:
-    s, found = c.s, c.winner_map
-    server, rival = (getattr(r, s.measure) for r in found.values())
-    prompts, pauses = found[c.server.name].prompt_tokens, found[c.server.name].pause_s
-    unit = MEASURES[s.measure]
-    ratio = lead(server, rival)
-    side = np.where(is_close(ratio), 0, np.sign(server - rival))
-    strength = np.nan_to_num(np.abs(np.log2(ratio)), nan=_CLEAR_OCTAVES)
+def _at_its_best(comparison: Comparison) -> str:
+    granted = []
+    if any(each.curve.draft_tokens.any() for each in comparison.pair):
+        granted.append("speculation, which takes a draft head")
+    if np.any(comparison.rival.curve.host_share + comparison.rival.curve.storage_share > 0):
+        granted.append("the GPUs' offloading turned on")
+    return f"Each at its best, with {', and '.join(granted)}" if granted else "Each at its best"
 
-    def text(side: float, ratio: float) -> str:
-        if np.isnan(ratio):
-            return ("neither", "▲ only", "▼ only")[int(side)]
-        return f"{'▲' if side > 0 else '▼'} {float(f'{ratio**side:.2g}'):g}×" if side else "≈"
 
-    def tip(prompt: int, pause_s: float, *scores: float) -> str:
-        lines = (f"{plain(name)}: {sig(x)} {unit}" for name, x in zip(found, scores, strict=True))
-        return "<br>".join([f"{prompt:,} tokens, pauses of {pause(pause_s)}", *lines])
+def _crossings(speeds: Floats, servers: Floats, rivals_own: Floats) -> list[tuple[float, float]]:
+    """Where the two lines cross as drawn, on a log axis of speed."""
+    gaps, both_serve = servers - rivals_own, (servers > 0) & (rivals_own > 0)
+    changes_sign = (gaps[:-1] >= 0) != (gaps[1:] >= 0)
+    found = []
+    for at in np.flatnonzero(changes_sign & both_serve[:-1] & both_serve[1:]):
+        share = gaps[at] / (gaps[at] - gaps[at + 1])
+        speed = speeds[at] * (speeds[at + 1] / speeds[at]) ** share
+        found.append((speed, servers[at] + share * (servers[at + 1] - servers[at])))
+    return found
+
+
+def _speed_title(comparison: Comparison, speeds: Floats) -> str:
+    replaced = comparison.gpus_for(comparison.server.curve, comparison.rival.curve)
+    if not np.any(comparison.server.curve.tokens_per_s):
+        return "Majestic reaches none of these speeds"
+    if not np.any(comparison.rival.curve.tokens_per_s):
+        return "The GPUs reach none of these speeds"
+    if not comparison.knows_power:
+        least, most = marks.extent(replaced[np.isfinite(replaced) & (replaced > 0)])
+        return f"By the speed asked, one server does the work of {sig(least)} to {sig(most)} GPUs"
+    leads = comparison.lead_at(replaced)
+    is_ahead = leads >= 1
+    if not is_ahead.any():
+        return "Per kW, the GPUs are ahead at every speed"
+    if not np.any(leads < 1):
+        return "Per kW, Majestic is ahead at every speed"
+    spans = []
+    for ahead, run in groupby(zip(is_ahead, speeds, strict=True), key=lambda pair: pair[0]):
+        first, *rest = (sig(speed) for _, speed in run)
+        if ahead:
+            spans.append(f"{first} to {rest[-1]}" if rest else first)
+    return f"Per kW, Majestic is ahead only at {listed(spans, 'and')} tokens/s a user"
+
+
+def winner_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
+    found = comparison.winner_map
+    server, rival = found.values()
+    prompts, map_targets_ms = server.prompt_tokens, server.tpot_target_ms
+    replaced = comparison.gpus_for(server, rival)
+    leads = comparison.lead_at(replaced)
+    with np.errstate(divide="ignore"):
+        octaves = np.clip(np.nan_to_num(np.log2(leads)), -_CLEAR_OCTAVES, _CLEAR_OCTAVES)
+
+    def text(gpus: float, lead: float) -> str:
+        if np.isnan(gpus):
+            return "neither"
+        if gpus == 0 or np.isinf(gpus):
+            return "▲ only" if gpus else "▼ only"
+        if np.isnan(lead):
+            return sig(gpus)
+        return f"▲ {_two_figures(lead)}×" if lead >= 1 else f"▼ {_two_figures(1 / lead)}×"
+
+    def tip(prompt: int, target_ms: float, *tokens_per_s: float) -> str:
+        rates = zip(found, tokens_per_s, strict=True)
+        lines = (f"{plain(name)}: {sig(rate)} tokens/s" for name, rate in rates)
+        return "<br>".join([f"{prompt:,} tokens, {sig(1000 / target_ms)} tokens/s a user", *lines])
 
     cells = marks.cells(
-        side * strength,
-        np.vectorize(text)(side, ratio).tolist(),
-        np.vectorize(tip)(prompts, pauses, server, rival).tolist(),
-        np.stack([prompts, pauses], axis=-1),
-        **{"colorscale": _WINNER_SCALE, "showscale": False},
-        **{"zmin": -_CLEAR_OCTAVES, "zmax": _CLEAR_OCTAVES},
+        octaves,
+        np.vectorize(text)(replaced, leads).tolist(),
+        np.vectorize(tip)(
+            prompts, map_targets_ms, server.tokens_per_s, rival.tokens_per_s
+        ).tolist(),
+        np.stack([prompts, map_targets_ms], axis=-1),
+        colorscale=_WINNER_SCALE,
+        showscale=False,
+        zmin=-_CLEAR_OCTAVES,
+        zmax=_CLEAR_OCTAVES,
     )
-    row, column = np.argwhere((prompts == s.prompt_tokens) & (pauses == s.pause_s))[0].tolist()
+    is_own = (prompts == comparison.load.prompt_tokens) & (
+        map_targets_ms == comparison.s.tpot_target_ms
+    )
+    row, column = np.argwhere(is_own)[0].tolist()
     layout = {
         "xaxis": marks.category_axis("Prompt (tokens)", [_short(n) for n in prompts[0]]),
-        "yaxis": marks.category_axis("Pause", [pause(x) for x in pauses[:, 0]]),
+        "yaxis": marks.category_axis(_SPEED, [sig(1000 / ms) for ms in map_targets_ms[:, 0]]),
         "shapes": [marks.cell_outline(column, row)],
     }
-    wins, losses = (int((side == sign).sum()) or "none" for sign in (1, -1))
-    title = f"In {unit}, Majestic wins {wins} of these {side.size} loads and loses {losses}"
-    alone = "; only: the other cannot serve" if np.isnan(ratio[side != 0]).any() else ""
-    key = f"▲ Majestic ahead; ▼ {c.rival.name} ahead; ≈ too close to call{alone}. Yours is outlined"
-    data, click = partial(frame_of, found), ("prompt_tokens", "pause_s")
+    title = "The GPUs that one server replaces, by load"
+    key = "▲ only Majestic can serve; ▼ only the GPUs can"
+    if comparison.knows_power:
+        wins = int(np.sum(leads >= 1)) or "none"
+        title = f"Per kW, Majestic wins {wins} of these {leads.size} loads"
+        key = "▲ Majestic ahead; ▼ the GPUs ahead"
+        if np.any((replaced == 0) | np.isinf(replaced)):
+            key += "; only: the other cannot serve"
     return Chart(
-        "serving-map", title, [cells], layout, data, notes, 400, click, c.pinned_rival, subtitle=key
+        "serving-map",
+        title,
+        [cells],
+        layout,
+        data=partial(frame_of, found),
+        footnote=footnote,
+        height=420,
+        click=("prompt_tokens", "tpot_target_ms"),
+        on_click=comparison.same_rival,
+        subtitle=key,
     )
+
+
+def _two_figures(value: float) -> str:
+    return typed(float(f"{value:.2g}"))
 
 
 def _short(tokens: int) -> str:
-    return f"{tokens // 1024:,}k" if tokens % 1024 == 0 else f"{tokens:,}"
+    if tokens < 10_000 and tokens % 1024:
+        return f"{tokens:,}"
+    return f"{round(tokens / 1024):,}k"
 
 
-def throughput_chart(c: Comparison, title: str, notes: Sequence[str]) -> Chart:
-    users, target_ns = c.s.concurrency, c.s.tpot_target_ms * 1e6
-    curves = {each: _usable(each) for each in c.everyone if each.most_searched}
-    traces, now, ends, xs, ys = [], [], [], [[1e9 / target_ns]], []
-    for each, r in curves.items():
-        color = rivals.color(each.machine.spec) if isinstance(each.machine, Node) else MAJESTIC[0]
-        x, y = 1e9 / r.tpot_ns, r.tokens_per_s
-        tips = [
-            f"{plain(each.name)}, {counted(n, 'user')}<br>{duration(ns)} a token<br>"
-            f"{sig(rate)} tokens/s in all"
-            for n, ns, rate in zip(r.concurrency.tolist(), r.tpot_ns, y, strict=True)
-        ]
-        traces.append(marks.line(each.name, x, y, color, **marks.hover(tips)))
-        xs.append(x)
-        ys.append(y)
-        now += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == users)]
-        ends += [(x[i], y[i]) for i in np.flatnonzero(r.concurrency == r.max_concurrency)]
-        if each is c.rival:
-            edge = 1e9 / np.r_[r.low_ns, r.high_ns[::-1]]
-            totals = edge * np.r_[y / x, (y / x)[::-1]]
-            traces.insert(0, marks.shade("", edge, totals, translucent(color, 0.15)))
-            xs.append(edge)
-            ys.append(totals)
-    markers = [
-        (counted(users, "user"), now, {"symbol": "diamond", "size": 10, "color": CURRENT}),
-        ("Memory is full", ends, {"symbol": "x", "size": 10, "color": IDLE}),
+def memory_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
+    curve, now = comparison.memory_curve, comparison.server.now
+    sizes_bytes = curve.sizes_gib * GIB
+    tips = [
+        f"{size(size_bytes)}: {sig(rate)} tokens/s"
+        for size_bytes, rate in zip(sizes_bytes, curve.tokens_per_s, strict=True)
     ]
-    traces += [
-        marks.dots(name, [x for x, _ in points], [y for _, y in points], marker, hoverinfo="skip")
-        for name, points, marker in markers
-        if points
+    enough_rate = curve.tokens_per_s[curve.sizes_gib == curve.enough_gib].item()
+    traces = [
+        marks.line("Majestic", sizes_bytes, curve.tokens_per_s, MAJESTIC[0]) | marks.hover(tips),
+        marks.answer(curve.enough_gib * GIB, enough_rate, "Enough", hoverinfo="name"),
     ]
-    xaxis = marks.log_axis("Tokens/s for each user", *xs, pad=1.2)
-    left = marks.past_middle(1e9 / target_ns, xaxis)
-    layout = {
-        "xaxis": xaxis,
-        "yaxis": marks.log_axis("Tokens/s in all", *ys, label=amount, pad=1.4),
-        "shapes": [
-            marks.vertical(1e9 / target_ns, f"target {duration(target_ns)}", left=left, low=True)
-        ],
-        "legend": {"traceorder": "normal"},
-    }
-    key = "Users grow up each line. The shade is the rival's band: nine in ten measured runs"
-    data = partial(frame_of, {each.name: r for each, r in curves.items()})
-    return Chart("serving-users", title, traces, layout, data, notes, 460, subtitle=key)
-
-
-def _usable(each: Deployment) -> Estimate:
-    """Its curve, less the users beyond the scenario's at which it is far too slow."""
-    r, s = each.curve, each.s
-    is_kept = (r.tpot_ns <= _FAR_TOO_SLOW * s.tpot_target_ms * 1e6) | (
-        r.concurrency <= s.concurrency
+    shown_bytes = list(sizes_bytes)
+    if np.isfinite(own_bytes := comparison.majestic.memory_gib * GIB):
+        traces.append(marks.current(own_bytes, now.tokens_per_s, hoverinfo="name"))
+        shown_bytes.append(own_bytes)
+    xaxis = marks.binary_axis("Majestic's memory", shown_bytes, label=size, pad=1.3)
+    # Sizes have long labels, and the chart has half of the page.
+    xaxis |= {name: xaxis[name][::2] for name in ("tickvals", "ticktext")}
+    return Chart(
+        "serving-memory",
+        f"{typed(curve.enough_gib)} GiB of memory gives {percent(ENOUGH_SHARE)} of its best",
+        traces,
+        layout={"xaxis": xaxis, "yaxis": marks.linear_axis("Tokens/s")},
+        data=lambda: pd.DataFrame(
+            {"memory_gib": curve.sizes_gib, "tokens_per_s": curve.tokens_per_s}
+        ),
+        footnote=footnote,
+        height=420,
     )
-    return r if is_kept.all() else each.at(r.concurrency[is_kept])
 
 
-def step_chart(title: str, steps: Mapping[str, Capacity], notes: Sequence[str]) -> Chart:
-    totals_ns, rows = np.array([r.tpot_ns for r in steps.values()]), list(range(len(steps)))
+def token_chart(results: Mapping[str, Capacity], footnote: Sequence[str]) -> Chart:
+    totals_ns = np.array([result.tpot_ns for result in results.values()])
+    rows = list(range(len(results)))
     unit_ns, unit = time_unit(totals_ns.max())
-    traces: list[Spec] = [
-        marks.bars(label, np.divide(times_ns, unit_ns), rows, color, width=0.65)
-        | marks.hover([f"{label}: {duration(ns)}" for ns in times_ns])
-        for (part, label), color in zip(PARTS.items(), _PART_COLORS, strict=True)
-        if any(times_ns := [r.terms[part] for r in steps.values()])
-    ]
+    traces: list[Spec] = []
+    for (part, label), color in zip(PARTS.items(), _PART_COLORS, strict=True):
+        times_ns = [result.terms[part] for result in results.values()]
+        if any(times_ns):
+            bars = marks.bars(label, np.divide(times_ns, unit_ns), rows, color, width=0.65)
+            traces.append(bars | marks.hover([f"{label}: {duration(ns)}" for ns in times_ns]))
     ends = totals_ns / unit_ns
     traces.append(marks.words(ends, rows, [f" {duration(ns)}" for ns in totals_ns]))
     layout = {
         "barmode": "stack",
         "xaxis": marks.linear_axis(f"Time per token ({unit})", range=[0, 1.14 * ends.max()]),
         "legend": {"traceorder": "normal"},
-        **marks.rows([marks.shortened(name, 36) for name in steps]),
+        **marks.rows([marks.shortened(name, 36) for name in results]),
     }
-    height, data = 250 + 34 * len(steps), partial(frame_of, steps)
-    key = "In this time each machine makes one token for every conversation that it is decoding"
-    return Chart("serving-step", title, traces, layout, data, notes, height, subtitle=key)
+
+    def largest_part(name: str, result: Capacity) -> str:
+        part = max(result.terms, key=result.terms.__getitem__)
+        return f"{PARTS[part].lower()} on {name} ({percent(result.terms[part] / result.tpot_ns)})"
+
+    largest = [largest_part(name, result) for name, result in results.items()]
+    return Chart(
+        "serving-token",
+        f"The largest part is {', and '.join(largest)}",
+        traces,
+        layout,
+        data=partial(frame_of, results),
+        footnote=footnote,
+        height=220 + 34 * len(results),
+        subtitle="In this time a machine makes one token for each conversation that it is decoding",
+    )

@@ -1,41 +1,42 @@
 """`majestic serving`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from majestic.core.checks import InputError
+from majestic.core.checks import InputError, refusal
 from majestic.core.settings import own_settings
-from majestic.features.serving.answer import Comparison, compare, frame_of, is_close
-from majestic.features.serving.settings import LOADS
-from majestic.features.serving.settings import Settings as ServingSettings
-from majestic.features.serving.users import machines
-from majestic.features.serving.view import capacities
+from majestic.features.serving import loads, why
+from majestic.features.serving.answer import Comparison, compare, frame_of
+from majestic.features.serving.notices import cut_note
+from majestic.features.serving.settings import Settings
 from majestic.kit.cli.options import Request, as_json, read_as, scenario_flags
 from majestic.kit.cli.output import print_json, print_view, write_csv
+from majestic.kit.settings import CUSTOM_CHIP
 from majestic.kit.workload_settings import workload_changes
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import SERVER_INPUTS
 from majestic.server.result import table_label
+from majestic.serving import read_traffic
 from majestic.workload import presets
 from majestic.workload.timing import resolve
 
 _TYPES = ("weights", "activations", "kv")
+_LOADS = ", ".join(loads.PRESETS)
 
 
 @click.command(epilog=f"Presets: {', '.join(presets())}.")
 @click.argument("model", metavar="[CONFIG|PRESET]", required=False)
-@click.option("--load", type=click.Choice(list(LOADS)), help="Typical lengths and pause.")
-@scenario_flags(
-    *own_settings(ServingSettings),
-    *_TYPES,
-    "chips",
-    *SERVER_INPUTS,
-    *HARDWARE,
-    node_chip="chip",
+@click.option(
+    "--load",
+    metavar="NAME|FILE",
+    help=f"The lengths and pauses of {_LOADS}, or of your own file of requests.",
 )
+@scenario_flags(*own_settings(Settings), *_TYPES, *SERVER_INPUTS, *HARDWARE, node_chip="chip")
+@click.option("--chip-file", metavar="FILE", help="A chip file, whose chip is the rival.")
 @read_as
-@click.option("--csv", "csv_path", metavar="FILE", help="Also write each machine's curve.")
+@click.option("--csv", "csv_path", metavar="FILE", help="Also write the curves against speed.")
 @click.option("--map-csv", "map_path", metavar="FILE", help="Also write the map of who wins.")
 @as_json
 def serving(
@@ -46,44 +47,59 @@ def serving(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Serve a model's conversations on the server and on GPUs, and say who wins.
-
-    --chip is the rival, and --chips are the others to show.
-    """
+    """Say how many GPUs one server replaces, who wins per kW, and what would overturn that."""
     if not (model or flags["link"] or flags["scenario"]):
         raise InputError(f"Give a CONFIG, or a PRESET: {', '.join(presets())}")
     changes = workload_changes(resolve(model, read_as=flags["read_as"])) if model else {}
-    changes |= LOADS.get(load or "", {})
-    request = Request.of(flags, "serving", **changes)
-    c = compare(request.scenario)
+    if flags["chip_file"]:
+        changes["node_chip"] = CUSTOM_CHIP
+    load_changes, load_notes = _load(load)
+    request = Request.of(flags, "serving", **changes, **load_changes)
+    comparison = compare(request.scenario)
     if csv_path:
-        curves = frame_of({each.name: each.curve for each in c.on_both_schedules})
-        write_csv(request, csv_path, curves)
+        write_csv(request, csv_path, frame_of(comparison.curves))
     if map_path:
-        write_csv(request, map_path, frame_of(c.winner_map))
+        write_csv(request, map_path, frame_of(comparison.winner_map))
     if as_json:
-        print_json(request, _content(c))
+        print_json(request, _content(comparison, load_notes))
     elif "-" not in (csv_path, map_path):
-        print_view(request, "serving", "map", "why", "users")
+        print_view(request, "serving", "why", more=[f"{note}." for note in load_notes])
 
 
-def _content(c: Comparison) -> dict[str, Any]:
-    everyone = c.on_both_schedules
-    winner = max(c.pair, key=lambda each: each.score)
+def _load(name: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """Its settings, and what the reader of a file noted."""
+    if name is None:
+        return {}, ()
+    if name.lower() in loads.PRESETS:
+        return loads.PRESETS[name.lower()], ()
+    if name.isalpha() and not Path(name).exists():
+        raise refusal("--load", f"a file, or one of {_LOADS}", name)
+    traffic = read_traffic(name)
+    return loads.settings_for(traffic.load), traffic.notes
+
+
+def _content(comparison: Comparison, load_notes: tuple[str, ...]) -> dict[str, Any]:
+    verdict, winner = comparison.verdict, comparison.winner
+    overturned_by = verdict.overturned_by if verdict else []
+    notes = [*load_notes, *why.notes(comparison)]
+    if comparison.load.is_cut:
+        notes.insert(0, cut_note(comparison))
     return {
-        "rival": c.rival.name,
+        "rival": comparison.rival.name,
         "verdict": {
-            "measure": c.s.measure,
-            "winner": winner.name if winner.score else None,
-            "lead": c.lead,
-            "too_close": bool(is_close(c.lead)),
-            "break_even_usd_per_hour": c.break_even_usd_per_hour,
-            "flip_rate_scale": c.flip_scale,
+            "measure": "tokens_per_s_per_kw",
+            "winner": winner.name if winner else None,
+            "lead": comparison.lead,
+            "leads": verdict.leads if verdict else None,
+            "overturned_by": overturned_by,
+            "too_close": any(label in comparison.band_ends for label in overturned_by),
+            "gpus_replaced": comparison.gpus_replaced,
+            "break_even_kw": comparison.break_even_kw,
+            "break_even_usd_per_hour": comparison.break_even_usd_per_hour,
         },
-        "capacity": capacities(c).to_dict("records"),
-        "machines": machines(everyone).to_dict("records"),
-        "notes": [*c.left_out, *c.notes],
-        "rate_table": table_label(c.s.rate_table),
+        "capacity": frame_of(why.capacities(comparison)).to_dict("records"),
+        "notes": notes,
+        "rate_table": table_label(comparison.s.rate_table),
     }
 
 

@@ -1,30 +1,16 @@
-"""The settings that describe serving: the conversations, the rival, and the server."""
+"""The settings that describe serving: the load, the rival, and the server."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from majestic.core.settings import Choice, Flag, Number, declare
 from majestic.kit.settings import CHIP_NAMES, SharedSettings
-from majestic.serving import node, server
-from majestic.serving.load import MAX_TOKENS, MAX_USERS, PAUSE_S, TPOT_TARGET_MS
+from majestic.serving import load, node, server
 
-SYSTEM, FEWEST = "system", "fewest"
+SYSTEM, FEWEST, BEST = "system", "fewest", "best"
 GPU_COUNTS = (1, 2, 4, 8, 16, 32, 64, 72)
 _COUNTS = {SYSTEM: "A whole node or rack", FEWEST: "Fewest that hold it"}
 _COUNTS |= {str(count): str(count) for count in range(1, node.MAX_GPUS + 1)}
-MEASURES = {"tokens_per_s": "tokens/s", "tokens_per_s_per_kw": "tokens/s per kW"}
-
-LOADS = {
-    name: dict(
-        zip(("prompt_tokens", "cached_pct", "output_tokens", "pause_s"), figures, strict=True)
-    )
-    for name, figures in {
-        "chat": (4096, 90.0, 512, 30.0),
-        "documents": (65_536, 99.0, 512, 120.0),
-        "agents": (184_000, 96.0, 820, 3.8),
-    }.items()
-}
-"""The agents are InferenceX's logged requests, at their median pause. The others are our own."""
 
 
 class _Count(Choice):
@@ -34,7 +20,7 @@ class _Count(Choice):
 
 
 def _tokens(label: str, help: str) -> Any:
-    return declare(1024, Number(label, help, high=MAX_TOKENS, slider=(1, 1_048_576)))
+    return declare(1024, Number(label, help, high=load.MAX_TOKENS, slider=(1, 1_048_576)))
 
 
 def _of_node(name: str, low: float, high: float) -> Any:
@@ -53,22 +39,34 @@ class Settings(SharedSettings):
         Number(
             "Seen before",
             "The part of a prompt that needs no prefill while its conversation's cache is kept",
-            *(0, 100),
+            low=0,
+            high=100,
             integral=False,
             unit="%",
         ),
     )
-    pause_s: float = declare(30.0, PAUSE_S)
-    tpot_target_ms: float = declare(50.0, TPOT_TARGET_MS)
-    measure: str = declare(
-        "tokens_per_s", Choice("Compare by", "Output tokens of all conversations", MEASURES)
-    )
-    concurrency: int = declare(
-        32, Number("Users", "Requests in progress at once", high=MAX_USERS, slider=(1, 4096))
+    pause_s: float = declare(30.0, load.PAUSE_S)
+    mean_pause_s: float | None = declare(None, load.MEAN_PAUSE_S)
+    tpot_target_ms: float = declare(50.0, load.TPOT_TARGET_MS)
+    ttft_target_s: float | None = declare(None, load.TTFT_TARGET_S)
+
+    draft_tokens: int | None = declare(None, load.DRAFT_TOKENS)
+    accepted_tokens: float | None = declare(None, replace(load.ACCEPTED_TOKENS, slider=(1, 4)))
+    pools: str = declare(
+        BEST, Choice(load.POOLS.label, load.POOLS.help, {BEST: "Best", **load.POOLS.options})
     )
 
     gpus: str = declare(
         SYSTEM, _Count("GPUs", "A node grows until the model leaves room for its users", _COUNTS)
+    )
+    held_users: int = declare(
+        32,
+        Number(
+            "Users to hold",
+            "The fewest GPUs are those that hold the model and so many users' caches",
+            high=load.MAX_USERS,
+            slider=(1, 4096),
+        ),
     )
     engine: str = declare(node.Node.engine, node.SETTINGS["engine"])
     data_parallel: int | None = _of_node("data_parallel", 1, node.MAX_GPUS)
@@ -79,6 +77,8 @@ class Settings(SharedSettings):
     memory_fraction: float | None = _of_node("memory_fraction", 0.5, 1)
     host_gib: float | None = _of_node("host_gib", 0, 65_536)
     host_gbps: float | None = _of_node("host_gbps", 8, 1024)
+    storage_gib: float | None = _of_node("storage_gib", 0, 524_288)
+    storage_gbps: float | None = _of_node("storage_gbps", 1, 128)
     gpu_kw: float | None = _of_node("gpu_kw", 0.25, 4)
     gpu_usd_per_hour: float | None = _of_node("gpu_usd_per_hour", 0.5, 16)
 

@@ -11,10 +11,14 @@ DEFAULTS: dict[str, object] = {
 }
 """Version 2's default for each key that now has another, as a scenario file writes it."""
 
-RENAMED: dict[str, str] = {}
+RENAMED: dict[str, str] = {
+    "concurrency": "held_users",
+}
 """Each key of version 2 with its present name."""
 
-DROPPED: set[str] = set()
+DROPPED: set[str] = {
+    "measure",
+}
 """The keys of version 2 that nothing reads now."""
 
 CONVERTED: dict[str, Callable[[Any], Mapping[str, object]]] = {}
@@ -31,7 +35,7 @@ TABS = {
     "tiling": {"ranking": "scaling"},
     "compare": {"calibrate": "presets"},
     "workload": {"roofs": "gemms", "edit": "gemms", "memory": "gpus", "batches": "gpus"},
-    "serving": {"tie": "users", "step": "users"},
+    "serving": {"tie": "speed", "step": "why", "users": "speed"},
     "hardware": {"rates": "fit", "questions": "figures"},
     "study": {"edit": "jobs"},
     "array": {"stream": "cycles", "dataflows": "grids", "published": "convolution"},
