@@ -274,7 +274,7 @@ class Document(Setting):
     def display(self, value: Any) -> str:
         if value is None:
             return self.none
-        files = dict.fromkeys(setting.display_named(file) for setting, file in self.files(value))
+        files = dict.fromkeys(f"{kind.label}: {kind.display(x)}" for kind, x in self.files(value))
         return f"{self.describe(value)} ({'; '.join(files)})" if files else self.describe(value)
 
 
