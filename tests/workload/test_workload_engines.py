@@ -1,5 +1,6 @@
 """Traces of serving engines: their own GEMMs, kernels outside operators, and CUDA graphs."""
 
+import gzip
 import json
 from itertools import count
 
@@ -384,3 +385,35 @@ def test_the_reference_samples(reference):
     runs = read(folder / "rocblas_two_types.log").gemms
     rows = [[g.m, g.k, g.n, g.count, g.type_b, g.measured_ns] for g in runs]
     assert rows == right["rocblas_two_types.log"]["rows"]
+
+
+def test_a_real_run_restaged_as_a_capture_and_three_replays(reference):
+    path = reference / "kernel_reports" / "bert-small.h100.json.gz"
+    events = [
+        e for e in json.loads(gzip.decompress(path.read_bytes()))["traceEvents"] if e["ph"] == "X"
+    ]
+    on_gpu = [e for e in events if e.get("cat") in ("kernel", "gpu_memset", "gpu_memcpy")]
+    on_cpu = [e for e in events if e.get("cat") in ("cpu_op", "cuda_runtime", "cuda_driver")]
+
+    def runtime(name, ts):
+        return {
+            "ph": "X",
+            "cat": "cuda_runtime",
+            "name": name,
+            "ts": ts,
+            "args": {"correlation": ts},
+        }
+
+    capture = recorded(
+        runtime("cudaStreamBeginCapture", 0), *on_cpu, runtime("cudaStreamEndCapture", 1e18)
+    )
+    replays = []
+    for ts in (1, 2, 3):
+        replays.append(runtime("cudaGraphLaunch", ts))
+        replays += [e | {"args": e["args"] | {"correlation": ts}} for e in on_gpu]
+    eager, joined = read(path), read(recorded(*replays), captures=capture)
+    assert [g.macs for g in joined.gemms] == [3 * g.macs for g in eager.gemms]
+    assert [g.measured_ns for g in joined.gemms] == pytest.approx(
+        [3 * g.measured_ns for g in eager.gemms]
+    )
+    assert held(joined.gemms) == pytest.approx(held(eager.gemms)) and not joined.uncounted
