@@ -133,6 +133,6 @@ SLIDERS = {
     "compare": "m",
     "hardware": "bandwidth_gbps",
     "array": "m",
-    "link": "link_n",
+    "link": "array_rows",
 }
 """The slider that the benchmarks move on each screen."""

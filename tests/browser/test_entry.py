@@ -91,6 +91,7 @@ def test_the_focus_stays_where_a_button_or_a_link_was_pressed(page, url):
     page.get_by_role("button", name="Follow that grid").press("Enter")
     expect(headline(page)).to_contain_text("128×128")
     settle(page)
+    expect(box(page, "Rows")).to_have_value("128")
     # The notice has it, so that a second Enter does not press the button that has moved up.
     expect(focused(page)).to_contain_text("It is the grid of the Array screen")
     page.keyboard.press("Tab")

@@ -23,7 +23,7 @@ CLASHES = """() => {
 
 
 def test_the_link_screens_box_shows_the_array_that_its_headline_is_about(page, url):
-    expect(box(visit(page, f"{url}/link"), "Array size N")).to_have_value("256")
+    expect(box(visit(page, f"{url}/link"), "Rows")).to_have_value("128")
 
 
 def test_share_lists_a_file_once_however_many_things_hold_it(page, url):

@@ -23,10 +23,10 @@ from majestic.kit.view import Block, Metric, Notice, Panel, Table, View
 TABS = ("convolution", "published")
 _MOST_LABELLED_SIDE = 16
 _WHY_NOT_AS_PUBLISHED = (
-    "These are not the published comparison, which gave each dataflow the same area. Here all four "
-    "get a buffer that holds the whole layer, so none saves any DRAM traffic. A row-stationary MAC "
-    "makes four register accesses, and its sets share no data. With no local reuse, cells share "
-    "nothing at all, so that figure is an upper bound."
+    "The published figures gave each dataflow the same area. Here all four get a buffer that holds "
+    "the whole layer, so none saves any DRAM traffic. A row-stationary MAC makes four register "
+    "accesses, and its sets share no data. With no local reuse, cells share nothing at all, so the "
+    "buffer's part is an upper bound."
 )
 
 
@@ -68,8 +68,7 @@ def convolution_blocks(s: Scenario) -> list[Block]:
     except InputError as error:
         blocks += [mapping, f"{error}, so its energy is not set against the other dataflows'."]
     else:
-        on_grid = f"{s.display('rs_layer')} on {layer.rows}×{layer.cols} cells"
-        footnote = [on_grid, wording.energy_basis(s)]
+        footnote = [f"{subject}; on {layer.rows}×{layer.cols} cells", wording.energy_basis(s)]
         blocks.append((mapping, charts.convolution_energy_chart(spent, footnote)))
     return [*blocks, *wording.edited_costs(s), _alexnet_table(s), _WHY_NOT_AS_PUBLISHED]
 
@@ -89,15 +88,15 @@ def _alexnet_table(s: Scenario) -> Table:
         own, *others = sums.total / sums.mac_accesses
         if not own:  # Every cost is zero.
             return [name, sig(own), *map(sig, others)]
-        return [name, sig(own), *(f"{sig(other)} ({sig(other / own)}×)" for other in others)]
+        return [name, sig(own), *(f"{sig(other)} ({other / own:.2f}×)" for other in others)]
 
     frame = _alexnet_energy(s)
     rows = [row(str(name), layer) for name, layer in frame.groupby("layer", sort=False)]
     rows.append(row("All five", frame))
     least, most = published_energy_ratios()
     title = (
-        f"Energy per MAC on {s.rs_rows}×{s.rs_cols} cells, and against row-stationary. "
-        f"Chen et al. (2016) published {least:g} to {most:g}×"
+        f"AlexNet's energy per MAC on {s.rs_rows}×{s.rs_cols} cells, with ratios to "
+        f"row-stationary. Chen et al. (2016) published {least:g} to {most:g}×"
     )
     headers = [charts.FLOW_NAMES[flow].capitalize() for flow in frame.dataflow.unique()]
     return Table("convolution-alexnet-energy", title, ["Layer", *headers], rows, lambda: frame)

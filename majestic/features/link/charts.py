@@ -165,7 +165,7 @@ def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart
             shapes.append(_region(name, n[within], xaxis, tint))
     traces.append(marks.current(now.longer_side, now.output_per_cycle, hovertemplate=_VALUE_TIP))
     if balance in n:
-        label = f"balance at N = {brief(balance)}"
+        label = f"balance at N = {exact(round(balance, 2))}"
         shapes.append(marks.vertical(balance, label, left=marks.past_middle(balance, xaxis)))
     yaxis = marks.log_axis("Output (values per cycle)", output, pad=1.6)
     layout = {"xaxis": xaxis, "yaxis": yaxis, "shapes": shapes, "margin": {"l": 84}}

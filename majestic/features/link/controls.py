@@ -6,7 +6,12 @@ from majestic.kit.view import Action
 
 
 def generic() -> None:
-    controls.slider("link_n", controls.stops_between(16, 4096), lambda s: max(s.linked_array))
+    if state.scenario().link_n is None:
+        controls.slider("array_rows", controls.stops_between(1, 4096), lambda s: s.grid[0])
+        controls.slider("array_cols", controls.stops_between(1, 4096), lambda s: s.grid[1])
+    else:
+        # Once N is cleared, this slider gives way to the two above.
+        controls.slider("link_n", controls.stops_between(16, 4096), rests_on="link_n")
     controls.control("mvm_cycles", "link_bandwidth", "link_shared", "link_value_bytes")
 
 

@@ -170,9 +170,9 @@ def test_the_four_dataflows_stand_beside_the_published_range():
         "Output-stationary",
         "No local reuse",
     ]
-    assert table.rows[-1] == ["All five", "8.37", "7.78 (0.93×)", "8.28 (0.989×)", "25.5 (3.05×)"]
+    assert table.rows[-1] == ["All five", "8.37", "7.78 (0.93×)", "8.28 (0.99×)", "25.5 (3.05×)"]
     free_registers, _ = parts("array", "convolution", Scenario(cost_register=0), Table)
-    assert free_registers.rows[-1][1:3] == ["3.98", "6.78 (1.7×)"]
+    assert free_registers.rows[-1][1:3] == ["3.98", "6.78 (1.70×)"]
 
 
 def test_a_convolution_too_large_for_a_gemm_keeps_its_mapping():
