@@ -83,4 +83,6 @@ def percent(share: float) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     number = f"{count:,}" if count < 10**9 else sig(float(count))
-    return f"{number} {noun if count == 1 else plural or f'{noun}s'}"
+    if count == 1:
+        return f"{number} {noun}"
+    return f"{number} {plural or noun + 's'}"

@@ -27,7 +27,7 @@ def microseconds(default: float, label: str, help: str) -> Any:
 
 
 def _grid_side(label: str) -> Any:
-    """Unset at first, so that the Link screen can tell a grid that the user has chosen."""
+    """It may be unset, as saved scenarios have it."""
     help = f"{label} of cells in the grid; {_GRID_SIDE} if unset"
     return declare(None, Number(label, help, none="unset"))
 

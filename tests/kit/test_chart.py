@@ -1,9 +1,10 @@
 import pandas as pd
 import pytest
 
-from majestic import Hardware, workload
+from majestic import Hardware, gpu, workload
 from majestic.features.workload.charts import time_chart
-from majestic.kit.charts.chart import OWN_CHIP, Chart, rival_color
+from majestic.kit.charts.chart import Chart
+from majestic.kit.content import rivals
 
 BASIS = "Times rest on the stand-in MACs/cycle table (our guess) and one link per MIND"
 
@@ -48,6 +49,8 @@ def test_a_workloads_bars_are_its_terms_and_add_up_to_each_time(overlap):
     assert ends / ends.sum() == pytest.approx(sorted(bill.share, reverse=True))
 
 
-def test_no_two_chips_share_a_colour_however_many_there_are():
-    colors = [OWN_CHIP, *map(rival_color, range(40))]
-    assert len(set(colors)) == len(colors)
+def test_no_two_chips_share_a_colour_however_many_there_are(monkeypatch):
+    one = gpu.chips()["h100_sxm"]
+    own, *presets = (one.model_copy(update={"name": f"Chip {i}"}) for i in range(41))
+    monkeypatch.setattr(gpu, "chips", lambda: {chip.name: chip for chip in presets})
+    assert len({rivals.color(chip) for chip in (own, *presets)}) == 41
