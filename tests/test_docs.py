@@ -45,8 +45,8 @@ BUILT_FROM_PARTS = {
 QUOTED = {
     "README.md": ("25.3 µs", "31 ms", "1.48×"),
     "configs.md": ("443 µs", "236 MiB"),
-    "graphs-and-traces.md": ("13 rows", "6.01 µs", "13 rows", "22.1 µs"),
-    "tables.md": ("866 µs", "93.6%"),
+    "graphs-and-traces.md": ("13 rows", "6.01 µs", "13 rows", "21.5 µs"),
+    "tables.md": ("140 µs", "65.5%"),
 }
 """Figures that a page gives for its commands."""
 MODULES = [majestic, *filter(inspect.ismodule, (getattr(majestic, n) for n in majestic.__all__))]

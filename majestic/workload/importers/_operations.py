@@ -133,7 +133,7 @@ def guessed_weights(gemms: Iterable[Gemm], batched: Collection[str]) -> Iterator
         yield (
             f"{WARNING}the file does not say what the B of a batched product holds, so "
             f"{share:.0%} of the weights are assumed: {listed([shown(g.name) for g in guessed])}. "
-            "If those are activations, the time is too long: set B holds in the app's editor"
+            "If those are activations, the time is too long: edit what those rows' B holds"
         )
 
 

@@ -129,5 +129,5 @@ def _needs(names: list[str], why: str = "") -> str:
     """Names are not shortened, since the user has to type them."""
     return (
         f"The graph needs a size for {listed([repr(name[:200]) for name in names])}{why}. Give it "
-        "in the app's sidebar, with --dim NAME=SIZE, or in dims"
+        "with --dim NAME=SIZE, or in dims"
     )
