@@ -13,7 +13,7 @@ _DATA = load_data("server")
 FIGURES = {name: Figure(**figure) for name, figure in _DATA["hardware"].items()}
 PUBLISHED = {name: Figure(**figure) for name, figure in _DATA["published"].items()}
 """What the vendor has claimed since its calculator."""
-OPEN_QUESTIONS: list[dict[str, Any]] = _DATA["readings"]
+OPEN_QUESTIONS: list[dict[str, Any]] = _DATA["open_questions"]
 
 SCOPES = ("mind", "hex", "tile", "aiu", "server")
 SCOPE_NAMES = dict(zip(SCOPES, ("MIND", "HEX", "majestic_tile", "AIU", "server"), strict=True))
@@ -47,7 +47,7 @@ class HardwareFigures:
     sram_mib: Values = _figure("sram_mib", "Holds a HEX's tiles", 0.01, 1024, (1, 128))
     sxm_mib: Values = _figure("sxm_mib", "What stays on chip between GEMMs", 0, 65_536, (4, 512))
     tiles_per_mind: Values = _figure("tiles_per_mind", "Tiles that a MIND holds", 1, 16, (1, 4))
-    tile_step: Values = _figure("tile_step", "The unit of a tile's sides", 16, 1024, (16, 512))
+    tile_step: Values = _figure("tile_step", "A tile's sides are multiples of it", 16, 1024, (16, 512))
     rate_scale: Values = declare(
         1.0,
         Number(

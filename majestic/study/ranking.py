@@ -42,11 +42,14 @@ class Ranking(NamedTuple):
         return _leaders(self.speedups)
 
     @property
+    def verdict(self) -> Verdict:
+        return Verdict({label: self._lead(each) for label, each in self.by_assumption.items()})
+
+    @property
     def upsets(self) -> dict[str, list[str]]:
         """The assumptions that have another winner, largest first, each with its best options."""
-        leads = {label: self._lead(speedups) for label, speedups in self.by_assumption.items()}
         leaders = self.leaders
-        return {label: leaders[label] for label in Verdict(leads).overturned_by}
+        return {label: leaders[label] for label in self.verdict.overturned_by}
 
     def _lead(self, speedups: dict[str, float]) -> float:
         """How far the choice made as set is from losing, given one assumption's speedups."""
@@ -56,13 +59,6 @@ class Ranking(NamedTuple):
         chosen = max(speedups.get(name, 0.0) for name in self.winners)
         # It loses to another option, or else to changing nothing.
         return min(chosen * TIE / best, chosen / TIE)
-
-    @property
-    def held(self) -> str:
-        if not self.upsets:
-            return "every assumption"
-        count = len(self.by_assumption)
-        return f"{count - len(self.upsets)} of {count} assumptions"
 
     @property
     def lead(self) -> str:
@@ -81,7 +77,7 @@ class Ranking(NamedTuple):
         lead = self.lead
         if behind and self.winners:
             lead += f", ahead of {named(behind[0][:1])} at {times(behind[0][1])}"
-        return f"{lead}. That holds under {self.held}."
+        return f"{lead}. {self.verdict.sentence()}."
 
     @property
     def unless(self) -> str:
@@ -91,8 +87,8 @@ class Ranking(NamedTuple):
         for label, leaders in self.upsets.items():
             outcome = f"{named(leaders)} would win" if leaders else "no option would gain"
             causes.setdefault(outcome, []).append(label)
-        ways = [f"with {listed(labels, 'or')}, {outcome}" for outcome, labels in causes.items()]
-        return f"But {'; '.join(ways)}"
+        ways = [f"{listed(labels, 'or')}, {outcome}" for outcome, labels in causes.items()]
+        return "With " + "; with ".join(ways)
 
 
 def _leaders(speedups: dict[str, float]) -> list[str]:
@@ -108,7 +104,7 @@ def times(speedup: float) -> str:
 
 
 def verdict(rows: pd.DataFrame) -> str:
-    """Of the rows of `compare`: who wins, by how much, how often, and what would change it."""
+    """Of the rows of `compare`: who wins, by how much, and what would change it."""
     ranking = Ranking.of(rows)
     return f"{ranking.headline} {ranking.unless}." if ranking.upsets else ranking.headline
 

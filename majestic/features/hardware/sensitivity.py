@@ -57,7 +57,7 @@ def sensitivity(subject: Subject) -> Sensitivity:
     finest = int(limits_of(SERVER_SETTINGS["tile_step"]).low)
     extreme: list[tuple[str, dict[str, Any]]] = []
     if setup.auto_tiling and setup.tile_step > 2 * finest:
-        extreme.append((f"tile sides in steps of {finest}", {"tile_step": finest}))
+        extreme.append((f"a tile step of {finest}", {"tile_step": finest}))
     if not setup.pass_ns and "pass_ns" not in setup.settled:
         extreme.append((f"a pass cost of {duration(TRIAL_PASS_NS)}", {"pass_ns": TRIAL_PASS_NS}))
 

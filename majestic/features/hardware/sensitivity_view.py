@@ -38,7 +38,9 @@ def headline(name: str, subject: Subject) -> str:
     if found.assumptions:
         unknown = max(found.assumptions, key=found.swing)
         takes += f", but {wording.time_of(subject, unknown.total_ns)} with {unknown.label}"
-    doubled = min((pair[1] for pair in found.figures if pair[1].runs), key=lambda x: x.total_ns)
+    able = [doubled for _, doubled in found.figures if doubled.runs]
+    # The clock and the COREs do just what the rate does, which is the one that is our guess.
+    doubled = min(able, key=lambda trial: (trial.total_ns, "rate_scale" not in trial.changes))
     gain = now.total_ns / doubled.total_ns
     if gain <= 1.005:
         return f"{takes}; no one figure, doubled, makes it faster."
@@ -73,7 +75,7 @@ def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
     change = labels[most.row] + ("" if most.how == _OTHER else f", {most.how.lower()},")
     title = f"{change} matters most: {duration(now_ns)} becomes {duration(most.trial.total_ns)}"
     left_out = [pair[0].label for pair in found.figures if pair not in drawn]
-    key = f"Little or no effect: {', '.join(left_out)}" if left_out else ""
+    key = f"Less or no effect: {', '.join(left_out)}" if left_out else ""
 
     def data() -> pd.DataFrame:
         return pd.DataFrame(

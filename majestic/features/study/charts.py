@@ -77,7 +77,7 @@ def gain_chart(grid: StudyTimes, ranking: Ranking, data: Data, footnote: Sequenc
         "shapes": [marks.vertical(1, "Today", left=True)],
         **marks.rows(labels),
     }
-    title = f"{ranking.lead}, and that holds under {ranking.held}"
+    title = f"{ranking.lead}. {ranking.verdict.sentence()}"
     height = 230 + 28 * len(names)
     return Chart("study-gain", title, traces, layout, data, footnote, height)
 

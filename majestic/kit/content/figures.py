@@ -1,4 +1,4 @@
-"""The server's figures and our readings of what the vendor leaves open, as a scenario has them."""
+"""The server's figures and what we assume of what the vendor leaves open, as a scenario has them."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from majestic.server.result import table_label
 from majestic.server.setup import Setup, values_of
 
 _QUALIFIERS = {"rate_scale", "tile_k"}
-"""What-ifs that leave our reading standing. Any other replaces it."""
+"""What-ifs that leave our assumption standing. Any other replaces it."""
 
 
 def _fitted(setup: Setup) -> list[str]:
@@ -47,9 +47,7 @@ def figures_table(setup: Setup) -> Table:
 
     rows = [vendors(name, figure, setup.display(name)) for name, figure in FIGURES.items()]
     rows.append(vendors("memory_gbps", PUBLISHED["memory_gbps"], wording.memory(setup)))
-    capacity = PUBLISHED["memory_gib"]
-    held = f"{capacity.value:,.0f} {capacity.unit}"
-    rows.append([capacity.label, held, capacity.status, capacity.source])
+    rows.append(vendors("memory_gib", PUBLISHED["memory_gib"], setup.display("memory_gib")))
     stand_in = ["approximation", STAND_IN_SOURCE]
     rates = stand_in if table.is_stand_in else origin("rates", stand_in, ["yours", "Your table"])
     rows.append(["MACs/cycle table", table_label(table), *rates])
@@ -87,7 +85,7 @@ def readings_table(setup: Setup) -> Table:
             marked.append(f"Fitted, but undecided: {listed(leaning)}.")
         own = [name for name in names if name in changed and name not in fitted]
         if not marked and not set(own) - _QUALIFIERS:
-            marked.append(question["reading"])
+            marked.append(question["assumption"])
         return " ".join([*marked, f"Yours: {listed(own)}."] if own else marked)
 
     def listed(names: list[str]) -> str:
