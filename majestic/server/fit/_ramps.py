@@ -81,7 +81,7 @@ def ramps_along(
         heights = heights_at(amounts, start, end)
         if min(np.sum(heights < 0.5), np.sum(heights > 0.5)) < _FEWEST_ROWS:
             continue
-        at_real_work = float(np.median(heights[is_real_work]))
+        at_real_work = float(np.percentile(heights[is_real_work], 50, method="higher"))
         for part, figures in FIGURES_OF_PART.items():
             pivots = [at_real_work] if set(figures) <= set(free) else [0.0, 1.0]
             for pivot in pivots:

@@ -29,7 +29,7 @@ class Findings(NamedTuple):
     design: Design
     """The rows, with those inputs."""
     rows: pd.DataFrame
-    """With `predicted_ns`, `unexplained`, and each quantity along which a drift is sought."""
+    """With `predicted_ns`, `unexplained`, `bottleneck`, and each quantity that may drift."""
     gemms: int
     """The distinct GEMMs among the rows."""
     timings: int
@@ -72,6 +72,7 @@ def findings_of(
     rows = rows.assign(
         predicted_ns=held_out_ns / slowdowns,
         unexplained=np.abs(np.log(rows["time_ns"] / explained_ns)) > verdict.outlier_error,
+        bottleneck=design.bottleneck,
     )
     for quantity in QUANTITIES:
         if quantity not in rows:

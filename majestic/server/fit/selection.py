@@ -92,6 +92,7 @@ def decide(trends: Trends, before: Assumptions, held: Collection[str], noise: fl
     is_close = bool(problem.scatter <= most_scatter and outlier_share <= _MOST_OUTLIER_SHARE)
     if not is_close:
         undecided = [name for name in FITTED if name not in held]
+        absorbers = []
     return Verdict(
         problem=problem,
         chosen=chosen,

@@ -86,7 +86,7 @@ def _start(file: entry.File) -> None:
 def _verdict(fitted: Fitted) -> None:
     scenario, verdict = state.scenario(), view.verdict(fitted)
     if scenario.changed(fit=fitted.record) == scenario:
-        action = view.REMOVE
+        action = view.remove_action(scenario)
     else:
         action = Action("Apply this fit", {"fit": fitted.record})
     blocks.draw([Notice(verdict.text, verdict.level, [action])], "fit_verdict")

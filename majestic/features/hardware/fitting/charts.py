@@ -17,6 +17,7 @@ from majestic.server.fit.api import Fit
 from majestic.server.fit.drift import QUANTITIES, Drift
 
 _MOST_DOTS = 1500
+_HOLLOW = {"color": IDLE, "size": 7, "symbol": "circle-open", "line": {"width": 2}}
 # The axis of errors reaches this far each way at least, so that scatter looks as small as it is.
 _LEAST_REACH_PCT = 12
 # A drift that starts past this share of its axis would be a sliver on a logarithmic one.
@@ -90,10 +91,13 @@ def _errors_chart(
     bottom, top = 1.2 * min(least, -_LEAST_REACH_PCT), 1.2 * max(most, _LEAST_REACH_PCT)
     rows["drawn_pct"] = rows["error_pct"].clip(bottom, top)
     is_off = rows["drawn_pct"] != rows["error_pct"]
+    # Most effects slow one part of the time, so their trend shows in one kind of row.
+    computes = rows["bottleneck"] == "compute"
     traces = [
         marks.shade("Band", [*edges, *edges[::-1]], [*lows, *highs[::-1]], FAINT),
         marks.line("", [left, right], [0, 0], IDLE, "dash", hoverinfo="skip"),
-        *_dots("Your timings", rows[~is_odd], quantity, {"color": COMPUTE, "size": 7}),
+        *_dots("Compute-bound", rows[~is_odd & computes], quantity, {"color": COMPUTE, "size": 7}),
+        *_dots("Others", rows[~is_odd & ~computes], quantity, _HOLLOW),
         *_dots("Not explained", rows[is_odd & ~is_off], quantity, _odd_marker("x")),
         *_dots("Off the scale", rows[is_off], quantity, _odd_marker("diamond")),
     ]

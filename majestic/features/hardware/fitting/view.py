@@ -1,7 +1,7 @@
 """What a lab's timings say of its machine, and what they leave open."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -14,14 +14,13 @@ from majestic.features.hardware.fitting.charts import (
     scatter_chart,
 )
 from majestic.kit.content import wording
+from majestic.kit.links.documents import removal
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Action, Block, Notice, Table
 from majestic.server.fit import FIGURES, FITTED, OPTIONS
 from majestic.server.fit.api import Fit, Fitted
 from majestic.server.fit.drift import Drift
 from majestic.server.fit.record import SIZES
-
-REMOVE = Action("Remove the fit", {"fit": None})
 
 _MOST_LISTED = 12
 _EVEN, _OVERWHELMING = 1.5, 1e6
@@ -32,17 +31,19 @@ def fit_in_force(s: Scenario) -> list[Block]:
     """A notice that describes the scenario's fit, with a button to remove it; or none."""
     if s.fit is None:
         return []
-    sizes = "; ".join(f"{SIZES[name]} {a:,.0f} to {b:,.0f}" for name, a, b in s.fit.ranges)
-    text = (
-        f"This scenario is {wording.fitted(s)}. Settled: {_labels(s.settled)}. Not settled: "
-        f"{_labels(name for name in FITTED if name not in s.settled)}. "
-        f"Measured in {', '.join(s.fit.covers)}, over {sizes}."
-    )
+    said = [f"This scenario is {wording.fitted(s)}."]
+    said += [f"With {drift.words}, {_effect(drift)}." for drift in s.fit.drifts]
+    unsettled = [name for name in FITTED if name not in s.settled]
+    said.append(f"Settled: {_labels(s.settled)}. Not settled: {_labels(unsettled)}.")
+    sizes = [f"{SIZES[name]} {low:,.0f} to {high:,.0f}" for name, low, high in s.fit.ranges]
+    said.append(f"Measured in {', '.join(s.fit.covers)}, over {'; '.join(sizes)}.")
     if hidden := [SETTINGS[name].display_named(s.own(name)) for name in s.under_fit]:
-        text += f" It lies over your own {'; '.join(hidden)}."
-    if s.fit.drifts:
-        return [Notice(f"{_on_drifts(s.fit.drifts)} {text}", "warning", [REMOVE])]
-    return [Notice(text, "info", [REMOVE])]
+        said.append(f"It lies over your own {'; '.join(hidden)}.")
+    return [Notice(" ".join(said), "warning" if s.fit.drifts else "info", [remove_action(s)])]
+
+
+def remove_action(s: Scenario) -> Action:
+    return removal(s, "fit", "Remove the fit")
 
 
 def _labels(names: Iterable[str]) -> str:
@@ -50,20 +51,18 @@ def _labels(names: Iterable[str]) -> str:
     return ", ".join(labels) or "nothing"
 
 
-def _on_drifts(drifts: Sequence[Drift]) -> str:
-    trends = []
-    for drift in drifts:
-        change = f"up to {drift_size(drift)} {'longer' if drift.slowdown > 1 else 'less time'}"
-        ends = f"at {drift.text(drift.high_end)} than at {drift.text(drift.low_end)}"
-        trends.append(f"with {drift.words} (GEMMs take {change} {ends})")
-    return f"This machine has an effect that the model lacks: errors drift {' and '.join(trends)}."
+def _effect(drift: Drift) -> str:
+    change = f"{drift_size(drift)} {'longer' if drift.slowdown > 1 else 'less time'}"
+    ends = f"at {drift.text(drift.high_end)} than at {drift.text(drift.low_end)}"
+    return f"GEMMs take up to {change} {ends}"
 
 
 def verdict(fitted: Fitted) -> Notice:
     fit, record = fitted.fit, fitted.record
     said = []
     if record.drifts:
-        said.append(_on_drifts(record.drifts))
+        trends = " and ".join(f"with {drift.words} ({_effect(drift)})" for drift in record.drifts)
+        said.append(f"This machine has an effect that the model lacks: errors drift {trends}.")
     if not fit.describes:
         said.append(
             "The model does not describe this machine: no assumption explains these timings, so "
