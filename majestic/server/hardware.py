@@ -47,7 +47,9 @@ class HardwareFigures:
     sram_mib: Values = _figure("sram_mib", "Holds a HEX's tiles", 0.01, 1024, (1, 128))
     sxm_mib: Values = _figure("sxm_mib", "What stays on chip between GEMMs", 0, 65_536, (4, 512))
     tiles_per_mind: Values = _figure("tiles_per_mind", "Tiles that a MIND holds", 1, 16, (1, 4))
-    tile_step: Values = _figure("tile_step", "A tile's sides are multiples of it", 16, 1024, (16, 512))
+    tile_step: Values = _figure(
+        "tile_step", "A tile's sides are multiples of it", 16, 1024, (16, 512)
+    )
     rate_scale: Values = declare(
         1.0,
         Number(

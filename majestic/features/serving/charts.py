@@ -37,7 +37,7 @@ _PART_COLORS = (
     TRANSFER,
     RIVALS[5],
     IDLE,
-    RIVALS[1],
+    MAJESTIC[3],
     RIVALS[0],
 )
 # From the rival's clear win to the server's. All stay light enough for dark text.
@@ -67,7 +67,7 @@ def speed_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
     # Each line ends at the last speed that its machine reaches.
     lines = {each.name: heights(each.curve) for each in drawn}
     color = rivals.color(comparison.node.spec)
-    styles = ((MAJESTIC[0], "solid"), (color, "solid"), (MAJESTIC[2], "dash"))
+    styles = ((MAJESTIC[0], "solid"), (color, "solid"), (MAJESTIC[3], "dash"))
     traces = []
     for (name, ys), (line_color, dash) in zip(lines.items(), styles, strict=False):
         served = ys > 0
@@ -96,7 +96,7 @@ def speed_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
     is_left = marks.past_middle(target, xaxis)
     layout = {
         "xaxis": xaxis,
-        "yaxis": marks.linear_axis(unit[0].upper() + unit[1:]),
+        "yaxis": marks.linear_axis(unit[0].upper() + unit[1:], tickformat=","),
         "shapes": [marks.vertical(target, f"target {sig(target)}", left=is_left, low=True)],
         "legend": {"traceorder": "normal"},
     }
@@ -145,9 +145,9 @@ def _speed_title(comparison: Comparison, speeds: Floats) -> str:
     leads = comparison.lead_at(replaced)
     is_ahead = leads >= 1
     if not is_ahead.any():
-        return "Per kW, the GPUs are ahead at every speed"
+        return "Per kW, the GPUs are ahead at all of these speeds"
     if not np.any(leads < 1):
-        return "Per kW, Majestic is ahead at every speed"
+        return "Per kW, Majestic is ahead at all of these speeds"
     spans = []
     for ahead, run in groupby(zip(is_ahead, speeds, strict=True), key=lambda pair: pair[0]):
         first, *rest = (sig(speed) for _, speed in run)
@@ -251,16 +251,20 @@ def memory_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
     xaxis = marks.binary_axis("Majestic's memory", shown_bytes, label=size, pad=1.3)
     # Sizes have long labels, and the chart has half of the page.
     xaxis |= {name: xaxis[name][::2] for name in ("tickvals", "ticktext")}
+    enough = f"{typed(curve.enough_gib)} GiB"
+    if curve.enough_gib >= 1024:
+        enough += f" ({size(curve.enough_gib * GIB)})"
     return Chart(
         "serving-memory",
-        f"{typed(curve.enough_gib)} GiB of memory gives {percent(ENOUGH_SHARE)} of its best",
+        f"{enough} of memory gives {percent(ENOUGH_SHARE)} of its best",
         traces,
-        layout={"xaxis": xaxis, "yaxis": marks.linear_axis("Tokens/s")},
+        layout={"xaxis": xaxis, "yaxis": marks.linear_axis("Tokens/s", tickformat=",")},
         data=lambda: pd.DataFrame(
             {"memory_gib": curve.sizes_gib, "tokens_per_s": curve.tokens_per_s}
         ),
         footnote=footnote,
         height=420,
+        subtitle="With less, caches are evicted sooner, or fewer users decode at a time",
     )
 
 
@@ -282,15 +286,9 @@ def token_chart(results: Mapping[str, Capacity], footnote: Sequence[str]) -> Cha
         "legend": {"traceorder": "normal"},
         **marks.rows([marks.shortened(name, 36) for name in results]),
     }
-
-    def largest_part(name: str, result: Capacity) -> str:
-        part = max(result.terms, key=result.terms.__getitem__)
-        return f"{PARTS[part].lower()} on {name} ({percent(result.terms[part] / result.tpot_ns)})"
-
-    largest = [largest_part(name, result) for name, result in results.items()]
     return Chart(
         "serving-token",
-        f"The largest part is {', and '.join(largest)}",
+        _token_title(results),
         traces,
         layout,
         data=partial(frame_of, results),
@@ -298,3 +296,13 @@ def token_chart(results: Mapping[str, Capacity], footnote: Sequence[str]) -> Cha
         height=220 + 34 * len(results),
         subtitle="In this time a machine makes one token for each conversation that it is decoding",
     )
+
+
+def _token_title(results: Mapping[str, Capacity]) -> str:
+    shares_by_part: dict[str, list[str]] = {}
+    for name, result in results.items():
+        part = max(result.terms, key=result.terms.__getitem__)
+        share = percent(result.terms[part] / result.tpot_ns)
+        shares_by_part.setdefault(PARTS[part].lower(), []).append(f"{share} on {name}")
+    parts = [f"{part} ({', '.join(shares)})" for part, shares in shares_by_part.items()]
+    return f"The largest part is {' or '.join(parts)}"

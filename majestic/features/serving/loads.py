@@ -53,7 +53,7 @@ def preset_name(s: Scenario) -> str | None:
 
 
 def pause(seconds: float) -> str:
-    return f"{sig(seconds / 60)} min" if seconds >= 120 else f"{typed(seconds)} s"
+    return f"{sig(seconds / 60)} min" if seconds >= 600 else f"{typed(seconds)} s"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from majestic.serving.node import MAX_GPUS, NODE_GPUS
 from majestic.workload.operations import Types
 from majestic.workload.timing import SERVER_INPUTS
 
-SPEEDS = (5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 400, 500)
+SPEEDS = (5, 7, 10, 15, 20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 400, 500, 700, 1000)
 """Tokens/s a user. They are round, since a title names them."""
 
 OF_SERVER = ("power_kw", "layer_overhead_us", "hop_us", "pool_passes")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from majestic.core.settings import own_settings
-from majestic.core.units import at_most, bandwidth, counted, duration, sig, size, typed
+from majestic.core.units import GIB, at_most, bandwidth, counted, duration, sig, size, typed
 from majestic.features.serving import charts, why
 from majestic.features.serving.answer import Comparison, compare
 from majestic.features.serving.loads import PRESETS
@@ -30,7 +30,7 @@ _WHAT_IFS = (
     *OF_SERVER,
 )
 _NOT_STARTING = "The engine would not start: "
-_TRYING = "Trying the assumptions…"
+_TRYING = "The assumptions are being tried."
 
 
 def view(s: Scenario, *, tries_assumptions: bool = True) -> View:
@@ -115,14 +115,14 @@ def _served(comparison: Comparison, each: Deployment) -> Metric:
     now, s = each.now, comparison.s
     if not each.serves or comparison.load.is_too_long:
         return Metric(each.name, "✗ cannot serve")
-    rate, unit, note = now.tokens_per_s, "tokens/s", counted(now.conversations, "conversation")
+    rate, unit, notes = now.tokens_per_s, "tokens/s", []
     if comparison.knows_power:
         rate, unit = now.tokens_per_s_per_kw, "tokens/s/kW"
-        note = f"{sig(now.tokens_per_s)} tokens/s; {note}"
+        notes.append(f"{sig(now.tokens_per_s)} tokens/s in all")
     if each is comparison.server and s.fit:
         low, high = (sig(rate / ratio) for ratio in reversed(s.fit.band))
-        note += f"; {wording.band(s, low, high)}"
-    return Metric(each.name, f"{sig(rate)} {unit}", note)
+        notes.append(wording.band(s, low, high))
+    return Metric(each.name, f"{sig(rate)} {unit}", "; ".join(notes))
 
 
 def _break_even_power(comparison: Comparison) -> Metric:
@@ -153,10 +153,12 @@ def _break_even_price(comparison: Comparison) -> Metric:
 
 
 def _memory(comparison: Comparison) -> Metric:
-    total_bytes = comparison.majestic.memory_gib * 2**30
+    total_bytes = comparison.majestic.memory_gib * GIB
     note = "of unlimited memory" if math.isinf(total_bytes) else f"of {size(total_bytes)}"
     if comparison.server.serves and not comparison.load.is_too_long:
-        return Metric("Majestic holds", size(comparison.server.now.resident_bytes), note)
+        now = comparison.server.now
+        note += f", for {counted(now.conversations, 'conversation')}"
+        return Metric("Majestic holds", size(now.resident_bytes), note)
     weight_bytes = comparison.load.model.stored_bytes(comparison.s.weights)
     return Metric("The weights take", size(weight_bytes), note)
 

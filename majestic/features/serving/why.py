@@ -9,6 +9,7 @@ from majestic.core.units import counted, duration, percent, sig
 from majestic.features.serving.answer import Comparison, frame_of
 from majestic.features.serving.machines import Deployment
 from majestic.kit.view import Table
+from majestic.server.assumptions import AS_SET
 from majestic.serving import Capacity, Node
 from majestic.serving.load import TOO_LONG
 from majestic.workload.gemm import WARNING
@@ -93,6 +94,9 @@ def leads_table(comparison: Comparison, replaced: Mapping[str, float]) -> Table:
         title += "; ⇄ overturns the verdict"
         for row, (label, lead) in zip(rows, verdict.leads.items(), strict=True):
             row.append(_lead(lead) + (" ⇄" if label in verdict.overturned_by else ""))
+        # The table is long, so what overturns the verdict comes straight after the verdict.
+        leading = [AS_SET.label, *verdict.overturned_by]
+        rows.sort(key=lambda row: leading.index(row[0]) if row[0] in leading else len(leading))
 
     def data() -> pd.DataFrame:
         frame = pd.DataFrame(replaced.items(), columns=["assumption", "gpus_replaced"])

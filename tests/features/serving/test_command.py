@@ -44,7 +44,7 @@ def test_it_gives_the_librarys_figures(tmp_path):
     assert verdict["gpus_replaced"] == pytest.approx(4 * server.tokens_per_s / node.tokens_per_s)
 
     text = run(line, "--csv", tmp_path / "curves.csv", "--map-csv", tmp_path / "map.csv").stdout
-    assert "no offloading" in text and "Trying" not in text
+    assert "no offloading" in text and "being tried" not in text
     for name in ("curves.csv", "map.csv"):
         own = pd.read_csv(tmp_path / name).query("tpot_target_ms == 50 and prompt_tokens == 12035")
         assert list(own.tokens_per_s[:2]) == pytest.approx([server.tokens_per_s, node.tokens_per_s])

@@ -9,7 +9,7 @@ def serving_link(app):
 
 def test_the_load_button_sets_the_load_and_goes_out_when_it_changes():
     app = ran(opened("serving").button_group(key="load").set_value("chat"))
-    assert "for chat" in headline(app) and "Trying" not in headline(app)
+    assert "for chat" in headline(app) and "being tried" not in headline(app)
     assert set(PRESETS["chat"]) <= app.session_state["sidebar"].shaping
     app = entered(app, "prompt_tokens", "2000")
     assert app.button_group(key="load").value is None and "2,000 tokens" in headline(app)

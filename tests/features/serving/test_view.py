@@ -81,7 +81,7 @@ def test_each_lead_is_the_librarys_under_that_assumption():
 
 def test_the_page_need_not_wait_for_the_assumptions():
     s = AGENTS.changed(output_tokens=437, host_gib=0)
-    assert at_once(s).headline.endswith("Trying the assumptions…") and not compare(s)._tried
+    assert at_once(s).headline.endswith("are being tried.") and not compare(s)._tried
     assert "no offloading" not in compare(s).verdict.leads
 
 

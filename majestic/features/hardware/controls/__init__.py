@@ -25,7 +25,9 @@ def sidebar() -> None:
         "subject", "clock_ghz", "rate_scale", "bandwidth_gbps", "bandwidth_scope", "memory_gbps"
     )
     controls.control("sram_mib", "tiles_per_mind")
-    controls.folded("Hierarchy", lambda: controls.control(*COUNTS, "sxm_mib", "memory_gib", "tile_step"))
+    controls.folded(
+        "Hierarchy", lambda: controls.control(*COUNTS, "sxm_mib", "memory_gib", "tile_step")
+    )
     controls.folded("Schedule", lambda: controls.control(*SCHEDULE))
     if state.scenario().subject == "gemm":
         controls.folded("The GEMM", the_gemm)
