@@ -96,7 +96,7 @@ def speed_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
     is_left = marks.past_middle(target, xaxis)
     layout = {
         "xaxis": xaxis,
-        "yaxis": marks.linear_axis(unit[0].upper() + unit[1:], tickformat=","),
+        "yaxis": marks.linear_axis(unit[0].upper() + unit[1:], tickformat=",~r"),
         "shapes": [marks.vertical(target, f"target {sig(target)}", left=is_left, low=True)],
         "legend": {"traceorder": "normal"},
     }
@@ -258,7 +258,7 @@ def memory_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
         "serving-memory",
         f"{enough} of memory gives {percent(ENOUGH_SHARE)} of its best",
         traces,
-        layout={"xaxis": xaxis, "yaxis": marks.linear_axis("Tokens/s", tickformat=",")},
+        layout={"xaxis": xaxis, "yaxis": marks.linear_axis("Tokens/s", tickformat=",~r")},
         data=lambda: pd.DataFrame(
             {"memory_gib": curve.sizes_gib, "tokens_per_s": curve.tokens_per_s}
         ),

@@ -43,7 +43,7 @@ def notices(comparison: Comparison) -> Iterator[Notice]:
 
 def cut_note(comparison: Comparison) -> str:
     asked, load = comparison.s.prompt_tokens, comparison.load
-    return f"The prompt is cut from {asked:,} to {load.prompt_tokens:,} tokens, to fit the context"
+    return f"Prompts are cut from {asked:,} to {load.prompt_tokens:,} tokens to fit the context"
 
 
 def _too_long(comparison: Comparison) -> Notice:

@@ -118,7 +118,7 @@ def _served(comparison: Comparison, each: Deployment) -> Metric:
     rate, unit, notes = now.tokens_per_s, "tokens/s", []
     if comparison.knows_power:
         rate, unit = now.tokens_per_s_per_kw, "tokens/s/kW"
-        notes.append(f"{sig(now.tokens_per_s)} tokens/s in all")
+        notes.append(f"{sig(now.tokens_per_s)} tokens/s")
     if each is comparison.server and s.fit:
         low, high = (sig(rate / ratio) for ratio in reversed(s.fit.band))
         notes.append(wording.band(s, low, high))
@@ -133,8 +133,8 @@ def _break_even_power(comparison: Comparison) -> Metric:
         if comparison.needs_servers_power:
             return Metric(label, "unknown")
         gpu_kw = server.power_kw / comparison.gpus_replaced
-        return Metric(label, f"{_kw(gpu_kw)} a GPU", "above it, Majestic wins")
-    note = "below it, Majestic wins"
+        return Metric(label, f"{_kw(gpu_kw)} a GPU", "Majestic wins above it")
+    note = "Majestic wins below it"
     if server.devices != VENDOR.aius_per_server:
         # The power that the user gives is that of so many.
         whole_kw = comparison.break_even_kw * VENDOR.aius_per_server / server.devices
@@ -149,7 +149,7 @@ def _break_even_price(comparison: Comparison) -> Metric:
     if math.isnan(usd_per_hour):
         return Metric(label, "unknown", "give the GPUs' cost")
     value = f"${math.floor(100 * usd_per_hour) / 100:,.2f} an hour"
-    return Metric(label, value, "what those GPUs cost")
+    return Metric(label, value, "those GPUs' cost")
 
 
 def _memory(comparison: Comparison) -> Metric:
