@@ -6,24 +6,22 @@ import numpy as np
 
 from benchmarks._timing import best_seconds, report
 from majestic import serving
+from majestic.serving.traffic import LOADS
 
 MACHINES = {
-    "8 H200s in one layout": serving.Node("h200_sxm", 8, data_parallel=1),
-    "8 H200s in their best layout": serving.Node("h200_sxm", 8),
+    "8 H200s": serving.Node("h200_sxm", 8),
+    "72 GB300s": serving.Node("gb300", 72),
     "the server": serving.Server(),
-    "the server, split-K": serving.Server(allow_split=True),
 }
-PROMPTS = np.geomspace(1024, 2**18, 20).round()[:, None]
-ONE = {"prompt_tokens": 65_536, "cached_tokens": 60_000, "pause_s": 60}
-MAP = {
-    "prompt_tokens": PROMPTS,
-    "cached_tokens": PROMPTS * 9 // 10,
-    "pause_s": np.geomspace(1, 3600, 20),
-}
+AGENTS = LOADS["agents"]
+TARGETS_MS = np.geomspace(4, 200, 32)
+PROMPTS = 2 ** np.arange(9, 18)[:, None]
+MAP = AGENTS | {"prompt_tokens": PROMPTS, "cached_tokens": PROMPTS * 9 // 10}
 CASES = {
     "256 concurrencies": (partial(serving.estimate, concurrency=np.arange(1, 257)), ""),
-    "one capacity": (partial(serving.capacity, **ONE), "about 20 ms"),
-    "a map of 20 × 20": (partial(serving.capacity, **MAP), "about 1 s"),
+    "one capacity": (partial(serving.capacity, **AGENTS), "about 50 ms"),
+    "32 speeds": (partial(serving.capacity, tpot_target_ms=TARGETS_MS, **AGENTS), ""),
+    "9 prompts × 8 speeds": (partial(serving.capacity, tpot_target_ms=TARGETS_MS[::4], **MAP), ""),
 }
 
 

@@ -1,26 +1,25 @@
 """`capacity`: how many conversations, each with pauses, make the most tokens on a machine."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from majestic.core.checks import Floats, InputError, Values, common_shape, one_whole, refusal, whole
+from majestic.core.checks import Floats, InputError, Values, common_shape, refusal, whole
 from majestic.server.inputs import MEMORY_GIB
 from majestic.serving._distinct import distinct
-from majestic.serving._plans import Timings, time_steps
-from majestic.serving._prefills import time_prefills
-from majestic.serving._result import Result, flattened, require_machine, shaped, whole_lengths
+from majestic.serving._plans import Timings
+from majestic.serving._result import Result, flattened, shaped, whole_lengths
+from majestic.serving._roles import Roles, resized
 from majestic.serving._search import Choice, Search
 from majestic.serving._steady import Fleet
 from majestic.serving.load import (
     MAX_USERS,
     MEAN_PAUSE_S,
     PAUSE_S,
-    POOLS,
     TPOT_TARGET_MS,
     TTFT_TARGET_S,
     Load,
@@ -30,9 +29,8 @@ from majestic.serving.load import (
     servable,
 )
 from majestic.serving.lru import Reuse
-from majestic.serving.machine import Layouts, Machine
 from majestic.serving.node import Node
-from majestic.serving.server import Server, ServerLayouts
+from majestic.serving.server import Server
 from majestic.serving.token_time import PARTS
 from majestic.workload.operations import CHECKPOINT, Types
 from majestic.workload.timing import Workload
@@ -140,7 +138,7 @@ def capacity(
     Raises:
         InputError: naming the field and the value that cannot be used.
     """
-    roles = _Roles.checked(machine, prefill_machine, pools, worker_size)
+    roles = Roles.checked(machine, prefill_machine, pools, worker_size)
     types = Types.checked(weights, machine.activations, kv)
     model = servable(model)
     inputs = checked_lengths(prompt_tokens, output_tokens, cached_tokens)
@@ -175,83 +173,6 @@ def capacity(
     return Capacity(**shaped(figures, shape), notes=tuple(notes))
 
 
-@dataclass(frozen=True)
-class _Roles:
-    """Who decodes and who prefills, and what the caller has settled of their workers."""
-
-    machine: Machine
-    prefill_machine: Machine | None
-    pools: tuple[str, ...]
-    worker_size: int | None
-
-    @staticmethod
-    def checked(
-        machine: Machine, prefill_machine: Machine | None, pools: object, worker_size: object
-    ) -> "_Roles":
-        require_machine("machine", machine)
-        stated = POOLS.parse("pools", pools)
-        if prefill_machine is not None:
-            require_machine("prefill_machine", prefill_machine)
-            if stated == "shared":
-                raise refusal("pools", "separate where another machine prefills", pools)
-            stated = "separate"
-        size = None
-        if worker_size is not None:
-            size = one_whole("worker_size", worker_size, high=machine.devices)
-        return _Roles(machine, prefill_machine, (stated,) if stated else tuple(POOLS.options), size)
-
-    def prefill_share_of(self, figure: str) -> float:
-        """A figure of the machine that prefills for this one, for one device; 0 without any."""
-        if self.prefill_machine is None:
-            return 0.0
-        return float(getattr(self.prefill_machine, figure) / self.prefill_machine.devices)
-
-    def timings(self, load: Load, speculation: Speculation, memory_gib: float | None) -> Timings:
-        layouts = _resized(self.machine.worker_layouts(load, self.worker_size), memory_gib)
-        layouts = _with_room(layouts, load)
-        if other := self.prefill_machine:
-            its_load = replace(load, types=load.types._replace(activations=other.activations))
-            its_layouts = _with_room(other.worker_layouts(its_load, None), its_load)
-            prefill_times = time_prefills(other, its_layouts, its_load)
-        else:
-            prefill_times = time_prefills(self.machine, layouts, load)
-        steps = time_steps(layouts, load, speculation)
-        return Timings(load, self.machine, layouts, steps, prefill_times, self.pools)
-
-    def notes(self, load: Load, figures: Mapping[str, Any]) -> Iterator[str]:
-        machine, other = self.machine, self.prefill_machine
-        yield from machine.notes(load)
-        if other:
-            yield from other.notes(load)
-        if isinstance(machine, Server) and other:
-            yield "The server's network is not published, and is taken to keep up"
-        if np.any(figures["draft_tokens"] > 0):
-            yield "Speculation takes a draft head to exist for this model"
-        if isinstance(machine, Node) and np.any(
-            figures["host_share"] + figures["storage_share"] > 0.005
-        ):
-            yield "The GPUs offload idle caches, which engines do only when told to"
-            yield from machine.link_notes("host_gbps")
-        for node in (each for each in (machine, other) if isinstance(each, Node)):
-            if np.any(figures["pools"] == "separate"):
-                yield from node.link_notes("network_gbps")
-            if math.isnan(node.power_kw):
-                yield f"The power of {node.spec.name} is not known, so there is no figure per kW"
-
-
-def _resized(layouts: Layouts, memory_gib: float | None) -> Layouts:
-    if memory_gib is None:
-        return layouts
-    assert isinstance(layouts, ServerLayouts)
-    return layouts.given(memory_gib=memory_gib)
-
-
-def _with_room(layouts: Layouts, load: Load) -> Layouts:
-    """Those that hold the model and one conversation; or the first, if none does."""
-    rows = np.flatnonzero(layouts.memory(load).group_users >= 1)
-    return layouts.take(rows if len(rows) else np.array([0]))
-
-
 def _alike(
     flat: Mapping[str, Floats], names: tuple[str, ...], points: NDArray[np.intp]
 ) -> list[NDArray[np.intp]]:
@@ -260,7 +181,7 @@ def _alike(
     return [points[which == each] for each in range(len(positions))]
 
 
-def _at_every_point(roles: _Roles, load: Load, flat: Mapping[str, Floats]) -> dict[str, Any]:
+def _at_every_point(roles: Roles, load: Load, flat: Mapping[str, Floats]) -> dict[str, Any]:
     by_steps = _alike(flat, _OF_STEPS, np.arange(len(load.prompt_tokens)))
     if len(by_steps) > MAX_LENGTHS:
         raise InputError(
@@ -290,10 +211,10 @@ def _at_every_point(roles: _Roles, load: Load, flat: Mapping[str, Floats]) -> di
     return {name: np.concatenate([each[name] for each in found])[order] for name in found[0]}
 
 
-def _search_of(roles: _Roles, timings: Timings, given: Mapping[str, float]) -> Search:
+def _search_of(roles: Roles, timings: Timings, given: Mapping[str, float]) -> Search:
     load, machine = timings.load, roles.machine
     ttft_target_ns = given["ttft_target_s"] * 1e9
-    timings = replace(timings, layouts=_resized(timings.layouts, given.get("memory_gib")))
+    timings = replace(timings, layouts=resized(timings.layouts, given.get("memory_gib")))
     fleet = Fleet(
         devices=machine.devices,
         prefills_elsewhere=roles.prefill_machine is not None,
@@ -306,7 +227,7 @@ def _search_of(roles: _Roles, timings: Timings, given: Mapping[str, float]) -> S
     return Search(fleet, timings.plans(ttft_target_ns), ttft_target_ns, weight)
 
 
-def _figures(roles: _Roles, timings: Timings, choice: Choice) -> dict[str, Any]:
+def _figures(roles: Roles, timings: Timings, choice: Choice) -> dict[str, Any]:
     """The fields of a `Capacity`, flat."""
     plans, state, machine = choice.plans, choice.state, roles.machine
     is_served = choice.conversations > 0

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from majestic.core.checks import Floats
+from majestic.core.lazy import cached_property
 from majestic.serving._plans import Plans
 from majestic.serving.lru import Reuse
 from majestic.serving.token_time import Turn, turn
@@ -114,18 +115,17 @@ class _Group:
         reach = 1.0 + np.zeros_like(turns_per_ns)
         if not self.fleet.prefills_elsewhere:
             reach += turns_per_ns * plans.prefills.device_ns[:, :1] / plans.group_devices
-        # Of `users`, one is the conversation whose cache is in question.
-        idle_caches = plans.caches.T[..., None] * reach - (self.users - 1) - self._own_share
+        idle_caches = plans.caches.T[..., None] * reach - self.caches_in_use
         near, host, storage = reuse.kept_share(idle_caches, turns_per_ns * 1e9)
         host = np.maximum(host, near)
         storage = np.maximum(storage, host)
         return np.array([near, host - near, storage - host, 1 - storage])
 
-    @property
-    def _own_share(self) -> Floats:
-        """About the share of its time for which a conversation is in a turn."""
+    @cached_property
+    def caches_in_use(self) -> Floats:
+        """On average: those of the others whom a user finds, and its own while it answers."""
         answer_ns = self.fleet.output_tokens * self.decode_ns
-        return answer_ns / (answer_ns + self.fleet.reuse.mean_pause_s * 1e9)
+        return self.users - 1 + answer_ns / (answer_ns + self.fleet.reuse.mean_pause_s * 1e9)
 
     def settled_shares(self) -> Floats:
         """More turns evict more caches, and lost caches slow the turns. This is their balance."""

@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass, fields
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from majestic import gpu
 from majestic.core.checks import InputError, option, refusal
 from majestic.core.dtypes import TYPES
@@ -14,13 +16,13 @@ from majestic.core.settings import Choice, Number, declare
 from majestic.gpu.engine_fit import ACCURACY, ENGINES, MEASURED_CHIPS
 from majestic.serving.load import Load
 from majestic.serving.machine import Tier, column
-from majestic.serving.node_layouts import NodeLayouts, one_token
+from majestic.serving.node_layouts import LONG_CONTEXT_TOKENS, NodeLayouts, one_token
 from majestic.workload import Model
 from majestic.workload.on_gpu import reference_chip
 
 MAX_GPUS = 72
 NODE_GPUS = 8
-HOST_GIB_PER_GPU = 256
+HOST_GIB_PER_GPU = 256.0
 """Nodes of eight in MLPerf's submissions have about 2 TB."""
 STORAGE_GIB_PER_GPU = 3.84e12 / 2**30
 STORAGE_GBPS = 7.0
@@ -80,7 +82,7 @@ class Node:
     )
     host_gib: float | None = _amount(
         "Host memory",
-        f"For idle caches, in all; usually {HOST_GIB_PER_GPU} GiB a GPU. 0 turns offloading off",
+        f"For idle caches, in all; usually {HOST_GIB_PER_GPU:g} GiB a GPU. 0 turns offloading off",
         low=0,
         high=1e9,
         unit="GiB",
@@ -166,7 +168,7 @@ class Node:
 
     @property
     def tiers(self) -> tuple[Tier, Tier]:
-        host_gib, storage_gib = HOST_GIB_PER_GPU * 1.0, STORAGE_GIB_PER_GPU
+        host_gib, storage_gib = HOST_GIB_PER_GPU, STORAGE_GIB_PER_GPU
         if self.host_gib is not None:
             host_gib = self.host_gib / self.gpus
         if self.storage_gib is not None:
@@ -261,6 +263,9 @@ class Node:
         stored = {TYPES[dtype] for dtype in o.type_b[o.holds("weights")]}
         for dtype in sorted(stored - {*chip.dtypes, "FP16"}):
             yield f"{chip.name} has no {dtype} peak, so it computes in BF16"
+        is_long = np.any(load.prompt_tokens > LONG_CONTEXT_TOKENS / 2)
+        if self.engine == "vllm" and model.latent and not model.indexer and is_long:
+            yield "vLLM is taken to read long latent caches as slowly as in twelve runs on B200s"
         if model.attention_kind != "dense":
             yield f"No measured run had {model.attention_kind} attention, so the band is wider"
 

@@ -80,10 +80,6 @@ class ServerLayouts(ServerMachine):
     def expert_parallel(self) -> Floats:
         return np.ones_like(self.devices)
 
-    @property
-    def memory_bytes(self) -> float:
-        return float(self.capacity_bytes)
-
     def take(self, rows: NDArray[np.intp]) -> Self:
         return self.given(aius=self.devices[rows])
 

@@ -8,7 +8,7 @@ from majestic.core.checks import Values
 EXPERT_EVENNESS = 0.8
 """The shape of the gamma distribution of the experts' popularity; large is even.
 
-It is the value that suited the measured runs of docs/serving.md.
+It is the value that suited the measured runs of docs/serving-accuracy.md.
 """
 
 
