@@ -305,4 +305,4 @@ def _token_title(results: Mapping[str, Capacity]) -> str:
         share = percent(result.terms[part] / result.tpot_ns)
         shares_by_part.setdefault(PARTS[part].lower(), []).append(f"{share} on {name}")
     parts = [f"{part} ({', '.join(shares)})" for part, shares in shares_by_part.items()]
-    return f"The largest part is {' or '.join(parts)}"
+    return f"The largest part is {' and '.join(parts)}"

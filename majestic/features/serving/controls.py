@@ -50,7 +50,11 @@ def turns() -> None:
 
 def both_machines() -> None:
     groups.workload_types()
-    controls.control("engine", "pools", "draft_tokens", "accepted_tokens")
+    controls.control("engine", "pools", "draft_tokens")
+    controls.rests_on("draft_tokens")
+    # What a step yields means nothing until the number drafted is given.
+    if state.scenario().draft_tokens or state.scenario().accepted_tokens:
+        controls.control("accepted_tokens")
 
 
 def power_and_cost() -> None:

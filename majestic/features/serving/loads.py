@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from majestic.core.checks import Values
-from majestic.core.units import sig, typed
+from majestic.core.units import counted, sig, typed
 from majestic.kit.scenario import Scenario
 from majestic.serving import traffic
 from majestic.serving.load import servable
@@ -100,7 +100,7 @@ class LoadInForce:
         """Follows the model's name."""
         if preset := preset_name(self.s):
             return f"for {preset}"
-        return f"on prompts of {self.prompt_tokens:,} tokens"
+        return f"on prompts of {counted(self.prompt_tokens, 'token')}"
 
     def __str__(self) -> str:
         s = self.s

@@ -12,6 +12,7 @@ from majestic.features.serving.loads import LoadInForce, cached_tokens
 from majestic.features.serving.settings import BEST, FEWEST, GPU_COUNTS, SYSTEM
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Refusal
+from majestic.server.hardware import VENDOR
 from majestic.serving import Capacity, Node, Server
 from majestic.serving.load import Load
 from majestic.serving.node import MAX_GPUS, NODE_GPUS
@@ -96,7 +97,11 @@ def targets_ms(s: Scenario) -> Floats:
 
 def server_of(s: Scenario) -> Deployment:
     names = (*SERVER_INPUTS, *OF_SERVER, "engine", "activations")
-    return Deployment("Majestic", Server(**{name: getattr(s, name) for name in names}), s)
+    settings = {name: getattr(s, name) for name in names}
+    if s.power_kw:
+        # The user gives the power of all the AIUs there are, and Server takes that of the vendor's.
+        settings["power_kw"] = s.power_kw * VENDOR.aius_per_server / s.aius_per_server
+    return Deployment("Majestic", Server(**settings), s)
 
 
 def rival_of(s: Scenario) -> Deployment:

@@ -17,7 +17,7 @@ from majestic.kit.charts import marks
 from majestic.kit.content import rivals, wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Deferred, Metric, Panel, Screen, View
-from majestic.server.hardware import PUBLISHED, VENDOR
+from majestic.server.hardware import PUBLISHED
 from majestic.serving.node import band
 
 _WHAT_IFS = (
@@ -135,10 +135,11 @@ def _break_even_power(comparison: Comparison) -> Metric:
         gpu_kw = server.power_kw / comparison.gpus_replaced
         return Metric(label, f"{_kw(gpu_kw)} a GPU", "Majestic wins above it")
     note = "Majestic wins below it"
-    if server.devices != VENDOR.aius_per_server:
-        # The power that the user gives is that of so many.
-        whole_kw = comparison.break_even_kw * VENDOR.aius_per_server / server.devices
-        note = f"{_kw(whole_kw)} for {VENDOR.aius_per_server} AIUs"
+    all_aius = comparison.s.aius_per_server
+    if server.devices != all_aius:
+        # The power that the user gives is that of all of them.
+        whole_kw = comparison.break_even_kw * all_aius / server.devices
+        note = f"{_kw(whole_kw)} for {all_aius} AIUs"
     return Metric(label, _kw(comparison.break_even_kw), note)
 
 

@@ -85,11 +85,11 @@ def test_the_page_need_not_wait_for_the_assumptions():
     assert "no offloading" not in compare(s).verdict.leads
 
 
-@pytest.mark.parametrize("aius", [None, 6])
-def test_it_wins_at_the_break_even_power_as_printed_and_not_above(aius):
-    s = AGENTS.changed(aius=aius)
+@pytest.mark.parametrize("changes", [{}, {"aius": 6}, {"aius_per_server": 24}])
+def test_it_wins_at_the_break_even_power_as_printed_and_not_above(changes):
+    s = AGENTS.changed(**changes)
     metric = at_once(s).metrics[2]
-    power_kw = figure(metric.note if aius else metric.value)
+    power_kw = figure(metric.note if s.aius else metric.value)
     assert "so it wins" in at_once(s.changed(power_kw=power_kw)).headline
     assert "so it loses" in at_once(s.changed(power_kw=1.02 * power_kw)).headline
 
