@@ -133,7 +133,7 @@ def test_a_button_does_what_it_showed_though_its_click_enters_a_value(page, url,
         settle(page)
 
     visit(page, f"{url}/?v=3&m=2048&k=4096&n=14336&auto_tiling=true")
-    type_and_click("M", "1", "Try it")
+    type_and_click("M", "1", "Try overlap")
     assert query(page).items() >= {"m": "1", "overlap": "true"}.items()
     type_and_click("M", "777", "Reset")
     assert query(page)["m"] == "777" and not query(page).keys() & {"overlap", "allow_split"}

@@ -10,8 +10,9 @@ from majestic.kit.scenario import Scenario
 from tests.browser.harness import box, new_page, visit
 
 CLASHES = """() => {
-    const boxes = [...document.querySelectorAll('.mj-chart text')]
-        .map((text) => [text.textContent.trim(), text.getBoundingClientRect()])
+    const boxes = [...document.querySelectorAll('.mj-chart :is(text, .modebar)')]
+        .map((text) => [text.matches('.modebar') ? 'the toolbar' : text.textContent.trim(),
+            text.getBoundingClientRect()])
         .filter(([text]) => text);
     const reaches = (a, b) => a.left < b.right - 4 && a.top < b.bottom - 5;
     const meet = (a, b) => reaches(a, b) && reaches(b, a);
@@ -36,7 +37,7 @@ def test_share_lists_a_file_once_however_many_things_hold_it(page, url):
     assert listed.get_by_text("lab.csv").bounding_box()["height"] < 50
 
 
-@pytest.mark.parametrize("route", ["roofline", "hardware", "study"])
+@pytest.mark.parametrize("route", ["", "roofline", "batch", "sram", "hardware", "study"])
 def test_on_a_phone_no_label_of_a_chart_lies_on_another(browser, url, route):
     with new_page(browser, width=390, height=844) as page:
         page.goto(f"{url}/{route}")

@@ -32,6 +32,10 @@ def time(s):
     return [duration(Subject.of(s).now.total_ns)]
 
 
+def one_aiu(s):
+    return [duration(Subject.of(s).one_aiu.now.total_ns)]
+
+
 def sram(s):
     return [f"{s.tile_m}×{s.tile_n}: {'✓' if s.result.fits else '✗'}"]
 
@@ -45,10 +49,10 @@ def busy(s):
 
 
 def served(s):
-    return [f"{each.name}: {sig(each.score)} " for each in compare(s).everyone[:2]]
+    return [f"{each.name}: {sig(each.now.tokens_per_s)} " for each in compare(s).pair]
 
 
-FIGURES = {"fit-map": sram, "array-grids": cycles, "link-map-separate": busy}
+FIGURES = {"winners": one_aiu, "fit-map": sram, "array-grids": cycles, "link-map-separate": busy}
 FIGURES |= {"link-map-shared": busy, "serving-map": served}
 
 
@@ -86,7 +90,7 @@ def test_a_click_gives_the_figure_in_the_tip(screen, case):
 
 def test_those_are_all_the_charts_that_take_a_click():
     names = {chart.name for screen in SCREENS for chart in clickable(screen, LAYER)}
-    assert names >= {*FIGURES, "tiling-space", "scaling", "winners", "sweep"}
+    assert names >= {*FIGURES, "time", "tiling-space", "split", "scaling", "winners", "sweep"}
 
 
 def test_a_cell_of_who_wins_where_loads_a_tiling_that_runs():

@@ -27,7 +27,7 @@ TIMED = [name for name, screen in SCREENS.items() if screen.times_majestic]
 
 
 def parts(name, scenario):
-    screen = SCREENS[name]
+    screen = SCREENS[name].at_once
     view = view_or_notice(screen, scenario)
     if isinstance(view, Notice):
         return [view]
@@ -82,19 +82,20 @@ def test_an_overflow_is_marked_and_its_first_fix_fits(name):
     notice = SCREENS[name].view(VENDORS).notices[0]
     assert notice.level == "error"
     fixed = VENDORS.changed(**notice.actions[0].changes).result
-    assert (fixed.fits, round(fixed.total_ns)) == (True, 14_839)
+    # The ways out on /sram keep the user's split, and the best tiling has its own.
+    assert (fixed.fits, round(fixed.total_ns)) == (True, 14_839 if name == "sram" else 9_665)
     assert "NOT RUNNABLE" in " ".join(charts(name, VENDORS)[0].footnote)
 
 
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("single", "would take 46.6 µs on 8 AIUs: 83.3% of the MINDs sit idle"),
-        ("roofline", "2.48× past the links' ridge. Largest loss: 83.3% of the MINDs"),  # 158 / 63.5
+        ("single", "does not fit in SRAM. If it did, it would take 46.6 µs on 8 AIUs; computing"),
+        ("roofline", "is compute-bound. It does not fit in SRAM"),
         ("batch", "free up to M = 24,576"),  # 1,536 slots / 16 tiles across × 256 rows.
         ("sram", "26 MiB of a HEX's 12 MiB"),
-        ("tiling", "128×128, K in chunks of 2,048: 14.8 µs. That is 3.14× faster"),
-        ("hardware", "would take 46.6 µs, but 9.67 µs with split-K"),
+        ("tiling", "128×256, K split 3 ways: 9.67 µs."),
+        ("hardware", "overflows SRAM, so it cannot run"),
     ],
 )
 def test_the_answer_comes_first(name, words):
@@ -103,10 +104,9 @@ def test_the_answer_comes_first(name, words):
 
 @pytest.mark.parametrize("name", ["single", "batch", "tiling", "compare", "hardware"])
 def test_screens_honour_automatic_tiling(name):
-    said = [
-        part for part in parts(name, VENDORS.changed(auto_tiling=True)) if isinstance(part, str)
-    ]
-    assert "14.8 µs" in " ".join(said[:3]) and "46.6 µs" not in " ".join(said[:6])
+    view = SCREENS[name].view(VENDORS.changed(auto_tiling=True))
+    said = " ".join([view.headline, *(metric.value for metric in view.metrics)])
+    assert "9.67 µs" in said and "46.6 µs" not in said
 
 
 def test_a_table_without_the_type_says_so_and_offers_both_fixes():
@@ -149,6 +149,7 @@ def test_a_workloads_row_opens_as_the_same_gemm():
 
 ARRIVALS = [
     Scenario(m=2048, k=4096, n=14336, auto_tiling=True),
+    Scenario(m=300, k=8192, n=1024, tile_k=512, budget_us=2),
     Scenario(m=1, k=8192, n=28672, auto_tiling=True, allow_split=True, preset="gpt-oss-20b"),
     Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", batch=32, tokens=4096),
     VENDORS,
@@ -187,10 +188,9 @@ def test_memory_wait_is_its_own_part_of_each_chart_of_the_time():
     s = Scenario(m=1, k=8192, n=28672, overlap=True, phase="decode", allow_split=True)
     s = s.changed(auto_tiling=True, baseline=Baseline())
     drawn = {c.name: c for name in ("single", "workload", "compare") for c in charts(name, s)}
-    for name in ("timeline", "workload-time", "baseline"):
+    for name in ("time", "timeline", "workload-time", "baseline"):
         assert "Memory wait" in [trace.get("name") for trace in drawn[name].traces]
     assert drawn["timeline"].data().memory_wait_ns.sum() == pytest.approx(s.result.memory_wait_ns)
-    assert "Waiting on memory" in list(drawn["peak"].data().cause)
 
 
 def test_with_work_uncounted_every_time_is_a_lower_bound_and_no_ratio_is_taken():
@@ -198,7 +198,7 @@ def test_with_work_uncounted_every_time_is_a_lower_bound_and_no_ratio_is_taken()
     s = Scenario(subject="workload").changed(**workload_changes(layers))
     for name in ("workload", "compare", "hardware"):
         assert "at least" in SCREENS[name].view(s).headline
-    assert "Not counted: a scan" in SCREENS["workload"].view(s).notices[0].text
+    assert "Not counted: a scan" in view_or_notice(SCREENS["workload"], s).notices[0].text
     for name in ("workload", "compare"):
         said = [getattr(part, "rows", getattr(part, "title", part)) for part in parts(name, s)]
         assert not re.search("Majestic is [0-9]|× slower", str(said))

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import majestic
-from majestic.core.units import duration, percent
+from majestic.core.units import duration
 from majestic.features.compare import baseline
-from majestic.kit.analysis import diagnosis
+from majestic.kit.analysis.diagnosis import diagnose
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.kit.content import advice
@@ -21,6 +21,7 @@ from majestic.workload import Gemm, Layers
 from majestic.workload.timing import SERVER_INPUTS
 
 DECODE = Scenario(m=1, k=8192, n=28672, auto_tiling=True)
+PREFILL = Scenario(m=2048, k=4096, n=14336, auto_tiling=True)
 LLAMA = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", batch=32, tokens=4096)
 SERVERS = {
     "aius": st.integers(1, 12),
@@ -92,31 +93,79 @@ def test_memory_is_among_the_flips(gbps):
     assert "to memory at Memory per AIU = " in sentence
 
 
-@given(GEMMS)
-def test_the_losses_multiply_to_the_utilisation(s):
-    product = 1
-    for kept in diagnosis.losses(Subject.of(s)).values():
-        product *= kept
-    assert product == pytest.approx(s.result.utilization)
+@settings(max_examples=40)
+@given(GEMMS | MODELS)
+def test_nothing_that_closes_the_gap_goes_under_the_floor(s):
+    found = diagnose(Subject.of(s))
+    times_ns = [loss.without_ns for loss in found.losses]
+    times_ns += [found.remedy.total_ns] if found.remedy else []
+    assert all(found.floor_ns <= ns * (1 + 1e-9) <= found.total_ns * (1 + 1e-8) for ns in times_ns)
+    if found.remedy:
+        after = diagnose(Subject.of(s.changed(**found.remedy.changes)))
+        assert after.floor_ns == pytest.approx(found.floor_ns)
+    if found.floor_remedy:
+        after = diagnose(Subject.of(s.changed(**found.floor_remedy.changes)))
+        assert after.floor_ns < found.floor_ns
+
+
+def test_a_loss_is_worth_what_removing_it_would_win():
+    """The GEMM pads one row to 128, but memory's floor is only 2.8 times lower."""
+    vendors = DECODE.changed(allow_split=False)
+    worth = {x.cause: time_ns(vendors) / x.without_ns for x in diagnose(Subject.of(vendors)).losses}
+    clipped = majestic.estimate(1, 8192, 28672, tile_m=128, tile_n=128, tile_k=2048, edge="clip")
+    assert max(worth, key=worth.get) == "padding"
+    assert worth["padding"] == pytest.approx(time_ns(vendors) / clipped.total_ns, rel=0.01)
+    assert round(worth["padding"], 1) == 2.8
 
 
 @pytest.mark.parametrize(
-    ("settings_", "cause"),
+    ("s", "floor", "needs", "gap", "change"),
     [
-        ({}, "over 99.9% of the MINDs sit idle"),
+        # 2 × 8192 × 28672 bytes at 25.6 TB/s, and 2 × 2048 × 4096 × 14336 FLOP at 18.7 PFLOP/s.
+        (DECODE, "memory", "reading B from memory needs", "1.21× the 18.4 µs", "Overlap"),
+        (PREFILL, "compute", "computing at the peak needs", "1.56× the 12.8 µs", "Overlap"),
+        (DECODE.changed(allow_split=False), "memory", "reading B", "2.83× the 18.4 µs", "Split-K"),
         (
-            {"m": 1, "k": 4096, "n": 14336, "auto_tiling": True, "allow_split": False},
-            "99.2% of the work is padding",
+            PREFILL.changed(bandwidth_scope="tile"),
+            "compute",
+            "computing",
+            "the 12.8 µs",
+            "Multicast",
         ),
-        ({"m": 2048, "k": 4096, "n": 73728, "memory_gbps": 100}, "waiting on memory"),
-        ({"m": 1, "k": 8192, "n": 28672, "memory_gbps": 200}, "waiting on memory"),
-        ({"m": 2048, "k": 4096, "n": 73728, "launch_ns": 1e6}, "waiting on overhead"),
     ],
 )
-def test_every_screen_names_the_same_cause(settings_, cause):
-    s = Scenario(**settings_)
-    assert cause in SCREENS["single"].view(s).headline
-    assert cause in SCREENS["roofline"].view(s).headline
+def test_every_screen_gives_the_same_diagnosis(s, floor, needs, gap, change):
+    views = {name: SCREENS[name].view(s) for name in ("single", "roofline", "batch", "sram")}
+    for name in ("single", "roofline"):
+        assert f"{gap} that {needs}" in views[name].headline
+    assert f" is {floor}-bound. " in views["roofline"].headline
+    for name in ("batch", "sram"):
+        (metric,) = (x for x in views[name].metrics if x.label.endswith("-bound"))
+        assert metric.label.lower() == f"{floor}-bound" and metric.note.startswith(needs)
+        assert f"{metric.value.split()[0]} the " in views["single"].headline
+    (own,), (linked,) = views["single"].notices, views["roofline"].notices
+    assert change in linked.text and own.text.startswith(linked.text)
+    assert list(views["sram"].notices) == [linked]
+
+
+def test_a_workload_of_one_gemm_has_that_gemms_floor():
+    table = Layers([Gemm("a", 2048, 4096, 14336)])
+    s = Scenario(subject="workload").changed(**workload_changes(table))
+    on_its_own = SCREENS["single"].view(PREFILL.changed(b_on_chip=1)).headline  # SXM holds it.
+    assert SCREENS["workload"].view(s).headline.endswith(on_its_own.partition(" takes ")[2])
+
+
+def test_where_no_change_closes_the_gap_the_largest_loss_is_named():
+    (notice,) = SCREENS["single"].view(Scenario(auto_tiling=True)).notices
+    assert notice.text.startswith("The largest loss") and "idle MINDs" in notice.text
+
+
+@pytest.mark.parametrize("name", ["single", "roofline", "batch", "sram", "tiling"])
+def test_a_gemm_too_large_for_memory_gets_no_ratio_to_its_floor(name):
+    view = SCREENS[name].view(DECODE.changed(memory_gib=0.25))
+    said = " ".join([view.headline, *(" ".join(metric) for metric in view.metrics)])
+    assert "✗ not runnable" in said and not re.search("× (the|its)", said) and not view.runnable
+    assert "needs 448 MiB of the server's 256 MiB" in view.notices[0].text
 
 
 @pytest.mark.parametrize("name", ["single", "tiling"])
@@ -126,21 +175,12 @@ def test_split_k_is_offered_with_what_it_assumes(name):
     assert duration(time_ns(DECODE.changed(**offer.actions[0].changes))) == "22.2 µs"
 
 
-@pytest.mark.parametrize("name", ["compare", "hardware"])
+@pytest.mark.parametrize(
+    "name", ["single", "roofline", "batch", "sram", "tiling", "compare", "hardware"]
+)
 def test_split_k_stands_beside_the_vendors_schedule(name):
     times = {metric.value: metric.note for metric in SCREENS[name].view(DECODE).metrics}
     assert "51.9 µs on the vendor's schedule" in times["22.2 µs"]
-
-
-def test_the_roofline_names_the_roof_that_binds_and_its_factors_multiply_to_its_share():
-    def headline(**settings):
-        return SCREENS["roofline"].view(Scenario(**settings)).headline
-
-    assert "under the compute roof" in headline(m=2048, k=4096, n=14336)
-    assert "under the links' roof" in headline(m=2048, k=4096, n=14336, bandwidth_scope="tile")
-    assert "under memory's roof" in headline(m=1, k=4096, n=14336)
-    sentence, table, *_ = tab("roofline", Scenario(m=1, k=4096, n=14336), "chips")
-    assert f"reaches {percent(table.data().factor.prod())} of it" in sentence
 
 
 def test_a_type_that_is_only_stored_says_so():
@@ -153,7 +193,7 @@ def test_an_overflow_too_small_to_show_is_worded_as_one():
 
 
 def test_turning_automatic_tiling_off_keeps_the_tiling():
-    s = Scenario(m=2048, k=1024, n=4096, auto_tiling=True)
+    s = Scenario(m=2048, k=1024, n=4096, auto_tiling=True, allow_split=False)
     held = s.changed(auto_tiling=False)
     assert (held.tile_m, held.tile_n, held.tile_k) == (128, 128, None)
     assert held.result.total_ns == s.result.total_ns

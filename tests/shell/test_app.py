@@ -74,7 +74,7 @@ def test_a_bad_entry_gets_a_notice_and_loses_nothing(field, value):
 def test_the_scenario_follows_across_screens_and_apply_fixes_it():
     app = ran(opened(**VENDORS).switch_page("pages/sram.py"))
     assert "26 MiB" in headline(app)
-    assert "6.5 MiB" in headline(click(app, "Apply"))
+    assert "6.5 MiB" in headline(click(app, "128×128 tiles"))
     assert app.query_params["tile_k"] == "2048"
 
 
@@ -127,7 +127,7 @@ def test_an_uploaded_workload_travels_in_the_link():
         opened("workload"), "workload_file", "net.csv", b"Layer,M,N,K\n<b>x</b>,256,256,256"
     )
     assert headline(opened("workload", **app.query_params)) == headline(app)
-    assert "net.csv, 1 row: the GEMMs take 2.04 µs" in headline(app)
+    assert "net.csv, 1 row: the GEMMs take 1.21 µs" in headline(app)
     assert "rwkv" in warnings(upload(app, "workload_file", "c.json", b'{"model_type": "rwkv"}'))
     assert "net.csv" in headline(app)
 

@@ -34,6 +34,8 @@ def test_gemm_json_keys_are_the_results_attributes():
     result = majestic.estimate(4096, 4096, 4096, type_b="FP8", aius=8)
     printed = as_json(f"gemm {VENDORS}")
     assert printed.keys() >= {*result.to_frame().columns, "rate_table"}
+    verdict = {key: printed.pop(key) for key in ("fault", "held_bytes", "vendor_schedule_ns")}
+    assert verdict["fault"] == "SRAM"
     assert printed == {key: getattr(result, key) for key in printed}
     # By hand: 16 × 16 tiles in one pass, each moving A in BF16, B in FP8 and C in FP32.
     tile_bytes = 256 * 4096 * 2 + 256 * 4096 + 4 * 256 * 256
@@ -105,21 +107,21 @@ def test_flags_override_a_link():
 
 
 def test_tune():
-    best = as_json(f"tune {VENDORS} --target-us 20")
+    best = as_json(f"tune {VENDORS} --no-allow-split --target-us 20")
     assert (best["tile_m"], best["tile_k"], best["fewest_aius"]) == (128, 2048, 6)
-    assert "met from 6 AIUs" in run(f"tune {VENDORS}").stdout
+    assert "met from 6 AIUs" in run(f"tune {VENDORS} --no-allow-split").stdout
 
 
 def test_tune_offers_split_k_beside_the_vendors_schedule_and_its_flags_give_that_time():
     layer = "--m 1 --k 8192 --n 28672"
-    printed = run(f"tune {layer}").stdout
+    printed = run(f"tune {layer} --no-allow-split").stdout
     assert "51.9 µs" in printed.splitlines()[0]
     offer, button = printed.partition("Split-K would take ")[2].splitlines()[:2]
     assert offer.startswith("22.2 µs with 2,240 MINDs") and "if links can carry" in offer
-    applied = as_json(f"gemm {layer} {button.rpartition(': ')[2]}")
+    applied = as_json(f"gemm {layer} --auto-tiling {button.rpartition(': ')[2]}")
     assert applied["fits"] and applied["total_ns"] == pytest.approx(22_187, abs=5)
-    assert as_json(f"tune {layer} --allow-split")["total_ns"] == applied["total_ns"]
-    assert "Split-K would" not in run("tune --m 8192 --k 1024 --n 8192").stdout
+    assert as_json(f"tune {layer}")["total_ns"] == applied["total_ns"]
+    assert "Split-K would" not in run("tune --m 8192 --k 1024 --n 8192 --no-allow-split").stdout
 
 
 @pytest.mark.parametrize(
@@ -245,7 +247,7 @@ def test_report_holds_the_verdicts_and_keeps_text_as_text(tmp_path):
         "&lt;i&gt;T",
         "&lt;/script&gt;&amp;",
         "46.6 µs",
-        "3.14× faster",
+        "9.67 µs",
         "stand-in",
         version("majestic"),
     ):

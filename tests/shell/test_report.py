@@ -87,7 +87,7 @@ def test_no_screen_of_a_pack_claims_our_readings_over_the_users(tmp_path):
 def test_a_released_tab_key_is_taken_by_a_pack_and_by_a_command(tmp_path):
     link = "http://127.0.0.1:8501/tiling?v=2&k=999&tab=ranking"
     done = report(link, "--screens", "tiling", "-o", tmp_path / "r.html", "--print-link")
-    assert done.stdout.splitlines()[-1] == link.replace("ranking", "scaling").replace("v=2", "v=3")
+    assert "/tiling?v=3&k=999&" in done.stdout and "&tab=scaling" in done.stdout
     assert "The best tiles" in text_of((tmp_path / "r.html").read_text("utf-8"))
     assert "The best tiles" in CliRunner().invoke(main, ["tune", "--link", link]).stdout
 

@@ -1,29 +1,48 @@
 """What happens as M grows with K and N fixed."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from majestic import gpu
-from majestic.core.checks import Values
+from majestic.core.checks import MAX_DIMENSION, Values
+from majestic.core.lazy import cached_property
 from majestic.core.search import last_count
+from majestic.core.units import GIB
+from majestic.kit.analysis.subject import Subject
+from majestic.server.inputs import MAX_SPLIT
 from majestic.server.search import candidates
 from majestic.server.setup import Setup, setup_of
+from majestic.workload.evaluation import evaluate
+from majestic.workload.on_gpu import GpuMachine
+from majestic.workload.work import Work
 
 MAX_BATCH = 65_536
+"""A curve ends here, unless a budget allows more."""
 FREE_MARGIN = 0.10
 """Batching counts as free while latency stays within this much of the fastest smaller batch's."""
-
-_SMOOTH_BATCHES = np.unique(np.geomspace(1, MAX_BATCH, 129).round().astype(np.int64))
+EXACT_STEPS = 12
+"""Under automatic tiling each batch costs a search, and later steps are too narrow to be seen."""
 
 _MOST_CANDIDATES = 1_500_000
-"""Under automatic tiling, the steps that would take the search past this are only sampled."""
+"""The steps that would take a search past this are only sampled."""
 
 Estimator = Callable[[Values], Any]
-"""From batch sizes to a result, of the server's model or of the GPUs'."""
+"""From batch sizes to the server's Estimate, or to GpuPoints."""
+
+
+class GpuPoints(NamedTuple):
+    """What the server's Estimate and a GPU have in common, and the GPU's band."""
+
+    m: Values
+    total_ns: Values
+    low_ns: Values
+    high_ns: Values
+    utilization: Values
+    intensity: Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,35 +52,63 @@ class Curve:
     estimate: Estimator
     points: Any
     """The result at the batches that were scanned, from one row up."""
-    knee: int
-    """The batch up to which every one is free."""
+    room: int
+    """The largest batch that the machine's memory holds, and that can be timed."""
 
-    def at(self, name: str, m: int) -> Values:
-        """A result's attribute at batch `m`, which must be one of the curve's points."""
-        return getattr(self.points, name)[np.searchsorted(self.points.m, m)]
+    @cached_property
+    def knee(self) -> int:
+        """The batch up to which every one is free."""
+        # Time can fall with M, so one row's is not always the least.
+        free_ns = np.minimum.accumulate(self.points.total_ns) * (1 + FREE_MARGIN)
+        is_free = self.points.total_ns <= free_ns
+        limit_ns = free_ns[is_free.argmin()]
+        return last_count(self._within(limit_ns), self.points.m, farthest=False, held=is_free)
+
+    @cached_property
+    def around_knee(self) -> Any:
+        """The result at the last free batch, and at the next."""
+        return self.estimate(np.array([self.knee, self.knee + 1]))
 
     @property
     def pass_ends(self) -> Values:
-        """Positions of the last batch size before each further pass."""
-        return np.flatnonzero(np.diff(self.points.passes) > 0)
+        """Positions of the last batch size before each further pass, where that was scanned."""
+        return np.flatnonzero((np.diff(self.points.passes) > 0) & (np.diff(self.points.m) == 1))
+
+    def _within(self, limit_ns: float) -> Callable[[Values], Values]:
+        return lambda m: self.estimate(m).total_ns <= limit_ns
 
 
-def _last_within(
-    estimate: Estimator, scan: Values, held: Values, limit_ns: float, *, farthest: bool = False
-) -> int:
-    return last_count(
-        lambda m: estimate(m).total_ns <= limit_ns, scan, farthest=farthest, held=held
-    )
+class Largest(NamedTuple):
+    batch: int
+    """0 if there is none."""
+    total_ns: float
+    is_capped: bool = False
+    """Whether the machine's room sets it, and not the budget."""
 
 
-def _scanned(estimate: Estimator, batches: Values) -> Curve:
-    points = estimate(batches)
-    # Time can fall with M, so one row's is not always the least.
-    free_ns = np.minimum.accumulate(points.total_ns) * (1 + FREE_MARGIN)
-    is_free = points.total_ns <= free_ns
-    return Curve(
-        estimate, points, _last_within(estimate, points.m, is_free, free_ns[is_free.argmin()])
-    )
+@lru_cache(maxsize=64)
+def within_budget(line: Curve, budget_ns: float) -> Largest:
+    """Smaller batches may miss the budget, since time can fall with M."""
+    if not line.room:
+        return Largest(0, math.nan, is_capped=True)
+    if line.points.total_ns[-1] <= budget_ns:
+        line = extended(line, line.room)
+    held = line.points.total_ns <= budget_ns
+    batch = last_count(line._within(budget_ns), line.points.m, farthest=True, held=held)
+    if not batch:
+        return Largest(0, math.nan)
+    is_capped, batch = batch >= line.room, min(batch, line.room)
+    return Largest(batch, float(line.estimate(np.array([batch])).total_ns[0]), is_capped)
+
+
+@lru_cache(maxsize=64)
+def extended(line: Curve, last: int) -> Curve:
+    """On to this batch, or as far as the machine has room."""
+    last = min(last, line.room)
+    if last <= MAX_BATCH:
+        return line
+    more = np.geomspace(MAX_BATCH, last, 16).round()
+    return replace(line, points=line.estimate(np.union1d(line.points.m, more)))
 
 
 def curve(setup: Setup, **changes: object) -> Curve:
@@ -70,30 +117,53 @@ def curve(setup: Setup, **changes: object) -> Curve:
 
 @lru_cache(maxsize=64)
 def _curve(setup: Setup) -> Curve:
-    """At both ends of every tile step, so that a line through them draws each step exactly."""
+    """At both ends of the tile's steps, so that a line through them draws each step exactly."""
     step = setup.tile_step if setup.auto_tiling else setup.tile_m
-    edges = np.arange(step, MAX_BATCH, step)
-    if setup.auto_tiling:
+    edges, smooth = np.arange(step, MAX_BATCH, step), _spread(per_doubling=8)
+    if setup.auto_tiling and setup.multicast:
+        # Only then can the best time fall as a step begins, so that no step may be skipped.
         edges = edges[: _MOST_CANDIDATES // (2 * candidates(setup.design(m=MAX_BATCH)).per_point)]
-    # Within a step of the tile the time never falls, so the steps' ends are all that a scan needs.
-    line = _scanned(lambda m: setup.estimate(m=m), np.union1d(_SMOOTH_BATCHES, [edges, edges + 1]))
-    if np.isin(around := [line.knee, min(line.knee + 1, MAX_BATCH)], line.points.m).all():
-        return line
-    return replace(line, points=line.estimate(np.union1d(line.points.m, around)))
+    elif setup.auto_tiling:
+        edges, smooth = edges[:EXACT_STEPS], _spread(per_doubling=2)
+
+    def estimate(m: Values) -> Any:
+        return setup.estimate(m=m)
+
+    # No more tasks than a float64 can count.
+    most_tiles_down = 2**53 // (setup.count * math.ceil(setup.n / step) * MAX_SPLIT)
+    room = _room(Subject.of_gemm(setup).work, setup.in_force("memory_gib") * GIB)
+    room = min(room, max(MAX_BATCH, most_tiles_down * step))
+    return Curve(estimate, estimate(np.union1d(smooth, [edges, edges + 1])), room)
 
 
 @lru_cache(maxsize=64)
-def gpu_curve(
-    chip: gpu.Chip, basis: str, types: tuple[str, str], k: int, n: int, count: int
-) -> Curve:
-    def estimate(m: Values) -> gpu.Estimate:
-        return gpu.estimate(m, k, n, chip, types[0], basis, count=count, type_b=types[1])
+def gpu_curve(one_row: Work, machine: GpuMachine, *, is_bare: bool) -> Curve:
+    """A bare GEMM is neither fused nor masked, and has the narrower band of one that runs alone."""
 
-    return _scanned(estimate, _SMOOTH_BATCHES)
+    def estimate(m: Values) -> GpuPoints:
+        rows = evaluate(one_row.operations.given(m=m), machine).rows
+        plain, banded = rows.plain, rows.plain if is_bare else rows
+        useful_ns = plain.utilization * plain.total_ns * one_row.operations.unmasked_share
+        return GpuPoints(
+            m=np.asarray(m, dtype=np.int64),
+            total_ns=rows.total_ns[..., 0],
+            low_ns=banded.low_ns[..., 0],
+            high_ns=banded.high_ns[..., 0],
+            utilization=(useful_ns / rows.total_ns)[..., 0],
+            intensity=plain.intensity[..., 0],
+        )
+
+    room = _room(one_row, machine.capacity_bytes)
+    return Curve(estimate, estimate(_spread(per_doubling=8)), room)
 
 
-@lru_cache(maxsize=64)
-def within_budget(line: Curve, budget_ns: float) -> int:
-    """The largest batch within the budget, or 0. Smaller ones may miss it: time can fall with M."""
-    held = line.points.total_ns <= budget_ns
-    return _last_within(line.estimate, line.points.m, held, budget_ns, farthest=True)
+def _spread(per_doubling: int) -> Values:
+    count = per_doubling * int(math.log2(MAX_BATCH)) + 1
+    return np.unique(np.geomspace(1, MAX_BATCH, count).round().astype(np.int64))
+
+
+def _room(one_row: Work, capacity_bytes: float) -> int:
+    """Each row adds as many bytes as the one before."""
+    first_bytes, second_bytes = one_row.operations.given(m=[1, 2]).held_bytes
+    more_rows = (capacity_bytes - first_bytes) / max(second_bytes - first_bytes, 1e-9)
+    return int(np.clip(1 + np.floor(more_rows), 0, MAX_DIMENSION))

@@ -1,228 +1,225 @@
 """What the Batch screen says."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from majestic import gpu
-from majestic.core.checks import Values
-from majestic.core.units import amount, counted, duration, percent, sig
-from majestic.features.batch import answer as batch
-from majestic.features.batch.answer import FREE_MARGIN, MAX_BATCH, Curve
-from majestic.gpu.dtypes import operands
-from majestic.kit.analysis.rivals import basis_of
+from majestic.core.units import amount, at_least, counted, duration, percent, sig, typed
+from majestic.features.batch import answer, charts
+from majestic.features.batch.answer import FREE_MARGIN, MAX_BATCH, Curve, Largest
+from majestic.features.batch.charts import Beside
+from majestic.kit.analysis.diagnosis import diagnose
+from majestic.kit.analysis.rivals import Comparison
 from majestic.kit.analysis.subject import Subject
-from majestic.kit.charts import marks
-from majestic.kit.charts.chart import IDLE, MAJESTIC, Chart
-from majestic.kit.charts.curves import Answer, Quantity, Series, curves_chart
+from majestic.kit.charts.chart import Chart
 from majestic.kit.content import advice, rivals, wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, Table, View
-
-_MOST_PASS_MARKS = 12
-_DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
-"""Lines often coincide up to a knee, and each must show through those drawn after it."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Measure(Quantity):
-    of: Callable[[Any, Values], Values]
-    """From a result of either model, and its time or an end of that time's band."""
-
-
-_LATENCY = _Measure("latency_ns", partial(marks.time_axis, "Latency", pad=1.6), of=lambda _, ns: ns)
-_THROUGHPUT = _Measure(
-    "rows_per_s",
-    partial(marks.log_axis, "Rows per second", label=amount, pad=2.5),
-    "Majestic's throughput is highest at batch {:,}: {} rows/s",
-    of=lambda r, ns: r.m * 1e9 / ns,
-)
-_PER_ROW = _Measure(
-    "ns_per_row",
-    partial(marks.time_axis, "Time per row", pad=2),
-    "A row costs the least at batch {:,}: {}",
-    duration,
-    best=np.min,
-    of=lambda r, ns: ns / r.m,
-)
-_BUSY = _Measure(
-    "busy_share",
-    lambda *_: marks.share_axis("Useful work over peak"),
-    "Majestic is busiest at batch {:,}: {} of peak",
-    percent,
-    of=lambda r, _: r.utilization,
-)
-_INTENSITY = _Measure(
-    "intensity",
-    partial(marks.log_axis, "FLOP/byte", pad=2.5),
-    "Intensity as tiled is highest at batch {:,}: {} FLOP/byte",
-    sig,
-    of=lambda r, _: r.intensity if isinstance(r, gpu.Estimate) else r.tiled_intensity,
-)
+from majestic.server.setup import setup_of
 
 
 def view(s: Scenario) -> View:
-    r, own, budget_ns = s.result, batch.curve(s), s.budget_us * 1e3
-    chip, types = s.chip(s.batch_chip), (s.type_a, s.type_b)
-    dtype = operands(*types).dtype
-    basis = basis_of(chip, dtype, s.gpu_basis)
-    rival = batch.gpu_curve(chip, basis, types, s.k, s.n, s.count) if basis else None
-    footnote = wording.footnote(s) + [rivals.footnote(dtype)] * (basis == "calibrated")
-    chart = partial(_chart, s, rival, footnote)
+    subject, own, budget_ns = Subject.of(s, "gemm"), answer.curve(s), s.budget_us * 1e3
+    largest = answer.within_budget(own, budget_ns)
+    chip = s.chip(s.batch_chip)
+    comparison = Comparison(Subject.of_gemm(setup_of(s, m=1)), (chip,), s.gpu_basis)
+    beside = _beside(comparison)
+    is_calibrated = beside is not None and beside.rival.basis == "calibrated"
+    footnote = wording.footnote(s)
+    if is_calibrated:
+        footnote.append(rivals.footnote(*comparison.dtypes))
+
+    def chart(measure: charts.Measure) -> Chart:
+        return charts.batch_chart(measure, s, _lines(s, beside), beside, footnote)
 
     def latency() -> list[Block]:
-        return [chart(_LATENCY), *[f"{rivals.MODELLED_CAVEAT}."] * (basis == "calibrated")]
+        if is_calibrated:
+            return [chart(charts.LATENCY), f"{rivals.MODELLED_CAVEAT}."]
+        return [chart(charts.LATENCY)]
 
     def throughput() -> list[Block]:
-        pairs = (chart(_THROUGHPUT), chart(_PER_ROW)), (chart(_BUSY), chart(_INTENSITY))
-        return [*pairs, _table(s, rival), *rivals.caveats([chip], dtype)]
+        return [
+            (chart(charts.THROUGHPUT), chart(charts.PER_ROW)),
+            (chart(charts.BUSY), chart(charts.INTENSITY)),
+            _table(s, beside),
+            *rivals.caveats([chip], *comparison.dtypes, widens=comparison.widens),
+        ]
 
-    def step(subject: Subject) -> Notice | None:
-        if s.m >= own.knee or r.total_ns <= budget_ns < own.at("total_ns", own.knee):
-            return advice.link_to_remedy(subject)
-        use = Action(f"Use {own.knee:,} rows", {"m": own.knee})
-        return Notice("There is room for more rows.", actions=[use], printed=False)
-
-    reach = "all the way" if own.knee == MAX_BATCH else "up"
-    free = f"{reach} to M = {own.knee:,}"
     metrics = [
-        Metric("Last free batch", _batch(own.knee), _cause(own)),
-        Metric(f"Largest within {duration(budget_ns)}", _largest(own, budget_ns)),
-        wording.time_metric(
-            s, f"Latency at M = {s.m:,}", r.total_ns, f"{percent(r.utilization)} of peak"
-        ),
-        Metric("Throughput", amount(_THROUGHPUT.of(r, r.total_ns)), "rows/s"),
+        Metric("Last free batch", _free(own), _why_not_more(own)),
+        Metric(f"Largest within {duration(budget_ns)}", _largest(largest), _rate(largest)),
+        advice.time_metric(subject, f"Latency at M = {s.m:,}"),
+        advice.floor_metric(subject),
     ]
-    if rival:
-        metrics.append(Metric(f"{chip.name}, same budget", _largest(rival, budget_ns), basis))
+    if beside:
+        metrics.append(_chip_for_chip(s, beside))
     return View(
-        f"Batching K×N = {s.k}×{s.n} is free {free}, at {duration(own.at('total_ns', own.knee))}"
-        + ("." if r.fits else ", but this tiling does not fit in SRAM."),
-        metrics,
-        [
+        headline=_headline(s, subject, own),
+        metrics=metrics,
+        panels=[
             Panel("latency", "Latency", latency),
             Panel("throughput", "Throughput and limits", throughput),
         ],
-        [
-            f"M runs from 1 to {MAX_BATCH:,} with K = {s.k:,} and N = {s.n:,}. Both ends of every "
-            "tile step are computed, so the steps are exact; in a vast search, only the first.",
+        method=[
+            f"M runs from 1 to {MAX_BATCH:,}, or further if the budget allows, with K = {s.k:,} "
+            f"and N = {s.n:,}. The last free batch and the largest within the budget are exact.",
             f"Batching is free for as long as the latency is within {percent(FREE_MARGIN)} of "
-            f"the fastest smaller batch's. One row takes {duration(own.at('total_ns', 1))}.",
-            f"A pass holds {r.slots:,} tiles. More rows are free until a tile finds no idle MIND, "
-            "or has to share a link.",
-            "With automatic tiling, each batch size has its own best tiling.",
+            f"the fastest smaller batch's. One row takes {duration(own.points.total_ns[0])}.",
+            f"A pass holds {s.result.slots:,} tiles. More rows are free until a tile finds no idle "
+            "MIND, or has to share a link.",
+            "With automatic tiling, each batch size has its own best tiling, and the line shows "
+            f"only the first {answer.EXACT_STEPS} steps.",
+            "One GPU is set against one AIU, chip for chip.",
         ],
-        advice.notices(s, step=step),
-        r.fits,
+        notices=advice.notices(s, step=partial(_next_step, s)),
+        runnable=subject.now.runs,
     )
 
 
-def _batch(m: int) -> str:
-    return "none" if m == 0 else f"{m:,}+" if m == MAX_BATCH else f"{m:,}"
+def _headline(s: Scenario, subject: Subject, own: Curve) -> str:
+    reach = "all the way" if own.knee == MAX_BATCH else "up"
+    free = (
+        f"Batching K×N = {s.k}×{s.n} is free {reach} to M = {own.knee:,}, "
+        f"at {duration(own.around_knee.total_ns[0])}"
+    )
+    if fault := subject.now.fault:
+        return f"{free}, but this GEMM does not fit in {fault}."
+    return f"{free}."
 
 
-def _largest(line: Curve, budget_ns: float) -> str:
-    return _batch(batch.within_budget(line, budget_ns))
+def _beside(comparison: Comparison) -> Beside | None:
+    """None where the chip lacks the type."""
+    if not comparison.rivals:
+        return None
+    (rival,), is_bare = comparison.rivals, not comparison.widens
+    curve = answer.gpu_curve(comparison.subject.work, rival.machine, is_bare=is_bare)
+    return Beside(rival, curve, is_bare)
 
 
-def _cause(line: Curve) -> str:
+def _chip_for_chip(s: Scenario, beside: Beside) -> Metric:
+    one_aiu = Subject.of(s, "gemm").one_aiu.now
+    on_gpu = "✗ too small"
+    if s.m <= beside.curve.room:
+        on_gpu = duration(float(beside.curve.estimate([s.m]).total_ns[0]))
+    note = f"one {beside.rival.chip.name}, {beside.rival.basis}: {on_gpu}"
+    return Metric(f"One AIU at M = {s.m:,}", duration(one_aiu.total_ns), note)
+
+
+def _next_step(s: Scenario, subject: Subject) -> Notice | None:
+    own, budget_ns = answer.curve(s), s.budget_us * 1e3
+    largest = answer.within_budget(own, budget_ns)
+    if not largest.batch:
+        return _out_of_budget(s, own)
+    if largest.batch == s.m:
+        return advice.link_to_remedy(subject)
+    actions = [Action(f"Use {counted(largest.batch, 'row')}", {"m": largest.batch})]
+    if s.m != own.knee < largest.batch:
+        actions.append(Action(f"Use the {own.knee:,} that are free", {"m": own.knee}))
+    text = f"M = {largest.batch:,} takes {duration(largest.total_ns)}"
+    if s.m > largest.batch:
+        text = f"M = {s.m:,} is too many for {duration(budget_ns)}; {text}."
+    else:
+        gain = (largest.batch / largest.total_ns) / (s.m / s.result.total_ns)
+        text += f", for {sig(gain)}× the throughput of M = {s.m:,}."
+    return Notice(text, actions=actions, printed=False)
+
+
+def _out_of_budget(s: Scenario, own: Curve) -> Notice:
+    """Says what would meet it: a change to the quickest batch, or else a longer budget."""
+    budget_ns, quickest = s.budget_us * 1e3, own.points.total_ns.argmin()
+    m, least_ns = int(own.points.m[quickest]), float(own.points.total_ns[quickest])
+    text = f"No batch meets {duration(budget_ns)}: the quickest takes {duration(least_ns)}."
+    enough_us = at_least(least_ns * (1 + 1e-9) / 1e3)
+    actions = [Action(f"Allow {typed(enough_us)} µs", {"budget_us": enough_us})]
+    found = diagnose(Subject.of_gemm(setup_of(s, m=m)))
+    for remedy in (found.remedy, found.floor_remedy):
+        if remedy and remedy.total_ns <= budget_ns:
+            text += f" {advice.supposing(remedy)} would take {duration(remedy.total_ns)}."
+            return Notice(text, "warning", [advice.try_remedy(remedy), *actions])
+    if found.floor_ns > budget_ns:
+        text += f" No tiling can: {advice.floor_needs(found.subject)} {duration(found.floor_ns)}."
+    return Notice(text, "warning", actions)
+
+
+def _free(line: Curve) -> str:
+    return f"{line.knee:,}+" if line.knee == MAX_BATCH else f"{line.knee:,}"
+
+
+def _largest(largest: Largest) -> str:
+    return f"{largest.batch:,}" if largest.batch else "none"
+
+
+def _rate(largest: Largest) -> str:
+    if largest.is_capped:
+        return "no more can be held"
+    return f"{amount(largest.batch * 1e9 / largest.total_ns)} rows/s" if largest.batch else ""
+
+
+def _why_not_more(line: Curve) -> str:
     if line.knee == MAX_BATCH:
-        return "beyond this chart"
+        return "as far as was tried"
 
-    def rise(name: str) -> Values:
-        return line.at(name, line.knee + 1) - line.at(name, line.knee)
+    def rise(name: str) -> int:
+        free, next_one = getattr(line.around_knee, name)
+        return int(next_one - free)
 
-    if rise("passes") > 0:
-        return "another pass begins"
-    if rise("tile_m") or rise("tile_n"):
-        return "a larger tile is needed"
     if rise("slices") < 0:
-        return "K is split fewer ways"
+        return "then K is split fewer ways"
+    if rise("passes") > 0:
+        return "then another pass begins"
+    if rise("tile_m") or rise("tile_n"):
+        return "then a larger tile is needed"
     if rise("tiles") > 0:
-        return "more tiles share a link"
-    return "each row now adds time"
+        return "then more tiles share a link"
+    return "then each row adds time"
 
 
-def _lines(s: Scenario) -> dict[str, Curve]:
-    """The scenario's own line comes first."""
+def _lines(s: Scenario, beside: Beside | None) -> dict[str, Curve]:
+    """The scenario's own line comes first. Beside a GPU, one AIU has a line too."""
     if s.series == "type":
         pairs = [(s.type_a, s.type_b), *((dtype, dtype) for dtype in s.rate_table.types)]
-        lines = {f"{a}×{b}": batch.curve(s, type_a=a, type_b=b) for a, b in pairs}
-    elif s.series == "aius":
-        most = s.aius_per_server
-        counts = [s.aius_in_use, 1, -(-most // 3), -(-2 * most // 3), most]
-        lines = {counted(count, "AIU"): batch.curve(s, aius=count) for count in counts}
+        lines = {f"{a}×{b}": answer.curve(s, type_a=a, type_b=b) for a, b in pairs[:4]}
     else:
-        lines = {"Majestic": batch.curve(s)}
+        counts = [s.aius_in_use]
+        if s.series == "aius":
+            most = s.aius_per_server
+            counts += [1, -(-most // 3), -(-2 * most // 3), most]
+        lines = {_aius(count): answer.curve(s, aius=count) for count in counts}
+    if beside and s.aius_in_use > 1:
+        lines[_aius(1)] = answer.curve(s, aius=1)
     return {
         name if line.points.fits.all() else f"{name} (overflows)": line
         for name, line in lines.items()
     }
 
 
-def _rival_series(measure: _Measure, r: gpu.Estimate) -> Series:
-    low, y, high = (measure.of(r, ns) for ns in (r.low_ns, r.total_ns, r.high_ns))
-    name = f"{marks.shortened(r.chip.name, 18)}, {r.basis}"
-    dash = "dash" if r.basis == "ideal" else "solid"
-    band = (low, high) if (low != high).any() else None
-    return Series(name, r.m, y, rivals.color(r.chip), dash, band)
+def _aius(count: int) -> str:
+    return f"Majestic, {counted(count, 'AIU')}"
 
 
-def _chart(s: Scenario, rival: Curve | None, footnote: list[str], measure: _Measure) -> Chart:
-    own, *_ = (lines := _lines(s)).values()
-    series = [
-        Series(name, x.points.m, measure.of(x.points, x.points.total_ns), color, dash)
-        for (name, x), color, dash in zip(lines.items(), MAJESTIC, _DASHES, strict=False)
-    ]
-    series += [_rival_series(measure, rival.points)] if rival else []
-    ends = own.pass_ends[:_MOST_PASS_MARKS]
-    first = f" (first {len(ends)})" if len(ends) < len(own.pass_ends) else ""
-    ticks = {"symbol": "line-ns-open", "size": 12, "color": IDLE}
-    full = marks.dots(f"Pass is full{first}", own.points.m[ends], series[0].y[ends], ticks)
-    budget_ns = s.budget_us * 1e3
-    limits = {
-        _LATENCY: (budget_ns, f"budget {duration(budget_ns)}"),
-        _INTENSITY: (s.result.ridge, f"Majestic's ridge, {sig(s.result.ridge)}"),
-    }
-    return curves_chart(
-        measure,
-        "Batch size M",
-        series,
-        (s.m, measure.of(s.result, s.result.total_ns)),
-        footnote,
-        y_limit=limits.get(measure),
-        x_limit=(own.knee, f"free to {counted(own.knee, 'row')}") if own.knee < MAX_BATCH else None,
-        extra=[full] * bool(np.size(ends)),
-        answer=_free_batching(own) if measure is _LATENCY else None,
+def _table(s: Scenario, beside: Beside | None) -> Table:
+    budget_ns, lines = s.budget_us * 1e3, _lines(s, beside)
+    if beside:
+        lines[beside.name] = beside.curve
+    rows, records = [], []
+    for name, line in lines.items():
+        one_row_ns, largest = line.points.total_ns[0], answer.within_budget(line, budget_ns)
+        rows.append([name, duration(one_row_ns), _free(line), _largest(largest)])
+        records.append((name, one_row_ns, line.knee, largest.batch))
+    return Table(
+        name="batch-budget",
+        title="Free batching and the latency budget",
+        headers=[
+            "",
+            "Latency of one row",
+            "Last free batch",
+            f"Largest batch within {duration(budget_ns)}",
+        ],
+        rows=rows,
+        data=lambda: pd.DataFrame(
+            records, columns=["series", "one_row_ns", "knee", "largest_batch"]
+        ),
     )
-
-
-def _free_batching(own: Curve) -> Answer:
-    first_ns, knee_ns = own.at("total_ns", 1), own.at("total_ns", own.knee)
-    if own.knee == MAX_BATCH:
-        times = f"{duration(first_ns)} at batch 1, and {duration(knee_ns)} at {MAX_BATCH:,}"
-        return Answer(f"Majestic takes {times}")
-    title = f"Batching is free, within {percent(FREE_MARGIN)}, up to {counted(own.knee, 'row')}"
-    return Answer(title, (own.knee, knee_ns), "Last free batch")
-
-
-def _table(s: Scenario, rival: Curve | None) -> Table:
-    budget_ns, lines = s.budget_us * 1e3, _lines(s)
-    if rival:
-        lines[f"{rival.points.chip.name}, {rival.points.basis}"] = rival
-    rows = [
-        (name, line.points.total_ns[0], line.knee, batch.within_budget(line, budget_ns))
-        for name, line in lines.items()
-    ]
-    largest = f"Largest batch within {duration(budget_ns)}"
-    headers = ["", "Latency of one row", "Last free batch", largest]
-    worded = [[name, duration(ns), _batch(knee), _batch(most)] for name, ns, knee, most in rows]
-    data = partial(pd.DataFrame, rows, columns=["series", "one_row_ns", "knee", "largest_batch"])
-    return Table("batch-budget", "Free batching and the latency budget", headers, worded, data)
 
 
 SCREEN = Screen(

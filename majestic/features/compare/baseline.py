@@ -54,8 +54,8 @@ def view(s: Scenario, panels: Sequence[Panel]) -> View | None:
     inputs = [label for label, *_ in _input_rows(then, s)]
     change = Metric("Change", _time_change(then, s) or "none", "in total time")
     metrics = [
-        Metric("Baseline", _time(then), _cause(then)),
-        Metric("Now", _time(s), _cause(s)),
+        Metric("Baseline", _time(then), _diagnosis(then)),
+        Metric("Now", _time(s), _diagnosis(s)),
         Metric("Change", "✗ no ratio") if _no_ratio(then, s) else change,
         Metric("Inputs changed", str(len(inputs)), marks.shortened(", ".join(inputs), 60)),
     ]
@@ -88,8 +88,8 @@ def _total_ns(s: Scenario) -> float:
     return float(Subject.of(s).now.total_ns)
 
 
-def _cause(s: Scenario) -> str:
-    return advice.cause(Subject.of(s))
+def _diagnosis(s: Scenario) -> str:
+    return advice.in_brief(Subject.of(s))
 
 
 def _fault(s: Scenario) -> str:
@@ -196,7 +196,7 @@ def _result_rows(then: Scenario, now: Scenario) -> list[list[str]]:
         if any(pair := [subject.now.part_ns[name] for subject in subjects]):
             times = map(wording.time_of, subjects, pair)
             rows.append([part.label, *times, _change(*pair) if is_compared else ""])
-    rows.append(["Largest loss", _cause(then), _cause(now), ""])
+    rows.append(["Diagnosis", _diagnosis(then), _diagnosis(now), ""])
     if now.subject == "gemm":
         rows.append(["Tiling in use", str(then.tiling), str(now.tiling), ""])
         for name, (label, worded) in _OF_A_GEMM.items():

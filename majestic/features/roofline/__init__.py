@@ -1,1 +1,1 @@
-"""Is it bound by compute, by its links or by memory?"""
+"""Is it memory-bound or compute-bound?"""

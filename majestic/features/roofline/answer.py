@@ -1,39 +1,54 @@
-"""The sizes at which a GEMM passes the ridge."""
+"""Where a GEMM stands under a roof, and the batch sizes at which it is past the ridge."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from majestic.core.checks import MAX_DIMENSION, Values
 from majestic.core.search import last_count
-from majestic.server.setup import Setup, setup_of
+from majestic.kit.charts.roofline import memory_ridge
+from majestic.server.result import design_of
+from majestic.server.setup import Setup
+
+_BATCHES = np.unique(np.geomspace(1, MAX_DIMENSION, 256).round())
 
 
-class Crossings(NamedTuple):
-    """The least size at which an intensity reaches the ridge; None where it never does."""
+class Traffic(NamedTuple):
+    """One way to count a GEMM's bytes, with the ridge of the roof that they cross."""
 
-    ideal_m: int | None
-    tiled_m: int | None
-    cube: int | None
-    """M = K = N, at the ideal intensity."""
-
-
-def crossings(setup: Setup) -> Crossings:
-    return _crossings(setup_of(setup, m=1, count=1, **setup.tiling._replace(tile_k=None).changes))
+    label: str
+    carrier: str
+    """What carries them: memory or links."""
+    intensity: float
+    ridge: float
 
 
-@lru_cache(maxsize=64)
-def _crossings(setup: Setup) -> Crossings:
-    def first(intensity: Callable[[Values], Values], high: int) -> int | None:
-        scan = np.unique(np.geomspace(1, high, 64).round())
-        below = last_count(lambda size: intensity(size) < setup.result.ridge, scan, farthest=False)
-        return None if below == high else below + 1
+def traffic(setup: Setup) -> dict[str, Traffic]:
+    """By the values of the setting `intensity`. Memory is left out where it costs no time."""
+    r, design = setup.result, design_of(setup.result)
+    found = {}
+    if design.memory_ns:
+        intensity = float(design.unmasked_flops / design.memory_bytes)
+        found["memory"] = Traffic("from memory", "memory", intensity, memory_ridge(setup, r))
+    found["links"] = Traffic("over links", "links", r.tiled_intensity, r.ridge)
+    found["ideal"] = Traffic("with each number moved once", "links", r.ideal_intensity, r.ridge)
+    return found
 
-    return Crossings(
-        ideal_m=first(lambda m: setup.estimate(m=m).ideal_intensity, MAX_DIMENSION),
-        # Tiled intensity peaks at one full tile, and repeats from there.
-        tiled_m=first(lambda m: setup.estimate(m=m).tiled_intensity, setup.tile_m),
-        cube=first(lambda s: setup.estimate(m=s, k=s, n=s).ideal_intensity, MAX_DIMENSION),
-    )
+
+def compute_bound_batches(setup: Setup) -> range:
+    """The M for which compute sets the floor, whatever the tiling.
+
+    They may end, since A and C go through memory too once they outgrow the chip.
+    """
+    design = design_of(setup.result)
+
+    def is_compute_bound(m: Values) -> Values:
+        at_m = design.given(m=m)
+        return at_m.peak_ns >= at_m.memory_ns
+
+    scan = np.union1d(_BATCHES, [setup.m])
+    held = is_compute_bound(scan)
+    if not held.any():
+        return range(0)
+    before = last_count(lambda m: ~is_compute_bound(m), scan, farthest=False, held=~held)
+    return range(before + 1, last_count(is_compute_bound, scan, farthest=True, held=held) + 1)

@@ -1,25 +1,24 @@
 """What the Roofline screen says."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
-import pandas as pd
+from collections.abc import Iterator, Sequence
 
 from majestic import gpu
+from majestic.core.checks import MAX_DIMENSION
+from majestic.core.lazy import Later
 from majestic.core.units import bandwidth, percent, sig, size
-from majestic.features.roofline.answer import crossings
-from majestic.kit.analysis import diagnosis
+from majestic.features.roofline import answer
+from majestic.features.roofline.answer import Traffic
+from majestic.kit.analysis.diagnosis import diagnose
+from majestic.kit.analysis.rivals import Comparison
 from majestic.kit.analysis.subject import Subject
-from majestic.kit.charts.chart import CURRENT
+from majestic.kit.charts.chart import BOTTLENECK, CURRENT, Chart
 from majestic.kit.charts.marks import shortened
-from majestic.kit.charts.peak import peak_factors, slowdown
-from majestic.kit.charts.roofline import Point, Roof, majestic_roofs, memory_ridge, roofline_chart
+from majestic.kit.charts.rates import TYPE_COLORS
+from majestic.kit.charts.roofline import Point, Roof, Zone, roofline_chart
 from majestic.kit.content import advice, rivals, wording
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Block, Metric, Panel, Screen, Table, View
-from majestic.server import Estimate
 from majestic.server.result import design_of
-from majestic.server.setup import Setup
 
 _DASHES = {"BF16": "solid", "FP8": "dash", "INT8": "dashdot", "FP32": "longdash"}
 _CEILINGS = {"L2": ("l2_gbps", "L2", "dot"), "shared": ("shared_gbps", "shared memory", "2px,7px")}
@@ -27,90 +26,99 @@ _CEILINGS = {"L2": ("l2_gbps", "L2", "dot"), "shared": ("shared_gbps", "shared m
 
 def view(s: Scenario) -> View:
     r, subject = s.result, Subject.of(s, "gemm")
-    ceilings = list(_ceilings(s))
-    binds = min(ceilings, key=lambda ceiling: ceiling.intensity / ceiling.ridge)
-    side = _side(binds)
-    verb = "is" if r.fits else "does not fit in SRAM. If it did, it would be"
-
-    def chart() -> list[Block]:
-        achieved = f"{sig(r.tflops)} TFLOP/s"
-        points = [Point(achieved, binds.intensity, r.tflops, CURRENT, "diamond", 14, "Achieved")]
-        points += [
-            Point("", x.intensity, x.tflops, CURRENT, x.symbol, kind=f"Limit {x.label}")
-            for x in ceilings
-        ]
-        roofs = [*majestic_roofs(s, r.compute_type), *_chip_roofs(s)]
-        footnote = wording.footnote(s)
-        title = f"This GEMM is {side}, and reaches {percent(r.utilization)} of the peak"
-        key = "Each roof applies at the intensity of the bytes that cross it"
-        return [roofline_chart("roofline", title, roofs, points, footnote, subtitle=key)]
+    every = answer.traffic(s)
+    shown = every.get(s.intensity, every["links"])
 
     def figures() -> list[Block]:
-        return [_why(s, subject), _losses(r, subject), _crossings_table(s), _chip_table(s)]
+        return [_traffic_table(list(every.values())), _chip_table(s, subject)]
 
     return View(
-        f"{wording.shape(s)} {verb} {side}. Largest loss: {advice.cause(subject)}.",
-        [
-            Metric("Achieved", f"{sig(r.tflops)} TFLOP/s", f"{percent(r.utilization)} of the peak"),
-            Metric("Peak", f"{sig(r.peak_tflops)} TFLOP/s", f"in {r.compute_type}"),
-            *(
-                Metric(f"FLOP/byte {x.label}", sig(x.intensity), f"ridge {sig(x.ridge)}")
-                for x in ceilings
+        headline=f"{wording.shape(s)} is {diagnose(subject).floor}-bound. "
+        f"It {advice.would_take(subject)} {advice.time_and_floor(subject)}.",
+        metrics=[
+            advice.time_metric(subject, "Total time"),
+            Metric(
+                "TFLOP/s",
+                sig(r.tflops),
+                f"{percent(r.utilization)} of the peak, {sig(r.peak_tflops)}",
             ),
-            Metric("Ideal FLOP/byte", sig(r.ideal_intensity), "each number moved once"),
+            Metric(
+                f"FLOP/byte {shown.label}",
+                sig(shown.intensity),
+                f"the ridge is at {sig(shown.ridge)}",
+            ),
+            _crossing(s),
         ],
-        [
-            Panel("roofs", "Roofline", chart),
-            Panel("chips", "Losses, and each chip", figures),
+        panels=[
+            Panel("roofs", "Roofline", lambda: [_chart(s, shown)]),
+            Panel("chips", "Each intensity, and each chip", figures),
         ],
-        [
-            f"peak = 2 × {r.slots:,} MINDs × the table's highest rate × clock = "
-            f"{sig(r.peak_tflops)} TFLOP/s",
-            f"bandwidth = all links of {wording.aius(s)} = {bandwidth(r.links_gbps)}",
-            f"the links' ridge = peak / bandwidth = {sig(r.ridge)} FLOP/byte",
-            f"memory's roof rises with its bandwidth per AIU, {wording.memory(s)}. It applies at "
-            f"2·M·K·N / the {size(float(design_of(r).memory_bytes))} that SXM does not keep",
-            "ideal intensity = 2·M·K·N / bytes of A, B and an FP32 C, each moved once = "
-            f"{sig(r.ideal_intensity)}. A GPU writes a narrower C, so its intensity is higher",
-            "tiled intensity = 2·M·K·N / bytes that all tiles move, padding included = "
-            f"{sig(r.tiled_intensity)}",
-        ],
-        advice.notices(s, step=advice.link_to_remedy),
-        r.fits,
+        method=Later(lambda: _method(s)),
+        notices=advice.notices(s, step=advice.link_to_remedy),
+        runnable=subject.now.runs,
     )
 
 
-class _Ceiling(NamedTuple):
-    """This GEMM against one sloped roof: that of the links, or that of memory."""
-
-    owner: str
-    label: str
-    symbol: str
-    intensity: float
-    ridge: float
-    peak_tflops: float
-
-    @property
-    def tflops(self) -> float:
-        return self.peak_tflops * min(1, self.intensity / self.ridge)
+def _crossing(s: Scenario) -> Metric:
+    batches = answer.compute_bound_batches(s)
+    if not batches:
+        return Metric("Compute-bound", "at no M", "with this K and N")
+    note = "with this K and N"
+    if batches[-1] < MAX_DIMENSION:
+        note = f"up to {batches[-1]:,}, {note}"
+    return Metric("Compute-bound from", f"M = {batches[0]:,}", note)
 
 
-def _ceilings(s: Setup) -> Iterator[_Ceiling]:
+def _chart(s: Scenario, shown: Traffic) -> Chart:
     r = s.result
-    yield _Ceiling(
-        "the links'", "over links", "circle-open", r.tiled_intensity, r.ridge, r.peak_tflops
+    is_memory = shown.carrier == "memory"
+    whose = "memory's" if is_memory else "the links'"
+    past_ridge = shown.intensity / shown.ridge
+    side = f"{sig(past_ridge)}× past" if past_ridge >= 1 else f"{sig(1 / past_ridge)}× short of"
+    of_roof = percent(r.utilization / min(1, past_ridge))
+    gemm = Point(
+        label=f"{sig(r.tflops)} TFLOP/s",
+        intensity=shown.intensity,
+        tflops=r.tflops,
+        color=CURRENT,
+        symbol="diamond",
+        size=14,
+        kind="This GEMM",
     )
-    if design_of(r).memory_ns:
-        intensity = r.flops / float(design_of(r).memory_bytes)
-        ridge = memory_ridge(s, r)
-        yield _Ceiling("memory's", "from memory", "square-open", intensity, ridge, r.peak_tflops)
+    if is_memory:
+        zones = (
+            Zone("Memory-bound", BOTTLENECK["memory"]),
+            Zone("Compute-bound", BOTTLENECK["compute"]),
+        )
+    else:
+        zones = (
+            Zone("Links set the roof", BOTTLENECK["transfer"]),
+            Zone("Compute sets it", BOTTLENECK["compute"]),
+        )
+    return roofline_chart(
+        name="roofline",
+        title=f"This GEMM is {side} {whose} ridge, and reaches {of_roof} of its roof",
+        roofs=[*_server_roofs(s, shown), *_chip_roofs(s)],
+        points=[gemm],
+        footnote=wording.footnote(s),
+        subtitle=f"Bytes are counted {shown.label}. At the ridge, they just keep the MINDs fed",
+        zones=zones,
+    )
 
 
-def _side(binds: _Ceiling) -> str:
-    times = binds.intensity / binds.ridge
-    if times >= 1:
-        return f"under the compute roof, {sig(times)}× past {binds.owner} ridge"
-    return f"under {binds.owner} roof, {sig(1 / times)}× short of its ridge"
+def _server_roofs(s: Scenario, shown: Traffic) -> Iterator[Roof]:
+    """That of the type in use comes first. All have one slope."""
+    r = s.result
+    yield Roof(
+        f"Majestic {r.compute_type}", r.peak_tflops, shown.ridge, TYPE_COLORS[r.compute_type]
+    )
+    if not s.every_type:
+        return
+    for dtype in s.rate_table.types:
+        if dtype != r.compute_type:
+            peak = float(s.design(type_a=dtype, type_b=dtype).peak_tflops)
+            ridge = shown.ridge * peak / r.peak_tflops
+            yield Roof(f"Majestic {dtype}", peak, ridge, TYPE_COLORS[dtype], dash="dash")
 
 
 def _chip_roofs(s: Scenario) -> Iterator[Roof]:
@@ -128,52 +136,53 @@ def _chip_roofs(s: Scenario) -> Iterator[Roof]:
                 yield Roof(f"{name} {label}", peak, 1e3 * peak / gbps, color, dash)
 
 
-def _why(s: Setup, subject: Subject) -> str:
-    losses = diagnosis.losses(subject).items()
-    named = "; ".join(advice.loss(name, 1 - kept) for name, kept in losses if kept < 0.995)
-    return (
-        "The peak supposes full tiles, every MIND at work, the top rate and no waiting. "
-        f"This GEMM reaches {percent(s.result.utilization)} of it: {named or 'nothing is lost'}."
-    )
+def _traffic_table(every: Sequence[Traffic]) -> Table:
+    rows = [[x.label, sig(x.intensity), x.carrier, sig(x.ridge)] for x in every]
+    headers = ["Bytes counted", "FLOP/byte", "Under the roof of", "Its ridge"]
+    return Table("intensities", "This GEMM's intensity, by which bytes are counted", headers, rows)
 
 
-def _losses(r: Estimate, subject: Subject) -> Table:
-    steps = peak_factors(r, diagnosis.losses(subject))
-    rows = [["Peak", "", "100%", sig(r.peak_tflops)]]
-    rows += [
-        [c, slowdown(f), percent(left), sig(t)]
-        for c, f, left, t in zip(*steps.values(), strict=True)
-    ]
-    headers = ["", "Cost", "Left of peak", "TFLOP/s"]
-    return Table("losses", "From peak to achieved", headers, rows, lambda: pd.DataFrame(steps))
-
-
-def _crossings_table(s: Scenario) -> Table:
-    crossed = crossings(s)
-    rows = [
-        ["With this K, N and tile", f"M = {crossed.tiled_m:,}" if crossed.tiled_m else "never"],
-        ["With each number moved once", f"M = {crossed.ideal_m:,}" if crossed.ideal_m else "never"],
-        ["A cube, with each moved once", f"{crossed.cube:,}³" if crossed.cube else "never"],
-    ]
-    return Table("crossings", "Where a GEMM passes the links' ridge", ["", "From"], rows)
-
-
-def _chip_table(s: Scenario) -> Table:
+def _chip_table(s: Scenario, subject: Subject) -> Table:
+    """Of the chips that are drawn, or else of those that other screens compare."""
+    chips = tuple(map(s.chip, s.roofline_chips or s.chips))
+    # A fused or masked GEMM moves other bytes than a datasheet's roofline counts.
+    is_plain = not Comparison(subject, chips, "ideal").widens
     rows = []
-    for chip in map(s.chip, s.roofline_chips):
+    for chip in chips:
         for dtype in chip.dtypes:
-            ideal = gpu.estimate(s.m, s.k, s.n, chip, dtype)
-            figures = (chip.peak_tflops(dtype), chip.ridge(dtype), ideal.intensity)
-            rows.append([chip.name, dtype, *map(sig, figures), ideal.bound])
-    headers = ["Chip", "Type", "Peak TFLOP/s", "Ridge", "This GEMM's intensity", "Bound by"]
+            row = [chip.name, dtype, sig(chip.peak_tflops(dtype)), sig(chip.ridge(dtype))]
+            if is_plain:
+                ideal = gpu.estimate(s.m, s.k, s.n, chip, dtype)
+                row += [sig(ideal.intensity), ideal.bound]
+            rows.append(row)
+    headers = ["Chip", "Type", "Peak TFLOP/s", "Ridge"]
+    if is_plain:
+        headers += ["This GEMM's intensity", "Bound by"]
     return Table("ridges", "The ideal roofline of each chip", headers, rows)
+
+
+def _method(s: Scenario) -> list[str]:
+    r = s.result
+    return [
+        f"peak = 2 × {r.slots:,} MINDs × the table's highest rate × clock = "
+        f"{sig(r.peak_tflops)} TFLOP/s",
+        f"a ridge = peak / bandwidth. Memory's, per AIU, is {wording.memory(s)}; all links of "
+        f"{wording.aius(s)} carry {bandwidth(r.links_gbps)}",
+        "intensity from memory = 2·M·K·N / the "
+        f"{size(float(design_of(r).memory_bytes))} that the chips' SXM does not keep. No tiling "
+        "changes it, so it decides whether a GEMM is memory-bound",
+        "intensity over links = 2·M·K·N / bytes that all tiles move, padding included = "
+        f"{sig(r.tiled_intensity)}",
+        "ideal intensity = 2·M·K·N / bytes of A, B and an FP32 C, each moved once = "
+        f"{sig(r.ideal_intensity)}. A GPU writes a narrower C, so its intensity is higher",
+    ]
 
 
 SCREEN = Screen(
     "roofline",
     "Roofline",
     "GEMM",
-    "Is it bound by compute, by its links or by memory?",
+    "Is it memory-bound or compute-bound?",
     view,
     subject="gemm",
 )

@@ -1,150 +1,188 @@
-"""One GEMM: when its passes run, and where its tiles sit."""
+"""One GEMM at a glance: its schedules against its floor, and the machine that it runs on."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from majestic.core.checks import Values
-from majestic.core.lazy import Later
-from majestic.core.units import counted, duration, sig, time_unit
+from majestic.core.units import counted, duration, sig, size, time_unit
+from majestic.features.single.answer import Bar, Choices
+from majestic.kit.analysis.diagnosis import Diagnosis
 from majestic.kit.charts import marks
-from majestic.kit.charts.chart import BOTTLENECK, COMPUTE, FAINT, IDLE, MAJESTIC, Chart, Spec
+from majestic.kit.charts.chart import BOTTLENECK, COMPUTE, CURRENT, FAINT, Chart, Spec
 from majestic.server import Estimate
-from majestic.server.equations import TERMS
-from majestic.server.parts import PARTS, Part
-from majestic.server.placement import Pass, timeline
+from majestic.server.parts import PARTS
 
-_TIMELINE_PASSES = 8
-_MOST_MAP_CELLS = 6144
+_HEIGHT_PX = 440
+_BAR_WIDTH = 0.44
+_NAME_OFFSET = 0.4
+"""A bar's name stands this far above its middle, in rows, which leaves the bars the whole width."""
+_MOST_LABELLED_MINDS = 4
 
 
-def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
-    times = timeline(result, _TIMELINE_PASSES)
-    passes = times["pass"]
-    paid = {name: part for name, part in PARTS.items() if getattr(result, part.attribute)}
-    end_ns = max((times[f"{name}_start_ns"] + times[p.attribute]).max() for name, p in paid.items())
-    unit_ns, unit = time_unit(end_ns)
-    lanes = [name for name, term in TERMS.items() if term.overlaps and result.overlap]
+def time_chart(found: Diagnosis, bars: Sequence[Bar], footnote: Sequence[str]) -> Chart:
+    totals_ns = [found.floor_ns, *(bar.total_ns for bar in bars)]
+    unit_ns, unit = time_unit(max(totals_ns))
+    rows, exposed = np.arange(len(totals_ns)), [bar.exposed_ns for bar in bars]
+    floor = found.floor_ns / unit_ns
+    traces = [
+        marks.bars("", [floor], [0], BOTTLENECK[found.floor], width=_BAR_WIDTH)
+        | marks.hover([f"No schedule beats {duration(found.floor_ns)}"])
+    ]
+    for name in _stacking_order(found.floor):
+        parts_ns, label = [each[name] for each in exposed], PARTS[name].label
+        if not any(parts_ns):
+            continue
+        tips = [
+            f"{label}: {duration(ns)} of {duration(bar.total_ns)}<br>{bar.tiling}"
+            for ns, bar in zip(parts_ns, bars, strict=True)
+        ]
+        lengths = np.divide(parts_ns, unit_ns)
+        traces.append(
+            marks.bars(label, lengths, rows[1:], BOTTLENECK[name], width=_BAR_WIDTH)
+            | marks.inside([duration(ns) if ns else "" for ns in parts_ns])
+            | marks.clickable(tips, [list(bar.choices) for bar in bars])
+        )
+    names = [f"Floor, set by {found.floor}", *map(_name, bars)]
+    traces.append(marks.words(np.zeros(len(rows)), rows - _NAME_OFFSET, names))
+    ends = [f" {duration(ns)}" for ns in totals_ns]
+    traces.append(marks.words(np.divide(totals_ns, unit_ns), rows, ends))
+    under_floor = {"type": "rect", "x0": 0, "x1": floor, "yref": "paper", "y0": 0, "y1": 1}
+    under_floor |= {"fillcolor": "rgba(143,152,163,0.16)", "line": {"width": 0}, "layer": "below"}
+    end = 1.01 * max(totals_ns) / unit_ns
+    layout = {
+        "barmode": "stack",
+        "uniformtext": {"mode": "hide", "minsize": 11},
+        "xaxis": marks.linear_axis(f"Time ({unit})", range=[0, end], showgrid=False),
+        "yaxis": {"visible": False, "range": [len(rows) - 0.6, -0.7]},
+        "legend": {"traceorder": "normal"},
+        "shapes": [under_floor],
+        "margin": {"l": 14, "r": 70},
+    }
 
-    def bars(name: str, part: Part) -> Spec:
-        lengths_ns, is_lane = times[part.attribute], part.term in lanes
-        texts = [duration(ns) for ns in lengths_ns]
-        width = 0.6 / (len(lanes) if is_lane else 1)
-        place = {"base": times[f"{name}_start_ns"] / unit_ns, "width": width}
-        place["offset"] = -0.3 + width * (lanes.index(part.term) if is_lane else 0)
-        bar = marks.bars(part.label, lengths_ns / unit_ns, passes - 1, BOTTLENECK[name], **place)
-        return bar | marks.inside(texts) | marks.hover(texts)
+    def data() -> pd.DataFrame:
+        records = [{"schedule": "floor", "total_ns": found.floor_ns}]
+        for bar, parts_ns in zip(bars, exposed, strict=True):
+            record = {"schedule": " = ".join(bar.names), "total_ns": bar.total_ns}
+            record |= {"tiling": str(bar.tiling), "runs": bar.times.runs}
+            records.append(record | {PARTS[name].attribute: ns for name, ns in parts_ns.items()})
+        return pd.DataFrame(records)
 
-    whole = len(passes) == result.passes
-    end = "Total" if whole else f"After {len(passes)} of {sig(result.passes)} passes"
+    return Chart(
+        name="time",
+        title=_time_title(found, bars),
+        traces=traces,
+        layout=layout,
+        data=data,
+        footnote=footnote,
+        height=_HEIGHT_PX,
+        click=Choices._fields,
+        subtitle="The vendor's schedule does not split K among MINDs",
+    )
+
+
+def _stacking_order(floor: str) -> list[str]:
+    """The parts that make up the floor come first, so that the gap is what lies past them."""
+    first = ["memory", "transfer"] if floor == "memory" else ["compute"]
+    return [*first, *(name for name in PARTS if name not in first)]
+
+
+def _name(bar: Bar) -> str:
+    name = " = ".join(bar.names).capitalize()
+    if not bar.times.runs:
+        name += f" ✗ overflows {bar.times.fault}"
+    return f"<b>{name} (this scenario)</b>" if bar.is_current else name
+
+
+def _time_title(found: Diagnosis, bars: Sequence[Bar]) -> str:
+    floor = f"the {found.floor} floor"
+    best = next((bar for bar in bars if "best tiling" in bar.names), None)
+    if best is None:
+        return f"It cannot run, and {floor} is {duration(found.floor_ns)}"
+    title = f"The best tiling takes {sig(best.total_ns / found.floor_ns)}× {floor}"
+    if found.gap and found.total_ns > 1.005 * best.total_ns:
+        return f"{title}; this one, {sig(found.gap)}×"
+    return title
+
+
+def machine_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
+    """The server, one AIU and one HEX, each an enlargement of the first box of the one above."""
+    h, busy = result.hardware, result.busy_minds
+    aius = _boxes(busy, h.minds_per_aiu, columns=h.aius_per_server, rows=1, top=1, height=0.9)
+    hexes = _boxes(
+        busy, h.minds_per_hex, columns=h.hexes_per_tile, rows=h.tiles_per_aiu, top=3.6, height=2.4
+    )
+    minds = _boxes(busy, 1, columns=h.minds_per_hex, rows=1, top=7.7, height=1.6)
+    if h.minds_per_hex <= _MOST_LABELLED_MINDS:
+        minds[1] |= marks.inside([_task(result) if x else "" for x in minds[1]["x"]])
+    aius[0] |= {"name": "Idle"}
+    aius[1] |= {"name": "At work in the first pass"}
+    captions = {
+        0.45: f"The server has {counted(h.aius_per_server, 'AIU')}, its chips",
+        3.05: f"An AIU has {counted(h.hexes_per_aiu, 'HEX', 'HEXes')}",
+        7.15: f"A HEX has {counted(h.minds_per_hex, 'MIND')} and {size(h.sram_bytes)} of SRAM",
+        9.85: "A MIND computes one tile of the result at a time",
+    }
+    words = marks.words([0] * len(captions), list(captions), list(captions.values()))
     layout = {
         "barmode": "overlay",
-        "uniformtext": {"mode": "hide", "minsize": 10},
-        "xaxis": marks.linear_axis(f"Time ({unit})", range=[0, 1.03 * end_ns / unit_ns]),
-        "yaxis": marks.rows_axis([f"Pass {number}" for number in passes])
-        | {"range": [len(passes) - 0.3, -0.7 - len(passes) / 20]},
-        "shapes": [marks.vertical(end_ns / unit_ns, f"{end} {duration(end_ns)}", left=True)],
+        "uniformtext": {"mode": "hide", "minsize": 9},
+        "xaxis": {"visible": False, "range": [-0.01, 1.01]},
+        "yaxis": {"visible": False, "range": [10.4, 0]},
+        "legend": {"traceorder": "normal"},
+        "shapes": [_outline(aius[0]), _outline(hexes[0])],
+        "margin": {"l": 14, "r": 14, "b": 10},
     }
-    longest = max(paid.values(), key=lambda part: getattr(result, part.attribute))
-    title = (
-        f"{longest.label} takes {duration(getattr(result, longest.attribute))} of the "
-        f"{duration(result.total_ns)}, in {counted(result.passes, 'pass', 'passes')}"
-    )
-    traces = [bars(*entry) for entry in paid.items()]
+    title = f"Its {counted(result.tiles, 'tile')} keep {busy:,} of {result.slots:,} MINDs busy"
+    if result.tiles == 1:
+        title = title.replace("keep", "keeps")
+    if result.passes > 1:
+        title += f", in {counted(result.passes, 'pass', 'passes')}"
     return Chart(
-        "timeline",
-        title,
-        traces,
-        layout,
-        lambda: pd.DataFrame(times),
-        footnote,
-        subtitle=_slices(result),
+        name="machine",
+        title=title,
+        traces=[*aius, *hexes, *minds, words],
+        layout=layout,
+        data=lambda: result.to_frame(["tiles", "slices", "busy_minds", "slots", "passes"]),
+        footnote=footnote,
+        height=_HEIGHT_PX,
+        subtitle="Each outlined box is enlarged below it",
     )
 
 
-def _slices(result: Estimate) -> str:
-    if result.slices == 1:
-        return ""
-    return (
-        f"{result.slices:,} MINDs share a tile, each with a slice of {result.span:,} of K, "
-        "and then add their sums"
-    )
+def _task(result: Estimate) -> str:
+    tile = f"{result.tile_m}×{result.tile_n} tile"
+    return tile if result.slices == 1 else f"{tile},<br>1/{result.slices:,} of K"
 
 
-def map_chart(one: Pass, footnote: Sequence[str]) -> Chart:
-    """AIUs in blocks; in each, a band per majestic_tile and a cluster of MINDs per HEX."""
-    h = one.result.hardware
-    strides = {"MIND": 1, "HEX": h.minds_per_hex, "majestic_tile": h.minds_per_tile}
-    cell, stride = next(x for x in strides.items() if h.minds_per_server <= _MOST_MAP_CELLS * x[1])
-    frame = one.minds(stride)
-    aiu, tile, hex_, mind = (frame[c].to_numpy() for c in ("aiu", "majestic_tile", "hex", "mind"))
-    across = math.ceil(math.sqrt(mind.max() + 1))
-    down = mind.max() // across + 1
-    columns = math.ceil(math.sqrt(h.aius_per_server * 0.7))
-    x, y = hex_ * (across + 0.5) + mind % across, tile * (down + 0.5) + mind // across
-    block_x, block_y = (x.max() + 1) * 1.06, (y.max() + 1) * 1.36
-    x, y = x + aiu % columns * block_x, y + aiu // columns * block_y
+def _boxes(
+    busy_minds: int, minds_per_box: int, *, columns: int, rows: int, top: float, height: float
+) -> list[Spec]:
+    """A grid of boxes across the chart, and over each the share of its MINDs that are at work."""
+    position = np.arange(columns * rows)
+    row, column = np.divmod(position, columns)
+    length = (1 - min(0.012 * columns, 0.14)) / columns
+    left = (column * (1 - length) / max(columns - 1, 1)).round(4)
+    middle = (top + (row + 0.5) * height / rows).round(4)
+    busy_share = np.clip(busy_minds / minds_per_box - position, 0, 1)
 
-    # Uneven edges put a thin empty cell between neighbours.
-    (x_edges, column), (y_edges, row) = _edges(x), _edges(y)
-    z = np.full((len(y_edges) - 1, len(x_edges) - 1), np.nan)
-    # The slices of one tile lie side by side, so every other tile gets another shade.
-    by_tile = cell == "MIND" and one.result.slices > 1
-    shade = by_tile * frame.busy_share * (frame.index // one.result.slices % 2)
-    z[row, column] = np.where(frame.allocated, 1 + frame.busy_share + shade, 0)
+    def layer(share: Values, color: str) -> Spec:
+        width = height / rows * (0.8 if rows > 1 else 1)
+        lengths = (share * length).round(4)
+        return marks.bars("", lengths, middle, color, base=left, width=width, hoverinfo="skip")
 
-    def hovertext() -> Values:
-        tips = np.full(z.shape, "", dtype=object)
-        tips[row, column] = _addresses(frame, cell, one.result.slices)
-        return tips.tolist()
+    return [layer(np.ones(len(position)), FAINT), layer(busy_share, COMPUTE)]
 
-    colors = [[0, FAINT], [0.33, FAINT], [1 / 3, IDLE], [2 / 3, COMPUTE], [1, MAJESTIC[1]]]
-    heatmap = marks.cells(z, None, Later(hovertext), x=x_edges, y=y_edges, colorscale=colors)
-    heatmap |= {"zmin": 0, "zmax": 3, "xgap": 0, "ygap": 0, "showscale": False}
-    keys = {"Computing": COMPUTE}
-    if by_tile:
-        keys = {"Slices of one tile, reduced together": COMPUTE, "Of the next": MAJESTIC[1]}
-    keys |= {"Idle": IDLE, "AIU not in use": FAINT}
-    legend = [
-        marks.dots(name, [None], [None], {"symbol": "square", "size": 11, "color": color})
-        for name, color in keys.items()
-    ]
-    busy = np.bincount(aiu, weights=frame.busy_share.to_numpy() * stride).round().astype(int)
-    labels = [
-        {"x": i % columns * block_x, "y": i // columns * block_y, "showarrow": False}
-        | {"text": f"AIU {i}" + (f": {busy[i]:,} busy" if busy[i] and columns < 5 else "")}
-        | {"xanchor": "left", "yanchor": "bottom", "font": {"size": 11}, "borderpad": 0}
-        for i in range(h.aius_per_server)
-    ]
-    layout = {
-        "xaxis": {"visible": False, "range": [0, x_edges[-1]]},
-        "yaxis": {"visible": False, "range": [y_edges[-1], -0.26 * block_y]},
-        "annotations": labels,
-        "margin": {"l": 10, "r": 10, "b": 6},
+
+def _outline(boxes: Spec) -> Spec:
+    """Around the first box."""
+    half = boxes["width"] / 2
+    return {
+        "type": "rect",
+        "x0": 0,
+        "x1": boxes["x"][0],
+        "y0": boxes["y"][0] - half,
+        "y1": boxes["y"][0] + half,
+        "line": {"color": CURRENT, "width": 2.5},
     }
-    r = one.result
-    title = f"Pass {one.number:,} of {r.passes:,} keeps {one.tasks:,} of {r.slots:,} MINDs busy"
-    key = f"A cell is a {cell}; a band is a majestic_tile"
-    if stride == 1:
-        key += "; a cluster is a HEX"
-    traces = [heatmap | {"hoverongaps": False}, *legend]
-    return Chart("aiu-map", title, traces, layout, lambda: frame, footnote, 500, subtitle=key)
-
-
-def _edges(starts: Values) -> tuple[Values, Values]:
-    unique, position = np.unique(starts, return_inverse=True)
-    return np.column_stack([unique, unique + 0.85]).ravel().round(3), 2 * position
-
-
-def _addresses(frame: pd.DataFrame, cell: str, slices: int) -> list[str]:
-    names = ["aiu", "majestic_tile", "hex", "mind", "gemm", "tile_row", "tile_column", "slice"]
-    rows = frame[names].to_numpy(dtype=np.int64, na_value=-1).tolist()
-    first = "" if cell == "MIND" else "From "
-    return [
-        f"{first}AIU {aiu}, tile {tile}, HEX {hex_}, MIND {mind}"
-        + (f"<br>GEMM {gemm}, tile ({row}, {column}) of C" if gemm >= 0 else "")
-        + (f", slice {slice_ + 1} of {slices}" if gemm >= 0 and slices > 1 else "")
-        for aiu, tile, hex_, mind, gemm, row, column, slice_ in rows
-    ]

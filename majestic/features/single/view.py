@@ -3,12 +3,13 @@
 import re
 from typing import Any
 
+import pandas as pd
+
 from majestic.core.lazy import Later
 from majestic.core.units import counted, duration, percent, sig, size
-from majestic.features.single import charts
-from majestic.kit.analysis import diagnosis
+from majestic.features.single import answer, charts, passes
+from majestic.kit.analysis.diagnosis import Loss, diagnose
 from majestic.kit.analysis.subject import Subject
-from majestic.kit.charts.peak import peak_chart
 from majestic.kit.charts.rates import rate_chart
 from majestic.kit.content import advice, wording
 from majestic.kit.content.buffers import buffer_table
@@ -49,33 +50,32 @@ EXAMPLES = (
 
 def view(s: Scenario) -> View:
     r, footnote, subject = s.result, wording.footnote(s), Subject.of(s, "gemm")
-    verb = "takes" if r.fits else "does not fit in SRAM. If it did, it would take"
 
     def overview() -> list[Block]:
-        peak = peak_chart(r, diagnosis.losses(subject), footnote)
-        # One pass with no overlap would be a single bar, which the metrics already give.
-        has_timeline = r.passes > 1 or r.overlap
-        return [(peak, charts.timeline_chart(r, footnote)) if has_timeline else peak]
+        times = charts.time_chart(diagnose(subject), answer.schedules(subject), footnote)
+        return [(times, charts.machine_chart(r, footnote))]
 
     def details() -> list[Block]:
-        return [
-            charts.map_chart(Pass(r, min(s.shown_pass, r.passes)), footnote),
-            _time_table(r),
-            buffer_table(r),
-            rate_chart(s.rate_table, r, footnote),
+        blocks: list[Block] = [
+            passes.map_chart(Pass(r, min(s.shown_pass, r.passes)), footnote),
+            _loss_table(subject),
         ]
+        # One pass with no overlap would be a single bar, which the first tab has.
+        if r.passes > 1 or r.overlap:
+            blocks.append(passes.timeline_chart(r, footnote))
+        return [*blocks, _time_table(r), buffer_table(r), rate_chart(s.rate_table, r, footnote)]
 
     return View(
-        f"{wording.shape(s)} {verb} {duration(r.total_ns)} on {wording.aius(s)}: "
-        f"{advice.cause(subject)}.",
-        _metrics(s, r),
-        [
+        headline=f"{wording.shape(s)} {advice.would_take(subject)} "
+        f"{advice.time_and_floor(subject)}.",
+        metrics=_metrics(subject, r),
+        panels=[
             Panel("time", "Where the time goes", overview),
-            Panel("map", "MINDs and figures", details),
+            Panel("map", "MINDs, losses and figures", details),
         ],
-        Later(lambda: _method(r)),
-        advice.notices(s, step=advice.remedy),
-        r.fits,
+        method=Later(lambda: _method(r)),
+        notices=advice.notices(s, step=advice.remedy),
+        runnable=subject.now.runs,
     )
 
 
@@ -93,24 +93,35 @@ def _parts(r: Estimate) -> list[list[str]]:
     ]
 
 
-def _metrics(s: Scenario, r: Estimate) -> list[Metric]:
-    other_ns, other = (r.unoverlapped_ns, "no") if r.overlap else (r.overlapped_ns, "full")
-    waits = sorted(list(PARTS.values())[1:], key=lambda part: -getattr(r, part.attribute))
-    longest, second = ((part.label, getattr(r, part.attribute)) for part in waits[:2])
+def _metrics(subject: Subject, r: Estimate) -> list[Metric]:
+    found = diagnose(subject)
     verdict = "✓ fits" if r.fits else "✗ overflows"
     return [
-        wording.time_metric(
-            s, "Total time", r.total_ns, f"{duration(other_ns)} with {other} overlap"
-        ),
-        Metric("Compute", duration(r.compute_ns), counted(r.passes, "pass", "passes")),
-        Metric(
-            longest[0],
-            duration(longest[1]),
-            f"{second[0].lower()} {duration(second[1])}" if second[1] else "",
-        ),
-        Metric("TFLOP/s", sig(r.tflops), f"on {r.busy_minds:,} of {r.slots:,} MINDs"),
+        advice.time_metric(subject, "Total time"),
+        Metric("Floor", duration(found.floor_ns), f"{found.floor}-bound; no tiling beats this"),
+        Metric("TFLOP/s", sig(r.tflops), f"{percent(r.utilization)} of the peak"),
         Metric("SRAM per HEX", size(r.hex_bytes), f"{verdict} {size(r.hardware.sram_bytes)}"),
     ]
+
+
+def _loss_table(subject: Subject) -> Table:
+    found = diagnose(subject)
+    rows = [
+        [
+            advice.loss_name(loss),
+            advice.loss_size(loss),
+            duration(loss.without_ns),
+            wording.ratio(found.total_ns / loss.without_ns),
+        ]
+        for loss in found.losses
+    ]
+    return Table(
+        name="losses",
+        title="Losses against the peak, by what removing each one alone would win",
+        headers=["Lost to", "How much", "Time without it", "That is"],
+        rows=rows,
+        data=lambda: pd.DataFrame(found.losses, columns=Loss._fields),
+    )
 
 
 def _time_table(r: Estimate) -> Table:
@@ -137,7 +148,9 @@ def _filled_in(term: Term, r: Estimate) -> str:
         value = getattr(r if name in ATTRIBUTES else design_of(r), name)
         if isinstance(value, str):
             return value
-        return {"ns": duration, "bytes": size}.get(name.rpartition("_")[2], sig)(float(value))
+        if name.endswith("_ns"):
+            return duration(float(value))
+        return size(float(value)) if name.endswith("_bytes") else sig(float(value))
 
     method = re.sub(r"\{(\w+)\}", lambda match: worded(match[1]), term.method)
     return f"{term.label.lower()} = {method} = {duration(r.terms[term.name])}"
@@ -156,6 +169,9 @@ def _method(r: Estimate) -> list[str]:
         f"{r.passes:,}",
         *(_filled_in(term, r) for term in _paid(r)),
         f"total = {' + '.join(added)} = {duration(r.total_ns)}",
+        f"floor = the longer of the work at the peak, {duration(float(design_of(r).peak_ns))}, and "
+        f"memory's time, {duration(float(design_of(r).memory_ns))}",
+        "The vendor's schedule is the best tiling that does not split K",
         f"achieved / peak = MINDs in use {sig(r.occupancy)} × not padding {sig(r.tile_fill)} × "
         f"rate at this K {sig(r.rate_efficiency)} × not waiting {sig(r.busy_share)} = "
         f"{percent(r.utilization)} of {sig(r.peak_tflops)} TFLOP/s",

@@ -15,6 +15,8 @@ class WayOut(NamedTuple):
     kind: str
     changes: dict[str, Any]
     result: Estimate
+    needs_chunks: bool
+    """Whether it is not enough alone, so that K is also cut into shallower chunks."""
 
 
 def ways_out(setup: Setup) -> list[WayOut]:
@@ -34,9 +36,11 @@ def ways_out(setup: Setup) -> list[WayOut]:
         options["fp8"] = dict.fromkeys(wide, "FP8")
     ways = []
     for kind, changes in options.items():
-        result = _chunked_to_fit(setup.changed(**setup.tiling.changes | changes))
+        alone = setup.changed(**setup.tiling.changes | changes)
+        result = _chunked_to_fit(alone)
         if result.fits:
-            ways.append(WayOut(kind, changes | Tiling.of(result).changes, result))
+            changes = changes | Tiling.of(result).changes
+            ways.append(WayOut(kind, changes, result, needs_chunks=not alone.result.fits))
     return ways
 
 

@@ -6,18 +6,23 @@ import numpy as np
 
 from majestic.core.checks import Values
 from majestic.core.lazy import cached_property
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.analysis.tilings import ranking, sides_of
-from majestic.server import Estimate
+from majestic.server import Estimate, Tiling
+from majestic.server.inputs import MAX_SPLIT
 from majestic.server.search import (
     K_STEP,
     MAX_TILE_SHAPES,
     candidates,
     counting_to,
     fitting_chunks,
+    search,
 )
 from majestic.server.setup import Setup
 
 MAX_CANDIDATES = 200_000
+
+_SPLITS_DRAWN = 24
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,10 @@ def space(setup: Setup, best: Estimate) -> Space:
     """`best` is the setup's best tiling, which must fit."""
     every = candidates(setup.design(), every_tile=True)
     sides, splits = sides_of(every, setup), every.splits
-    # Splits are thinned where their product with the tiles would be vast.
+    # Splits are thinned where their product with the tiles would be vast, or past counting.
     splits = splits[:: -(-len(splits) * len(sides["tile_m"]) // MAX_TILE_SHAPES)]
-    splits = np.union1d(splits, best.split_k)
+    most_tiles = setup.count * -(-setup.m // setup.tile_step) * -(-setup.n // setup.tile_step)
+    splits = np.union1d(splits[splits <= 2**53 / most_tiles], best.split_k)
     shapes = {name: np.tile(values, len(splits)) for name, values in sides.items()}
     shapes["split_k"] = np.repeat(splits, len(sides["tile_m"]))
     chunks = fitting_chunks(setup.design(**shapes))
@@ -66,6 +72,26 @@ def space(setup: Setup, best: Estimate) -> Space:
     if size > MAX_CANDIDATES or (best.tile_k % K_STEP and best.tile_k < best.span):
         tilings = {name: np.r_[getattr(best, name), values] for name, values in tilings.items()}
     return Space(setup.estimate(**tilings), size)
+
+
+def at_its_best(setup: Setup, best: Estimate) -> Subject:
+    """The GEMM with its best tiling in use."""
+    subject = Subject.of_gemm(setup)
+    return subject if setup.auto_tiling else subject.changed(**Tiling.of(best).changes)
+
+
+def is_skinny(best: Estimate) -> bool:
+    """Whether its tiles alone would leave most MINDs idle, and K is long enough to split."""
+    return bool(2 * best.tiles <= best.slots and best.k >= 4 * K_STEP)
+
+
+def by_split(setup: Setup, best: Estimate) -> Estimate:
+    """The best tile and chunk at each split of K, from none up to a few passes' worth."""
+    filling = best.slots // best.tiles
+    most = min(best.k // K_STEP, MAX_SPLIT, 4 * filling)
+    splits = np.geomspace(1, most, _SPLITS_DRAWN).round()
+    splits = np.union1d(splits, [best.split_k, min(filling, most), min(filling + 1, most)])
+    return search(setup.design(split_k=splits, allow_split=False))
 
 
 def scaling(setup: Setup) -> Estimate:

@@ -9,9 +9,11 @@ from majestic.core.checks import Values
 from majestic.core.lazy import Later
 from majestic.core.units import counted, duration, size
 from majestic.features.tiling.answer import Space, fewest_aius
+from majestic.kit.analysis.tilings import ranking
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import COMPUTE, FITS, IDLE, OVERFLOW, Chart, Spec
 from majestic.server import Estimate, Tiling
+from majestic.server.search import TIE
 from majestic.server.tiling import TILING
 
 COLUMNS = [*TILING, "total_ns", "hex_bytes", "passes", "bottleneck"]
@@ -21,7 +23,7 @@ _MOST_DOTS = 400
 
 def _tilings(result: Estimate, positions: Values) -> list[Tiling]:
     columns = (getattr(result, name)[positions].tolist() for name in ("k", *TILING))
-    return [*map(Tiling.for_k, *columns)]
+    return [Tiling.for_k(*row) for row in zip(*columns, strict=True)]
 
 
 def space_chart(space: Space, now: Estimate, footnote: Sequence[str]) -> Chart:
@@ -82,6 +84,47 @@ def space_chart(space: Space, now: Estimate, footnote: Sequence[str]) -> Chart:
     )
 
 
+def split_chart(by_split: Estimate, now: Estimate, footnote: Sequence[str]) -> Chart:
+    splits, times_ns = by_split.split_k, by_split.total_ns
+    tilings = _tilings(by_split, slice(None))
+    tips = Later(
+        lambda: (
+            f"{tiling}<br>{duration(ns)} on {minds:,} MINDs"
+            for tiling, ns, minds in zip(tilings, times_ns, by_split.busy_minds, strict=True)
+        )
+    )
+    best = ranking(by_split)[0]
+    line = marks.line("Best tile at each", splits, times_ns, COMPUTE, mode="lines+markers")
+    traces = [
+        line | marks.clickable(tips, tilings),
+        marks.answer(splits[best], times_ns[best], "Best", hoverinfo="skip"),
+        marks.current(now.split_k, now.total_ns, hoverinfo="skip"),
+    ]
+    layout = {
+        "xaxis": marks.binary_axis("MINDs that share a tile's K", splits, now.split_k),
+        "yaxis": marks.time_axis("Total time", times_ns, now.total_ns, now.floor_ns),
+        "shapes": [marks.horizontal(now.floor_ns, f"floor {duration(now.floor_ns)}", beside=True)],
+        "margin": {"r": marks.BESIDE_PX},
+    }
+    title = "Splitting K gains nothing"
+    if times_ns[0] > TIE * times_ns[best]:
+        title = (
+            f"Splitting K {splits[best]:,} ways cuts {duration(times_ns[0])} "
+            f"to {duration(times_ns[best])}"
+        )
+    return Chart(
+        name="split",
+        title=title,
+        traces=traces,
+        layout=layout,
+        data=lambda: by_split.to_frame([*COLUMNS, "busy_minds"]),
+        footnote=footnote,
+        click=TILING,
+        on_click={"auto_tiling": False},
+        subtitle="A split of 1 is the vendor's schedule",
+    )
+
+
 def scaling_chart(
     best: Estimate, held: Estimate, now: Estimate, target_ns: float, footnote: Sequence[str]
 ) -> Chart:
@@ -102,8 +145,8 @@ def scaling_chart(
     aius, target = len(best.aius), duration(target_ns)
     if fewest := fewest_aius(best, target_ns):
         title = f"The target of {target} is met from {counted(fewest, 'AIU')}"
-        at = fewest, best.total_ns[fewest - 1]
-        traces.insert(-1, marks.answer(*at, "Fewest that meet it", hoverinfo="skip"))
+        met_ns = best.total_ns[fewest - 1]
+        traces.insert(-1, marks.answer(fewest, met_ns, "Fewest that meet it", hoverinfo="skip"))
     else:
         title = f"No number of AIUs meets {target}: the least is {duration(best.total_ns.min())}"
     enough = 1 + int(np.argmax(best.total_ns <= 1.01 * best.total_ns.min()))

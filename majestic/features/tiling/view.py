@@ -1,10 +1,8 @@
 """What the Tiling screen says."""
 
 from majestic.core.checks import InputError
-from majestic.core.lazy import Later
 from majestic.core.units import counted, duration, percent, size
-from majestic.features.tiling import answer as tiling
-from majestic.features.tiling import charts
+from majestic.features.tiling import answer, charts
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.content import advice, wording
 from majestic.kit.scenario import Scenario
@@ -22,22 +20,23 @@ def view(s: Scenario) -> View:
     if not best.fits:
         raise InputError(s.no_room())
     target_ns = s.target_us * 1e3
-    by_aius = tiling.scaling(s)
-    fewest = tiling.fewest_aius(by_aius, target_ns)
-    gain = now.total_ns / best.total_ns
-    in_use = s.tiling == Tiling.of(best)
-    current = "now" if now.fits else "the current one, which cannot run"
-    against = "It is in use" if in_use else f"That is {wording.than(gain)} {current}"
-    least_ns, can_gain = by_aius.total_ns.min(), gain > TIE or not now.fits
-    subject = Subject.of(s, "gemm")
+    by_aius = answer.scaling(s)
+    fewest = answer.fewest_aius(by_aius, target_ns)
+    can_gain = now.total_ns > TIE * best.total_ns or not now.fits
+    subject, at_best = Subject.of(s, "gemm"), answer.at_its_best(s, best)
 
     def ranked() -> list[Block]:
-        return [charts.space_chart(tiling.space(s, best), now, footnote)]
+        every = charts.space_chart(answer.space(s, best), now, footnote)
+        if not answer.is_skinny(best):
+            return [every]
+        return [(charts.split_chart(answer.by_split(s, best), now, footnote), every)]
 
     def scaling() -> list[Block]:
+        blocks: list[Block] = [_ranking(answer.space(s, best)), *by_aiu_count()]
         # The screen offers one next step. If that is a better tiling, split-K is offered here.
-        split = advice.with_split(subject) if can_gain and not subject.is_split else None
-        return [*filter(None, [split]), _ranking(tiling.space(s, best)), *by_aiu_count()]
+        if can_gain and not s.allow_split and (split := advice.with_split(subject)):
+            blocks.insert(0, split)
+        return blocks
 
     def by_aiu_count() -> list[Block]:
         held = s.estimate(aius=by_aius.aius, tile_m=now.tile_m)
@@ -52,34 +51,29 @@ def view(s: Scenario) -> View:
         text = f"The target is met from {counted(fewest, 'AIU')}, in {duration(chosen.total_ns)}."
         return [chart, Notice(text, actions=[action])]
 
-    text = "A better tiling fits." if now.fits else f"Not runnable now: {wording.overflow(now)}."
-    offer = Notice(text, "info" if now.fits else "error", [advice.apply_best(best)])
-
-    def step() -> list[Notice]:
+    def next_step(subject: Subject) -> Notice | None:
         if can_gain:
-            return [offer]
-        split = None if subject.is_split else advice.with_split(subject)
-        return [*filter(None, [split or advice.link_to_remedy(subject)])]
+            text = f"That is {wording.than(now.total_ns / best.total_ns)} your {s.tiling}."
+            return Notice(text, actions=[advice.apply_best(best)])
+        split = None if s.allow_split or subject.is_split else advice.with_split(subject)
+        return split or advice.link_to_remedy(subject)
 
+    metrics = [
+        advice.time_metric(at_best, "Best time"),
+        advice.floor_metric(at_best),
+        Metric("Its SRAM", size(best.hex_bytes), f"of {s.display('sram_mib')}"),
+        Metric(
+            f"Fewest AIUs for {duration(target_ns)}",
+            str(fewest or "none"),
+            "" if fewest else f"the least is {duration(by_aius.total_ns.min())}",
+        ),
+    ]
+    if not s.auto_tiling:
+        note = "the best" if s.tiling == Tiling.of(best) else f"{s.tiling}{wording.unrunnable(now)}"
+        metrics.insert(2, Metric("Your tiling", duration(now.total_ns), note))
     return View(
-        f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: "
-        f"{duration(best.total_ns)}. {against}.",
-        [
-            wording.time_metric(
-                s, "Best time", best.total_ns, f"{percent(best.utilization)} of peak"
-            ),
-            Metric("Its SRAM", size(best.hex_bytes), f"of {s.display('sram_mib')}"),
-            Metric(
-                "Current tiling",
-                duration(now.total_ns),
-                "the best" if in_use else str(s.tiling) + wording.unrunnable(now),
-            ),
-            Metric(
-                f"Fewest AIUs for {duration(target_ns)}",
-                str(fewest or "none"),
-                "" if fewest else f"the least is {duration(least_ns)}",
-            ),
-        ],
+        f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: {duration(best.total_ns)}.",
+        metrics,
         [
             Panel("space", "Every tiling", ranked),
             Panel("scaling", "Runners-up, and AIUs", scaling),
@@ -94,11 +88,12 @@ def view(s: Scenario) -> View:
             "The rate table gives one rate for every tile size. A MIND that ran small tiles less "
             "efficiently would favour larger ones than these.",
         ],
-        Later(step),
+        advice.notices(s, step=next_step),
+        runnable=at_best.now.runs,
     )
 
 
-def _ranking(space: tiling.Space) -> Table:
+def _ranking(space: answer.Space) -> Table:
     every, top = space.candidates, space.best_per_tile[:_RANKED_ROWS]
     tilings = [tiling_at(every, position) for position in top]
     rows = [

@@ -43,8 +43,7 @@ def view(s: Scenario) -> View:
         return advice.remedy(subject) or (None if subject.is_split else advice.with_split(subject))
 
     return View(
-        headline=f"{wording.workload(s)}: the GEMMs {verb} {wording.total(s, 'workload')} on "
-        f"{wording.aius(s)}; {advice.cause(subject)}.",
+        headline=f"{wording.workload(s)}: the GEMMs {verb} {advice.time_and_floor(subject)}.",
         metrics=[
             advice.time_metric(subject, "GEMM time"),
             Metric("MACs", amount(macs), f"{sig(tflops)} TFLOP/s"),
@@ -280,4 +279,5 @@ SCREEN = Screen(
     view,
     subject="workload",
     prepare=prepare,
+    first={"preset": "llama-3.1-70b", "phase": "decode", "batch": 32, "tokens": 4096},
 )

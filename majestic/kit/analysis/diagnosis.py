@@ -1,58 +1,32 @@
-"""What holds a subject back, and what would help. All of it is found by asking the model."""
+"""The one diagnosis: the floor under a time, the gap to it, and the change that closes most of it.
+
+All of it is found by asking the model. A loss is worth what removing it would win, so 99% padding
+over a memory floor may cost little.
+"""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from majestic.core.settings import limits_of
+import numpy as np
+
+from majestic.core.dtypes import BYTES
+from majestic.core.lazy import cached_property
+from majestic.core.settings import limits_of, settings_of
 from majestic.core.units import at_least
 from majestic.kit.analysis.subject import MOST_RETILED_ROWS, Subject
 from majestic.server.equations import TERMS
-from majestic.server.hardware import HARDWARE_SETTINGS
-from majestic.server.inputs import INPUT_SETTINGS
-from majestic.server.result import tiling_at
+from majestic.server.result import design_of, tiling_at
+from majestic.server.setup import Setup
 from majestic.workload.server_times import ServerTimes
 
 WORTHWHILE = 1.1
 """A change is offered where it gains more than this."""
 
-_FACTORS = {"idle": "occupancy", "padding": "tile_fill", "rate": "rate_efficiency"}
-
-
-@lru_cache(maxsize=256)
-def losses(subject: Subject) -> dict[str, float]:
-    """For each cause of loss, the share of the peak that it leaves. They multiply to utilisation.
-
-    The largest loss comes first. Waiting for memory is a cause of its own, and all other waiting
-    goes by the name of the term that is waited for longest.
-    """
-    now = subject.now
-    kept, useful_ns = {}, now.rows.compute_ns
-    for cause, factor in _FACTORS.items():
-        before_ns, useful_ns = now.summed(useful_ns), useful_ns * getattr(now.rows, factor)
-        if cause == "padding":
-            useful_ns = useful_ns * now.operations.filled_share
-        kept[cause] = float(now.summed(useful_ns) / before_ns)
-    unlimited_ns = now.total_ns
-    if now.part_ns["memory"]:
-        unlimited_ns = subject.under(retile=False, memory_gbps=math.inf).total_ns
-    waits_ns = {name: ns for name, ns in now.term_ns.items() if name != "compute"}
-    serial_ns = sum(ns for name, ns in waits_ns.items() if not TERMS[name].overlaps)
-    waits_ns["transfer"] = unlimited_ns - now.term_ns["compute"] - serial_ns
-    wait = max(waits_ns, key=lambda name: waits_ns[name])
-    kept[wait] = min(float(now.term_ns["compute"] / unlimited_ns), 1.0)
-    if unlimited_ns < now.total_ns * (1 - 1e-9):
-        kept["memory"] = float(unlimited_ns / now.total_ns)
-    # No better tiling would shorten these two, so either comes first if it takes most of the time.
-    fixed_ns = {"memory": now.term_ns["transfer"], "overhead": now.term_ns["overhead"]}
-    leader = now.bottleneck if fixed_ns.get(now.bottleneck, 0) > now.total_ns / 2 else None
-    return dict(sorted(kept.items(), key=lambda loss: (loss[0] != leader, loss[1])))
-
-
-def largest_loss(subject: Subject) -> tuple[str, float]:
-    """The largest loss's cause, and the share of the peak that it costs."""
-    cause, kept = next(iter(losses(subject).items()))
-    return cause, 1 - kept
+_AS_GOOD = 1.02
+_NEAR_THE_FLOOR = 2
+"""Within this factor, the floor is most of the time, and lowering it is worth a word."""
 
 
 class Schedule(NamedTuple):
@@ -63,33 +37,6 @@ class Schedule(NamedTuple):
     """The settings that give the scenario this schedule."""
 
 
-class Schedules(NamedTuple):
-    vendors: Schedule
-    split: Schedule
-    exact: bool
-    """False if only a table's longest rows were tried, so that the real gain may be larger."""
-
-
-@lru_cache(maxsize=256)
-def schedules(subject: Subject) -> Schedules | None:
-    """The best tilings without and with split-K; None where nothing fits."""
-    weighed = subject.sample
-    rest_ns = subject.now.total_ns - weighed.now.total_ns
-
-    def schedule(split: bool) -> Schedule:
-        setup, changes = subject.setup, {"allow_split": split}
-        in_use = setup.auto_tiling and setup.allow_split == split
-        found = weighed.now if in_use else weighed.under(retile=True, allow_split=split)
-        if not setup.auto_tiling and subject.kind == "workload":
-            changes["keep_tiling"] = False
-        elif not setup.auto_tiling:
-            changes |= tiling_at(found.rows, 0).changes
-        return Schedule(found, found.total_ns + rest_ns, changes)
-
-    vendors = schedule(False)
-    return Schedules(vendors, schedule(True), weighed is subject) if vendors.times.runs else None
-
-
 class Remedy(NamedTuple):
     kind: str
     """`tiling`, or the setting that changes."""
@@ -97,28 +44,186 @@ class Remedy(NamedTuple):
     total_ns: float
 
 
-@lru_cache(maxsize=256)
-def best_remedy(subject: Subject) -> Remedy | None:
-    """The one change that wins most time back, if any is worthwhile."""
-    setup = subject.setup
-    if len(subject.operations) > MOST_RETILED_ROWS or not subject.now.runs:
+class Loss(NamedTuple):
+    cause: str
+    """`idle`, `padding`, `rate`, or the name of a term of the time."""
+    share: float
+    """Of the MINDs, of the work, of the rate, or of the time."""
+    without_ns: float
+    """The time if this loss alone were removed."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The floor costs nothing to read. The rest needs searches, so each is made on first use."""
+
+    subject: Subject
+
+    @property
+    def total_ns(self) -> float:
+        return float(self.subject.now.total_ns)
+
+    @property
+    def floor_ns(self) -> float:
+        return float(self.subject.now.floor_ns)
+
+    @property
+    def floor(self) -> str:
+        """What sets it: compute or memory."""
+        return str(self.subject.now.floor)
+
+    @property
+    def gap(self) -> float | None:
+        """The time over its floor. None where that time cannot be had, or is only a bound."""
+        now = self.subject.now
+        return self.total_ns / self.floor_ns if now.runs and not now.is_lower_bound else None
+
+    @property
+    def has_one_floor(self) -> bool:
+        """False where a real part of the floor is in rows that have the other kind."""
+        now = self.subject.now
+        alike_ns = now.summed(now.row_floors.floor_ns * (now.row_floors.floor == self.floor))
+        return bool(alike_ns > 0.95 * self.floor_ns)
+
+    @property
+    def only_b_is_read(self) -> bool:
+        """Whether A and C stay on chip, so that memory carries nothing but B."""
+        design = design_of(self.subject.now.rows)
+        off_chip_bytes = design.whole_b_bytes * (1 - design.b_on_chip)
+        return bool(np.all(design.memory_bytes <= off_chip_bytes))
+
+    # The gap
+
+    @cached_property
+    def losses(self) -> list[Loss]:
+        """What lies between the time and its floor, at this tiling. The costliest comes first."""
+        now = self.subject.now
+        design = design_of(now.rows)
+
+        def wasted(cause: str, useful_share: Any, *names: str) -> Loss:
+            useful = {name: getattr(design, name) * useful_share for name in names}
+            lost_ns = now.summed(design.compute_ns * (1 - useful_share))
+            share = lost_ns / now.term_ns["compute"]
+            return Loss(cause, float(share), float(now.summed(design.given(**useful).total_ns)))
+
+        def waited(cause: str, name: str) -> Loss:
+            without_ns = float(now.summed(design.given(**{name: 0.0}).total_ns))
+            return Loss(cause, 1 - without_ns / self.total_ns, without_ns)
+
+        losses = [
+            wasted("idle", now.rows.occupancy, "compute_ns", "link_ns"),
+            wasted("padding", now.rows.tile_fill * now.operations.filled_share, "compute_ns"),
+            wasted("rate", now.rows.rate_efficiency, "compute_ns"),
+            # Only the links' part of the transfer: memory's is in the floor.
+            waited("transfer", "link_ns"),
+        ]
+        for name, term in TERMS.items():
+            if name not in ("compute", "transfer"):
+                losses.append(waited(name, term.attribute))
+        real = [loss for loss in losses if loss.share > 1e-9]
+        return sorted(real, key=lambda loss: loss.without_ns)
+
+    def closes_most(self, total_ns: float) -> bool:
+        """Whether this time lies nearer to the floor than to the present one, as a ratio."""
+        return total_ns <= math.sqrt(self.total_ns * self.floor_ns)
+
+    @cached_property
+    def remedy(self) -> Remedy | None:
+        """The change that closes most of the gap, if any is worthwhile. It leaves the floor."""
+        setup = self.subject.setup
+        changes: list[dict[str, Any]] = [{"overlap": True}, {"edge": "clip"}, {"multicast": True}]
+        changes += _scaled(setup, bandwidth_gbps=2, launch_ns=0.5, pass_ns=0.5)
+        remedies = self._tried(changes)
+        if remedies and (retiled := self._retiled()):
+            # Another schedule asks nothing new of the hardware, so it need not be the fastest.
+            if self._best_of([retiled]) and self.closes_most(retiled.total_ns):
+                return retiled
+            remedies.insert(0, retiled)
+        return self._best_of(remedies)
+
+    @cached_property
+    def floor_remedy(self) -> Remedy | None:
+        """Where the floor is most of the time: the change that wins most by lowering it."""
+        setup = self.subject.setup
+        if self.total_ns > _NEAR_THE_FLOOR * self.floor_ns:
+            return None
+        can_narrow = BYTES[setup.type_b] > BYTES["FP8"] and "FP8" in setup.rate_table.types
+        if self.subject.kind == "gemm" and can_narrow:
+            return self._best_of(self._tried([{"type_b": "FP8"}]))
+        if self.floor == "memory":
+            return self._best_of(self._tried(_scaled(setup, memory_gbps=2)))
         return None
-    changes: list[dict[str, Any]] = [{"overlap": True}, {"multicast": True}]
-    settings = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}
-    factors = {"bandwidth_gbps": 2, "memory_gbps": 2, "launch_ns": 0.5, "pass_ns": 0.5}
-    changes += [
-        {name: min(at_least(setup.in_force(name) * factor), limits_of(settings[name]).high)}
-        for name, factor in factors.items()
-        if 0 < setup.in_force(name) < math.inf
-    ]
-    if setup.auto_tiling:
-        changes.append({"allow_split": True})
-    times_ns = subject.each(changes).total_ns.tolist()
-    remedies = [Remedy(min(c), c, ns) for c, ns in zip(changes, times_ns, strict=True)]
-    if not setup.auto_tiling and (both := schedules(subject)):
-        # Splitting K asks more of the hardware than a tiling does, so it must gain more.
-        splits = both.vendors.total_ns > WORTHWHILE * both.split.total_ns
-        kind, chosen = ("allow_split", both.split) if splits else ("tiling", both.vendors)
-        remedies.append(Remedy(kind, chosen.changes, chosen.total_ns))
-    best = min(remedies, key=lambda remedy: remedy.total_ns)
-    return best if subject.now.total_ns > WORTHWHILE * best.total_ns else None
+
+    def _tried(self, changes: list[dict[str, Any]]) -> list[Remedy]:
+        subject = self.subject
+        if not changes or len(subject.operations) > MOST_RETILED_ROWS or not subject.now.runs:
+            return []
+        times_ns = np.broadcast_to(subject.each(changes).total_ns, len(changes)).tolist()
+        return [
+            Remedy(kind=min(change), changes=change, total_ns=total_ns)
+            for change, total_ns in zip(changes, times_ns, strict=True)
+        ]
+
+    def _best_of(self, remedies: list[Remedy]) -> Remedy | None:
+        """The first of those that are as good as any, so the plainest should come first."""
+        worthwhile = [each for each in remedies if self.total_ns > WORTHWHILE * each.total_ns]
+        least_ns = min((each.total_ns for each in worthwhile), default=0)
+        return next((each for each in worthwhile if each.total_ns <= _AS_GOOD * least_ns), None)
+
+    def _retiled(self) -> Remedy | None:
+        vendors, best = self.vendors_schedule, self.best_schedule
+        if vendors is None or best is None:
+            return None
+        if self.subject.setup.allow_split:
+            return Remedy("tiling", best.changes, best.total_ns)
+        # The user has ruled split-K out, so it must gain much to be offered.
+        if vendors.total_ns > WORTHWHILE * best.total_ns:
+            return Remedy("allow_split", best.changes, best.total_ns)
+        return Remedy("tiling", vendors.changes, vendors.total_ns)
+
+    # Schedules
+
+    @cached_property
+    def vendors_schedule(self) -> Schedule | None:
+        """The best tiling that does not split K; None where the work cannot run with any."""
+        return self._schedule(allow_split=False)
+
+    @cached_property
+    def best_schedule(self) -> Schedule | None:
+        return self._schedule(allow_split=True)
+
+    @property
+    def schedules_are_exact(self) -> bool:
+        """False if only a table's longest rows were tried, so that the real gain may be larger."""
+        return self.subject.sample is self.subject
+
+    def _schedule(self, *, allow_split: bool) -> Schedule | None:
+        subject, setup = self.subject.sample, self.subject.setup
+        is_in_use = setup.auto_tiling and setup.allow_split == allow_split
+        if setup.auto_tiling and setup.allow_split and not subject.is_split:
+            is_in_use = True  # The best of all tilings does not split K, so it is the vendor's too.
+        found = subject.now if is_in_use else subject.under(retile=True, allow_split=allow_split)
+        if not found.runs:
+            return None
+        changes: dict[str, Any] = {"allow_split": allow_split}
+        if not setup.auto_tiling and subject.kind == "workload":
+            changes["keep_tiling"] = False
+        elif not setup.auto_tiling:
+            changes |= tiling_at(found.rows, 0).changes
+        untried_ns = self.total_ns - subject.now.total_ns
+        return Schedule(found, float(found.total_ns + untried_ns), changes)
+
+
+@lru_cache(maxsize=64)
+def diagnose(subject: Subject) -> Diagnosis:
+    return Diagnosis(subject)
+
+
+def _scaled(setup: Setup, **factors: float) -> list[dict[str, Any]]:
+    """A change for each figure that is neither zero nor unlimited, rounded so it can be typed."""
+    changes = []
+    for name, factor in factors.items():
+        if 0 < (value := setup.in_force(name)) < math.inf:
+            highest = limits_of(settings_of(Setup)[name]).high
+            changes.append({name: min(at_least(value * factor), highest)})
+    return changes

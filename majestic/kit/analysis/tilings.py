@@ -1,11 +1,15 @@
 """The tiles that a GEMM could have, and their ranking."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from majestic.core.checks import Values
+from majestic.core.checks import InputError, Values
 from majestic.server import Estimate
 from majestic.server.search import TIE, Candidates, candidates
 from majestic.server.setup import Setup
+from majestic.server.tiling import TILING
 
 
 def tile_shapes(setup: Setup) -> dict[str, Values]:
@@ -15,6 +19,18 @@ def tile_shapes(setup: Setup) -> dict[str, Values]:
 
 def sides_of(every: Candidates, setup: Setup) -> dict[str, Values]:
     return {"tile_m": every.steps_m * setup.tile_step, "tile_n": every.steps_n * setup.tile_step}
+
+
+def taking_over(setup: Setup, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """To set part of an automatic tiling is to take over from it, with the rest as it was."""
+    if not setup.auto_tiling or changes.keys().isdisjoint(TILING):
+        return dict(changes)
+    try:
+        found = setup.tiling._asdict()
+    except InputError:
+        found = {}
+    # The order matters where changes are applied one by one: turning it off sets a whole tiling.
+    return {"auto_tiling": False, **found, **changes}
 
 
 def ranking(result: Estimate) -> Values:

@@ -91,6 +91,8 @@ _SLIDE_TITLE_PX, _SLIDE_TITLE_COLUMNS = 20, 74
 _SLIDE_FOOTNOTE_COLUMNS = {11: 148, 10: 164, 9: 182, 8: 204}  # By size of type.
 _FOOTNOTE_COLUMNS, _AXIS_PX = 92, 51
 _PHONE_PX = 10
+_TOOLBAR_PX = 20
+"""On a phone, the toolbar stands under the footnote."""
 _POINTER = {"hovertext", "hovertemplate", "hoverinfo", "customdata"}
 _UNNAMED = {"name": "", "showlegend": False}
 
@@ -206,6 +208,7 @@ class Chart:
         parts = {"margin": margin, "legend": legend | {"font": {"size": _PHONE_PX}}}
         notes = _wrapped(self.footnote[0], 76) if self.footnote else []
         layout = replace(self, layout=self.layout | parts)._surround(self.height, 13, 56, notes, 9)
+        layout["margin"]["b"] += _TOOLBAR_PX
         return layout | {"font": {"size": _PHONE_PX}}
 
     def slide(self) -> Spec:

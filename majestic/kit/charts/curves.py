@@ -34,7 +34,7 @@ class Quantity:
     best: Callable[[Values], Any] = np.max
 
 
-class Answer(NamedTuple):
+class Conclusion(NamedTuple):
     title: str
     at: tuple[float, float] | None = None
     """The point to mark."""
@@ -42,10 +42,10 @@ class Answer(NamedTuple):
     """The mark's entry in the legend."""
 
 
-def _at_its_best(quantity: Quantity, own: Series) -> Answer:
+def _at_its_best(quantity: Quantity, own: Series) -> Conclusion:
     i = np.isclose(own.y, quantity.best(own.y), rtol=1e-9, atol=0).argmax()
     x, y = own.x[i], own.y[i]
-    return Answer(quantity.title.format(x, quantity.worded(y)), (x, y), "Best")
+    return Conclusion(quantity.title.format(x, quantity.worded(y)), (x, y), "Best")
 
 
 def curves_chart(
@@ -58,12 +58,14 @@ def curves_chart(
     y_limit: tuple[float, str] | None = None,
     x_limit: tuple[float, str] | None = None,
     extra: Sequence[Spec] = (),
-    answer: Answer | None = None,
+    conclusion: Conclusion | None = None,
 ) -> Chart:
-    """The first of `series` is Majestic's; with no `answer`, the title gives its best point."""
-    answer = answer or _at_its_best(quantity, series[0])
+    """The first of `series` is Majestic's; with no `conclusion`, the title gives its best point."""
+    conclusion = conclusion or _at_its_best(quantity, series[0])
     traces: list[Spec] = []
-    ys = [now[1], *(one.y for one in series), *([y_limit[0]] if y_limit else [])]
+    ys = [now[1], *(one.y for one in series)]
+    if y_limit:
+        ys.append(y_limit[0])
     for one in series:
         if one.band:
             edge = {"line": {"width": 0}, "hoverinfo": "skip"}
@@ -86,18 +88,20 @@ def curves_chart(
     }
 
     def data() -> pd.DataFrame:
-        return pd.concat(
-            pd.DataFrame(
-                {"series": one.name, "batch": one.x, quantity.column: one.y}
-                | (dict(zip(("band_low", "band_high"), one.band, strict=True)) if one.band else {})
-            )
-            for one in series
-        )
+        frames = []
+        for one in series:
+            columns = {"series": one.name, "batch": one.x, quantity.column: one.y}
+            if one.band:
+                columns["band_low"], columns["band_high"] = one.band
+            frames.append(pd.DataFrame(columns))
+        return pd.concat(frames)
 
     name = f"{quantity.column}-by-batch".replace("_", "-")
-    marked = [marks.answer(*answer.at, answer.name, hoverinfo="name")] if answer.at else []
-    traces += [*extra, *marked, marks.current(*now)]
-    return Chart(name, answer.title, traces, layout, data, footnote)
+    traces += extra
+    if conclusion.at:
+        traces.append(marks.answer(*conclusion.at, conclusion.name, hoverinfo="name"))
+    traces.append(marks.current(*now))
+    return Chart(name, conclusion.title, traces, layout, data, footnote)
 
 
 def translucent(color: str, opacity: float = 0.2) -> str:

@@ -10,8 +10,9 @@ import pandas as pd
 from majestic.core.units import sig
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import BOTTLENECK, Chart, Spec, plain
+from majestic.kit.charts.curves import translucent
 from majestic.kit.charts.rates import TYPE_COLORS
-from majestic.server import Estimate
+from majestic.server import Estimate, Tiling
 from majestic.server.setup import Setup, setup_of
 
 _MOST_LABELS = 12
@@ -45,6 +46,13 @@ class Point(NamedTuple):
     """Its entry in the legend, if it has one."""
 
 
+class Zone(NamedTuple):
+    """The area under the first roof, on one side of its ridge."""
+
+    name: str
+    color: str
+
+
 def roofline_chart(
     name: str,
     title: str,
@@ -52,14 +60,15 @@ def roofline_chart(
     points: Sequence[Point],
     footnote: Sequence[str],
     subtitle: str = "",
+    zones: tuple[Zone, Zone] | None = None,
 ) -> Chart:
     """`points` are labelled in their order while there is room, then the ridges."""
     xs = [*(point.intensity for point in points), *(roof.ridge for roof in roofs)]
     xaxis = marks.log_axis("Arithmetic intensity (FLOP/byte)", xs, min(xs) / 3, pad=4)
     x_low, x_high = 10 ** np.array(xaxis["range"])
     ys = [*(point.tflops for point in points), *(roof.peak_tflops for roof in roofs)]
-    yaxis = marks.log_axis("TFLOP/s", ys, min(ys) / 2, pad=2.2)
-    traces: list[Spec] = []
+    yaxis = marks.log_axis("TFLOP/s", ys, min(ys) / 2, pad=2.6)
+    traces = _shaded(roofs[0], zones, xaxis, yaxis) if zones else []
     for roof in roofs:
         x = [x_low, roof.ridge, x_high]
         y = [roof.peak_tflops * x_low / roof.ridge, roof.peak_tflops, roof.peak_tflops]
@@ -70,15 +79,9 @@ def roofline_chart(
         )
     for kind in dict.fromkeys(point.kind for point in points):
         group = [point for point in points if point.kind == kind]
-        labels, x_values, y_values, colors, symbols, sizes, _ = zip(*group, strict=True)
-        marker = {"color": colors, "symbol": symbols, "size": sizes, "opacity": 1}
-        texts = [
-            f"{plain(label or kind)}<br>{sig(x)} FLOP/byte, {sig(y)} TFLOP/s"
-            for label, x, y in zip(labels, x_values, y_values, strict=True)
-        ]
-        traces.append(marks.dots(kind, x_values, y_values, marker, **marks.hover(texts)))
+        traces.append(_dots(kind, group))
     labelled = [(p.intensity, p.tflops, marks.shortened(p.label)) for p in points[:_MOST_LABELS]]
-    labelled += [(roof.ridge, roof.peak_tflops, f"{sig(roof.ridge)} FLOP/byte") for roof in roofs]
+    labelled += [(roof.ridge, roof.peak_tflops, f"ridge {sig(roof.ridge)}") for roof in roofs]
     traces.append(_labels(labelled, roofs, xaxis, yaxis))
     layout = {
         "xaxis": xaxis,
@@ -98,10 +101,47 @@ def roofline_chart(
     return Chart(name, title, traces, layout, data, footnote, height=470, subtitle=subtitle)
 
 
+def _shaded(roof: Roof, zones: tuple[Zone, Zone], xaxis: Spec, yaxis: Spec) -> list[Spec]:
+    x_low, x_high = 10 ** np.array(xaxis["range"])
+    ridge, peak = roof.ridge, roof.peak_tflops
+    at_left = peak * x_low / ridge
+    bottom = min(10 ** yaxis["range"][0], at_left)
+    sloped, flat = zones
+    return [
+        marks.shade(
+            sloped.name,
+            x=[x_low, x_low, ridge, ridge],
+            y=[bottom, at_left, peak, bottom],
+            color=translucent(sloped.color, opacity=0.16),
+        ),
+        marks.shade(
+            flat.name,
+            x=[ridge, ridge, x_high, x_high],
+            y=[bottom, peak, peak, bottom],
+            color=translucent(flat.color, opacity=0.16),
+        ),
+    ]
+
+
+def _dots(kind: str, points: Sequence[Point]) -> Spec:
+    marker = {
+        "color": [point.color for point in points],
+        "symbol": [point.symbol for point in points],
+        "size": [point.size for point in points],
+        "opacity": 1,
+    }
+    tips = [
+        f"{plain(p.label or kind)}<br>{sig(p.intensity)} FLOP/byte, {sig(p.tflops)} TFLOP/s"
+        for p in points
+    ]
+    x, y = [point.intensity for point in points], [point.tflops for point in points]
+    return marks.dots(kind, x, y, marker) | marks.hover(tips)
+
+
 def _labels(
     points: Sequence[tuple[float, float, str]], roofs: Sequence[Roof], xaxis: Spec, yaxis: Spec
 ) -> Spec:
-    """Labels in order of importance: none upon another, and off the roofs where they can be.
+    """Labels in order of importance: none upon another, and none on a roof.
 
     Room is judged for the narrowest plot that a screen shows. A label with none is left to hover.
     """
@@ -123,7 +163,7 @@ def _labels(
 
     pixels = [pixel(x, y) for x, y, _ in points]
     taken = [(x - 4, y - 4, x + 4, y + 4) for x, y in pixels]
-    labels: list[tuple[float, float, str, str]] = []
+    xs, ys, texts, sides = [], [], [], []
     for (x, y, text), (px, py) in zip(points, pixels, strict=True):
         free = {}
         for side, (dx, dy) in _SIDES.items():
@@ -135,17 +175,25 @@ def _labels(
             if not clash and left >= 0 and right <= width and bottom >= 0 and top <= height:
                 free[side] = (left, bottom, right, top)
         clear = [side for side, box in free.items() if not on_a_roof(*box)]
-        if not clear and (px, py) not in ridges:
-            # A point's label matters enough to risk a line. The roofs lie above and to its left.
-            clear = sorted(free, key=lambda side: side != "bottom right")
         if text and clear:
             side = clear[0]
             taken.append(free[side])
-            labels.append((x, y, plain(text), side))
-    xs, ys, texts, sides = zip(*labels, strict=True) if labels else ((),) * 4
+            xs.append(x)
+            ys.append(y)
+            texts.append(plain(text))
+            sides.append(side)
     # Text takes its distance from the marker, which itself is not seen.
-    words = {"mode": "markers+text", "text": texts, "textposition": sides, "hoverinfo": "skip"}
-    return marks.dots("", xs, ys, {"size": 10, "opacity": 0}, textfont={"size": 12}, **words)
+    return marks.dots(
+        "",
+        xs,
+        ys,
+        marker={"size": 10, "opacity": 0},
+        mode="markers+text",
+        text=texts,
+        textposition=sides,
+        textfont={"size": 12},
+        hoverinfo="skip",
+    )
 
 
 def memory_ridge(s: Setup, r: Estimate) -> float:
@@ -155,7 +203,7 @@ def memory_ridge(s: Setup, r: Estimate) -> float:
 def majestic_roofs(setup: Setup, compute_type: str) -> Iterator[Roof]:
     """A roof for the links in each type, and one for memory, whose slope is the same in all."""
     step = setup.tile_step
-    fixed = setup_of(setup, m=1, n=1, count=1, tile_m=step, tile_n=step, auto_tiling=False)
+    fixed = setup_of(setup, m=1, n=1, count=1, **Tiling(step, step).changes)
     for dtype in setup.rate_table.types:
         r = fixed.estimate(type_a=dtype, type_b=dtype)
         # The types share one slope, so that of the type in use must show through the others'.

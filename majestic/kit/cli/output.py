@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from majestic.core.checks import printable
 from majestic.core.files import to_csv, write_output
-from majestic.kit.analysis import diagnosis
+from majestic.kit.analysis.diagnosis import diagnose
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.catalogue import SCREENS, view_of
 from majestic.kit.cli.options import Request
@@ -89,13 +89,14 @@ def print_view(
 
 def verdict_of(subject: Subject) -> dict[str, Any]:
     """What stands beside a time in JSON: any fault, the floor, and the vendor's schedule."""
-    now, both = subject.now, diagnosis.schedules(subject)
+    now, found = subject.now, diagnose(subject)
+    vendors = found.vendors_schedule if found.schedules_are_exact else None
     return {
         "fault": now.fault or None,
         "held_bytes": float(now.held_bytes),
         "floor_ns": now.floor_ns,
         "floor": now.floor,
-        "vendor_schedule_ns": both.vendors.total_ns if both and both.exact else None,
+        "vendor_schedule_ns": vendors.total_ns if vendors else None,
     }
 
 

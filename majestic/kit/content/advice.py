@@ -1,13 +1,12 @@
-"""The one diagnosis that every screen gives, and the notices that come with a button."""
+"""The diagnosis in the words that every screen uses, and the notices that come with a button."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from majestic.core.dtypes import TYPES
 from majestic.core.lazy import Later
 from majestic.core.settings import UNLIMITED, limits_of
-from majestic.core.units import MIB, at_least, duration, percent, typed
-from majestic.kit.analysis import diagnosis
-from majestic.kit.analysis.diagnosis import WORTHWHILE
+from majestic.core.units import MIB, at_least, duration, percent, sig, typed
+from majestic.kit.analysis.diagnosis import WORTHWHILE, Loss, Remedy, diagnose
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.content import wording
 from majestic.kit.scenario import SETTINGS, Scenario
@@ -20,36 +19,75 @@ from majestic.server.search import K_STEP
 from majestic.server.setup import Setup
 from majestic.workload.evaluation import MEMORY
 
-_CAUSES = {
-    "idle": "{lost} of the MINDs sit idle",
-    "padding": "{lost} of the work is padding",
-    "rate": "short chunks of K lose {lost} of the rate",
+_LOSSES = {
+    "idle": ("idle MINDs", "{share} of the MINDs sit idle"),
+    "padding": ("padding", "{share} of the work is padding"),
+    "rate": ("short chunks of K", "they lose {share} of the rate"),
+    "transfer": ("the links", "they add {share} of the time"),
 }
+"""For each cause: its name, and how large it is."""
 _REMEDIES = {
-    "tiling": "A better tiling",
-    "allow_split": "Split-K, if links can carry partial sums,",
-    "overlap": "Overlapping transfer with compute, if the hardware can,",
-    "multicast": "Multicast, if the hardware can,",
+    "tiling": ("the best tiling", ""),
+    "allow_split": ("split-K", "links can carry partial sums"),
+    "overlap": ("overlap", "transfer can hide behind compute"),
+    "edge": ("clipping", "a MIND can skip a tile's padding"),
+    "multicast": ("multicast", "MINDs can share a transfer"),
+    "type_b": ("B in FP8", ""),
 }
-_NEGLIGIBLE = 0.05
+"""For each kind that is not simply a figure: its name, and what it supposes."""
 
 Step = Callable[[Subject], Notice | None]
 """Gives a screen's next step, if it has one."""
 
 
-def cause(subject: Subject) -> str:
-    """The largest loss, as a clause."""
-    name, lost = diagnosis.largest_loss(subject)
-    if lost < _NEGLIGIBLE:
-        return f"nothing loses more than {percent(_NEGLIGIBLE)} of the peak"
-    return loss(name, lost)
+def time_and_floor(subject: Subject) -> str:
+    """Such as "22.2 µs on 12 AIUs, 1.2× the 18.4 µs that reading B from memory needs"."""
+    found = diagnose(subject)
+    time = f"{wording.time_of(subject, found.total_ns)} on {wording.aius(subject.setup)}"
+    floor = duration(found.floor_ns)
+    if found.gap is None:
+        return f"{time}; {floor_needs(subject)} {floor}"
+    return f"{time}, {sig(found.gap)}× the {floor} that {floor_needs(subject)}"
 
 
-def loss(name: str, lost: float) -> str:
-    share = "over 99.9%" if 0.999 < lost < 1 else percent(lost)
-    if name in _CAUSES:
-        return _CAUSES[name].format(lost=share)
-    return f"{share} of the time is spent waiting on {BOTTLENECKS[name]}"
+def floor_needs(subject: Subject) -> str:
+    """What sets the floor, with its verb."""
+    found = diagnose(subject)
+    if not found.has_one_floor:
+        return "memory and compute need" if found.floor == "memory" else "compute and memory need"
+    if found.floor == "compute":
+        return "computing at the peak needs"
+    if subject.kind == "workload":
+        return "reading from memory needs"
+    return "reading B from memory needs" if found.only_b_is_read else "memory traffic needs"
+
+
+def in_brief(subject: Subject) -> str:
+    """The diagnosis in a few words, for a cell or a note."""
+    found = diagnose(subject)
+    bound = f"{found.floor}-bound"
+    return f"{bound}, {sig(found.gap)}× its floor" if found.gap else bound
+
+
+def floor_metric(subject: Subject) -> Metric:
+    """The diagnosis, for a screen whose headline answers another question."""
+    found = diagnose(subject)
+    return Metric(
+        label=f"{found.floor.capitalize()}-bound",
+        value=f"{sig(found.gap)}× its floor" if found.gap else "✗ not runnable",
+        note=f"{floor_needs(subject)} {duration(found.floor_ns)}",
+    )
+
+
+def loss_name(loss: Loss) -> str:
+    return _LOSSES[loss.cause][0] if loss.cause in _LOSSES else BOTTLENECKS[loss.cause]
+
+
+def loss_size(loss: Loss) -> str:
+    share = "over 99.9%" if 0.999 < loss.share < 1 else percent(loss.share)
+    if loss.cause in _LOSSES:
+        return _LOSSES[loss.cause][1].format(share=share)
+    return f"it adds {share} of the time"
 
 
 def notices(s: Scenario, which: str = "gemm", step: Step | None = None) -> Sequence[Notice]:
@@ -77,53 +115,107 @@ def notices(s: Scenario, which: str = "gemm", step: Step | None = None) -> Seque
 
 def time_metric(subject: Subject, label: str, note: str = "") -> Metric:
     """The subject's time. Split-K is our idea, so the vendor's schedule stands beside it."""
-    notes = [note] if note else []
+    found, notes = diagnose(subject), [note] if note else []
     if not subject.now.runs:
         notes = ["✗ not runnable"]
-    elif subject.is_split and (both := diagnosis.schedules(subject)):
-        vendors = ("" if both.exact else "over ") + duration(both.vendors.total_ns)
-        notes.append(f"{vendors} on the vendor's schedule")
+    elif subject.is_split and (vendors := found.vendors_schedule):
+        over = "" if found.schedules_are_exact else "over "
+        notes.append(f"{over}{duration(vendors.total_ns)} on the vendor's schedule")
     now = subject.now
-    return wording.time_metric(subject.setup, label, now.total_ns, "; ".join(notes), now.rows)
+    return wording.time_metric(
+        subject.setup,
+        label,
+        now.total_ns,
+        note="; ".join(notes),
+        timed=now.rows,
+        repeats=now.operations.repeat,
+    )
 
 
 def remedy(subject: Subject) -> Notice | None:
-    """The one change that wins most back. It stands on the subject's own screen."""
-    if (best := diagnosis.best_remedy(subject)) is None:
-        return None
-    change = _REMEDIES.get(best.kind)
-    if change is None:
-        setting = SETTINGS[best.kind]
-        change = f"{setting.label} of {typed(best.changes[best.kind])} {setting.unit}"
-    gain = f", {wording.ratio(subject.now.total_ns / best.total_ns)}"
-    if subject.now.is_lower_bound:
-        gain = ""
-    text = f"{change} would take {wording.time_of(subject, best.total_ns)}{gain}."
-    return Notice(text, actions=[Action("Try it", best.changes)])
+    """What to do about the gap, and then about the floor. It stands on the subject's own screen."""
+    found = diagnose(subject)
+    sentences, actions = _of_the_gap(subject), []
+    if found.remedy:
+        actions.append(try_remedy(found.remedy))
+    if lower := found.floor_remedy:
+        time = wording.time_of(subject, lower.total_ns)
+        sentences.append(f"{_capital(_change(lower))} would lower the floor, and take {time}.")
+        actions.append(try_remedy(lower))
+    return Notice(" ".join(sentences), actions=actions) if sentences else None
 
 
 def link_to_remedy(subject: Subject) -> Notice | None:
-    if (best := diagnosis.best_remedy(subject)) is None:
+    """The same words on the gap, for another screen. Its button leads to the subject's own."""
+    if not (sentences := _of_the_gap(subject)):
         return None
-    gain = wording.ratio(subject.now.total_ns / best.total_ns)
-    text = f"One change would make this {'faster' if subject.now.is_lower_bound else gain}."
-    return Notice(
-        text,
-        actions=[Action("See which", {}, "workload" if subject.kind == "workload" else "single")],
-    )
+    screen = "workload" if subject.kind == "workload" else "single"
+    return Notice(" ".join(sentences), actions=[Action("See why", {}, screen)])
+
+
+def _of_the_gap(subject: Subject) -> list[str]:
+    """The change that closes most of it. Where none does, what keeps it open comes first."""
+    found, sentences = diagnose(subject), []
+    best = found.remedy
+    if found.gap and found.losses and not (best and found.closes_most(best.total_ns)):
+        worst = found.losses[0]
+        if (gain := found.total_ns / worst.without_ns) > WORTHWHILE:
+            sentences.append(f"The largest loss, {sig(gain)}×, is to {loss_name(worst)}.")
+    if best:
+        gain_words = f", {wording.ratio(found.total_ns / best.total_ns)}" if found.gap else ""
+        time = wording.time_of(subject, best.total_ns)
+        sentences.append(f"{supposing(best)} would take {time}{gain_words}.")
+    return sentences
+
+
+def supposing(remedy: Remedy) -> str:
+    """The change and what it supposes of the hardware, to begin a sentence."""
+    name = _capital(_change(remedy))
+    if remedy.kind in _REMEDIES and (supposed := _REMEDIES[remedy.kind][1]):
+        return f"{name}, if {supposed},"
+    return name
+
+
+def try_remedy(remedy: Remedy) -> Action:
+    name = _REMEDIES[remedy.kind][0] if remedy.kind in _REMEDIES else _figure(remedy)
+    return Action(f"Try {name}", remedy.changes)
+
+
+def _change(remedy: Remedy) -> str:
+    if remedy.kind in _REMEDIES:
+        return _REMEDIES[remedy.kind][0]
+    return f"{SETTINGS[remedy.kind].label} of {_figure(remedy)}"
+
+
+def _figure(remedy: Remedy) -> str:
+    return f"{typed(remedy.changes[remedy.kind])} {SETTINGS[remedy.kind].unit}"
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def with_split(subject: Subject) -> Notice | None:
     """What split-K would gain and what it assumes, where that is worthwhile."""
-    both = diagnosis.schedules(subject)
-    if both is None or both.vendors.total_ns <= WORTHWHILE * both.split.total_ns:
+    found = diagnose(subject)
+    vendors, split = found.vendors_schedule, found.best_schedule
+    if vendors is None or split is None or vendors.total_ns <= WORTHWHILE * split.total_ns:
         return None
+    at_most = "" if found.schedules_are_exact else "at most "
+    free_passes = "" if subject.setup.pass_ns else " and a pass costs nothing in itself"
     text = (
-        f"Split-K would take {'' if both.exact else 'at most '}{duration(both.split.total_ns)} "
-        f"with {both.split.times.busy_minds:,.0f} MINDs at work, if links can carry partial sums"
-        f"{'' if subject.setup.pass_ns else ' and a pass costs nothing in itself'}."
+        f"Split-K would take {at_most}{duration(split.total_ns)} with "
+        f"{split.times.busy_minds:,.0f} MINDs at work, if links can carry partial sums"
+        f"{free_passes}."
     )
-    return Notice(text, actions=[Action("Apply split-K", both.split.changes)])
+    return Notice(text, actions=[Action("Apply split-K", split.changes)])
+
+
+def would_take(subject: Subject) -> str:
+    """The verb between a GEMM and its time."""
+    if subject.now.runs:
+        return "takes"
+    return f"does not fit in {subject.now.fault}. If it did, it would take"
 
 
 def apply_best(best: Estimate) -> Action:

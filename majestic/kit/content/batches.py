@@ -12,7 +12,7 @@ from majestic.kit.analysis.batches import BatchCurve, batch_curve
 from majestic.kit.analysis.rivals import Comparison
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import MAJESTIC
-from majestic.kit.charts.curves import Answer, Quantity, Series, curves_chart
+from majestic.kit.charts.curves import Conclusion, Quantity, Series, curves_chart
 from majestic.kit.content import rivals
 from majestic.kit.view import Block, Table
 
@@ -93,9 +93,9 @@ def _by_batch(comparison: Comparison, budget_ns: float, footnote: Sequence[str])
     limit = budget_ns, f"budget {budget}"
     is_at_budget = 0 < own.most == own.curve.within_budget < own.curve.limit
     title = f"{own.name}: the largest batch within {budget} is {own.largest}"
-    largest = Answer(title, (own.most, budget_ns) if is_at_budget else None, "Largest batch")
+    largest = Conclusion(title, (own.most, budget_ns) if is_at_budget else None, "Largest batch")
     pair = (
-        curves_chart(_LATENCY, "Batch", times, now, footnote, y_limit=limit, answer=largest),
+        curves_chart(_LATENCY, "Batch", times, now, footnote, y_limit=limit, conclusion=largest),
         curves_chart(_RATE, "Batch", rates, (work.batch, work.tokens_per_s(total_ns)), footnote),
     )
     frame = pd.DataFrame(

@@ -8,6 +8,7 @@ from typing import Any
 
 DEFAULTS: dict[str, object] = {
     "allow_split": False,
+    "roofline_chips": ["a100_sxm_40gb", "h100_sxm"],
 }
 """Version 2's default for each key that now has another, as a scenario file writes it."""
 

@@ -17,7 +17,7 @@ from majestic.kit.settings import CUSTOM_CHIP
 from majestic.kit.ui import components, state
 
 Data = dict[str, Any]
-Shown = Callable[[Scenario], float]
+Shown = Callable[[Scenario], float | None]
 """What a slider shows, where that is not simply its setting's value."""
 
 _MOST_SEGMENTS = 3
@@ -119,9 +119,13 @@ def _choice(name: str, setting: Choice) -> None:
 
 
 def slider(
-    name: str, stops: Sequence[float], value: Shown | None = None, *, rests_on: str = ""
+    name: str,
+    stops: Sequence[float] | None = None,
+    value: Shown | None = None,
+    *,
+    rests_on: str = "",
 ) -> None:
-    """A slider with these stops. `rests_on` names any setting from which they were worked out."""
+    """With these stops, or its usual ones. `rests_on` names any setting that they follow from."""
     _sidebar().shaping.add(rests_on)
     _sliders([_slider(name, stops, value)])
 

@@ -19,6 +19,7 @@ from cachetools import LRUCache
 from pydantic_core import from_json, to_json
 
 from majestic.core.checks import InputError
+from majestic.kit.analysis.tilings import taking_over
 from majestic.kit.catalogue import MAX_TILINGS, SCREENS, view_of
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content import html
@@ -79,7 +80,7 @@ def batch(
 def frame(screen: Screen, scenario: Scenario, changes: Mapping[str, Any]) -> dict[str, Any]:
     """All that follows the thumb. The browser dims whatever a frame lacks."""
     try:
-        moved = scenario.changed(**changes)
+        moved = scenario.changed(**taking_over(scenario, changes))
         with work_limit(MAX_TILINGS):
             view = view_of(screen.at_once, moved)
             panel = view.panel(moved.tab) or view.panels[0]

@@ -52,13 +52,15 @@ def aius() -> None:
     slider("aius", range(1, state.scenario().aius_per_server + 1), rests_on="aius_per_server")
 
 
+def tile_sides() -> list[int]:
+    return [state.scenario().tile_step * steps for steps in range(1, _TILE_STEPS + 1)]
+
+
 def tiling() -> None:
     control("auto_tiling")
-    scenario = state.scenario()
-    if scenario.auto_tiling:
+    if state.scenario().auto_tiling:
         control("allow_split")
     else:
-        sides = [scenario.tile_step * steps for steps in range(1, _TILE_STEPS + 1)]
-        slider("tile_m", sides, rests_on="tile_step")
-        slider("tile_n", sides, rests_on="tile_step")
+        slider("tile_m", tile_sides(), rests_on="tile_step")
+        slider("tile_n", tile_sides(), rests_on="tile_step")
         control("tile_k", "split_k")

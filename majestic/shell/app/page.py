@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from majestic.kit.analysis.tilings import taking_over
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.ui import components, controls, navigation, state
 from majestic.kit.view import Action, Screen
@@ -56,4 +57,4 @@ def _fresh_moves(reported: Mapping[str, Any] | None) -> dict[str, Any]:
     moves = report["moves"].items()
     fresh = {name: move for name, move in moves if move["at"] > session.moved.get(name, 0)}
     session.moved |= {name: move["at"] for name, move in fresh.items()}
-    return {name: move["value"] for name, move in fresh.items()}
+    return taking_over(state.scenario(), {name: move["value"] for name, move in fresh.items()})

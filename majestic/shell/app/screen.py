@@ -55,10 +55,12 @@ def show(page_file: str, layout: Layout) -> None:
     state.read_address(screen)
     work.collect()
     with controls.sidebar():
-        share.header(screen)
-        for addition in _sidebar_additions():
-            addition(screen)
+        st.html('<div class="mj-brand">Majestic<small>GEMM time estimator</small></div>')
         layout.sidebar()
+        with st.container(key="sidebar_foot"):
+            share.buttons(screen)
+            for addition in _sidebar_additions():
+                addition(screen)
     _main_area(screen, layout)
 
 

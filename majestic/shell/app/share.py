@@ -1,4 +1,4 @@
-"""The top of the sidebar: the link, the scenario file and the review pack."""
+"""The foot of the sidebar: the link, the scenario file and the review pack."""
 
 import re
 from urllib.parse import urlsplit
@@ -18,8 +18,7 @@ from majestic.shell.app import pack
 _THIS_MACHINE = re.compile(r"127(\.\d+){3}|(.+\.)?localhost|::1?|0\.0\.0\.0")
 
 
-def header(screen: Screen) -> None:
-    st.html('<div class="mj-brand">Majestic<small>GEMM time estimator</small></div>')
+def buttons(screen: Screen) -> None:
     with st.container(horizontal=True, wrap=False, gap="xsmall"):
         base_url = navigation.base_url
         controls.popover("Share", icon="link", fill=lambda: _share(screen, base_url()))
