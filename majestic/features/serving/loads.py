@@ -69,7 +69,7 @@ class LoadInForce:
     @property
     def longest_prompt(self) -> float:
         """The most tokens that leave room for the answer within the model's positions."""
-        return (self.model.max_positions or math.inf) - self.s.output_tokens
+        return float((self.model.max_positions or math.inf) - self.s.output_tokens)
 
     @property
     def prompt_tokens(self) -> int:

@@ -32,7 +32,7 @@ def notices(comparison: Comparison) -> Iterator[Notice]:
         label = SETTINGS["gpu_kw"].label
         yield Notice(f"The GPUs' power is not known. Give it as “{label}”.", "warning")
     elif comparison.needs_servers_power:
-        published_kw = PUBLISHED["power_kw"].value
+        published_kw = float(PUBLISHED["power_kw"].value)
         yield Notice(
             f"The {sig(published_kw)} kW is for the published hardware. "
             f"Give yours as “{SETTINGS['power_kw'].label}”.",
