@@ -127,8 +127,7 @@ class Setup(HardwareFigures, Inputs):
         if "aius_per_server" in changes and self.aius:
             most = known["aius_per_server"].parse("aius_per_server", changes["aius_per_server"])
             changes.setdefault("aius", min(self.aius, most))
-        stored = {name: self.own(name) for name in known}
-        return type(self)(**stored | self._layered(changes))
+        return type(self)(**_stored_in(self, type(self)) | self._layered(changes))
 
     def _layered(self, changes: dict[str, Any]) -> dict[str, Any]:
         """A fit goes over the user's figures, and a figure that differs from the fit's over it."""
@@ -327,6 +326,11 @@ _stored_values: Callable[[type], Callable[[Mapping[str, Any]], Any]] = cache(
 )
 
 
+def _stored_in(setup: Setup, kind: type) -> dict[str, Any]:
+    """The user's own value of each of the settings that this kind has."""
+    return dict(zip(settings_of(kind), _stored_values(kind)(vars(setup)), strict=True))
+
+
 @lru_cache(maxsize=64)
 def _result_of(setup: Setup) -> Estimate:
     return setup.estimate()
@@ -339,5 +343,4 @@ def values_of(scenario: Setup) -> dict[str, Any]:
 
 def setup_of(scenario: Setup, **changes: Any) -> Setup:
     """Only the settings that the server model reads, for a baseline or as a cache key."""
-    stored = {name: scenario.own(name) for name in settings_of(Setup)}
-    return Setup(**stored | scenario._layered(changes))
+    return Setup(**_stored_in(scenario, Setup) | scenario._layered(changes))

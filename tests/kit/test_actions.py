@@ -6,9 +6,10 @@ The machine keeps its own account of which files the user has, and never asks th
 import json
 from dataclasses import dataclass, field, replace
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from majestic import gpu
 from majestic.kit.catalogue import SCREENS, view_or_notice
@@ -57,11 +58,18 @@ class Steps(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.user, self.has = User("hardware", preset="gpt2", k="2048"), Holdings()
-        self.has_timings, self.baseline = False, None
+        self.baseline = None
 
     def only_changes(self, before, *names):
         changed = self.user.scenario.differences(before).keys()
         assert changed <= {*names, "tab", "subject", "over_fit"}
+
+    @initialize(first=st.permutations(["upload_timings", "upload_rates", "upload_workload"]))
+    def begin_with_uploads(self, first):
+        """Or else few runs would get as far as having a fit, a table and a file together."""
+        marks = {"upload_rates": ["54321"], "upload_workload": ["76543"]}
+        for step in first:
+            getattr(self, step)(*marks.get(step, []))
 
     @rule(screen=st.sampled_from(["single", "workload", "compare", "hardware"]))
     def go(self, screen):
@@ -112,9 +120,8 @@ class Steps(RuleBasedStateMachine):
         before = self.user.scenario
         self.user.upload_timings()
         self.only_changes(before)
-        self.has_timings = True
 
-    @precondition(lambda self: self.has_timings and not self.has.fit)
+    @precondition(lambda self: not self.has.fit)
     @rule()
     def apply_the_fit(self):
         before = self.user.scenario
@@ -188,7 +195,7 @@ class Steps(RuleBasedStateMachine):
             assert all(mark in listed for mark in self.has.files)
 
 
-TestSteps = Steps.TestCase
+TestSteps = pytest.mark.slow(Steps.TestCase)
 # Shrinking a failure takes minutes, and twelve steps are few enough to read.
 TestSteps.settings = settings(max_examples=10, stateful_step_count=12, phases=[Phase.generate])
 
@@ -196,7 +203,7 @@ TestSteps.settings = settings(max_examples=10, stateful_step_count=12, phases=[P
 def test_leaving_out_your_chip_hides_it():
     chip = gpu.Chip(name="secret-chip", bf16_tflops=500, memory_gbps=2000)
     s = Scenario(custom_chip=chip, node_chip="custom")
-    (action,) = view_or_notice(SCREENS["serving"], s).actions
+    _, action = view_or_notice(SCREENS["serving"], s).actions
     after = s.changed(**action.changes)
     assert (
         put_aside(after) == {"custom_chip": chip}
