@@ -200,13 +200,14 @@ def winner_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
         "yaxis": marks.category_axis(_SPEED, [sig(1000 / ms) for ms in map_targets_ms[:, 0]]),
         "shapes": [marks.cell_outline(column, row)],
     }
+    has_lone_cells = np.any((replaced == 0) | np.isinf(replaced))
     title = "The GPUs that one server replaces, by load"
-    key = "▲ only Majestic can serve; ▼ only the GPUs can"
+    key = "▲ only Majestic can serve; ▼ only the GPUs can" if has_lone_cells else ""
     if comparison.knows_power:
         wins = int(np.sum(leads >= 1)) or "none"
         title = f"Per kW, Majestic wins {wins} of these {leads.size} loads"
         key = "▲ Majestic ahead; ▼ the GPUs ahead"
-        if np.any((replaced == 0) | np.isinf(replaced)):
+        if has_lone_cells:
             key += "; only: the other cannot serve"
     return Chart(
         "serving-map",

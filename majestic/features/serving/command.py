@@ -63,7 +63,10 @@ def serving(
     if as_json:
         print_json(request, _content(comparison, load_notes))
     elif "-" not in (csv_path, map_path):
-        print_view(request, "serving", "why", more=[f"{note}." for note in load_notes])
+        more = [f"{note}." for note in load_notes]
+        if comparison.is_comparable and not comparison.knows_power:
+            more.append("Here the GPUs' power is --gpu-kw, and the server's is --power-kw.")
+        print_view(request, "serving", "why", more=more)
 
 
 def _load(name: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:

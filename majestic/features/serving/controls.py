@@ -7,6 +7,7 @@ import streamlit as st
 from majestic import serving
 from majestic.core.units import counted
 from majestic.features.serving import loads
+from majestic.features.serving.notices import POWER_FOLD
 from majestic.features.serving.settings import FEWEST
 from majestic.kit.ui import controls, entry, groups, state, work, workload
 from majestic.kit.ui.layout import Layout
@@ -81,7 +82,7 @@ def sidebar() -> None:
     controls.control("rate_scale")
     controls.folded("Answers and pauses", turns)
     controls.folded("Types, engine and speculation", both_machines)
-    controls.folded("Power and cost", power_and_cost)
+    controls.folded(POWER_FOLD, power_and_cost)
     controls.folded("The GPUs", rival)
     controls.folded("The server", server)
 

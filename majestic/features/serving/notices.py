@@ -11,9 +11,11 @@ from majestic.core.units import sig, typed
 from majestic.features.serving.answer import Comparison, compare
 from majestic.features.serving.loads import PRESETS
 from majestic.features.serving.settings import SYSTEM
-from majestic.kit.scenario import SETTINGS, Scenario
+from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Notice
 from majestic.server.hardware import PUBLISHED
+
+POWER_FOLD = "Power and cost"
 
 _WHOLE_NODE = {"gpus": SYSTEM, "data_parallel": None, "memory_fraction": None}
 _PUBLISHED_MEMORY = {"memory_gib": None, "memory_gbps": None}
@@ -29,13 +31,12 @@ def notices(comparison: Comparison) -> Iterator[Notice]:
     elif not comparison.is_comparable:
         yield _incomparable(comparison)
     elif comparison.needs_rivals_power:
-        label = SETTINGS["gpu_kw"].label
-        yield Notice(f"The GPUs' power is not known. Give it as “{label}”.", "warning")
+        yield Notice(f"The GPUs' power is not known. Give it under “{POWER_FOLD}”.", "warning")
     elif comparison.needs_servers_power:
         published_kw = float(PUBLISHED["power_kw"].value)
         yield Notice(
             f"The {sig(published_kw)} kW is for the published hardware. "
-            f"Give yours as “{SETTINGS['power_kw'].label}”.",
+            f"Give yours under “{POWER_FOLD}”.",
             "warning",
             [Action(f"Assume {sig(published_kw)} kW", {"power_kw": published_kw})],
         )

@@ -5,7 +5,17 @@ from collections.abc import Callable
 from functools import partial
 
 from majestic.core.settings import own_settings
-from majestic.core.units import GIB, at_most, bandwidth, counted, duration, sig, size, typed
+from majestic.core.units import (
+    GIB,
+    at_least,
+    at_most,
+    bandwidth,
+    counted,
+    duration,
+    sig,
+    size,
+    typed,
+)
 from majestic.features.serving import charts, why
 from majestic.features.serving.answer import Comparison, compare
 from majestic.features.serving.loads import PRESETS
@@ -132,8 +142,8 @@ def _break_even_power(comparison: Comparison) -> Metric:
     if comparison.needs_rivals_power:
         if comparison.needs_servers_power:
             return Metric(label, "unknown")
-        gpu_kw = server.power_kw / comparison.gpus_replaced
-        return Metric(label, f"{_kw(gpu_kw)} a GPU", "Majestic wins above it")
+        gpu_kw = at_least(server.power_kw / comparison.gpus_replaced)
+        return Metric(label, f"{typed(gpu_kw)} kW a GPU", "Majestic wins above it")
     note = "Majestic wins below it"
     all_aius = comparison.s.aius_per_server
     if server.devices != all_aius:

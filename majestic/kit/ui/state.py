@@ -25,6 +25,7 @@ from cachetools import LRUCache
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from majestic.core.checks import InputError
+from majestic.kit.catalogue import SCREENS
 from majestic.kit.content import wording
 from majestic.kit.links.documents import in_use, put_aside, with_put_aside
 from majestic.kit.links.fragment import Query
@@ -137,17 +138,30 @@ def _arrive(query: Query, screen: Screen) -> None:
         current.visits.trail = current.visits.leave(origin, waiting)
 
 
+def _on_the_way_to(screen: Screen) -> list[Screen]:
+    """Its group's screens, up to itself. A first question builds on those before it."""
+    group = [each for each in SCREENS.values() if each.group == screen.group]
+    return group[: [each.name for each in group].index(screen.name) + 1]
+
+
 def _first_on(screen: Screen | None) -> Scenario:
-    return FIRST.changed(**screen.first) if screen and screen.first else FIRST
+    first = FIRST
+    for each in _on_the_way_to(screen) if screen and screen.first else ():
+        first = first.changed(**each.first)
+    return first
 
 
 def first_question(screen: Screen) -> Changes:
     """What a link to this screen adds for a newcomer, who has yet to ask it anything."""
     current = session()
-    if not current.is_newcomer or screen.name in current.seen:
+    if not (current.is_newcomer and screen.first) or screen.name in current.seen:
         return {}
-    is_untouched = all(getattr(scenario(), name) == getattr(FIRST, name) for name in screen.first)
-    return screen.first if is_untouched else {}
+    changes: dict[str, Any] = {}
+    for each in _on_the_way_to(screen):
+        is_untouched = all(getattr(scenario(), name) == getattr(FIRST, name) for name in each.first)
+        if is_untouched and each.name not in current.seen:
+            changes |= each.first
+    return changes
 
 
 def write_address() -> dict[str, str]:

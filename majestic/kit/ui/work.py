@@ -166,8 +166,16 @@ def _apply(job: BackgroundJob, changes: Callable[[Any], Mapping[str, Any]]) -> N
 
 def bars() -> None:
     """A bar for each running job, and a rerun when one ends."""
+    _watch({key: job for key, job in jobs().items() if job.label and not job.taken})
+
+
+def watch_quiet_jobs() -> None:
+    """For a place out of sight, since even an empty element would move the page."""
+    _watch({key: job for key, job in jobs().items() if not (job.label or job.taken)})
+
+
+def _watch(watched: Mapping[str, BackgroundJob]) -> None:
     drawn = state.scenario()
-    watched = {key: job for key, job in jobs().items() if not job.taken}
 
     @st.fragment(run_every=_POLL_S)
     def poll() -> None:

@@ -89,6 +89,8 @@ def _main_area(screen: Screen, layout: Layout) -> None:
     if state.scenario() is not drawn:
         st.rerun()
     with channel:
+        with st.container():
+            work.watch_quiet_jobs()
         page.mount(screen, quick=time.thread_time() - began < _SLOWEST_FRAME_S and not work.slow())
         state.ask_for_receipt()
 

@@ -35,4 +35,4 @@ def test_only_a_newcomer_is_led_to_the_first_question():
 
     app = opened("serving")
     app.query_params, app.session_state["session"].query = {}, None
-    assert "for agents" in headline(ran(app))
+    assert "llama-3.1-70b for agents" in headline(ran(app))

@@ -94,6 +94,14 @@ def test_it_wins_at_the_break_even_power_as_printed_and_not_above(changes):
     assert "so it loses" in at_once(s.changed(power_kw=1.02 * power_kw)).headline
 
 
+def test_against_gpus_of_unknown_power_it_wins_at_the_power_a_gpu_as_printed():
+    s = AGENTS.changed(node_chip="mi300x")
+    gpu_kw = figure(at_once(s).metrics[2].value)
+    assert (
+        compare(s.changed(gpu_kw=gpu_kw)).lead >= 1 > compare(s.changed(gpu_kw=0.98 * gpu_kw)).lead
+    )
+
+
 def test_at_the_break_even_price_a_token_costs_the_same():
     server, rival = (each.now for each in compare(AGENTS).pair)
     usd_per_hour = figure(at_once(AGENTS).metrics[3].value)
