@@ -138,14 +138,29 @@ def test_every_screen_gives_the_same_diagnosis(s, floor, needs, gap, change):
     views = {name: SCREENS[name].view(s) for name in ("single", "roofline", "batch", "sram")}
     for name in ("single", "roofline"):
         assert f"{gap} that {needs}" in views[name].headline
-    assert f" is {floor}-bound. " in views["roofline"].headline
+    assert f" is {floor}-bound" in views["roofline"].headline
     for name in ("batch", "sram"):
-        (metric,) = (x for x in views[name].metrics if x.label.endswith("-bound"))
-        assert metric.label.lower() == f"{floor}-bound" and metric.note.startswith(needs)
+        (metric,) = (x for x in views[name].metrics if x.value.endswith("its floor"))
+        assert metric.label.lower() in views["roofline"].headline.lower()
+        assert metric.note.startswith(needs)
         assert f"{metric.value.split()[0]} the " in views["single"].headline
     (own,), (linked,) = views["single"].notices, views["roofline"].notices
     assert change in linked.text and own.text.startswith(linked.text)
     assert list(views["sram"].notices) == [linked]
+
+
+@pytest.mark.parametrize(
+    ("s", "binds"),
+    [
+        (DECODE, "Memory-bound"),
+        (PREFILL, "Compute-bound"),
+        (PREFILL.changed(bandwidth_scope="tile"), "Held back by the links"),
+        (PREFILL.changed(launch_ns=1e6), "Held back by overhead"),
+        (Scenario(), "Held back by idle MINDs"),
+    ],
+)
+def test_a_floor_is_said_to_bind_only_where_it_is_most_of_the_time(s, binds):
+    assert advice.floor_metric(Subject.of(s)).label == binds
 
 
 def test_a_workload_of_one_gemm_has_that_gemms_floor():

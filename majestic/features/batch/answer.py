@@ -10,12 +10,12 @@ import numpy as np
 
 from majestic.core.checks import MAX_DIMENSION, Values
 from majestic.core.lazy import cached_property
-from majestic.core.search import last_count
 from majestic.core.units import GIB
-from majestic.kit.analysis.subject import Subject
+from majestic.kit.analysis.subject import gemm_of
 from majestic.server.inputs import MAX_SPLIT
 from majestic.server.search import candidates
 from majestic.server.setup import Setup, setup_of
+from majestic.workload import Gemm
 from majestic.workload.evaluation import evaluate
 from majestic.workload.on_gpu import GpuMachine
 from majestic.workload.work import Work
@@ -27,6 +27,7 @@ FREE_MARGIN = 0.10
 EXACT_STEPS = 12
 """Under automatic tiling each batch costs a search, and later steps are too narrow to be seen."""
 
+_PROBES = 16
 _MOST_CANDIDATES = 1_500_000
 """The steps that would take a search past this are only sampled."""
 
@@ -45,6 +46,26 @@ class GpuPoints(NamedTuple):
     intensity: Values
 
 
+class Edge(NamedTuple):
+    """One batch among some results. The next of them, if there is one, has one row more."""
+
+    points: Any
+    position: int
+
+    @property
+    def batch(self) -> int:
+        return int(self.points.m[self.position])
+
+    @property
+    def total_ns(self) -> float:
+        return float(self.points.total_ns[self.position])
+
+    def rise(self, name: str) -> float:
+        """What one more row adds to an attribute of the result."""
+        values = getattr(self.points, name)
+        return float(values[self.position + 1] - values[self.position])
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """One machine's results over batch size."""
@@ -54,28 +75,36 @@ class Curve:
     """The result at the batches that were scanned, from one row up."""
     room: int
     """The largest batch that the machine's memory holds, and that can be timed."""
+    step: int = 1
+    """The rows of a tile. The time mostly jumps just past a multiple of them."""
 
     @cached_property
-    def knee(self) -> int:
+    def knee(self) -> Edge:
         """The batch up to which every one is free."""
         # Time can fall with M, so one row's is not always the least.
         free_ns = np.minimum.accumulate(self.points.total_ns) * (1 + FREE_MARGIN)
         is_free = self.points.total_ns <= free_ns
-        limit_ns = free_ns[is_free.argmin()]
-        return last_count(self._within(limit_ns), self.points.m, farthest=False, held=is_free)
+        if is_free.all():
+            return Edge(self.points, len(is_free) - 1)
+        first_dear = int(is_free.argmin())
+        return self.edge_after(first_dear - 1, limit_ns=free_ns[first_dear])
 
-    @cached_property
-    def around_knee(self) -> Any:
-        """The result at the last free batch, and at the next."""
-        return self.estimate(np.array([self.knee, self.knee + 1]))
+    def edge_after(self, position: int, limit_ns: float) -> Edge:
+        """The last batch within the limit, between this scanned one and the next, which is not."""
+        points = self.points
+        while (high := points.m[position + 1]) > (low := points.m[position]) + 1:
+            probes = np.linspace(low, high, _PROBES).round()
+            step_ends = probes // self.step * self.step
+            points = self.estimate(
+                np.unique(np.clip([probes, step_ends, step_ends + 1], low, high))
+            )
+            position = np.flatnonzero(points.total_ns[:-1] <= limit_ns)[-1]
+        return Edge(points, position)
 
     @property
     def pass_ends(self) -> Values:
         """Positions of the last batch size before each further pass, where that was scanned."""
         return np.flatnonzero((np.diff(self.points.passes) > 0) & (np.diff(self.points.m) == 1))
-
-    def _within(self, limit_ns: float) -> Callable[[Values], Values]:
-        return lambda m: self.estimate(m).total_ns <= limit_ns
 
 
 class Largest(NamedTuple):
@@ -93,12 +122,14 @@ def within_budget(line: Curve, budget_ns: float) -> Largest:
         return Largest(0, math.nan, is_capped=True)
     if line.points.total_ns[-1] <= budget_ns:
         line = extended(line, line.room)
-    held = line.points.total_ns <= budget_ns
-    batch = last_count(line._within(budget_ns), line.points.m, farthest=True, held=held)
-    if not batch:
+    meeting = np.flatnonzero((line.points.total_ns <= budget_ns) & (line.points.m <= line.room))
+    if not len(meeting):
         return Largest(0, math.nan)
-    is_capped, batch = batch >= line.room, min(batch, line.room)
-    return Largest(batch, float(line.estimate(np.array([batch])).total_ns[0]), is_capped)
+    last = int(meeting[-1])
+    if line.points.m[last] == line.room:
+        return Largest(line.room, float(line.points.total_ns[last]), is_capped=True)
+    edge = line.edge_after(last, limit_ns=budget_ns)
+    return Largest(edge.batch, edge.total_ns)
 
 
 @lru_cache(maxsize=64)
@@ -107,7 +138,7 @@ def extended(line: Curve, last: int) -> Curve:
     last = min(last, line.room)
     if last <= MAX_BATCH:
         return line
-    more = np.geomspace(MAX_BATCH, last, 16).round()
+    more = np.geomspace(MAX_BATCH, last, _PROBES).round()
     return replace(line, points=line.estimate(np.union1d(line.points.m, more)))
 
 
@@ -131,14 +162,16 @@ def _curve(setup: Setup) -> Curve:
 
     # No more tasks than a float64 can count.
     most_tiles_down = 2**53 // (setup.count * math.ceil(setup.n / step) * MAX_SPLIT)
-    room = _room(Subject.of_gemm(setup).work, setup.in_force("memory_gib") * GIB)
+    room = _room(Work.of_gemm(gemm_of(setup)), setup.in_force("memory_gib") * GIB)
     room = min(room, max(MAX_BATCH, most_tiles_down * step))
-    return Curve(estimate, estimate(np.union1d(smooth, [edges, edges + 1])), room)
+    batches = _with_room(np.union1d(smooth, [edges, edges + 1]), room)
+    return Curve(estimate, estimate(batches), room, step)
 
 
 @lru_cache(maxsize=64)
-def gpu_curve(one_row: Work, machine: GpuMachine, *, is_bare: bool) -> Curve:
+def gpu_curve(gemm: Gemm, machine: GpuMachine, *, is_bare: bool) -> Curve:
     """A bare GEMM is neither fused nor masked, and has the narrower band of one that runs alone."""
+    one_row = Work.of_gemm(gemm)
 
     def estimate(m: Values) -> GpuPoints:
         rows = evaluate(one_row.operations.given(m=m), machine).rows
@@ -154,7 +187,12 @@ def gpu_curve(one_row: Work, machine: GpuMachine, *, is_bare: bool) -> Curve:
         )
 
     room = _room(one_row, machine.capacity_bytes)
-    return Curve(estimate, estimate(_spread(per_doubling=8)), room)
+    return Curve(estimate, estimate(_with_room(_spread(per_doubling=8), room)), room)
+
+
+def _with_room(batches: Values, room: int) -> Values:
+    """The last batch that fits is scanned too, if it lies among these."""
+    return np.union1d(batches, np.clip(room, 1, MAX_BATCH))
 
 
 def _spread(per_doubling: int) -> Values:

@@ -103,7 +103,9 @@ def batch_chart(
         now=(s.m, measure.of(s.result, s.result.total_ns)),
         footnote=footnote,
         y_limit=y_limit,
-        x_limit=(own.knee, f"free to {counted(own.knee, 'row')}") if own.knee < MAX_BATCH else None,
+        x_limit=(own.knee.batch, f"free to {counted(own.knee.batch, 'row')}")
+        if own.knee.batch < MAX_BATCH
+        else None,
         extra=_full_passes(own, series[0]),
         conclusion=conclusion,
     )
@@ -130,8 +132,10 @@ def _full_passes(own: Curve, drawn: Series) -> list[Spec]:
 
 
 def _conclusion(own: Curve, largest: answer.Largest, budget_ns: float) -> Conclusion:
-    free = f"Batching is free, within {percent(FREE_MARGIN)}, up to {counted(own.knee, 'row')}"
-    if own.knee == MAX_BATCH:
+    free = (
+        f"Batching is free, within {percent(FREE_MARGIN)}, up to {counted(own.knee.batch, 'row')}"
+    )
+    if own.knee.batch == MAX_BATCH:
         free += " at least"
     budget = duration(budget_ns)
     if not largest.batch:

@@ -1,5 +1,6 @@
 """What the Batch screen says."""
 
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -10,7 +11,7 @@ from majestic.features.batch.answer import FREE_MARGIN, MAX_BATCH, Curve, Larges
 from majestic.features.batch.charts import Beside
 from majestic.kit.analysis.diagnosis import diagnose
 from majestic.kit.analysis.rivals import Comparison
-from majestic.kit.analysis.subject import Subject
+from majestic.kit.analysis.subject import Subject, gemm_of
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content import advice, rivals, wording
 from majestic.kit.scenario import Scenario
@@ -22,7 +23,7 @@ def view(s: Scenario) -> View:
     subject, own, budget_ns = Subject.of(s, "gemm"), answer.curve(s), s.budget_us * 1e3
     largest = answer.within_budget(own, budget_ns)
     chip = s.chip(s.batch_chip)
-    comparison = Comparison(Subject.of_gemm(setup_of(s, m=1)), (chip,), s.gpu_basis)
+    comparison = Comparison(subject, (chip,), s.gpu_basis)
     beside = _beside(comparison)
     is_calibrated = beside is not None and beside.rival.basis == "calibrated"
     footnote = wording.footnote(s)
@@ -77,10 +78,10 @@ def view(s: Scenario) -> View:
 
 
 def _headline(s: Scenario, subject: Subject, own: Curve) -> str:
-    reach = "all the way" if own.knee == MAX_BATCH else "up"
+    reach = "all the way" if own.knee.batch == MAX_BATCH else "up"
     free = (
-        f"Batching K×N = {s.k}×{s.n} is free {reach} to M = {own.knee:,}, "
-        f"at {duration(own.around_knee.total_ns[0])}"
+        f"Batching K×N = {s.k}×{s.n} is free {reach} to M = {own.knee.batch:,}, "
+        f"at {duration(own.knee.total_ns)}"
     )
     if fault := subject.now.fault:
         return f"{free}, but this GEMM does not fit in {fault}."
@@ -92,17 +93,17 @@ def _beside(comparison: Comparison) -> Beside | None:
     if not comparison.rivals:
         return None
     (rival,), is_bare = comparison.rivals, not comparison.widens
-    curve = answer.gpu_curve(comparison.subject.work, rival.machine, is_bare=is_bare)
+    one_row = replace(gemm_of(comparison.subject.setup), m=1)
+    curve = answer.gpu_curve(one_row, rival.machine, is_bare=is_bare)
     return Beside(rival, curve, is_bare)
 
 
 def _chip_for_chip(s: Scenario, beside: Beside) -> Metric:
-    one_aiu = Subject.of(s, "gemm").one_aiu.now
-    on_gpu = "✗ too small"
-    if s.m <= beside.curve.room:
-        on_gpu = duration(float(beside.curve.estimate([s.m]).total_ns[0]))
-    note = f"one {beside.rival.chip.name}, {beside.rival.basis}: {on_gpu}"
-    return Metric(f"One AIU at M = {s.m:,}", duration(one_aiu.total_ns), note)
+    budget_ns = s.budget_us * 1e3
+    one_aiu = answer.within_budget(answer.curve(s, aius=1), budget_ns)
+    on_gpu = answer.within_budget(beside.curve, budget_ns)
+    note = f"one {beside.rival.chip.name}, {beside.rival.basis}: {_largest(on_gpu)}"
+    return Metric("One AIU, same budget", _largest(one_aiu), note)
 
 
 def _next_step(s: Scenario, subject: Subject) -> Notice | None:
@@ -113,8 +114,8 @@ def _next_step(s: Scenario, subject: Subject) -> Notice | None:
     if largest.batch == s.m:
         return advice.link_to_remedy(subject)
     actions = [Action(f"Use {counted(largest.batch, 'row')}", {"m": largest.batch})]
-    if s.m != own.knee < largest.batch:
-        actions.append(Action(f"Use the {own.knee:,} that are free", {"m": own.knee}))
+    if s.m != own.knee.batch < largest.batch:
+        actions.append(Action(f"Use the {own.knee.batch:,} that are free", {"m": own.knee.batch}))
     text = f"M = {largest.batch:,} takes {duration(largest.total_ns)}"
     if s.m > largest.batch:
         text = f"M = {s.m:,} is too many for {duration(budget_ns)}; {text}."
@@ -142,7 +143,7 @@ def _out_of_budget(s: Scenario, own: Curve) -> Notice:
 
 
 def _free(line: Curve) -> str:
-    return f"{line.knee:,}+" if line.knee == MAX_BATCH else f"{line.knee:,}"
+    return f"{line.knee.batch:,}+" if line.knee.batch == MAX_BATCH else f"{line.knee.batch:,}"
 
 
 def _largest(largest: Largest) -> str:
@@ -156,13 +157,9 @@ def _rate(largest: Largest) -> str:
 
 
 def _why_not_more(line: Curve) -> str:
-    if line.knee == MAX_BATCH:
+    if line.knee.batch == MAX_BATCH:
         return "as far as was tried"
-
-    def rise(name: str) -> int:
-        free, next_one = getattr(line.around_knee, name)
-        return int(next_one - free)
-
+    rise = line.knee.rise
     if rise("slices") < 0:
         return "then K is split fewer ways"
     if rise("passes") > 0:
@@ -205,7 +202,7 @@ def _table(s: Scenario, beside: Beside | None) -> Table:
     for name, line in lines.items():
         one_row_ns, largest = line.points.total_ns[0], answer.within_budget(line, budget_ns)
         rows.append([name, duration(one_row_ns), _free(line), _largest(largest)])
-        records.append((name, one_row_ns, line.knee, largest.batch))
+        records.append((name, one_row_ns, line.knee.batch, largest.batch))
     return Table(
         name="batch-budget",
         title="Free batching and the latency budget",

@@ -8,7 +8,6 @@ from majestic.core.lazy import Later
 from majestic.core.units import bandwidth, percent, sig, size
 from majestic.features.roofline import answer
 from majestic.features.roofline.answer import Traffic
-from majestic.kit.analysis.diagnosis import diagnose
 from majestic.kit.analysis.rivals import Comparison
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts.chart import BOTTLENECK, CURRENT, Chart
@@ -33,7 +32,7 @@ def view(s: Scenario) -> View:
         return [_traffic_table(list(every.values())), _chip_table(s, subject)]
 
     return View(
-        headline=f"{wording.shape(s)} is {diagnose(subject).floor}-bound. "
+        headline=f"{wording.shape(s)} is {advice.bound(subject)}. "
         f"It {advice.would_take(subject)} {advice.time_and_floor(subject)}.",
         metrics=[
             advice.time_metric(subject, "Total time"),
@@ -107,18 +106,21 @@ def _chart(s: Scenario, shown: Traffic) -> Chart:
 
 
 def _server_roofs(s: Scenario, shown: Traffic) -> Iterator[Roof]:
-    """That of the type in use comes first. All have one slope."""
+    """That of the type in use comes first. Beside other chips, one AIU has a roof too."""
     r = s.result
-    yield Roof(
-        f"Majestic {r.compute_type}", r.peak_tflops, shown.ridge, TYPE_COLORS[r.compute_type]
-    )
+    color = TYPE_COLORS[r.compute_type]
+    yield Roof(f"{wording.aius(s)}, {r.compute_type}", r.peak_tflops, shown.ridge, color)
+    if s.roofline_chips and s.aius_in_use > 1:
+        one = s.design(aius=1)
+        ridge = shown.ridge if shown.carrier == "memory" else float(one.ridge)
+        yield Roof(f"1 AIU, {r.compute_type}", float(one.peak_tflops), ridge, color, dash="dot")
     if not s.every_type:
         return
     for dtype in s.rate_table.types:
         if dtype != r.compute_type:
             peak = float(s.design(type_a=dtype, type_b=dtype).peak_tflops)
             ridge = shown.ridge * peak / r.peak_tflops
-            yield Roof(f"Majestic {dtype}", peak, ridge, TYPE_COLORS[dtype], dash="dash")
+            yield Roof(f"{wording.aius(s)}, {dtype}", peak, ridge, TYPE_COLORS[dtype], dash="dash")
 
 
 def _chip_roofs(s: Scenario) -> Iterator[Roof]:

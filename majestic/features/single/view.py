@@ -98,7 +98,7 @@ def _metrics(subject: Subject, r: Estimate) -> list[Metric]:
     verdict = "✓ fits" if r.fits else "✗ overflows"
     return [
         advice.time_metric(subject, "Total time"),
-        Metric("Floor", duration(found.floor_ns), f"{found.floor}-bound; no tiling beats this"),
+        Metric("Floor", duration(found.floor_ns), advice.bound(subject)),
         Metric("TFLOP/s", sig(r.tflops), f"{percent(r.utilization)} of the peak"),
         Metric("SRAM per HEX", size(r.hex_bytes), f"{verdict} {size(r.hardware.sram_bytes)}"),
     ]

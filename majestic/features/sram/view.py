@@ -12,7 +12,6 @@ from majestic.kit.content.buffers import buffer_table
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, View
 from majestic.server import Estimate, Tiling
-from majestic.workload.evaluation import MEMORY
 
 _MAP_STEPS = 8
 
@@ -58,8 +57,7 @@ def view(s: Scenario) -> View:
             "The fit does not depend on the rate table. The times do.",
         ],
         advice.notices(s, step=advice.link_to_remedy) if r.fits else Later(lambda: [_ways_out(s)]),
-        # An overflow of SRAM is this screen's answer, and no reason to stripe it.
-        runnable=subject.now.fault != MEMORY,
+        runnable=subject.now.runs,
     )
 
 

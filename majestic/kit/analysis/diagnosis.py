@@ -26,7 +26,7 @@ WORTHWHILE = 1.1
 
 _AS_GOOD = 1.02
 _NEAR_THE_FLOOR = 2
-"""Within this factor, the floor is most of the time, and lowering it is worth a word."""
+"""Within this factor, the floor is most of the time."""
 
 
 class Schedule(NamedTuple):
@@ -122,6 +122,13 @@ class Diagnosis:
                 losses.append(waited(name, term.attribute))
         real = [loss for loss in losses if loss.share > 1e-9]
         return sorted(real, key=lambda loss: loss.without_ns)
+
+    @property
+    def held_back_by(self) -> Loss | None:
+        """The largest loss, where the gap is most of the time, so that the floor does not bind."""
+        if self.gap and self.gap > _NEAR_THE_FLOOR and self.losses:
+            return self.losses[0]
+        return None
 
     def closes_most(self, total_ns: float) -> bool:
         """Whether this time lies nearer to the floor than to the present one, as a ratio."""

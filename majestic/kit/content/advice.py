@@ -62,19 +62,33 @@ def floor_needs(subject: Subject) -> str:
     return "reading B from memory needs" if found.only_b_is_read else "memory traffic needs"
 
 
+def bound(subject: Subject) -> str:
+    """Such as "memory-bound". Far above its floor, that alone would point at the wrong thing."""
+    found = diagnose(subject)
+    if loss := found.held_back_by:
+        return f"{found.floor}-bound at best, and held back by {loss_name(loss)}"
+    return f"{found.floor}-bound"
+
+
+def _binding(subject: Subject) -> str:
+    found = diagnose(subject)
+    return f"held back by {loss_name(loss)}" if (loss := found.held_back_by) else bound(subject)
+
+
 def in_brief(subject: Subject) -> str:
     """The diagnosis in a few words, for a cell or a note."""
-    found = diagnose(subject)
-    bound = f"{found.floor}-bound"
-    return f"{bound}, {sig(found.gap)}× its floor" if found.gap else bound
+    gap = diagnose(subject).gap
+    return f"{_binding(subject)}, {sig(gap)}× its floor" if gap else _binding(subject)
 
 
 def floor_metric(subject: Subject) -> Metric:
     """The diagnosis, for a screen whose headline answers another question."""
     found = diagnose(subject)
+    if found.gap is None:
+        return Metric("Floor", duration(found.floor_ns), f"set by {found.floor}")
     return Metric(
-        label=f"{found.floor.capitalize()}-bound",
-        value=f"{sig(found.gap)}× its floor" if found.gap else "✗ not runnable",
+        label=_capital(_binding(subject)),
+        value=f"{sig(found.gap)}× its floor",
         note=f"{floor_needs(subject)} {duration(found.floor_ns)}",
     )
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from majestic.core.units import duration
 from majestic.features.batch import answer
 from majestic.features.batch.view import view
 from majestic.kit.analysis.rivals import Comparison
@@ -15,7 +14,7 @@ DECODE = Scenario(m=1, k=8192, n=28672, auto_tiling=True)
 @pytest.mark.parametrize("setup", VARIANTS)
 def test_knee_budget_and_steps_equal_a_scan_of_every_batch(setup):
     every_ns, line = setup.estimate(m=EVERY_BATCH).total_ns, answer.curve(setup)
-    assert line.knee == EVERY_BATCH[every_ns <= 1.1 * every_ns[0]].max()
+    assert line.knee.batch == EVERY_BATCH[every_ns <= 1.1 * every_ns[0]].max()
     budget_ns = every_ns[20_000]
     assert answer.within_budget(line, budget_ns).batch == EVERY_BATCH[every_ns <= budget_ns].max()
     assert answer.within_budget(line, every_ns[0] / 2).batch == 0
@@ -29,7 +28,7 @@ def test_rows_are_not_free_once_they_take_longer_than_a_faster_smaller_batch():
     setup = LAYER.changed(
         bandwidth_scope="aiu", multicast=True, auto_tiling=True, allow_split=False
     )
-    knee = answer.curve(setup).knee
+    knee = answer.curve(setup).knee.batch
     *free_ns, next_ns = setup.estimate(m=np.arange(1, knee + 2)).total_ns
     assert free_ns[0] > 2 * min(free_ns)
     assert all(free_ns <= 1.1 * np.minimum.accumulate(free_ns)) and next_ns > 1.1 * min(free_ns)
@@ -73,12 +72,16 @@ def test_the_largest_batch_fits_in_memory():
 )
 def test_the_gpu_is_set_against_one_aiu_and_takes_the_time_that_compare_gives(how):
     s = Scenario(m=512, k=128, n=4096, count=32, auto_tiling=True, chips=("h100_sxm",), **how)
+    s = s.changed(budget_us=200)
     (rival,), shown = Comparison.of(s).rivals, metric(s, "One AIU")
-    assert shown.value == duration(s.estimate(aius=1).total_ns)
-    assert shown.note.endswith(duration(rival.total_ns))
+    for more, is_met in [(0, True), (1, False)]:
+        on_aiu = s.changed(m=int(shown.value.replace(",", "")) + more)
+        on_gpu = s.changed(m=int(shown.note.split()[-1].replace(",", "")) + more)
+        assert (on_aiu.estimate(aius=1).total_ns <= 200e3) == is_met
+        assert (Comparison.of(on_gpu).rivals[0].total_ns <= 200e3) == is_met
     lines = view(s).panels[0].build()[0].data().set_index(["series", "batch"]).latency_ns
     assert lines["One H100 SXM, calibrated", 512] == pytest.approx(rival.total_ns)
-    assert duration(lines["Majestic, 1 AIU", 512]) == shown.value
+    assert lines["Majestic, 1 AIU", 512] == s.estimate(aius=1).total_ns
 
 
 def test_a_budget_that_only_larger_batches_meet_is_found():

@@ -37,7 +37,12 @@ def test_on_arrival_there_is_one_ridge_and_one_marker_and_the_rest_is_a_choice()
     assert drawn(SKINNY).flop_per_byte.round().tolist() == [732, 1]
     assert drawn(SKINNY.changed(intensity="links")).flop_per_byte[0] == SKINNY.result.ridge
     more = drawn(SKINNY.changed(every_type=True, roofline_chips=("h100_sxm",)))
-    assert more["name"].tolist()[:3] == ["Majestic BF16", "Majestic FP8", "H100 SXM BF16"]
+    assert more["name"].tolist()[:4] == [
+        "12 AIUs, BF16",
+        "1 AIU, BF16",
+        "12 AIUs, FP8",
+        "H100 SXM BF16",
+    ]
 
 
 def test_a_split_gemm_has_its_second_tab():
