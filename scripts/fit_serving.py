@@ -50,6 +50,7 @@ START = Coefficients(
     hop_ns=3e3,
     network_hop_ns=15e3,
     exchange_ns=25e3,
+    network_exchange_ns=100e3,
     prefill_share=0.9,
 )
 SCATTER = 0.1

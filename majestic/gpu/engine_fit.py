@@ -37,7 +37,8 @@ class Coefficients(NamedTuple):
     network_hop_ns: float
     """An all-reduce's latency for each doubling of the GPUs, within NVLink and beyond it."""
     exchange_ns: float
-    """The latency of sending tokens to other groups' experts."""
+    network_exchange_ns: float
+    """The latency of sending tokens to other groups' experts, within NVLink and beyond it."""
     prefill_share: float
     """The part of another user's prefill for which decoding waits."""
 

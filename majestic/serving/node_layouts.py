@@ -62,12 +62,16 @@ class BetweenRows(NamedTuple):
     small_share: Floats
     """The all-reduces' time at full bandwidth, and how small their messages are, from 0 to 1."""
     exchanges: Floats
+    network_exchanges: Floats
     sent_ns: Floats
 
     def terms(self, fit: Coefficients) -> dict[str, Floats]:
         small = self.small_share
         ring_cost = small / fit.small_ring_efficiency + (1 - small) / RING_EFFICIENCY
         latency_ns = self.hops * fit.hop_ns + self.network_hops * fit.network_hop_ns
+        exchanges_ns = (
+            self.exchanges * fit.exchange_ns + self.network_exchanges * fit.network_exchange_ns
+        )
         by_engine = np.array([(fit.layer_ns(engine), fit.user_ns(engine)) for engine in ENGINES])
         layer_ns, user_ns = by_engine[self.engine].T
         latent_passes = np.where(
@@ -77,7 +81,7 @@ class BetweenRows(NamedTuple):
         return {
             "routing": self.sparse_layers * fit.routing_ns + self.routed_ns * ROUTING_PASSES,
             "all_reduce": latency_ns + self.ring_ns * ring_cost,
-            "exchange": self.exchanges * fit.exchange_ns + self.sent_ns / RING_EFFICIENCY,
+            "exchange": exchanges_ns + self.sent_ns / RING_EFFICIENCY,
             "overhead": self.layers * layer_ns + self.users * user_ns + latent_ns,
         }
 
@@ -142,6 +146,7 @@ class NodeLayouts(Machine[_Rows]):
         ring_bytes = 2 * (group_gpus - 1) / group_gpus * message_bytes / groups
         hops = count * np.log2(group_gpus)
         is_near = group_gpus <= (self.chip.nvlink_gpus or 1)
+        is_on_one_link = self.devices <= (self.chip.nvlink_gpus or 1)
         exchanges = np.where(groups > 1, 2, 0)
         return BetweenRows(
             engine=list(ENGINES).index(self.engine),
@@ -155,7 +160,8 @@ class NodeLayouts(Machine[_Rows]):
             network_hops=np.where(is_near, 0, hops),
             ring_ns=count * ring_bytes / self._ring_gbps(),
             small_share=SMALL_RING_BYTES / (SMALL_RING_BYTES + ring_bytes),
-            exchanges=exchanges * sparse_layers,
+            exchanges=np.where(is_on_one_link, exchanges * sparse_layers, 0),
+            network_exchanges=np.where(is_on_one_link, 0, exchanges * sparse_layers),
             sent_ns=exchanges * routed_bytes / self.devices / self._exchange_gbps(),
         )
 
