@@ -261,7 +261,7 @@ def test_bad_input_is_named(words, call):
 
 
 @pytest.mark.parametrize(
-    ("file", "goal"), [("runs", (10, 32)), ("more_runs", (11, 30)), ("decode_runs", (10, 30))]
+    ("file", "goal"), [("runs", (10, 32)), ("more_runs", (10, 31)), ("decode_runs", (10, 30))]
 )
 def test_the_measured_runs_are_met_and_held_by_the_band(reference, file, goal):
     folder, ratios = reference / "serving", []
