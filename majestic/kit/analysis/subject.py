@@ -108,7 +108,10 @@ class Subject:
             retile = self.setup.auto_tiling and what_ifs.keys().isdisjoint(TILING)
         machine = self._machine(retile=retile, **what_ifs)
         if self.setup.auto_tiling and not retile:
-            found = tilings_of(self.now.rows)
+            rows = self.now.rows
+            # A chunk that holds all of a MIND's K is no chunk, and stays none if K grows.
+            tile_k = np.where(rows.tile_k < rows.span, rows.tile_k, np.inf)
+            found = tilings_of(rows) | {"tile_k": tile_k}
             machine = machine.holding({x: found[x] for x in TILING if x not in what_ifs})
         return ServerTimes.of(operations, machine)
 

@@ -48,16 +48,25 @@ def servers(comparison: Comparison) -> dict[str, Subject]:
 
 
 def metrics(comparison: Comparison) -> list[Metric]:
-    found = [advice.time_metric(each, label) for label, each in servers(comparison).items()]
+    *smaller, (label, whole) = servers(comparison).items()
+    found = [_one_aiu_metric(name, aiu) for name, aiu in smaller]
+    found.append(advice.time_metric(whole, label))
     timed = {rival.chip.name: _metric(rival) for rival in comparison.rivals}
     for chip in comparison.chips:
         found.append(timed.get(chip.name) or Metric(chip.name, "✗ lacks the type"))
     return found[:_MOST_METRICS]
 
 
+def _one_aiu_metric(label: str, aiu: Subject) -> Metric:
+    now, note = aiu.now, "one chip" if aiu.now.runs else "✗ not runnable"
+    return wording.time_metric(
+        aiu.setup, label, now.total_ns, note, timed=now.rows, repeats=now.operations.repeat
+    )
+
+
 def _metric(rival: Rival) -> Metric:
     if not rival.times.runs:
-        return Metric(rival.chip.name, "✗ too small", f"it takes {rival.chips_needed:,} of them")
+        return Metric(rival.chip.name, "✗ too small", f"needs {rival.chips_needed:,}")
     return Metric(rival.chip.name, duration(rival.total_ns), rival.basis)
 
 
@@ -133,7 +142,7 @@ def onward(comparison: Comparison) -> Notice | None:
         load = {"prompt_tokens": min(work.tokens, MAX_TOKENS)}
         actions.append(Action("Compare with a node of GPUs", load, "serving"))
     held = size(float(comparison.subject.now.held_bytes))
-    text = f"No ratio is taken against a chip that cannot hold these {held} alone."
+    text = f"Some chips cannot hold these {held} alone."
     return Notice(text, "warning", actions)
 
 
