@@ -2,14 +2,14 @@
 
 from tests.browser import harness
 
-LAYER = "v=2&m=2048&k=4096&n=14336&auto_tiling=true"
-OVERFLOW = "v=2&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
+LAYER = "v=3&m=2048&k=4096&n=14336&auto_tiling=true"
+OVERFLOW = "v=3&m=4096&k=4096&n=4096&type_b=FP8&aius=8"
 
 PICTURES = {
-    "single": (f"?{LAYER}&aius=4", "light"),
+    "single": ("?v=3&m=1&k=8192&n=28672&auto_tiling=true", "light"),
     "roofline": (f"roofline?{LAYER}", "dark"),
     "sram": (f"sram?{OVERFLOW}", "light"),
-    "workload": ("workload?v=2&preset=llama-3.1-70b&phase=decode&batch=32&tokens=4096", "light"),
+    "workload": ("workload?v=3&preset=llama-3.1-70b&phase=decode&batch=32&tokens=4096", "light"),
     "hardware": (f"hardware?{LAYER}&tab=sweep", "dark"),
 }
 

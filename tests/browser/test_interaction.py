@@ -145,8 +145,26 @@ def test_a_click_on_a_chart_applies_it(page, url):
     expect(headline(page)).to_contain_text("needs 2 MiB")
     assert (query(page)["tile_m"], query(page)["tile_n"]) == ("128", "128")
     visit(page, f"{url}/tiling?{VENDORS}")
-    click_on(page, page.locator(".scatterlayer .trace").nth(2).locator(".point"))
-    expect(headline(page)).to_contain_text("It is in use")
+    space = page.locator(".mj-chart").last
+    click_on(page, space.locator(".scatterlayer .trace").nth(2).locator(".point"))
+    expect(page.locator(".mj-metrics").get_by_text("the best", exact=True)).to_be_visible()
+    visit(page, f"{url}/?v=3&m=1&k=8192&n=28672&auto_tiling=true")
+    click_on(page, page.get_by_text("33.6 µs", exact=True))
+    expect(headline(page)).to_contain_text("takes 51.9 µs")
+
+
+def test_on_sram_a_tiles_slider_takes_over_from_automatic_tiling(page, url):
+    visit(page, f"{url}/sram")
+    expect(box(page, "Split K")).to_have_value("5")
+    drag(page, "Tile M", to=0)
+    settle(page)
+    expect(headline(page)).to_contain_text("in 128×256 tiles fits only because K is split 5 ways")
+    assert "auto_tiling" not in query(page)
+    page.go_back()
+    expect(box(page, "Tile M")).to_have_value("256")
+    box(page, "K").fill("128")
+    box(page, "K").press("Enter")
+    expect(box(page, "Split K")).to_have_value("1")
 
 
 def test_a_cell_of_a_link_map_loads_and_keeps_the_mvm_time(page, url):
