@@ -64,12 +64,17 @@ class Steps(RuleBasedStateMachine):
         changed = self.user.scenario.differences(before).keys()
         assert changed <= {*names, "tab", "subject", "over_fit"}
 
-    @initialize(first=st.permutations(["upload_timings", "upload_rates", "upload_workload"]))
-    def begin_with_uploads(self, first):
+    @initialize(
+        first=st.permutations(["upload_rates", "upload_timings", "upload_workload"]),
+        is_applied=st.sampled_from([True, False]),
+    )
+    def begin_with_uploads(self, first, is_applied):
         """Or else few runs would get as far as having a fit, a table and a file together."""
         marks = {"upload_rates": ["54321"], "upload_workload": ["76543"]}
         for step in first:
             getattr(self, step)(*marks.get(step, []))
+        if is_applied:
+            self.apply_the_fit()
 
     @rule(screen=st.sampled_from(["single", "workload", "compare", "hardware"]))
     def go(self, screen):
@@ -186,6 +191,7 @@ class Steps(RuleBasedStateMachine):
         scenario, written = self.user.scenario, self.user.written_out()
         assert {mark for mark in FILES if mark in written} == self.has.files
         assert bool(scenario.fit) == self.has.fit
+        assert not [mark for mark in FILES if mark in repr(scenario.fit)]
         assert scenario.baseline == (None if self.has.baseline is None else self.baseline)
 
     @invariant()
