@@ -218,7 +218,7 @@ def winner_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
         footnote=footnote,
         height=420,
         click=("prompt_tokens", "tpot_target_ms"),
-        on_click=comparison.same_rival,
+        on_click={"output_tokens": comparison.load.output_tokens, **comparison.same_rival},
         subtitle=key,
     )
 

@@ -42,6 +42,7 @@ def settings_for(load: Mapping[str, float]) -> dict[str, Any]:
 
 
 PRESETS = {name: settings_for(load) for name, load in traffic.LOADS.items()}
+_DEFAULT = {name: getattr(Scenario, name) for name in PRESETS["chat"]}
 
 
 def has(s: Scenario, settings: Mapping[str, Any]) -> bool:
@@ -58,7 +59,7 @@ def pause(seconds: float) -> str:
 
 @dataclass(frozen=True)
 class LoadInForce:
-    """A preset's prompt is cut to the model's context. The user's own never is."""
+    """A preset, or the default, is cut to the model's context. The user's own lengths never are."""
 
     s: Scenario
 
@@ -67,24 +68,34 @@ class LoadInForce:
         return servable(self.s.workload)
 
     @property
+    def _ready_made(self) -> Mapping[str, Any] | None:
+        """The preset or the default load whose prompt the scenario has."""
+        prompt = self.s.prompt_tokens, self.s.cached_pct
+        loads = (*PRESETS.values(), _DEFAULT)
+        return next((x for x in loads if prompt == (x["prompt_tokens"], x["cached_pct"])), None)
+
+    @property
+    def output_tokens(self) -> int:
+        asked, positions = int(self.s.output_tokens), self.model.max_positions
+        if positions and self._ready_made and asked == self._ready_made["output_tokens"]:
+            return min(asked, max(positions // 2, 1))
+        return asked
+
+    @property
     def longest_prompt(self) -> float:
         """The most tokens that leave room for the answer within the model's positions."""
-        return float((self.model.max_positions or math.inf) - self.s.output_tokens)
+        return (self.model.max_positions or math.inf) - self.output_tokens
 
     @property
     def prompt_tokens(self) -> int:
-        s = self.s
-        is_a_presets = any(
-            (s.prompt_tokens, s.cached_pct) == (preset["prompt_tokens"], preset["cached_pct"])
-            for preset in PRESETS.values()
-        )
-        if is_a_presets and self.longest_prompt >= 1:
-            return int(min(s.prompt_tokens, self.longest_prompt))
-        return int(s.prompt_tokens)
+        if self._ready_made and self.longest_prompt >= 1:
+            return int(min(self.s.prompt_tokens, self.longest_prompt))
+        return int(self.s.prompt_tokens)
 
     @property
     def is_cut(self) -> bool:
-        return bool(self.prompt_tokens < self.s.prompt_tokens)
+        s = self.s
+        return (self.prompt_tokens, self.output_tokens) != (s.prompt_tokens, s.output_tokens)
 
     @property
     def is_too_long(self) -> bool:
@@ -108,5 +119,5 @@ class LoadInForce:
         if self.mean_pause_s > s.pause_s:
             pauses += f" (mean {pause(self.mean_pause_s)})"
         cut = " (cut to the model's context)" if self.is_cut else ""
-        lengths = f"{self.prompt_tokens:,} tokens in{cut}, {s.output_tokens:,} out"
+        lengths = f"{self.prompt_tokens:,} tokens in, {self.output_tokens:,} out{cut}"
         return f"{lengths}, {sig(s.cached_pct)}% seen before, {pauses}"

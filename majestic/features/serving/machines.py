@@ -56,7 +56,7 @@ class Deployment:
             self.machine,
             prompt_tokens=prompt_tokens,
             cached_tokens=cached_tokens(prompt_tokens, s.cached_pct),
-            output_tokens=s.output_tokens,
+            output_tokens=load.output_tokens,
             pause_s=s.pause_s,
             mean_pause_s=load.mean_pause_s,
             tpot_target_ms=changes.pop("tpot_target_ms", s.tpot_target_ms),
@@ -136,7 +136,7 @@ def _gpu_counts(s: Scenario) -> list[int]:
 def _suits(s: Scenario, node: Node) -> bool:
     asked = LoadInForce(s)
     types = Types(s.weights, node.activations, s.kv)
-    load = Load(asked.model, types, asked.prompt_tokens, s.output_tokens, cached_tokens=0)
+    load = Load(asked.model, types, asked.prompt_tokens, asked.output_tokens, cached_tokens=0)
     layouts = node.layouts(load)
     memory = layouts.memory(load)
     if s.gpus == FEWEST:

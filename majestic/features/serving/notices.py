@@ -43,15 +43,21 @@ def notices(comparison: Comparison) -> Iterator[Notice]:
 
 
 def cut_note(comparison: Comparison) -> str:
-    asked, load = comparison.s.prompt_tokens, comparison.load
-    return f"Prompts are cut from {asked:,} to {load.prompt_tokens:,} tokens to fit the context"
+    s, load = comparison.s, comparison.load
+    cuts = []
+    if load.prompt_tokens < s.prompt_tokens:
+        cuts.append(f"prompts are cut from {s.prompt_tokens:,} to {load.prompt_tokens:,} tokens")
+    if load.output_tokens < s.output_tokens:
+        cuts.append(f"answers are cut from {s.output_tokens:,} to {load.output_tokens:,}")
+    return f"To fit the context, {' and '.join(cuts)}"
 
 
 def _too_long(comparison: Comparison) -> Notice:
     load = comparison.load
     if load.longest_prompt >= 1:
         longest = int(load.longest_prompt)
-        cut = Action(f"Cut the prompt to {longest:,}", {"prompt_tokens": longest})
+        lengths = {"prompt_tokens": longest, "output_tokens": load.output_tokens}
+        cut = Action(f"Cut the prompt to {longest:,}", lengths)
     else:
         half = max((load.model.max_positions or 0) // 2, 1)
         cut = Action(f"Cut both to {half:,}", {"prompt_tokens": half, "output_tokens": half})

@@ -83,7 +83,7 @@ def _headline(comparison: Comparison, tries_assumptions: bool) -> str:
     s, load = comparison.s, comparison.load
     if load.is_too_long:
         return (
-            f"A turn of {load.prompt_tokens + s.output_tokens:,} tokens is longer than the "
+            f"A turn of {load.prompt_tokens + load.output_tokens:,} tokens is longer than the "
             f"{load.model.max_positions:,} positions of {_model_name(comparison)}."
         )
     subject = f"{_model_name(comparison)} {load.name} at {_speed(s)}"
@@ -227,8 +227,8 @@ def _method(comparison: Comparison) -> list[str]:
         f"as make the most tokens/s within {duration(s.tpot_target_ms * 1e6)} a token, with its "
         "best size of worker, speculation and pools. Its figures are its share of a fleet's.",
         "Time per token = a decode step / the tokens that it yields. Where workers also prefill, "
-        f"add {sig(FITTED.prefill_share)} × the others in the group / {s.output_tokens:,} output "
-        "tokens × one prefill.",
+        f"add {sig(FITTED.prefill_share)} × the others in the group / "
+        f"{comparison.load.output_tokens:,} output tokens × one prefill.",
         f"Idle caches are evicted oldest first: from a GPU's memory, its {size(host.room_bytes)} "
         f"on the host ({bandwidth(host.gbps)}) and its {size(drives.room_bytes)} of drives "
         f"({bandwidth(drives.gbps)}). A prompt whose cache is lost is computed again.",

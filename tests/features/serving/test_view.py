@@ -199,6 +199,9 @@ def test_a_preset_is_cut_to_the_context_and_says_so():
     assert f"cut from 129,289 to {now.prompt_tokens:,}" in shown.notices[0].text
     assert "cut to the model's context" in parts(s, "speed", Chart)[0].footnote[0]
     assert compare(s.changed(pause_s=600)).load.is_cut and not at_once(AGENTS).notices
+    (both,) = at_once(small := Scenario(preset="gpt2")).notices
+    now = compare(small).rival.now
+    assert (now.prompt_tokens, now.output_tokens) == (512, 512) and "answers are cut" in both.text
 
 
 @pytest.mark.parametrize("changes", [{"prompt_tokens": 184_000}, {"output_tokens": 50_000}])
