@@ -96,7 +96,7 @@ def speed_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
     is_left = marks.past_middle(target, xaxis)
     layout = {
         "xaxis": xaxis,
-        "yaxis": marks.linear_axis(unit[0].upper() + unit[1:], tickformat=",~r"),
+        "yaxis": _rate_axis(unit[0].upper() + unit[1:], fast, *lines.values()),
         "shapes": [marks.vertical(target, f"target {sig(target)}", left=is_left, low=True)],
         "legend": {"traceorder": "normal"},
     }
@@ -110,6 +110,12 @@ def speed_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
         height=420,
         subtitle=_at_its_best(comparison),
     )
+
+
+def _rate_axis(title: str, *rates: Floats) -> Spec:
+    """A slider's frames can be drawn only on an axis that states its range."""
+    _, highest = marks.extent(*rates)
+    return marks.linear_axis(title, range=[0, 1.08 * highest], tickformat=",~r")
 
 
 def _at_its_best(comparison: Comparison) -> str:
@@ -259,7 +265,10 @@ def memory_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
         "serving-memory",
         f"{enough} of memory gives {percent(ENOUGH_SHARE)} of its best",
         traces,
-        layout={"xaxis": xaxis, "yaxis": marks.linear_axis("Tokens/s", tickformat=",~r")},
+        layout={
+            "xaxis": xaxis,
+            "yaxis": _rate_axis("Tokens/s", curve.tokens_per_s, now.tokens_per_s),
+        },
         data=lambda: pd.DataFrame(
             {"memory_gib": curve.sizes_gib, "tokens_per_s": curve.tokens_per_s}
         ),
