@@ -10,6 +10,7 @@ PICTURES = {
     "roofline": (f"roofline?{LAYER}", "dark"),
     "sram": (f"sram?{OVERFLOW}", "light"),
     "workload": ("workload?v=3&preset=llama-3.1-70b&phase=decode&batch=32&tokens=4096", "light"),
+    "serving": ("serving", "light"),
     "hardware": (f"hardware?{LAYER}&tab=sweep", "dark"),
 }
 

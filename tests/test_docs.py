@@ -43,7 +43,8 @@ BUILT_FROM_PARTS = {
 }
 """Headers and keys that a reader knows by a rule, and so are in no string of the source."""
 QUOTED = {
-    "README.md": ("25.3 µs", "31 ms", "1.48×"),
+    "README.md": ("20 µs", "8.58 ms", "11.8"),
+    "verdicts.md": ("22.2 µs",),
     "configs.md": ("443 µs", "236 MiB"),
     "graphs-and-traces.md": ("13 rows", "6.01 µs", "13 rows", "21.5 µs"),
     "tables.md": ("140 µs", "65.5%"),
