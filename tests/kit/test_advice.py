@@ -170,6 +170,13 @@ def test_a_workload_of_one_gemm_has_that_gemms_floor():
     assert SCREENS["workload"].view(s).headline.endswith(on_its_own.partition(" takes ")[2])
 
 
+def test_what_holds_a_gemm_back_is_what_its_remedy_removes():
+    heads = Scenario(m=2048, k=128, n=2048, count=32, auto_tiling=True)
+    (notice,) = SCREENS["single"].view(heads).notices
+    assert notice.text.startswith("Overlap")
+    assert advice.bound(Subject.of(heads)).endswith("held back by the lack of overlap")
+
+
 def test_where_no_change_closes_the_gap_the_largest_loss_is_named():
     (notice,) = SCREENS["single"].view(Scenario(auto_tiling=True)).notices
     assert notice.text.startswith("The largest loss") and "idle MINDs" in notice.text

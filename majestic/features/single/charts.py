@@ -38,10 +38,15 @@ def time_chart(found: Diagnosis, bars: Sequence[Bar], footnote: Sequence[str]) -
             f"{label}: {duration(ns)} of {duration(bar.total_ns)}<br>{bar.tiling}"
             for ns, bar in zip(parts_ns, bars, strict=True)
         ]
+        # A part that is the whole bar has its figure at the bar's end already.
+        texts = [
+            duration(ns) if 0 < ns < 0.999 * bar.total_ns else ""
+            for ns, bar in zip(parts_ns, bars, strict=True)
+        ]
         lengths = np.divide(parts_ns, unit_ns)
         traces.append(
             marks.bars(label, lengths, rows[1:], BOTTLENECK[name], width=_BAR_WIDTH)
-            | marks.inside([duration(ns) if ns else "" for ns in parts_ns])
+            | marks.inside(texts)
             | marks.clickable(tips, [list(bar.choices) for bar in bars])
         )
     names = [f"Floor, set by {found.floor}", *map(_name, bars)]

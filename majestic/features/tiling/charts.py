@@ -148,7 +148,8 @@ def scaling_chart(
         met_ns = best.total_ns[fewest - 1]
         traces.insert(-1, marks.answer(fewest, met_ns, "Fewest that meet it", hoverinfo="skip"))
     else:
-        title = f"No number of AIUs meets {target}: the least is {duration(best.total_ns.min())}"
+        miss = duration(best.total_ns.min() - target_ns)
+        title = f"No number of AIUs meets {target}: the best misses it by {miss}"
     enough = 1 + int(np.argmax(best.total_ns <= 1.01 * best.total_ns.min()))
     yaxis = marks.time_axis("Total time", best.total_ns, held.total_ns, linear_ns, target_ns)
     layout = {

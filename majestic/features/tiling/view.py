@@ -65,12 +65,12 @@ def view(s: Scenario) -> View:
         Metric(
             f"Fewest AIUs for {duration(target_ns)}",
             str(fewest or "none"),
-            "" if fewest else f"the least is {duration(by_aius.total_ns.min())}",
+            "" if fewest else f"missed by {duration(by_aius.total_ns.min() - target_ns)}",
         ),
     ]
     if not s.auto_tiling:
         note = "the best" if s.tiling == Tiling.of(best) else f"{s.tiling}{wording.unrunnable(now)}"
-        metrics.insert(2, Metric("Your tiling", duration(now.total_ns), note))
+        metrics.insert(3, Metric("Your tiling", duration(now.total_ns), note))
     return View(
         f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: {duration(best.total_ns)}.",
         metrics,

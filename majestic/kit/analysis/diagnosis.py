@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from majestic.core.checks import Floats
 from majestic.core.dtypes import BYTES
 from majestic.core.lazy import cached_property
 from majestic.core.settings import limits_of, settings_of
@@ -46,7 +47,7 @@ class Remedy(NamedTuple):
 
 class Loss(NamedTuple):
     cause: str
-    """`idle`, `padding`, `rate`, or the name of a term of the time."""
+    """`idle`, `padding`, `rate`, the lack of `overlap`, or the name of a term of the time."""
     share: float
     """Of the MINDs, of the work, of the rate, or of the time."""
     without_ns: float
@@ -100,26 +101,27 @@ class Diagnosis:
         now = self.subject.now
         design = design_of(now.rows)
 
-        def wasted(cause: str, useful_share: Any, *names: str) -> Loss:
+        def wasted(cause: str, useful_share: Floats, *names: str) -> Loss:
             useful = {name: getattr(design, name) * useful_share for name in names}
             lost_ns = now.summed(design.compute_ns * (1 - useful_share))
             share = lost_ns / now.term_ns["compute"]
             return Loss(cause, float(share), float(now.summed(design.given(**useful).total_ns)))
 
-        def waited(cause: str, name: str) -> Loss:
-            without_ns = float(now.summed(design.given(**{name: 0.0}).total_ns))
+        def waited(cause: str, each_without_ns: Floats) -> Loss:
+            without_ns = float(now.summed(each_without_ns))
             return Loss(cause, 1 - without_ns / self.total_ns, without_ns)
 
         losses = [
-            wasted("idle", now.rows.occupancy, "compute_ns", "link_ns"),
+            wasted("idle", now.rows.occupancy, "compute_ns", "link_ns", "reduce_ns"),
             wasted("padding", now.rows.tile_fill * now.operations.filled_share, "compute_ns"),
             wasted("rate", now.rows.rate_efficiency, "compute_ns"),
+            waited("overlap", design.overlapped_ns),
             # Only the links' part of the transfer: memory's is in the floor.
-            waited("transfer", "link_ns"),
+            waited("transfer", design.given(link_ns=0.0).total_ns),
         ]
         for name, term in TERMS.items():
             if name not in ("compute", "transfer"):
-                losses.append(waited(name, term.attribute))
+                losses.append(waited(name, design.given(**{term.attribute: 0.0}).total_ns))
         real = [loss for loss in losses if loss.share > 1e-9]
         return sorted(real, key=lambda loss: loss.without_ns)
 

@@ -23,6 +23,7 @@ _LOSSES = {
     "idle": ("idle MINDs", "{share} of the MINDs sit idle"),
     "padding": ("padding", "{share} of the work is padding"),
     "rate": ("short chunks of K", "they lose {share} of the rate"),
+    "overlap": ("the lack of overlap", "it adds {share} of the time"),
     "transfer": ("the links", "they add {share} of the time"),
 }
 """For each cause: its name, and how large it is."""
@@ -168,12 +169,14 @@ def link_to_remedy(subject: Subject) -> Notice | None:
 
 
 def _of_the_gap(subject: Subject) -> list[str]:
-    """The change that closes most of it. Where none does, what keeps it open comes first."""
+    """The change that closes most of it. Where none does, a loss that is worth more leads."""
     found, sentences = diagnose(subject), []
     best = found.remedy
-    if found.gap and found.losses and not (best and found.closes_most(best.total_ns)):
+    least_ns = best.total_ns if best else found.total_ns
+    if found.gap and found.losses and not found.closes_most(least_ns):
         worst = found.losses[0]
-        if (gain := found.total_ns / worst.without_ns) > WORTHWHILE:
+        if least_ns > WORTHWHILE * worst.without_ns:
+            gain = found.total_ns / worst.without_ns
             sentences.append(f"The largest loss, {sig(gain)}×, is to {loss_name(worst)}.")
     if best:
         gain_words = f", {wording.ratio(found.total_ns / best.total_ns)}" if found.gap else ""
