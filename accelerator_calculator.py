@@ -36,8 +36,7 @@ def _estimate(M: int, K: int, N: int, **inputs: Any) -> majestic.Estimate:
     try:
         return majestic.estimate(M, K, N, **inputs, memory_gbps=math.inf)
     except majestic.InputError as error:
-        field, _, complaint = str(error).partition(" ")
-        raise majestic.InputError(f"{_VENDORS_NAMES.get(field, field)} {complaint}") from None
+        raise majestic.InputError(error.message.renamed(_VENDORS_NAMES)) from None
 
 
 def _tile(K: int = 1, **inputs: Any) -> majestic.Estimate:

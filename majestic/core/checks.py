@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from majestic.core.messages import Message, Name
+
 Floats: TypeAlias = NDArray[np.float64]
 Values: TypeAlias = Any
 """A result: a Python scalar where every input was one, otherwise an array."""
@@ -25,6 +27,17 @@ _broadcast_shapes = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the field or row, the value and the cause."""
+
+    @property
+    def message(self) -> Message:
+        """Its text, with the settings and rows that it is about."""
+        if self.args and isinstance(self.args[0], Message):
+            return self.args[0]
+        return Message(str(self))
+
+    def within(self, place: str | Name) -> "InputError":
+        """The same error, after the thing in which it arose, as in "Job 1: …"."""
+        return InputError(Message(place, ": ", self.message))
 
 
 def shown(value: object) -> str:
@@ -45,7 +58,7 @@ def printable(text: str) -> str:
 
 
 def refusal(field: str, requirement: str, value: object) -> InputError:
-    return InputError(f"{field} must be {requirement}; got {shown(value)}")
+    return InputError(Message(Name(field), f" must be {requirement}; got {shown(value)}"))
 
 
 def typed_number(value: object) -> float:
@@ -106,9 +119,11 @@ def one_whole(field: str, value: object, low: int = 1, high: int = MAX_DIMENSION
     return int(checked)
 
 
-def number(field: str, value: object, low: float, high: float) -> Floats:
-    """Finite numbers from `low` to `high`."""
+def number(field: str, value: object, low: float, high: float, *, or_word: str = "") -> Floats:
+    """Finite numbers from `low` to `high`. A refusal also offers `or_word`, if there is one."""
     requirement = f"a number from {low:,.12g} to {high:,.12g}"
+    if or_word:
+        requirement += f", or {or_word}"
     return _in_range(field, value, low, high, requirement, integral=False)
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from majestic.core import checks
 from majestic.core.checks import InputError, refusal
+from majestic.core.messages import Name
 
 MAX_TEXT_LENGTH = 200
 
@@ -152,10 +153,9 @@ class Limit(Number):
         if not is_numeric:
             given = np.asarray(np.frompyfunc(self._spelled_out, 1, 1)(given), dtype=object)
         lifted = given == math.inf
-        try:
-            return np.where(lifted, np.inf, self._checked(name, np.where(lifted, self.low, given)))
-        except InputError as error:
-            raise InputError(str(error).replace("; got", f", or {UNLIMITED}; got", 1)) from None
+        finite = np.where(lifted, self.low, given)
+        checked = checks.number(name, finite, self.low, self.high, or_word=UNLIMITED)
+        return np.where(lifted, np.inf, checked)
 
     def _spelled_out(self, raw: object) -> object:
         word = raw.strip().lower() if isinstance(raw, str) else ""
@@ -266,7 +266,7 @@ class Document(Setting):
         try:
             return self.load(raw)
         except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+            raise error.within(Name(name)) from None
 
     def to_json(self, value: Any) -> Any:
         return None if value is None else self.dump(value)

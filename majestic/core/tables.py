@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from majestic.core.checks import MAX_DIMENSION, InputError, refusal, shown, typed_number
 from majestic.core.lazy import cached_property
+from majestic.core.messages import Message, RowNumber
 
 MAX_ROWS = 100_000
 # The micro sign and the Greek letter look alike, and both get typed.
@@ -47,8 +48,8 @@ class Row(NamedTuple):
     def as_headers(self) -> tuple[str, ...]:
         return tuple(map(_header, self.cells))
 
-    def error(self, cause: object) -> InputError:
-        return InputError(f"Row {self.line}: {cause}")
+    def error(self, *cause: str | RowNumber) -> InputError:
+        return InputError(Message("Row ", RowNumber(self.line), ": ", *cause))
 
 
 @dataclass(frozen=True)

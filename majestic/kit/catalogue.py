@@ -63,7 +63,7 @@ def _refusal(
     if isinstance(error, Refusal):
         actions.insert(0, error.action)
     everything = {name: getattr(Scenario, name) for name in scenario.differences()}
-    text = wording.with_labels(str(error))
+    text = wording.with_labels(error.message)
     return Notice(f"{text}.", "error", actions or [Action("Reset everything", everything)])
 
 
@@ -77,7 +77,7 @@ def _remedies(s: Scenario) -> list[Action]:
         return Action(label, {name: getattr(Scenario, name) for name in names})
 
     dtype, typed = s.rate_table.types[0], ("type_a", "type_b", "weights", "activations", "kv")
-    return [
+    remedies = [
         reset("Use the vendor's tile step", "tile_step"),
         Action("Leave split-K out of the search", {"allow_split": False}),
         Action(f"Compute in {dtype}", dict.fromkeys(typed, dtype)),
@@ -88,6 +88,8 @@ def _remedies(s: Scenario) -> list[Action]:
         reset("Reset batch and tokens", "batch", "tokens"),
         reset("Reset the convolution", *(x for x in s.differences() if x.startswith("conv_"))),
         reset("Use a preset", "source"),
-        *([reset("Use the default model", "source", "preset")] if s.source == "preset" else []),
-        Action("Leave out your chip", s.hiding_custom_chip()),
     ]
+    if s.source == "preset":
+        remedies.append(reset("Use the default model", "source", "preset"))
+    remedies.append(Action("Leave out your chip", s.hiding_custom_chip()))
+    return remedies

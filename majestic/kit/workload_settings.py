@@ -189,13 +189,12 @@ class WorkloadSettings:
 
     @property
     def conv(self) -> Conv:
-        names = (field.name for field in fields(Conv) if field.name != "batch")
+        names = [field.name for field in fields(Conv) if field.name != "batch"]
         try:
             return Conv(**{name: getattr(self, f"conv_{name}") for name in names}, batch=self.batch)
         except InputError as error:
-            name, _, rest = str(error).partition(" ")
-            setting = settings_of(WorkloadSettings).get(f"conv_{name}")
-            raise InputError(f"{setting.label if setting else name} {rest}") from None
+            labels = {name: settings_of(WorkloadSettings)[f"conv_{name}"].label for name in names}
+            raise InputError(error.message.renamed(labels)) from None
 
     @property
     def workload(self) -> Model | Layers:

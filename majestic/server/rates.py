@@ -15,6 +15,7 @@ from majestic.core.checks import Floats, InputError, number, shown, whole
 from majestic.core.dtypes import TYPES
 from majestic.core.files import Source
 from majestic.core.lazy import cached_property
+from majestic.core.messages import RowNumber
 from majestic.core.provenance import load_data
 from majestic.core.table_files import Wanted, open_table
 from majestic.core.tables import Row, Table
@@ -152,8 +153,8 @@ def _read_column(table: Table, dtype: str) -> Points:
             earlier, earlier_row = seen.setdefault(k, (rate, row))
             if earlier != rate:
                 raise row.error(
-                    f"k = {k} has the {dtype} rate {rate:g} here "
-                    f"and {earlier:g} in row {earlier_row.line}"
+                    f"k = {k} has the {dtype} rate {rate:g} here and {earlier:g} in row ",
+                    RowNumber(earlier_row.line),
                 )
     return tuple((k, rate) for k, (rate, _) in seen.items())
 

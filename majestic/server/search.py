@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from majestic.core.checks import Floats, InputError, Values, spread
+from majestic.core.messages import Message, Name
 from majestic.core.units import size
 from majestic.server.bounds import least_ns
 from majestic.server.design import Design
@@ -40,6 +41,8 @@ _BOUND_SLACK = 1 + 1e-9
 """Keeps a split whose bound is above the best time by rounding alone."""
 
 Points: TypeAlias = NDArray[np.intp]
+
+_SRAM, _TILE_STEP = Name("sram_mib"), Name("tile_step")
 
 
 class WorkLimitError(InputError):
@@ -68,9 +71,10 @@ def work_limit(candidates: int) -> Iterator[None]:
 def _spend(candidates: int) -> None:
     if allowance := _ALLOWANCE.get():
         if allowance.spent + candidates > allowance.limit:
+            cause = f"This would weigh more than the limit of {allowance.limit:,} tilings at once"
+            remedy = Message("Raise ", _TILE_STEP, ", lower ", _SRAM)
             raise WorkLimitError(
-                f"This would weigh more than the limit of {allowance.limit:,} tilings for one "
-                "screen. Raise tile_step, lower sram_mib, or turn off automatic tiling or split-K"
+                Message(f"{cause}. ", remedy, ", or turn off automatic tiling or split-K")
             )
         allowance.spent += candidates
 
@@ -92,12 +96,12 @@ def require_room(design: Design) -> None:
     held, side = first(least.tiles_per_hex), first(least.tile_step)
     buffers = {name: held * first(getattr(least, f"tile_{name.lower()}_bytes")) for name in "ABC"}
     largest = max(buffers, key=lambda name: buffers[name])
-    raise InputError(
-        f"No tiling fits in sram_mib = {first(least.sram_mib):g}. The smallest, "
-        f"{side:g}×{side:g} with K in chunks of {first(least.depth):g}, needs "
+    cause = (
+        f"The smallest, {side:g}×{side:g} with K in chunks of {first(least.depth):g}, needs "
         f"{size(first(least.hex_bytes))} of SRAM per HEX; its largest buffer is {largest}, "
         f"at {size(buffers[largest])}"
     )
+    raise InputError(Message("No tiling fits in ", _SRAM, f" = {first(least.sram_mib):g}. {cause}"))
 
 
 class Candidates(NamedTuple):
@@ -123,10 +127,9 @@ def candidates(design: Design, *, every_tile: bool = False) -> Candidates:
     splits = _cuts(d.k, int((_most_splits(d) * d.allow_split).max(initial=1)))
     chunks = math.ceil(np.minimum(d.k, d.largest_k).max(initial=1) / K_STEP)
     if (shapes := int(beside.sum())) > MAX_TILE_SHAPES:
-        raise InputError(
-            f"sram_mib and tile_step allow {shapes:,} tile shapes, past the search's limit "
-            f"of {MAX_TILE_SHAPES:,}. Lower sram_mib or raise tile_step"
-        )
+        excess = f"{shapes:,} tile shapes, past the search's limit of {MAX_TILE_SHAPES:,}"
+        remedy = Message("Lower ", _SRAM, " or raise ", _TILE_STEP)
+        raise InputError(Message(_SRAM, " and ", _TILE_STEP, f" allow {excess}. ", remedy))
     steps_n = widths[counting_to(beside).astype(np.intp) - 1]
     return Candidates(splits, heights.repeat(beside), steps_n, K_STEP * np.arange(1.0, chunks + 1))
 

@@ -20,6 +20,7 @@ import numpy as np
 
 from majestic.core.checks import InputError, refusal, shown
 from majestic.core.lazy import cached_property
+from majestic.core.messages import Message
 from majestic.core.settings import Choices, Document, Flag, Limit, declare, defaults_of, settings_of
 from majestic.server import Estimate, Hardware, RateTable, Tiling
 from majestic.server.design import Design, check_tile_side, checked_design
@@ -155,7 +156,7 @@ class Setup(HardwareFigures, Inputs):
                 layered[name] = value
         return layered | {"over_fit": tuple(over)}
 
-    def with_valid(self, values: Mapping[str, object]) -> tuple[Self, list[str]]:
+    def with_valid(self, values: Mapping[str, object]) -> tuple[Self, list[Message]]:
         """A copy with every value that can be used, and a message for each that cannot."""
         if values.get("fit") is not None and "over_fit" not in values:
             given = [name for name in FITTED if values.get(name) is not None]
@@ -167,7 +168,7 @@ class Setup(HardwareFigures, Inputs):
             try:
                 result = result.changed(**{name: values[name]})
             except InputError as error:
-                problems.append(str(error))
+                problems.append(error.message)
         return result, problems
 
     def own(self, name: str) -> Any:
@@ -279,12 +280,12 @@ class Setup(HardwareFigures, Inputs):
             found = Estimate(own.given(**tiling))
         return found
 
-    def no_room(self) -> str | None:
+    def no_room(self) -> Message | None:
         """Why no tiling at all fits, if that is so."""
         try:
             require_room(self.design())
         except InputError as error:
-            return str(error)
+            return error.message
         return None
 
     @cached_property

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from majestic.core.checks import Floats, InputError, Values, common_shape, refusal, whole
+from majestic.core.messages import Message, Name
 from majestic.server.inputs import MEMORY_GIB
 from majestic.serving._distinct import distinct
 from majestic.serving._plans import Timings
@@ -153,7 +154,8 @@ def capacity(
     if draft_tokens is not None:
         inputs |= Speculation.checked(draft_tokens, accepted_tokens)._asdict()
     elif accepted_tokens is not None:
-        raise InputError("accepted_tokens needs draft_tokens: it is what a step of so many yields")
+        why = ": it is what a step of so many yields"
+        raise InputError(Message(Name("accepted_tokens"), " needs ", Name("draft_tokens"), why))
     if memory_gib is not None:
         if not isinstance(machine, Server):
             raise refusal("memory_gib", "None for a Node, whose chip gives its memory", memory_gib)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from majestic.core.checks import Floats, InputError, option, refusal, shown
+from majestic.core.messages import Message
 from majestic.core.settings import Number, Text
 from majestic.server import RateTable
 from majestic.server.assumptions import (
@@ -27,7 +28,14 @@ from majestic.workload.timing import STEP
 
 MAX_ENTRIES = 12
 """The most jobs in a study, and the most options."""
-COST = Number("Cost", "In any one unit: area, watts or money", 1e-9, 1e15, False, none="none")
+COST = Number(
+    "Cost",
+    "In any one unit: area, watts or money",
+    low=1e-9,
+    high=1e15,
+    integral=False,
+    none="none",
+)
 NAME = Text("Name", "What the verdict and the charts call it")
 
 _INPUTS = (*SERVER_INPUTS, "split_k")
@@ -155,11 +163,13 @@ def study_times(
             servers = [applied(own, assumption, change) for assumption in assumptions]
             times_ns[i, :, j], why = timed(job, servers, report)
         except InputError as error:
-            under = f", under the option {shown([*options][i - 1])}" if i else ""
-            raise InputError(f"{who}{under}: {error}") from None
+            if i > 0:
+                who += f", under the option {shown(list(options)[i - 1])}"
+            raise error.within(who) from None
         if i == 0 and np.isnan(times_ns[0, 0, j]):
-            raise InputError(f"{who} cannot run today: {why}")
-        why_not[i] = why_not[i] or (why and f"{who} cannot run: {why}")
+            raise InputError(Message(f"{who} cannot run today: ", why))
+        if why and not why_not[i]:
+            why_not[i] = f"{who} cannot run: {why}"
         report(1, 1)
     shares = np.array([job.share for job in jobs])
     uncounted = (work for job in jobs if job.share for work in job.uncounted)
@@ -197,7 +207,7 @@ def _option(name: object, changes: object) -> tuple[dict[str, Any], float | None
         rest = {key: raw for key, raw in changes.items() if key not in ("cost", *multiples)}
         return _checked(rest) | multiples, COST.parse("cost", changes.get("cost"))
     except InputError as error:
-        raise InputError(f"Option {shown(name)}: {error}") from None
+        raise error.within(f"Option {shown(name)}") from None
 
 
 def _checked(keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def timed(job: Job, servers: Sequence[Mapping[str, Any]], progress: Progress) ->
         machine = _machine(servers)
         machine.check(operations, needs_room=False)
     except InputError as error:
-        return np.full(len(servers), np.nan), str(error)
+        return np.full(len(servers), np.nan), error.message
     times = evaluate(operations, machine, progress)
     why = ""
     if np.any(times.fault == MEMORY):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from majestic.core.messages import Message
 from majestic.core.settings import Choice, Text, declare, settings_of
 from majestic.kit.settings import SharedSettings
 from majestic.server.hardware import HARDWARE
@@ -38,7 +39,7 @@ class Settings(SharedSettings):
         }
         return made.changed(**stale) if stale else made
 
-    def with_valid(self, values: Mapping[str, object]) -> tuple[Self, list[str]]:
+    def with_valid(self, values: Mapping[str, object]) -> tuple[Self, list[Message]]:
         """An axis is set before its values, in whatever order a link or file has them."""
         names = sorted(values, key=lambda name: name not in ("sweep_x", "sweep_y"))
         return super().with_valid({name: values[name] for name in names})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from majestic.core.checks import InputError, Values, refusal, shown, typed_number
+from majestic.core.messages import Message, Name
 from majestic.core.settings import Choice, Limit, Number, log_stops, settings_of
 from majestic.server import Estimate
 from majestic.server.setup import Setup
@@ -72,10 +73,11 @@ def _items(name: str, text: str) -> list[str]:
     numbers = [typed_number(item) for item in items]
     is_in_order = numbers in (sorted(numbers), sorted(numbers, reverse=True))
     if not (is_in_order or _GROUPED.fullmatch(text.strip())) and _THOUSANDS.search(text):
-        raise InputError(
-            f"{name} {shown(text)} reads two ways, since a comma may part values or thousands. "
+        cause = (
+            "reads two ways, since a comma may part values or thousands. "
             "Put a space after each comma that parts values"
         )
+        raise InputError(Message(Name(name), f" {shown(text)} {cause}"))
     return items
 
 
@@ -86,9 +88,10 @@ def _range(name: str, setting: Number, text: str) -> Axis:
     first, last = (setting.parse(name, part) for part in parts[:2])
     step_text = parts[2] if len(parts) == 3 else "1"
     geometric = step_text.startswith(("x", "*"))
-    step = typed_number(step_text[geometric:])
+    step = typed_number(step_text[1:] if geometric else step_text)
+    idle_step = 1 if geometric else 0
     rises = first is not None and last is not None and first <= last < math.inf
-    if not (rises and int(geometric) < step < math.inf):
+    if not (rises and idle_step < step < math.inf):
         raise refusal(name, f"{SYNTAX}, and rising", text)
     if geometric and first == 0:
         raise refusal(name, "a range that starts above 0, to grow by a factor", text)
@@ -123,9 +126,10 @@ def axis_around(setup: Setup, name: str) -> Axis:
         if not setup.auto_tiling:
             stops = [step for step in stops if math.gcd(setup.tile_m, setup.tile_n) % step == 0]
     else:
-        low = setup.aius or 1 if name == "aius_per_server" else max(setting.low, 0.125)
+        low = (setup.aius or 1) if name == "aius_per_server" else max(setting.low, 0.125)
         stops = log_stops(low, setting.high, integral=setting.integral, per_octave=2)
-    now = now if now and now < math.inf else (setup.k if name == "tile_k" else 2048)
+    if not now or now == math.inf:
+        now = setup.k if name == "tile_k" else 2048
     below, above = [s for s in stops if s < now], [s for s in stops if s > now]
     return Axis.of(name, [*below[-_AUTO_STEPS_EACH_WAY:], now, *above[: _AUTO_STEPS_EACH_WAY + 1]])
 
@@ -133,14 +137,20 @@ def axis_around(setup: Setup, name: str) -> Axis:
 def count_points(axes: Sequence[Axis], limit: int) -> int:
     points = math.prod(axis.length for axis in axes)
     if points > limit:
-        sizes = " × ".join(f"{axis.length:,} of {axis.name}" for axis in axes)
-        raise InputError(f"The sweep has {points:,} points ({sizes}), past the limit of {limit:,}")
+        sizes = Message.joined(
+            " × ", [Message(f"{axis.length:,} of ", Name(axis.name)) for axis in axes]
+        )
+        raise InputError(
+            Message(f"The sweep has {points:,} points (", sizes, f"), past the limit of {limit:,}")
+        )
     return points
 
 
 def check_axes(setup: Setup, values: Mapping[str, Values]) -> None:
     if setup.auto_tiling and "tile_step" in values and not values.keys().isdisjoint(TILING):
-        raise InputError("With automatic tiling, sweep tile_step or a tile side, not both")
+        raise InputError(
+            Message("With automatic tiling, sweep ", Name("tile_step"), " or a tile side, not both")
+        )
 
 
 def evaluate(setup: Setup, values: Mapping[str, Values]) -> Estimate:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from majestic.core.checks import InputError
+from majestic.core.messages import Message, Name
 from majestic.core.settings import Document, declare, files_among
 from majestic.features.study import entries
 from majestic.features.study.names import SETTINGS
@@ -31,7 +32,7 @@ class Settings(SharedSettings):
         ),
     )
 
-    def with_valid(self, values: Mapping[str, object]) -> tuple[Self, list[str]]:
+    def with_valid(self, values: Mapping[str, object]) -> tuple[Self, list[Message]]:
         """A study loses only its bad cells."""
         if "study" not in values:
             return super().with_valid(values)
@@ -39,4 +40,4 @@ class Settings(SharedSettings):
         with suppress(InputError):  # What is no study at all is refused with the rest.
             values["study"], faults = entries.usable_part(values["study"])
         scenario, problems = super().with_valid(values)
-        return scenario, problems + [f"study: {fault}" for fault in faults]
+        return scenario, problems + [Message(Name("study"), f": {fault}") for fault in faults]

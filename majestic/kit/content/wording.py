@@ -1,7 +1,6 @@
 """Words that several screens share."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from majestic.core.checks import Values
 from majestic.core.dtypes import TYPES
+from majestic.core.messages import Message
 from majestic.core.settings import UNLIMITED, settings_of
 from majestic.core.units import bandwidth, counted, duration, sig, size
 from majestic.kit.analysis.subject import Subject, workload_of
@@ -53,7 +53,8 @@ def workload(s: Scenario) -> str:
         c = s.conv
         image = f"{c.height}×{c.width}×{c.channels}"
         parts = [f"A {c.filter_height}×{c.filter_width} convolution of {image}"]
-        parts += [f"{c.groups:,} groups"] if c.groups > 1 else []
+        if c.groups > 1:
+            parts.append(f"{c.groups:,} groups")
     elif s.gemms and s.gemms.name:
         parts = [shortened(s.gemms.name, 40), counted(len(operations), "row")]
     elif source.origin != "table":
@@ -264,12 +265,6 @@ def unrunnable(result: Estimate) -> str:
 GENERIC_ARRAY = "A generic array, not a disclosed Majestic CORE"
 
 
-def with_labels(refusal: str) -> str:
-    """A refusal, with each setting called what its control is. Quoted text stays as it was."""
-
-    def label(found: re.Match[str]) -> str:
-        return f"“{SETTINGS[found[0]].label}”" if found[0] in SETTINGS else found[0]
-
-    return re.sub(
-        r"(?<!\w)'[^']*'|“[^”]*”|\b[a-z]+(?:_[a-z]+)+\b|^[a-z]+(?= must be)", label, refusal
-    )
+def with_labels(refusal: Message) -> str:
+    """With each setting called what its control is."""
+    return refusal.renamed({name: f"“{setting.label}”" for name, setting in SETTINGS.items()})

@@ -1,6 +1,5 @@
 """Settings that come from a file, an edited table or several boxes at once."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -143,8 +142,7 @@ def table(
             made = draft.changes(to_csv(draft.edited).encode())
         except InputError as error:
             # In a file the header is row 1; in the editor, the first row of data is.
-            renumbered = re.sub(r"(?<=\b[Rr]ow )\d+", lambda n: str(int(n[0]) - 1), str(error))
-            raise InputError(renumbered) from None
+            raise InputError(error.message.counted_below_header()) from None
         discard()
         return made
 

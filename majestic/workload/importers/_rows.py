@@ -12,6 +12,7 @@ from typing import Any
 
 from majestic.core.checks import InputError, refusal, shown, typed_number
 from majestic.core.dtypes import TYPES, is_wide, named
+from majestic.core.messages import Message
 from majestic.core.tables import Row, Table, is_blank
 from majestic.workload.gemm import OPERAND_TYPES, WARNING, Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, listed
@@ -129,7 +130,7 @@ class Sheet:
                 **fields,
             )
         except InputError as error:
-            raise row.error(error) from None
+            raise row.error(str(error)) from None
         self._gemms.append(gemm)
 
     def _types(self, row: Row) -> tuple[str | None, str | None]:
@@ -241,8 +242,9 @@ class Sheet:
             self._check_alignment(row, sizes)
             return [self.table.whole(row, column) for column in sizes]
         except InputError as error:
-            name = self.name(row)
-            raise InputError(f"{error} (in {shown(name)})" if name else str(error)) from None
+            if name := self.name(row):
+                raise InputError(Message(error.message, f" (in {shown(name)})")) from None
+            raise
 
     def _check_alignment(self, row: Row, sizes: Sequence[int]) -> None:
         """An unquoted `4,096` shifts its neighbours, so a number with no header is refused."""
