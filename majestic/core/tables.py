@@ -48,8 +48,10 @@ class Row(NamedTuple):
     def as_headers(self) -> tuple[str, ...]:
         return tuple(map(_header, self.cells))
 
-    def error(self, *cause: str | RowNumber) -> InputError:
-        return InputError(Message("Row ", RowNumber(self.line), ": ", *cause))
+    def error(self, cause: str | InputError) -> InputError:
+        """An error within it counts as plain text, since it names a column and no setting."""
+        text = cause if isinstance(cause, str) else str(cause)
+        return InputError(Message("Row ", RowNumber(self.line), ": ", text))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from majestic.core.checks import Floats, InputError, number, shown, whole
 from majestic.core.dtypes import TYPES
 from majestic.core.files import Source
 from majestic.core.lazy import cached_property
-from majestic.core.messages import RowNumber
+from majestic.core.messages import Message, RowNumber
 from majestic.core.provenance import load_data
 from majestic.core.table_files import Wanted, open_table
 from majestic.core.tables import Row, Table
@@ -152,10 +152,8 @@ def _read_column(table: Table, dtype: str) -> Points:
             rate = table.positive(row, column, *_RATE_RANGE)
             earlier, earlier_row = seen.setdefault(k, (rate, row))
             if earlier != rate:
-                raise row.error(
-                    f"k = {k} has the {dtype} rate {rate:g} here and {earlier:g} in row ",
-                    RowNumber(earlier_row.line),
-                )
+                clash = f"k = {k} has the {dtype} rate {rate:g} here and {earlier:g} in row "
+                raise row.error(Message(clash, RowNumber(earlier_row.line)))
     return tuple((k, rate) for k, (rate, _) in seen.items())
 
 

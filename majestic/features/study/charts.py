@@ -42,9 +42,9 @@ def screen_of(changes: Mapping[str, Any]) -> str:
     return "single" if changes["subject"] == "gemm" else "workload"
 
 
-def gain_chart(grid: StudyTimes, ranking: Ranking, data: Data, footnote: Sequence[str]) -> Chart:
-    order = np.argsort(-grid.speedups[:, 0], kind="stable")
-    names, speedups = [grid.options[i] for i in order], grid.speedups[order]
+def gain_chart(timed: StudyTimes, ranking: Ranking, data: Data, footnote: Sequence[str]) -> Chart:
+    order = np.argsort(-timed.speedups[:, 0], kind="stable")
+    names, speedups = [timed.options[i] for i in order], timed.speedups[order]
     runs = np.flatnonzero(np.isfinite(speedups[:, 0]))
     as_set = speedups[runs, 0]
     low, high = np.nanmin(speedups[runs], axis=1), np.nanmax(speedups[runs], axis=1)
@@ -53,7 +53,7 @@ def gain_chart(grid: StudyTimes, ranking: Ranking, data: Data, footnote: Sequenc
     tips = [
         f"{r.label}: {times(x)}"
         for i in runs
-        for r, x in zip(grid.assumptions, speedups[i], strict=True)
+        for r, x in zip(timed.assumptions, speedups[i], strict=True)
         if np.isfinite(x)
     ]
     ran = np.isfinite(speedups)

@@ -9,9 +9,8 @@ from typing import Any
 import click
 
 from majestic.core.checks import InputError, printable, refusal, shown
-from majestic.features.study import answer as analysis
-from majestic.features.study import entries as studies
-from majestic.features.study.view import Answer
+from majestic.features.study import answer, entries, panels
+from majestic.features.study.result import StudyResult
 from majestic.kit.cli.options import Request, as_json, read_as, scenario_flags, starting_point
 from majestic.kit.cli.output import print_json, print_view, progress_bar, write_csv
 from majestic.kit.view import Table
@@ -27,7 +26,7 @@ _HEAD = re.compile(r"(?:(.*?):)?\s*([A-Za-z][\w-]*\s*=[^:]*)")
 _KEY = re.compile(r"(?:^|[,;\s]+)([A-Za-z][\w-]*)\s*=")
 
 
-@click.command(epilog=f"An option may change {', '.join(studies.CHANGES)}.")
+@click.command(epilog=f"An option may change {', '.join(entries.CHANGES)}.")
 @click.option(
     "--job",
     "jobs",
@@ -64,23 +63,23 @@ def study(
         "jobs": [_job(text, family=flags["read_as"]) for text in jobs],
         "options": [_option(text) for text in options],
     }
-    if parts := {part: entries for part, entries in given.items() if entries}:
-        changes["study"] = (start.study or studies.EXAMPLE).changed(**parts)
+    if parts := {part: rows for part, rows in given.items() if rows}:
+        changes["study"] = (start.study or entries.EXAMPLE).changed(**parts)
     request = Request.of(flags, "study", **changes)
-    question = analysis.Question.of(request.scenario)
-    if not question.study.is_ready:
+    setup = answer.StudySetup.of(request.scenario)
+    if not setup.study.is_ready:
         raise InputError("A study needs a --job with a share, and an --option")
     with progress_bar(100, "Timing", long=sys.stderr.isatty()) as bar:
-        analysis.grid(question, lambda done, total: bar.update(100 * done // total - bar.pos))
-    answer = Answer(request.scenario)
+        answer.timed(setup, lambda done, total: bar.update(100 * done // total - bar.pos))
+    result = StudyResult(setup)
     if csv_path:
-        write_csv(request, csv_path, answer.data())
+        write_csv(request, csv_path, result.data())
     if as_json:
-        print_json(request, _content(answer))
+        print_json(request, _content(result))
     elif csv_path != "-":
-        unless = [f"{answer.ranking.unless}."] if answer.ranking.upsets else []
-        tables = [answer.options_table(), _assumptions_table(answer)]
-        print_view(request, "study", more=[*answer.remarks(), *tables, *unless])
+        unless = [f"{result.ranking.unless}."] if result.ranking.upsets else []
+        tables = [panels.options_table(result), _assumptions_table(result)]
+        print_view(request, "study", more=[*panels.remarks(result), *tables, *unless])
 
 
 def typed_changes(text: str) -> dict[str, str]:
@@ -103,7 +102,7 @@ def _job(text: str, family: str | None) -> dict[str, Any]:
         return {"preset": head} | settings
     try:
         name = printable(Path(head).stem)[:60]
-        job = studies.typed_shape(head) or studies.job_of(resolve(head, read_as=family), name)
+        job = entries.typed_shape(head) or entries.job_of(resolve(head, read_as=family), name)
         return job | settings
     except InputError as error:
         raise InputError(f"--job {shown(text)}: {error}") from None
@@ -114,32 +113,32 @@ def _option(text: str) -> dict[str, Any]:
     return {"name": name} | changes
 
 
-def _assumptions_table(answer: Answer) -> Table:
+def _assumptions_table(result: StudyResult) -> Table:
     rows = [
         [assumption.label, *map(times, speedups)]
         for assumption, speedups in zip(
-            answer.grid.assumptions, answer.grid.speedups.T, strict=True
+            result.timed.assumptions, result.timed.speedups.T, strict=True
         )
     ]
-    return Table("readings", "Under each assumption", ["", *answer.grid.options], rows)
+    return Table("assumptions", "Under each assumption", ["", *result.timed.options], rows)
 
 
-def _content(answer: Answer) -> dict[str, Any]:
-    grid = answer.grid
+def _content(result: StudyResult) -> dict[str, Any]:
+    timed = result.timed
     jobs = [
         {"job": name, "share": share, "total_ns": today_ns}
-        | {"speedups": dict(zip(grid.options, today_ns / option_ns, strict=True))}
+        | {"speedups": dict(zip(timed.options, today_ns / option_ns, strict=True))}
         for name, share, today_ns, option_ns in zip(
-            answer.names, grid.shares, grid.today_ns[0], grid.option_ns[:, 0].T, strict=True
+            result.names, timed.shares, timed.today_ns[0], timed.option_ns[:, 0].T, strict=True
         )
     ]
     return {
-        "verdict": verdict(answer.rows),
-        "winners": answer.ranking.winners,
-        "upsets": answer.ranking.upsets,
-        "rows": answer.rows.to_dict("records"),
+        "verdict": verdict(result.rows),
+        "winners": result.ranking.winners,
+        "upsets": result.ranking.upsets,
+        "rows": result.rows.to_dict("records"),
         "jobs": jobs,
-        "rate_table": table_label(answer.question.server.rate_table),
+        "rate_table": table_label(result.setup.server.rate_table),
     }
 
 

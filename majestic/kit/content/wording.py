@@ -39,8 +39,7 @@ def workload(s: Scenario) -> str:
     source, operations = work.source, work.operations
     if isinstance(source, Model):
         tokens = source.image.tokens if source.image else s.tokens
-        length = f"context {tokens:,}" if s.phase == "decode" else counted(tokens, "token")
-        parts = [f"{shortened(source.name, 40)} {s.phase}", f"batch {s.batch:,}", length]
+        parts = model_step(shortened(source.name, 40), s.phase, s.batch, tokens)
         weights = weight_types(s, source)
         if {weights, s.activations} != {"BF16"}:
             parts.append(f"{s.activations}×{weights}")
@@ -67,6 +66,11 @@ def workload(s: Scenario) -> str:
         parts.append(f"batch {s.batch:,}")
     a, b = _type_names(operations.type_a), _type_names(operations.type_b)
     return ", ".join(parts if a == b == "BF16" else [*parts, f"{a}×{b}"])
+
+
+def model_step(name: str, phase: str, batch: int, tokens: int) -> list[str]:
+    length = f"context {tokens:,}" if phase == "decode" else counted(tokens, "token")
+    return [f"{name} {phase}", f"batch {batch:,}", length]
 
 
 def _type_names(positions: Values) -> str:

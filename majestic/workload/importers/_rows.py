@@ -130,7 +130,7 @@ class Sheet:
                 **fields,
             )
         except InputError as error:
-            raise row.error(str(error)) from None
+            raise row.error(error) from None
         self._gemms.append(gemm)
 
     def _types(self, row: Row) -> tuple[str | None, str | None]:

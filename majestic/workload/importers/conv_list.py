@@ -74,7 +74,7 @@ def layers(table: Table) -> Layers:
         try:
             check_groups(groups, channels, filters)
         except InputError as error:
-            raise row.error(str(error)) from None
+            raise row.error(error) from None
         sheet.add(row, *conv_sizes(places, (filters, channels // groups, *sides[2:]), groups))
     return sheet.layers()
 

@@ -5,7 +5,7 @@ import pytest
 from majestic import InputError
 from majestic.core.files import to_csv
 from majestic.features.study import actions, tables
-from majestic.features.study.answer import Question
+from majestic.features.study.answer import StudySetup
 from majestic.features.study.entries import EXAMPLE, loaded
 from majestic.kit.links.link import from_link, to_link, to_query
 from majestic.kit.scenario import Scenario
@@ -43,7 +43,7 @@ def test_a_link_to_the_verdict_of_an_empty_study_opens_its_editors_without_a_war
 
 def test_an_upload_is_named_by_its_file():
     s = after(Scenario(), actions.add_file, b"m,k,n\n1,2,3\n", "my net.csv")
-    assert [job.name for job in Question.of(s).jobs] == ["my net.csv"]
+    assert [job.name for job in StudySetup.of(s).jobs] == ["my net.csv"]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_an_upload_is_named_by_its_file():
 def test_what_ifs_move_into_an_option_as_multiples_of_what_is_left(today, what_ifs, name):
     s = after(Scenario(**today | what_ifs), actions.move_into_option, [*what_ifs])
     assert s.changed(study=None) == Scenario(**today)
-    assert Question.of(s).options == {name: what_ifs}
+    assert StudySetup.of(s).options == {name: what_ifs}
     assert from_link(to_link(s)) == (s, [])
 
 
@@ -92,7 +92,7 @@ def test_jobs_and_options_are_made_by_picking():
     gemm = {"m": 1, "k": 8192, "n": 64, "count": 2, "type_b": "INT4", "share": 0.3}
     model = {"preset": "gpt2", "share": 0.7, "phase": "decode", "kv": "FP8"}
     assert s == scenario([model, gemm], [{"bandwidth_gbps": "1.5x", "overlap": True}])
-    assert [*Question.of(edited(s, "options", To="4x")).options] == ["4× link; Overlap on"]
+    assert [*StudySetup.of(edited(s, "options", To="4x")).options] == ["4× link; Overlap on"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from majestic import study
 from majestic.core.units import duration
-from majestic.features.study import answer as analysis
+from majestic.features.study import answer
 from majestic.features.study.actions import subject_as_job
 from majestic.features.study.entries import EXAMPLE, job_of
 from majestic.kit.analysis.subject import Subject
@@ -113,7 +113,7 @@ def test_a_speedup_that_leaves_work_out_says_so_wherever_it_stands():
     ],
 )
 def test_an_automatic_name_follows_its_value(option, today, name):
-    assert [*analysis.Question.of(scenario(options=[option], **today)).options] == [name]
+    assert [*answer.StudySetup.of(scenario(options=[option], **today)).options] == [name]
 
 
 def test_the_gemm_and_workload_in_view_do_not_leak_into_a_study():
@@ -133,7 +133,7 @@ def test_every_cell_opens_as_a_scenario_with_the_time_in_its_tip(leader):
         ):
             opened = s.changed(**chart.changes(point))
             assert SCREENS[chart.route(point)].subject == opened.subject
-            assert analysis.Question.of(opened) == analysis.Question.of(s)
+            assert answer.StudySetup.of(opened) == answer.StudySetup.of(s)
             if tip.startswith("tiny"):
                 assert "cannot run" in tip
             else:
@@ -154,7 +154,7 @@ def test_every_cell_opens_as_a_scenario_with_the_time_in_its_tip(leader):
 )
 def test_a_subject_becomes_a_job_with_the_same_time(subject):
     s = Scenario(**subject)
-    grid = analysis.grid(analysis.Question.of(scenario([subject_as_job(s)])))
+    grid = answer.timed(answer.StudySetup.of(scenario([subject_as_job(s)])))
     assert grid.today_ns[0, 0] == pytest.approx(Subject.of(s).now.total_ns)
 
 

@@ -1,6 +1,6 @@
 """The controls of the Study screen."""
 
-from majestic.features.study.controls import editors as study
+from majestic.features.study.controls import editors
 from majestic.kit.ui import controls, groups
 from majestic.kit.ui.layout import Layout
 from majestic.server.hardware import HARDWARE
@@ -13,5 +13,5 @@ def sidebar() -> None:
     controls.folded("Today's hardware", lambda: controls.control(*HARDWARE))
 
 
-IN_EVERY_SIDEBAR = study.adder
-LAYOUT = Layout(sidebar, prepare=study.prepare, above={"jobs": study.editors})
+IN_EVERY_SIDEBAR = editors.adder
+LAYOUT = Layout(sidebar, prepare=editors.prepare, above={"jobs": editors.editors})

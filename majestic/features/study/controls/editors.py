@@ -24,12 +24,13 @@ def prepare() -> None:
     if s.tab == "verdict" and s.study and not s.study.is_ready:
         # No key means the first tab, which will be the verdict once there is one.
         state.session().scenario = s.changed(tab="")
-    asked = answer.Question.of(s), s.tab == "jobs"
+    setup, grown = answer.StudySetup.of(s), s.tab == "jobs"
     # The screen itself reports a refusal, with its remedies.
     with suppress(InputError):
-        work.result("study", "Timing the study", asked, partial(answer.prepare, *asked))
+        timing = partial(answer.prepare, setup, grown)
+        work.result("study", "Timing the study", (setup, grown), timing)
         # A large study may have come quickly from the cache. Each stop of a slider would not.
-        work.jobs()["study"].slow |= not asked[0].is_small
+        work.jobs()["study"].slow |= not setup.is_small
 
 
 def _on_scenario(action: Callable[..., Cells]) -> Callable[..., Cells]:
