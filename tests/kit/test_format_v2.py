@@ -34,7 +34,7 @@ def workload_ns(s):
 
 def study_ns(s):
     """As set, for the two jobs that are no model: today, and then under each option."""
-    grid = answer.grid(answer.Question.of(s))
+    grid = answer.timed(answer.StudySetup.of(s))
     return [*grid.today_ns[0][:2], *grid.option_ns[:, 0, :2].ravel()]
 
 
