@@ -88,6 +88,21 @@ def test_two_effects_are_both_named():
     assert set(fit.drifts) == {"k", "aius"}
 
 
+def test_a_machine_too_noisy_to_describe_still_has_its_drift_named_and_a_band_at_each_end():
+    def doubled(row, machine, walked):
+        return walked["total_ns"] * (2 if row["aius"] == 12 else 1)
+
+    def measured(seed):
+        table = invented.gemms(150, seed)
+        return invented.measured(table, MACHINE, seed, scatter=0.15, effect=doubled)
+
+    fit, unseen = majestic.fit(measured(1), **ASSUMPTIONS), measured(2)
+    assert not fit.describes and not fit.settled and "aius" in fit.drifts
+    result = invented.predicted(fit, unseen)
+    is_within = (1e3 * unseen.time_us / result.total_ns).between(*fit.band_for(result))
+    assert is_within.groupby(unseen.aius).mean().min() > 0.75
+
+
 def test_two_outliers_at_one_end_are_no_drift():
     table = invented.measured(PLAN, MACHINE)
     table.loc[table.k.nlargest(2).index, "time_us"] *= 1.5

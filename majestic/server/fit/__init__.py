@@ -1,4 +1,4 @@
-"""Fitting the server's equations to measured times. docs/fitting.md has the method.
+"""Fitting the server's equations to measured times. docs/fit-method.md has the method.
 
 `api.py` reads the table, and `findings.py` runs the steps. Each of these has a file:
 

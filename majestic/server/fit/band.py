@@ -1,5 +1,6 @@
 """How far a fit's predictions are from rows that it has not seen: overall, and along each drift."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,9 +63,13 @@ def widened(scatter: Band, slowdowns: Floats) -> Band:
     )
 
 
-def drifts_of(fitted: Design, strengths: dict[Ramp, float], scatter: Band) -> tuple[Drift, ...]:
-    """A drift for each ramp, the largest first. `fitted` has the rows, with the fit's inputs."""
-    slowdowns = slowed_ns(fitted, strengths) / fitted.total_ns
+def drifts_of(
+    fitted: Design, strengths: dict[Ramp, float], band_of: Callable[[Mask], Band]
+) -> tuple[Drift, ...]:
+    """A drift for each ramp, the largest first.
+
+    `fitted` has the rows, with the inputs that go with the ramps. `band_of` is for some of them.
+    """
     drifts = []
     for ramp, strength in strengths.items():
         amounts = amounts_of(ramp.quantity, fitted)
@@ -77,12 +82,18 @@ def drifts_of(fitted: Design, strengths: dict[Ramp, float], scatter: Band) -> tu
             slowdown=rounded(spread if strength > 0 else 1 / spread),
             low_end=float(amounts[is_low].max()),
             high_end=float(amounts[is_high].min()),
-            low_end_band=widened(scatter, slowdowns[is_low]),
-            high_end_band=widened(scatter, slowdowns[is_high]),
+            low_end_band=band_of(is_low),
+            high_end_band=band_of(is_high),
             measured=(float(amounts.min()), float(amounts.max())),
         )
         drifts.append(drift)
     return tuple(sorted(drifts, key=lambda drift: -abs(np.log(drift.slowdown))))
+
+
+def spanning(scatter: Band, drifts: tuple[Drift, ...]) -> Band:
+    """The band for any GEMM."""
+    ends = [end for drift in drifts for end in (*drift.low_end_band, *drift.high_end_band)]
+    return min([*scatter, *ends]), max([*scatter, *ends])
 
 
 def _tidy(low: Any, high: Any) -> Band:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from majestic.core.fitting import Progress
+from majestic.core.fitting import Mask, Progress
 from majestic.server.design import Design
 from majestic.server.fit import OPTIONS, band
 from majestic.server.fit._model import RowModel
@@ -15,7 +15,7 @@ from majestic.server.fit._timed_rows import PER_ROW, behaviour_of, design_of_row
 from majestic.server.fit.drift import QUANTITIES, Band, Drift, amounts_of
 from majestic.server.fit.ranking import combinations_of, refined, rough_fits
 from majestic.server.fit.selection import Verdict, decide
-from majestic.server.fit.trends import with_trends
+from majestic.server.fit.trends import Trends, with_trends
 from majestic.server.setup import Setup
 
 MOST_FITTED = 500
@@ -56,7 +56,11 @@ def findings_of(
     before = {name: getattr(setup, name) for name in OPTIONS}
     rough = rough_fits(model, combinations_of(before, held), _stage(progress, 0, 0.3))
     plain = refined(rough, _stage(progress, 0.3, 0.6))
-    verdict = decide(with_trends(plain, _stage(progress, 0.6, 0.85)), before, held, noise)
+    ramped = decide(with_trends(plain, _stage(progress, 0.6, 0.85)), before, held, noise)
+    verdict = ramped
+    if ramped.strengths and not ramped.describes:
+        # The trends are still worth naming, but figures that lean on rough ramps predict worse.
+        verdict = decide(Trends(plain, rivals=[], plain=plain.best), before, held, noise)
 
     # The ramps explain the rows, but a prediction is the model's alone, which lacks them.
     inputs = model.inputs(verdict.chosen) | known
@@ -67,7 +71,17 @@ def findings_of(
     by_gemm_ns[gemm_of_row] = explained_ns
     by_gemm_ns[gemm_of_row[used]] = band.held_out_ns(verdict, _stage(progress, 0.85, 1))
     held_out_ns = by_gemm_ns[gemm_of_row]
-    scatter = band.scatter_band(rows["time_ns"].to_numpy() / held_out_ns, runs.ngroups)
+    ratios = rows["time_ns"].to_numpy() / held_out_ns
+    scatter = band.scatter_band(ratios, runs.ngroups)
+
+    def band_of(some: Mask) -> Band:
+        if verdict.strengths:
+            return band.widened(scatter, slowdowns[some])
+        own_scatter = band.scatter_band(ratios[some], gemms=len(np.unique(gemm_of_row[some])))
+        return band.widened(own_scatter, slowdowns[some])
+
+    ramped_design = design_of_rows(rows, **model.inputs(ramped.chosen), **known)
+    drifts = band.drifts_of(ramped_design, ramped.strengths, band_of)
 
     rows = rows.assign(
         predicted_ns=held_out_ns / slowdowns,
@@ -84,8 +98,8 @@ def findings_of(
         rows=rows,
         gemms=runs.ngroups,
         timings=int(np.isin(gemm_of_row, gemm_of_row[used]).sum()),
-        band=band.widened(scatter, slowdowns) if verdict.strengths else scatter,
-        drifts=band.drifts_of(design, verdict.strengths, scatter),
+        band=band.spanning(scatter, drifts),
+        drifts=drifts,
     )
 
 
