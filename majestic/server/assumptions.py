@@ -119,7 +119,7 @@ class Verdict:
                 *upsets[: most_named - 1],
                 f"{len(upsets) - most_named + 1} other assumptions",
             ]
-        return f"That is overturned by {listed(upsets, 'or')}"
+        return f"That would be overturned by {listed(upsets, 'or')}"
 
 
 def listed(items: Sequence[str], word: str) -> str:

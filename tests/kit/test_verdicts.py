@@ -190,8 +190,8 @@ def test_each_lead_is_one_aius_under_that_assumption():
     ("leads", "sentence"),
     [
         ({"as set": 1.2, "a": 1.1}, "That holds under every assumption"),
-        ({"as set": 1.2, "a": 0.9, "b": 3, "c": 0.5}, "That is overturned by c or a"),
-        ({"as set": 0.8, "a": 1.1, "b": 0.1, "c": 2}, "That is overturned by c or a"),
+        ({"as set": 1.2, "a": 0.9, "b": 3, "c": 0.5}, "That would be overturned by c or a"),
+        ({"as set": 0.8, "a": 1.1, "b": 0.1, "c": 2}, "That would be overturned by c or a"),
     ],
 )
 def test_a_verdict_names_what_overturns_it_largest_first(leads, sentence):

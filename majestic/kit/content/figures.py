@@ -1,4 +1,4 @@
-"""The server's figures and what we assume of what the vendor leaves open, as a scenario has them."""
+"""The server's figures, and what we assume where the vendor is silent, as a scenario has them."""
 
 from typing import Any
 
