@@ -3,13 +3,16 @@
 import math
 from typing import NamedTuple
 
-from majestic.kit.analysis.diagnosis import diagnose
+import numpy as np
+
 from majestic.kit.analysis.subject import Subject
 from majestic.server import Tiling
 from majestic.server.equations import TERMS
 from majestic.server.parts import PARTS
 from majestic.server.result import tiling_at
 from majestic.workload.server_times import ServerTimes
+
+BEST = "best tiling"
 
 
 class Choices(NamedTuple):
@@ -23,65 +26,68 @@ class Choices(NamedTuple):
 class Bar(NamedTuple):
     names: tuple[str, ...]
     """Several, where schedules take the same time."""
-    times: ServerTimes
     choices: Choices
     is_current: bool
-
-    @property
-    def total_ns(self) -> float:
-        return float(self.times.total_ns)
-
-    @property
-    def tiling(self) -> Tiling:
-        return tiling_at(self.times.rows, 0)
-
-    @property
-    def exposed_ns(self) -> dict[str, float]:
-        """Each part of the time, less what overlap hides, so that they add up to the total."""
-        rows = self.times.rows
-        hidden = []
-        if self.choices.overlap:
-            overlapping = [name for name, term in TERMS.items() if term.overlaps]
-            hidden = sorted(overlapping, key=lambda name: rows.terms[name][0])[:-1]
-        return {
-            name: 0.0 if part.term in hidden else float(getattr(rows, part.attribute)[0])
-            for name, part in PARTS.items()
-        }
+    tiling: Tiling
+    fault: str
+    total_ns: float
+    exposed_ns: dict[str, float]
+    """Each part of the time, less what overlap hides, so that they add up to the total."""
 
 
 def schedules(subject: Subject) -> list[Bar]:
     """The fastest first. Those that take the same time are one bar."""
-    setup, found = subject.setup, diagnose(subject)
+    setup = subject.setup
     current = Choices(setup.auto_tiling, setup.allow_split, setup.overlap)
+    best = Choices(auto_tiling=True, allow_split=True, overlap=setup.overlap)
+    other_overlap = "best without overlap" if setup.overlap else "best with overlap"
+    offered = {
+        BEST: best,
+        "vendor's schedule": best._replace(allow_split=False),
+        other_overlap: best._replace(overlap=not setup.overlap),
+    }
+    # One search for all three costs little more than a search for one.
+    found = subject.under(
+        retile=True,
+        allow_split=[choices.allow_split for choices in offered.values()],
+        overlap=[choices.overlap for choices in offered.values()],
+    )
 
-    def bar(name: str, times: ServerTimes, choices: Choices) -> Bar:
-        return Bar((name,), times, choices, is_current=choices == current)
+    def bar(name: str, choices: Choices, times: ServerTimes, at: tuple[int, ...] = ()) -> Bar:
+        row = (*at, 0)
+        return Bar(
+            names=(name,),
+            choices=choices,
+            is_current=choices == current,
+            tiling=tiling_at(times.rows, row),
+            fault=str(np.asarray(times.fault)[at]),
+            total_ns=float(times.rows.total_ns[row]),
+            exposed_ns=_exposed_ns(times, row, overlap=choices.overlap),
+        )
 
-    bars = []
+    bars = [bar(name, offered[name], found, at=(i,)) for i, name in enumerate(offered)]
+    bars = [each for each in bars if each.is_current or not each.fault]
     if not setup.auto_tiling:
-        bars.append(bar("your tiling", subject.now, current))
-    if found.best_schedule and found.vendors_schedule:
-        best = Choices(auto_tiling=True, allow_split=True, overlap=setup.overlap)
-        other = best._replace(overlap=not setup.overlap)
-        other_times = subject.under(retile=True, allow_split=True, overlap=other.overlap)
-        bars += [
-            bar("best tiling", found.best_schedule.times, best),
-            bar(
-                "vendor's schedule", found.vendors_schedule.times, best._replace(allow_split=False)
-            ),
-            bar(f"best {'with' if other.overlap else 'without'} overlap", other_times, other),
-        ]
-    elif setup.auto_tiling:
-        bars.append(bar("automatic tiling", subject.now, current))
+        bars.insert(0, bar("your tiling", current, subject.now))
     return sorted(_merged(bars), key=lambda each: each.total_ns)
+
+
+def _exposed_ns(times: ServerTimes, row: tuple[int, ...], *, overlap: bool) -> dict[str, float]:
+    hidden = []
+    if overlap:
+        overlapping = [name for name, term in TERMS.items() if term.overlaps]
+        hidden = sorted(overlapping, key=lambda name: times.rows.terms[name][row])[:-1]
+    return {
+        name: 0.0 if part.term in hidden else float(getattr(times.rows, part.attribute)[row])
+        for name, part in PARTS.items()
+    }
 
 
 def _merged(bars: list[Bar]) -> list[Bar]:
     kept: list[Bar] = []
     for bar in bars:
         for position, other in enumerate(kept):
-            is_alike = bar.times.runs == other.times.runs
-            if is_alike and math.isclose(bar.total_ns, other.total_ns, rel_tol=1e-9):
+            if bar.fault == other.fault and math.isclose(bar.total_ns, other.total_ns):
                 shown = bar if bar.is_current else other
                 kept[position] = shown._replace(names=other.names + bar.names)
                 break

@@ -7,7 +7,7 @@ import pandas as pd
 
 from majestic.core.checks import Values
 from majestic.core.units import counted, duration, sig, size, time_unit
-from majestic.features.single.answer import Bar, Choices
+from majestic.features.single.answer import BEST, Bar, Choices
 from majestic.kit.analysis.diagnosis import Diagnosis
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import BOTTLENECK, COMPUTE, CURRENT, FAINT, Chart, Spec
@@ -70,7 +70,7 @@ def time_chart(found: Diagnosis, bars: Sequence[Bar], footnote: Sequence[str]) -
         records = [{"schedule": "floor", "total_ns": found.floor_ns}]
         for bar, parts_ns in zip(bars, exposed, strict=True):
             record = {"schedule": " = ".join(bar.names), "total_ns": bar.total_ns}
-            record |= {"tiling": str(bar.tiling), "runs": bar.times.runs}
+            record |= {"tiling": str(bar.tiling), "fault": bar.fault}
             records.append(record | {PARTS[name].attribute: ns for name, ns in parts_ns.items()})
         return pd.DataFrame(records)
 
@@ -95,14 +95,14 @@ def _stacking_order(floor: str) -> list[str]:
 
 def _name(bar: Bar) -> str:
     name = " = ".join(bar.names).capitalize()
-    if not bar.times.runs:
-        name += f" ✗ overflows {bar.times.fault}"
+    if bar.fault:
+        name += f" ✗ overflows {bar.fault}"
     return f"<b>{name} (this scenario)</b>" if bar.is_current else name
 
 
 def _time_title(found: Diagnosis, bars: Sequence[Bar]) -> str:
     floor = f"the {found.floor} floor"
-    best = next((bar for bar in bars if "best tiling" in bar.names), None)
+    best = next((bar for bar in bars if BEST in bar.names and not bar.fault), None)
     if best is None:
         return f"It cannot run, and {floor} is {duration(found.floor_ns)}"
     title = f"The best tiling takes {sig(best.total_ns / found.floor_ns)}× {floor}"

@@ -16,11 +16,11 @@ _RANKED_ROWS = 12
 
 def view(s: Scenario) -> View:
     now, footnote = s.result, wording.footnote(s)
-    best = now if s.auto_tiling else s.best_or_own()
+    by_aius = answer.scaling(s)
+    best = now if s.auto_tiling else s.estimate(**tiling_at(by_aius, s.aius_in_use - 1)._asdict())
     if not best.fits:
         raise InputError(s.no_room())
     target_ns = s.target_us * 1e3
-    by_aius = answer.scaling(s)
     fewest = answer.fewest_aius(by_aius, target_ns)
     can_gain = now.total_ns > TIE * best.total_ns or not now.fits
     subject, at_best = Subject.of(s, "gemm"), answer.at_its_best(s, best)
