@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from majestic.core.dtypes import TYPES
 from majestic.core.lazy import Later
+from majestic.core.messages import Message
 from majestic.core.settings import UNLIMITED, limits_of
 from majestic.core.units import MIB, at_least, duration, percent, sig, typed
 from majestic.kit.analysis.diagnosis import WORTHWHILE, Loss, Remedy, diagnose
@@ -240,14 +241,14 @@ def apply_best(best: Estimate) -> Action:
     return Action(f"Apply {tiling}: {duration(best.total_ns)}", tiling.changes)
 
 
-def no_room_notice(setup: Setup, why: str) -> Notice:
-    step, why = setup.tile_step, f"{wording.with_labels(why)}."
+def no_room_notice(setup: Setup, why: Message) -> Notice:
+    step, text = setup.tile_step, f"{wording.with_labels(why)}."
     needed_mib = at_least(setup.estimate(**Tiling(step, step, K_STEP)._asdict()).hex_bytes / MIB)
     if needed_mib > limits_of(SETTINGS["sram_mib"]).high:
         changes = {name: getattr(VENDOR, name) for name in HARDWARE}
-        return Notice(why, "error", [Action("Restore the vendor's hardware", changes)])
+        return Notice(text, "error", [Action("Restore the vendor's hardware", changes)])
     changes = {"sram_mib": needed_mib, "auto_tiling": True}
-    return Notice(why, "error", [Action(f"Give a HEX {typed(needed_mib)} MiB", changes)])
+    return Notice(text, "error", [Action(f"Give a HEX {typed(needed_mib)} MiB", changes)])
 
 
 def _of_gemm(setup: Setup) -> Iterator[Notice]:
