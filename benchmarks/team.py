@@ -12,7 +12,7 @@ from benchmarks._timing import report, stolen_s
 from tests.browser.harness import serving
 
 USERS, SECONDS = 20, 30
-LOADS = [(period_s, drags) for period_s in (1, 2, 3, 5) for drags in (False, True)[:period_s]]
+LOADS = [(1, False), (2, False), (2, True), (3, False), (3, True), (5, False), (5, True)]
 """How often each user lets go of a slider, and whether a drag comes first."""
 DRAG_S = 1.5
 ARRIVAL_S = 3

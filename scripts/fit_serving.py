@@ -21,7 +21,7 @@ import pandas as pd
 from majestic import workload
 from majestic.core import fitting
 from majestic.core.files import write_output
-from majestic.gpu.engine_fit import Coefficients
+from majestic.gpu.engine_fit import EngineCoefficients
 from majestic.serving import Node
 from majestic.serving.load import Load, Speculation
 from majestic.serving.node_layouts import BetweenRows, NodeLayouts
@@ -33,7 +33,7 @@ from majestic.workload.operations import Operations, Types
 SHIPPED = Path(__file__).parent.parent / "majestic" / "data" / "serving.json"
 SOURCE = "Fitted to the serving runs in NVIDIA's aiconfigurator-core 0.12.0 (Apache-2.0)"
 FILES = ("runs", "more_runs", "decode_runs", "pool_runs")
-START = Coefficients(
+START = EngineCoefficients(
     trtllm_layer_ns=20e3,
     vllm_layer_ns=30e3,
     sglang_layer_ns=35e3,
@@ -58,7 +58,7 @@ SCATTER = 0.1
 R1_MOST_ACCEPTED = 2.4
 """The runs that speculate are of DeepSeek R1, whose steps yield about this with 3 drafted."""
 
-_IS_SHARE = [name.endswith(("efficiency", "share")) for name in Coefficients._fields]
+_IS_SHARE = [name.endswith(("efficiency", "share")) for name in EngineCoefficients._fields]
 _NODE = ["chip", "gpus", "engine", "expert_parallel", "data_parallel"]
 
 
@@ -99,7 +99,7 @@ def read_runs(folder: Path) -> pd.DataFrame:
     return table.assign(accepted_tokens=np.minimum(usual, R1_MOST_ACCEPTED))
 
 
-class Steps:
+class TimedSteps:
     """Many steps end to end. Their rows are timed once, and only the coefficients change."""
 
     def __init__(self, steps: list[tuple[NodeLayouts, Operations]]) -> None:
@@ -113,7 +113,7 @@ class Steps:
         self.between = BetweenRows._make(map(np.concatenate, zip(*between, strict=True)))
         self.repeat, self.starts = np.concatenate(repeats), np.cumsum([0, *lengths[:-1]])
 
-    def total_ns(self, fit: Coefficients) -> Any:
+    def total_ns(self, fit: EngineCoefficients) -> Any:
         rows_ns = np.add.reduceat(self.work.total_ns(fit) * self.repeat, self.starts)
         return rows_ns + sum(self.between.terms(fit).values())
 
@@ -144,10 +144,10 @@ class Runs:
             groups.append(rows)
         self.rows = pd.concat(groups, ignore_index=True)
         self.columns = {name: values.to_numpy() for name, values in self.rows.items()}
-        self.decodes, self.prefills = Steps(decodes), Steps(prefills)
+        self.decodes, self.prefills = TimedSteps(decodes), TimedSteps(prefills)
         self.measured_ns = self.columns["tpot_ms"] * 1e6
 
-    def predicted_ns(self, fit: Coefficients) -> Any:
+    def predicted_ns(self, fit: EngineCoefficients) -> Any:
         runs = self.columns
         speculation = Speculation(runs["draft_tokens"], runs["accepted_tokens"])
         terms = decode_terms({"step": self.decodes.total_ns(fit)}, speculation, runs["layers"])
@@ -159,17 +159,19 @@ class Runs:
             prefill_share=fit.prefill_share,
         ).tpot_ns
 
-    def fitted(self, used: fitting.Mask) -> Coefficients:
+    def fitted(self, used: fitting.Mask) -> EngineCoefficients:
         # Past its memory an engine queues users, so such a run is scored but not fitted.
         used = used & self.columns["fits"]
 
         def log_errors(logs: np.ndarray) -> Any:
-            return np.log(self.predicted_ns(Coefficients(*np.exp(logs))) / self.measured_ns)[used]
+            return np.log(self.predicted_ns(EngineCoefficients(*np.exp(logs))) / self.measured_ns)[
+                used
+            ]
 
         # The pull only holds a coefficient of which the runs that are left say little.
         bounds = -np.inf, np.where(_IS_SHARE, 0, np.inf)
         solution = fitting.solve(log_errors, np.log(START), bounds, pull=0.1, scatter=SCATTER)
-        return Coefficients(*map(fitting.rounded, np.exp(solution.unknowns)))
+        return EngineCoefficients(*map(fitting.rounded, np.exp(solution.unknowns)))
 
     def left_out_ns(self, column: str) -> Any:
         """Each run by a fit that saw none with its value in that column."""

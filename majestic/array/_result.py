@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from majestic.core.checks import InputError, Values, common_shape, number, spread
 
 
-class Result:
+class ArrayResult:
     """One case, whose figures are Python scalars, or many, whose figures are read-only arrays."""
 
     shape: tuple[int, ...]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from majestic.array._convolution import Convolution, Sizes
 from majestic.array._counts import Counts, ceil_divide, exact_multiple, exact_sum
-from majestic.array._result import Result
+from majestic.array._result import ArrayResult
 from majestic.array.accesses import Energy, checked_costs
 from majestic.core.checks import Floats, Values, common_shape, refusal, whole
 from majestic.core.lazy import cached_property
@@ -89,7 +89,7 @@ def _accesses(layer: Convolution, cut: _Cut) -> dict[str, Counts]:
     }
 
 
-class RowStationary(Result):
+class RowStationary(ArrayResult):
     """The result of `row_stationary`.
 
     Attributes:

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from majestic.array._counts import Counts, exact_sum
-from majestic.array._result import Result
+from majestic.array._result import ArrayResult
 from majestic.array.cycles import systolic
 from majestic.array.figures import values
-from majestic.array.schedule import DATAFLOWS, OS, WS, Schedule
+from majestic.array.schedule import DATAFLOWS, OS, WS, Folding
 from majestic.core.checks import (
     Floats,
     choice,
@@ -27,7 +27,7 @@ ENERGY_DATAFLOWS = (*DATAFLOWS, "nlr")
 _NLR = ENERGY_DATAFLOWS.index("nlr")
 
 
-def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
+def _count(plan: Folding, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
     m, k, n = plan.m, plan.k, plan.n
     local = dataflow != _NLR
     loads = local & (dataflow != OS)
@@ -66,7 +66,7 @@ def _count(plan: Schedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
     }
 
 
-class Energy(Result):
+class Energy(ArrayResult):
     """The energy of a GEMM or a convolution, in the unit of the costs: by default, one MAC."""
 
     _COLUMNS = ("dataflow", "total", "per_mac")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from majestic.array._result import Result
+from majestic.array._result import ArrayResult
 from majestic.core.checks import Floats, Values, common_shape, flag, number, whole
 
 SIZES = (32, 64, 128, 256, 512, 1024)
@@ -19,7 +19,7 @@ def bandwidths_around(marks: Floats) -> Floats:
     return np.unique(np.concatenate([np.linspace(0, high, 61), np.geomspace(low, high, 90), marks]))
 
 
-class Link(Result):
+class Link(ArrayResult):
     """The result of `link`. Bandwidths are in bytes a cycle: each way, or in total if shared.
 
     Attributes:

@@ -21,7 +21,7 @@ _MAX_FETCH_CYCLES = 2**52
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class Folding:
     m: Floats
     k: Floats
     n: Floats

@@ -46,7 +46,7 @@ class UncountedError(Exception):
     """Raised for work that is not a plain GEMM. The message says what it is instead."""
 
 
-class Problem(NamedTuple):
+class LoggedGemm(NamedTuple):
     """A GEMM in our terms. Types are as the log spells them, and empty if it does not."""
 
     m: int
@@ -82,7 +82,7 @@ class BlasCall:
         """How many calls the line stands for."""
         return self._whole("call_count") if self.is_profile else 1
 
-    def problem(self) -> Problem | None:
+    def problem(self) -> LoggedGemm | None:
         """None if the call multiplies nothing."""
         function = self._values.get("function", "gemm")
         product = _PRODUCT.fullmatch(function)
@@ -104,7 +104,7 @@ class BlasCall:
         if 0 in (m, k, n, count):
             return None
         type_a, type_b = self._type("b_type", letter), self._type("a_type", letter)
-        return Problem(m=m, k=k, n=n, count=count, type_a=type_a, type_b=type_b)
+        return LoggedGemm(m=m, k=k, n=n, count=count, type_a=type_a, type_b=type_b)
 
     def _is_on(self, key: str) -> bool:
         return self._values.get(key, "0") not in ("0", "false")

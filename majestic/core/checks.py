@@ -83,7 +83,7 @@ def _in_range(
 ) -> Floats:
     is_plain = type(value) is int or (type(value) is float and not integral)
     if is_plain and low <= value <= high:  # type: ignore[operator]
-        return np.array(value, np.float64)  # A screen checks dozens, and the rest is slow.
+        return np.array(value, np.float64)  # One estimate checks dozens, and the rest is slow.
     given = _as_array(field, value)
     if given.dtype.kind in "iuf":
         # Always a copy, so that a lazy result cannot change with the caller's array.

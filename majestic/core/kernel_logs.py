@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from majestic.core.blas_calls import BEGINNING, COLUMN_MAJOR, BlasCall, Problem, UncountedError
+from majestic.core.blas_calls import BEGINNING, COLUMN_MAJOR, BlasCall, LoggedGemm, UncountedError
 from majestic.core.checks import InputError, refusal, shown, typed_number
-from majestic.core.tables import Row, Table
+from majestic.core.tables import FileTable, Row
 from majestic.core.units import counted
 
 _HEADERS = ("name", "m", "k", "n", "count", "type_a", "type_b", "us")
@@ -29,7 +29,7 @@ _NO_TYPE = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Log(Table):
+class Log(FileTable):
     device: str
     notes: list[str]
     uncounted: tuple[str, ...]
@@ -37,7 +37,7 @@ class Log(Table):
 
 class _Run(NamedTuple):
     row: Row
-    problem: Problem
+    problem: LoggedGemm
     us: float
     """0 if it has no time."""
     variant: tuple[str, ...] = ()
@@ -128,7 +128,7 @@ def _device(rows: Sequence[Row]) -> str:
     return ""
 
 
-def _results(rows: Sequence[Row], separator: str) -> Iterator[tuple[Row, Table | None, str]]:
+def _results(rows: Sequence[Row], separator: str) -> Iterator[tuple[Row, FileTable | None, str]]:
     """Each line of results, the table of those under its header, and the command above it.
 
     TunableOp has no header.
@@ -154,27 +154,27 @@ def _results(rows: Sequence[Row], separator: str) -> Iterator[tuple[Row, Table |
             if _is_blas_header(names) or _is_cutlass_header(names):
                 blocks.append((names, []))
     for headers, results in blocks:
-        block = Table(headers, tuple(results), separator)
+        block = FileTable(headers, tuple(results), separator)
         block.require_aligned(short_rows=False)
         yield from ((row, block, command_above[row]) for row in results)
 
 
-def _problem(block: Table, row: Row, type_a: str, type_b: str) -> Problem:
+def _problem(block: FileTable, row: Row, type_a: str, type_b: str) -> LoggedGemm:
     """With m, k and n as the log names them."""
     columns = [block.column(name) for name in "mkn"]
     if None in columns:
         raise UncountedError("routines that are not GEMMs")
     m, k, n = (block.whole(row, column) for column in columns if column is not None)
     count = block.optional(row, block.column("batch_count"))
-    return Problem(m=m, k=k, n=n, count=count, type_a=type_a, type_b=type_b)
+    return LoggedGemm(m=m, k=k, n=n, count=count, type_a=type_a, type_b=type_b)
 
 
-def _row_major(given: Problem) -> Problem:
+def _row_major(given: LoggedGemm) -> LoggedGemm:
     """BLAS computes Cᵀ = Bᵀ × Aᵀ."""
     return given._replace(m=given.n, n=given.m, type_a=given.type_b, type_b=given.type_a)
 
 
-def _blas(block: Table, row: Row, command: str) -> _Run:
+def _blas(block: FileTable, row: Row, command: str) -> _Run:
     """hipblaslt-bench and rocblas-bench. The second prints no types, but its command has them."""
     cells = dict(zip(block.headers, row.cells, strict=False))
     if cells.get("transa", "N").upper() not in ("N", "T", "C"):
@@ -190,7 +190,7 @@ def _blas(block: Table, row: Row, command: str) -> _Run:
     return _Run(row, problem, us, variant if problem.type_a else (str(row.line),))
 
 
-def _typed_by(command: str, problem: Problem) -> Problem:
+def _typed_by(command: str, problem: LoggedGemm) -> LoggedGemm:
     """A command that has variables for its sizes, or takes them from a file, tells nothing."""
     with suppress(InputError):
         asked = BlasCall(command).problem()
@@ -199,7 +199,7 @@ def _typed_by(command: str, problem: Problem) -> Problem:
     return problem
 
 
-def _cutlass(block: Table, row: Row) -> _Run:
+def _cutlass(block: FileTable, row: Row) -> _Run:
     """Its m and n are those of the product, and `A` is a type and a layout: `bf16:row`."""
     cells = dict(zip(block.headers, row.cells, strict=False))
     if (kind := cells.get("operationkind", "")) not in _CUTLASS_GEMMS:
@@ -221,7 +221,7 @@ def _tunable(row: Row) -> _Run:
     if not sizes:
         raise row.error(f"{shown(row.text(1))} is not as TunableOp writes sizes: tn_M_N_K_…")
     as_row = Row(row.line, (*sizes.groups(""), row.text(3)))
-    block = Table(("m", "n", "k", "batch_count", "time"), (as_row,), ",")
+    block = FileTable(("m", "n", "k", "batch_count", "time"), (as_row,), ",")
     types = _TUNABLE_TYPE.findall(name[2]) or [name[2]]  # A scaled GEMM names A, B and C.
     us = block.time(as_row, block.column("time")) * 1e3
     type_b = types[1] if len(types) > 1 else types[0]

@@ -17,7 +17,7 @@ class cached_property(functools.cached_property[T]):
 
 
 class Later(Sequence[T]):
-    """A list that is built on first use, so that a slider's frames skip what only a page shows."""
+    """A list that is built on first use, so that a caller who never reads it pays nothing."""
 
     def __init__(self, make: Callable[[], Iterable[T]]) -> None:
         self._make = make

@@ -1,7 +1,7 @@
 """A message that knows which of its words are settings' names, and which are rows' numbers.
 
-The library and the commands print it as it is. A screen calls each setting by its label, and an
-editor numbers its rows from the first below the header.
+It is a string, and prints as it stands. A caller who has other words for the settings, or who
+numbers the rows in another way, can word it again without searching its text.
 """
 
 from collections.abc import Mapping, Sequence

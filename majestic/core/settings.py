@@ -27,7 +27,7 @@ class Setting:
 
     @property
     def title(self) -> str:
-        """The label with its unit, for a control or an axis."""
+        """The label with its unit."""
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
     def parse(self, name: str, raw: object) -> Any:
@@ -104,8 +104,8 @@ class Number(Setting):
     low: float = 1
     high: float = checks.MAX_DIMENSION
     integral: bool = True
-    slider: tuple[float, float] | None = None
-    """The slider's range, where it is narrower than `low` to `high`."""
+    usual_range: tuple[float, float] | None = None
+    """Where most values lie, if that is narrower than `low` to `high`. It limits nothing."""
 
     def to_array(self, name: str, raw: object) -> NDArray[Any]:
         """None, where it is allowed, becomes infinity: no limit."""

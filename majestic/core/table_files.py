@@ -12,7 +12,7 @@ from typing import NamedTuple
 from majestic.core.checks import InputError, shown, typed_number
 from majestic.core.files import Source, check_limit, read_bytes, read_text, unguarded
 from majestic.core.kernel_logs import begins_log, is_command, read_log
-from majestic.core.tables import MAX_ROWS, Row, Table
+from majestic.core.tables import MAX_ROWS, FileTable, Row
 from majestic.core.workbooks import MAX_CELLS, MAX_LINES, Worksheet, sheets
 
 MAX_COLUMNS = 1000
@@ -59,7 +59,7 @@ class Wanted(NamedTuple):
         return self.is_header(names) or (self.or_log and begins_log(names))
 
 
-def open_table(source: Source, wanted: Wanted) -> Table:
+def open_table(source: Source, wanted: Wanted) -> FileTable:
     """From text, gzipped or not, or from the one sheet of a workbook that has such a header."""
     content = read_bytes(source)
     for signature, (kind, advice) in _OTHER_KINDS.items():
@@ -75,7 +75,7 @@ def open_table(source: Source, wanted: Wanted) -> Table:
     raise _no_header(_rows(_records(text, ",")), wanted)
 
 
-def _from_sheets(worksheets: dict[str, Worksheet], wanted: Wanted) -> Table:
+def _from_sheets(worksheets: dict[str, Worksheet], wanted: Wanted) -> FileTable:
     found = {
         title: sheet
         for title, sheet in worksheets.items()
@@ -92,7 +92,7 @@ def _from_sheets(worksheets: dict[str, Worksheet], wanted: Wanted) -> Table:
     return replace(table, hidden_rows=tuple(r for r in table.rows if r.line in sheet.hidden_rows))
 
 
-def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> Table | None:
+def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> FileTable | None:
     stray = None
     commands: list[Row] = []
     for row in islice(rows, _HEADER_SEARCH_ROWS):
@@ -108,7 +108,7 @@ def _from_rows(rows: Iterator[Row], separator: str, wanted: Wanted) -> Table | N
                     f"it holds numbers but lies above the header, which is row {row.line}. "
                     "Move the header to the top"
                 )
-            return Table(headers, _body(rows, headers), separator, wanted.text_columns)
+            return FileTable(headers, _body(rows, headers), separator, wanted.text_columns)
         if not stray and _is_mostly_numbers(row):
             stray = row
     return None

@@ -55,7 +55,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     headers: tuple[str, ...]
     """In lower case, with `_` between words."""
     rows: tuple[Row, ...]

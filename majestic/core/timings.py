@@ -14,7 +14,7 @@ from majestic.core.dtypes import TYPES, is_fp32, named
 from majestic.core.files import Source
 from majestic.core.kernel_logs import Log
 from majestic.core.table_files import Wanted, open_table
-from majestic.core.tables import TIME_UNITS_NS, Row, Table
+from majestic.core.tables import TIME_UNITS_NS, FileTable, Row
 from majestic.core.units import counted
 
 SIDES = ("m", "k", "n")
@@ -118,7 +118,7 @@ def _is_header(headers: Sequence[str]) -> bool:
     return set(SIDES) <= set(headers) and any(map(_TIME_HEADER.fullmatch, headers))
 
 
-def _time_column(table: Table, clock_ghz: float | None) -> tuple[int, float]:
+def _time_column(table: FileTable, clock_ghz: float | None) -> tuple[int, float]:
     """Its position, and the nanoseconds in its unit. A median is preferred, then a mean."""
     found = [(i, m) for i, name in enumerate(table.headers) if (m := _TIME_HEADER.fullmatch(name))]
     for statistic in ("median|p50", "mean|avg|average"):
@@ -134,20 +134,20 @@ def _time_column(table: Table, clock_ghz: float | None) -> tuple[int, float]:
     return column, 1 / clock_ghz
 
 
-def _column(table: Table, name: str) -> int | None:
+def _column(table: FileTable, name: str) -> int | None:
     """Found by its name or a synonym. Words may run together, as in `tileM`."""
     spellings = (name, *_OTHER_NAMES.get(name, ()))
     names = (word for spelling in spellings for word in (spelling, spelling.replace("_", "")))
     return table.column(next((word for word in names if word in table.headers), name))
 
 
-def _unused(table: Table, used: set[int]) -> list[str]:
+def _unused(table: FileTable, used: set[int]) -> list[str]:
     names = [name for column, name in enumerate(table.headers) if name and column not in used]
     listed = ", ".join(map(shown, names[:8])) + (", …" if len(names) > 8 else "")
     return [f"Columns not used: {listed}. Each time is taken as one launch."] if names else []
 
 
-def _one_device(table: Table, column: int | None) -> str:
+def _one_device(table: FileTable, column: int | None) -> str:
     """A fit to the times of several machines would describe none of them."""
     cells = [(row, row.text(column)) for row in table.rows if row.text(column)]
     for row, name in cells:
@@ -185,6 +185,6 @@ def _typed(
     return list(kept), {name: [row[i] for row in kept.values()] for i, name in enumerate(operands)}
 
 
-def _whole_or_nan(table: Table, row: Row, column: int) -> float:
+def _whole_or_nan(table: FileTable, row: Row, column: int) -> float:
     is_blank = row.text(column).lower() in ("", "all", "none")
     return math.nan if is_blank else table.whole(row, column)

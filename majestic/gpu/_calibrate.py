@@ -12,9 +12,9 @@ from majestic.core.files import Source
 from majestic.core.fitting import FOLDS, Mask, Progress, accuracy, held_out, one_thread, rounded
 from majestic.core.timings import SIDES
 from majestic.core.units import counted, sig
-from majestic.gpu._calibrated import Model
+from majestic.gpu._calibrated import KernelModel
 from majestic.gpu._chip import Chip
-from majestic.gpu._fit import MAX_BAND_RATIO, MAX_ERROR_PCT, Coefficients, Coverage, Fit
+from majestic.gpu._fit import MAX_BAND_RATIO, MAX_ERROR_PCT, Coefficients, Coverage, TypeFit
 from majestic.gpu._measurements import check_device, of_type, read_measurements
 from majestic.gpu._presets import resolve
 from majestic.gpu._roofline import Gemms, ideal_times
@@ -145,7 +145,7 @@ def _cross_validated(
     sample, types = _sample(rows), operands(dtype)
 
     def predict(held: Mask) -> Floats:
-        model = Model(chip, types, fit(sample.take(~held), dtype))
+        model = KernelModel(chip, types, fit(sample.take(~held), dtype))
         return model.times(sample.take(held).gemms).total_ns
 
     ideal_ns = ideal_times(sample.gemms, chip, types).total_ns
@@ -161,9 +161,9 @@ def _errors(judged: pd.DataFrame, dtype: str) -> dict[str, object]:
     return errors
 
 
-def _record(judged: pd.DataFrame, dtype: str, coefficients: Coefficients) -> Fit:
+def _record(judged: pd.DataFrame, dtype: str, coefficients: Coefficients) -> TypeFit:
     median, p90, low, high = accuracy(judged["predicted_us"], judged["time_us"])
-    return Fit(
+    return TypeFit(
         dtype=dtype,
         rows=len(judged),
         median_error_pct=round(min(median, MAX_ERROR_PCT), 2),

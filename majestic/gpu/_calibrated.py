@@ -16,12 +16,20 @@ from majestic.core.checks import Floats
 from majestic.core.units import MIB
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import Coefficients
-from majestic.gpu._roofline import Gemms, Times, flops
+from majestic.gpu._roofline import Gemms, GemmTimes, flops
 from majestic.gpu.dtypes import Operands
 
 TILES = (
-    *((32, 32), (64, 16), (64, 32), (128, 32), (64, 64)),
-    *((64, 128), (128, 64), (128, 128), (128, 256), (256, 128)),
+    (32, 32),
+    (64, 16),
+    (64, 32),
+    (128, 32),
+    (64, 64),
+    (64, 128),
+    (128, 64),
+    (128, 128),
+    (128, 256),
+    (256, 128),
 )
 SPLITS = (1, 2, 4, 8, 32)
 STEP_K = 64
@@ -31,7 +39,7 @@ _PARTIAL_SUM_BYTES = 4
 _LEAST_ACTIVATION_BYTES = 2
 
 
-class Kernel(NamedTuple):
+class TileKernel(NamedTuple):
     """An output tile, and the number of SMs that share its K."""
 
     tile_m: Floats
@@ -40,7 +48,7 @@ class Kernel(NamedTuple):
 
 
 # Axes are split, tile, point: what depends on only one of the first two is computed once.
-_CANDIDATES = Kernel(
+_CANDIDATES = TileKernel(
     np.array([tile_m for tile_m, _ in TILES], dtype=float)[:, None],
     np.array([tile_n for _, tile_n in TILES], dtype=float)[:, None],
     np.array(SPLITS, dtype=float)[:, None, None],
@@ -48,12 +56,12 @@ _CANDIDATES = Kernel(
 
 
 @dataclass(frozen=True)
-class Model:
+class KernelModel:
     chip: Chip
     types: Operands
     coefficients: Coefficients
 
-    def times(self, gemms: Gemms, kernel: Kernel | None = None) -> Times:
+    def times(self, gemms: Gemms, kernel: TileKernel | None = None) -> GemmTimes:
         """The times of a flat block of GEMMs, each on its quickest kernel unless one is given."""
         c = self.coefficients
         if kernel is None:
@@ -68,16 +76,16 @@ class Model:
         # The p-norm, scaled by its longer term so that no power overflows.
         longer, shorter = np.maximum(sm_ns, memory_ns), np.minimum(sm_ns, memory_ns)
         busy_ns = longer * (1 + (shorter / longer) ** c.overlap_norm) ** (1 / c.overlap_norm)
-        return Times(overhead_ns + busy_ns, sm_ns, memory_ns, overhead_ns)
+        return GemmTimes(overhead_ns + busy_ns, sm_ns, memory_ns, overhead_ns)
 
-    def quickest_kernel(self, gemms: Gemms) -> Kernel:
+    def quickest_kernel(self, gemms: Gemms) -> TileKernel:
         kernel_ns = self._kernel_ns(gemms, _CANDIDATES)
         best: NDArray[np.intp] = kernel_ns.reshape(-1, len(gemms.m)).argmin(axis=0)
         split, tile = np.divmod(best, len(TILES))
         tile_m, tile_n, splits = (values.ravel() for values in _CANDIDATES)
-        return Kernel(tile_m[tile], tile_n[tile], splits[split])
+        return TileKernel(tile_m[tile], tile_n[tile], splits[split])
 
-    def _kernel_ns(self, gemms: Gemms, kernel: Kernel) -> Floats:
+    def _kernel_ns(self, gemms: Gemms, kernel: TileKernel) -> Floats:
         c, (m, k, n, batch), (tile_m, tile_n, split) = self.coefficients, gemms, kernel
         sms = self.chip.sms or 1
         sm_gbps = self.chip.memory_gbps / sms

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from majestic.core.checks import InputError, option, refusal
-from majestic.gpu._fit import Fit
+from majestic.gpu._fit import TypeFit
 from majestic.gpu._record import Record
 from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS, STORED_TYPES, operands
 
@@ -36,7 +36,7 @@ class Chip(Record):
     host_gbps: float | None = Field(default=None, ge=1e-3, le=1e9)
     power_kw: float | None = Field(default=None, ge=1e-6, le=1e6)
     usd_per_hour: float | None = Field(default=None, ge=1e-6, le=1e6)
-    fits: tuple[Fit, ...] = Field(default=(), max_length=len(DTYPES))
+    fits: tuple[TypeFit, ...] = Field(default=(), max_length=len(DTYPES))
 
     @field_validator("name")
     @classmethod
@@ -95,7 +95,7 @@ def ridge_of(peak_tflops: float, memory_gbps: float) -> float:
     return peak_tflops * 1e3 / memory_gbps
 
 
-def fit_of(chip: Chip, dtype: str) -> Fit:
+def fit_of(chip: Chip, dtype: str) -> TypeFit:
     for fit in chip.fits:
         if fit.dtype == dtype:
             return fit

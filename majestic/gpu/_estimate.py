@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from majestic.core.checks import Floats, choice, common_shape, option, spread, whole
-from majestic.gpu._calibrated import Model
+from majestic.gpu._calibrated import KernelModel
 from majestic.gpu._chip import Chip, fit_of
 from majestic.gpu._presets import resolve
 from majestic.gpu._result import Estimate
-from majestic.gpu._roofline import Gemms, Times, ideal_times
+from majestic.gpu._roofline import Gemms, GemmTimes, ideal_times
 from majestic.gpu.dtypes import PAIRS, STORED_TYPES, Operands
 
 BASES = ("ideal", "calibrated")
@@ -50,7 +50,9 @@ def estimate(
         spread(part.reshape(shape), shape)
         for part in _in_blocks(gemms, pairs, math.prod(shape), chip, basis)
     )
-    return Estimate(chip, basis, shape, total_ns, compute_ns, memory_ns, overhead_ns, gemms, pairs)
+    return Estimate(
+        chip, basis, shape, total_ns, compute_ns, memory_ns, overhead_ns, _gemms=gemms, _pair=pairs
+    )
 
 
 def _in_blocks(
@@ -59,7 +61,7 @@ def _in_blocks(
     """One flat row for each field of Times."""
     present = np.flatnonzero(np.bincount(pairs.ravel()))
     models = {position: _model(chip, PAIRS[position], basis) for position in present}
-    times = np.empty((len(Times._fields), points))
+    times = np.empty((len(GemmTimes._fields), points))
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     done = 0
     for *sides, types in np.nditer(
@@ -73,8 +75,8 @@ def _in_blocks(
     return times
 
 
-def _model(chip: Chip, types: Operands, basis: str) -> Callable[[Gemms], Times]:
+def _model(chip: Chip, types: Operands, basis: str) -> Callable[[Gemms], GemmTimes]:
     chip.peak_tflops(types.dtype)  # Report a missing type before a missing fit.
     if basis == "ideal":
         return partial(ideal_times, chip=chip, types=types)
-    return Model(chip, types, fit_of(chip, types.dtype).coefficients).times
+    return KernelModel(chip, types, fit_of(chip, types.dtype).coefficients).times

@@ -100,7 +100,7 @@ class Coverage(Record):
         return np.asarray(outside)
 
 
-class Fit(Record):
+class TypeFit(Record):
     """One type's calibration. The errors and the band come from held-out rows."""
 
     dtype: str

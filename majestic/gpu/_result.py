@@ -10,15 +10,29 @@ from numpy.typing import NDArray
 from majestic.core.checks import Floats, Values, exact_product, spread
 from majestic.core.lazy import cached_property
 from majestic.gpu._chip import Chip
-from majestic.gpu._fit import Fit
+from majestic.gpu._fit import TypeFit
 from majestic.gpu._roofline import Gemms, bytes_moved, flops
 from majestic.gpu.dtypes import PAIRS
 
 BOUNDS = ("compute", "memory", "overhead")
 COLUMNS = (
-    *("m", "k", "n", "count", "dtype"),
-    *("total_ns", "low_ns", "high_ns", "compute_ns", "memory_ns", "overhead_ns"),
-    *("bound", "extrapolated", "flops", "tflops", "intensity", "utilization"),
+    "m",
+    "k",
+    "n",
+    "count",
+    "dtype",
+    "total_ns",
+    "low_ns",
+    "high_ns",
+    "compute_ns",
+    "memory_ns",
+    "overhead_ns",
+    "bound",
+    "extrapolated",
+    "flops",
+    "tflops",
+    "intensity",
+    "utilization",
 )
 
 # The band inside a model: the usual spread, a cold start, and slower kernels for unaligned sides.
@@ -140,7 +154,7 @@ class Estimate:
         return f"<Estimate {self.m}×{self.k}×{self.n} {on}: total_ns={self.total_ns:.6g}>"
 
     @property
-    def _fits(self) -> tuple[Fit, ...]:
+    def _fits(self) -> tuple[TypeFit, ...]:
         return self.chip.fits if self.basis == "calibrated" else ()
 
     def _by_dtype(self, values: Mapping[str, float]) -> Floats:

@@ -17,7 +17,7 @@ class Gemms(NamedTuple):
     """Independent GEMMs of the shape in one launch."""
 
 
-class Times(NamedTuple):
+class GemmTimes(NamedTuple):
     total_ns: Floats
     compute_ns: Floats
     memory_ns: Floats
@@ -35,7 +35,9 @@ def bytes_moved(gemms: Gemms, a_bytes: Floats | float, b_bytes: Floats | float) 
     return (m * k * a_bytes + k * n * b_bytes + m * n * np.maximum(a_bytes, b_bytes)) * batch
 
 
-def ideal_times(gemms: Gemms, chip: Chip, types: Operands) -> Times:
+def ideal_times(gemms: Gemms, chip: Chip, types: Operands) -> GemmTimes:
     compute_ns = flops(gemms) / (chip.peak_tflops(types.dtype) * 1e3)
     memory_ns = bytes_moved(gemms, types.a_bytes, types.b_bytes) / chip.memory_gbps
-    return Times(np.maximum(compute_ns, memory_ns), compute_ns, memory_ns, np.zeros_like(memory_ns))
+    return GemmTimes(
+        np.maximum(compute_ns, memory_ns), compute_ns, memory_ns, np.zeros_like(memory_ns)
+    )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from majestic.core.checks import Floats
 from majestic.core.fitting import Solution, rounded, solve
-from majestic.gpu._calibrated import Model
+from majestic.gpu._calibrated import KernelModel
 from majestic.gpu._chip import Chip
 from majestic.gpu._fit import Coefficients
 from majestic.gpu._roofline import Gemms, ideal_times
@@ -101,9 +101,9 @@ class _Problem(NamedTuple):
             pull=_PULL,
         )
 
-    def _model(self, logs: Floats) -> Model:
+    def _model(self, logs: Floats) -> KernelModel:
         values = dict(zip(self.typical, np.exp(logs), strict=True))
-        return Model(self.chip, self.types, Coefficients.model_construct(**values))
+        return KernelModel(self.chip, self.types, Coefficients.model_construct(**values))
 
     def _log_errors(self, logs: Floats) -> Floats:
         return np.log(self._model(logs).times(self.sample.gemms).total_ns / self.sample.time_ns)

@@ -18,7 +18,7 @@ def chip_file_text(chip: Chip) -> str:
 
 
 def save_chip(chip: Chip, path: str | os.PathLike[str]) -> None:
-    """Write a chip file that `load_chip`, the app and the command line read."""
+    """Write a chip file that `load_chip` reads."""
     write_output(path, chip_file_text(chip))
 
 
@@ -33,8 +33,13 @@ def load_chip(source: Source) -> Chip:
 
 # Older chip files copied presets' fits without `shipped`. These (launch_ns, p90) identify them.
 _PRESETS_FITS = (
-    *((1789.0, 15.27), (2433.0, 10.78), (2322.0, 10.42), (1522.0, 14.97)),
-    *((12030.0, 7.04), (11830.0, 7.05), (13510.0, 8.23)),
+    (1789.0, 15.27),
+    (2433.0, 10.78),
+    (2322.0, 10.42),
+    (1522.0, 14.97),
+    (12030.0, 7.04),
+    (11830.0, 7.05),
+    (13510.0, 8.23),
 )
 
 

@@ -9,7 +9,7 @@ from majestic.core.fitting import Accuracy
 ENGINES = {"trtllm": "TensorRT-LLM", "vllm": "vLLM", "sglang": "SGLang"}
 
 
-class Coefficients(NamedTuple):
+class EngineCoefficients(NamedTuple):
     trtllm_layer_ns: float
     vllm_layer_ns: float
     sglang_layer_ns: float
@@ -52,7 +52,7 @@ class Coefficients(NamedTuple):
 _SHIPPED = json.loads((files("majestic") / "data" / "serving.json").read_text("utf-8"))
 SOURCE: str = _SHIPPED["source"]
 MEASURED_CHIPS: list[str] = _SHIPPED["chips"]
-FITTED = Coefficients(**_SHIPPED["coefficients"])
+FITTED = EngineCoefficients(**_SHIPPED["coefficients"])
 FASTEST_ENGINE = min(ENGINES, key=FITTED.layer_ns)
 ACCURACY = Accuracy(**_SHIPPED["left_out"])
 """The fit's accuracy on models that it did not see."""

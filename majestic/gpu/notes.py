@@ -1,4 +1,4 @@
-"""What screens and reports say wherever they use the shipped fits."""
+"""What must be said beside any figure that rests on the shipped fits."""
 
 FP8_CAVEAT = (
     "Calibrated FP8 and NVFP4 include quantising the activations, which adds 2 to 3 µs and a pass "

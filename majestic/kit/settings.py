@@ -16,13 +16,15 @@ CHIP_NAMES = {key: chip.name for key, chip in gpu.chips().items()} | {CUSTOM_CHI
 
 
 def real_number(
-    default: float | None, label: str, help: str, limits: tuple[float, float], **more: Any
+    default: float | None, label: str, help: str, *, low: float, high: float, **more: Any
 ) -> Any:
-    return declare(default, Number(label, help, *limits, integral=False, **more))
+    return declare(default, Number(label, help, low=low, high=high, integral=False, **more))
 
 
 def microseconds(default: float, label: str, help: str) -> Any:
-    setting = Number(label, help, 1e-3, 1e12, integral=False, unit="µs", slider=(1, 16_384))
+    setting = Number(
+        label, help, low=1e-3, high=1e12, integral=False, unit="µs", usual_range=(1, 16_384)
+    )
     return declare(default, setting)
 
 

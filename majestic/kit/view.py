@@ -142,7 +142,7 @@ class Screen:
     subject: str | None = None
     """What work on it is about, gemm or workload, where it can speak of only one."""
     times_majestic: bool = True
-    """Whether its figures rest on the rate table and the reading of the links."""
+    """Whether its figures rest on the rate table and what is assumed of the links."""
     basis_tab: str = ""
     """Its tab on which to change what all times rest on. The line under each answer links to it."""
     asked_by: str = ""

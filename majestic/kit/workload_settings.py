@@ -19,7 +19,7 @@ from majestic.workload.operations import CHECKPOINT, WEIGHT_TYPES, Types
 from majestic.workload.timing import STEP
 
 SOURCES = {"preset": "Preset", "config": "config.json", "table": "Table", "conv": "Convolution"}
-SYMBOLIC_SIZE = Number("Size", "Of an axis of an ONNX graph's input", 0)
+SYMBOLIC_SIZE = Number("Size", "Of an axis of an ONNX graph's input", low=0)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,9 @@ def _used_as(source: str) -> dict[str, Any]:
 
 
 def _conv(default: int, label: str, most: int, low: int = 1) -> Any:
-    return declare(default, Number(label, f"{label} of the convolution", low, slider=(low, most)))
+    return declare(
+        default, Number(label, f"{label} of the convolution", low, usual_range=(low, most))
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,9 +144,10 @@ class WorkloadSettings:
             {"prefill": "prefill", "decode": "decode"},
         ),
     )
-    batch: int = declare(1, Number("Batch", "Sequences, or images", slider=(1, 4096)))
+    batch: int = declare(1, Number("Batch", "Sequences, or images", usual_range=(1, 4096)))
     tokens: int = declare(
-        128, Number("Tokens", "The prompt's length; in decode, the context's", slider=(1, 131_072))
+        128,
+        Number("Tokens", "The prompt's length; in decode, the context's", usual_range=(1, 131_072)),
     )
     logits: str = declare(
         "last",
@@ -169,11 +172,11 @@ class WorkloadSettings:
         Number(
             "Latency budget",
             "For one step of the whole model",
-            1e-6,
-            1e9,
+            low=1e-6,
+            high=1e9,
             integral=False,
             unit="ms",
-            slider=(0.5, 2048),
+            usual_range=(0.5, 2048),
         ),
     )
     conv_height: int = _conv(56, "Input height", 2048)

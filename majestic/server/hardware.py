@@ -20,17 +20,20 @@ SCOPE_NAMES = dict(zip(SCOPES, ("MIND", "HEX", "majestic_tile", "AIU", "server")
 MAX_AIUS = 64
 
 
-def _figure(name: str, help: str, low: float, high: float, slider: Any = None) -> Any:
+def _figure(name: str, help: str, low: float, high: float, usual_range: Any = None) -> Any:
     figure = FIGURES[name]
     integral = isinstance(figure.value, int)
     setting = Number(
-        figure.label, help, low, high, integral=integral, slider=slider, unit=figure.unit
+        figure.label, help, low, high, integral=integral, usual_range=usual_range, unit=figure.unit
     )
     return declare(figure.value, setting)
 
 
 def _fixed_cost(label: str, help: str) -> Any:
-    return declare(0.0, Number(label, help, 0, 1e12, integral=False, slider=(0, 65_536), unit="ns"))
+    return declare(
+        0.0,
+        Number(label, help, low=0, high=1e12, integral=False, usual_range=(0, 65_536), unit="ns"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +58,10 @@ class HardwareFigures:
         Number(
             "Rate scale",
             "A factor on every MACs/cycle figure",
-            0.001,
-            1000,
+            low=0.001,
+            high=1000,
             integral=False,
-            slider=(0.125, 8),
+            usual_range=(0.125, 8),
         ),
     )
     launch_ns: Values = _fixed_cost("Launch cost", "The fixed cost of one GEMM")

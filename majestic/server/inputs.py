@@ -1,6 +1,6 @@
 """The model's inputs, each declared once with its default, range and help.
 
-Keyword arguments, result attributes, link keys, file fields, flags, sweep axes and controls all
+Every way of giving one, from a keyword argument to a link's key, and its attribute of the result,
 come from these. Names and defaults are part of the link format, since a link omits defaults.
 """
 
@@ -22,7 +22,7 @@ MEMORY_GBPS = Limit(
     low=0.001,
     high=1e9,
     unit="GB/s",
-    slider=(64, 65_536),
+    usual_range=(64, 65_536),
     published=float(PUBLISHED["memory_gbps"].value),
 )
 MEMORY_GIB = Limit(
@@ -31,7 +31,7 @@ MEMORY_GIB = Limit(
     low=0.001,
     high=1e9,
     unit="GiB",
-    slider=(16, 262_144),
+    usual_range=(16, 262_144),
     published=float(PUBLISHED["memory_gib"].value),
 )
 OP_KINDS = {
@@ -48,7 +48,7 @@ OP_KINDS = {
 
 
 def _dimension(label: str, help: str) -> Any:
-    return declare(256, Number(label, help, slider=(1, 65_536)))
+    return declare(256, Number(label, help, usual_range=(1, 65_536)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,24 +56,32 @@ class Inputs:
     m: int = _dimension("M", "Rows of A and C: the batch")
     k: int = _dimension("K", "The inner dimension: columns of A, rows of B")
     n: int = _dimension("N", "Columns of B and C")
-    tile_m: int = declare(256, Number("Tile M", "Rows of an output tile", slider=(128, 1024)))
-    tile_n: int = declare(256, Number("Tile N", "Columns of an output tile", slider=(128, 1024)))
+    tile_m: int = declare(256, Number("Tile M", "Rows of an output tile", usual_range=(128, 1024)))
+    tile_n: int = declare(
+        256, Number("Tile N", "Columns of an output tile", usual_range=(128, 1024))
+    )
     tile_k: int | None = declare(
         None,
         Number(
             "K chunk",
             "Stream K through SRAM in chunks this deep, while C stays resident",
             none="all",
-            slider=(64, 8192),
+            usual_range=(64, 8192),
         ),
     )
     type_a: str = declare("BF16", Choice("Type of A", "How A is stored and moved", TYPE_OPTIONS))
     type_b: str = declare("BF16", Choice("Type of B", "How B is stored and moved", TYPE_OPTIONS))
     aius: int | None = declare(
-        None, Number("AIUs", "AIUs given to this GEMM, of 192 MINDs each", 1, MAX_AIUS, none="all")
+        None,
+        Number(
+            "AIUs", "AIUs given to this GEMM, of 192 MINDs each", low=1, high=MAX_AIUS, none="all"
+        ),
     )
     count: int = declare(
-        1, Number("Count", "GEMMs of this shape that share passes, as heads do", slider=(1, 4096))
+        1,
+        Number(
+            "Count", "GEMMs of this shape that share passes, as heads do", usual_range=(1, 4096)
+        ),
     )
     overlap: bool = declare(
         False, Flag("Overlap", "Transfer hides behind compute: the optimistic bound")
@@ -117,7 +125,7 @@ class Inputs:
             low=1e-12,
             high=1,
             integral=False,
-            slider=(1 / 64, 1),
+            usual_range=(1 / 64, 1),
         ),
     )
     b_reused: bool = declare(
@@ -129,7 +137,7 @@ class Inputs:
             "Split K",
             "Cut K into this many slices, each on its own MIND, and add their partial sums",
             high=MAX_SPLIT,
-            slider=(1, 1024),
+            usual_range=(1, 1024),
         ),
     )
     multicast: bool = declare(

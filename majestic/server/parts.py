@@ -1,4 +1,4 @@
-"""The time as screens show it: the terms, with the transfer split into link and memory wait."""
+"""The parts of the time: its terms, with the transfer split into link and memory wait."""
 
 from typing import NamedTuple
 

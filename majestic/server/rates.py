@@ -18,7 +18,7 @@ from majestic.core.lazy import cached_property
 from majestic.core.messages import Message, RowNumber
 from majestic.core.provenance import load_data
 from majestic.core.table_files import Wanted, open_table
-from majestic.core.tables import Row, Table
+from majestic.core.tables import FileTable, Row
 
 MAX_NAME_LENGTH = 60
 COLUMNS = tuple(dtype.lower() for dtype in TYPES)
@@ -137,7 +137,7 @@ def _type_of(header: str) -> str | None:
     return bare if bare.upper() in TYPES else None
 
 
-def _read_column(table: Table, dtype: str) -> Points:
+def _read_column(table: FileTable, dtype: str) -> Points:
     named = [header for header in table.headers if dtype in header.replace("_", "")]
     usable = [header for header in named if _type_of(header)]
     if len(usable) > 1 or (named and not usable):

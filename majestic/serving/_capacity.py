@@ -12,10 +12,10 @@ from majestic.core.checks import Floats, InputError, Values, common_shape, refus
 from majestic.core.messages import Message, Name
 from majestic.server.inputs import MEMORY_GIB
 from majestic.serving._distinct import distinct
-from majestic.serving._plans import Timings
-from majestic.serving._result import Result, flattened, shaped, whole_lengths
+from majestic.serving._plans import LoadTimes
+from majestic.serving._result import ServingResult, flattened, shaped, whole_lengths
 from majestic.serving._roles import Roles, resized
-from majestic.serving._search import Choice, Search
+from majestic.serving._search import BestPlans, Search
 from majestic.serving._steady import Fleet
 from majestic.serving.load import (
     MAX_USERS,
@@ -48,7 +48,7 @@ _OF_STATE = ("pause_s", "mean_pause_s", "ttft_target_s", "conversations", "memor
 
 
 @dataclass(frozen=True, repr=False)
-class Capacity(Result):
+class Capacity(ServingResult):
     """Where not even one conversation can be served, the counts are 0 and the times NaN."""
 
     prompt_tokens: Values
@@ -213,7 +213,7 @@ def _at_every_point(roles: Roles, load: Load, flat: Mapping[str, Floats]) -> dic
     return {name: np.concatenate([each[name] for each in found])[order] for name in found[0]}
 
 
-def _search_of(roles: Roles, timings: Timings, given: Mapping[str, float]) -> Search:
+def _search_of(roles: Roles, timings: LoadTimes, given: Mapping[str, float]) -> Search:
     load, machine = timings.load, roles.machine
     ttft_target_ns = given["ttft_target_s"] * 1e9
     timings = replace(timings, layouts=resized(timings.layouts, given.get("memory_gib")))
@@ -229,7 +229,7 @@ def _search_of(roles: Roles, timings: Timings, given: Mapping[str, float]) -> Se
     return Search(fleet, timings.plans(ttft_target_ns), ttft_target_ns, weight)
 
 
-def _figures(roles: Roles, timings: Timings, choice: Choice) -> dict[str, Any]:
+def _figures(roles: Roles, timings: LoadTimes, choice: BestPlans) -> dict[str, Any]:
     """The fields of a `Capacity`, flat."""
     plans, state, machine = choice.plans, choice.state, roles.machine
     is_served = choice.conversations > 0

@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 
 from majestic.core.checks import Floats, InputError, Values, common_shape, whole
 from majestic.serving._distinct import distinct
-from majestic.serving._result import Result, flattened, require_machine, shaped, whole_lengths
+from majestic.serving._result import (
+    ServingResult,
+    flattened,
+    require_machine,
+    shaped,
+    whole_lengths,
+)
 from majestic.serving.load import MAX_USERS, Load, Speculation, checked_lengths, servable
 from majestic.serving.machine import Layouts
 from majestic.serving.node import Band, Node, band
@@ -26,7 +32,7 @@ _BLOCK_POINTS = 2048
 
 
 @dataclass(frozen=True, repr=False)
-class Estimate(Result):
+class Estimate(ServingResult):
     """The result of `estimate`, for users who never pause."""
 
     concurrency: Values

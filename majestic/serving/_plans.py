@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from majestic.core.checks import Floats
 from majestic.serving._prefills import Prefills, PrefillTimes, in_own_pool, in_shared_pool
 from majestic.serving.load import MAX_USERS, Load, Speculation
-from majestic.serving.machine import Layouts, Machine
+from majestic.serving.machine import Layouts, ServingMachine
 from majestic.serving.token_time import decode_terms
 
 _TOKENS = np.unique([*2 ** np.arange(14), *3 * 2 ** np.arange(9), 2**15, 2**17, 2**20])
@@ -95,11 +95,11 @@ def time_steps(layouts: Layouts, load: Load, speculation: Speculation) -> Steps:
 
 
 @dataclass(frozen=True)
-class Timings:
+class LoadTimes:
     """All that is timed for one load. It does not depend on pauses or on targets."""
 
     load: Load
-    machine: Machine
+    machine: ServingMachine
     layouts: Layouts
     steps: Steps
     prefill_times: PrefillTimes

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from majestic.core.checks import Floats
 from majestic.serving.load import Load
-from majestic.serving.machine import Layouts, Machine
+from majestic.serving.machine import Layouts, ServingMachine
 
 _BATCH_TOKENS = np.array([1, 2048, 8192, 32_768])
 """A group of a prefill worker takes as many prompts as make so many new tokens, or else one."""
@@ -20,7 +20,7 @@ _MOST_PROMPTS = 128
 class PrefillTimes(NamedTuple):
     """Each array has a row for each layout, and a column for each size of batch, from one up."""
 
-    machine: Machine
+    machine: ServingMachine
     layouts: Layouts
     hit_prompts: Floats
     hit_ns: Floats
@@ -50,7 +50,7 @@ class Prefills(NamedTuple):
         return Prefills._make(values[rows] for values in self)
 
 
-def time_prefills(machine: Machine, layouts: Layouts, load: Load) -> PrefillTimes:
+def time_prefills(machine: ServingMachine, layouts: Layouts, load: Load) -> PrefillTimes:
     reused_tokens = np.repeat([load.reused_tokens, 0], len(_BATCH_TOKENS))
     prompts = np.tile(_BATCH_TOKENS, 2) // (load.prompt_tokens - reused_tokens)
     most_prompts = layouts.memory(load).group_users
@@ -62,7 +62,7 @@ def time_prefills(machine: Machine, layouts: Layouts, load: Load) -> PrefillTime
     return PrefillTimes(machine, layouts, hit_prompts, hit_ns, miss_prompts, miss_ns, runs)
 
 
-def in_shared_pool(times: PrefillTimes, load: Load, machine: Machine) -> Prefills:
+def in_shared_pool(times: PrefillTimes, load: Load, machine: ServingMachine) -> Prefills:
     """A row for each layout. Its groups prefill one prompt each, and decoding waits."""
     layouts = times.layouts
     tier_gbps = np.array([np.inf, *(tier.gbps for tier in machine.tiers)])
@@ -82,7 +82,7 @@ def in_shared_pool(times: PrefillTimes, load: Load, machine: Machine) -> Prefill
 
 
 def in_own_pool(
-    times: PrefillTimes, load: Load, decoder: Machine, ttft_target_ns: float
+    times: PrefillTimes, load: Load, decoder: ServingMachine, ttft_target_ns: float
 ) -> Prefills:
     """One row. Idle caches stay with the machine that decodes.
 

@@ -15,7 +15,7 @@ from majestic.serving.token_time import PARTS
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class ServingResult:
     """Python scalars where the inputs are, and otherwise read-only arrays."""
 
     def to_frame(self) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from majestic.core.checks import one_whole, refusal
-from majestic.serving._plans import Timings, time_steps
+from majestic.serving._plans import LoadTimes, time_steps
 from majestic.serving._prefills import time_prefills
 from majestic.serving._result import require_machine
 from majestic.serving.load import (
@@ -16,7 +16,7 @@ from majestic.serving.load import (
     Load,
     Speculation,
 )
-from majestic.serving.machine import Layouts, Machine
+from majestic.serving.machine import Layouts, ServingMachine
 from majestic.serving.node import Node
 from majestic.serving.server import Server, ServerLayouts
 
@@ -25,14 +25,17 @@ from majestic.serving.server import Server, ServerLayouts
 class Roles:
     """Who decodes and who prefills, and what the caller has settled of their workers."""
 
-    machine: Machine
-    prefill_machine: Machine | None
+    machine: ServingMachine
+    prefill_machine: ServingMachine | None
     pools: tuple[str, ...]
     worker_size: int | None
 
     @staticmethod
     def checked(
-        machine: Machine, prefill_machine: Machine | None, pools: object, worker_size: object
+        machine: ServingMachine,
+        prefill_machine: ServingMachine | None,
+        pools: object,
+        worker_size: object,
     ) -> "Roles":
         require_machine("machine", machine)
         stated = POOLS.parse("pools", pools)
@@ -52,7 +55,7 @@ class Roles:
             return 0.0
         return float(getattr(self.prefill_machine, figure) / self.prefill_machine.devices)
 
-    def timings(self, load: Load, speculation: Speculation, memory_gib: float | None) -> Timings:
+    def timings(self, load: Load, speculation: Speculation, memory_gib: float | None) -> LoadTimes:
         layouts = resized(self.machine.worker_layouts(load, self.worker_size), memory_gib)
         layouts = _with_room(layouts, load)
         if other := self.prefill_machine:
@@ -62,7 +65,7 @@ class Roles:
         else:
             prefill_times = time_prefills(self.machine, layouts, load)
         steps = time_steps(layouts, load, speculation)
-        return Timings(load, self.machine, layouts, steps, prefill_times, self.pools)
+        return LoadTimes(load, self.machine, layouts, steps, prefill_times, self.pools)
 
     def notes(self, load: Load, figures: Mapping[str, Any]) -> Iterator[str]:
         machine, other = self.machine, self.prefill_machine

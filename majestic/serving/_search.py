@@ -19,7 +19,7 @@ _TIE = 1 + 1e-9
 _MULTIPLES = np.geomspace(1, 100 * MAX_USERS, 1 + len(_PROBES))
 
 
-class Choice(NamedTuple):
+class BestPlans(NamedTuple):
     """Each has a row for each target."""
 
     plans: Plans
@@ -49,7 +49,7 @@ class Search:
         is_in_time = self._strain(state, tpot_target_ns) <= 1
         return np.where(can_serve & is_in_time, self._score(state), 0)
 
-    def most(self, tpot_targets_ns: Floats) -> Choice:
+    def most(self, tpot_targets_ns: Floats) -> BestPlans:
         """With as many conversations as make the most tokens."""
         finalists, users = self._finalists(tpot_targets_ns)
         plans = self.plans.take(finalists.ravel())
@@ -70,7 +70,7 @@ class Search:
         rows = np.arange(len(finalists)) * finalists.shape[1] + winner
         plans = plans.take(rows)
         limit = self._limit(plans, users[rows], peak_scores[rows], target_ns[rows])
-        return Choice(plans, state.take(rows), whole[rows], limit)
+        return BestPlans(plans, state.take(rows), whole[rows], limit)
 
     def _limit(
         self, plans: Plans, around_peak: Floats, peak_score: Floats, tpot_target_ns: Floats
@@ -127,7 +127,7 @@ class Search:
         columns = np.stack([np.maximum(best - 1, 0), best, following], axis=-1)
         return finalists, users[finalists[..., None], columns].reshape(-1, 3)
 
-    def given(self, conversations: float, tpot_targets_ns: Floats) -> Choice:
+    def given(self, conversations: float, tpot_targets_ns: Floats) -> BestPlans:
         """The best plan that meets the targets with so many conversations; or else the best."""
         # Lost caches slow the turns, so more users can make fewer conversations. The same number
         # then has a second state, which thrashes. It is taken only where there is no other.
@@ -155,7 +155,7 @@ class Search:
             ["memory", "latency", "first token"],
             "conversations",
         )
-        return Choice(plans, state, np.where(plans.most_users >= 1, conversations, 0), limit)
+        return BestPlans(plans, state, np.where(plans.most_users >= 1, conversations, 0), limit)
 
     def _state_of(
         self, plans: Plans, conversations: Floats | float, *, scan: Floats, rounds: int

@@ -29,7 +29,7 @@ PAUSE_S = Number(
     high=1e6,
     integral=False,
     unit="s",
-    slider=(0, 4096),
+    usual_range=(0, 4096),
 )
 MEAN_PAUSE_S = replace(
     PAUSE_S,
@@ -44,7 +44,7 @@ TPOT_TARGET_MS = Number(
     high=1e9,
     integral=False,
     unit="ms a token",
-    slider=(1, 1024),
+    usual_range=(1, 1024),
 )
 TTFT_TARGET_S = Number(
     "First token within",
@@ -54,7 +54,7 @@ TTFT_TARGET_S = Number(
     integral=False,
     unit="s",
     none="no limit",
-    slider=(0.125, 128),
+    usual_range=(0.125, 128),
 )
 DRAFT_TOKENS = Number(
     "Tokens drafted",

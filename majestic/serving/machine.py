@@ -73,7 +73,7 @@ class Layouts(Protocol):
         """
 
 
-class Machine(Protocol):
+class ServingMachine(Protocol):
     @property
     def activations(self) -> str: ...
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from majestic import gpu
 from majestic.core.checks import Floats
-from majestic.gpu.engine_fit import ENGINES, FITTED, Coefficients
+from majestic.gpu.engine_fit import ENGINES, FITTED, EngineCoefficients
 from majestic.serving._distinct import distinct
 from majestic.serving.load import Load
 from majestic.serving.machine import (
@@ -65,7 +65,7 @@ class BetweenRows(NamedTuple):
     network_exchanges: Floats
     sent_ns: Floats
 
-    def terms(self, fit: Coefficients) -> dict[str, Floats]:
+    def terms(self, fit: EngineCoefficients) -> dict[str, Floats]:
         small = self.small_share
         ring_cost = small / fit.small_ring_efficiency + (1 - small) / RING_EFFICIENCY
         latency_ns = self.hops * fit.hop_ns + self.network_hops * fit.network_hop_ns

@@ -31,7 +31,7 @@ POWER_KW = Number(
     integral=False,
     unit="kW",
     none="published",
-    slider=(1, 128),
+    usual_range=(1, 128),
 )
 LAYER_OVERHEAD_US = Number(
     "Overhead per layer",
@@ -41,7 +41,7 @@ LAYER_OVERHEAD_US = Number(
     integral=False,
     unit="µs",
     none="fitted",
-    slider=(0, 256),
+    usual_range=(0, 256),
 )
 HOP_US = replace(
     LAYER_OVERHEAD_US,
@@ -54,7 +54,7 @@ POOL_PASSES = Number(
     low=0,
     high=100,
     integral=False,
-    slider=(0, 8),
+    usual_range=(0, 8),
 )
 
 

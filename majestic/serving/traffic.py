@@ -23,7 +23,7 @@ from majestic.core.checks import (
 )
 from majestic.core.files import Source, check_limit, read_bytes, read_text
 from majestic.core.table_files import Wanted, open_table
-from majestic.core.tables import MAX_ROWS, TIME_UNITS_NS, Row, Table, is_blank
+from majestic.core.tables import MAX_ROWS, TIME_UNITS_NS, FileTable, Row, is_blank
 from majestic.serving.load import MAX_TOKENS, PAUSE_S
 from majestic.serving.lru import Reuse
 
@@ -287,17 +287,17 @@ def _of_table(content: bytes) -> _Turns:
     )
 
 
-def _column(table: Table, name: str) -> int | None:
+def _column(table: FileTable, name: str) -> int | None:
     return _only_one(table, [each for each in (name, *_COLUMNS[name]) if each in table.headers])
 
 
-def _only_one(table: Table, headers: Sequence[str]) -> int | None:
+def _only_one(table: FileTable, headers: Sequence[str]) -> int | None:
     if len(headers) > 1:
         raise InputError(f"The columns {' and '.join(headers)} mean the same. Keep only one")
     return table.column(headers[0]) if headers else None
 
 
-def _seconds(table: Table, name: str) -> list[float]:
+def _seconds(table: FileTable, name: str) -> list[float]:
     """The times that the column has, whose header gives their unit. A first turn has no pause."""
     headers = [each for each in dict.fromkeys(table.headers) if each.partition("_")[0] == name]
     with_units = [each for each in headers if each.partition("_")[2] in TIME_UNITS_NS]

@@ -11,7 +11,7 @@ from majestic.server.assumptions import scaled_figure
 from majestic.server.hardware import HARDWARE
 
 SCALABLE = (*HARDWARE, "memory_gbps", "memory_gib", "aius")
-FACTOR = Number("Multiple", "Of today's figure", 0.001, 1000, integral=False)
+FACTOR = Number("Multiple", "Of today's figure", low=0.001, high=1000, integral=False)
 
 _TIMES = re.compile(r"([\d.,e+-]+)\s*[x×]|[x×]\s*([\d.,]+)", re.IGNORECASE)
 _PERCENT_MORE = re.compile(r"([+-]\d+(?:\.\d+)?)\s*%")

@@ -18,7 +18,7 @@ from majestic.workload.on_server import ServerMachine
 from majestic.workload.timing import STEP, Workload, resolve
 from majestic.workload.work import Work
 
-SHARE = Number("Share", "A job's part of today's time", 0, 1e12, integral=False)
+SHARE = Number("Share", "A job's part of today's time", low=0, high=1e12, integral=False)
 
 
 class Job:

@@ -12,7 +12,7 @@ from majestic import gpu
 from majestic.core.checks import Floats, Values
 from majestic.core.dtypes import TYPES
 from majestic.gpu.dtypes import operands
-from majestic.gpu.engine_fit import FITTED, Coefficients
+from majestic.gpu.engine_fit import FITTED, EngineCoefficients
 from majestic.workload.evaluation import Machine, Progress
 from majestic.workload.operations import WIDTHS, Operations
 
@@ -76,7 +76,7 @@ class RowWork(NamedTuple):
     is_fused: NDArray[np.bool_]
     is_expert: NDArray[np.bool_]
 
-    def total_ns(self, fit: Coefficients) -> Floats:
+    def total_ns(self, fit: EngineCoefficients) -> Floats:
         """The GEMM fit does not cover attention or grouped experts, so they get a roofline."""
         padded_ns = self.compute_ns + fit.expert_padding_rows * self.one_row_ns
         padded_ns = padded_ns * (1 + fit.expert_thin_side / self.thinnest_side)

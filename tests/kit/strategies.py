@@ -49,7 +49,7 @@ def values(name):
     if isinstance(setting, Number):
         numbers = st.integers if setting.integral else st.floats
         ends = [setting.low, setting.high]
-        usual = numbers(*(setting.slider or ends))
+        usual = numbers(*(setting.usual_range or ends))
         return st.one_of(usual, usual, st.sampled_from(ends))
     if isinstance(setting, Choices):
         return st.lists(st.sampled_from(list(setting.options)), max_size=4)

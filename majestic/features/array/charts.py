@@ -226,7 +226,9 @@ def _by_dataflow(
     least = [names[row] for row in rows if math.isclose(totals[row], min(totals))]
     winners = " and ".join(least) if len(least) < 3 else f"{len(least)} dataflows"
     title = f"{winners.capitalize()} {'takes' if len(least) == 1 else 'take'} the least {cost}"
-    return Chart(name, title, traces, layout, lambda: flows, footnote, subtitle=_MARKED)
+    return Chart(
+        name, title, traces, layout, data=lambda: flows, footnote=footnote, subtitle=_MARKED
+    )
 
 
 def dataflow_time_chart(flows: pd.DataFrame, chosen: str, footnote: Sequence[str]) -> Chart:

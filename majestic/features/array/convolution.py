@@ -99,7 +99,13 @@ def _alexnet_table(s: Scenario) -> Table:
         f"row-stationary. Chen et al. (2016) published {least:g} to {most:g}×"
     )
     headers = [charts.FLOW_NAMES[flow].capitalize() for flow in frame.dataflow.unique()]
-    return Table("convolution-alexnet-energy", title, ["Layer", *headers], rows, lambda: frame)
+    return Table(
+        "convolution-alexnet-energy",
+        title,
+        headers=["Layer", *headers],
+        rows=rows,
+        data=lambda: frame,
+    )
 
 
 def _mapping_chart(layer: RowStationary, footnote: Sequence[str]) -> Chart:
@@ -139,7 +145,13 @@ def _mapping_chart(layer: RowStationary, footnote: Sequence[str]) -> Chart:
         key += ". Labels: filter row, output row"
     title = f"Row-stationary keeps {layer.active_cells:,} of {layer.rows * layer.cols:,} cells busy"
     return Chart(
-        "convolution-mapping", title, [heatmap], layout, lambda: cells, footnote, subtitle=key
+        "convolution-mapping",
+        title,
+        traces=[heatmap],
+        layout=layout,
+        data=lambda: cells,
+        footnote=footnote,
+        subtitle=key,
     )
 
 
@@ -159,7 +171,7 @@ def convolution_view(s: Scenario, panels: list[Panel]) -> View:
         "The other dataflows run the layer as a GEMM with a row for each patch, on the same grid. "
         "DRAM moves each input, weight and output once under all four.",
     ]
-    return View(_answer(s, layer), metrics, panels, method, [Notice(f"{GENERIC_ARRAY}.")])
+    return View(_answer(s, layer), metrics, panels, method, notices=[Notice(f"{GENERIC_ARRAY}.")])
 
 
 def _answer(s: Scenario, layer: RowStationary) -> str:

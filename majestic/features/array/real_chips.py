@@ -52,7 +52,7 @@ def published_blocks() -> list[Block]:
     headers = ["Case", "Count", "Time", "Error"]
     title = "Real chips: modelled / published"
     return [
-        Table("published-arrays", title, headers, rows, lambda: frame, actions),
+        Table("published-arrays", title, headers, rows, data=lambda: frame, actions=actions),
         "The TPU's figures are a worked example by Jouppi et al. (2017), in which fetching weights "
         "sets the time. Eyeriss's are measurements by Chen et al. (2017), as quoted by NPUsim; the "
         "model's cells never wait for data, so its times are lower bounds.",

@@ -24,7 +24,9 @@ _LAYER_NAMES = {key: f"AlexNet layer {i}" for i, key in enumerate(EYERISS_LAYERS
 def _cost(level: str) -> Any:
     figure = figures()["energy"][level]
     help = f"Relative energy of one {figure.label}"
-    return real_number(float(figure.value), figure.label, help, (0, 1e9), slider=(0.125, 1024))
+    return real_number(
+        float(figure.value), figure.label, help, low=0, high=1e9, usual_range=(0.125, 1024)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,13 @@ class Settings(SharedSettings):
         ),
     )
     array_clock_mhz: float = real_number(
-        1000.0, "Clock", "Turns cycles into time", (1e-3, 1e6), unit="MHz", slider=(64, 4096)
+        1000.0,
+        "Clock",
+        "Turns cycles into time",
+        low=1e-3,
+        high=1e6,
+        unit="MHz",
+        usual_range=(64, 4096),
     )
     hide_load: bool = declare(
         False, Flag("Hide the load", "Load each stationary tile while the one before computes")
@@ -47,16 +55,18 @@ class Settings(SharedSettings):
         None,
         "Weight bandwidth",
         "A fold waits until its block of B is fetched",
-        (1e-3, 1e12),
+        low=1e-3,
+        high=1e12,
         unit="B/cycle",
         none="no limit",
-        slider=(1, 4096),
+        usual_range=(1, 4096),
     )
     weight_bytes: float = real_number(
         1.0,
         "Weight size",
         "Of a full-width weight, for the weight bandwidth",
-        (0.125, 16),
+        low=0.125,
+        high=16,
         unit="B",
     )
     packing: str = declare(
@@ -85,7 +95,7 @@ class Settings(SharedSettings):
             "The most cells that a ranked grid may have; grid: as many as this one",
             high=MAX_CELLS,
             none="grid",
-            slider=(16, 2**20),
+            usual_range=(16, 2**20),
         ),
     )
     array_for: str = declare(

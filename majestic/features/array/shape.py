@@ -94,7 +94,10 @@ def shape_blocks(s: Scenario) -> list[Block]:
     actions = [Action("Apply", chart.changes([g["rows"], g["cols"], g["dataflow"]])) for g in top]
     headers = ["Grid", "Cycles", "Utilisation", "Against this grid"]
     caption = f"Each dataflow's fastest grid {searched}, for {_subject(s)}"
-    return [chart, Table(f"{name}-ranking", caption, headers, rows, lambda: ranking, actions)]
+    return [
+        chart,
+        Table(f"{name}-ranking", caption, headers, rows, data=lambda: ranking, actions=actions),
+    ]
 
 
 def _aspect_axis(*aspects: float) -> Spec:
@@ -141,4 +144,13 @@ def _chart(
         "margin": {"l": 84},
     }
     key = "The lines join grids that fill the budget"
-    return Chart(name, title, traces, layout, lambda: ranking, footnote, click=_CLICK, subtitle=key)
+    return Chart(
+        name,
+        title,
+        traces,
+        layout,
+        data=lambda: ranking,
+        footnote=footnote,
+        click=_CLICK,
+        subtitle=key,
+    )

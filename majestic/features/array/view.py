@@ -81,7 +81,7 @@ def _gemm_view(s: Scenario, panels: list[Panel]) -> View:
     if wording.changed(s, ASSUMPTIONS):
         metrics.append(Metric("Speed-up", f"{sig(r.speedup)}×", "as assumed"))
     headline = f"A {wording.grid(**s.array_grid)} array is {busy} busy on {s.m}×{s.k}×{s.n}."
-    return View(headline, metrics, panels, _method(r), [_basis(s)])
+    return View(headline, metrics, panels, method=_method(r), notices=[_basis(s)])
 
 
 def _basis(s: Scenario) -> Notice:
@@ -136,7 +136,7 @@ def _dataflows(s: Scenario) -> list[Block]:
             charts.energy_chart(spent, s.dataflow, basis),
         ),
         *wording.edited_costs(s),
-        Table("array-accesses", "The dataflows side by side", headers, rows, lambda: times),
+        Table("array-accesses", "The dataflows side by side", headers, rows, data=lambda: times),
     ]
 
 

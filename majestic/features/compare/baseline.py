@@ -170,8 +170,9 @@ def _input_rows(then: Scenario, now: Scenario) -> list[list[str]]:
     """A row for each setting that differs, and on which the subject's time depends."""
     names = list(settings_of(Setup))
     if now.subject == "workload":
-        tiled_alone = not (then.keep_tiling or now.keep_tiling)
-        unused = {*PER_GEMM, *((*TILING, "auto_tiling") if tiled_alone else ())}
+        unused = set(PER_GEMM)
+        if not (then.keep_tiling or now.keep_tiling):
+            unused |= {*TILING, "auto_tiling"}
         names = [name for name in names if name not in unused]
         pins = [Baseline.of(one) for one in (then, now)]
         names += [

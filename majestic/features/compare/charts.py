@@ -58,10 +58,10 @@ def winners_chart(shapes: ShapeMap, now: Estimate, victor: str, footnote: Sequen
     return Chart(
         "winners",
         f"One AIU wins {(lead >= 1).sum()} of {lead.size} shapes against {basis} GPUs",
-        [marks.cells(z, text, tips, click, showscale=False, **colors)],
-        layout,
-        data,
-        footnote,
+        traces=[marks.cells(z, text, tips, click, showscale=False, **colors)],
+        layout=layout,
+        data=data,
+        footnote=footnote,
         height=470,
         click=("m", "k", "n"),
         on_click={"auto_tiling": True, "subject": "gemm"},
@@ -96,4 +96,6 @@ def fit_chart(held_out: pd.DataFrame, footnote: Sequence[str]) -> Chart:
     off = (held_out[["predicted_us", "ideal_us"]].div(held_out.time_us, axis=0) - 1).abs().median()
     title = "The fit's median error is {}; the ideal roofline's, {}".format(*map(percent, off))
     key = "On rows held out of the fit"
-    return Chart("calibration", title, traces, layout, lambda: held_out, footnote, subtitle=key)
+    return Chart(
+        "calibration", title, traces, layout, data=lambda: held_out, footnote=footnote, subtitle=key
+    )

@@ -82,10 +82,17 @@ def _replaced(own: gpu.Chip) -> list[Notice]:
 def _measurements(own: gpu.Chip | None) -> None:
     st.markdown("**Fit your own measurements**")
     bases = {key: chip for key, chip in gpu.chips().items() if chip.sms}
-    bases |= {CUSTOM_CHIP: state.scenario().chip(CUSTOM_CHIP)} if own else {}
+    if own:
+        bases[CUSTOM_CHIP] = state.scenario().chip(CUSTOM_CHIP)
     with st.container(horizontal=True):
-        base = st.selectbox("Measured on", list(bases), None, lambda key: bases[key].name, "fit_on")
-        dtype = st.selectbox("Type", DTYPES, None, placeholder="The table's, or BF16")
+        base = st.selectbox(
+            "Measured on",
+            list(bases),
+            index=None,
+            format_func=lambda key: bases[key].name,
+            key="fit_on",
+        )
+        dtype = st.selectbox("Type", DTYPES, index=None, placeholder="The table's, or BF16")
     file = entry.staged("A table of m, k, n and a time, such as time_us", "measurements_file")
 
     def fitted(calibration: gpu.Calibration) -> dict[str, Any]:

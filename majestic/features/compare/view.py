@@ -141,11 +141,11 @@ def _winners(s: Scenario, comparison: Comparison) -> list[Block]:
 
 
 SCREEN = Screen(
-    "compare",
-    "Compare",
-    "GEMM",
-    "How does it stand against one GPU, or a pinned baseline?",
-    view,
+    name="compare",
+    title="Compare",
+    group="GEMM",
+    question="How does it stand against one GPU, or a pinned baseline?",
+    view=view,
     prepare=prepare,
     appendix=baseline.appendix,
     remedies=[Action("Unpin the baseline", baseline.UNPINNED)],

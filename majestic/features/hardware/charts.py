@@ -63,7 +63,9 @@ def hierarchy_chart(h: Hardware, footnote: Sequence[str]) -> Chart:
     sram = size(h.aius_per_server * hex_mib * MIB)
     title = f"A server has {counted(h.minds_per_server, 'MIND')} and {sram} of HEX SRAM"
     frame = pd.DataFrame(levels, columns=columns)
-    return Chart("hierarchy", title, traces, layout, lambda: frame, footnote, height=380)
+    return Chart(
+        "hierarchy", title, traces, layout, data=lambda: frame, footnote=footnote, height=380
+    )
 
 
 class SweptAxis(NamedTuple):
@@ -132,7 +134,7 @@ def sweep_chart(
         layout,
         data,
         footnote,
-        460,
+        height=460,
         click=(x.name, y.name),
         on_click=assumed or {},
         subtitle=key if grid.runs.all() else f"{key}; ✗ overflows SRAM or memory, and cannot run",

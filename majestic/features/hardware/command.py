@@ -9,8 +9,18 @@ import numpy as np
 from majestic.core.checks import InputError, option
 from majestic.core.files import to_csv, write_output
 from majestic.core.settings import MAX_TEXT_LENGTH, Flag
-from majestic.features.hardware import sweep as grids
 from majestic.features.hardware.fitting.command import fit
+from majestic.features.hardware.sweep import (
+    MAX_CLI_POINTS,
+    SYNTAX,
+    SweepAxis,
+    chunks,
+    count_points,
+    evaluate,
+    list_warning,
+    parse_axis,
+    reads_two_ways,
+)
 from majestic.kit.cli.options import SERVER_SETTINGS, Command, Request, scenario_flags
 from majestic.kit.cli.output import echo, progress_bar
 from majestic.kit.scenario import SETTINGS
@@ -21,8 +31,18 @@ from majestic.server.setup import Setup
 from majestic.server.tiling import TILING
 
 _RESULTS = (
-    *("tiles", "passes", "compute_ns", "transfer_ns", "total_ns", "speedup", "tflops"),
-    *("utilization", "bottleneck", "hex_bytes", "fits", "rate_table"),
+    "tiles",
+    "passes",
+    "compute_ns",
+    "transfer_ns",
+    "total_ns",
+    "speedup",
+    "tflops",
+    "utilization",
+    "bottleneck",
+    "hex_bytes",
+    "fits",
+    "rate_table",
 )
 _LONG_POINTS = 200_000
 _SWITCHES = [
@@ -48,7 +68,7 @@ def _swept_switches(command: Command) -> Command:
     return command
 
 
-@click.command(epilog=f"Any input or hardware flag takes {grids.SYNTAX}. Both ends are included.")
+@click.command(epilog=f"Any input or hardware flag takes {SYNTAX}. Both ends are included.")
 @scenario_flags(*(name for name in SERVER_SETTINGS if name not in _SWITCHES))
 @_swept_switches
 @click.option("--columns", metavar="LIST", help="The result's attributes to write, or all.")
@@ -62,15 +82,15 @@ def sweep(columns: str | None, output: str, **flags: Any) -> None:
             raise InputError(f"Give --{name} or --no-{name}, not both")
         flags[name] = "false"
     texts = {name: text for name, text in flags.items() if name in (*INPUTS, *HARDWARE) and text}
-    given = [grids.parse_axis(name, text) for name, text in texts.items()]
-    for name in filter(lambda name: grids.reads_two_ways(texts[name]), texts):
-        echo(grids.list_warning(name, texts[name]), err=True)
+    given = [parse_axis(name, text) for name, text in texts.items()]
+    for name in filter(lambda name: reads_two_ways(texts[name]), texts):
+        echo(list_warning(name, texts[name]), err=True)
     axes = [axis for axis in given if axis.length > 1]
-    points = grids.count_points(axes, grids.MAX_CLI_POINTS)
+    points = count_points(axes, MAX_CLI_POINTS)
     flags |= {axis.name: SETTINGS[axis.name].to_text(axis.thinned(1).item()) for axis in given}
     drawn = _as_heatmap(axes, texts)
     request = Request.of(flags, "hardware" if drawn else "single", **drawn)
-    scenario, axes = request.scenario, axes or [grids.Axis.of("m", [request.scenario.m])]
+    scenario, axes = request.scenario, axes or [SweepAxis.of("m", [request.scenario.m])]
     if scenario.auto_tiling and not texts.keys().isdisjoint(TILING):
         raise InputError("--auto-tiling chooses the tiling, so it cannot also be given or swept")
     names = _columns(
@@ -84,15 +104,15 @@ def sweep(columns: str | None, output: str, **flags: Any) -> None:
 
 
 def _csv_parts(
-    setup: Setup, axes: Sequence[grids.Axis], columns: list[str], points: int
+    setup: Setup, axes: Sequence[SweepAxis], columns: list[str], points: int
 ) -> Iterator[str]:
     with progress_bar(points, f"{points:,} points", long=points > _LONG_POINTS) as bar:
-        for position, part in enumerate(grids.chunks(setup, axes)):
+        for position, part in enumerate(chunks(setup, axes)):
             yield to_csv(part.to_frame(columns), header=position == 0)
             bar.update(part.shape[0])
 
 
-def _as_heatmap(axes: Sequence[grids.Axis], texts: dict[str, str]) -> dict[str, str]:
+def _as_heatmap(axes: Sequence[SweepAxis], texts: dict[str, str]) -> dict[str, str]:
     """The settings that show this sweep in the app; none unless it has two axes."""
     if len(axes) != 2 or any(len(texts[axis.name]) > MAX_TEXT_LENGTH for axis in axes):
         return {}
@@ -111,11 +131,11 @@ def _columns(asked: str | None, figures: Sequence[str]) -> list[str]:
     return [option("--columns", name, known) for name in asked.split(",")]
 
 
-def _check_before_writing(setup: Setup, axes: Sequence[grids.Axis]) -> None:
+def _check_before_writing(setup: Setup, axes: Sequence[SweepAxis]) -> None:
     """Try each axis and the far corner, so that a bad value is refused before any output."""
     for axis in axes:
-        grids.evaluate(setup, {axis.name: axis.at(np.arange(min(axis.length, 1000)))})
-    grids.evaluate(setup, {axis.name: axis.at(axis.length - 1) for axis in axes})
+        evaluate(setup, {axis.name: axis.at(np.arange(min(axis.length, 1000)))})
+    evaluate(setup, {axis.name: axis.at(axis.length - 1) for axis in axes})
 
 
 COMMANDS = [sweep, fit]

@@ -20,7 +20,7 @@ _TIMED_APART = ("tile_step", "aius_per_server")
 """A change of either may change the tile or the AIUs in use, so it needs a server of its own."""
 
 
-class Trial(NamedTuple):
+class Variation(NamedTuple):
     label: str
     """A figure's label, or a phrase that can follow "with"."""
     changes: dict[str, Any]
@@ -31,13 +31,13 @@ class Trial(NamedTuple):
 
 class Sensitivity(NamedTuple):
     now: ServerTimes
-    figures: list[tuple[Trial, Trial]]
+    figures: list[tuple[Variation, Variation]]
     """Each halved and doubled, the widest swing first."""
-    assumptions: list[Trial]
-    extremes: list[Trial]
+    assumptions: list[Variation]
+    extremes: list[Variation]
     """Values that halving and doubling would never reach."""
 
-    def swing(self, trial: Trial) -> float:
+    def swing(self, trial: Variation) -> float:
         """How far it moves the time, either way. Starting or ceasing to run counts a little."""
         moved = abs(math.log(trial.total_ns / self.now.total_ns))
         return moved if trial.runs == self.now.runs else moved + 1e-6
@@ -67,7 +67,7 @@ def sensitivity(subject: Subject) -> Sensitivity:
     return Sensitivity(subject.now, figures, [next(trials) for _ in assumed], list(trials))
 
 
-def _tried(subject: Subject, asked: list[tuple[str, dict[str, Any]]]) -> list[Trial]:
+def _tried(subject: Subject, asked: list[tuple[str, dict[str, Any]]]) -> list[Variation]:
     """In the same order. A long table moves as its longest rows do."""
     sample = subject.sample
     scale = subject.now.total_ns / sample.now.total_ns
@@ -89,5 +89,7 @@ def _tried(subject: Subject, asked: list[tuple[str, dict[str, Any]]]) -> list[Tr
         total_ns, bottleneck, runs = (
             (own.total_ns, own.bottleneck, own.runs) if own else next(results)
         )
-        trials.append(Trial(label, changes, float(scale * total_ns), str(bottleneck), bool(runs)))
+        trials.append(
+            Variation(label, changes, float(scale * total_ns), str(bottleneck), bool(runs))
+        )
     return trials

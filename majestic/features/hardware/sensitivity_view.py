@@ -8,7 +8,7 @@ import pandas as pd
 
 from majestic.core.units import duration, typed
 from majestic.features.hardware.flips import Flip, flips
-from majestic.features.hardware.sensitivity import Sensitivity, Trial, sensitivity
+from majestic.features.hardware.sensitivity import Sensitivity, Variation, sensitivity
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import CURRENT, MAJESTIC, Chart, Spec
@@ -25,7 +25,7 @@ _SHIFTS = {_HALVED: -0.17, _DOUBLED: 0.17, _OTHER: 0.0}
 class _Bar(NamedTuple):
     row: int
     how: str
-    trial: Trial
+    trial: Variation
     words_left: bool
 
 
@@ -51,7 +51,7 @@ def headline(name: str, subject: Subject) -> str:
 
 def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
     now_ns, others = float(found.now.total_ns), [*found.assumptions, *found.extremes]
-    rows: list[Sequence[Trial]] = [*found.figures, *([trial] for trial in others)]
+    rows: list[Sequence[Variation]] = [*found.figures, *([trial] for trial in others)]
     moving = [row for row in rows if any(_words(found, trial) for trial in row)]
     widest = sorted(moving, key=lambda row: -max(map(found.swing, row)))[:_MOST_ROWS]
     drawn = [row for row in moving if row in widest]
@@ -94,7 +94,7 @@ def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
     return Chart("tornado", title, traces, layout, data, footnote, height=520, subtitle=key)
 
 
-def _bars(row: int, trials: Sequence[Trial], now_ns: float) -> list[_Bar]:
+def _bars(row: int, trials: Sequence[Variation], now_ns: float) -> list[_Bar]:
     if len(trials) == 1:
         return [_Bar(row, _OTHER, trials[0], words_left=trials[0].total_ns < now_ns)]
     # The faster of the two is written on the left, so that their words never meet.
@@ -122,7 +122,7 @@ def _traces(found: Sensitivity, bars: Sequence[_Bar], color: str) -> list[Spec]:
     return [marks.line(how, x, y, color) | thick, words | tips | {"textfont": {"size": 12}}]
 
 
-def _words(found: Sensitivity, trial: Trial) -> str:
+def _words(found: Sensitivity, trial: Variation) -> str:
     """Empty if the trial changes nothing."""
     words = []
     if not math.isclose(trial.total_ns, found.now.total_ns, rel_tol=1e-5):

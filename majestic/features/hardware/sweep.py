@@ -27,7 +27,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
 @dataclass(frozen=True)
-class Axis:
+class SweepAxis:
     """Its values come by position, so a range of a hundred million takes no memory."""
 
     name: str
@@ -35,8 +35,8 @@ class Axis:
     at: Callable[[Values], Values]
 
     @staticmethod
-    def of(name: str, values: Sequence[Any]) -> "Axis":
-        return Axis(name, len(values), np.array(values).__getitem__)
+    def of(name: str, values: Sequence[Any]) -> "SweepAxis":
+        return SweepAxis(name, len(values), np.array(values).__getitem__)
 
     def thinned(self, most: int) -> Values:
         return self.at(np.unique(np.linspace(0, self.length - 1, most).round().astype(np.int64)))
@@ -54,12 +54,14 @@ def list_warning(name: str, text: str) -> str:
     return f"{name} {text} is read as a list. For one number, write {text.replace(',', '')}."
 
 
-def parse_axis(name: str, text: str) -> Axis:
+def parse_axis(name: str, text: str) -> SweepAxis:
     setting = settings_of(Setup)[name]
     if isinstance(setting, Number) and ":" in text:
         return _range(name, setting, text)
     values = [setting.parse(name, item) for item in _items(name, text)]
-    return Axis.of(name, [*map(setting.in_force, values)] if isinstance(setting, Limit) else values)
+    return SweepAxis.of(
+        name, [*map(setting.in_force, values)] if isinstance(setting, Limit) else values
+    )
 
 
 def _items(name: str, text: str) -> list[str]:
@@ -81,7 +83,7 @@ def _items(name: str, text: str) -> list[str]:
     return items
 
 
-def _range(name: str, setting: Number, text: str) -> Axis:
+def _range(name: str, setting: Number, text: str) -> SweepAxis:
     parts = [part.strip().lower() for part in text.split(":")]
     if len(parts) > 3 or not all(parts):
         raise refusal(name, SYNTAX, text)
@@ -103,22 +105,26 @@ def _range(name: str, setting: Number, text: str) -> Axis:
         raise refusal(name, f"a range within the limit of {most:,} points", text)
     if geometric:
         values = np.minimum(first * step ** np.arange(int(steps) + 1.0), last)
-        return Axis.of(name, np.unique(values.round() if setting.integral else values).tolist())
-    return Axis(name, int(steps) + 1, lambda i: np.minimum(np.round(first + i * step, 9), last))
+        return SweepAxis.of(
+            name, np.unique(values.round() if setting.integral else values).tolist()
+        )
+    return SweepAxis(
+        name, int(steps) + 1, lambda i: np.minimum(np.round(first + i * step, 9), last)
+    )
 
 
-def axis_around(setup: Setup, name: str) -> Axis:
+def axis_around(setup: Setup, name: str) -> SweepAxis:
     """Round values on both sides of the current one, or every option."""
     setting, now = settings_of(Setup)[name], setup.in_force(name)
     if isinstance(setting, Choice):
-        return Axis.of(name, list(setting.options))
+        return SweepAxis.of(name, list(setting.options))
     if not isinstance(setting, Number):
-        return Axis.of(name, [False, True])
+        return SweepAxis.of(name, [False, True])
     stops: Sequence[float]
     if name == "aius":
-        return Axis.of(name, range(1, setup.aius_per_server + 1))
+        return SweepAxis.of(name, range(1, setup.aius_per_server + 1))
     if name == "b_on_chip":
-        return Axis.of(name, sorted({now, *(eighths / 8 for eighths in range(9))}))
+        return SweepAxis.of(name, sorted({now, *(eighths / 8 for eighths in range(9))}))
     if name in ("tile_m", "tile_n"):
         stops = range(setup.tile_step, 9 * setup.tile_step, setup.tile_step)
     elif name == "tile_step":
@@ -131,10 +137,12 @@ def axis_around(setup: Setup, name: str) -> Axis:
     if not now or now == math.inf:
         now = setup.k if name == "tile_k" else 2048
     below, above = [s for s in stops if s < now], [s for s in stops if s > now]
-    return Axis.of(name, [*below[-_AUTO_STEPS_EACH_WAY:], now, *above[: _AUTO_STEPS_EACH_WAY + 1]])
+    return SweepAxis.of(
+        name, [*below[-_AUTO_STEPS_EACH_WAY:], now, *above[: _AUTO_STEPS_EACH_WAY + 1]]
+    )
 
 
-def count_points(axes: Sequence[Axis], limit: int) -> int:
+def count_points(axes: Sequence[SweepAxis], limit: int) -> int:
     points = math.prod(axis.length for axis in axes)
     if points > limit:
         sizes = Message.joined(
@@ -159,7 +167,7 @@ def evaluate(setup: Setup, values: Mapping[str, Values]) -> Estimate:
     return setup.estimate(**values)
 
 
-def chunks(setup: Setup, axes: Sequence[Axis]) -> Iterator[Estimate]:
+def chunks(setup: Setup, axes: Sequence[SweepAxis]) -> Iterator[Estimate]:
     """The whole grid in order, the last axis fastest, in pieces of bounded size."""
     lengths = [axis.length for axis in axes]
     points = math.prod(lengths)

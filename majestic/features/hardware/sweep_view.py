@@ -82,7 +82,7 @@ def _check_size(subject: Subject, x: charts.SweptAxis, y: charts.SweptAxis) -> N
         raise InputError(f"The sweep would time {gemms:,} GEMMs, past the limit of {_MOST_GEMMS:,}")
 
 
-def _swept(s: Scenario, axis: sweep.Axis) -> charts.SweptAxis:
+def _swept(s: Scenario, axis: sweep.SweepAxis) -> charts.SweptAxis:
     setting, values = SETTINGS[axis.name], axis.thinned(_MOST_DRAWN_VALUES)
     labels = [
         sig(v) if type(v) in (int, float) and v < np.inf else setting.display(v)

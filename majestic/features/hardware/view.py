@@ -107,11 +107,11 @@ def _method(subject: Subject) -> list[str]:
 
 
 SCREEN = Screen(
-    "hardware",
-    "Hardware",
-    "Hardware",
-    "What do the numbers rest on, and what do my timings say?",
-    view,
+    name="hardware",
+    title="Hardware",
+    group="Hardware",
+    question="What do the numbers rest on, and what do my timings say?",
+    view=view,
     basis_tab="fit",
     remedies=[
         Action(

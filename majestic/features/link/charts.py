@@ -102,7 +102,7 @@ def utilization_chart(now: Link, footnote: Sequence[str]) -> Chart:
     }
     needed = f"{enough(now.required_bandwidth)} B/cycle {SCOPES[now.shared]}"
     title = f"From {needed}, the array never waits"
-    return Chart("link-utilisation", title, traces, layout, lambda: curves, footnote)
+    return Chart("link-utilisation", title, traces, layout, data=lambda: curves, footnote=footnote)
 
 
 def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -> Chart:
@@ -132,7 +132,15 @@ def throughput_chart(now: Link, curves: pd.DataFrame, footnote: Sequence[str]) -
         gains = "a faster array would finish more"
     title = f"At {brief(now.bandwidth)} B/cycle {gains}"
     key = "A line for each MVM time"
-    return Chart("link-throughput", title, traces, layout, lambda: curves, footnote, subtitle=key)
+    return Chart(
+        "link-throughput",
+        title,
+        traces,
+        layout,
+        data=lambda: curves,
+        footnote=footnote,
+        subtitle=key,
+    )
 
 
 def _region(name: str, sizes: Values, xaxis: Spec, tint: str) -> Spec:
@@ -172,7 +180,7 @@ def size_chart(now: Link, curve: pd.DataFrame, footnote: Sequence[str]) -> Chart
     title = f"Past N = {max(largest_busy(now)):,}, only a faster link gives more output"
     if balance < 1:
         title = "The link limits an array of any size"
-    return Chart("link-size", title, traces, layout, lambda: curve, footnote)
+    return Chart("link-size", title, traces, layout, data=lambda: curve, footnote=footnote)
 
 
 def map_chart(
@@ -206,10 +214,10 @@ def map_chart(
     return Chart(
         f"link-map-{'shared' if mapped.shared else 'separate'}",
         f"{KINDS[mapped.shared]}: {size_of(mapped)} needs {needed}",
-        [heatmap],
-        layout,
-        lambda: shares.reset_index().melt("bandwidth", value_name="utilization"),
-        footnote,
+        traces=[heatmap],
+        layout=layout,
+        data=lambda: shares.reset_index().melt("bandwidth", value_name="utilization"),
+        footnote=footnote,
         height=410,
         click=("link_n", "link_bandwidth"),
         on_click={"link_shared": mapped.shared, "mvm_cycles": mapped.mvm_cycles, **assumed},
@@ -237,5 +245,12 @@ def mind_chart(
     title = f"On a link of {bandwidth(now)}, a MIND computes {percent(mind.busy_share)} of the time"
     why = "Memory holds it back, not the link" if result.bottleneck == "memory" else ""
     return Chart(
-        "mind-link", title, traces, layout, lambda: curves, footnote, height=410, subtitle=why
+        "mind-link",
+        title,
+        traces,
+        layout,
+        data=lambda: curves,
+        footnote=footnote,
+        height=410,
+        subtitle=why,
     )

@@ -11,7 +11,8 @@ MAP_TIMES = ("separate_mvm_cycles", "shared_mvm_cycles")
 
 
 def _mvm_cycles(label: str, help: str) -> Any:
-    return real_number(100.0, label, help, MVM_CYCLES_RANGE, unit="cycles", slider=(1, 4096))
+    low, high = MVM_CYCLES_RANGE
+    return real_number(100.0, label, help, low=low, high=high, unit="cycles", usual_range=(1, 4096))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +23,7 @@ class Settings(SharedSettings):
             "Array size N",
             "Makes the array N × N, in place of the Array screen's grid",
             none="as chosen",
-            slider=(16, 4096),
+            usual_range=(16, 4096),
         ),
     )
     mvm_cycles: float = _mvm_cycles("MVM time", "The time of one matrix-vector product")
@@ -30,15 +31,16 @@ class Settings(SharedSettings):
         8.0,
         "Bandwidth",
         "Each way on separate links, or in total on a shared one",
-        (1e-3, 1e12),
+        low=1e-3,
+        high=1e12,
         unit="B/cycle",
-        slider=(0.5, 512),
+        usual_range=(0.5, 512),
     )
     link_shared: bool = declare(
         False, Flag("One shared link", "Inputs and outputs share a link, instead of one each")
     )
     link_value_bytes: float = real_number(
-        4.0, "Value size", "Of one input or output value", (0.125, 16), unit="B"
+        4.0, "Value size", "Of one input or output value", low=0.125, high=16, unit="B"
     )
     # These have no control. Where a saved scenario sets either, the maps still obey both.
     separate_mvm_cycles: float = _mvm_cycles("MVM time, separate", "For the separate links' map")

@@ -46,15 +46,15 @@ def view(s: Scenario) -> View:
     needed = f"{enough(r.required_bandwidth)} B/cycle"
     return View(
         f"A {r.n}×{r.cols} array needs {needed} {scope} to keep computing.",
-        [
+        metrics=[
             Metric("Required", needed, scope),
             Metric("Utilisation", percent(r.utilization), f"at {brief(r.bandwidth)} B/cycle"),
             Metric("Matrix-vector products a cycle", sig(r.throughput), f"limited by {r.bound}"),
             _largest(r),
         ],
-        panels,
-        [*_method(s, r), _plateaus(link(**s.link_inputs | {"mvm_cycles": times}), scope)],
-        [_basis(s)],
+        panels=panels,
+        method=[*_method(s, r), _plateaus(link(**s.link_inputs | {"mvm_cycles": times}), scope)],
+        notices=[_basis(s)],
     )
 
 
@@ -153,19 +153,19 @@ def _mind_view(s: Scenario, panels: list[Panel]) -> View:
     sharing = f"for {counted(mind.minds_on_link, 'MIND')}"
     return View(
         _mind_answer(s, mind),
-        [
+        metrics=[
             Metric("Computing", percent(mind.busy_share), f"of the time; {wording.overlap(s)}"),
             Metric("Required", f"{enough(mind.required_gbps)} GB/s", "transfer equals compute"),
             Metric("A link", bandwidth(mind.bandwidth_gbps), sharing),
             Metric("With full overlap", percent(mind.utilization), "of the time computing"),
         ],
-        panels,
-        [
+        panels=panels,
+        method=[
             "Every figure is the server model's, with the tiling in use held.",
             "required bandwidth = bandwidth × time on the links / compute time",
         ],
-        advice.notices(s),
-        s.result.fits,
+        notices=advice.notices(s),
+        runnable=s.result.fits,
     )
 
 

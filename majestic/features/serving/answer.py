@@ -72,7 +72,7 @@ class MemoryCurve(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Contest:
     s: Scenario
     server: Deployment
     rival: Deployment
@@ -281,10 +281,10 @@ def _with_own(stops: Floats, own: float) -> Floats:
     return stops
 
 
-def compare(s: Scenario) -> Comparison:
+def compare(s: Scenario) -> Contest:
     return _compare(s.changed(tab=""))
 
 
 @lru_cache(maxsize=32)
-def _compare(s: Scenario) -> Comparison:
-    return Comparison(s, server_of(s), rival_of(s))
+def _compare(s: Scenario) -> Contest:
+    return Contest(s, server_of(s), rival_of(s))

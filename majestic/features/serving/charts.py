@@ -9,7 +9,7 @@ import pandas as pd
 
 from majestic.core.checks import Floats
 from majestic.core.units import GIB, duration, percent, sig, size, time_unit, typed
-from majestic.features.serving.answer import ENOUGH_SHARE, Comparison, frame_of
+from majestic.features.serving.answer import ENOUGH_SHARE, Contest, frame_of
 from majestic.features.serving.machines import targets_ms
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import (
@@ -52,7 +52,7 @@ _CLEAR_OCTAVES = 3
 _SPEED = "Tokens/s a user"
 
 
-def speed_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
+def speed_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
     """Without both powers, the rival's line is that of its whole node or rack, in tokens/s."""
     s, server, rival = comparison.s, comparison.server, comparison.rival
     speeds = 1000 / targets_ms(s)
@@ -118,7 +118,7 @@ def _rate_axis(title: str, *rates: Floats) -> Spec:
     return marks.linear_axis(title, range=[0, 1.08 * highest], tickformat=",~r")
 
 
-def _at_its_best(comparison: Comparison) -> str:
+def _at_its_best(comparison: Contest) -> str:
     granted = []
     if any(each.curve.draft_tokens.any() for each in comparison.pair):
         granted.append("speculation, which takes a draft head")
@@ -139,7 +139,7 @@ def _crossings(speeds: Floats, servers: Floats, rivals_own: Floats) -> list[tupl
     return found
 
 
-def _speed_title(comparison: Comparison, speeds: Floats) -> str:
+def _speed_title(comparison: Contest, speeds: Floats) -> str:
     replaced = comparison.gpus_for(comparison.server.curve, comparison.rival.curve)
     if not np.any(comparison.server.curve.tokens_per_s):
         return "Majestic reaches none of these speeds"
@@ -162,7 +162,7 @@ def _speed_title(comparison: Comparison, speeds: Floats) -> str:
     return f"Per kW, Majestic is ahead only at {listed(spans, 'and')} tokens/s a user"
 
 
-def winner_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
+def winner_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
     found = comparison.winner_map
     server, rival = found.values()
     prompts, map_targets_ms = server.prompt_tokens, server.tpot_target_ms
@@ -239,7 +239,7 @@ def _short(tokens: int) -> str:
     return f"{round(tokens / 1024):,}k"
 
 
-def memory_chart(comparison: Comparison, footnote: Sequence[str]) -> Chart:
+def memory_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
     curve, now = comparison.memory_curve, comparison.server.now
     sizes_bytes = curve.sizes_gib * GIB
     tips = [

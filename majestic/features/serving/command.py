@@ -8,7 +8,7 @@ import click
 from majestic.core.checks import InputError, refusal
 from majestic.core.settings import own_settings
 from majestic.features.serving import loads, why
-from majestic.features.serving.answer import Comparison, compare, frame_of
+from majestic.features.serving.answer import Contest, compare, frame_of
 from majestic.features.serving.notices import cut_note
 from majestic.features.serving.settings import Settings
 from majestic.kit.cli.options import Request, as_json, read_as, scenario_flags
@@ -81,7 +81,7 @@ def _load(name: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:
     return loads.settings_for(traffic.load), traffic.notes
 
 
-def _content(comparison: Comparison, load_notes: tuple[str, ...]) -> dict[str, Any]:
+def _content(comparison: Contest, load_notes: tuple[str, ...]) -> dict[str, Any]:
     verdict, winner = comparison.verdict, comparison.winner
     overturned_by = verdict.overturned_by if verdict else []
     notes = [*load_notes, *why.notes(comparison)]

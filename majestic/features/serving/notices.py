@@ -8,7 +8,7 @@ import numpy as np
 
 from majestic.core.checks import InputError
 from majestic.core.units import sig, typed
-from majestic.features.serving.answer import Comparison, compare
+from majestic.features.serving.answer import Contest, compare
 from majestic.features.serving.loads import PRESETS
 from majestic.features.serving.settings import SYSTEM
 from majestic.kit.scenario import Scenario
@@ -22,7 +22,7 @@ _PUBLISHED_MEMORY = {"memory_gib": None, "memory_gbps": None}
 _SLOWER_TARGETS_MS = np.array([step * 10.0**power for power in range(7) for step in (1, 2, 5)])
 
 
-def notices(comparison: Comparison) -> Iterator[Notice]:
+def notices(comparison: Contest) -> Iterator[Notice]:
     load = comparison.load
     if load.is_cut:
         yield Notice(cut_note(comparison) + ".")
@@ -42,7 +42,7 @@ def notices(comparison: Comparison) -> Iterator[Notice]:
         )
 
 
-def cut_note(comparison: Comparison) -> str:
+def cut_note(comparison: Contest) -> str:
     s, load = comparison.s, comparison.load
     cuts = []
     if load.prompt_tokens < s.prompt_tokens:
@@ -52,7 +52,7 @@ def cut_note(comparison: Comparison) -> str:
     return f"To fit the context, {' and '.join(cuts)}"
 
 
-def _too_long(comparison: Comparison) -> Notice:
+def _too_long(comparison: Contest) -> Notice:
     load = comparison.load
     if load.longest_prompt >= 1:
         longest = int(load.longest_prompt)
@@ -64,7 +64,7 @@ def _too_long(comparison: Comparison) -> Notice:
     return Notice("The model cannot run this load, so no ratio is taken.", "warning", [cut])
 
 
-def _incomparable(comparison: Comparison) -> Notice:
+def _incomparable(comparison: Contest) -> Notice:
     s = comparison.s
 
     def works(fix: Action) -> bool:
@@ -81,7 +81,7 @@ def _incomparable(comparison: Comparison) -> Notice:
     return Notice("No ratio is taken unless both can serve.", "warning", working)
 
 
-def _fixes(comparison: Comparison) -> Iterator[Action]:
+def _fixes(comparison: Contest) -> Iterator[Action]:
     yield Action("Use a whole node, at its best", _WHOLE_NODE)
     yield Action("Use the published memory", _PUBLISHED_MEMORY)
     yield Action("Allow split-K", {"allow_split": True})

@@ -20,11 +20,11 @@ class _Count(Choice):
 
 
 def _tokens(label: str, help: str) -> Any:
-    return declare(1024, Number(label, help, high=load.MAX_TOKENS, slider=(1, 1_048_576)))
+    return declare(1024, Number(label, help, high=load.MAX_TOKENS, usual_range=(1, 1_048_576)))
 
 
 def _of_node(name: str, low: float, high: float) -> Any:
-    return declare(None, replace(node.SETTINGS[name], slider=(low, high)))
+    return declare(None, replace(node.SETTINGS[name], usual_range=(low, high)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class Settings(SharedSettings):
     ttft_target_s: float | None = declare(None, load.TTFT_TARGET_S)
 
     draft_tokens: int | None = declare(None, load.DRAFT_TOKENS)
-    accepted_tokens: float | None = declare(None, replace(load.ACCEPTED_TOKENS, slider=(1, 4)))
+    accepted_tokens: float | None = declare(None, replace(load.ACCEPTED_TOKENS, usual_range=(1, 4)))
     pools: str = declare(
         BEST, Choice(load.POOLS.label, load.POOLS.help, {BEST: "Best", **load.POOLS.options})
     )
@@ -65,7 +65,7 @@ class Settings(SharedSettings):
             "Users to hold",
             "The fewest GPUs are those that hold the model and so many users' caches",
             high=load.MAX_USERS,
-            slider=(1, 4096),
+            usual_range=(1, 4096),
         ),
     )
     engine: str = declare(node.Node.engine, node.SETTINGS["engine"])

@@ -17,7 +17,7 @@ from majestic.core.units import (
     typed,
 )
 from majestic.features.serving import charts, why
-from majestic.features.serving.answer import Comparison, compare
+from majestic.features.serving.answer import Contest, compare
 from majestic.features.serving.loads import PRESETS
 from majestic.features.serving.machines import OF_RIVAL, OF_SERVER, Deployment
 from majestic.features.serving.notices import notices
@@ -47,20 +47,20 @@ def view(s: Scenario, *, tries_assumptions: bool = True) -> View:
     comparison = compare(s)
     return View(
         _headline(comparison, tries_assumptions),
-        [
+        metrics=[
             _served(comparison, comparison.server),
             _served(comparison, comparison.rival),
             _break_even_power(comparison),
             _break_even_price(comparison),
             _memory(comparison),
         ],
-        [
+        panels=[
             Panel("speed", "Against speed", partial(_against_speed, comparison)),
             Panel("map", "Where it wins", partial(_where_it_wins, comparison)),
             Panel("why", "Why", partial(_why, comparison, tries_assumptions)),
         ],
-        _method(comparison),
-        list(notices(comparison)),
+        method=_method(comparison),
+        notices=list(notices(comparison)),
         assumptions=rivals.figures_tables(s.changed(chips=(s.node_chip,))),
     )
 
@@ -71,7 +71,7 @@ def try_assumptions(
     compare(s).replaced_under(progress)
 
 
-def _model_name(comparison: Comparison) -> str:
+def _model_name(comparison: Contest) -> str:
     return marks.shortened(comparison.load.model.name, 40)
 
 
@@ -79,7 +79,7 @@ def _speed(s: Scenario) -> str:
     return f"{sig(1000 / s.tpot_target_ms)} tokens/s a user"
 
 
-def _headline(comparison: Comparison, tries_assumptions: bool) -> str:
+def _headline(comparison: Contest, tries_assumptions: bool) -> str:
     s, load = comparison.s, comparison.load
     if load.is_too_long:
         return (
@@ -121,7 +121,7 @@ def _kw(power_kw: float) -> str:
     return f"{typed(at_most(power_kw))} kW"
 
 
-def _served(comparison: Comparison, each: Deployment) -> Metric:
+def _served(comparison: Contest, each: Deployment) -> Metric:
     now, s = each.now, comparison.s
     if not each.serves or comparison.load.is_too_long:
         return Metric(each.name, "✗ cannot serve")
@@ -135,7 +135,7 @@ def _served(comparison: Comparison, each: Deployment) -> Metric:
     return Metric(each.name, f"{sig(rate)} {unit}", "; ".join(notes))
 
 
-def _break_even_power(comparison: Comparison) -> Metric:
+def _break_even_power(comparison: Contest) -> Metric:
     label, server = "Break-even power", comparison.majestic
     if not comparison.is_comparable:
         return Metric(label, "none")
@@ -153,7 +153,7 @@ def _break_even_power(comparison: Comparison) -> Metric:
     return Metric(label, _kw(comparison.break_even_kw), note)
 
 
-def _break_even_price(comparison: Comparison) -> Metric:
+def _break_even_price(comparison: Contest) -> Metric:
     label, usd_per_hour = "Break-even price", comparison.break_even_usd_per_hour
     if not comparison.is_comparable:
         return Metric(label, "none")
@@ -163,7 +163,7 @@ def _break_even_price(comparison: Comparison) -> Metric:
     return Metric(label, value, "those GPUs' cost")
 
 
-def _memory(comparison: Comparison) -> Metric:
+def _memory(comparison: Contest) -> Metric:
     total_bytes = comparison.majestic.memory_gib * GIB
     note = "of unlimited memory" if math.isinf(total_bytes) else f"of {size(total_bytes)}"
     if comparison.server.serves and not comparison.load.is_too_long:
@@ -174,7 +174,7 @@ def _memory(comparison: Comparison) -> Metric:
     return Metric("The weights take", size(weight_bytes), note)
 
 
-def _footnote(comparison: Comparison) -> list[str]:
+def _footnote(comparison: Contest) -> list[str]:
     s, model = comparison.s, comparison.load.model
     types = f"{wording.weight_types(s, model)} weights, {model.kv_type(s.kv)} cache"
     if s.activations != "BF16":
@@ -187,7 +187,7 @@ def _footnote(comparison: Comparison) -> list[str]:
     return wording.footnote(s, "; ".join(subject), also=_WHAT_IFS)
 
 
-def _against_speed(comparison: Comparison) -> list[Block]:
+def _against_speed(comparison: Contest) -> list[Block]:
     if comparison.load.is_too_long:
         return []
     if not any(each.curve.tokens_per_s.any() for each in comparison.pair):
@@ -195,7 +195,7 @@ def _against_speed(comparison: Comparison) -> list[Block]:
     return [charts.speed_chart(comparison, _footnote(comparison))]
 
 
-def _where_it_wins(comparison: Comparison) -> list[Block]:
+def _where_it_wins(comparison: Contest) -> list[Block]:
     if comparison.load.is_too_long:
         return []
     footnote = _footnote(comparison)
@@ -205,7 +205,7 @@ def _where_it_wins(comparison: Comparison) -> list[Block]:
     return [(winners, charts.memory_chart(comparison, footnote))]
 
 
-def _why(comparison: Comparison, tries_assumptions: bool) -> list[Block]:
+def _why(comparison: Contest, tries_assumptions: bool) -> list[Block]:
     if comparison.load.is_too_long:
         return []
     blocks: list[Block] = []
@@ -217,7 +217,7 @@ def _why(comparison: Comparison, tries_assumptions: bool) -> list[Block]:
     return blocks
 
 
-def _method(comparison: Comparison) -> list[str]:
+def _method(comparison: Contest) -> list[str]:
     s, node, server = comparison.s, comparison.node, comparison.majestic
     host, drives = node.tiers
     low, high = band(comparison.load.model)
@@ -243,11 +243,11 @@ def _method(comparison: Comparison) -> list[str]:
 
 
 SCREEN = Screen(
-    "serving",
-    "Serving",
-    "Model",
-    "How many GPUs does it replace, at which speed, and what would overturn that?",
-    view,
+    name="serving",
+    title="Serving",
+    group="Model",
+    question="How many GPUs does it replace, at which speed, and what would overturn that?",
+    view=view,
     subject="workload",
     first=PRESETS["agents"],
     inputs=("source", "preset", "config", "weights", "activations", "kv", *own_settings(Settings)),

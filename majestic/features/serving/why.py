@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from majestic.core.units import counted, duration, percent, sig
-from majestic.features.serving.answer import Comparison, frame_of
+from majestic.features.serving.answer import Contest, frame_of
 from majestic.features.serving.machines import Deployment
 from majestic.kit.view import Table
 from majestic.server.assumptions import AS_SET
@@ -22,32 +22,32 @@ _LIMITS = {
 }
 
 
-def capacities(comparison: Comparison) -> dict[str, Capacity]:
+def capacities(comparison: Contest) -> dict[str, Capacity]:
     server, rival = comparison.pair
     return {server.name: comparison.without_borrowed_power(server.now), rival.name: rival.now}
 
 
-def notes(comparison: Comparison) -> list[str]:
+def notes(comparison: Contest) -> list[str]:
     """The model's own warnings are left to the shell."""
     said = dict.fromkeys(note for each in comparison.pair for note in each.now.notes)
     return [note for note in said if not note.startswith(WARNING)]
 
 
-def remarks(comparison: Comparison) -> list[str]:
+def remarks(comparison: Contest) -> list[str]:
     """One paragraph, or none."""
     sentences = [f"{note}." for note in notes(comparison) if TOO_LONG not in note]
     return [" ".join(sentences)] if sentences else []
 
 
-def choices_table(comparison: Comparison) -> Table:
+def choices_table(comparison: Contest) -> Table:
     columns = [_choices(each) for each in comparison.pair]
     labels = max(columns, key=len)
     return Table(
         "serving-capacity",
         "What each machine chose, and what it makes",
-        ["", *(each.name for each in comparison.pair)],
-        [[label, *(column.get(label, "") for column in columns)] for label in labels],
-        lambda: frame_of(capacities(comparison)),
+        headers=["", *(each.name for each in comparison.pair)],
+        rows=[[label, *(column.get(label, "") for column in columns)] for label in labels],
+        data=lambda: frame_of(capacities(comparison)),
     )
 
 
@@ -83,7 +83,7 @@ def _choices(each: Deployment) -> dict[str, str]:
     }
 
 
-def leads_table(comparison: Comparison, replaced: Mapping[str, float]) -> Table:
+def leads_table(comparison: Contest, replaced: Mapping[str, float]) -> Table:
     """`replaced` has the GPUs that the server replaces under each assumption."""
     verdict = comparison.verdict
     headers = ["With", "GPUs replaced"]

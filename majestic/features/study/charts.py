@@ -155,4 +155,12 @@ def growth_chart(growth: Growth, scope: str, footnote: Sequence[str]) -> Chart:
         "shapes": [marks.horizontal(1, "", IDLE)],
     }
     frame = pd.DataFrame({growth.name: values, "speedup": speedups})
-    return Chart(f"study-growth-{growth.name}", title, traces, layout, lambda: frame, footnote, 400)
+    return Chart(
+        f"study-growth-{growth.name}",
+        title,
+        traces,
+        layout,
+        data=lambda: frame,
+        footnote=footnote,
+        height=400,
+    )

@@ -74,7 +74,13 @@ def _unfinished(s: Scenario, study: Study) -> View:
         offers.append(Action("Open the worked example", {"study": None}))
     notice = Notice("Pick below, or press “Add to the study” on another screen.", actions=offers)
     panel = replace(_JOBS_TAB, printed=False)
-    return View(f"Your study needs {' and '.join(lacks)}.", [], [panel], _METHOD, [notice])
+    return View(
+        f"Your study needs {' and '.join(lacks)}.",
+        metrics=[],
+        panels=[panel],
+        method=_METHOD,
+        notices=[notice],
+    )
 
 
 def _metrics(result: StudyResult) -> Iterator[Metric]:
@@ -153,11 +159,11 @@ def _is_today(result: StudyResult, changes: Cells) -> bool:
 
 
 SCREEN = Screen(
-    "study",
-    "Study",
-    "Hardware",
-    "Which hardware change pays most on my mix of work?",
-    view,
+    name="study",
+    title="Study",
+    group="Hardware",
+    question="Which hardware change pays most on my mix of work?",
+    view=view,
     asked_by="study",
     works=works,
     prepare=prepare,

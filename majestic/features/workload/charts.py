@@ -59,7 +59,9 @@ def time_chart(bill: pd.DataFrame, footnote: Sequence[str], *, is_whole: bool) -
     title = f"“{labels[0]}” takes {percent(times_ns[0] / total_ns)} of the {duration(total_ns)}"
     title += " of GEMM time" if is_whole else " that could be counted"
     height = max(280, 190 + 22 * len(labels))
-    return Chart("workload-time", title, traces, layout, lambda: bill, footnote, height)
+    return Chart(
+        "workload-time", title, traces, layout, data=lambda: bill, footnote=footnote, height=height
+    )
 
 
 def measured_chart(title: str, bill: pd.DataFrame, rival: str, footnote: Sequence[str]) -> Chart:
@@ -83,7 +85,15 @@ def measured_chart(title: str, bill: pd.DataFrame, rival: str, footnote: Sequenc
     xaxis = marks.linear_axis(f"Time{which}, all repeats ({unit})")
     layout = {"barmode": "group", "xaxis": xaxis, **marks.rows(labels, r=70)}
     height = 220 + 36 * len(top)
-    return Chart("workload-measured", title, traces, layout, lambda: bill, footnote, height)
+    return Chart(
+        "workload-measured",
+        title,
+        traces,
+        layout,
+        data=lambda: bill,
+        footnote=footnote,
+        height=height,
+    )
 
 
 def memory_chart(
@@ -119,4 +129,12 @@ def memory_chart(
     side = "within" if room >= resident else "past"
     title = f"It holds {size(resident)}, {side} the {size(room)} on chip"
     height = 190 + 26 * len(labels)
-    return Chart("workload-memory", title, traces, layout, lambda: frame, footnote, height)
+    return Chart(
+        "workload-memory",
+        title,
+        traces,
+        layout,
+        data=lambda: frame,
+        footnote=footnote,
+        height=height,
+    )

@@ -196,6 +196,7 @@ def _gemm_table(subject: Subject) -> Table:
     top: list[Any] = list(frame.nlargest(_MOST_ROWS, "total_ns").itertuples())
     rows, actions = [], []
     for g in top:
+        beside_measured = measured.cells(subject, g.Index) if has_times else ()
         rows.append(
             [
                 g.name,
@@ -204,7 +205,7 @@ def _gemm_table(subject: Subject) -> Table:
                 str(tiling_at(subject.now.rows, g.Index)),
                 duration(g.each_ns),
                 duration(g.total_ns),
-                *(measured.cells(subject, g.Index) if has_times else ()),
+                *beside_measured,
                 percent(g.share),
                 percent(g.utilization),
                 "✓" if g.fits else "✗ overflows",
@@ -214,6 +215,7 @@ def _gemm_table(subject: Subject) -> Table:
     title = "Every GEMM, the longest first"
     if len(top) < len(frame):
         title = f"The {len(top)} longest of {len(frame):,} GEMMs, all of which are in the data"
+    measured_headers = measured.HEADERS if has_times else ()
     headers = [
         "GEMM",
         "M×K×N",
@@ -221,12 +223,14 @@ def _gemm_table(subject: Subject) -> Table:
         "Tiling",
         "Each repeat",
         "All repeats",
-        *(measured.HEADERS if has_times else ()),
+        *measured_headers,
         "Share",
         "Of peak",
         "Fits",
     ]
-    return Table("workload-gemms", title, headers, rows, lambda: subject.frame, actions)
+    return Table(
+        "workload-gemms", title, headers, rows, data=lambda: subject.frame, actions=actions
+    )
 
 
 def _opened(subject: Subject, row: int) -> dict[str, Any]:
@@ -272,11 +276,11 @@ def _memory(comparison: Comparison, footnote: Sequence[str]) -> Block:
 
 
 SCREEN = Screen(
-    "workload",
-    "Workload",
-    "Model",
-    "How long do a model's GEMMs take, and which dominate?",
-    view,
+    name="workload",
+    title="Workload",
+    group="Model",
+    question="How long do a model's GEMMs take, and which dominate?",
+    view=view,
     subject="workload",
     prepare=prepare,
     first={"preset": "llama-3.1-70b", "phase": "decode", "batch": 32, "tokens": 4096},

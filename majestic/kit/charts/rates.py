@@ -47,4 +47,4 @@ def rate_chart(table: RateTable, result: Estimate | None, footnote: Sequence[str
             f"A MIND does {sig(result.macs_per_cycle)} MACs a cycle at this K, "
             f"{percent(result.rate_efficiency)} of its best"
         )
-    return Chart("rate", title, traces, layout, table.to_frame, footnote)
+    return Chart("rate", title, traces, layout, data=table.to_frame, footnote=footnote)

@@ -108,4 +108,4 @@ def _by_batch(comparison: Comparison, budget_ns: float, footnote: Sequence[str])
     ]
     headers = ["", "Time at batch 1", f"Largest batch within {budget}"]
     title = "The largest batch that meets the latency budget and fits in memory"
-    return [pair, Table("workload-budget", title, headers, rows, lambda: frame)]
+    return [pair, Table("workload-budget", title, headers, rows, data=lambda: frame)]

@@ -31,5 +31,5 @@ def buffer_table(r: Estimate) -> Table:
         "What a tile, a MIND and a HEX hold in SRAM",
         headers,
         rows,
-        lambda: pd.DataFrame(levels),
+        data=lambda: pd.DataFrame(levels),
     )

@@ -8,7 +8,7 @@ from majestic.server.setup import Setup
 
 
 def basis_of(setup: Setup) -> dict[str, str]:
-    """The rate table, the reading of the links and any fit that times rest on."""
+    """The rate table, the scope of the links and any fit that times rest on."""
     basis = {"rate_table": table_label(setup.rate_table), "bandwidth_scope": setup.bandwidth_scope}
     return basis | {"fit": wording.fitted(setup)} if setup.fit else basis
 

@@ -88,7 +88,11 @@ def table(
     headers = ["", "Basis", "Time", "Band", "One AIU is", *more]
     title = "The work on Majestic and on each chip"
     return Table(
-        name, title, headers, cells, data or (lambda: frame(comparison, comparison.every_basis))
+        name,
+        title,
+        headers,
+        rows=cells,
+        data=data or (lambda: frame(comparison, comparison.every_basis)),
     )
 
 
@@ -128,7 +132,11 @@ def leads_tables(comparison: Comparison) -> list[Table]:
         title += f". Weighed on the {sample.most_rows} longest rows"
     return [
         Table(
-            "leads", title, ["With", *verdicts], rows, lambda: leads.reset_index(names="assumption")
+            "leads",
+            title,
+            headers=["With", *verdicts],
+            rows=rows,
+            data=lambda: leads.reset_index(names="assumption"),
         )
     ]
 
@@ -173,8 +181,12 @@ def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> li
         for fit in chip.fits
         if fit.dtype in dtypes and fit.shipped
     ]
-    if any(chip.fits if widens else "calibrated" in bases(chip, *dtypes) for chip in chips):
-        said += [FP8_CAVEAT] if {"FP8", "NVFP4"} & {*dtypes} else []
+    if widens:
+        is_calibrated = any(chip.fits for chip in chips)
+    else:
+        is_calibrated = any("calibrated" in bases(chip, *dtypes) for chip in chips)
+    if is_calibrated and ("FP8" in dtypes or "NVFP4" in dtypes):
+        said.append(FP8_CAVEAT)
     return [" ".join(said)] if said else []
 
 

@@ -162,7 +162,8 @@ def _positions(setting: Number, stops: Sequence[float] | None, value: float | No
     """The stops, with the value among them. None lies at the published figure, or else last."""
     if stops is not None:
         return [*sorted({*stops, value or stops[0]})]
-    usual = stops_between(*setting.slider or (setting.low, setting.high), setting.integral)
+    low, high = setting.usual_range or (setting.low, setting.high)
+    usual = stops_between(low, high, integral=setting.integral)
     positions, none_at = {*usual, value} - {None}, math.inf
     if isinstance(setting, Limit):
         none_at = setting.published
@@ -186,7 +187,9 @@ def stops_between(low: float, high: float, integral: bool = True) -> Sequence[fl
         return [step / 20 for step in range(21) if step / 20 >= low]
     if integral and high - low < _MOST_LINEAR_STOPS:
         return range(math.ceil(low), int(high) + 1)
-    return [0] * (low == 0) + log_stops(low or 1, high, integral=integral)
+    if low == 0:
+        return [0, *log_stops(1, high, integral=integral)]
+    return log_stops(low, high, integral=integral)
 
 
 def folded(label: str, fill: Callable[[], None]) -> None:

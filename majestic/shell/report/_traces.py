@@ -16,8 +16,8 @@ SYMBOLS = {
     "circle": [(1.0, i / 20) for i in range(20)],
     "square": [(1.41, i / 4 + 1 / 8) for i in range(4)],
     "diamond": [(1.3, i / 4) for i in range(4)],
-    "star": [((1.4, 0.535)[i % 2], i / 10) for i in range(10)],
-    "x": [((0.57, 1.27, 1.27)[i % 3], i / 12) for i in range(12)],
+    "star": [(radius, i / 10) for i, radius in enumerate([1.4, 0.535] * 5)],
+    "x": [(radius, i / 12) for i, radius in enumerate([0.57, 1.27, 1.27] * 4)],
     "line-ns": [(1.4, 0.0), (1.4, 0.5)],
 }
 """Each corner's distance from the centre, in radii, and its turn from the top."""

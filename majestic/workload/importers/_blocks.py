@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from majestic.core.checks import InputError, one_whole
 from majestic.workload.architecture import MAX_KINDS, Attention
 from majestic.workload.importers._family import Config
-from majestic.workload.importers._layout import Layout
+from majestic.workload.importers._layout import LayerPattern
 
 T = TypeVar("T", bound=Hashable)
 
@@ -34,7 +34,7 @@ def layer_attention(
 @dataclass
 class Blocks:
     config: Config
-    layout: Layout
+    layout: LayerPattern
     fields: dict[str, Any] = field(default_factory=lambda: {"attention": [], "projections": []})
     """The model's fields that the family's function sets."""
     labelled: dict[str, Collection[int]] = field(default_factory=dict)

@@ -7,12 +7,12 @@ from typing import Any
 from majestic.core.checks import one_whole, refusal
 from majestic.workload.importers._blocks import Blocks, layer_attention, reach
 from majestic.workload.importers._family import Config
-from majestic.workload.importers._layout import Layout
+from majestic.workload.importers._layout import LayerPattern
 
 MAX_UNLIKE_LAYERS = 1000
 
 
-def blocks(config: Config, layout: Layout) -> Blocks:
+def blocks(config: Config, layout: LayerPattern) -> Blocks:
     built = Blocks(config, layout)
     if config.knows("encoder_layers"):
         built.label("encoder", range(config.size("encoder_layers")))

@@ -29,7 +29,7 @@ class File(NamedTuple):
     """Other traces that came with a trace, to join its CUDA graphs."""
 
     def report(self, done: int, total: int) -> None:
-        """Long loops call this, so that the app can cancel them by raising from `progress`."""
+        """Long loops call this, so that a caller can cancel them by raising from `progress`."""
         if self.progress:
             self.progress(done, total)
 

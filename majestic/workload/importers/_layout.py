@@ -15,7 +15,7 @@ _SINGLE_PARTS = {
 }
 
 
-class Layout(NamedTuple):
+class LayerPattern(NamedTuple):
     """How many layers there are, and the numbers of those that have each part."""
 
     layers: int
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     indexed: Collection[int] = ()
 
 
-def layout(config: Config) -> Layout:
+def layout(config: Config) -> LayerPattern:
     if config.family.recurrent == "mamba":
         return _single_parts(config)
     layers = config.size("num_hidden_layers")
@@ -38,7 +38,7 @@ def layout(config: Config) -> Layout:
     windowed = set(_windowed(config, layers))
     if config.family.windows.endswith("last full"):
         windowed.discard(layers - 1)
-    return Layout(
+    return LayerPattern(
         layers=layers,
         attention=every - recurrent,
         recurrent=recurrent,
@@ -61,7 +61,7 @@ def _recurrent(config: Config, layers: int) -> set[int]:
     return _all_but_every(config.size("full_attention_interval"), layers)
 
 
-def _single_parts(config: Config) -> Layout:
+def _single_parts(config: Config) -> LayerPattern:
     key = "hybrid_override_pattern" if config.get("layer_types") is None else "layer_types"
     entries = config.get(key)
     if not isinstance(entries, list | str) or not 0 < len(entries) <= MAX_LAYERS:
@@ -71,7 +71,7 @@ def _single_parts(config: Config) -> Layout:
     def having(part: str) -> set[int]:
         return config.marked(key, len(entries), yes=_SINGLE_PARTS[part], no=known)
 
-    return Layout(
+    return LayerPattern(
         layers=len(entries),
         attention=having("attention"),
         recurrent=having("recurrent"),

@@ -22,7 +22,7 @@ from majestic.workload.importers._onnx_model import (
     label,
     name_of,
 )
-from majestic.workload.importers._onnx_operands import Operands
+from majestic.workload.importers._onnx_operands import OperandReader
 from majestic.workload.importers._onnx_shapes import Tensors
 from majestic.workload.importers._onnx_unfused import UnfusedAttention
 from majestic.workload.importers._operations import (
@@ -56,7 +56,7 @@ class Lowering:
 
     def __init__(self, model: onnx.ModelProto, sizes: Mapping[str, int], file: File) -> None:
         self.tensors = Tensors(model, sizes)
-        self.operands = Operands(self.tensors)
+        self.operands = OperandReader(self.tensors)
         self.lacking: dict[str, None] = {}
         """The lengths that depend on the data, and without which a node cannot be counted."""
         self._missed: dict[str, dict[Hashable, onnx.NodeProto]] = defaultdict(dict)

@@ -14,7 +14,7 @@ _ODD_TYPES = {"INT2": "INT4", "UINT2": "INT4", "FLOAT6E2M3": "FP8", "FLOAT6E3M2"
 _MX_BLOCK = 32
 
 
-class Operands:
+class OperandReader:
     def __init__(self, tensors: Tensors) -> None:
         self.widened: set[str] = set()
         """The graph's types that the server lacks, and that are timed as the next wider one."""

@@ -13,7 +13,7 @@ from typing import Any
 from majestic.core.checks import InputError, refusal, shown, typed_number
 from majestic.core.dtypes import TYPES, is_wide, named
 from majestic.core.messages import Message
-from majestic.core.tables import Row, Table, is_blank
+from majestic.core.tables import FileTable, Row, is_blank
 from majestic.workload.gemm import OPERAND_TYPES, WARNING, Gemm, Layers
 from majestic.workload.importers._file import WIDE_NOTE, listed
 
@@ -47,7 +47,7 @@ _SPLIT_NUMBER = re.compile(r"\d{1,3},0\d\d")
 class Sheet:
     """A table being read: which columns are used so far, its GEMMs, and the notes for the user."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: FileTable) -> None:
         self.table = table
         self.used: set[int | None] = set()
         self._name_column: int | None = None
@@ -98,7 +98,7 @@ class Sheet:
         self.used.add(column)
         self.note(f"The column {headers[column]} is read as repeat: how often each row runs")
 
-    def name_by(self, column: int | None) -> Table:
+    def name_by(self, column: int | None) -> FileTable:
         """Returns the table, whose names no longer count as evidence of its decimal mark."""
         self._name_column = column
         self.used.add(column)

@@ -13,7 +13,7 @@ from majestic.workload.architecture import (
     Source,
 )
 from majestic.workload.importers._family import Config
-from majestic.workload.importers._layout import Layout
+from majestic.workload.importers._layout import LayerPattern
 
 _VISION_KEYS = {
     "layers": ("depth", "num_hidden_layers", "vt_num_hidden_layers"),
@@ -45,7 +45,7 @@ _RECURRENT_KEYS = {
 }
 
 
-def sizes(config: Config, parts: Layout) -> dict[str, Any]:
+def sizes(config: Config, parts: LayerPattern) -> dict[str, Any]:
     hidden, heads = config.size("hidden_size"), config.size("num_attention_heads")
     latent = _latent(config)
     one_part_each = config.family.recurrent == "mamba"

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from majestic.workload.gemm import Gemm
 from majestic.workload.importers._operations import routed
-from majestic.workload.importers._trace_inputs import Inputs
+from majestic.workload.importers._trace_inputs import OperatorInputs
 
 _PRODUCT = re.compile(r"gemm(?!a)|matmul|(?<![a-z])(?:b?mm|q?linear)(?![a-z])")
 _EXPERTS = re.compile("fused_experts|fused_moe|asm_moe")
@@ -28,7 +28,7 @@ _TYPE_ID_FROM = 2**48
 """vLLM passes the weights' type as one integer, whose lowest byte is its bits of exponent."""
 
 
-def rule_for(name: str) -> Callable[[Inputs], list[Gemm]] | None:
+def rule_for(name: str) -> Callable[[OperatorInputs], list[Gemm]] | None:
     namespace, _, own_name = name.lower().rpartition("::")
     if namespace in ("", "aten") or "lora" in own_name:
         return None
@@ -41,12 +41,12 @@ def rule_for(name: str) -> Callable[[Inputs], list[Gemm]] | None:
     return None
 
 
-def _matrices(call: Inputs) -> list[int]:
+def _matrices(call: OperatorInputs) -> list[int]:
     """The positions of the inputs that have two axes or more."""
     return [place for place, shape in enumerate(call.dims) if len(shape) >= 2]
 
 
-def _product(call: Inputs) -> list[Gemm]:
+def _product(call: OperatorInputs) -> list[Gemm]:
     a, *others = _matrices(call)
     if packed := [place for place in others if call.type_text(place) == "int"]:
         *rows, k = call.dims[a]
@@ -58,7 +58,7 @@ def _product(call: Inputs) -> list[Gemm]:
     return _plain(call, a=operands[0], b=operands[1])
 
 
-def _packed_weights(call: Inputs, b: int, k: int) -> tuple[int, str]:
+def _packed_weights(call: OperatorInputs, b: int, k: int) -> tuple[int, str]:
     """N and the type of weights in 32-bit words: Marlin's, Machete's, AWQ's and GPTQ's.
 
     Each packs them in its own way, but the scales that follow have a column for each of N.
@@ -78,18 +78,18 @@ def _packed_weights(call: Inputs, b: int, k: int) -> tuple[int, str]:
     raise ValueError(bits)
 
 
-def _fp4_type(call: Inputs) -> str:
+def _fp4_type(call: OperatorInputs) -> str:
     """NVFP4's scales are E4M3. A that is in FP8 is not a scale."""
     has_e4m3 = any("e4m3" in str(text) for text in call.types[1:])
     return "NVFP4" if has_e4m3 or "nvfp4" in call.name else "MXFP4"
 
 
-def _is_scale(call: Inputs, place: int, a: int) -> bool:
+def _is_scale(call: OperatorInputs, place: int, a: int) -> bool:
     text = call.type_text(place)
     return "e8m0" in text or (text == "float" and call.type_text(a) != "float")
 
 
-def _output_is_first(call: Inputs, operands: list[int]) -> bool:
+def _output_is_first(call: OperatorInputs, operands: list[int]) -> bool:
     """Whether they are C, A and B. Where shapes leave a doubt, A and B are of one type."""
     if len(operands) < 3:
         return False
@@ -100,7 +100,7 @@ def _output_is_first(call: Inputs, operands: list[int]) -> bool:
     return bool(c[:-1] == a[:-1] and sorted(b[-2:]) == sorted([c[-1], a[-1]]))
 
 
-def _plain(call: Inputs, *, a: int, b: int) -> list[Gemm]:
+def _plain(call: OperatorInputs, *, a: int, b: int) -> list[Gemm]:
     """B is n × k, as a linear layer's weights are, or k × n. FP4 has two numbers to a byte."""
     *rows, k = call.dims[a]
     *batch, first, second = call.dims[b]
@@ -123,7 +123,7 @@ def _plain(call: Inputs, *, a: int, b: int) -> list[Gemm]:
     return call.gemm(sizes, a=a, b=b, type_a=type_a, type_b=type_b)
 
 
-def _fused_experts(call: Inputs) -> list[Gemm]:
+def _fused_experts(call: OperatorInputs) -> list[Gemm]:
     """Tokens, the experts' two stacks of weights, and each token's choices and their weights."""
     tokens, hidden = call.dims[0]
     experts, up, stored_hidden = call.dims[1]
@@ -140,7 +140,7 @@ def _fused_experts(call: Inputs) -> list[Gemm]:
     return [routed(up_gemm, experts, per_token), routed(down_gemm, experts, per_token)]
 
 
-def _marlin_experts(call: Inputs) -> list[Gemm]:
+def _marlin_experts(call: OperatorInputs) -> list[Gemm]:
     """One of the experts' two products. Its last matrix weighs each token's choices."""
     matrices = _matrices(call)
     b = next(place for place in matrices if call.type_text(place) == "int")

@@ -7,7 +7,7 @@ from majestic.core.dtypes import named
 from majestic.workload.gemm import Gemm
 
 
-class Inputs(NamedTuple):
+class OperatorInputs(NamedTuple):
     name: str
     """The operator's, without its namespace."""
     dims: list[Any]

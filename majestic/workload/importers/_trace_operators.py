@@ -14,7 +14,7 @@ from majestic.workload._conv import conv_sizes, positions
 from majestic.workload.gemm import Gemm
 from majestic.workload.importers import _trace_engines
 from majestic.workload.importers._operations import FusedAttention, batched_b_holds, routed
-from majestic.workload.importers._trace_inputs import Inputs
+from majestic.workload.importers._trace_inputs import OperatorInputs
 
 MAX_RANK = 32
 """Also bounds a list of tensors, of which PyTorch records 30 at most."""
@@ -62,7 +62,7 @@ class Operator:
     def fill(self, *inputs: Any) -> None:
         """From the shapes, the types and the values of its inputs."""
         dims, types, values = (each[:MAX_INPUTS] if type(each) is list else [] for each in inputs)
-        call = Inputs(self.name.rpartition("::")[2], dims, types, values)
+        call = OperatorInputs(self.name.rpartition("::")[2], dims, types, values)
         self.has_shapes = bool(dims)
         self.has_wide_type = is_wide(call.type_text(1))
         rule = _RULES.get(self.name.removeprefix("aten::"))
@@ -102,14 +102,14 @@ def _even(total: int, parts: int) -> list[tuple[int, int]]:
     return [pair for pair in ((size + 1, larger), (size, parts - larger)) if all(pair)]
 
 
-def _product(call: Inputs, a: int = 0) -> list[Gemm]:
+def _product(call: OperatorInputs, a: int = 0) -> list[Gemm]:
     *count, m, k = call.dims[a]
     n = call.dims[a + 1][-1]
     b_holds = batched_b_holds(k, n) if count else "weights"
     return _unpacked(call, call.gemm((m, k, n, math.prod(count)), a=a, b=a + 1, b_holds=b_holds))
 
 
-def _unpacked(call: Inputs, gemms: list[Gemm]) -> list[Gemm]:
+def _unpacked(call: OperatorInputs, gemms: list[Gemm]) -> list[Gemm]:
     """FP4 is packed two to an element, so K doubles. The scales tell NVFP4 from MXFP4."""
     if "Float4" not in call.type_text(1):
         return gemms
@@ -118,21 +118,21 @@ def _unpacked(call: Inputs, gemms: list[Gemm]) -> list[Gemm]:
     return [replace(gemm, k=2 * gemm.k, type_a=dtype, type_b=dtype) for gemm in gemms]
 
 
-def _matrix_by_vector(call: Inputs, matrix: int = 0) -> list[Gemm]:
+def _matrix_by_vector(call: OperatorInputs, matrix: int = 0) -> list[Gemm]:
     n, k = call.dims[matrix]
     return call.gemm((1, k, n, 1), a=matrix + 1, b=matrix)
 
 
-def _dot(call: Inputs) -> list[Gemm]:
+def _dot(call: OperatorInputs) -> list[Gemm]:
     return call.gemm((1, call.dims[0][0], 1, 1), a=0, b=1, b_holds="activations")
 
 
-def _quantised(call: Inputs, dtype: str, n: Callable[[Inputs], int]) -> list[Gemm]:
+def _quantised(call: OperatorInputs, dtype: str, n: Callable[[OperatorInputs], int]) -> list[Gemm]:
     m, k = call.dims[0]
     return call.gemm((m, k, n(call), 1), a=0, b=1, type_b=dtype)
 
 
-def _grouped(call: Inputs, offsets: int) -> list[Gemm]:
+def _grouped(call: OperatorInputs, offsets: int) -> list[Gemm]:
     """An operand of two axes is cut into groups, at offsets that a trace does not record."""
     a, b = call.dims[:2]
     m, k, n = a[-2], a[-1], b[-1]
@@ -149,7 +149,7 @@ def _grouped(call: Inputs, offsets: int) -> list[Gemm]:
     return _unpacked(call, gemms)
 
 
-def _convolution(call: Inputs) -> list[Gemm]:
+def _convolution(call: OperatorInputs) -> list[Gemm]:
     (batch, _, *sides), weight = call.dims[:2]
     if not (transposed := call.value(6)):
         # One value stands for every axis.
@@ -159,7 +159,7 @@ def _convolution(call: Inputs) -> list[Gemm]:
     return call.gemm(sizes, a=0, b=1, name="convolution")
 
 
-def _convolution_backward(call: Inputs) -> Iterator[Gemm]:
+def _convolution_backward(call: OperatorInputs) -> Iterator[Gemm]:
     transposed = call.value(7)
     batch, _, *sides = call.dims[1 if transposed else 0]
     sizes = conv_sizes(batch * math.prod(sides), call.dims[2], call.value(9), transposed=transposed)
@@ -184,18 +184,22 @@ def _gradients(forward: Gemm, *, of_input: bool, of_weights: bool) -> Iterator[G
         )
 
 
-def _recurrent(call: Inputs) -> Iterator[Gemm]:
+def _recurrent(call: OperatorInputs) -> Iterator[Gemm]:
     if len(call.dims[0]) == 2:  # Sequences of several lengths, packed.
         return _layers(call, call.dims[3], rows=call.dims[0][0], steps=call.dims[1][0])
     return _padded_layers(call, call.dims[2], batch_first=call.value(8))
 
 
-def _padded_layers(call: Inputs, weights: list[list[int]], *, batch_first: bool) -> Iterator[Gemm]:
+def _padded_layers(
+    call: OperatorInputs, weights: list[list[int]], *, batch_first: bool
+) -> Iterator[Gemm]:
     first, second, _ = call.dims[0]
     return _layers(call, weights, rows=first * second, steps=second if batch_first else first)
 
 
-def _layers(call: Inputs, weights: list[list[int]], *, rows: int, steps: int) -> Iterator[Gemm]:
+def _layers(
+    call: OperatorInputs, weights: list[list[int]], *, rows: int, steps: int
+) -> Iterator[Gemm]:
     """Each layer and direction lists its input's matrix, then its state's, then any projection."""
     matrices, dtype = [shape for shape in weights if len(shape) == 2], call.type(0)
     gates = matrices[0][0]
@@ -217,16 +221,16 @@ def _layers(call: Inputs, weights: list[list[int]], *, rows: int, steps: int) ->
                 )
 
 
-def _onednn_layer(call: Inputs) -> Iterator[Gemm]:
+def _onednn_layer(call: OperatorInputs) -> Iterator[Gemm]:
     return _padded_layers(call, call.dims[1:3], batch_first=False)
 
 
-def _onednn_layer_backward(call: Inputs) -> Iterator[Gemm]:
+def _onednn_layer_backward(call: OperatorInputs) -> Iterator[Gemm]:
     for forward in _onednn_layer(call):
         yield from _gradients(forward, of_input=True, of_weights=True)
 
 
-def _gpu_layers_backward(call: Inputs, batch_first: int, mask: int) -> Iterator[Gemm]:
+def _gpu_layers_backward(call: OperatorInputs, batch_first: int, mask: int) -> Iterator[Gemm]:
     for forward in _padded_layers(call, call.dims[1], batch_first=call.value(batch_first)):
         yield from _gradients(forward, of_input=True, of_weights=call.value(mask)[3])
 
@@ -244,7 +248,7 @@ class _Fused:
     window: int = _ABSENT
     """The input for the window before a query. The next input is the window after it."""
 
-    def __call__(self, call: Inputs) -> list[Gemm]:
+    def __call__(self, call: OperatorInputs) -> list[Gemm]:
         first = 1 if self.backward else 0
         axes = (0, 1, 2, 3) if self.heads_first else (0, 2, 1, 3)
         q, k, v = ([shape[axis] for axis in axes] for shape in call.dims[first : first + 3])
@@ -280,7 +284,7 @@ def _attention_gradients(scores: Gemm, values: Gemm) -> list[Gemm]:
 
 
 _flash = partial(_Fused, heads_first=False, queries_last=True)
-_RULES_BY_NAMES: dict[str, Callable[[Inputs], Any]] = {
+_RULES_BY_NAMES: dict[str, Callable[[OperatorInputs], Any]] = {
     "mm bmm _scaled_mm _scaled_mm_v2 _int_mm": _product,
     "addmm addmm_ addbmm addbmm_ baddbmm baddbmm_ _addmm_activation": partial(_product, a=1),
     "mv": _matrix_by_vector,

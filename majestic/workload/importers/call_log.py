@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import BinaryIO
 
-from majestic.core.blas_calls import BEGINNING, COLUMN_MAJOR, BlasCall, Problem, UncountedError
+from majestic.core.blas_calls import BEGINNING, COLUMN_MAJOR, BlasCall, LoggedGemm, UncountedError
 from majestic.core.checks import InputError
 from majestic.core.dtypes import named
 from majestic.core.files import check_limit, chunks
@@ -53,13 +53,13 @@ class _Tally:
     """One library's calls, in one of the two forms that it logs."""
 
     def __init__(self) -> None:
-        self.problems: Counter[Problem] = Counter()
+        self.problems: Counter[LoggedGemm] = Counter()
         self.left_out: Counter[str] = Counter()
 
 
 def read(stream: BinaryIO, file: File) -> Layers:
     tallies = _tallies(stream, file)
-    problems: Counter[Problem] = Counter()
+    problems: Counter[LoggedGemm] = Counter()
     left_out: Counter[str] = Counter()
     for tally in tallies:
         problems.update(tally.problems)
@@ -93,7 +93,7 @@ def read(stream: BinaryIO, file: File) -> Layers:
     return Layers(tuple(gemms), tuple(notes), origin="report", uncounted=phrases)
 
 
-def _gemm(problem: Problem, times: int) -> Gemm:
+def _gemm(problem: LoggedGemm, times: int) -> Gemm:
     return Gemm(
         problem.name if problem.count == 1 else f"batched {problem.name}",
         m=problem.m,
@@ -125,7 +125,7 @@ def _tallies(stream: BinaryIO, file: File) -> list[_Tally]:
             for text, copies in _calls(line):
                 call, work = parsed(text)
                 tally = found[call.library, call.is_profile]
-                if isinstance(work, Problem):
+                if isinstance(work, LoggedGemm):
                     tally.problems[work] += copies * call.times
                 elif work:
                     tally.left_out[work] += copies * call.times
@@ -148,7 +148,7 @@ def _calls(line: str) -> Iterator[tuple[str, int]]:
         yield line[start : min(end, start + _LONGEST_CALL)], int(count[1]) if count else 1
 
 
-def _parsed(text: str) -> tuple[BlasCall, Problem | str | None]:
+def _parsed(text: str) -> tuple[BlasCall, LoggedGemm | str | None]:
     """The call, and its GEMM, or what it does instead."""
     call = BlasCall(text)
     try:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from majestic.core.checks import InputError, refusal, shown
-from majestic.core.tables import Row, Table, is_blank
+from majestic.core.tables import FileTable, Row, is_blank
 from majestic.workload._conv import check_groups, conv_sizes, positions
 from majestic.workload.gemm import Layers
 from majestic.workload.importers._rows import Sheet
@@ -45,7 +45,7 @@ def _kind(header: str) -> str | None:
     return next((kind for kind, words in _KINDS.items() if re.search(words, header)), None)
 
 
-def layers(table: Table) -> Layers:
+def layers(table: FileTable) -> Layers:
     sheet = Sheet(table)
     group_column = sheet.claim(_GROUPS)
     paddings, dilations = (
@@ -106,7 +106,7 @@ def _by_position(headers: tuple[str, ...], free: list[int]) -> list[int]:
 
 
 def _outputs(
-    table: Table,
+    table: FileTable,
     row: Row,
     side: int,
     extent: int,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from majestic.core.checks import MAX_DIMENSION, InputError
 from majestic.core.files import to_csv
-from majestic.core.tables import TIME_UNITS_NS, Row, Table
+from majestic.core.tables import TIME_UNITS_NS, FileTable, Row
 from majestic.workload.gemm import Gemm, Layers
 from majestic.workload.importers._rows import Sheet
 
@@ -30,7 +30,7 @@ def is_header(names: Sequence[str]) -> bool:
     return sum(dimension in names for dimension in _DIMENSIONS) >= 2
 
 
-def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
+def layers(table: FileTable, *, other_columns_matter: bool = True) -> Layers:
     sheet = Sheet(table)
     sizes = [_required(table, dimension) for dimension in _DIMENSIONS]
     sheet.used.update(sizes)
@@ -56,7 +56,7 @@ def layers(table: Table, *, other_columns_matter: bool = True) -> Layers:
     return sheet.layers()
 
 
-def _behaviour(table: Table, row: Row, field: str, column: int) -> Any:
+def _behaviour(table: FileTable, row: Row, field: str, column: int) -> Any:
     if field in ("b_holds", "op_kind"):
         return row.text(column)
     if field == "routed_rows":
@@ -65,7 +65,7 @@ def _behaviour(table: Table, row: Row, field: str, column: int) -> Any:
     return table.positive(row, column, low=0, high=high)
 
 
-def _time_ns(table: Table, row: Row, column: int | None) -> float:
+def _time_ns(table: FileTable, row: Row, column: int | None) -> float:
     """0 where the row has none."""
     if column is None:
         return 0.0
@@ -73,7 +73,7 @@ def _time_ns(table: Table, row: Row, column: int | None) -> float:
     return table.time(row, column, high=1e18) * TIME_UNITS_NS[unit]
 
 
-def _required(table: Table, name: str) -> int:
+def _required(table: FileTable, name: str) -> int:
     if (column := table.column(name)) is None:
         raise InputError(
             f"The table has no column {name}; its header is {', '.join(table.headers)}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from majestic.core.kernel_logs import Log
 from majestic.core.table_files import Wanted, open_table
-from majestic.core.tables import Table
+from majestic.core.tables import FileTable
 from majestic.workload.gemm import Layers
 from majestic.workload.importers import conv_list, gemm_table
 from majestic.workload.importers._operations import guessed_weights, with_batched_b_guessed
@@ -38,7 +38,7 @@ def _is_report(names: Sequence[str]) -> bool:
     return {"param_m", "param_k", "param_n"} <= set(names)
 
 
-def _report(table: Table) -> Layers:
+def _report(table: FileTable) -> Layers:
     """The per-op report of AMD's TraceLens: a table of GEMMs among many other columns."""
     headers = tuple(header.removeprefix("param_") for header in table.headers)
     found = gemm_table.layers(replace(table, headers=headers), other_columns_matter=False)
