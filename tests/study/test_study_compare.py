@@ -84,8 +84,8 @@ def test_the_worked_example():
     assert speedups["as set"] == [1.01, 1.03, 1.13, 1.44]
     assert speedups["the vendor's schedule"] == [1.01, 1.13, 1.06, 1.09]
     assert study.verdict(rows) == (
-        "“2× memory bandwidth” wins at 1.44×, ahead of “+50% HEXes” at 1.13×. That would be overturned "
-        "by the vendor's schedule. With the vendor's schedule, “2× link” would win."
+        "“2× memory bandwidth” wins at 1.44×, ahead of “+50% HEXes” at 1.13×. That would be "
+        "overturned by the vendor's schedule. With the vendor's schedule, “2× link” would win."
     )
 
 
