@@ -46,7 +46,7 @@ class GpuPoints(NamedTuple):
     intensity: Values
 
 
-class Edge(NamedTuple):
+class BatchPoint(NamedTuple):
     """One batch among some results. The next of them, if there is one, has one row more."""
 
     points: Any
@@ -79,17 +79,17 @@ class Curve:
     """The rows of a tile. The time mostly jumps just past a multiple of them."""
 
     @cached_property
-    def knee(self) -> Edge:
+    def knee(self) -> BatchPoint:
         """The batch up to which every one is free."""
         # Time can fall with M, so one row's is not always the least.
         free_ns = np.minimum.accumulate(self.points.total_ns) * (1 + FREE_MARGIN)
         is_free = self.points.total_ns <= free_ns
         if is_free.all():
-            return Edge(self.points, len(is_free) - 1)
+            return BatchPoint(self.points, len(is_free) - 1)
         first_dear = int(is_free.argmin())
         return self.edge_after(first_dear - 1, limit_ns=free_ns[first_dear])
 
-    def edge_after(self, position: int, limit_ns: float) -> Edge:
+    def edge_after(self, position: int, limit_ns: float) -> BatchPoint:
         """The last batch within the limit, between this scanned one and the next, which is not."""
         points = self.points
         while (high := points.m[position + 1]) > (low := points.m[position]) + 1:
@@ -99,7 +99,7 @@ class Curve:
                 np.unique(np.clip([probes, step_ends, step_ends + 1], low, high))
             )
             position = np.flatnonzero(points.total_ns[:-1] <= limit_ns)[-1]
-        return Edge(points, position)
+        return BatchPoint(points, position)
 
     @property
     def pass_ends(self) -> Values:

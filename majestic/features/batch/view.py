@@ -220,5 +220,10 @@ def _table(s: Scenario, beside: Beside | None) -> Table:
 
 
 SCREEN = Screen(
-    "batch", "Batch", "GEMM", "Up to which batch size is batching free?", view, subject="gemm"
+    name="batch",
+    title="Batch",
+    group="GEMM",
+    question="Up to which batch size is batching free?",
+    view=view,
+    subject="gemm",
 )

@@ -13,7 +13,7 @@ from majestic.server.setup import Setup
 _BATCHES = np.unique(np.geomspace(1, MAX_DIMENSION, 256).round())
 
 
-class Traffic(NamedTuple):
+class ByteCount(NamedTuple):
     """One way to count a GEMM's bytes, with the ridge of the roof that they cross."""
 
     label: str
@@ -23,15 +23,15 @@ class Traffic(NamedTuple):
     ridge: float
 
 
-def traffic(setup: Setup) -> dict[str, Traffic]:
+def traffic(setup: Setup) -> dict[str, ByteCount]:
     """By the values of the setting `intensity`. Memory is left out where it costs no time."""
     r, design = setup.result, design_of(setup.result)
     found = {}
     if design.memory_ns:
         intensity = float(design.unmasked_flops / design.memory_bytes)
-        found["memory"] = Traffic("from memory", "memory", intensity, memory_ridge(setup, r))
-    found["links"] = Traffic("over links", "links", r.tiled_intensity, r.ridge)
-    found["ideal"] = Traffic("with each number moved once", "links", r.ideal_intensity, r.ridge)
+        found["memory"] = ByteCount("from memory", "memory", intensity, memory_ridge(setup, r))
+    found["links"] = ByteCount("over links", "links", r.tiled_intensity, r.ridge)
+    found["ideal"] = ByteCount("with each number moved once", "links", r.ideal_intensity, r.ridge)
     return found
 
 

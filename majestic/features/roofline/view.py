@@ -7,7 +7,7 @@ from majestic.core.checks import MAX_DIMENSION
 from majestic.core.lazy import Later
 from majestic.core.units import bandwidth, percent, sig, size
 from majestic.features.roofline import answer
-from majestic.features.roofline.answer import Traffic
+from majestic.features.roofline.answer import ByteCount
 from majestic.kit.analysis.rivals import Comparison
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts.chart import BOTTLENECK, CURRENT, Chart
@@ -68,7 +68,7 @@ def _crossing(s: Scenario) -> Metric:
     return Metric("Compute-bound from", f"M = {batches[0]:,}", note)
 
 
-def _chart(s: Scenario, shown: Traffic) -> Chart:
+def _chart(s: Scenario, shown: ByteCount) -> Chart:
     r = s.result
     is_memory = shown.carrier == "memory"
     whose = "memory's" if is_memory else "the links'"
@@ -105,7 +105,7 @@ def _chart(s: Scenario, shown: Traffic) -> Chart:
     )
 
 
-def _server_roofs(s: Scenario, shown: Traffic) -> Iterator[Roof]:
+def _server_roofs(s: Scenario, shown: ByteCount) -> Iterator[Roof]:
     """That of the type in use comes first. Beside other chips, one AIU has a roof too."""
     r = s.result
     color = TYPE_COLORS[r.compute_type]
@@ -138,7 +138,7 @@ def _chip_roofs(s: Scenario) -> Iterator[Roof]:
                 yield Roof(f"{name} {label}", peak, 1e3 * peak / gbps, color, dash)
 
 
-def _traffic_table(every: Sequence[Traffic]) -> Table:
+def _traffic_table(every: Sequence[ByteCount]) -> Table:
     rows = [[x.label, sig(x.intensity), x.carrier, sig(x.ridge)] for x in every]
     headers = ["Bytes counted", "FLOP/byte", "Under the roof of", "Its ridge"]
     return Table("intensities", "This GEMM's intensity, by which bytes are counted", headers, rows)
@@ -181,10 +181,10 @@ def _method(s: Scenario) -> list[str]:
 
 
 SCREEN = Screen(
-    "roofline",
-    "Roofline",
-    "GEMM",
-    "Is it memory-bound or compute-bound?",
-    view,
+    name="roofline",
+    title="Roofline",
+    group="GEMM",
+    question="Is it memory-bound or compute-bound?",
+    view=view,
     subject="gemm",
 )

@@ -15,7 +15,7 @@ from majestic.workload.server_times import ServerTimes
 BEST = "best tiling"
 
 
-class Choices(NamedTuple):
+class ScheduleSettings(NamedTuple):
     """The settings that give a scenario one of the schedules."""
 
     auto_tiling: bool
@@ -26,7 +26,7 @@ class Choices(NamedTuple):
 class Bar(NamedTuple):
     names: tuple[str, ...]
     """Several, where schedules take the same time."""
-    choices: Choices
+    choices: ScheduleSettings
     is_current: bool
     tiling: Tiling
     fault: str
@@ -38,8 +38,8 @@ class Bar(NamedTuple):
 def schedules(subject: Subject) -> list[Bar]:
     """The fastest first. Those that take the same time are one bar."""
     setup = subject.setup
-    current = Choices(setup.auto_tiling, setup.allow_split, setup.overlap)
-    best = Choices(auto_tiling=True, allow_split=True, overlap=setup.overlap)
+    current = ScheduleSettings(setup.auto_tiling, setup.allow_split, setup.overlap)
+    best = ScheduleSettings(auto_tiling=True, allow_split=True, overlap=setup.overlap)
     other_overlap = "best without overlap" if setup.overlap else "best with overlap"
     offered = {
         BEST: best,
@@ -53,7 +53,9 @@ def schedules(subject: Subject) -> list[Bar]:
         overlap=[choices.overlap for choices in offered.values()],
     )
 
-    def bar(name: str, choices: Choices, times: ServerTimes, at: tuple[int, ...] = ()) -> Bar:
+    def bar(
+        name: str, choices: ScheduleSettings, times: ServerTimes, at: tuple[int, ...] = ()
+    ) -> Bar:
         row = (*at, 0)
         return Bar(
             names=(name,),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from majestic.core.checks import Values
 from majestic.core.units import counted, duration, sig, size, time_unit
-from majestic.features.single.answer import BEST, Bar, Choices
+from majestic.features.single.answer import BEST, Bar, ScheduleSettings
 from majestic.kit.analysis.diagnosis import Diagnosis
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import BOTTLENECK, COMPUTE, CURRENT, FAINT, Chart, Spec
@@ -82,7 +82,7 @@ def time_chart(found: Diagnosis, bars: Sequence[Bar], footnote: Sequence[str]) -
         data=data,
         footnote=footnote,
         height=_HEIGHT_PX,
-        click=Choices._fields,
+        click=ScheduleSettings._fields,
         subtitle="The vendor's schedule does not split K among MINDs",
     )
 

@@ -65,8 +65,8 @@ def timeline_chart(result: Estimate, footnote: Sequence[str]) -> Chart:
         title,
         traces,
         layout,
-        lambda: pd.DataFrame(times),
-        footnote,
+        data=lambda: pd.DataFrame(times),
+        footnote=footnote,
         subtitle=_slices(result),
     )
 
@@ -139,7 +139,14 @@ def map_chart(one: Pass, footnote: Sequence[str]) -> Chart:
         key += "; a cluster is a HEX"
     traces = [heatmap | {"hoverongaps": False}, *legend]
     return Chart(
-        "aiu-map", title, traces, layout, lambda: frame, footnote, height=500, subtitle=key
+        "aiu-map",
+        title,
+        traces,
+        layout,
+        data=lambda: frame,
+        footnote=footnote,
+        height=500,
+        subtitle=key,
     )
 
 

@@ -140,7 +140,7 @@ def _time_table(r: Estimate) -> Table:
         ["MACs a cycle per MIND", "", sig(r.macs_per_cycle)],
     ]
     headers = ["", "First pass", f"Overall ({counted(r.passes, 'pass', 'passes')})"]
-    return Table("estimate", "The time, part by part", headers, rows, r.to_frame)
+    return Table("estimate", "The time, part by part", headers, rows, data=r.to_frame)
 
 
 def _filled_in(term: Term, r: Estimate) -> str:
@@ -179,10 +179,10 @@ def _method(r: Estimate) -> list[str]:
 
 
 SCREEN = Screen(
-    "single",
-    "Single GEMM",
-    "GEMM",
-    "How long does this GEMM take, and where does the time go?",
-    view,
+    name="single",
+    title="Single GEMM",
+    group="GEMM",
+    question="How long does this GEMM take, and where does the time go?",
+    view=view,
     subject="gemm",
 )

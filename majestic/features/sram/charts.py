@@ -97,10 +97,10 @@ def fit_map_chart(grid: Estimate, now: Estimate, footnote: Sequence[str]) -> Cha
     return Chart(
         "fit-map",
         f"Tiles that fit, with K held {now.tile_k:,} deep: {grid.fits.sum()} of {grid.fits.size}",
-        [marks.cells(grid.fits.astype(int), text, tips, click, showscale=False, **colors)],
-        layout,
-        lambda: grid.to_frame(["tile_m", "tile_n", "tile_k", "hex_bytes", "fits"]),
-        footnote,
+        traces=[marks.cells(grid.fits.astype(int), text, tips, click, showscale=False, **colors)],
+        layout=layout,
+        data=lambda: grid.to_frame(["tile_m", "tile_n", "tile_k", "hex_bytes", "fits"]),
+        footnote=footnote,
         click=("tile_m", "tile_n"),
         on_click=Tiling.of(now).changes,
         subtitle=f"{unit} of SRAM needed per HEX; the outlined tile is this scenario's",
@@ -131,4 +131,11 @@ def depth_chart(by_type: Estimate, now: Estimate, footnote: Sequence[str]) -> Ch
     columns = ["type_a", "type_b", "k", "hex_bytes", "fits"]
     deepest = f"up to {now.largest_k:,} of K at once" if now.largest_k else "no K at all"
     title = f"A {now.tile_m}×{now.tile_n} tile in {now.type_a}×{now.type_b} holds {deepest}"
-    return Chart("sram-by-k", title, traces, layout, lambda: by_type.to_frame(columns), footnote)
+    return Chart(
+        "sram-by-k",
+        title,
+        traces,
+        layout,
+        data=lambda: by_type.to_frame(columns),
+        footnote=footnote,
+    )

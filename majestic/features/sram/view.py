@@ -36,17 +36,17 @@ def view(s: Scenario) -> View:
 
     return View(
         _headline(s, r),
-        [
+        metrics=[
             Metric("Per HEX", size(r.hex_bytes), _margin(r)),
             Metric("K held at once", f"{r.tile_k:,}", f"this tile has room for {r.largest_k:,}"),
             advice.time_metric(subject, "Total time"),
             advice.floor_metric(subject),
         ],
-        [
+        panels=[
             Panel("budget", "The HEX, and against K", budget),
             Panel("tiles", "Which tiles fit", fit_map),
         ],
-        [
+        method=[
             f"A = tile_m × K held × bytes = {r.tile_m} × {r.tile_k:,} in {r.type_a} = "
             f"{size(r.tile_a_bytes)}",
             f"B = tile_n × K held × bytes = {r.tile_n} × {r.tile_k:,} in {r.type_b} = "
@@ -56,7 +56,9 @@ def view(s: Scenario) -> View:
             f"{r.hex_bytes:,} bytes, against {limit:,.0f}",
             "The fit does not depend on the rate table. The times do.",
         ],
-        advice.notices(s, step=advice.link_to_remedy) if r.fits else Later(lambda: [_ways_out(s)]),
+        notices=advice.notices(s, step=advice.link_to_remedy)
+        if r.fits
+        else Later(lambda: [_ways_out(s)]),
         runnable=subject.now.runs,
     )
 
@@ -110,5 +112,10 @@ def _ways_out(s: Scenario) -> Notice:
 
 
 SCREEN = Screen(
-    "sram", "SRAM", "GEMM", "Does it fit in SRAM, and if not, what does?", view, subject="gemm"
+    name="sram",
+    title="SRAM",
+    group="GEMM",
+    question="Does it fit in SRAM, and if not, what does?",
+    view=view,
+    subject="gemm",
 )

@@ -74,11 +74,11 @@ def view(s: Scenario) -> View:
     return View(
         f"The best tiling of {wording.shape(s)} is {Tiling.of(best)}: {duration(best.total_ns)}.",
         metrics,
-        [
+        panels=[
             Panel("space", "Every tiling", ranked),
             Panel("scaling", "Runners-up, and AIUs", scaling),
         ],
-        [
+        method=[
             f"The search covers every tile whose sides are multiples of {s.tile_step}, with all of "
             f"K = {s.k:,} or a chunk that is a multiple of {K_STEP}.",
             "With split-K allowed, it also tries every split up to K / 64 and the number of MINDs.",
@@ -88,7 +88,7 @@ def view(s: Scenario) -> View:
             "The rate table gives one rate for every tile size. A MIND that ran small tiles less "
             "efficiently would favour larger ones than these.",
         ],
-        advice.notices(s, step=next_step),
+        notices=advice.notices(s, step=next_step),
         runnable=at_best.now.runs,
     )
 
@@ -111,18 +111,18 @@ def _ranking(space: answer.Space) -> Table:
     return Table(
         "tilings",
         "The best tiles, each with its best cut of K",
-        ["Rank", "Tiling", "Time", "Over best", "SRAM per HEX", "MINDs at work", "Passes"],
-        rows,
-        lambda: every.to_frame([*charts.COLUMNS, "busy_minds"]).take(space.ranked),
-        [Action("Apply", one.changes) for one in tilings],
+        headers=["Rank", "Tiling", "Time", "Over best", "SRAM per HEX", "MINDs at work", "Passes"],
+        rows=rows,
+        data=lambda: every.to_frame([*charts.COLUMNS, "busy_minds"]).take(space.ranked),
+        actions=[Action("Apply", one.changes) for one in tilings],
     )
 
 
 SCREEN = Screen(
-    "tiling",
-    "Tiling",
-    "GEMM",
-    "Which tiling is best, and how many AIUs does it need?",
-    view,
+    name="tiling",
+    title="Tiling",
+    group="GEMM",
+    question="Which tiling is best, and how many AIUs does it need?",
+    view=view,
     subject="gemm",
 )
