@@ -120,25 +120,29 @@ def _is_header(headers: Sequence[str]) -> bool:
 
 def _time_column(table: FileTable, clock_ghz: float | None) -> tuple[int, float]:
     """Its position, and the nanoseconds in its unit. A median is preferred, then a mean."""
-    found = [(i, m) for i, name in enumerate(table.headers) if (m := _TIME_HEADER.fullmatch(name))]
+    found = [match for name in table.headers if (match := _TIME_HEADER.fullmatch(name))]
     for statistic in ("median|p50", "mean|avg|average"):
-        found = [(i, m) for i, m in found if re.search(statistic, m[0])] or found
-    (column, match), *others = found
-    if others:
-        names = ", ".join(m[0] for _, m in found)
+        if preferred := [match for match in found if re.search(statistic, match.string)]:
+            found = preferred
+    if len(found) > 1:
+        names = ", ".join(match.string for match in found)
         raise InputError(f"The header has a time more than once: {names}. Keep the measured one")
-    if match[1] != "cycles":
-        return column, TIME_UNITS_NS[match[1]]
+    header, unit = found[0].string, found[0][1]
+    column = table.headers.index(header)
+    if unit != "cycles":
+        return column, TIME_UNITS_NS[unit]
     if clock_ghz is None:
-        raise InputError(f"{match[0]}: this chip's clock is not known. Give the times in µs")
+        raise InputError(f"{header}: this chip's clock is not known. Give the times in µs")
     return column, 1 / clock_ghz
 
 
 def _column(table: FileTable, name: str) -> int | None:
     """Found by its name or a synonym. Words may run together, as in `tileM`."""
-    spellings = (name, *_OTHER_NAMES.get(name, ()))
-    names = (word for spelling in spellings for word in (spelling, spelling.replace("_", "")))
-    return table.column(next((word for word in names if word in table.headers), name))
+    for spelling in (name, *_OTHER_NAMES.get(name, ())):
+        for header in (spelling, spelling.replace("_", "")):
+            if header in table.headers:
+                return table.column(header)
+    return None
 
 
 def _unused(table: FileTable, used: set[int]) -> list[str]:
@@ -149,14 +153,18 @@ def _unused(table: FileTable, used: set[int]) -> list[str]:
 
 def _one_device(table: FileTable, column: int | None) -> str:
     """A fit to the times of several machines would describe none of them."""
-    cells = [(row, row.text(column)) for row in table.rows if row.text(column)]
-    for row, name in cells:
-        if column is not None and name.casefold() != cells[0][1].casefold():
+    if column is None:
+        return ""
+    device = ""
+    for row in table.rows:
+        name = row.text(column)
+        device = device or name
+        if name and name.casefold() != device.casefold():
             raise row.error(
                 f"{table.headers[column]} is {shown(name)}, but earlier rows are of "
-                f"{shown(cells[0][1])}. Give each chip a table of its own"
+                f"{shown(device)}. Give each chip a table of its own"
             )
-    return cells[0][1] if cells else ""
+    return device
 
 
 def _typed(

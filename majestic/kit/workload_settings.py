@@ -102,7 +102,7 @@ def _used_as(source: str) -> dict[str, Any]:
 
 def _conv(default: int, label: str, most: int, low: int = 1) -> Any:
     return declare(
-        default, Number(label, f"{label} of the convolution", low, usual_range=(low, most))
+        default, Number(label, f"{label} of the convolution", low=low, usual_range=(low, most))
     )
 
 

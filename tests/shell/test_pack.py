@@ -35,7 +35,7 @@ def test_a_pack_opens_with_the_study_and_holds_its_charts_and_its_link():
     assert SCREENS["study"].view(s).headline in opening and "one link per HEX" in opening
     assert "Subject: 50% 3 of 32×4096×14336" in opening and "256×256×256" not in opening
     assert "=1+1 <b>" not in page and to_link(s, "study") in text_of(page)
-    for name in ("gain", "readings", "jobs", "growth-bandwidth_gbps"):
+    for name in ("gain", "assumptions", "jobs", "growth-bandwidth_gbps"):
         assert f'<figure data-name="study-{name}"' in page
     assert "Subject: 50%" not in text_of(replace(pack, asked_on="single").html())
 
@@ -79,7 +79,7 @@ def test_added_screens_bring_the_baseline_and_the_figures_that_they_rest_on():
     assert "baseline" in names(pack) and "fit-map" not in names(pack)
     assert [x.name for x in pack.assumptions] == [
         "hardware",
-        "readings",
+        "assumptions",
         "figures-b200_sxm",
     ]
 

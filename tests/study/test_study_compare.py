@@ -48,14 +48,14 @@ def time_ns(source, keywords):
     return workload.estimate(source, **inputs).total_ns.sum()
 
 
-def slow_speedups(mix, options, reading, memory_factor=1, **today):
+def slow_speedups(mix, options, assumption, memory_factor=1, **today):
     def timed(source, keywords):
         memory_gbps = memory_factor * keywords.get("memory_gbps", PUBLISHED_GBPS)
         return time_ns(source, keywords | {"memory_gbps": memory_gbps})
 
     new_times = np.zeros(len(options))
     for source, share, own in mix:
-        before = today | own | reading
+        before = today | own | assumption
         after_ns = np.array([timed(source, before | option) for option in options])
         new_times += share * after_ns / timed(source, before)
     return sum(share for _, share, _ in mix) / new_times
@@ -69,9 +69,9 @@ def compared(mix, options, **today):
 def assert_equals_the_loop(mix, options, **today):
     rows = compared(mix, options, **today)
     assert len(rows) == len(options) * len(ASSUMPTIONS)
-    for label, reading in ASSUMPTIONS.items():
+    for label, assumption in ASSUMPTIONS.items():
         memory_factor = 0.5 if "memory" in label else 1
-        expected = slow_speedups(mix, options.values(), reading, memory_factor, **today)
+        expected = slow_speedups(mix, options.values(), assumption, memory_factor, **today)
         found = rows[rows.reading == label].speedup.tolist()
         assert found == pytest.approx(expected, rel=1e-9), label
 
@@ -191,12 +191,14 @@ def test_the_readings_are_the_other_answers_less_those_settled():
     today = {"overlap": True, "bandwidth_scope": "hex", "allow_split": True}
     rows = study.compare([Job([LAYER])], {"link": {"bandwidth_gbps": 512}}, **today)
     speedups = dict(zip(rows.reading, rows.speedup, strict=True))
-    for label, reading in {
+    for label, assumption in {
         "no overlap": {"overlap": False},
         "one link per MIND": {"bandwidth_scope": "mind"},
         "the vendor's schedule": {"allow_split": False},
     }.items():
-        (expected,) = slow_speedups([([LAYER], 1, {})], [{"bandwidth_gbps": 512}], reading, **today)
+        (expected,) = slow_speedups(
+            [([LAYER], 1, {})], [{"bandwidth_gbps": 512}], assumption, **today
+        )
         assert speedups[label] == pytest.approx(expected)
     settled = ["rates", "bandwidth_scope", "overlap", "memory_gbps", "launch_ns"]
     rows = study.compare([Job(LAYER)], {"none": {}}, settled=settled)

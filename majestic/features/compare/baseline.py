@@ -151,10 +151,18 @@ def _chart(then: Scenario, now: Scenario) -> Chart:
             for (which, s), outcome in zip(pair.items(), outcomes, strict=True)
         )
 
-    old, new = wording.subject_footnote(then), wording.subject_footnote(now)
-    basis = [old[1]] if old[1] == new[1] else [f"Baseline: {old[1]}", f"Now: {new[1]}"]
-    footnote = [old[0] if old[0] == new[0] else f"Baseline: {old[0]}. Now: {new[0]}", *basis]
+    footnote = _footnote(then, now)
     return Chart("baseline", _title(then, now), traces, layout, data, footnote, height=360)
+
+
+def _footnote(then: Scenario, now: Scenario) -> list[str]:
+    """What the two share is said once."""
+    old, old_basis, *_ = wording.subject_footnote(then)
+    new, new_basis, *_ = wording.subject_footnote(now)
+    subject = old if old == new else f"Baseline: {old}. Now: {new}"
+    if old_basis == new_basis:
+        return [subject, old_basis]
+    return [subject, f"Baseline: {old_basis}", f"Now: {new_basis}"]
 
 
 def _title(then: Scenario, now: Scenario) -> str:

@@ -101,14 +101,17 @@ def _nobody(dtypes: Sequence[str]) -> Notice:
 def _table(s: Scenario, comparison: Comparison) -> Table:
     servers = rivals.servers(comparison).values()
     theirs = answer.gemm_figures(comparison.subject, comparison.rivals)
-    rates = (row["break_even_macs_per_cycle"] for row in theirs)
-    more = {
-        "TFLOP/s": [sig(x.setup.result.tflops) for x in servers]
-        + [sig(x["tflops"]) for x in theirs],
-        "Bound by": [x.now.floor for x in servers] + [x["bound"] for x in theirs],
-        "Break-even MACs/cycle": [f"now {sig(x.setup.result.macs_per_cycle)}" for x in servers]
-        + ["never" if math.isnan(rate) else sig(rate) for rate in rates],
-    }
+    tflops, bounds, break_evens = [], [], []
+    for server in servers:
+        tflops.append(sig(server.setup.result.tflops))
+        bounds.append(server.now.floor)
+        break_evens.append(f"now {sig(server.setup.result.macs_per_cycle)}")
+    for row in theirs:
+        tflops.append(sig(row["tflops"]))
+        bounds.append(row["bound"])
+        rate = row["break_even_macs_per_cycle"]
+        break_evens.append("never" if math.isnan(rate) else sig(rate))
+    more = {"TFLOP/s": tflops, "Bound by": bounds, "Break-even MACs/cycle": break_evens}
     if any(row["extrapolated"] for row in theirs):
         notes = ["unlike what was measured" if row["extrapolated"] else "" for row in theirs]
         more["Note"] = ["" for _ in servers] + notes

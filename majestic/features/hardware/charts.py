@@ -85,10 +85,9 @@ def sweep_chart(
     assumed: Mapping[str, Any] | None = None,
 ) -> Chart:
     """`assumed` is what the cells share that the scenario lacks, such as a tiling that is held."""
-    text = [
-        [("" if fits else "✗ ") + duration(ns) for fits, ns in zip(*row, strict=True)]
-        for row in zip(grid.runs.tolist(), grid.total_ns.tolist(), strict=True)
-    ]
+    text = [[duration(ns) for ns in row] for row in grid.total_ns.tolist()]
+    for row, column in np.argwhere(~grid.runs):
+        text[row][column] = f"✗ {text[row][column]}"
     tips = [
         [
             f"{x.title}: {x_label}<br>{y.title}: {y_label}<br>{cell}, {bound}-bound"

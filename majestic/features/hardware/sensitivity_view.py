@@ -25,8 +25,13 @@ _SHIFTS = {_HALVED: -0.17, _DOUBLED: 0.17, _OTHER: 0.0}
 class _Bar(NamedTuple):
     row: int
     how: str
-    trial: Variation
+    variation: Variation
     words_left: bool
+
+    def words_at_ns(self, now_ns: float) -> float:
+        """The end of the bar beside which its words stand."""
+        ends_ns = self.variation.total_ns, now_ns
+        return min(ends_ns) if self.words_left else max(ends_ns)
 
 
 def headline(name: str, subject: Subject) -> str:
@@ -40,7 +45,9 @@ def headline(name: str, subject: Subject) -> str:
         takes += f", but {wording.time_of(subject, unknown.total_ns)} with {unknown.label}"
     able = [doubled for _, doubled in found.figures if doubled.runs]
     # The clock and the COREs do just what the rate does, which is the one that is our guess.
-    doubled = min(able, key=lambda trial: (trial.total_ns, "rate_scale" not in trial.changes))
+    doubled = min(
+        able, key=lambda variation: (variation.total_ns, "rate_scale" not in variation.changes)
+    )
     gain = now.total_ns / doubled.total_ns
     if gain <= 1.005:
         return f"{takes}; no one figure, doubled, makes it faster."
@@ -50,11 +57,11 @@ def headline(name: str, subject: Subject) -> str:
 
 
 def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
-    now_ns, others = float(found.now.total_ns), [*found.assumptions, *found.extremes]
-    rows: list[Sequence[Variation]] = [*found.figures, *([trial] for trial in others)]
-    moving = [row for row in rows if any(_words(found, trial) for trial in row)]
-    widest = sorted(moving, key=lambda row: -max(map(found.swing, row)))[:_MOST_ROWS]
-    drawn = [row for row in moving if row in widest]
+    now_ns = float(found.now.total_ns)
+    # A figure's row has two variations, halved and doubled. Any other has one.
+    rows: list[Sequence[Variation]] = list(found.figures)
+    rows += [[variation] for variation in (*found.assumptions, *found.extremes)]
+    drawn = _widest(found, rows)
     labels = [row[0].label[0].upper() + row[0].label[1:] for row in drawn]
     bars = [bar for number, row in enumerate(drawn) for bar in _bars(number, row, now_ns)]
 
@@ -62,18 +69,20 @@ def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
     for how, color in zip(_SHIFTS, MAJESTIC, strict=False):
         if own := [bar for bar in bars if bar.how == how]:
             traces += _traces(found, own, color)
-    low, high = marks.extent([bar.trial.total_ns for bar in bars], now_ns)
+    low, high = marks.extent([bar.variation.total_ns for bar in bars], now_ns)
     # Each end keeps room for the longest words, in the narrowest plot: about 44 letters wide.
-    room = min(max(len(_words(found, bar.trial)) for bar in bars) / 44, 0.38)
+    room = min(max(len(_words(found, bar.variation)) for bar in bars) / 44, 0.38)
     pad = max(1.3, (high / low) ** (room / (1 - 2 * room)))
     layout = {
         "xaxis": marks.time_axis("Total time", low, high, pad=pad),
         "shapes": [marks.vertical(now_ns, f"now {duration(now_ns)}", CURRENT)],
         **marks.rows(labels, {"range": [len(labels) - 0.4, -1.6]}),
     }
-    most = max(bars, key=lambda bar: (bar.trial.runs, found.swing(bar.trial)))
-    change = labels[most.row] + ("" if most.how == _OTHER else f", {most.how.lower()},")
-    title = f"{change} matters most: {duration(now_ns)} becomes {duration(most.trial.total_ns)}"
+    most = max(bars, key=lambda bar: (bar.variation.runs, found.swing(bar.variation)))
+    change = labels[most.row]
+    if most.how != _OTHER:
+        change += f", {most.how.lower()},"
+    title = f"{change} matters most: {duration(now_ns)} becomes {duration(most.variation.total_ns)}"
     left_out = [pair[0].label for pair in found.figures if pair not in drawn]
     key = f"Less or no effect: {', '.join(left_out)}" if left_out else ""
 
@@ -94,11 +103,18 @@ def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
     return Chart("tornado", title, traces, layout, data, footnote, height=520, subtitle=key)
 
 
-def _bars(row: int, trials: Sequence[Variation], now_ns: float) -> list[_Bar]:
-    if len(trials) == 1:
-        return [_Bar(row, _OTHER, trials[0], words_left=trials[0].total_ns < now_ns)]
+def _widest(found: Sensitivity, rows: list[Sequence[Variation]]) -> list[Sequence[Variation]]:
+    """Those that move the time most, in their own order."""
+    moving = [row for row in rows if any(_words(found, variation) for variation in row)]
+    widest = sorted(moving, key=lambda row: -max(map(found.swing, row)))[:_MOST_ROWS]
+    return [row for row in moving if row in widest]
+
+
+def _bars(row: int, variations: Sequence[Variation], now_ns: float) -> list[_Bar]:
+    if len(variations) == 1:
+        return [_Bar(row, _OTHER, variations[0], words_left=variations[0].total_ns < now_ns)]
     # The faster of the two is written on the left, so that their words never meet.
-    halved, doubled = trials
+    halved, doubled = variations
     is_doubled_faster = doubled.total_ns <= halved.total_ns
     return [
         _Bar(row, _HALVED, halved, words_left=not is_doubled_faster),
@@ -109,26 +125,26 @@ def _bars(row: int, trials: Sequence[Variation], now_ns: float) -> list[_Bar]:
 def _traces(found: Sensitivity, bars: Sequence[_Bar], color: str) -> list[Spec]:
     """The bars of one kind, and their words."""
     how, now_ns = bars[0].how, float(found.now.total_ns)
-    x = [ns for bar in bars for ns in (now_ns, bar.trial.total_ns, None)]
+    x = [ns for bar in bars for ns in (now_ns, bar.variation.total_ns, None)]
     y = [bar.row + _SHIFTS[how] for bar in bars for _ in range(3)]
     thick = {"line": {"color": color, "width": 13 if how == _OTHER else 8}, "hoverinfo": "skip"}
     words = marks.words(
-        [(min if bar.words_left else max)(bar.trial.total_ns, now_ns) for bar in bars],
+        [bar.words_at_ns(now_ns) for bar in bars],
         [bar.row for bar in bars],
-        [_words(found, bar.trial) for bar in bars],
+        [_words(found, bar.variation) for bar in bars],
         ["middle left" if bar.words_left else "middle right" for bar in bars],
     )
-    tips = marks.hover([f"Longest part: {bar.trial.bottleneck}" for bar in bars])
+    tips = marks.hover([f"Longest part: {bar.variation.bottleneck}" for bar in bars])
     return [marks.line(how, x, y, color) | thick, words | tips | {"textfont": {"size": 12}}]
 
 
-def _words(found: Sensitivity, trial: Variation) -> str:
-    """Empty if the trial changes nothing."""
+def _words(found: Sensitivity, variation: Variation) -> str:
+    """Empty if the variation changes nothing."""
     words = []
-    if not math.isclose(trial.total_ns, found.now.total_ns, rel_tol=1e-5):
-        words.append(duration(trial.total_ns))
-    if trial.runs != found.now.runs:
-        words.append("fits" if trial.runs else "✗ overflows")
+    if not math.isclose(variation.total_ns, found.now.total_ns, rel_tol=1e-5):
+        words.append(duration(variation.total_ns))
+    if variation.runs != found.now.runs:
+        words.append("fits" if variation.runs else "✗ overflows")
     return f" {', '.join(words)} " if words else ""
 
 
@@ -138,8 +154,10 @@ def flip_sentence(subject: Subject) -> str:
     if found is None:
         return f"{longest} Finding where that flips would weigh too many tilings."
     ways = [f"to {BOTTLENECKS[flip.bottleneck]} at {_figure(flip)}" for flip in found]
-    upsets = [x for x in sensitivity(subject).assumptions if x.bottleneck != today]
-    ways += [f"to {BOTTLENECKS[x.bottleneck]} with {x.label}" for x in upsets[:1]]
+    for assumption in sensitivity(subject).assumptions:
+        if assumption.bottleneck != today:
+            ways.append(f"to {BOTTLENECKS[assumption.bottleneck]} with {assumption.label}")
+            break
     if not ways:
         return f"{longest} No one figure changes that, anywhere within its limits."
     return f"{longest} Changing one thing at a time, it flips {'; '.join(ways)}."

@@ -14,7 +14,7 @@ from majestic.features.hardware.sweep_view import sweep_blocks
 from majestic.kit.analysis.subject import MOST_RETILED_ROWS, Subject
 from majestic.kit.charts.rates import rate_chart
 from majestic.kit.content import advice, wording
-from majestic.kit.content.figures import figures_table, readings_table
+from majestic.kit.content.figures import figures_table, open_questions_table
 from majestic.kit.scenario import Scenario
 from majestic.kit.view import Action, Block, Metric, Notice, Panel, Screen, View
 from majestic.server.equations import BOTTLENECKS
@@ -77,7 +77,7 @@ def _figures(s: Scenario) -> list[Block]:
     source = ["The vendor's figures, with this scenario's what-ifs"]
     meanings = "; ".join(f"{status}: {meaning}" for status, meaning in STATUS_MEANINGS.items())
     return [
-        readings_table(s),
+        open_questions_table(s),
         charts.hierarchy_chart(s.hardware, source),
         figures_table(s),
         f"Statuses. {meanings}; fitted: found from your timings.",

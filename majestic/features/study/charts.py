@@ -20,6 +20,7 @@ from majestic.study.ranking import TIE, Ranking, times
 _SPEEDUP = "Speedup of the mix's GEMMs"
 _GRID_COLUMNS = 84
 """The letters that fit side by side under a slide's heatmap."""
+_LONGEST_HEAD_LINE = 12
 
 Data = Callable[[], pd.DataFrame]
 Opening = Callable[[int, int], Mapping[str, Any]]
@@ -43,30 +44,31 @@ def screen_of(changes: Mapping[str, Any]) -> str:
 
 
 def gain_chart(timed: StudyTimes, ranking: Ranking, data: Data, footnote: Sequence[str]) -> Chart:
-    order = np.argsort(-timed.speedups[:, 0], kind="stable")
-    names, speedups = [timed.options[i] for i in order], timed.speedups[order]
-    runs = np.flatnonzero(np.isfinite(speedups[:, 0]))
-    as_set = speedups[runs, 0]
-    low, high = np.nanmin(speedups[runs], axis=1), np.nanmax(speedups[runs], axis=1)
-    ends = [x for pair in zip(low, high, strict=True) for x in (*pair, None)]
-    thick = {"line": {"color": SCALE[1][1], "width": 12}, "hoverinfo": "skip"}
-    tips = [
-        f"{r.label}: {times(x)}"
-        for i in runs
-        for r, x in zip(timed.assumptions, speedups[i], strict=True)
-        if np.isfinite(x)
-    ]
+    fastest_first = np.argsort(-timed.speedups[:, 0], kind="stable")
+    names = [timed.options[i] for i in fastest_first]
+    speedups = timed.speedups[fastest_first]
     ran = np.isfinite(speedups)
+    rows = np.flatnonzero(ran[:, 0])  # Of the options that run as set.
+    low, high = np.nanmin(speedups[rows], axis=1), np.nanmax(speedups[rows], axis=1)
+
+    ends: list[float | None] = []
+    tips, sizes, symbols = [], [], []
+    for row, least, most in zip(rows, low, high, strict=True):
+        ends += [least, most, None]
+        for assumption, speedup in zip(timed.assumptions, speedups[row], strict=True):
+            if np.isfinite(speedup):
+                tips.append(f"{assumption.label}: {times(speedup)}")
+        wins = names[row] in ranking.winners
+        sizes.append(20 if wins else 12)
+        symbols.append("star" if wins else "circle")
+
+    thick = {"line": {"color": SCALE[1][1], "width": 12}, "hoverinfo": "skip"}
     tick = {"symbol": "line-ns", "size": 9, "line": {"color": COMPUTE, "width": 1.5}}
-    won = [names[i] in ranking.winners for i in runs]
-    marker = {
-        "size": [20 if w else 12 for w in won],
-        "symbol": ["star" if w else "circle" for w in won],
-    }
+    marker = {"size": sizes, "symbol": symbols, "color": FITS}
     traces = [
-        marks.line("Range over the assumptions", ends, np.repeat(runs, 3), COMPUTE) | thick,
+        marks.line("Range over the assumptions", ends, np.repeat(rows, 3), COMPUTE) | thick,
         marks.dots("One assumption", speedups[ran], np.nonzero(ran)[0], tick, **marks.hover(tips)),
-        marks.dots("As set", as_set, runs, marker | {"color": FITS}, hoverinfo="skip"),
+        marks.dots("As set", speedups[rows, 0], rows, marker, hoverinfo="skip"),
     ]
     labels = [
         f"{marks.shortened(name)}: {times(x)}"
@@ -74,8 +76,8 @@ def gain_chart(timed: StudyTimes, ranking: Ranking, data: Data, footnote: Sequen
     ]
     layout = {
         "xaxis": marks.log_axis(_SPEEDUP, low, high, 1, label=lambda x: f"{x:g}×", pad=1.08),
-        "shapes": [marks.vertical(1, "Today", left=True)],
-        **marks.rows(labels),
+        "shapes": [marks.vertical(1, "Today")],
+        **marks.rows(labels, {"range": [len(labels) - 0.5, -1]}),
     }
     title = f"{ranking.lead}. {ranking.verdict.sentence()}"
     height = 230 + 28 * len(names)
@@ -111,8 +113,11 @@ def cell_chart(
     trace |= {"showscale": False, "hovertemplate": "%{hovertext}<extra></extra>"}
     trace["textfont"]["size"] = 13 if wide else 10
     labels = [marks.shortened(label, 56 if wide else 30) for label in speedups.index]
-    width = _GRID_COLUMNS // len(options) - 2 * wide
-    heads = [textwrap.wrap(marks.shortened(option, 3 * width - 4), width) for option in options]
+    width = _GRID_COLUMNS // len(options) - (2 if wide else 0)
+    heads = [
+        textwrap.wrap(marks.shortened(option, 3 * width - 4), min(width, _LONGEST_HEAD_LINE))
+        for option in options
+    ]
     ticks = {"ticktext": ["<br>".join(map(plain, lines)) for lines in heads], "showline": False}
     layout = {
         "xaxis": marks.category_axis("", options, tickfont={"size": 13 if wide else 10}) | ticks,

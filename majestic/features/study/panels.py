@@ -29,7 +29,7 @@ def by_assumption(result: StudyResult) -> list[Block]:
     elif len(title) > _TITLE_LENGTH:
         title = f"{ranking.lead} as set, but not under {len(ranking.upsets)} other assumptions"
     cells = charts.cell_chart(
-        "study-readings",
+        "study-assumptions",
         title,
         pd.DataFrame(
             timed.speedups.T,

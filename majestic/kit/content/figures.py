@@ -20,9 +20,12 @@ def _fitted(setup: Setup) -> list[str]:
     """The inputs whose values are the fit's: those that it settled, or moved without settling."""
     if setup.fit is None:
         return []
-    by_hand = setup.changed_since_fit
-    moved = (name for name in FITTED if getattr(setup, name) != setup.own(name))
-    return [*setup.settled, *(x for x in moved if x not in (*by_hand, *setup.settled))]
+    fitted = list(setup.settled)
+    for name in FITTED:
+        is_moved = getattr(setup, name) != setup.own(name)
+        if is_moved and name not in fitted and name not in setup.changed_since_fit:
+            fitted.append(name)
+    return fitted
 
 
 def _changed(setup: Setup) -> set[str]:
@@ -36,8 +39,10 @@ def figures_table(setup: Setup) -> Table:
     fitted = _fitted(setup)
 
     def origin(name: str, usual: list[str], if_changed: list[str]) -> list[str]:
+        """Its cells under Status and Source."""
         if name in fitted:
-            return ["fitted", f"{'Settled' if name in setup.settled else 'Undecided'}: {setup.fit}"]
+            how = "Settled" if name in setup.settled else "Undecided"
+            return ["fitted", f"{how}: {setup.fit}"]
         return if_changed if name in changed else usual
 
     def vendors(name: str, figure: Figure, value: str) -> list[str]:
@@ -56,7 +61,8 @@ def figures_table(setup: Setup) -> Table:
         for name in HARDWARE
         if name in (*changed, *fitted) and name not in FIGURES
     ]
-    hex_mib, sxm_mib = (h.aius_per_server * mib for mib in (h.sram_mib_per_aiu, h.sxm_mib_per_aiu))
+    hex_mib = h.aius_per_server * h.sram_mib_per_aiu
+    sxm_mib = h.aius_per_server * h.sxm_mib_per_aiu
     totals = {
         "MINDs per AIU": f"{h.minds_per_aiu:,}",
         "MINDs per server": f"{h.minds_per_server:,}",
@@ -73,8 +79,10 @@ def figures_table(setup: Setup) -> Table:
     )
 
 
-def readings_table(setup: Setup) -> Table:
-    changed = _changed(setup) - ({"rates"} if setup.rate_table.is_stand_in else set())
+def open_questions_table(setup: Setup) -> Table:
+    changed = _changed(setup)
+    if setup.rate_table.is_stand_in:
+        changed.discard("rates")
     fitted = _fitted(setup)
 
     def in_force(question: dict[str, Any]) -> str:
@@ -84,9 +92,11 @@ def readings_table(setup: Setup) -> Table:
         if leaning := [name for name in names if name in fitted and name not in settled]:
             marked.append(f"Fitted, but undecided: {listed(leaning)}.")
         own = [name for name in names if name in changed and name not in fitted]
-        if not marked and not set(own) - _QUALIFIERS:
+        if not marked and _QUALIFIERS.issuperset(own):
             marked.append(question["assumption"])
-        return " ".join([*marked, f"Yours: {listed(own)}."] if own else marked)
+        if own:
+            marked.append(f"Yours: {listed(own)}.")
+        return " ".join(marked)
 
     def listed(names: list[str]) -> str:
         return "; ".join(f"{SETTINGS[name].label} {setup.display(name)}" for name in names)
@@ -96,4 +106,4 @@ def readings_table(setup: Setup) -> Table:
         for q in OPEN_QUESTIONS
     ]
     title = "What the vendor leaves open; the first two matter most"
-    return Table("readings", title, ["Question", "What is assumed", "What-if"], rows)
+    return Table("assumptions", title, ["Question", "What is assumed", "What-if"], rows)

@@ -118,7 +118,9 @@ def leads_tables(comparison: Comparison) -> list[Table]:
     if not verdicts:
         return []
     leads = pd.DataFrame({chip: pd.Series(x.leads) for chip, x in verdicts.items()})
-    leads = leads.loc[[*max((x.leads for x in verdicts.values()), key=len)]]
+    # A calibrated chip has more assumptions than the others, so its order is the table's.
+    every_label = max((list(verdict.leads) for verdict in verdicts.values()), key=len)
+    leads = leads.loc[every_label]
 
     def cell(chip: str, label: str) -> str:
         if math.isnan(lead := verdicts[chip].leads.get(label, math.nan)):
@@ -167,13 +169,11 @@ def every_caveat(comparison: Comparison) -> list[str]:
 
 def caveats(chips: Sequence[gpu.Chip], *dtypes: str, widens: bool = False) -> list[str]:
     """One paragraph, or none. Where a chip lacks one of `dtypes`, a workload `widens` it."""
-    said = [
-        f"{chip.name} has no {dtype}, so it "
-        f"{'computes in BF16' if widens and 'BF16' in chip.dtypes else 'is left out'}."
-        for chip in chips
-        for dtype in dtypes
-        if dtype not in chip.dtypes
-    ]
+    said = []
+    for chip in chips:
+        outcome = "computes in BF16" if widens and "BF16" in chip.dtypes else "is left out"
+        lacking = [dtype for dtype in dtypes if dtype not in chip.dtypes]
+        said += [f"{chip.name} has no {dtype}, so it {outcome}." for dtype in lacking]
     said += [
         f"{chip.name} in {fit.dtype} is calibrated by a preset's fit."
         for chip in chips

@@ -15,7 +15,7 @@ from majestic.core.lazy import cached_property
 from majestic.kit.catalogue import SCREENS, blocks_of, view_or_notice
 from majestic.kit.charts.chart import NOT_RUNNABLE, Chart
 from majestic.kit.content import html, wording
-from majestic.kit.content.figures import figures_table, readings_table
+from majestic.kit.content.figures import figures_table, open_questions_table
 from majestic.kit.links.documents import in_use
 from majestic.kit.links.link import LOCAL_APP, to_link, too_large
 from majestic.kit.scenario import SETTINGS, Scenario
@@ -48,8 +48,10 @@ class Section(NamedTuple):
 def screen_of(scenario: Scenario) -> Screen:
     """The one that answers a scenario that came with no route, as a file does."""
     screens = SCREENS.values()
-    asked = (x for x in screens if x.asked_by and getattr(scenario, x.asked_by))
-    return next(asked, None) or next(x for x in screens if x.subject == scenario.subject)
+    for screen in screens:
+        if screen.asked_by and getattr(scenario, screen.asked_by):
+            return screen
+    return next(screen for screen in screens if screen.subject == scenario.subject)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Pack:
     @cached_property
     def _views(self) -> list[tuple[Screen, Scenario, View]]:
         screens = [screen for name, screen in SCREENS.items() if name in self.screens]
+        # First the user's own screen, then those of its subject, then those of any.
         nearness = {self.scenario.subject: 0, None: 1}
         screens.sort(key=lambda x: (x.name != self.asked_on, nearness.get(x.subject, 2)))
         views = []
@@ -102,7 +105,7 @@ class Pack:
         if self.is_brief:
             return []
         own = (table for _, _, view in self._views for table in view.assumptions)
-        return list(once([figures_table(self.scenario), readings_table(self.scenario), *own]))
+        return list(once([figures_table(self.scenario), open_questions_table(self.scenario), *own]))
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -143,34 +146,56 @@ class Pack:
     @property
     def inputs(self) -> Table:
         """The settings that differ from the defaults. A full pack lists its other inputs too."""
-        scenario = self.scenario.changed(tab="")
-        names: list[str] = []
-        screens = [screen for screen, _, _ in self._views]
-        own = [name for screen in screens for name in screen.inputs]
-        subjects = {x.subject or scenario.subject for x in screens if not (x.asked_by or x.inputs)}
-        changed = [name for name in scenario.differences() if name != "over_fit"]
-        if screens and all(screen.inputs for screen in screens):
-            of_server = (*SERVER_INPUTS, *HARDWARE, "rates", "fit")
-            changed = [name for name in changed if name in (*own, *of_server)]
-        if self.is_brief and subjects == {"workload"}:
-            unused = PER_GEMM if scenario.keep_tiling else (*PER_GEMM, *TILING, "auto_tiling")
-            changed = [name for name in changed if name not in unused]
-        if not self.is_brief:
-            if "gemm" in subjects:
-                names += [*INPUTS, "auto_tiling"]
-            if "workload" in subjects:
-                names += ["preset", *STEP] if scenario.source == "preset" else ["source"]
-            unused_source = "config" if scenario.source == "preset" else "preset"
-            names += [name for name in own if name != unused_source]
-            names += SERVER_INPUTS
-        rows = []
-        for name in dict.fromkeys([*names, *changed]):
+        scenario, rows = self.scenario, []
+        for name in dict.fromkeys([*self._usual_inputs(), *self._changed_inputs()]):
             is_automatic = scenario.auto_tiling and name in TILING
             value = "automatic" if is_automatic else scenario.display(name)
             if name in scenario.under_fit:  # The pack's link holds this too.
                 value += f", over your own {SETTINGS[name].display(scenario.own(name))}"
             rows.append([SETTINGS[name].label, name, value])
         return Table("inputs", "Inputs", ["Input", "Key", "Value"], rows)
+
+    @property
+    def _screens(self) -> list[Screen]:
+        return [screen for screen, _, _ in self._views]
+
+    @property
+    def _own_inputs(self) -> list[str]:
+        """Of the screens that list their settings themselves."""
+        return [name for screen in self._screens for name in screen.inputs]
+
+    @property
+    def _subjects(self) -> set[str]:
+        """Of the screens whose inputs are those of a subject."""
+        plain = [screen for screen in self._screens if not (screen.asked_by or screen.inputs)]
+        return {screen.subject or self.scenario.subject for screen in plain}
+
+    def _usual_inputs(self) -> list[str]:
+        """Those that a full pack lists even at their defaults."""
+        if self.is_brief:
+            return []
+        is_preset = self.scenario.source == "preset"
+        names: list[str] = []
+        if "gemm" in self._subjects:
+            names += [*INPUTS, "auto_tiling"]
+        if "workload" in self._subjects:
+            names += ["preset", *STEP] if is_preset else ["source"]
+        unused_source = "config" if is_preset else "preset"
+        names += [name for name in self._own_inputs if name != unused_source]
+        return [*names, *SERVER_INPUTS]
+
+    def _changed_inputs(self) -> list[str]:
+        """Those that differ from the defaults, less any that no screen of the pack can read."""
+        changed = [name for name in self.scenario.differences() if name not in ("tab", "over_fit")]
+        if self._screens and all(screen.inputs for screen in self._screens):
+            used = {*self._own_inputs, *SERVER_INPUTS, *HARDWARE, "rates", "fit"}
+            changed = [name for name in changed if name in used]
+        if self.is_brief and self._subjects == {"workload"}:
+            unused = set(PER_GEMM)
+            if not self.scenario.keep_tiling:
+                unused |= {*TILING, "auto_tiling"}
+            changed = [name for name in changed if name not in unused]
+        return changed
 
     @property
     def changed(self) -> str:

@@ -9,6 +9,8 @@ from majestic.workload.importers._operations import FusedAttention
 
 FUSED = {"Attention": 4, "QAttention": 8, "MultiHeadAttention": 6, "GroupQueryAttention": 3}
 """Each operator, and the position of its cache input."""
+_NONPAD_KV_SEQLEN = 6
+"""The position of that input of ONNX's own Attention."""
 
 
 def projects(node: onnx.NodeProto) -> bool:
@@ -30,7 +32,9 @@ def attention(
     is_causal = is_causal or attribute(node, "causal", kind == "GroupQueryAttention")
     before = attribute(node, "left_window_size", attribute(node, "local_window_size", 0) - 1)
     after = 0 if is_causal else attribute(node, "right_window_size", -1)
-    offset = 0 if kind == "Attention" and is_standard(node) and not given(node, 6) else None
+    offset = None
+    if kind == "Attention" and is_standard(node) and not given(node, _NONPAD_KV_SEQLEN):
+        offset = 0
     new_keys = None
     if cache := given(node, FUSED[kind]):
         new_keys = keys
@@ -59,13 +63,15 @@ def _operands(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Iterator[Sha
     """Q, K and V. An input that is left out is packed into the one before it."""
     is_ungrouped = node.op_type == "MultiHeadAttention" or projects(node)
     kv_heads = attribute(node, "num_heads" if is_ungrouped else "kv_num_heads")
-    heads = attribute(node, "q_num_heads") or attribute(node, "num_heads"), kv_heads, kv_heads
+    q_heads = attribute(node, "q_num_heads") or attribute(node, "num_heads")
+    heads = (q_heads, kv_heads, kv_heads)
     q = shapes[node.input[0]]
     if projects(node):
         widths = attribute(node, "qkv_hidden_sizes") or [shapes[node.input[1]][1] // 3] * 3
         return map(_by_head, [(*q[:-1], width) for width in widths], heads)
     if node.op_type == "GroupQueryAttention" and not given(node, 1):
-        return ((q[0], each, q[1], q[2] // sum(heads)) for each in heads)
+        batch, tokens, packed_width = q[0], q[1], q[2]
+        return ((batch, each, tokens, packed_width // sum(heads)) for each in heads)
     k = shapes[node.input[1]] if given(node, 1) else q
     v = shapes[node.input[2]] if given(node, 2) else k
     return map(_by_head, (q, k, v), heads)
@@ -74,8 +80,12 @@ def _operands(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> Iterator[Sha
 def _by_head(shape: Shape, heads: int) -> Shape:
     """Batch, heads, tokens and a head's width, from any of the layouts that these nodes take."""
     if len(shape) == 3:
-        return shape[0], heads, shape[1], shape[2] // heads
-    return (shape[0], shape[2], shape[1], shape[4]) if len(shape) == 5 else shape
+        batch, tokens, all_widths = shape
+        return batch, heads, tokens, all_widths // heads
+    if len(shape) == 5:  # Several operands are packed along the fourth axis.
+        batch, tokens, heads, _, width = shape
+        return batch, heads, tokens, width
+    return shape
 
 
 def output_shapes(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> list[Shape]:

@@ -124,11 +124,19 @@ def _mark_attention(counted: list[Call], events: Events) -> None:
             first.operator, second.operator = halves(*both)
 
 
+def _runs_experts(call: Call) -> bool:
+    return any(gemm.op_kind == "expert" for gemm in call.operator.gemms or ())
+
+
 def _missed(calls: list[Call], counted: _Spans) -> list[Call]:
     """The calls that cannot be counted, and whose work no counted call covers."""
     others = [call for call in calls if call.operator.gemms is None]
-    empty = (c for c in others if not (counted.at(c.thread, c.start_us) or counted.starts_in(c)))
-    routing = (c for c in others if _ROUTES.search(c.operator.name) and counted.starts_in(c))
-    gemms = ((call, gemm) for call in counted.calls for gemm in call.operator.gemms or ())
-    experts = _Spans(call for call, gemm in gemms if gemm.op_kind == "expert")
+    empty, routing = [], []
+    for call in others:
+        if counted.starts_in(call):
+            if _ROUTES.search(call.operator.name):
+                routing.append(call)
+        elif not counted.at(call.thread, call.start_us):
+            empty.append(call)
+    experts = _Spans(filter(_runs_experts, counted.calls))
     return _Spans(empty).calls + [call for call in routing if not experts.starts_in(call)]

@@ -19,7 +19,8 @@ _Held = Counter[Hashable]
 def pool(gemm: Gemm) -> Hashable:
     """A key shared by GEMMs that may have one B: weights transposed or not, or a growing cache."""
     if gemm.op_kind in ("scores", "values"):
-        return gemm.op_kind, gemm.k if gemm.op_kind == "scores" else gemm.n, gemm.type_b
+        head_width = gemm.k if gemm.op_kind == "scores" else gemm.n
+        return gemm.op_kind, head_width, gemm.type_b
     return gemm.b_holds, min(gemm.k, gemm.n), max(gemm.k, gemm.n), gemm.type_b
 
 
@@ -39,8 +40,10 @@ def elements(
         models: defaultdict[frozenset[Hashable], _Held] = defaultdict(Counter)
         for operators, times in _passes([call.operator for call in calls], largest_table, graph):
             used = _used(operators, times)
-            _keep_larger(models[frozenset(map(pool, _weights(operators)))], used)
-            passes += times if used else 0
+            model = frozenset(map(pool, _weights(operators)))
+            _keep_larger(models[model], used)
+            if used:
+                passes += times
         step = _Held()
         for used in models.values():
             step.update(used)
@@ -134,7 +137,9 @@ def _at_replays(operators: list[Operator], graph: list[Gemm]) -> list[int]:
     if not found:
         return []
     # Whatever came before the graph in the first pass does so in each.
-    return [*(placed[place - found[0]][0] for place in found[1:]), len(operators)]
+    lead_in, *later = found
+    callers = [caller for caller, _ in placed]
+    return [*(callers[place - lead_in] for place in later), len(operators)]
 
 
 def _spelled(weights: list[Gemm]) -> str:
@@ -147,7 +152,7 @@ def _repeats(operators: list[Operator]) -> int:
     """How often one sequence of shapes recurs, unless it may be a stack of like layers."""
     weights = _weights(operators)
     text = _spelled(weights)
-    period = (text + text).find(text, 1)
+    period = (text + text).find(text, 1)  # The least rotation that gives the same text.
     if period < 2:
         return 1
     first, last = weights[0], weights[period - 1]

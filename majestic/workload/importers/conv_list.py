@@ -1,6 +1,5 @@
 """SCALE-Sim's convolution lists, lowered by im2col, with groups, padding and dilation too."""
 
-import math
 import re
 from collections.abc import Sequence
 
@@ -31,7 +30,6 @@ _KINDS = {
 }
 _GROUPS, _PADDING, _DILATION = "(?:num_|n_)?groups?|g", "pad(?:s|ding)?", "dilations?(?:_rate)?"
 _AXES = ("_?(?:h|height|y)", "_?(?:w|width|x)")
-_SIDES = ("Height", "Width")
 _DEPTHWISE = "DP"
 _LOOKS_DEPTHWISE = re.compile(r"(?<![a-z])d[wp](?![a-z])|dwconv|depthwise", re.IGNORECASE)
 
@@ -48,9 +46,8 @@ def _kind(header: str) -> str | None:
 def layers(table: FileTable) -> Layers:
     sheet = Sheet(table)
     group_column = sheet.claim(_GROUPS)
-    paddings, dilations = (
-        [sheet.claim(f"{word}(?:{axis})?") for axis in _AXES] for word in (_PADDING, _DILATION)
-    )
+    paddings = [sheet.claim(f"{_PADDING}(?:{axis})?") for axis in _AXES]
+    dilations = [sheet.claim(f"{_DILATION}(?:{axis})?") for axis in _AXES]
     free = [column for column in range(len(table.headers) + 8) if column not in sheet.used]
     name_column, *sizes, after = _by_name(table.headers, free) or _by_position(table.headers, free)
     stride_across = after if _kind(Row(0, table.headers).text(after)) == "stride" else None
@@ -61,11 +58,30 @@ def layers(table: FileTable) -> Layers:
     if paddings != [None, None]:
         sheet.note("With a padding column, output sizes round down as in PyTorch")
 
-    for row, (*sides, channels, filters, stride) in sheet.layer_rows(sizes, titles=True):
+    for row, numbers in sheet.layer_rows(sizes, titles=True):
+        height, width, filter_height, filter_width, channels, filters, stride = numbers
         name, groups = sheet.name(row), table.optional(row, group_column)
         across = stride if is_blank(row.text(stride_across)) else table.optional(row, stride_across)
-        axes = zip(sides[:2], sides[2:], (stride, across), paddings, dilations, _SIDES, strict=True)
-        places = math.prod(_outputs(table, row, *axis) for axis in axes)
+        out_height = _outputs(
+            table,
+            row,
+            "Height",
+            side=height,
+            extent=filter_height,
+            stride=stride,
+            padding_column=paddings[0],
+            dilation_column=dilations[0],
+        )
+        out_width = _outputs(
+            table,
+            row,
+            "Width",
+            side=width,
+            extent=filter_width,
+            stride=across,
+            padding_column=paddings[1],
+            dilation_column=dilations[1],
+        )
         if groups == 1 and _DEPTHWISE in name:
             groups, filters = channels, channels * filters
             sheet.note("Depthwise, as DP in the name says, with one GEMM per channel", row)
@@ -75,7 +91,8 @@ def layers(table: FileTable) -> Layers:
             check_groups(groups, channels, filters)
         except InputError as error:
             raise row.error(error) from None
-        sheet.add(row, *conv_sizes(places, (filters, channels // groups, *sides[2:]), groups))
+        weight = (filters, channels // groups, filter_height, filter_width)
+        sheet.add(row, *conv_sizes(out_height * out_width, weight, groups))
     return sheet.layers()
 
 
@@ -102,18 +119,20 @@ def _by_position(headers: tuple[str, ...], free: list[int]) -> list[int]:
                 f"Column {column + 1} must be {wanted}; got {shown(header)}. A convolution list "
                 f"goes by position: Layer name, {', '.join(COLUMNS)}"
             )
-    return [-1, *free][first : first + len(COLUMNS) + 2]
+    name_column = free[first - 1] if first > 0 else -1
+    return [name_column, *free[first : first + len(COLUMNS) + 1]]
 
 
 def _outputs(
     table: FileTable,
     row: Row,
+    side_name: str,
+    *,
     side: int,
     extent: int,
     stride: int,
     padding_column: int | None,
     dilation_column: int | None,
-    side_name: str,
 ) -> int:
     """The outputs along one axis. With no padding column they round up, as in SCALE-Sim."""
     word, dilation = row.text(padding_column).lower(), table.optional(row, dilation_column)

@@ -113,7 +113,8 @@ def _implied(names: list[str], sizes: dict[str, int]) -> dict[str, int]:
 def _sizes(names: list[str], file: File) -> dict[str, int]:
     sizes = {name: size for name, size in _assumed(names, file).items() if size}
     sizes |= {name: one_whole(name, size, low=0) for name, size in file.dims.items()}
-    sizes |= _implied(names, sizes) | sizes
+    for name, size in _implied(names, sizes).items():
+        sizes.setdefault(name, size)
     if missing := [name for name in names if name not in sizes]:
         raise InputError(_needs(missing))
     return sizes

@@ -20,18 +20,19 @@ FLAGS = [
 ]
 
 
-def test_with_no_flags_it_prints_the_worked_example_under_every_reading():
+def test_with_no_flags_it_prints_the_worked_example_under_every_assumption():
     lines = [" ".join(line.split()) for line in run("study").stdout.splitlines()]
-    assert lines[0].startswith("“2× link” wins at 1.13×")
-    assert {"as set 1.01× 1.13× 1.06× 1.09×", "overlap 1.01× 1.00× 1.06× 1.07×"} <= set(lines)
+    assert lines[0].startswith("“2× memory bandwidth” wins at 1.44×")
+    assert "as set 1.01× 1.03× 1.13× 1.44×" in lines
+    assert "the vendor's schedule 1.01× 1.13× 1.06× 1.09×" in lines
     assert "stand-in" in lines[-1]
-    assert any(line.endswith("“2× memory” would win.") for line in lines)
+    assert any(line.endswith("“2× link” would win.") for line in lines)
 
 
 def test_an_option_is_a_multiple_of_the_server_that_the_flags_describe():
     flags = "study --job 64x4096x14336 --bandwidth-gbps 180 --option bandwidth_gbps=2x --option"
     rows = as_json(flags, "fixed: bandwidth_gbps=360")["rows"]
-    assert (rows[0]["option"], rows[0]["speedup"]) == ("2× link", rows[9]["speedup"])
+    assert (rows[0]["option"], rows[0]["speedup"]) == ("2× link", rows[10]["speedup"])
 
 
 def test_json_and_csv_hold_the_librarys_rows_and_what_they_are_about():
@@ -42,8 +43,8 @@ def test_json_and_csv_hold_the_librarys_rows_and_what_they_are_about():
     options = {"a": {"bandwidth_gbps": 512}, "b": {"clock_ghz": 1.2}}
     expected = pytest.approx(study.compare(jobs, options, aius=8).speedup.tolist())
     printed = as_json("study", *FLAGS)
-    assert [row["speedup"] for row in printed["rows"][:18]] == expected
-    assert {(row["speedup"], row["runs"]) for row in printed["rows"][18:]} == {(None, False)}
+    assert [row["speedup"] for row in printed["rows"][:20]] == expected
+    assert {(row["speedup"], row["runs"]) for row in printed["rows"][20:]} == {(None, False)}
     assert [job["share"] for job in printed["jobs"]] == [0.75, 0.25]
     frame = pd.read_csv(io.StringIO(run("study --csv -", *FLAGS).stdout))
     assert frame.speedup.dropna().tolist() == expected
