@@ -128,7 +128,7 @@ class Setup(HardwareFigures, Inputs):
         if "aius_per_server" in changes and self.aius:
             most = known["aius_per_server"].parse("aius_per_server", changes["aius_per_server"])
             changes.setdefault("aius", min(self.aius, most))
-        return type(self)(**_stored_in(self, type(self)) | self._layered(changes))
+        return type(self)(**(_stored_in(self, type(self)) | self._layered(changes)))
 
     def _layered(self, changes: dict[str, Any]) -> dict[str, Any]:
         """A fit goes over the user's figures, and a figure that differs from the fit's over it."""
@@ -258,12 +258,12 @@ class Setup(HardwareFigures, Inputs):
         """Honours automatic tiling, unless the overrides give part of a tiling of their own."""
         if self.auto_tiling and overrides.keys().isdisjoint(TILING):
             return self.best(**overrides)
-        return Estimate(self.design(**self.tiling._asdict() | overrides))
+        return Estimate(self.design(**(self.tiling._asdict() | overrides)))
 
     def best(self, **overrides: Any) -> Estimate:
         """The best tiling; where nothing fits, the smallest, with `fits` false."""
         step: Any = overrides.get("tile_step", self.tile_step)
-        return search(self.design(**overrides | Tiling(step, step)._asdict()))
+        return search(self.design(**(overrides | Tiling(step, step)._asdict())))
 
     def best_or_own(self, **overrides: Any) -> Estimate:
         """As `best`, or the user's own tiling where that is faster: no search tries them all."""
@@ -344,4 +344,4 @@ def values_of(scenario: Setup) -> dict[str, Any]:
 
 def setup_of(scenario: Setup, **changes: Any) -> Setup:
     """Only the settings that the server model reads, for a baseline or as a cache key."""
-    return Setup(**_stored_in(scenario, Setup) | scenario._layered(changes))
+    return Setup(**(_stored_in(scenario, Setup) | scenario._layered(changes)))

@@ -95,4 +95,4 @@ def _machine(servers: Sequence[Mapping[str, Any]]) -> ServerMachine:
     hardware = Hardware(**{name: column(name) for name in HARDWARE}, rates=servers[0]["rates"])
     inputs = {name: column(name) for name in (*SERVER_INPUTS, "split_k")}
     tiling = dict(zip(TILING, servers[0]["tiling"] or (), strict=False))
-    return ServerMachine.of(hardware, **inputs | tiling)
+    return ServerMachine.of(hardware, **(inputs | tiling))

@@ -178,7 +178,7 @@ def stream_chart(s: Scenario, footnote: Sequence[str]) -> Chart:
     own = getattr(s, axis.lower())
     longest = min(max(4 * own, 100 * sum(s.grid)), MAX_DIMENSION)
     lengths = np.union1d(np.geomspace(1, longest, 120).round(), own).astype(np.int64)
-    swept = systolic(**s.array_inputs | {axis.lower(): lengths}).schedule
+    swept = systolic(**(s.array_inputs | {axis.lower(): lengths})).schedule
     busy, unpadded = swept.utilization, swept.stream_length / swept.fold_cycles
     (now,) = busy[lengths == own]
     tip = f"{axis} = %{{x:,}}: %{{y:.1%}}<extra></extra>"

@@ -70,7 +70,7 @@ def _subject(s: Scenario) -> str:
 def shape_blocks(s: Scenario) -> list[Block]:
     ranking, gemms = ranking_of(s), dict(_gemms(_work(s)))
     runs = gemms.pop("weights", 1)
-    cycles = float(np.sum(systolic(**s.array_inputs | gemms).schedule.rounded_cycles * runs))
+    cycles = float(np.sum(systolic(**(s.array_inputs | gemms)).schedule.rounded_cycles * runs))
     top = ranking.drop_duplicates("dataflow").to_dict("records")
     grids = [wording.grid(g["rows"], g["cols"], g["dataflow"]) for g in top]
     gains = [ratio(cycles / g["cycles"]) for g in top]

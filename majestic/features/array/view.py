@@ -115,7 +115,7 @@ def _method(r: Systolic) -> list[str]:
 
 
 def _dataflows(s: Scenario) -> list[Block]:
-    times = systolic(**s.array_inputs | {"dataflow": DATAFLOWS}).to_frame()
+    times = systolic(**(s.array_inputs | {"dataflow": DATAFLOWS})).to_frame()
     spent = energy_of(s, ENERGY_DATAFLOWS).to_frame()
     subject = f"{wording.gemm(s)} on {s.grid[0]}×{s.grid[1]} cells"
     basis = [f"{subject}; dense, at full width", wording.energy_basis(s)]

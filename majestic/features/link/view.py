@@ -53,7 +53,7 @@ def view(s: Scenario) -> View:
             _largest(r),
         ],
         panels=panels,
-        method=[*_method(s, r), _plateaus(link(**s.link_inputs | {"mvm_cycles": times}), scope)],
+        method=[*_method(s, r), _plateaus(link(**(s.link_inputs | {"mvm_cycles": times})), scope)],
         notices=[_basis(s)],
     )
 
@@ -130,7 +130,7 @@ def _maps(s: Scenario) -> list[Block]:
         cycles = s.mvm_cycles
         if own_times:
             cycles = s.shared_mvm_cycles if shared else s.separate_mvm_cycles
-        mapped = link(**s.link_inputs | {"shared": shared, "mvm_cycles": cycles})
+        mapped = link(**(s.link_inputs | {"shared": shared, "mvm_cycles": cycles}))
         marked = (shared, cycles) == (s.link_shared, s.mvm_cycles)
         footnote = [f"{brief(cycles)} cycles an MVM, {_values(s)}", _BASIS]
         return charts.map_chart(mapped, marked, follow, footnote)

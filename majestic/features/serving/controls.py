@@ -34,7 +34,7 @@ def own_traffic() -> None:
         st.session_state["traffic"] = traffic
         return loads.settings_for(traffic.load)
 
-    def read(file: entry.File) -> None:
+    def read(file: entry.UploadedFile) -> None:
         label = f"Reading {file.name}"
         work.start(_TRAFFIC, label, lambda _: serving.read_traffic(file.content), changes)
 

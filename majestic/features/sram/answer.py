@@ -36,7 +36,7 @@ def ways_out(setup: Setup) -> list[WayOut]:
         options["fp8"] = dict.fromkeys(wide, "FP8")
     ways = []
     for kind, changes in options.items():
-        alone = setup.changed(**setup.tiling.changes | changes)
+        alone = setup.changed(**(setup.tiling.changes | changes))
         result = _chunked_to_fit(alone)
         if result.fits:
             changes = changes | Tiling.of(result).changes

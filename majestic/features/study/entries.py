@@ -31,7 +31,8 @@ TYPE_OF = {"activations": "type_a", "weights": "type_b"}
 """What one GEMM calls a workload's types."""
 
 _SHAPE = re.compile(
-    r"(?:([\d,]+) of )?([\d,]+)\s*[x×*]\s*([\d,]+)\s*[x×*]\s*([\d,]+)", re.IGNORECASE
+    r"(?:(?P<count>[\d,]+) of )?(?P<m>[\d,]+)\s*[x×*]\s*(?P<k>[\d,]+)\s*[x×*]\s*(?P<n>[\d,]+)",
+    re.IGNORECASE,
 )
 _PERCENTAGE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*%\s*")
 
@@ -92,11 +93,18 @@ def loaded(raw: object) -> Study:
 def _percentages_read(jobs: list[Any], problems: list[str]) -> list[Any]:
     """Beside "70%", "30" and "0.3" both mean 30%, and jobs with no share divide what is left."""
     given = {i: job.get("share") for i, job in enumerate(jobs) if isinstance(job, dict)}
-    percents = {i: float(m[1]) for i in given if (m := _PERCENTAGE.fullmatch(str(given[i])))}
+    percents: dict[int, float] = {}
+    bare: dict[int, float] = {}
+    unsaid = []
+    for position, share in given.items():
+        if percentage := _PERCENTAGE.fullmatch(str(share)):
+            percents[position] = float(percentage[1])
+        elif share is None:
+            unsaid.append(position)
+        elif typed_number(share) > 0:
+            bare[position] = typed_number(share)
     if not percents:
         return jobs
-    bare = {i: x for i in given if (x := typed_number(given[i])) > 0}
-    unsaid = [i for i in given if given[i] is None]
     total = sum(percents.values()) + sum(bare.values())
     if all(x < 1 for x in bare.values()) and not math.isclose(total, 100):
         bare = {i: 100 * x for i, x in bare.items()}
@@ -150,8 +158,10 @@ def _job(row: Cells, faults: list[str]) -> Cells:
     """A row's usable cells, or none if it names no workload. Problems are added to `faults`."""
     kind = kind_of(row)
     cells = _cells(row, JOB_KEYS[kind], faults) if kind else {}
-    if not all(cells.get(key) for key in ("mkn" if kind == "m" else [kind])):
-        faults[:] = faults or ["it needs a preset, a config, gemms, or m, k and n"]
+    needed = ["m", "k", "n"] if kind == "m" else [kind]
+    if not all(cells.get(key) for key in needed):
+        if not faults:
+            faults.append("it needs a preset, a config, gemms, or m, k and n")
         return {}
     if kind in ("config", "gemms"):
         cells["name"] = cells.get("name") or "Your file"
@@ -165,7 +175,8 @@ def _option(row: Cells, faults: list[str]) -> Cells:
     if isinstance(most, int) and isinstance(used, int) and used > most:
         faults.append(f"AIUs must be at most its AIUs per server, {most}; got {cells.pop('aius')}")
     if not cells:
-        faults[:] = faults or ["it needs a change, such as sram_mib=2x"]
+        if not faults:
+            faults.append("it needs a change, such as sram_mib=2x")
         return {}
     return {"name": name_to_store(name, cells), "cost": cost} | cells
 
@@ -192,7 +203,7 @@ def shape_of(job: Mapping[str, Any]) -> str:
 def typed_shape(text: str) -> dict[str, str] | None:
     """The settings of a shape such as "1x8192x28672" or "3 of 32×4096×14336"."""
     if shape := _SHAPE.fullmatch(text.strip()):
-        return {key: x for key, x in zip(("count", *"mkn"), shape.groups(), strict=True) if x}
+        return {key: text for key, text in shape.groupdict().items() if text}
     return None
 
 

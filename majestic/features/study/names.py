@@ -72,7 +72,8 @@ def changes_in_words(figures: Mapping[str, Any]) -> str:
 
 def _claims_a_multiple(name: str, changes: Mapping[str, Any]) -> bool:
     parts = _MULTIPLE_AND_NOUN.fullmatch(name)
-    return bool(parts and [parts[1]] == [_NOUNS.get(key) for key in changes])
+    nouns = [_NOUNS.get(key) for key in changes]
+    return parts is not None and nouns == [parts[1]]
 
 
 def _as_multiple(key: str, factor: float) -> str:

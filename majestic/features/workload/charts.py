@@ -1,6 +1,6 @@
 """Where a workload's time goes, and whether it fits in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,22 +25,27 @@ def _exposed(bill: pd.DataFrame) -> Values:
     return np.array([np.where(is_hidden[p.term], 0, bill[p.attribute]) for p in PARTS.values()])
 
 
+def _tips(names: Iterable[str], times_ns: Iterable[float]) -> Spec:
+    pairs = zip(names, times_ns, strict=True)
+    return marks.hover([f"{plain(name)}: {duration(ns)}" for name, ns in pairs])
+
+
 def time_chart(bill: pd.DataFrame, footnote: Sequence[str], *, is_whole: bool) -> Chart:
-    each_ns = bill.total_ns.to_numpy()
-    # The rest share one last bar.
-    ranked, starts = np.argsort(-each_ns, kind="stable"), np.arange(min(len(bill), _MOST_BARS + 1))
-    terms = dict(zip(PARTS, np.add.reduceat(_exposed(bill)[:, ranked], starts, 1), strict=True))
-    fits = np.logical_and.reduceat(bill.fits.to_numpy()[ranked], starts)
-    names, total_ns = bill["name"].to_numpy()[ranked[:_MOST_BARS]].tolist(), each_ns.sum()
-    if len(ranked) > _MOST_BARS:
-        names.append(f"{len(ranked) - _MOST_BARS:,} more")
-    times_ns, rows = np.sum(list(terms.values()), axis=0), starts.tolist()
+    total_ns = bill.total_ns.sum()
+    longest_first = np.argsort(-bill.total_ns.to_numpy(), kind="stable")
+    names = bill["name"].to_numpy()[longest_first[:_MOST_BARS]].tolist()
+    if len(bill) > _MOST_BARS:
+        names.append(f"{len(bill) - _MOST_BARS:,} more")
+    rows = list(range(len(names)))
+    # `reduceat` gives each of the longest its own bar, and gathers all the rest in the last.
+    part_ns = np.add.reduceat(_exposed(bill)[:, longest_first], rows, axis=1)
+    fits = np.logical_and.reduceat(bill.fits.to_numpy()[longest_first], rows)
+    terms = dict(zip(PARTS, part_ns, strict=True))
+    times_ns = part_ns.sum(axis=0)
     unit_ns, unit = time_unit(times_ns.max())
     traces: list[Spec] = [
         marks.bars(part.label, terms[key] / unit_ns, rows, BOTTLENECK[key], width=0.7)
-        | marks.hover(
-            [f"{plain(x)}: {duration(ns)}" for x, ns in zip(names, terms[key], strict=True)]
-        )
+        | _tips(names, terms[key])
         for key, part in PARTS.items()
         if terms[key].any()
     ]
@@ -49,7 +54,8 @@ def time_chart(bill: pd.DataFrame, footnote: Sequence[str], *, is_whole: bool) -
         for ns, ok in zip(times_ns, fits, strict=True)
     ]
     traces.append(marks.words(times_ns / unit_ns, rows, texts))
-    labels, end = [marks.shortened(name) for name in names], 1.01 * times_ns.max() / unit_ns
+    labels = [marks.shortened(name) for name in names]
+    end = 1.01 * times_ns.max() / unit_ns
     layout = {
         "barmode": "stack",
         "xaxis": marks.linear_axis(f"Time, all repeats ({unit})", range=[0, end]),
@@ -76,9 +82,7 @@ def measured_chart(title: str, bill: pd.DataFrame, rival: str, footnote: Sequenc
     traces: list[Spec] = [
         marks.bars(name, times_ns.to_numpy() / unit_ns, rows, color)
         | marks.outside([*map(duration, times_ns)])
-        | marks.hover(
-            [f"{plain(x)}: {duration(ns)}" for x, ns in zip(top["name"], times_ns, strict=True)]
-        )
+        | _tips(top["name"], times_ns)
         for name, (times_ns, color) in series.items()
     ]
     which = "" if len(top) == len(bill) else f" of the {len(top)} longest"
@@ -102,7 +106,8 @@ def memory_chart(
     """Both in bytes, by label. The first of `needs` must be resident; of `capacities`, on chip."""
     room = next(iter(capacities.values()))
     # A logarithmic axis has no place for nothing.
-    needs, capacities = ({k: float(v) for k, v in x.items() if v} for x in (needs, capacities))
+    needs = {label: float(held) for label, held in needs.items() if held}
+    capacities = {label: float(held) for label, held in capacities.items() if held}
     labels = [marks.shortened(label, 30) for label in (*needs, *capacities)]
     resident = next(iter(needs.values()))
 

@@ -103,7 +103,7 @@ class Request:
             given["rates"] = RateTable.read(flags["rates"], printable(Path(flags["rates"]).name))
         if not given.keys().isdisjoint(TILING):
             given = {"auto_tiling": False} | given
-        scenario = scenario.changed(tab="").changed(**changes | given)
+        scenario = scenario.changed(tab="").changed(**(changes | given))
         if flags.get("chip_file"):
             chips = (*scenario.chips, CUSTOM_CHIP)
             scenario = scenario.changed(custom_chip=gpu.load_chip(flags["chip_file"]), chips=chips)

@@ -19,7 +19,7 @@ LARGE_UPLOAD_MB = 500
 """For ONNX files and traces. .streamlit/config.toml allows as much."""
 
 
-class File(NamedTuple):
+class UploadedFile(NamedTuple):
     content: bytes
     name: str
 
@@ -32,7 +32,7 @@ def receive(label: str, key: str, take: Callable[..., object], **options: Any) -
     def uploaded() -> None:
         if given := st.session_state[widget]:
             files = given if isinstance(given, list) else [given]
-            take(*(File(file.getvalue(), file.name) for file in files))
+            take(*(UploadedFile(file.getvalue(), file.name) for file in files))
             st.session_state[f"turn_{key}"] = turn + 1
 
     options.setdefault("max_upload_size", _USUAL_UPLOAD_MB)
@@ -63,11 +63,11 @@ def loaded(names: Sequence[str], key: str) -> None:
             _loaded(text, f"{key}_{name}", action.label, state.act, action)
 
 
-def staged(label: str, key: str) -> File | None:
+def staged(label: str, key: str) -> UploadedFile | None:
     """A file that waits, across tabs and screens, for a button. It is no part of the scenario."""
-    files: dict[str, File] = st.session_state.setdefault("staged", {})
+    files: dict[str, UploadedFile] = st.session_state.setdefault("staged", {})
 
-    def stage(file: File) -> None:
+    def stage(file: UploadedFile) -> None:
         files[key] = file
         state.session().problems = []
 

@@ -83,7 +83,7 @@ def chooser(*, step: bool = True) -> None:
     entry.loaded(("config", "gemms"), _KEY)
 
 
-def _take(*uploads: entry.File) -> None:
+def _take(*uploads: entry.UploadedFile) -> None:
     scenario = state.scenario()
     files = [File(*upload, scenario.batch, scenario.tokens, {}) for upload in uploads]
     try:

@@ -7,12 +7,12 @@ from majestic.core.dtypes import TYPES
 from majestic.core.fitting import accuracy, rounded
 from majestic.server.fit import FIGURES
 from majestic.server.fit._unknowns import Trial, packed
-from majestic.server.fit.selection import Verdict
+from majestic.server.fit.selection import Selection
 
 _MOST_ODDS = 1e12
 
 
-def assumptions_table(verdict: Verdict) -> pd.DataFrame:
+def assumptions_table(verdict: Selection) -> pd.DataFrame:
     model = verdict.problem.model
 
     def p90_error_pct(trial: Trial) -> float:
@@ -32,7 +32,7 @@ def assumptions_table(verdict: Verdict) -> pd.DataFrame:
     )
 
 
-def figures_table(verdict: Verdict) -> pd.DataFrame:
+def figures_table(verdict: Selection) -> pd.DataFrame:
     """A row for each figure that was not held, and for each type's rate at each knot."""
     model, (low, high) = verdict.problem.model, verdict.intervals
     curves, names = model.curves, (*FIGURES, "rates")

@@ -11,7 +11,7 @@ from majestic.server.design import Design
 from majestic.server.fit import FEW_GEMMS
 from majestic.server.fit._ramps import Ramp, heights_at, slowed_ns
 from majestic.server.fit.drift import Band, Drift, amounts_of
-from majestic.server.fit.selection import Verdict
+from majestic.server.fit.selection import Selection
 
 _FOLDS = 10
 _FEW_GEMMS_ERROR = 0.4
@@ -21,7 +21,7 @@ _END_SHARE = 0.2
 _RAMP_ALLOWANCE = 1.3
 
 
-def held_out_ns(verdict: Verdict, progress: Progress) -> Floats:
+def held_out_ns(verdict: Selection, progress: Progress) -> Floats:
     """Each fitted GEMM's time, with the ramps, from a fit to the other folds."""
     problem, model = verdict.problem, verdict.problem.model
     is_done = np.zeros(len(model.measured_ns), dtype=bool)

@@ -16,7 +16,7 @@ Band = tuple[Positive, Positive]
 """The least and the most that measured / predicted should be."""
 
 
-class Quantity(NamedTuple):
+class Covariate(NamedTuple):
     words: str
     of: Callable[[Design], Floats]
     text: Callable[[float], str]
@@ -31,15 +31,15 @@ def _count(amount: float) -> str:
 
 _SHARING = ("bandwidth_scope", "multicast")
 QUANTITIES = {
-    "busy_minds": Quantity("busy MINDs", lambda d: d.busy_minds, _count, (*_SHARING, "pass_ns")),
-    "busy_share": Quantity(
+    "busy_minds": Covariate("busy MINDs", lambda d: d.busy_minds, _count, (*_SHARING, "pass_ns")),
+    "busy_share": Covariate(
         "the share of MINDs busy", lambda d: d.busy_minds / d.slots, percent, (*_SHARING, "pass_ns")
     ),
-    "k": Quantity("K", lambda d: d.k, _count, ("rates", "pass_ns")),
-    "aius": Quantity("AIUs", lambda d: d.aius, _count, (*_SHARING, "memory_gbps", "pass_ns")),
-    "passes": Quantity("passes", lambda d: d.passes, _count, ("launch_ns", "pass_ns")),
+    "k": Covariate("K", lambda d: d.k, _count, ("rates", "pass_ns")),
+    "aius": Covariate("AIUs", lambda d: d.aius, _count, (*_SHARING, "memory_gbps", "pass_ns")),
+    "passes": Covariate("passes", lambda d: d.passes, _count, ("launch_ns", "pass_ns")),
     # No bytes count as one, since trends are sought against logarithms.
-    "memory_bytes": Quantity(
+    "memory_bytes": Covariate(
         "bytes from memory", lambda d: np.maximum(d.memory_bytes, 1), size, ("memory_gbps",)
     ),
 }

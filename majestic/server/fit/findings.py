@@ -14,7 +14,7 @@ from majestic.server.fit._ramps import slowed_ns
 from majestic.server.fit._timed_rows import PER_ROW, behaviour_of, design_of_rows, with_rate_columns
 from majestic.server.fit.drift import QUANTITIES, Band, Drift, amounts_of
 from majestic.server.fit.ranking import combinations_of, refined, rough_fits
-from majestic.server.fit.selection import Verdict, decide
+from majestic.server.fit.selection import Selection, decide
 from majestic.server.fit.trends import Trends, with_trends
 from majestic.server.setup import Setup
 
@@ -23,7 +23,7 @@ MOST_FITTED = 500
 
 
 class Findings(NamedTuple):
-    verdict: Verdict
+    verdict: Selection
     inputs: dict[str, Any]
     """For `estimate`."""
     design: Design

@@ -17,7 +17,7 @@ _ROUNDS = 2
 _ALWAYS_REFINED, _WORTH_REFINING = 5, 30
 
 
-class Ranking(NamedTuple):
+class RankedTrials(NamedTuple):
     problem: Problem
     """With its scatter learnt from the best trial."""
     trials: list[Trial]
@@ -33,7 +33,9 @@ def combinations_of(before: Assumptions, held: Collection[str]) -> list[Assumpti
     return [dict(zip(OPTIONS, values, strict=True)) for values in product(*options)]
 
 
-def rough_fits(model: RowModel, combinations: Sequence[Assumptions], progress: Progress) -> Ranking:
+def rough_fits(
+    model: RowModel, combinations: Sequence[Assumptions], progress: Progress
+) -> RankedTrials:
     problem = Problem.of(model)
     fits: dict[bytes, Trial] = {}
     for done, assumptions in enumerate(combinations):
@@ -44,7 +46,7 @@ def rough_fits(model: RowModel, combinations: Sequence[Assumptions], progress: P
     return _for_each(combinations, problem, fits)
 
 
-def refined(rough: Ranking, progress: Progress) -> Ranking:
+def refined(rough: RankedTrials, progress: Progress) -> RankedTrials:
     """Learn the scatter from the best trial, and fit those near it again."""
     problem = rough.problem
     fits = {signature(problem.model, trial.assumptions): trial for trial in rough.trials}
@@ -79,9 +81,9 @@ def signature(model: RowModel, assumptions: Assumptions) -> bytes:
 
 def _for_each(
     combinations: Sequence[Assumptions], problem: Problem, fits: dict[bytes, Trial]
-) -> Ranking:
+) -> RankedTrials:
     trials = [fits[signature(problem.model, each)].under(each) for each in combinations]
-    return Ranking(problem, sorted(trials, key=lambda trial: trial.loss))
+    return RankedTrials(problem, sorted(trials, key=lambda trial: trial.loss))
 
 
 def _best_of(trials: Iterable[Trial]) -> Trial:

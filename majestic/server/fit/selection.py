@@ -17,7 +17,7 @@ from majestic.server.fit.intervals import (
     undecided_figures,
 )
 from majestic.server.fit.problem import Problem
-from majestic.server.fit.ranking import Ranking
+from majestic.server.fit.ranking import RankedTrials
 from majestic.server.fit.trends import Trends
 
 # The log odds against a trial at which it is ruled out.
@@ -39,7 +39,7 @@ class RunnerUp(NamedTuple):
     """Against it, beside the chosen trial."""
 
 
-class Verdict(NamedTuple):
+class Selection(NamedTuple):
     problem: Problem
     chosen: Trial
     pinned: list[str]
@@ -61,7 +61,7 @@ class Verdict(NamedTuple):
         return {ramp: self.chosen.unknowns[ramp.unknown] for ramp in self.problem.model.ramps}
 
 
-def decide(trends: Trends, before: Assumptions, held: Collection[str], noise: float) -> Verdict:
+def decide(trends: Trends, before: Assumptions, held: Collection[str], noise: float) -> Selection:
     """`noise` is the scatter among repeated runs, for which the model is not to blame."""
     ranking = trends.ranking
     problem, model = ranking.problem, ranking.problem.model
@@ -93,7 +93,7 @@ def decide(trends: Trends, before: Assumptions, held: Collection[str], noise: fl
     if not is_close:
         undecided = [name for name in FITTED if name not in held]
         absorbers = []
-    return Verdict(
+    return Selection(
         problem=problem,
         chosen=chosen,
         pinned=pinned,
@@ -107,7 +107,7 @@ def decide(trends: Trends, before: Assumptions, held: Collection[str], noise: fl
     )
 
 
-def _runner_up(ranking: Ranking, chosen: Trial, name: str) -> RunnerUp:
+def _runner_up(ranking: RankedTrials, chosen: Trial, name: str) -> RunnerUp:
     other = next(x for x in ranking.trials if x.assumptions[name] != chosen.assumptions[name])
     against_other = ranking.problem.log_odds(other, ranking.best)
     against_chosen = ranking.problem.log_odds(chosen, ranking.best)

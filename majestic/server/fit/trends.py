@@ -17,7 +17,7 @@ from majestic.server.fit._ramps import Ramp, ramps_along
 from majestic.server.fit._unknowns import Trial
 from majestic.server.fit.drift import QUANTITIES
 from majestic.server.fit.problem import Problem, t_losses, t_weights
-from majestic.server.fit.ranking import Ranking, refined, signature
+from majestic.server.fit.ranking import RankedTrials, refined, signature
 
 _MOST_DRIFTS = 3
 # Ramps are screened under so many of the best combinations, and so many of the best are solved.
@@ -33,7 +33,7 @@ _RIVAL_LOSS = 3.0
 
 
 class Trends(NamedTuple):
-    ranking: Ranking
+    ranking: RankedTrials
     """Its model has a ramp for each trend."""
     rivals: list[Ramp]
     """Those ramps, and any that would have done about as well in place of one."""
@@ -47,7 +47,7 @@ class _Attempt(NamedTuple):
     trial: Trial
 
 
-def with_trends(plain: Ranking, progress: Progress) -> Trends:
+def with_trends(plain: RankedTrials, progress: Progress) -> Trends:
     """Add the best ramp, rank the assumptions afresh, and repeat until no ramp is proved."""
     ranking, rivals = plain, list[Ramp]()
     if len(plain.problem.model.measured_ns) < FEW_GEMMS:
@@ -64,7 +64,7 @@ def with_trends(plain: Ranking, progress: Progress) -> Trends:
     return Trends(ranking, rivals, plain.best)
 
 
-def _promising(ranking: Ranking) -> list[tuple[Ramp, Trial]]:
+def _promising(ranking: RankedTrials) -> list[tuple[Ramp, Trial]]:
     """For each quantity and part, the ramp and trial that should give the least loss, if low."""
     problem, model = ranking.problem, ranking.problem.model
     taken = {ramp.quantity for ramp in model.ramps}
@@ -90,7 +90,7 @@ def _promising(ranking: Ranking) -> list[tuple[Ramp, Trial]]:
     return list(best_of_kind.values())[:_SOLVED_RAMPS]
 
 
-def _distinct(ranking: Ranking) -> Iterator[Trial]:
+def _distinct(ranking: RankedTrials) -> Iterator[Trial]:
     seen = set()
     for trial in ranking.trials:
         key = signature(ranking.problem.model, trial.assumptions)
@@ -121,7 +121,7 @@ def _solved(problem: Problem, ramp: Ramp, trial: Trial) -> _Attempt:
     return _Attempt(ramp, with_ramp, with_ramp.solved(trial.moved(**{ramp.unknown: 0.0})))
 
 
-def _is_proved(attempt: _Attempt, without: Ranking) -> bool:
+def _is_proved(attempt: _Attempt, without: RankedTrials) -> bool:
     model = attempt.problem.model
     gains = t_losses(without.problem.residuals(without.best))
     gains -= t_losses(attempt.problem.residuals(attempt.trial))
@@ -134,7 +134,7 @@ def _is_proved(attempt: _Attempt, without: Ranking) -> bool:
     return bool(proof > _PROOF and change > np.log(_LEAST_CHANGE))
 
 
-def _including(attempt: _Attempt, ranking: Ranking) -> Ranking:
+def _including(attempt: _Attempt, ranking: RankedTrials) -> RankedTrials:
     """The ranking's trials, as starts for fits that have the attempt's ramp."""
     model = attempt.problem.model
     solved = signature(model, attempt.trial.assumptions)
@@ -144,4 +144,4 @@ def _including(attempt: _Attempt, ranking: Ranking) -> Ranking:
             starts.append(attempt.trial.under(trial.assumptions))
         else:
             starts.append(attempt.problem.scored(trial.moved(**{attempt.ramp.unknown: 0.0})))
-    return Ranking(attempt.problem, starts)
+    return RankedTrials(attempt.problem, starts)

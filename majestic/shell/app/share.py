@@ -70,7 +70,7 @@ def save_button(key: str) -> None:
     )
 
 
-def _load(file: entry.File) -> None:
+def _load(file: entry.UploadedFile) -> None:
     # The popover would cover a refusal.
     st.session_state["Share"] = False
     try:

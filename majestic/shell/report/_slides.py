@@ -103,7 +103,10 @@ class Slide:
     @property
     def footer(self) -> str:
         notes = [x.removesuffix(".") for x in self.footnote if x and not x.startswith(NOT_RUNNABLE)]
-        return "\n".join(filter(None, [*notes[:1], ". ".join(notes[1:])]))
+        if len(notes) < 2:
+            return "".join(notes)
+        subject, *basis = notes
+        return f"{subject}\n{'. '.join(basis)}"
 
     @property
     def footer_top_px(self) -> float:
@@ -198,7 +201,9 @@ def _section(section: Section, note: str) -> tuple[Slide, list[list[Slide]], lis
 
 def _said(part: Part) -> str:
     if isinstance(part, Notice):
-        remedies = [f"{action.label}." for action in part.actions if part.level == "error"]
+        if part.level != "error":
+            return part.text
+        remedies = [f"{action.label}." for action in part.actions]
         return " ".join([part.text, *remedies])
     return str(part)
 
@@ -277,7 +282,8 @@ def _widths(
 
     def needed(i: int, j: int, texts: Sequence[str]) -> float:
         widest = max((width_px(f"{text} ", size) for text in texts), default=0)
-        return widest * (_SLACK if i and j else BOLD) + 4 * CELL_PAD_PX + 1
+        may_be_bold = i == 0 or j == 0
+        return widest * (BOLD if may_be_bold else _SLACK) + 4 * CELL_PAD_PX + 1
 
     cells = [[(i, j, text) for j, text in enumerate(row)] for i, row in enumerate(rows)]
     most = np.max([[needed(i, j, [text]) for i, j, text in row] for row in cells], axis=0)

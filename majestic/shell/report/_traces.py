@@ -43,6 +43,7 @@ def nth(option: Any, i: int) -> Any:
 
 
 def sides(position: str) -> tuple[int, int]:
+    """Which way a text lies from its point: -1, 0 or 1 across, and likewise down."""
     across = ("right" in position) - ("left" in position)
     return across, ("bottom" in position) - ("top" in position)
 
@@ -74,6 +75,15 @@ def draw_markers(
         canvas.draw(outlines, fill=fill, line=line, opacity=opacity, name=trace["name"])
 
 
+def _whiskers(plot: Plot, trace: Spec, errors: Spec) -> Iterator[list[Point]]:
+    """Each error bar as one line: over its left cap, across, and over its right cap."""
+    spans = zip(trace["x"], trace["y"], errors["arrayminus"], errors["array"], strict=True)
+    for x, y, less, more in spans:
+        if less or more:
+            ends_px, y_px = (plot.x(x - less), plot.x(x + more)), plot.y(y)
+            yield [(end_px, y_px + cap_px) for end_px in ends_px for cap_px in (0, -4, 4, 0)]
+
+
 def draw_scatter(plot: Plot, trace: Spec, before: Spec) -> None:
     canvas, area, name, mode = plot.canvas, plot.area, trace["name"], trace["mode"]
     points, line = plot.points(trace), trace.get("line", {})
@@ -82,12 +92,7 @@ def draw_scatter(plot: Plot, trace: Spec, before: Spec) -> None:
         paint = trace.get("fillpattern") or trace["fillcolor"]
         canvas.draw([clipped_area(outline, area)], paint, name=name)
     if errors := trace.get("error_x"):
-        spans = zip(trace["x"], errors["arrayminus"], errors["array"], points, strict=True)
-        whiskers = (
-            [(plot.x(end), y + cap) for end in (x - less, x + more) for cap in (0, -4, 4, 0)]
-            for x, less, more, (_, y) in spans
-            if less or more
-        )
+        whiskers = _whiskers(plot, trace, errors)
         canvas.draw(whiskers, line={"color": color_of(trace)}, closed=False, name=name)
     if "lines" in mode:
         path = points
@@ -129,6 +134,11 @@ def placed_bars(traces: Sequence[Spec], barmode: str) -> Iterator[Spec]:
         yield {"width": width, "offset": offset} | trace | {"x": lengths, "base": base}
 
 
+def _is_dark(color: str) -> bool:
+    luma = np.dot(rgba(color)[:3], (0.299, 0.587, 0.114))  # Of 255.
+    return bool(luma < 142)
+
+
 def draw_bars(plot: Plot, trace: Spec, least_px: float) -> None:
     """A label that would be smaller than `least_px` is left out."""
     for i, (start, length, y) in enumerate(zip(trace["base"], trace["x"], trace["y"], strict=True)):
@@ -146,9 +156,8 @@ def draw_bars(plot: Plot, trace: Spec, least_px: float) -> None:
             plot.canvas.write(text, right + 3, (top + bottom) / 2, across=1, font=font)
             continue
         font["size"] = min(font["size"], (right - left - 4) / (width or 1))
-        is_dark = np.dot(rgba(color)[:3], (0.299, 0.587, 0.114)) < 142
         if font["size"] >= max(least_px, _LEAST_LEGIBLE_PX):
-            if is_dark:
+            if _is_dark(color):
                 font = {"color": "white"} | font
             plot.canvas.write(text, (left + right) / 2, (top + bottom) / 2, font=font)
 

@@ -110,7 +110,8 @@ def _plain(call: OperatorInputs, *, a: int, b: int) -> list[Gemm]:
     type_a, type_b, stored_k = call.type(a), call.type(b), k
     if "Float4" in call.type_text(b) or (_FP4.search(call.name) and not type_b):
         type_b = _fp4_type(call)
-        if k in (first, second) and not type_a and second * 2 != k:
+        is_a_packed_too = k in (first, second) and not type_a and second * 2 != k
+        if is_a_packed_too:
             type_a, k = type_b, 2 * k
         else:
             stored_k = k // 2

@@ -144,7 +144,7 @@ def _model(name: str, content: dict[str, Any], either: dict[str, Any], built: Bl
         tied_embeddings=_is_tied(config, outer),
         untimed_params=untimed,
         notes=tuple(notes),
-        **fields | head,
+        **(fields | head),
     )
 
 

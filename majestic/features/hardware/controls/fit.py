@@ -25,7 +25,7 @@ _KEY = "server_fit"
 class _Loaded(NamedTuple):
     """Timings and their fit. They stay in the session, and never go into a link."""
 
-    file: entry.File
+    file: entry.UploadedFile
     fitted: Fitted
 
 
@@ -65,11 +65,11 @@ def _first_plans(scenario: Scenario) -> None:
 def _paste(text: str) -> dict[str, Any]:
     if not text.strip():
         raise InputError("Paste the timings first, with their header")
-    _start(entry.File(text.encode(errors="replace"), "the pasted timings"))
+    _start(entry.UploadedFile(text.encode(errors="replace"), "the pasted timings"))
     return {}
 
 
-def _start(file: entry.File) -> None:
+def _start(file: entry.UploadedFile) -> None:
     """Fit on a thread. The scenario does not change until the user applies the result."""
     setup, state.session().problems = setup_of(state.scenario()), []
 
@@ -92,7 +92,7 @@ def _verdict(fitted: Fitted) -> None:
     blocks.draw([Notice(verdict.text, verdict.level, [action])], "fit_verdict")
 
 
-def _source(file: entry.File) -> None:
+def _source(file: entry.UploadedFile) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(as_text(f"From {file.name}."), width="content")
         st.button("Fit again with this scenario", on_click=_start, args=(file,), type="tertiary")

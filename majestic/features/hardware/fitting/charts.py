@@ -107,9 +107,9 @@ def _errors_chart(
         f"fit-errors-{quantity}",
         title,
         traces,
-        {"xaxis": x_axis, "yaxis": y_axis},
-        rows.drop(columns="drawn_pct").reset_index,
-        footnote,
+        layout={"xaxis": x_axis, "yaxis": y_axis},
+        data=rows.drop(columns="drawn_pct").reset_index,
+        footnote=footnote,
         subtitle="Above 0, a GEMM ran slower than predicted by a fit that had not seen it",
     )
 
@@ -164,4 +164,6 @@ def rates_chart(rates: pd.DataFrame, footnote: Sequence[str], *, settled: bool) 
     if not settled:
         title = "These timings do not settle the MACs/cycle"
     key = "The shade is the 95% interval: wide where few rows speak"
-    return Chart("fit-rates", title, traces, layout, lambda: rates, footnote, subtitle=key)
+    return Chart(
+        "fit-rates", title, traces, layout, data=lambda: rates, footnote=footnote, subtitle=key
+    )

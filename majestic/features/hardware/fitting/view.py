@@ -96,7 +96,9 @@ def evidence(fitted: Fitted) -> list[Block]:
     findings = [*_assumptions(fitted), *_figures(fitted)]
     headers = ["Input", "Fitted", "Status", "Evidence"]
     blocks.append(
-        Table("fit-findings", "What the timings say", headers, findings, lambda: fit.figures)
+        Table(
+            "fit-findings", "What the timings say", headers, rows=findings, data=lambda: fit.figures
+        )
     )
     if fit.notes:
         blocks.append(" ".join(fit.notes))
@@ -183,7 +185,7 @@ def _unexplained(fit: Fit) -> list[Table]:
     if len(odd) > len(worst):
         title += f": the worst {len(worst)}"
     headers = ["Row", "M×K×N", "Measured", "Predicted", "It ran"]
-    return [Table("fit-unexplained", title, headers, rows, odd.reset_index)]
+    return [Table("fit-unexplained", title, headers, rows, data=odd.reset_index)]
 
 
 def next_step(fit: Fit) -> str:
