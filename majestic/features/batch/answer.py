@@ -191,8 +191,10 @@ def gpu_curve(gemm: Gemm, machine: GpuMachine, *, is_bare: bool) -> Curve:
 
 
 def _with_room(batches: Values, room: int) -> Values:
-    """The last batch that fits is scanned too, if it lies among these."""
-    return np.union1d(batches, np.clip(room, 1, MAX_BATCH))
+    """They end at the last batch that fits. If none does, they stay, to show what would be."""
+    if not room:
+        return batches
+    return np.unique(np.minimum(np.append(batches, MAX_BATCH), room))
 
 
 def _spread(per_doubling: int) -> Values:

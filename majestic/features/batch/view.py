@@ -159,6 +159,8 @@ def _rate(largest: Largest) -> str:
 def _why_not_more(line: Curve) -> str:
     if line.knee.batch == MAX_BATCH:
         return "as far as was tried"
+    if line.knee.batch == line.room:
+        return "no more can be held"
     rise = line.knee.rise
     if rise("slices") < 0:
         return "then K is split fewer ways"

@@ -217,6 +217,8 @@ def footnote(setup: Setup, subject: str | None = None, also: Sequence[str] = ())
             basis += f"; {_FAR_OUTSIDE}"
         if not setup.result.fits:
             warnings.append(f"{NOT_RUNNABLE}: {overflow(setup.result)}")
+        elif why_not := fault(Subject.of_gemm(setup).now):
+            warnings.append(f"{NOT_RUNNABLE}: {why_not}")
     changed = (text for name, text in what_ifs(setup, also).items() if name not in _SAID_ELSEWHERE)
     return ["; ".join([subject, aius(setup), overlap(setup), *changed]), basis, *warnings]
 
