@@ -24,8 +24,9 @@ from majestic.kit.view import Notice, flattened
 from majestic.kit.workload_settings import workload_changes
 from majestic.server.assumptions import Verdict
 from majestic.server.inputs import OP_KINDS
+from majestic.server.setup import values_of
 from majestic.shell.cli import main
-from majestic.workload import presets
+from majestic.workload import Gemm, Layers, presets
 
 STEP = {"preset": "llama-3.1-70b", "phase": "decode", "batch": 32, "tokens": 4096}
 LLAMA = Scenario(subject="workload", **STEP)
@@ -196,3 +197,51 @@ def test_each_lead_is_one_aius_under_that_assumption():
 )
 def test_a_verdict_names_what_overturns_it_largest_first(leads, sentence):
     assert Verdict(leads).sentence() == sentence
+
+
+def long_table(rows, largest_power):
+    sides = 2 ** np.random.default_rng(1).uniform(3, largest_power, (rows, 3))
+    layers = Layers([Gemm(f"g{row}", *each) for row, each in enumerate(sides.astype(int).tolist())])
+    return Scenario(subject="workload").changed(**workload_changes(layers))
+
+
+def test_a_long_tables_sample_moves_as_the_whole_table_does():
+    subject = Subject.of(long_table(rows=2000, largest_power=13))
+    for assumption in subject.assumptions:
+        whole = subject.under(**assumption.applied_to(values_of(subject.setup)))
+        assert subject.assumed_ns[assumption.label] == pytest.approx(whole.total_ns, rel=0.12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["workload", "compare", "hardware"])
+@pytest.mark.parametrize(("rows", "largest_power"), [(150, 14), (600, 17)])
+def test_a_long_table_opens(name, rows, largest_power):
+    scenario = long_table(rows, largest_power)
+    SCREENS[name].prepare(scenario)
+    assert not isinstance(view_or_notice(SCREENS[name], scenario), Notice)
+
+
+def test_a_tile_step_too_fine_to_search_is_left_out_of_the_sensitivity():
+    roomy = Scenario(m=10**8, k=64, n=10**8, sram_mib=1024, tiles_per_mind=1, minds_per_hex=1)
+    roomy = roomy.changed(auto_tiling=True, memory_gib=np.inf)
+    assert not isinstance(view_or_notice(SCREENS["hardware"], roomy), Notice)
+
+
+@pytest.mark.parametrize("name", ["single", "roofline", "batch", "sram", "tiling", "compare"])
+def test_a_gemm_that_memory_cannot_hold_is_marked_on_its_chart(name):
+    cramped = Scenario(m=4096, k=65536, n=65536, auto_tiling=True, memory_gib=1)
+    blocks = flattened(view_of(SCREENS[name], cramped).panels[0].build())
+    chart = next(block for block in blocks if isinstance(block, Chart))
+    assert "NOT RUNNABLE: needs 9 GiB of the server's 1 GiB of memory" in chart.footnote
+
+
+@pytest.mark.parametrize("room", [1, 64])
+def test_batch_speaks_of_no_batch_that_memory_cannot_hold(room):
+    side = 65536
+    memory_gib = 2 * (side * side + room * 2 * side) / 2**30
+    view = view_of(
+        SCREENS["batch"], Scenario(m=1, k=side, n=side, tile_k=64, memory_gib=memory_gib)
+    )
+    assert view.metrics[0][1:] == (str(room), "no more can be held")
+    titles = [x.title for x in flattened(view.panels[1].build()) if isinstance(x, Chart)]
+    assert f"highest at batch {room}:" in titles[0]

@@ -1,9 +1,12 @@
 """How far each of the server's figures, and each open assumption, moves a subject's time."""
 
 import math
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from majestic.core.checks import InputError
 from majestic.core.settings import limits_of
 from majestic.core.units import duration
 from majestic.kit.analysis.subject import Subject
@@ -16,8 +19,8 @@ FIGURES = (*HARDWARE, "memory_gbps", "memory_gib")
 TRIAL_PASS_NS = 1000.0
 """What a pass is tried at while it costs nothing."""
 
-_TIMED_APART = ("tile_step", "aius_per_server")
-"""A change of either may change the tile or the AIUs in use, so it needs a server of its own."""
+_TIMED_APART = ("tile_step", "aius_per_server", "allow_split")
+"""A change of one may change the tile or the AIUs in use, so it needs a server of its own."""
 
 
 class Variation(NamedTuple):
@@ -61,35 +64,37 @@ def sensitivity(subject: Subject) -> Sensitivity:
     if not setup.pass_ns and "pass_ns" not in setup.settled:
         extreme.append((f"a pass cost of {duration(TRIAL_PASS_NS)}", {"pass_ns": TRIAL_PASS_NS}))
 
-    trials = iter(_tried(subject, [*scaled, *assumed, *extreme]))
+    trials = iter(_tried(subject, [*scaled, *assumed]))
     figures = [(next(trials), next(trials)) for _ in names]
     figures.sort(key=lambda pair: -abs(math.log(pair[0].total_ns / pair[1].total_ns)))
-    return Sensitivity(subject.now, figures, [next(trials) for _ in assumed], list(trials))
+    extremes = []
+    for asked in extreme:
+        with suppress(InputError):  # Nobody asked for tiles so fine that the search refuses them.
+            extremes += _tried(subject, [asked])
+    return Sensitivity(subject.now, figures, list(trials), extremes)
 
 
 def _tried(subject: Subject, asked: list[tuple[str, dict[str, Any]]]) -> list[Variation]:
-    """In the same order. A long table moves as its longest rows do."""
-    sample = subject.sample
-    scale = subject.now.total_ns / sample.now.total_ns
-
-    def alone(changes: dict[str, Any]) -> ServerTimes | None:
-        if "allow_split" in changes:
-            return sample.under(retile=True, **changes)
-        if changes.keys().isdisjoint(_TIMED_APART):
-            return None
-        setup = sample.setup.changed(**changes)
-        followers = {name: getattr(setup, name) for name in ("aius", "tile_m", "tile_n")}
-        return sample.under(retile=setup.auto_tiling, **changes, **followers)
-
-    apart = [alone(changes) for _, changes in asked]
-    together = sample.each([x for (_, x), own in zip(asked, apart, strict=True) if own is None])
-    results = zip(together.total_ns, together.bottleneck, together.runs, strict=True)
+    """In the same order. A long table moves as its sample does."""
+    together = [changes for _, changes in asked if changes.keys().isdisjoint(_TIMED_APART)]
+    results: Iterator[tuple[float, str, bool]] = iter(())
+    if together:
+        times = subject.sampled(lambda sample: sample.each(together))
+        results = zip(times.total_ns, times.bottleneck, times.runs, strict=True)
     trials = []
-    for (label, changes), own in zip(asked, apart, strict=True):
-        total_ns, bottleneck, runs = (
-            (own.total_ns, own.bottleneck, own.runs) if own else next(results)
-        )
-        trials.append(
-            Variation(label, changes, float(scale * total_ns), str(bottleneck), bool(runs))
-        )
+    for label, changes in asked:
+        if changes in together:
+            total_ns, bottleneck, runs = next(results)
+        else:
+            own = subject.sampled(partial(_alone, changes))
+            total_ns, bottleneck, runs = own.total_ns, own.bottleneck, own.runs
+        trials.append(Variation(label, changes, float(total_ns), str(bottleneck), bool(runs)))
     return trials
+
+
+def _alone(changes: dict[str, Any], subject: Subject) -> ServerTimes:
+    if "allow_split" in changes:
+        return subject.under(retile=True, **changes)
+    setup = subject.setup.changed(**changes)
+    followers = {name: getattr(setup, name) for name in ("aius", "tile_m", "tile_n")}
+    return subject.under(retile=setup.auto_tiling, **changes, **followers)

@@ -11,7 +11,7 @@ from majestic.features.hardware.fitting.view import fit_in_force
 from majestic.features.hardware.sensitivity import sensitivity
 from majestic.features.hardware.settings import Settings
 from majestic.features.hardware.sweep_view import sweep_blocks
-from majestic.kit.analysis.subject import MOST_RETILED_ROWS, Subject
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts.rates import rate_chart
 from majestic.kit.content import advice, wording
 from majestic.kit.content.figures import figures_table, open_questions_table
@@ -37,6 +37,10 @@ def view(s: Scenario) -> View:
         notices=advice.notices(s, s.subject, lambda _: _next_step(s)),
         runnable=subject.now.runs,
     )
+
+
+def prepare(s: Scenario) -> None:
+    Subject.of(s).prepare()
 
 
 def _metrics(subject: Subject) -> list[Metric]:
@@ -99,8 +103,8 @@ def _method(subject: Subject) -> list[str]:
     terms = (f"{BOTTLENECKS[term]} {duration(ns)}" for term, ns in subject.now.term_ns.items())
     return [
         "Each figure is halved and doubled on its own; counts are rounded. Each assumption that no "
-        f"fit has settled is tried on its own too. The tiling is {tiling}. A table of over "
-        f"{MOST_RETILED_ROWS} rows is taken to move as its {MOST_RETILED_ROWS} longest do.",
+        f"fit has settled is tried on its own too. The tiling is {tiling}. A long table is "
+        "taken to move as a sample of its rows does.",
         f"The parts of the time are {'; '.join(terms)}. A flip is the nearest value at which "
         "another is the longest, found by refining a scan outward from the current value.",
     ]
@@ -113,6 +117,7 @@ SCREEN = Screen(
     question="What do the numbers rest on, and what do my timings say?",
     view=view,
     basis_tab="fit",
+    prepare=prepare,
     remedies=[
         Action(
             "Reset the sweep",

@@ -19,6 +19,7 @@ from majestic.core.units import at_least
 from majestic.kit.analysis.subject import MOST_RETILED_ROWS, Subject
 from majestic.server.equations import TERMS
 from majestic.server.result import design_of, tiling_at
+from majestic.server.search import WorkLimitError
 from majestic.server.setup import Setup
 from majestic.workload.server_times import ServerTimes
 
@@ -167,7 +168,10 @@ class Diagnosis:
         subject = self.subject
         if not changes or len(subject.operations) > MOST_RETILED_ROWS or not subject.now.runs:
             return []
-        times_ns = np.broadcast_to(subject.each(changes).total_ns, len(changes)).tolist()
+        try:
+            times_ns = np.broadcast_to(subject.each(changes).total_ns, len(changes)).tolist()
+        except WorkLimitError:  # The answer stands without advice.
+            return []
         return [
             Remedy(kind=min(change), changes=change, total_ns=total_ns)
             for change, total_ns in zip(changes, times_ns, strict=True)
@@ -203,7 +207,7 @@ class Diagnosis:
 
     @property
     def schedules_are_exact(self) -> bool:
-        """False if only a table's longest rows were tried, so that the real gain may be larger."""
+        """False if only a sample of a table's rows was tried."""
         return self.subject.sample is self.subject
 
     def _schedule(self, *, allow_split: bool) -> Schedule | None:
@@ -219,8 +223,7 @@ class Diagnosis:
             changes["keep_tiling"] = False
         elif not setup.auto_tiling:
             changes |= tiling_at(found.rows, 0).changes
-        untried_ns = self.total_ns - subject.now.total_ns
-        return Schedule(found, float(found.total_ns + untried_ns), changes)
+        return Schedule(found, float(found.total_ns), changes)
 
 
 @lru_cache(maxsize=64)

@@ -1,8 +1,9 @@
 """The work in view on the scenario's server, timed as it is set and under any what-ifs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from majestic.kit.scenario import Scenario
 from majestic.kit.workload_settings import WorkloadSettings
 from majestic.server.assumptions import Assumption, assumptions_of
 from majestic.server.inputs import PER_GEMM
+from majestic.server.search import WorkLimitError, work_limit
 from majestic.server.setup import Setup, setup_of, values_of
 from majestic.server.tiling import TILING, Tiling
 from majestic.workload import Gemm
@@ -25,7 +27,11 @@ from majestic.workload.timing import bill_frame
 from majestic.workload.work import Work
 
 MOST_RETILED_ROWS = 200
-"""A longer table is too slow to search again for every what-if, so its longest rows stand in."""
+"""A longer table is too slow to search again for every what-if, so a sample stands in."""
+
+_SAMPLE_ROWS = (MOST_RETILED_ROWS, 50, 12)
+"""Large GEMMs and fine tiles cost more to search, so fewer rows may have to do."""
+_MOST_SAMPLE_TILINGS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Subject:
     setup: Setup
     """With automatic tiling each row gets its best; otherwise all have the setup's own."""
     most_rows: int | None = None
-    """Keeps only so many of the longest rows."""
+    """Keeps only so many rows, which stand for them all."""
     _timed: list[ServerTimes] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @staticmethod
@@ -67,9 +73,7 @@ class Subject:
     def operations(self) -> Operations:
         if self.most_rows is None:
             return self.work.operations
-        whole = _shared(replace(self, most_rows=None)).now
-        longest_first = np.argsort(-whole.rows.total_ns * whole.operations.repeat, kind="stable")
-        return whole.operations.take(longest_first[: self.most_rows])
+        return _sample_of(_shared(replace(self, most_rows=None)).now, self.most_rows)
 
     def prepare(self, progress: Progress | None = None) -> ServerTimes:
         """Gives `now`, with reports of progress if that is not known yet."""
@@ -126,10 +130,20 @@ class Subject:
 
     @cached_property
     def sample(self) -> "Subject":
-        """Itself, or the longest rows of a table that is too long to search again and again."""
-        if len(self.operations) <= MOST_RETILED_ROWS:
-            return self
-        return _shared(replace(self, most_rows=MOST_RETILED_ROWS))
+        """Itself, or some rows of a table that is too long to search again and again."""
+        return self._cut_to(MOST_RETILED_ROWS)
+
+    def sampled(self, timing: Callable[["Subject"], ServerTimes]) -> ServerTimes:
+        """`timing` of the largest sample for which it is not too much work."""
+        *larger, fewest = _SAMPLE_ROWS
+        if len(self.operations) > fewest:
+            for rows in larger:
+                with suppress(WorkLimitError), work_limit(_MOST_SAMPLE_TILINGS):
+                    return timing(self._cut_to(rows))
+        return timing(self._cut_to(fewest))
+
+    def _cut_to(self, rows: int) -> "Subject":
+        return self if len(self.operations) <= rows else _shared(replace(self, most_rows=rows))
 
     @cached_property
     def assumptions(self) -> list[Assumption]:
@@ -142,14 +156,16 @@ class Subject:
     @cached_property
     def assumed_ns(self) -> dict[str, float]:
         """The time under each assumption, by its label. A long table moves as its sample does."""
-        sample, server = self.sample, values_of(self.setup)
+        server = values_of(self.setup)
         changes = [assumption.applied_to(server) for assumption in self.assumptions]
-        times_ns: Floats = np.array(np.broadcast_to(sample.each(changes).total_ns, len(changes)))
+        tried = self.sampled(lambda sample: sample.each(changes))
+        times_ns: Floats = np.array(np.broadcast_to(tried.total_ns, len(changes)))
         if not self.setup.auto_tiling:
             # Another schedule means another tiling, even where the user's is held otherwise.
             for position, change in enumerate(changes):
                 if "allow_split" in change:
-                    times_ns[position] = sample.under(retile=True, **change).total_ns
+                    retiled = partial(Subject.under, retile=True, **change)
+                    times_ns[position] = self.sampled(retiled).total_ns
         times_ns *= self.now.total_ns / times_ns[0]
         labels = (assumption.label for assumption in self.assumptions)
         return dict(zip(labels, times_ns.tolist(), strict=True))
@@ -167,6 +183,21 @@ class Subject:
                 x: what_ifs[x] for x in TILING if x in what_ifs
             }
         return ServerMachine.of(**server, **tiling)
+
+
+def _sample_of(whole: ServerTimes, rows: int) -> Operations:
+    """Half are the longest rows. Each of the others takes the time of a group of rows like it.
+
+    The longest alone would miss what moves the many short ones, such as a launch's cost.
+    """
+    each_ns, repeat = whole.rows.total_ns, whole.operations.repeat
+    all_ns = each_ns * repeat
+    longest, rest = np.split(np.argsort(-all_ns, kind="stable"), [rows // 2])
+    groups = np.array_split(rest[np.argsort(each_ns[rest], kind="stable")], rows - len(longest))
+    middles = np.array([group[len(group) // 2] for group in groups])
+    group_ns = np.array([all_ns[group].sum() for group in groups])
+    taken = whole.operations.take(np.r_[longest, middles])
+    return replace(taken, repeat=np.r_[repeat[longest], group_ns / each_ns[middles]])
 
 
 def workload_of(s: WorkloadSettings) -> Work:

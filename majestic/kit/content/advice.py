@@ -135,8 +135,8 @@ def time_metric(subject: Subject, label: str, note: str = "") -> Metric:
     if not subject.now.runs:
         notes = ["✗ not runnable"]
     elif subject.is_split and (vendors := found.vendors_schedule):
-        over = "" if found.schedules_are_exact else "over "
-        notes.append(f"{over}{duration(vendors.total_ns)} on the vendor's schedule")
+        about = "" if found.schedules_are_exact else "about "
+        notes.append(f"{about}{duration(vendors.total_ns)} on the vendor's schedule")
     now = subject.now
     return wording.time_metric(
         subject.setup,
@@ -219,10 +219,10 @@ def with_split(subject: Subject) -> Notice | None:
     vendors, split = found.vendors_schedule, found.best_schedule
     if vendors is None or split is None or vendors.total_ns <= WORTHWHILE * split.total_ns:
         return None
-    at_most = "" if found.schedules_are_exact else "at most "
+    about = "" if found.schedules_are_exact else "about "
     free_passes = "" if subject.setup.pass_ns else " and a pass costs nothing in itself"
     text = (
-        f"Split-K would take {at_most}{duration(split.total_ns)} with "
+        f"Split-K would take {about}{duration(split.total_ns)} with "
         f"{split.times.busy_minds:,.0f} MINDs at work, if links can carry partial sums"
         f"{free_passes}."
     )

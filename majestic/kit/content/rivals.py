@@ -129,9 +129,8 @@ def leads_tables(comparison: Comparison) -> list[Table]:
 
     rows = [[label, *(cell(chip, label) for chip in verdicts)] for label in leads.index]
     title = "One AIU against each chip, one assumption at a time; ⇄ overturns the verdict"
-    sample = comparison.subject.sample
-    if sample.most_rows:
-        title += f". Weighed on the {sample.most_rows} longest rows"
+    if comparison.subject.sample.most_rows:
+        title += ". Weighed on a sample of the rows"
     return [
         Table(
             "leads",

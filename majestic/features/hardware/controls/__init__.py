@@ -39,4 +39,11 @@ def axes() -> None:
     controls.row("sweep_x", "sweep_x_values", "sweep_y", "sweep_y_values")
 
 
-LAYOUT = Layout(sidebar, above={"sweep": axes, "fit": fit.editor}, below={"fit": rates.editor})
+def prepare() -> None:
+    if state.scenario().subject == "workload":
+        workload.prepare()
+
+
+LAYOUT = Layout(
+    sidebar, prepare=prepare, above={"sweep": axes, "fit": fit.editor}, below={"fit": rates.editor}
+)
