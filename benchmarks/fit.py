@@ -53,7 +53,7 @@ def wrongly_settled(fit: majestic.Fit, machine: dict[str, Any]) -> Iterator[str]
 def any_gemms() -> None:
     seconds, errors, right, wrong_and_settled, accused = [], [], 0, 0, 0
     for seed in seeds(SERVERS):
-        types = ("BF16", "FP8")[: 1 + seed % 2]
+        types = ("BF16", "FP8") if seed % 2 else ("BF16",)
         machine = invented.server(seed, dip=0.3 * (seed % 2))
         table = invented.measured(invented.gemms(80, seed, types), machine, seed)
         began = time.perf_counter()

@@ -15,14 +15,15 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
 import base64, json, zlib
 import majestic
-from majestic.features.hardware import sweep, view as hardware
+from majestic.kit.catalogue import SCREENS
+from majestic.features.hardware import sweep
 from majestic.kit.cli.options import strictly
 from majestic.kit.links.link import from_link
 from majestic.kit.scenario import Scenario
 
 def app_sweep(more):
     s = Scenario(sweep_x="m", sweep_x_values=f"1:{2000 + more}", sweep_y_values="1:1000")
-    return len(hardware.view(s).panels[1].build()[0].data())
+    return len(SCREENS["hardware"].view(s).panels[1].build()[0].data())
 
 def cli_sweep(more):
     axes = [sweep.parse_axis("m", f"1:{10_000 + more}"), sweep.parse_axis("k", "1:10000")]

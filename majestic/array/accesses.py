@@ -11,7 +11,7 @@ from majestic.array._counts import Counts, exact_sum
 from majestic.array._result import ArrayResult
 from majestic.array.cycles import systolic
 from majestic.array.figures import values
-from majestic.array.schedule import DATAFLOWS, OS, WS, Folding
+from majestic.array.schedule import DATAFLOWS, OS, WS, FoldSchedule
 from majestic.core.checks import (
     Floats,
     choice,
@@ -27,7 +27,7 @@ ENERGY_DATAFLOWS = (*DATAFLOWS, "nlr")
 _NLR = ENERGY_DATAFLOWS.index("nlr")
 
 
-def _count(plan: Folding, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
+def _count(plan: FoldSchedule, dataflow: NDArray[np.intp]) -> dict[str, Counts]:
     m, k, n = plan.m, plan.k, plan.n
     local = dataflow != _NLR
     loads = local & (dataflow != OS)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from majestic.array._counts import Counts, exact_multiple
 from majestic.array._result import ArrayResult
-from majestic.array.schedule import DATAFLOWS, Folding
+from majestic.array.schedule import DATAFLOWS, FoldSchedule
 from majestic.core import checks
 from majestic.core.checks import Floats, Values, exact_product, flag, number, whole
 from majestic.core.lazy import cached_property
@@ -17,7 +17,7 @@ from majestic.core.lazy import cached_property
 _PACKINGS = (1, 2, 4, 8)
 
 
-def _figure(of: Callable[[Folding], ArrayLike]) -> Any:
+def _figure(of: Callable[[FoldSchedule], ArrayLike]) -> Any:
     """An attribute of `Systolic`, computed from its schedule when first read."""
     return cached_property(lambda result: result._spread(of(result.schedule)))
 
@@ -64,7 +64,7 @@ class Systolic(ArrayResult):
     )
     _SUMMARY = "cycles={0.cycles}, utilization={0.utilization:.4g}"
 
-    def __init__(self, schedule: Folding) -> None:
+    def __init__(self, schedule: FoldSchedule) -> None:
         self.schedule, self.shape = schedule, checks.common_shape(**schedule.inputs())
         _ = schedule.loading_per_fold  # Refuse an impossible bandwidth now, not at first use.
 
@@ -131,7 +131,7 @@ def systolic(
     fetch_rate = None
     if weight_bytes_per_cycle is not None:
         fetch_rate = number("weight_bytes_per_cycle", weight_bytes_per_cycle, low=1e-3, high=1e12)
-    schedule = Folding(
+    schedule = FoldSchedule(
         m=whole("m", m),
         k=whole("k", k),
         n=whole("n", n),

@@ -21,7 +21,7 @@ _MAX_FETCH_CYCLES = 2**52
 
 
 @dataclass(frozen=True, eq=False)
-class Folding:
+class FoldSchedule:
     m: Floats
     k: Floats
     n: Floats

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from majestic.array.cycles import systolic
-from majestic.array.schedule import DATAFLOWS, Folding
+from majestic.array.schedule import DATAFLOWS, FoldSchedule
 from majestic.core.checks import Floats, InputError, choice, common_shape, one_whole, refusal, whole
 
 MAX_CELLS = 2**24
@@ -28,7 +28,7 @@ def _grids(cells: int) -> Floats:
 
 
 def _cycles_by_grid(
-    work: Folding, weights: Floats, grids: Floats, folded_on: Floats | None = None
+    work: FoldSchedule, weights: Floats, grids: Floats, folded_on: Floats | None = None
 ) -> Floats:
     """Each grid's total cycles. With `folded_on`, the folds are counted on those grids instead."""
     totals = np.zeros(len(grids))
@@ -46,7 +46,9 @@ def _cycles_by_grid(
     return totals
 
 
-def _fastest(work: Folding, weights: Floats, cells: int, to_beat: float) -> tuple[Floats, bool]:
+def _fastest(
+    work: FoldSchedule, weights: Floats, cells: int, to_beat: float
+) -> tuple[Floats, bool]:
     """The fastest of all grids if it beats `to_beat`, and whether the search ran to its end.
 
     Branch and bound on boxes of grids. A larger grid makes no more folds and no shorter ones, so

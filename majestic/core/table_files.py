@@ -45,7 +45,7 @@ _OTHER_KINDS = {
 
 
 class Wanted(NamedTuple):
-    """How to recognise a table. Each test gets a row's cells, normalised as `Table.headers` are."""
+    """How to recognise a table. Each test gets a row's cells, normalised as headers are."""
 
     is_header: Callable[[Sequence[str]], bool]
     expected: str

@@ -52,21 +52,19 @@ _CLEAR_OCTAVES = 3
 _SPEED = "Tokens/s a user"
 
 
-def speed_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
+def speed_chart(contest: Contest, footnote: Sequence[str]) -> Chart:
     """Without both powers, the rival's line is that of its whole node or rack, in tokens/s."""
-    s, server, rival = comparison.s, comparison.server, comparison.rival
+    s, server, rival = contest.s, contest.server, contest.rival
     speeds = 1000 / targets_ms(s)
-    drawn = [server, rival, comparison.mixed] if comparison.knows_power else [server, rival]
-    unit = "tokens/s per kW" if comparison.knows_power else "tokens/s"
+    drawn = [server, rival, contest.mixed] if contest.knows_power else [server, rival]
+    unit = "tokens/s per kW" if contest.knows_power else "tokens/s"
 
     def heights(curve: Capacity) -> Floats:
-        return np.asarray(
-            curve.tokens_per_s_per_kw if comparison.knows_power else curve.tokens_per_s
-        )
+        return np.asarray(curve.tokens_per_s_per_kw if contest.knows_power else curve.tokens_per_s)
 
     # Each line ends at the last speed that its machine reaches.
     lines = {each.name: heights(each.curve) for each in drawn}
-    color = rivals.color(comparison.node.spec)
+    color = rivals.color(contest.node.spec)
     styles = ((MAJESTIC[0], "solid"), (color, "solid"), (MAJESTIC[3], "dash"))
     traces = []
     for (name, ys), (line_color, dash) in zip(lines.items(), styles, strict=False):
@@ -78,14 +76,14 @@ def speed_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
         line = marks.line(name, speeds[served], ys[served], line_color, dash)
         traces.append(line | marks.hover(tips))
 
-    fast, slow = (heights(end.curve) for end in comparison.band_ends.values())
+    fast, slow = (heights(end.curve) for end in contest.band_ends.values())
     in_band = fast > 0
     outline_x = np.r_[speeds[in_band], speeds[in_band][::-1]]
     outline_y = np.r_[fast[in_band], slow[in_band][::-1]]
     traces.insert(0, marks.shade("The GPUs' band", outline_x, outline_y, translucent(color, 0.18)))
 
     servers, rivals_own = lines[server.name], lines[rival.name]
-    if comparison.knows_power and (crossings := _crossings(speeds, servers, rivals_own)):
+    if contest.knows_power and (crossings := _crossings(speeds, servers, rivals_own)):
         xs, ys_crossed = zip(*crossings, strict=True)
         tips = [f"They cross at about {x:.0f} tokens/s a user" for x in xs]
         traces.append(marks.dots("Crossing", xs, ys_crossed, marks.STAR) | marks.hover(tips))
@@ -102,13 +100,13 @@ def speed_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
     }
     return Chart(
         "serving-speed",
-        _speed_title(comparison, speeds),
+        _speed_title(contest, speeds),
         traces,
         layout,
-        data=lambda: frame_of(comparison.curves),
+        data=lambda: frame_of(contest.curves),
         footnote=footnote,
         height=420,
-        subtitle=_at_its_best(comparison),
+        subtitle=_at_its_best(contest),
     )
 
 
@@ -118,11 +116,11 @@ def _rate_axis(title: str, *rates: Floats) -> Spec:
     return marks.linear_axis(title, range=[0, 1.08 * highest], tickformat=",~r")
 
 
-def _at_its_best(comparison: Contest) -> str:
+def _at_its_best(contest: Contest) -> str:
     granted = []
-    if any(each.curve.draft_tokens.any() for each in comparison.pair):
+    if any(each.curve.draft_tokens.any() for each in contest.pair):
         granted.append("speculation, which takes a draft head")
-    if np.any(comparison.rival.curve.host_share + comparison.rival.curve.storage_share > 0):
+    if np.any(contest.rival.curve.host_share + contest.rival.curve.storage_share > 0):
         granted.append("the GPUs' offloading turned on")
     return f"Each at its best, with {', and '.join(granted)}" if granted else "Each at its best"
 
@@ -139,16 +137,16 @@ def _crossings(speeds: Floats, servers: Floats, rivals_own: Floats) -> list[tupl
     return found
 
 
-def _speed_title(comparison: Contest, speeds: Floats) -> str:
-    replaced = comparison.gpus_for(comparison.server.curve, comparison.rival.curve)
-    if not np.any(comparison.server.curve.tokens_per_s):
+def _speed_title(contest: Contest, speeds: Floats) -> str:
+    replaced = contest.gpus_for(contest.server.curve, contest.rival.curve)
+    if not np.any(contest.server.curve.tokens_per_s):
         return "Majestic reaches none of these speeds"
-    if not np.any(comparison.rival.curve.tokens_per_s):
+    if not np.any(contest.rival.curve.tokens_per_s):
         return "The GPUs reach none of these speeds"
-    if not comparison.knows_power:
+    if not contest.knows_power:
         least, most = marks.extent(replaced[np.isfinite(replaced) & (replaced > 0)])
         return f"By the speed asked, one server does the work of {sig(least)} to {sig(most)} GPUs"
-    leads = comparison.lead_at(replaced)
+    leads = contest.lead_at(replaced)
     is_ahead = leads >= 1
     if not is_ahead.any():
         return "Per kW, the GPUs are ahead at all of these speeds"
@@ -162,12 +160,12 @@ def _speed_title(comparison: Contest, speeds: Floats) -> str:
     return f"Per kW, Majestic is ahead only at {listed(spans, 'and')} tokens/s a user"
 
 
-def winner_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
-    found = comparison.winner_map
+def winner_chart(contest: Contest, footnote: Sequence[str]) -> Chart:
+    found = contest.winner_map
     server, rival = found.values()
     prompts, map_targets_ms = server.prompt_tokens, server.tpot_target_ms
-    replaced = comparison.gpus_for(server, rival)
-    leads = comparison.lead_at(replaced)
+    replaced = contest.gpus_for(server, rival)
+    leads = contest.lead_at(replaced)
     with np.errstate(divide="ignore"):
         octaves = np.clip(np.nan_to_num(np.log2(leads)), -_CLEAR_OCTAVES, _CLEAR_OCTAVES)
 
@@ -197,9 +195,7 @@ def winner_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
         zmin=-_CLEAR_OCTAVES,
         zmax=_CLEAR_OCTAVES,
     )
-    is_own = (prompts == comparison.load.prompt_tokens) & (
-        map_targets_ms == comparison.s.tpot_target_ms
-    )
+    is_own = (prompts == contest.load.prompt_tokens) & (map_targets_ms == contest.s.tpot_target_ms)
     row, column = np.argwhere(is_own)[0].tolist()
     layout = {
         "xaxis": marks.category_axis("Prompt (tokens)", [_short(n) for n in prompts[0]]),
@@ -209,7 +205,7 @@ def winner_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
     has_lone_cells = np.any((replaced == 0) | np.isinf(replaced))
     title = "The GPUs that one server replaces, by load"
     key = "▲ only Majestic can serve; ▼ only the GPUs can" if has_lone_cells else ""
-    if comparison.knows_power:
+    if contest.knows_power:
         wins = int(np.sum(leads >= 1)) or "none"
         title = f"Per kW, Majestic wins {wins} of these {leads.size} loads"
         key = "▲ Majestic ahead; ▼ the GPUs ahead"
@@ -224,7 +220,7 @@ def winner_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
         footnote=footnote,
         height=420,
         click=("prompt_tokens", "tpot_target_ms"),
-        on_click={"output_tokens": comparison.load.output_tokens, **comparison.same_rival},
+        on_click={"output_tokens": contest.load.output_tokens, **contest.same_rival},
         subtitle=key,
     )
 
@@ -239,8 +235,8 @@ def _short(tokens: int) -> str:
     return f"{round(tokens / 1024):,}k"
 
 
-def memory_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
-    curve, now = comparison.memory_curve, comparison.server.now
+def memory_chart(contest: Contest, footnote: Sequence[str]) -> Chart:
+    curve, now = contest.memory_curve, contest.server.now
     sizes_bytes = curve.sizes_gib * GIB
     tips = [
         f"{size(size_bytes)}: {sig(rate)} tokens/s"
@@ -252,7 +248,7 @@ def memory_chart(comparison: Contest, footnote: Sequence[str]) -> Chart:
         marks.answer(curve.enough_gib * GIB, enough_rate, "Enough", hoverinfo="name"),
     ]
     shown_bytes = list(sizes_bytes)
-    if np.isfinite(own_bytes := comparison.majestic.memory_gib * GIB):
+    if np.isfinite(own_bytes := contest.majestic.memory_gib * GIB):
         traces.append(marks.current(own_bytes, now.tokens_per_s, hoverinfo="name"))
         shown_bytes.append(own_bytes)
     xaxis = marks.binary_axis("Majestic's memory", shown_bytes, label=size, pad=1.3)

@@ -55,16 +55,16 @@ def serving(
         changes["node_chip"] = CUSTOM_CHIP
     load_changes, load_notes = _load(load)
     request = Request.of(flags, "serving", **changes, **load_changes)
-    comparison = compare(request.scenario)
+    contest = compare(request.scenario)
     if csv_path:
-        write_csv(request, csv_path, frame_of(comparison.curves))
+        write_csv(request, csv_path, frame_of(contest.curves))
     if map_path:
-        write_csv(request, map_path, frame_of(comparison.winner_map))
+        write_csv(request, map_path, frame_of(contest.winner_map))
     if as_json:
-        print_json(request, _content(comparison, load_notes))
+        print_json(request, _content(contest, load_notes))
     elif "-" not in (csv_path, map_path):
         more = [f"{note}." for note in load_notes]
-        if comparison.is_comparable and not comparison.knows_power:
+        if contest.is_comparable and not contest.knows_power:
             more.append("Here the GPUs' power is --gpu-kw, and the server's is --power-kw.")
         print_view(request, "serving", "why", more=more)
 
@@ -81,28 +81,28 @@ def _load(name: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:
     return loads.settings_for(traffic.load), traffic.notes
 
 
-def _content(comparison: Contest, load_notes: tuple[str, ...]) -> dict[str, Any]:
-    verdict, winner = comparison.verdict, comparison.winner
+def _content(contest: Contest, load_notes: tuple[str, ...]) -> dict[str, Any]:
+    verdict, winner = contest.verdict, contest.winner
     overturned_by = verdict.overturned_by if verdict else []
-    notes = [*load_notes, *why.notes(comparison)]
-    if comparison.load.is_cut:
-        notes.insert(0, cut_note(comparison))
+    notes = [*load_notes, *why.notes(contest)]
+    if contest.load.is_cut:
+        notes.insert(0, cut_note(contest))
     return {
-        "rival": comparison.rival.name,
+        "rival": contest.rival.name,
         "verdict": {
             "measure": "tokens_per_s_per_kw",
             "winner": winner.name if winner else None,
-            "lead": comparison.lead,
+            "lead": contest.lead,
             "leads": verdict.leads if verdict else None,
             "overturned_by": overturned_by,
-            "too_close": any(label in comparison.band_ends for label in overturned_by),
-            "gpus_replaced": comparison.gpus_replaced,
-            "break_even_kw": comparison.break_even_kw,
-            "break_even_usd_per_hour": comparison.break_even_usd_per_hour,
+            "too_close": any(label in contest.band_ends for label in overturned_by),
+            "gpus_replaced": contest.gpus_replaced,
+            "break_even_kw": contest.break_even_kw,
+            "break_even_usd_per_hour": contest.break_even_usd_per_hour,
         },
-        "capacity": frame_of(why.capacities(comparison)).to_dict("records"),
+        "capacity": frame_of(why.capacities(contest)).to_dict("records"),
         "notes": notes,
-        "rate_table": table_label(comparison.s.rate_table),
+        "rate_table": table_label(contest.s.rate_table),
     }
 
 

@@ -22,17 +22,17 @@ _PUBLISHED_MEMORY = {"memory_gib": None, "memory_gbps": None}
 _SLOWER_TARGETS_MS = np.array([step * 10.0**power for power in range(7) for step in (1, 2, 5)])
 
 
-def notices(comparison: Contest) -> Iterator[Notice]:
-    load = comparison.load
+def notices(contest: Contest) -> Iterator[Notice]:
+    load = contest.load
     if load.is_cut:
-        yield Notice(cut_note(comparison) + ".")
+        yield Notice(cut_note(contest) + ".")
     if load.is_too_long:
-        yield _too_long(comparison)
-    elif not comparison.is_comparable:
-        yield _incomparable(comparison)
-    elif comparison.needs_rivals_power:
+        yield _too_long(contest)
+    elif not contest.is_comparable:
+        yield _incomparable(contest)
+    elif contest.needs_rivals_power:
         yield Notice(f"The GPUs' power is not known. Give it under “{POWER_FOLD}”.", "warning")
-    elif comparison.needs_servers_power:
+    elif contest.needs_servers_power:
         published_kw = float(PUBLISHED["power_kw"].value)
         yield Notice(
             f"The {sig(published_kw)} kW is for the published hardware. "
@@ -42,8 +42,8 @@ def notices(comparison: Contest) -> Iterator[Notice]:
         )
 
 
-def cut_note(comparison: Contest) -> str:
-    s, load = comparison.s, comparison.load
+def cut_note(contest: Contest) -> str:
+    s, load = contest.s, contest.load
     cuts = []
     if load.prompt_tokens < s.prompt_tokens:
         cuts.append(f"prompts are cut from {s.prompt_tokens:,} to {load.prompt_tokens:,} tokens")
@@ -52,8 +52,8 @@ def cut_note(comparison: Contest) -> str:
     return f"To fit the context, {' and '.join(cuts)}"
 
 
-def _too_long(comparison: Contest) -> Notice:
-    load = comparison.load
+def _too_long(contest: Contest) -> Notice:
+    load = contest.load
     if load.longest_prompt >= 1:
         longest = int(load.longest_prompt)
         lengths = {"prompt_tokens": longest, "output_tokens": load.output_tokens}
@@ -64,8 +64,8 @@ def _too_long(comparison: Contest) -> Notice:
     return Notice("The model cannot run this load, so no ratio is taken.", "warning", [cut])
 
 
-def _incomparable(comparison: Contest) -> Notice:
-    s = comparison.s
+def _incomparable(contest: Contest) -> Notice:
+    s = contest.s
 
     def works(fix: Action) -> bool:
         with suppress(InputError):
@@ -73,7 +73,7 @@ def _incomparable(comparison: Contest) -> Notice:
             return fixed != s and compare(fixed).is_comparable
         return False
 
-    working = list(islice(filter(works, _fixes(comparison)), 2))
+    working = list(islice(filter(works, _fixes(contest)), 2))
     if not working:
         usual = {name: getattr(Scenario, name) for name in ("tpot_target_ms", "ttft_target_s")}
         changes = _WHOLE_NODE | _PUBLISHED_MEMORY | PRESETS["chat"] | usual | {"allow_split": True}
@@ -81,14 +81,14 @@ def _incomparable(comparison: Contest) -> Notice:
     return Notice("No ratio is taken unless both can serve.", "warning", working)
 
 
-def _fixes(comparison: Contest) -> Iterator[Action]:
+def _fixes(contest: Contest) -> Iterator[Action]:
     yield Action("Use a whole node, at its best", _WHOLE_NODE)
     yield Action("Use the published memory", _PUBLISHED_MEMORY)
     yield Action("Allow split-K", {"allow_split": True})
     yield Action("Wait longer for the first token", {"ttft_target_s": None})
-    slower_ms = _SLOWER_TARGETS_MS[comparison.s.tpot_target_ms < _SLOWER_TARGETS_MS]
+    slower_ms = _SLOWER_TARGETS_MS[contest.s.tpot_target_ms < _SLOWER_TARGETS_MS]
     if len(slower_ms):
-        served = [each.capacity(tpot_target_ms=slower_ms).tokens_per_s for each in comparison.pair]
+        served = [each.capacity(tpot_target_ms=slower_ms).tokens_per_s for each in contest.pair]
         for target_ms in slower_ms[np.all(served, axis=0)][:1].tolist():
             yield Action(f"Accept {typed(target_ms)} ms a token", {"tpot_target_ms": target_ms})
     yield Action("Use FP8", {"weights": "FP8", "kv": "FP8"})

@@ -44,23 +44,23 @@ _TRYING = "The assumptions are being tried."
 
 
 def view(s: Scenario, *, tries_assumptions: bool = True) -> View:
-    comparison = compare(s)
+    contest = compare(s)
     return View(
-        _headline(comparison, tries_assumptions),
+        _headline(contest, tries_assumptions),
         metrics=[
-            _served(comparison, comparison.server),
-            _served(comparison, comparison.rival),
-            _break_even_power(comparison),
-            _break_even_price(comparison),
-            _memory(comparison),
+            _served(contest, contest.server),
+            _served(contest, contest.rival),
+            _break_even_power(contest),
+            _break_even_price(contest),
+            _memory(contest),
         ],
         panels=[
-            Panel("speed", "Against speed", partial(_against_speed, comparison)),
-            Panel("map", "Where it wins", partial(_where_it_wins, comparison)),
-            Panel("why", "Why", partial(_why, comparison, tries_assumptions)),
+            Panel("speed", "Against speed", partial(_against_speed, contest)),
+            Panel("map", "Where it wins", partial(_where_it_wins, contest)),
+            Panel("why", "Why", partial(_why, contest, tries_assumptions)),
         ],
-        method=_method(comparison),
-        notices=list(notices(comparison)),
+        method=_method(contest),
+        notices=list(notices(contest)),
         assumptions=rivals.figures_tables(s.changed(chips=(s.node_chip,))),
     )
 
@@ -71,36 +71,36 @@ def try_assumptions(
     compare(s).replaced_under(progress)
 
 
-def _model_name(comparison: Contest) -> str:
-    return marks.shortened(comparison.load.model.name, 40)
+def _model_name(contest: Contest) -> str:
+    return marks.shortened(contest.load.model.name, 40)
 
 
 def _speed(s: Scenario) -> str:
     return f"{sig(1000 / s.tpot_target_ms)} tokens/s a user"
 
 
-def _headline(comparison: Contest, tries_assumptions: bool) -> str:
-    s, load = comparison.s, comparison.load
+def _headline(contest: Contest, tries_assumptions: bool) -> str:
+    s, load = contest.s, contest.load
     if load.is_too_long:
         return (
             f"A turn of {load.prompt_tokens + load.output_tokens:,} tokens is longer than the "
-            f"{load.model.max_positions:,} positions of {_model_name(comparison)}."
+            f"{load.model.max_positions:,} positions of {_model_name(contest)}."
         )
-    subject = f"{_model_name(comparison)} {load.name} at {_speed(s)}"
-    if unable := [each for each in comparison.pair if not each.serves]:
+    subject = f"{_model_name(contest)} {load.name} at {_speed(s)}"
+    if unable := [each for each in contest.pair if not each.serves]:
         causes = "; ".join(f"{each.name} {_cannot(each)}" for each in unable)
-        who = f"Only {comparison.winner.name}" if comparison.winner else "Neither"
+        who = f"Only {contest.winner.name}" if contest.winner else "Neither"
         return f"{who} can serve {subject}: {causes}."
 
-    gpus = f"{sig(comparison.gpus_replaced)} × {marks.shortened(comparison.node.spec.name, 40)}"
+    gpus = f"{sig(contest.gpus_replaced)} × {marks.shortened(contest.node.spec.name, 40)}"
     said = f"Serving {subject}, one server does the work of {gpus}"
-    if not comparison.needs_rivals_power:
-        said += f", which draw {_kw(comparison.break_even_kw)}"
-    if not comparison.knows_power:
+    if not contest.needs_rivals_power:
+        said += f", which draw {_kw(contest.break_even_kw)}"
+    if not contest.knows_power:
         return f"{said}. Without both powers there is no winner."
-    outcome = "wins" if comparison.winner is comparison.server else "loses"
-    said += f" to its {_kw(comparison.majestic.power_kw)}, so it {outcome}."
-    if tries_assumptions and (verdict := comparison.verdict):
+    outcome = "wins" if contest.winner is contest.server else "loses"
+    said += f" to its {_kw(contest.majestic.power_kw)}, so it {outcome}."
+    if tries_assumptions and (verdict := contest.verdict):
         return f"{said} {verdict.sentence()}."
     return f"{said} {_TRYING}"
 
@@ -121,41 +121,41 @@ def _kw(power_kw: float) -> str:
     return f"{typed(at_most(power_kw))} kW"
 
 
-def _served(comparison: Contest, each: Deployment) -> Metric:
-    now, s = each.now, comparison.s
-    if not each.serves or comparison.load.is_too_long:
+def _served(contest: Contest, each: Deployment) -> Metric:
+    now, s = each.now, contest.s
+    if not each.serves or contest.load.is_too_long:
         return Metric(each.name, "✗ cannot serve")
     rate, unit, notes = now.tokens_per_s, "tokens/s", []
-    if comparison.knows_power:
+    if contest.knows_power:
         rate, unit = now.tokens_per_s_per_kw, "tokens/s/kW"
         notes.append(f"{sig(now.tokens_per_s)} tokens/s")
-    if each is comparison.server and s.fit:
+    if each is contest.server and s.fit:
         low, high = (sig(rate / ratio) for ratio in reversed(s.fit.band))
         notes.append(wording.band(s, low, high))
     return Metric(each.name, f"{sig(rate)} {unit}", "; ".join(notes))
 
 
-def _break_even_power(comparison: Contest) -> Metric:
-    label, server = "Break-even power", comparison.majestic
-    if not comparison.is_comparable:
+def _break_even_power(contest: Contest) -> Metric:
+    label, server = "Break-even power", contest.majestic
+    if not contest.is_comparable:
         return Metric(label, "none")
-    if comparison.needs_rivals_power:
-        if comparison.needs_servers_power:
+    if contest.needs_rivals_power:
+        if contest.needs_servers_power:
             return Metric(label, "unknown")
-        gpu_kw = at_least(server.power_kw / comparison.gpus_replaced)
+        gpu_kw = at_least(server.power_kw / contest.gpus_replaced)
         return Metric(label, f"{typed(gpu_kw)} kW a GPU", "Majestic wins above it")
     note = "Majestic wins below it"
-    all_aius = comparison.s.aius_per_server
+    all_aius = contest.s.aius_per_server
     if server.devices != all_aius:
         # The power that the user gives is that of all of them.
-        whole_kw = comparison.break_even_kw * all_aius / server.devices
+        whole_kw = contest.break_even_kw * all_aius / server.devices
         note = f"{_kw(whole_kw)} for {all_aius} AIUs"
-    return Metric(label, _kw(comparison.break_even_kw), note)
+    return Metric(label, _kw(contest.break_even_kw), note)
 
 
-def _break_even_price(comparison: Contest) -> Metric:
-    label, usd_per_hour = "Break-even price", comparison.break_even_usd_per_hour
-    if not comparison.is_comparable:
+def _break_even_price(contest: Contest) -> Metric:
+    label, usd_per_hour = "Break-even price", contest.break_even_usd_per_hour
+    if not contest.is_comparable:
         return Metric(label, "none")
     if math.isnan(usd_per_hour):
         return Metric(label, "unknown", "give the GPUs' cost")
@@ -163,64 +163,64 @@ def _break_even_price(comparison: Contest) -> Metric:
     return Metric(label, value, "those GPUs' cost")
 
 
-def _memory(comparison: Contest) -> Metric:
-    total_bytes = comparison.majestic.memory_gib * GIB
+def _memory(contest: Contest) -> Metric:
+    total_bytes = contest.majestic.memory_gib * GIB
     note = "of unlimited memory" if math.isinf(total_bytes) else f"of {size(total_bytes)}"
-    if comparison.server.serves and not comparison.load.is_too_long:
-        now = comparison.server.now
+    if contest.server.serves and not contest.load.is_too_long:
+        now = contest.server.now
         note += f", for {counted(now.conversations, 'conversation')}"
         return Metric("Majestic holds", size(now.resident_bytes), note)
-    weight_bytes = comparison.load.model.stored_bytes(comparison.s.weights)
+    weight_bytes = contest.load.model.stored_bytes(contest.s.weights)
     return Metric("The weights take", size(weight_bytes), note)
 
 
-def _footnote(comparison: Contest) -> list[str]:
-    s, model = comparison.s, comparison.load.model
+def _footnote(contest: Contest) -> list[str]:
+    s, model = contest.s, contest.load.model
     types = f"{wording.weight_types(s, model)} weights, {model.kv_type(s.kv)} cache"
     if s.activations != "BF16":
         types += f", {s.activations} activations on Majestic"
     subject = [
-        f"{_model_name(comparison)}, {comparison.load}, {_speed(s)}",
+        f"{_model_name(contest)}, {contest.load}, {_speed(s)}",
         types,
-        f"against {marks.shortened(comparison.rival.name, 40)} under {ENGINES[s.engine]}",
+        f"against {marks.shortened(contest.rival.name, 40)} under {ENGINES[s.engine]}",
     ]
     return wording.footnote(s, "; ".join(subject), also=_WHAT_IFS)
 
 
-def _against_speed(comparison: Contest) -> list[Block]:
-    if comparison.load.is_too_long:
+def _against_speed(contest: Contest) -> list[Block]:
+    if contest.load.is_too_long:
         return []
-    if not any(each.curve.tokens_per_s.any() for each in comparison.pair):
+    if not any(each.curve.tokens_per_s.any() for each in contest.pair):
         return []
-    return [charts.speed_chart(comparison, _footnote(comparison))]
+    return [charts.speed_chart(contest, _footnote(contest))]
 
 
-def _where_it_wins(comparison: Contest) -> list[Block]:
-    if comparison.load.is_too_long:
+def _where_it_wins(contest: Contest) -> list[Block]:
+    if contest.load.is_too_long:
         return []
-    footnote = _footnote(comparison)
-    winners = charts.winner_chart(comparison, footnote)
-    if not comparison.memory_curve.tokens_per_s.any():
+    footnote = _footnote(contest)
+    winners = charts.winner_chart(contest, footnote)
+    if not contest.memory_curve.tokens_per_s.any():
         return [winners]
-    return [(winners, charts.memory_chart(comparison, footnote))]
+    return [(winners, charts.memory_chart(contest, footnote))]
 
 
-def _why(comparison: Contest, tries_assumptions: bool) -> list[Block]:
-    if comparison.load.is_too_long:
+def _why(contest: Contest, tries_assumptions: bool) -> list[Block]:
+    if contest.load.is_too_long:
         return []
     blocks: list[Block] = []
-    if able := {name: now for name, now in why.capacities(comparison).items() if now.tokens_per_s}:
-        blocks.append(charts.token_chart(able, _footnote(comparison)))
-    blocks += [why.choices_table(comparison), *why.remarks(comparison)]
-    if comparison.is_comparable and tries_assumptions:
-        blocks.append(why.leads_table(comparison, comparison.replaced_under()))
+    if able := {name: now for name, now in why.capacities(contest).items() if now.tokens_per_s}:
+        blocks.append(charts.token_chart(able, _footnote(contest)))
+    blocks += [why.choices_table(contest), *why.remarks(contest)]
+    if contest.is_comparable and tries_assumptions:
+        blocks.append(why.leads_table(contest, contest.replaced_under()))
     return blocks
 
 
-def _method(comparison: Contest) -> list[str]:
-    s, node, server = comparison.s, comparison.node, comparison.majestic
+def _method(contest: Contest) -> list[str]:
+    s, node, server = contest.s, contest.node, contest.majestic
     host, drives = node.tiers
-    low, high = band(comparison.load.model)
+    low, high = band(contest.load.model)
     power = f"Its power is a {PUBLISHED['power_kw'].status} of {PUBLISHED['power_kw'].source}"
     return [
         "Each conversation takes turns: a prefill, an answer and a pause. A machine takes as many "
@@ -228,7 +228,7 @@ def _method(comparison: Contest) -> list[str]:
         "best size of worker, speculation and pools. Its figures are its share of a fleet's.",
         "Time per token = a decode step / the tokens that it yields. Where workers also prefill, "
         f"add {sig(FITTED.prefill_share)} × the others in the group / "
-        f"{comparison.load.output_tokens:,} output tokens × one prefill.",
+        f"{contest.load.output_tokens:,} output tokens × one prefill.",
         f"Idle caches are evicted oldest first: from a GPU's memory, its {size(host.room_bytes)} "
         f"on the host ({bandwidth(host.gbps)}) and its {size(drives.room_bytes)} of drives "
         f"({bandwidth(drives.gbps)}). A prompt whose cache is lost is computed again.",

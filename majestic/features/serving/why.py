@@ -22,32 +22,32 @@ _LIMITS = {
 }
 
 
-def capacities(comparison: Contest) -> dict[str, Capacity]:
-    server, rival = comparison.pair
-    return {server.name: comparison.without_borrowed_power(server.now), rival.name: rival.now}
+def capacities(contest: Contest) -> dict[str, Capacity]:
+    server, rival = contest.pair
+    return {server.name: contest.without_borrowed_power(server.now), rival.name: rival.now}
 
 
-def notes(comparison: Contest) -> list[str]:
+def notes(contest: Contest) -> list[str]:
     """The model's own warnings are left to the shell."""
-    said = dict.fromkeys(note for each in comparison.pair for note in each.now.notes)
+    said = dict.fromkeys(note for each in contest.pair for note in each.now.notes)
     return [note for note in said if not note.startswith(WARNING)]
 
 
-def remarks(comparison: Contest) -> list[str]:
+def remarks(contest: Contest) -> list[str]:
     """One paragraph, or none."""
-    sentences = [f"{note}." for note in notes(comparison) if TOO_LONG not in note]
+    sentences = [f"{note}." for note in notes(contest) if TOO_LONG not in note]
     return [" ".join(sentences)] if sentences else []
 
 
-def choices_table(comparison: Contest) -> Table:
-    columns = [_choices(each) for each in comparison.pair]
+def choices_table(contest: Contest) -> Table:
+    columns = [_choices(each) for each in contest.pair]
     labels = max(columns, key=len)
     return Table(
         "serving-capacity",
         "What each machine chose, and what it makes",
-        headers=["", *(each.name for each in comparison.pair)],
+        headers=["", *(each.name for each in contest.pair)],
         rows=[[label, *(column.get(label, "") for column in columns)] for label in labels],
-        data=lambda: frame_of(capacities(comparison)),
+        data=lambda: frame_of(capacities(contest)),
     )
 
 
@@ -83,9 +83,9 @@ def _choices(each: Deployment) -> dict[str, str]:
     }
 
 
-def leads_table(comparison: Contest, replaced: Mapping[str, float]) -> Table:
+def leads_table(contest: Contest, replaced: Mapping[str, float]) -> Table:
     """`replaced` has the GPUs that the server replaces under each assumption."""
-    verdict = comparison.verdict
+    verdict = contest.verdict
     headers = ["With", "GPUs replaced"]
     rows = [[label, _gpus(gpus)] for label, gpus in replaced.items()]
     title = "One assumption at a time"
@@ -100,7 +100,7 @@ def leads_table(comparison: Contest, replaced: Mapping[str, float]) -> Table:
 
     def data() -> pd.DataFrame:
         frame = pd.DataFrame(replaced.items(), columns=["assumption", "gpus_replaced"])
-        return frame.assign(lead=comparison.lead_at(frame.gpus_replaced))
+        return frame.assign(lead=contest.lead_at(frame.gpus_replaced))
 
     return Table("serving-leads", title, headers, rows, data)
 

@@ -132,18 +132,18 @@ def fit_to(
         inputs=inputs,
         drifts=tuple(drift.quantity for drift in found.drifts),
         band=record.band,
-        undecided=found.verdict.undecided,
+        undecided=found.selection.undecided,
         settled=record.settled,
         describes=record.describes,
-        readings=assumptions_table(found.verdict),
-        figures=figures_table(found.verdict),
+        readings=assumptions_table(found.selection),
+        figures=figures_table(found.selection),
         rows=found.rows,
         plan=_next_plan(found),
         notes=tuple(notes),
         summary=str(record),
         _record=record,
     )
-    return Fitted(result, setup, record, found.verdict.absorbers)
+    return Fitted(result, setup, record, found.selection.absorbers)
 
 
 def _record_of(found: Findings, held: Collection[str]) -> FitRecord:
@@ -155,8 +155,8 @@ def _record_of(found: Findings, held: Collection[str]) -> FitRecord:
     return FitRecord(
         timings=found.timings,
         band=found.band,
-        describes=found.verdict.describes,
-        settled=tuple(name for name in FITTED if name not in (*found.verdict.undecided, *held)),
+        describes=found.selection.describes,
+        settled=tuple(name for name in FITTED if name not in (*found.selection.undecided, *held)),
         covers=tuple(covers),
         ranges=tuple((name, float(x.min()), float(x.max())) for name, x in sizes.items()),
         drifts=found.drifts,
@@ -195,18 +195,18 @@ def _with_machine(
 
 
 def _next_plan(found: Findings) -> pd.DataFrame:
-    verdict, rows = found.verdict, found.rows
+    selection, rows = found.selection, found.rows
     # No more rows would settle what a drift leaves open, nor multicast with a link to each MIND.
-    in_doubt = set(verdict.undecided) - set(verdict.absorbers)
-    if verdict.chosen.assumptions["bandwidth_scope"] == "mind":
+    in_doubt = set(selection.undecided) - set(selection.absorbers)
+    if selection.chosen.assumptions["bandwidth_scope"] == "mind":
         in_doubt.discard("multicast")
-    if not verdict.describes or not in_doubt:
+    if not selection.describes or not in_doubt:
         return plan.to_fill(rows.head(0))
     types = list(dict.fromkeys(zip(rows["type_a"], rows["type_b"], strict=True)))
     pool = plan.pool(found.inputs["hardware"], types)
     predictions_ns = []
-    for trial in (verdict.chosen, *verdict.plausible):
-        inputs = found.inputs | verdict.problem.model.inputs(trial)
+    for trial in (selection.chosen, *selection.plausible):
+        inputs = found.inputs | selection.problem.model.inputs(trial)
         predictions_ns.append(design_of_rows(pool, **inputs).total_ns)
     return plan.to_fill(pool.iloc[plan.most_informative(predictions_ns)])
 

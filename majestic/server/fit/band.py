@@ -21,15 +21,15 @@ _END_SHARE = 0.2
 _RAMP_ALLOWANCE = 1.3
 
 
-def held_out_ns(verdict: Selection, progress: Progress) -> Floats:
+def held_out_ns(selection: Selection, progress: Progress) -> Floats:
     """Each fitted GEMM's time, with the ramps, from a fit to the other folds."""
-    problem, model = verdict.problem, verdict.problem.model
+    problem, model = selection.problem, selection.problem.model
     is_done = np.zeros(len(model.measured_ns), dtype=bool)
 
     def predict(fold: Mask) -> Floats:
         progress(float(is_done.mean()))
         is_done[fold] = True
-        trial = problem.solved(verdict.chosen, pinned=verdict.pinned, left_out=fold)
+        trial = problem.solved(selection.chosen, pinned=selection.pinned, left_out=fold)
         return np.asarray(model.measured_ns * np.exp(model.errors(trial)))[fold]
 
     return held_out(np.arange(len(is_done)), predict, _FOLDS)

@@ -23,7 +23,7 @@ MOST_FITTED = 500
 
 
 class Findings(NamedTuple):
-    verdict: Selection
+    selection: Selection
     inputs: dict[str, Any]
     """For `estimate`."""
     design: Design
@@ -57,25 +57,25 @@ def findings_of(
     rough = rough_fits(model, combinations_of(before, held), _stage(progress, 0, 0.3))
     plain = refined(rough, _stage(progress, 0.3, 0.6))
     ramped = decide(with_trends(plain, _stage(progress, 0.6, 0.85)), before, held, noise)
-    verdict = ramped
+    selection = ramped
     if ramped.strengths and not ramped.describes:
         # The trends are still worth naming, but figures that lean on rough ramps predict worse.
-        verdict = decide(Trends(plain, rivals=[], plain=plain.best), before, held, noise)
+        selection = decide(Trends(plain, rivals=[], plain=plain.best), before, held, noise)
 
     # The ramps explain the rows, but a prediction is the model's alone, which lacks them.
-    inputs = model.inputs(verdict.chosen) | known
+    inputs = model.inputs(selection.chosen) | known
     design = design_of_rows(rows, **inputs)
-    explained_ns = slowed_ns(design, verdict.strengths)
+    explained_ns = slowed_ns(design, selection.strengths)
     slowdowns = explained_ns / design.total_ns
     by_gemm_ns = np.empty(runs.ngroups)
     by_gemm_ns[gemm_of_row] = explained_ns
-    by_gemm_ns[gemm_of_row[used]] = band.held_out_ns(verdict, _stage(progress, 0.85, 1))
+    by_gemm_ns[gemm_of_row[used]] = band.held_out_ns(selection, _stage(progress, 0.85, 1))
     held_out_ns = by_gemm_ns[gemm_of_row]
     ratios = rows["time_ns"].to_numpy() / held_out_ns
     scatter = band.scatter_band(ratios, runs.ngroups)
 
     def band_of(some: Mask) -> Band:
-        if verdict.strengths:
+        if selection.strengths:
             return band.widened(scatter, slowdowns[some])
         own_scatter = band.scatter_band(ratios[some], gemms=len(np.unique(gemm_of_row[some])))
         return band.widened(own_scatter, slowdowns[some])
@@ -85,14 +85,14 @@ def findings_of(
 
     rows = rows.assign(
         predicted_ns=held_out_ns / slowdowns,
-        unexplained=np.abs(np.log(rows["time_ns"] / explained_ns)) > verdict.outlier_error,
+        unexplained=np.abs(np.log(rows["time_ns"] / explained_ns)) > selection.outlier_error,
         bottleneck=design.bottleneck,
     )
     for quantity in QUANTITIES:
         if quantity not in rows:
             rows[quantity] = amounts_of(quantity, design)
     return Findings(
-        verdict=verdict,
+        selection=selection,
         inputs=inputs,
         design=design,
         rows=rows,

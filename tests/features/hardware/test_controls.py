@@ -9,7 +9,7 @@ import pytest
 
 import majestic
 from majestic.core.units import duration
-from majestic.features.hardware.fitting import view as fitting
+from majestic.features.hardware.fitting import view
 from majestic.kit.catalogue import SCREENS
 from majestic.kit.content.export import labelled
 from majestic.kit.content.figures import figures_table
@@ -97,9 +97,9 @@ def drifting():
 
 
 def test_a_drift_is_said_first_and_is_the_first_chart(drifting):
-    verdict = fitting.verdict(drifting)
+    verdict = view.verdict(drifting)
     assert verdict.level == "warning" and "drift with busy MINDs" in verdict.text.split(". ")[0]
-    chart = next(iter(flattened(fitting.evidence(drifting))))
+    chart = next(iter(flattened(view.evidence(drifting))))
     assert "drifts with busy MINDs" in chart.title
     assert chart.layout["xaxis"]["title"]["text"] == "Busy MINDs"
     # The two outliers, at 50% to 200%, do not set the scale.

@@ -8,8 +8,7 @@ from majestic import Hardware, RateTable, gpu, serving
 from majestic.features.serving.answer import compare
 from majestic.features.serving.loads import PRESETS, cached_tokens, settings_for
 from majestic.features.serving.view import SCREEN, view
-from majestic.features.workload import view as workload
-from majestic.kit.catalogue import view_or_notice
+from majestic.kit.catalogue import SCREENS, view_or_notice
 from majestic.kit.charts.chart import Chart
 from majestic.kit.links.link import from_link, to_link
 from majestic.kit.scenario import Scenario
@@ -280,7 +279,10 @@ def test_what_makes_no_tokens_is_refused_with_a_way_on(changes):
 
 def test_the_workload_leads_here_with_its_length():
     s = Scenario(preset=MODEL, phase="decode", batch=16, tokens=4096)
-    blocks = [*workload.view(s).notices, *workload.view(s).panel("gpus").build()]
+    blocks = [
+        *SCREENS["workload"].view(s).notices,
+        *SCREENS["workload"].view(s).panel("gpus").build(),
+    ]
     actions = [action for x in blocks if isinstance(x, Notice) for action in x.actions]
     onward = next(action for action in actions if action.route == "serving")
     headline = at_once(s.changed(**onward.changes)).headline
