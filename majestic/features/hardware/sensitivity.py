@@ -40,10 +40,10 @@ class Sensitivity(NamedTuple):
     extremes: list[Variation]
     """Values that halving and doubling would never reach."""
 
-    def swing(self, trial: Variation) -> float:
+    def swing(self, variation: Variation) -> float:
         """How far it moves the time, either way. Starting or ceasing to run counts a little."""
-        moved = abs(math.log(trial.total_ns / self.now.total_ns))
-        return moved if trial.runs == self.now.runs else moved + 1e-6
+        moved = abs(math.log(variation.total_ns / self.now.total_ns))
+        return moved if variation.runs == self.now.runs else moved + 1e-6
 
 
 @lru_cache(maxsize=64)
