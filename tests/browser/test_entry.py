@@ -116,3 +116,13 @@ def test_the_answer_takes_the_focus_of_a_notice_that_has_gone(page, url):
     )
     page.get_by_role("button", name="Lift the weight bandwidth's limit").press("Enter")
     expect(headline(page)).to_be_focused()
+
+
+@pytest.mark.parametrize("name", ["Share", "Review pack"])
+def test_a_popover_low_in_the_window_opens_where_there_is_room(page, url, name):
+    visit(page, f"{url}/compare?v=3&subject=workload")
+    button = page.get_by_role("button", name=name)
+    page.set_viewport_size({"width": 1440, "height": round(button.bounding_box()["y"]) + 180})
+    button.click()
+    settle(page)
+    assert page.get_by_test_id("stPopoverBody").bounding_box()["height"] > 300
