@@ -113,6 +113,8 @@ class Verdict:
 
     def sentence(self, most_named: int = 3) -> str:
         if not (upsets := self.overturned_by):
+            if any(map(math.isnan, self.leads.values())):
+                return "That holds under every assumption that gives a ratio"
             return "That holds under every assumption"
         if len(upsets) > most_named:
             upsets = [

@@ -23,6 +23,7 @@ from majestic.kit.scenario import Scenario
 from majestic.kit.view import Notice, flattened
 from majestic.kit.workload_settings import workload_changes
 from majestic.server.assumptions import Verdict
+from majestic.server.fit.record import FitRecord
 from majestic.server.inputs import OP_KINDS
 from majestic.server.setup import values_of
 from majestic.shell.cli import main
@@ -245,3 +246,18 @@ def test_batch_speaks_of_no_batch_that_memory_cannot_hold(room):
     assert view.metrics[0][1:] == (str(room), "no more can be held")
     titles = [x.title for x in flattened(view.panels[1].build()) if isinstance(x, Chart)]
     assert f"highest at batch {room}:" in titles[0]
+
+
+def test_an_assumption_that_could_not_be_tried_is_not_said_to_hold():
+    no_fp8 = Scenario(rates=majestic.RateTable("half", bf16=((64, 900), (4096, 4000))))
+    headline = view_of(SCREENS["serving"], no_fp8).headline
+    assert headline.endswith("holds under every assumption that gives a ratio.")
+
+
+@pytest.mark.parametrize("name", ["single", "workload", "compare", "serving"])
+@pytest.mark.parametrize("auto_tiling", [True, False])
+def test_a_fits_band_stands_next_to_the_figure_that_it_bounds(name, auto_tiling):
+    fit = FitRecord(80, (0.95, 1.06), True, (), ("BF16",), (), ())
+    metrics = view_of(SCREENS[name].at_once, Scenario(fit=fit, auto_tiling=auto_tiling)).metrics
+    notes = [metric.note for metric in metrics if "by your timings" in metric.note]
+    assert notes and all("by your timings" in note.split(";")[0] for note in notes)

@@ -95,3 +95,14 @@ def test_a_brief_pack_on_a_model_does_not_list_the_gemm_of_another_screen():
     s = Scenario(m=2048, auto_tiling=True, node_chip="b300_sxm")
     assert in_view("serving", s).changed == "Rival: B300 SXM. The rest are the defaults."
     assert "M: 2048" in in_view("single", s).changed
+
+
+def test_a_tables_pack_does_not_list_the_model_that_came_before_it():
+    model = Scenario(subject="workload", preset="llama-3.1-70b", phase="decode", batch=32)
+    table = model.changed(**workload_changes(Layers([Gemm("a", 64, 64, 64)])))
+    assert "llama-3.1-70b; Phase: decode; Batch: 32" in in_view("workload", model).changed
+    assert [key for _, key, _ in in_view("workload", table).inputs.rows] == [
+        "source",
+        "gemms",
+        "subject",
+    ]

@@ -6,6 +6,7 @@ from majestic.core.units import bandwidth, counted, percent, sig
 from majestic.features.link import answer, charts
 from majestic.features.link.charts import KINDS, SCOPES, brief, enough, exact, largest_busy, size_of
 from majestic.features.link.settings import MAP_TIMES, MVM_CYCLES_RANGE
+from majestic.kit.analysis.subject import Subject
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content import advice, wording
 from majestic.kit.content.export import labelled
@@ -165,7 +166,7 @@ def _mind_view(s: Scenario, panels: list[Panel]) -> View:
             "required bandwidth = bandwidth × time on the links / compute time",
         ],
         notices=advice.notices(s),
-        runnable=s.result.fits,
+        runnable=Subject.of(s, "gemm").now.runs,
     )
 
 

@@ -131,7 +131,7 @@ def _served(contest: Contest, each: Deployment) -> Metric:
         notes.append(f"{sig(now.tokens_per_s)} tokens/s")
     if each is contest.server and s.fit:
         low, high = (sig(rate / ratio) for ratio in reversed(s.fit.band))
-        notes.append(wording.band(s, low, high))
+        notes.insert(0, wording.band(s, low, high))
     return Metric(each.name, f"{sig(rate)} {unit}", "; ".join(notes))
 
 
@@ -222,6 +222,8 @@ def _method(contest: Contest) -> list[str]:
     host, drives = node.tiers
     low, high = band(contest.load.model)
     power = f"Its power is a {PUBLISHED['power_kw'].status} of {PUBLISHED['power_kw'].source}"
+    if s.power_kw:
+        power = "The server's is the one that you gave"
     return [
         "Each conversation takes turns: a prefill, an answer and a pause. A machine takes as many "
         f"as make the most tokens/s within {duration(s.tpot_target_ms * 1e6)} a token, with its "

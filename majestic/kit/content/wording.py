@@ -198,9 +198,11 @@ def time_metric(
         timed = timed or setup.result
         ratios = setup.fit.band_around(total_ns, design_of(timed), repeats)
         low, high = (duration(total_ns * ratio) for ratio in ratios)
-        note += f"; {band(setup, low, high)}"
+        own_band = band(setup, low, high)
         if not setup.changed_since_fit and unmeasured(setup, timed):
-            note += f", but {_FAR_OUTSIDE}"
+            own_band += f", but {_FAR_OUTSIDE}"
+        # It comes first, or it would read as the band of a time in the note.
+        note = f"{own_band}; {note}" if note else own_band
     return Metric(label, duration(total_ns), note)
 
 

@@ -28,6 +28,12 @@ from majestic.workload.timing import STEP
 _TEMPLATES = Environment(
     loader=PackageLoader("majestic.shell.report", "."), autoescape=True, undefined=StrictUndefined
 )
+_UNREAD_BY_SOURCE = {
+    "config": ("preset",),
+    "conv": ("preset", "phase", "tokens", "logits"),
+    "table": ("preset", "phase", "batch", "tokens", "logits"),
+}
+"""Settings that are left over from an earlier workload."""
 
 
 class Tab(NamedTuple):
@@ -186,7 +192,8 @@ class Pack:
 
     def _changed_inputs(self) -> list[str]:
         """Those that differ from the defaults, less any that no screen of the pack can read."""
-        changed = [name for name in self.scenario.differences() if name not in ("tab", "over_fit")]
+        unread = {"tab", "over_fit", *_UNREAD_BY_SOURCE.get(self.scenario.source, ())}
+        changed = [name for name in self.scenario.differences() if name not in unread]
         if self._screens and all(screen.inputs for screen in self._screens):
             used = {*self._own_inputs, *SERVER_INPUTS, *HARDWARE, "rates", "fit"}
             changed = [name for name in changed if name in used]
