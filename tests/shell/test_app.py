@@ -192,6 +192,8 @@ def test_any_query_loads_and_each_rejected_value_is_named(name, query):
             continue
         if key == "aius" and given == taken.aius_per_server:
             given = None
+        if key == "over_fit" and taken.fit is None:
+            given = None  # With no fit, there is nothing for a figure to lie over.
         assert getattr(taken, key) == given or named
 
 

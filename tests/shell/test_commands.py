@@ -205,6 +205,8 @@ def test_the_apps_sweep_takes_and_refuses_the_same_values():
     assert "starts above 0" in refusal.text
     chart, _ = blocks("sweep_x=aius&sweep_x_values=1,all&sweep_y=m&sweep_y_values=64,128,256")
     assert chart.data().aius.tolist() == [1, 1, 1, 12, 12, 12]
+    chart, *_ = blocks("sweep_x=memory_gib&sweep_x_values=0.001,1&sweep_y=m&sweep_y_values=4096")
+    assert chart.data().fits.tolist() == [False, True]
 
 
 def test_compare_gives_both_bases_and_loads_a_chip_file(tmp_path):

@@ -12,6 +12,8 @@ from majestic.kit.analysis.subject import Subject
 from majestic.kit.content import wording
 from majestic.kit.scenario import SETTINGS, Scenario
 from majestic.kit.view import Action, Block, Notice
+from majestic.server.hardware import HARDWARE
+from majestic.server.inputs import INPUTS
 from majestic.server.tiling import TILING
 
 _MOST_DRAWN_VALUES = 40
@@ -35,8 +37,8 @@ def sweep_blocks(s: Scenario) -> list[Block]:
     _check_size(subject, x, y)
     sweep.check_axes(s, values)
     grid = subject.under(retile=None, **values)
-    is_sampled = points > grid.total_ns.size
-    writes_all = is_sampled and subject.kind == "gemm"
+    # The file is then that of `majestic sweep`, with every point, and not only those drawn.
+    writes_all = subject.kind == "gemm" and values.keys() <= {*INPUTS, *HARDWARE}
 
     def data() -> pd.DataFrame:
         if writes_all:
@@ -51,7 +53,7 @@ def sweep_blocks(s: Scenario) -> list[Block]:
             {n: np.broadcast_to(v, grid.runs.shape).ravel() for n, v in drawn.items()}
         )
 
-    if is_sampled:
+    if points > grid.total_ns.size:
         whole = "; the CSV of all data holds them all" if writes_all else ""
         notes.append(f"The picture samples {points:,} points{whole}.")
     if "sram_mib" in values and not subject.setup.auto_tiling:
