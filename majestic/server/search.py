@@ -5,6 +5,10 @@ as a smaller one never beats that one. Most splits cannot win with any tile, as 
 `tile_k` changes the time only through the cycles of a span, which no tile side affects, so each
 tile needs just the cheapest chunk among those that fit beside it. And only the few tilings that
 tie for the best time need their least SRAM found.
+
+`search` lays the design's *points* out as one column. `_splits_to_try` gives each point its
+*trials*, one for each split that might win. `_ties` times every candidate tile for each trial, and
+`_best` picks among the fastest. `_by_family` is a short cut to the same result for many points.
 """
 
 import math
@@ -34,6 +38,7 @@ TIE = 1 + 1e-12
 """Times this close differ by rounding alone."""
 
 _BLOCK_CANDIDATES = 150_000
+"""The most that are timed at once, which bounds the memory."""
 _LEAST_FOR_FAMILIES = 32
 _TILINGS_PER_BOUND = 4
 """Bounding one split is about as much work as weighing so many tilings."""
@@ -291,7 +296,8 @@ def _ties(trials: Design, point: Points, tried: Candidates) -> _Ties:
     good_ns = _least_by_point(times_ns.min(axis=1), point)[:, None] * TIE
     is_tied = (times_ns <= good_ns) & (fitting > 0)
     is_tied[:, 0] |= np.isinf(good_ns[:, 0])
-    where = trial, _ = is_tied.nonzero()
+    trial, tile = is_tied.nonzero()
+    where = (trial, tile)
 
     def of_ties(values: Floats) -> Floats:
         """Without broadcasting them first, which costs more than all the rest."""

@@ -1,4 +1,13 @@
-"""Among the plans and their numbers of users, the one that makes the most tokens."""
+"""Among the plans and their numbers of users, the one that makes the most tokens.
+
+`users` are those on one group that decodes, and need not be whole. `conversations` are all that
+the machine has open, paused ones included; `Fleet.state` finds them from the users. So the search
+runs over users:
+
+1. Rank every plan by the numbers of users at which its step was timed, and keep a few finalists.
+2. Bracket each finalist's best with three numbers of users, and narrow that by probing within it.
+3. Round down to whole conversations, find the users that make so many, and take the best plan.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,9 +23,11 @@ from majestic.serving.load import MAX_USERS
 _FINALISTS = 4
 """So many plans are searched closely, after all have been ranked by their timed steps."""
 _PROBES = np.linspace(0, 1, 25)
+"""Where a bracket is probed, from its start to its end."""
 _ROUNDS = 2
 _TIE = 1 + 1e-9
 _MULTIPLES = np.geomspace(1, 100 * MAX_USERS, 1 + len(_PROBES))
+"""Factors on the users at the peak, for a number of conversations that lies past it."""
 
 
 class BestPlans(NamedTuple):
@@ -79,13 +90,13 @@ class Search:
         state = self.fleet.state(plans, np.hstack([around_peak, plans.timed_users_with_room]))
         is_better = self._score(state) > peak_score * _TIE
         is_full = (peak_score > 0) & (around_peak[:, 1:2] >= plans.most_users)
+        lacks_room = is_full | (plans.most_users < 1)
+        # Column 2 is the number of users just past the peak.
+        next_starts_late = (is_better & (state.ttft_ns > self.ttft_target_ns))[:, 2:3]
+        any_too_slow = (is_better & (state.tpot_ns > tpot_target_ns)).any(axis=1, keepdims=True)
+        any_starts_late = is_better.any(axis=1, keepdims=True) & np.isfinite(self.ttft_target_ns)
         return np.select(
-            [
-                is_full | (plans.most_users < 1),
-                (is_better & (state.ttft_ns > self.ttft_target_ns))[:, 2:3],
-                (is_better & (state.tpot_ns > tpot_target_ns)).any(axis=1, keepdims=True),
-                is_better.any(axis=1, keepdims=True) & np.isfinite(self.ttft_target_ns),
-            ],
+            [lacks_room, next_starts_late, any_too_slow, any_starts_late],
             ["memory", "first token", "latency", "first token"],
             "time",
         )

@@ -58,14 +58,19 @@ class BetweenRows(NamedTuple):
     """One pass of all routed activations through a GPU's memory."""
     hops: Floats
     network_hops: Floats
+    """The steps of all all-reduces: within NVLink's reach, and beyond it."""
     ring_ns: Floats
+    """The all-reduces' time at full bandwidth."""
     small_share: Floats
-    """The all-reduces' time at full bandwidth, and how small their messages are, from 0 to 1."""
+    """How small their messages are, from 0 to 1."""
     exchanges: Floats
     network_exchanges: Floats
+    """The exchanges with experts, likewise."""
     sent_ns: Floats
+    """Their time at full bandwidth."""
 
     def terms(self, fit: EngineCoefficients) -> dict[str, Floats]:
+        """Keyed as `token_time.PARTS`. The fit calls this for each trial of its coefficients."""
         small = self.small_share
         ring_cost = small / fit.small_ring_efficiency + (1 - small) / RING_EFFICIENCY
         latency_ns = self.hops * fit.hop_ns + self.network_hops * fit.network_hop_ns

@@ -62,6 +62,7 @@ class Session:
     """The screens that have been in view."""
     echoes: Echoes = field(default_factory=Echoes)
     visits: Visits = field(default_factory=Visits)
+    """The scenarios that wait while a study's cell or a workload's row is open."""
     large_files: LRUCache[str, Any] = field(default_factory=lambda: LRUCache(_MOST_LARGE_FILES))
     """What our links had to leave out, by the names that they gave instead."""
     actions: LRUCache[str, Action] = field(default_factory=lambda: LRUCache(_MOST_ACTIONS))
