@@ -21,12 +21,21 @@ import numpy as np
 from majestic.core.checks import InputError, refusal, shown
 from majestic.core.lazy import cached_property
 from majestic.core.messages import Message
-from majestic.core.settings import Choices, Document, Flag, Limit, declare, defaults_of, settings_of
+from majestic.core.settings import (
+    Choices,
+    Document,
+    Flag,
+    Limit,
+    declare,
+    defaults_of,
+    limits_of,
+    settings_of,
+)
 from majestic.server import Estimate, Hardware, RateTable, Tiling
 from majestic.server.design import Design, check_tile_side, checked_design
 from majestic.server.fit import FITTED
 from majestic.server.fit.record import MACHINE, FitRecord, checksum, loaded
-from majestic.server.hardware import HARDWARE, HardwareFigures
+from majestic.server.hardware import HARDWARE, HARDWARE_SETTINGS, HardwareFigures
 from majestic.server.inputs import IN_A_MODEL, INPUT_SETTINGS, SERVER_INPUTS, Inputs
 from majestic.server.rates import COLUMNS, STAND_IN, columns_of
 from majestic.server.search import TIE, require_room, search
@@ -35,7 +44,8 @@ from majestic.server.tiling import TILING
 OPEN_INPUTS = tuple(name for name in SERVER_INPUTS if name not in ("aius", "allow_split"))
 """The inputs whose true value the vendor has not stated."""
 WHAT_IFS = ("count", *IN_A_MODEL, *OPEN_INPUTS)
-FIXED_COSTS = ("launch_ns", "pass_ns")
+FIXED_COSTS = tuple(name for name in HARDWARE if limits_of(HARDWARE_SETTINGS[name]).unit == "ns")
+"""The figures that are times. The vendor gives none, so each is 0 until it is set."""
 
 
 def _load_rates(raw: object) -> RateTable:

@@ -20,7 +20,11 @@ PARTS = {
     "drafting": "Drafting",
     "prefills": "Others' prefills",
 }
-"""The named terms of the time per token. They add up."""
+"""The named terms of the time per token. They add up.
+
+The first three are the step's operations. Those up to `overhead` come from each machine's
+`time_between`, and are 0 on a machine that does not give them. The last two are worked out below.
+"""
 
 
 def decode_terms(

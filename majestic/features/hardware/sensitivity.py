@@ -12,12 +12,12 @@ from majestic.core.units import duration
 from majestic.kit.analysis.subject import Subject
 from majestic.server.assumptions import SERVER_SETTINGS, scaled_figure
 from majestic.server.hardware import HARDWARE
-from majestic.server.setup import values_of
+from majestic.server.setup import FIXED_COSTS, values_of
 from majestic.workload.server_times import ServerTimes
 
 FIGURES = (*HARDWARE, "memory_gbps", "memory_gib")
-TRIAL_PASS_NS = 1000.0
-"""What a pass is tried at while it costs nothing."""
+TRIAL_COST_NS = 1000.0
+"""What a fixed cost is tried at while it is 0, unless an assumption gives it a value."""
 
 _TIMED_APART = ("tile_step", "aius_per_server", "allow_split")
 """A change of one may change the tile or the AIUs in use, so it needs a server of its own."""
@@ -61,8 +61,11 @@ def sensitivity(subject: Subject) -> Sensitivity:
     extreme: list[tuple[str, dict[str, Any]]] = []
     if setup.auto_tiling and setup.tile_step > 2 * finest:
         extreme.append((f"a tile step of {finest}", {"tile_step": finest}))
-    if not setup.pass_ns and "pass_ns" not in setup.settled:
-        extreme.append((f"a pass cost of {duration(TRIAL_PASS_NS)}", {"pass_ns": TRIAL_PASS_NS}))
+    for name in FIXED_COSTS:
+        is_assumed = any(name in changes for _, changes in assumed)
+        if not (setup.in_force(name) or name in setup.settled or is_assumed):
+            label = f"a {SERVER_SETTINGS[name].label.lower()} of {duration(TRIAL_COST_NS)}"
+            extreme.append((label, {name: TRIAL_COST_NS}))
 
     trials = iter(_tried(subject, [*scaled, *assumed]))
     figures = [(next(trials), next(trials)) for _ in names]

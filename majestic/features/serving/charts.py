@@ -29,17 +29,18 @@ from majestic.server.assumptions import listed
 from majestic.serving import Capacity
 from majestic.serving.token_time import PARTS
 
-_PART_COLORS = (
-    COMPUTE,
-    "#6cc0ee",
-    FITS,
-    RIVALS[4],
-    TRANSFER,
-    RIVALS[5],
-    IDLE,
-    MAJESTIC[3],
-    RIVALS[0],
-)
+_PART_COLORS = {
+    "weights": COMPUTE,
+    "experts": "#6cc0ee",
+    "attention": FITS,
+    "routing": RIVALS[4],
+    "all_reduce": TRANSFER,
+    "exchange": RIVALS[5],
+    "overhead": IDLE,
+    "drafting": MAJESTIC[3],
+    "prefills": RIVALS[0],
+}
+_OTHER_PART_COLOR = RIVALS[11]
 # From the rival's clear win to the server's. All stay light enough for dark text.
 _WINNER_SCALE = [
     [0, "#eba55b"],
@@ -279,7 +280,8 @@ def token_chart(results: Mapping[str, Capacity], footnote: Sequence[str]) -> Cha
     rows = list(range(len(results)))
     unit_ns, unit = time_unit(totals_ns.max())
     traces: list[Spec] = []
-    for (part, label), color in zip(PARTS.items(), _PART_COLORS, strict=True):
+    for part, label in PARTS.items():
+        color = _PART_COLORS.get(part, _OTHER_PART_COLOR)
         times_ns = [result.terms[part] for result in results.values()]
         if any(times_ns):
             bars = marks.bars(label, np.divide(times_ns, unit_ns), rows, color, width=0.65)

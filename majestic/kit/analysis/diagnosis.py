@@ -5,6 +5,7 @@ over a memory floor may cost little.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,13 +21,14 @@ from majestic.kit.analysis.subject import MOST_RETILED_ROWS, Subject
 from majestic.server.equations import TERMS
 from majestic.server.result import design_of, tiling_at
 from majestic.server.search import WorkLimitError
-from majestic.server.setup import Setup
+from majestic.server.setup import FIXED_COSTS, Setup
 from majestic.workload.server_times import ServerTimes
 
 WORTHWHILE = 1.1
 """A change is offered where it gains more than this."""
 
 _AS_GOOD = 1.02
+"""A change within this factor of the best one is as good."""
 _NEAR_THE_FLOOR = 2
 """Within this factor, the floor is most of the time."""
 
@@ -142,7 +144,8 @@ class Diagnosis:
         """The change that closes most of the gap, if any is worthwhile. It leaves the floor."""
         setup = self.subject.setup
         changes: list[dict[str, Any]] = [{"overlap": True}, {"edge": "clip"}, {"multicast": True}]
-        changes += _scaled(setup, bandwidth_gbps=2, launch_ns=0.5, pass_ns=0.5)
+        changes += _scaled(setup, ["bandwidth_gbps"], factor=2)
+        changes += _scaled(setup, FIXED_COSTS, factor=0.5)
         remedies = self._tried(changes)
         if remedies and (retiled := self._retiled()):
             # Another schedule asks nothing new of the hardware, so it need not be the fastest.
@@ -161,7 +164,7 @@ class Diagnosis:
         if self.subject.kind == "gemm" and can_narrow:
             return self._best_of(self._tried([{"type_b": "FP8"}]))
         if self.floor == "memory":
-            return self._best_of(self._tried(_scaled(setup, memory_gbps=2)))
+            return self._best_of(self._tried(_scaled(setup, ["memory_gbps"], factor=2)))
         return None
 
     def _tried(self, changes: list[dict[str, Any]]) -> list[Remedy]:
@@ -172,10 +175,11 @@ class Diagnosis:
             times_ns = np.broadcast_to(subject.each(changes).total_ns, len(changes)).tolist()
         except WorkLimitError:  # The answer stands without advice.
             return []
-        return [
-            Remedy(kind=min(change), changes=change, total_ns=total_ns)
-            for change, total_ns in zip(changes, times_ns, strict=True)
-        ]
+        remedies = []
+        for change, total_ns in zip(changes, times_ns, strict=True):
+            [setting] = change
+            remedies.append(Remedy(kind=setting, changes=change, total_ns=total_ns))
+        return remedies
 
     def _best_of(self, remedies: list[Remedy]) -> Remedy | None:
         """The first of those that are as good as any, so the plainest should come first."""
@@ -231,10 +235,10 @@ def diagnose(subject: Subject) -> Diagnosis:
     return Diagnosis(subject)
 
 
-def _scaled(setup: Setup, **factors: float) -> list[dict[str, Any]]:
+def _scaled(setup: Setup, names: Sequence[str], *, factor: float) -> list[dict[str, Any]]:
     """A change for each figure that is neither zero nor unlimited, rounded so it can be typed."""
     changes = []
-    for name, factor in factors.items():
+    for name in names:
         if 0 < (value := setup.in_force(name)) < math.inf:
             highest = limits_of(settings_of(Setup)[name]).high
             changes.append({name: min(at_least(value * factor), highest)})

@@ -3,9 +3,15 @@
 from majestic.features.hardware.controls import fit, rates
 from majestic.kit.ui import controls, groups, state, workload
 from majestic.kit.ui.layout import Layout
+from majestic.server.hardware import HARDWARE
+from majestic.server.setup import OPEN_INPUTS
 
+SPEEDS = ("clock_ghz", "rate_scale", "bandwidth_gbps", "bandwidth_scope", "memory_gbps")
+SRAM = ("sram_mib", "tiles_per_mind")
 COUNTS = ("cores_per_mind", "minds_per_hex", "hexes_per_tile", "tiles_per_aiu", "aius_per_server")
-SCHEDULE = ("overlap", "edge", "multicast", "launch_ns", "pass_ns")
+HIERARCHY = (*COUNTS, "sxm_mib", "memory_gib", "tile_step")
+SCHEDULE = [name for name in (*OPEN_INPUTS, *HARDWARE) if name not in (*SPEEDS, *SRAM, *HIERARCHY)]
+"""All the rest, so that no input or figure of the server lacks a control."""
 
 
 def the_gemm() -> None:
@@ -21,13 +27,9 @@ def the_workload() -> None:
 
 
 def sidebar() -> None:
-    controls.control(
-        "subject", "clock_ghz", "rate_scale", "bandwidth_gbps", "bandwidth_scope", "memory_gbps"
-    )
-    controls.control("sram_mib", "tiles_per_mind")
-    controls.folded(
-        "Hierarchy", lambda: controls.control(*COUNTS, "sxm_mib", "memory_gib", "tile_step")
-    )
+    controls.control("subject", *SPEEDS)
+    controls.control(*SRAM)
+    controls.folded("Hierarchy", lambda: controls.control(*HIERARCHY))
     controls.folded("Schedule", lambda: controls.control(*SCHEDULE))
     if state.scenario().subject == "gemm":
         controls.folded("The GEMM", the_gemm)
