@@ -106,3 +106,8 @@ def test_a_tables_pack_does_not_list_the_model_that_came_before_it():
         "gemms",
         "subject",
     ]
+
+
+def test_a_pack_is_made_where_the_users_chip_is_chosen_and_not_defined():
+    pack = Pack(Scenario(chips=("custom", "h100_sxm")), ("workload",), asked_on="workload")
+    assert "no chip of your own is defined" in text_of(pack.html())

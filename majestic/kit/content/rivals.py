@@ -206,7 +206,8 @@ def band(row: Any) -> str:
 
 
 def figures_tables(s: Scenario) -> list[Table]:
-    return [_figures_table(s, key) for key in s.chips]
+    """The user's chip may be chosen before it is defined, and then has no figures."""
+    return [_figures_table(s, key) for key in s.chips if key != CUSTOM_CHIP or s.custom_chip]
 
 
 def _figures_table(s: Scenario, key: str) -> Table:
