@@ -15,7 +15,7 @@ from majestic.core.dtypes import TYPES
 from majestic.features.compare.baseline import pinned
 from majestic.features.study.entries import Study
 from majestic.kit.analysis.subject import Subject
-from majestic.kit.catalogue import SCREENS, view_of, view_or_notice
+from majestic.kit.catalogue import SCREENS, blocks_of, view_of, view_or_notice
 from majestic.kit.charts.chart import Chart
 from majestic.kit.content import wording
 from majestic.kit.links.link import from_link, to_link
@@ -220,6 +220,15 @@ def test_a_long_table_opens(name, rows, largest_power):
     scenario = long_table(rows, largest_power)
     SCREENS[name].prepare(scenario)
     assert not isinstance(view_or_notice(SCREENS[name], scenario), Notice)
+
+
+@pytest.mark.slow
+def test_a_long_table_is_swept_on_a_sample_and_says_so():
+    screen, scenario = SCREENS["hardware"], long_table(rows=2000, largest_power=12)
+    chart, note, *_ = blocks_of(screen, scenario, view_of(screen, scenario).panel("sweep"))
+    cells = chart.data().query("sram_mib == 12 and bandwidth_gbps == 256")
+    assert cells.total_ns.tolist() == pytest.approx([Subject.of(scenario).now.total_ns])
+    assert "a sample of" in note
 
 
 def test_a_tile_step_too_fine_to_search_is_left_out_of_the_sensitivity():

@@ -1,11 +1,11 @@
 """The subject's time over any two inputs or hardware figures."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from majestic.core.checks import InputError
+from majestic.core.checks import InputError, Values
 from majestic.core.units import sig
 from majestic.features.hardware import charts, sweep
 from majestic.kit.analysis.subject import Subject
@@ -15,6 +15,7 @@ from majestic.kit.view import Action, Block, Notice
 from majestic.server.hardware import HARDWARE
 from majestic.server.inputs import INPUTS
 from majestic.server.tiling import TILING
+from majestic.workload.server_times import ServerTimes
 
 _MOST_DRAWN_VALUES = 40
 _MOST_GEMMS = 200_000
@@ -34,9 +35,10 @@ def sweep_blocks(s: Scenario) -> list[Block]:
     notes: list[Block] = [
         sweep.list_warning(name, text) for name, text in asked if sweep.reads_two_ways(text)
     ]
-    _check_size(subject, x, y)
     sweep.check_axes(s, values)
-    grid = subject.under(retile=None, **values)
+    grid = _grid(subject, x, y, values)
+    if (rows := len(grid.operations)) < len(subject.operations):
+        notes.append(f"The table is taken to move as a sample of {rows} of its rows does.")
     # The file is then that of `majestic sweep`, with every point, and not only those drawn.
     writes_all = subject.kind == "gemm" and values.keys() <= {*INPUTS, *HARDWARE}
 
@@ -73,6 +75,17 @@ def _footnote(s: Scenario, swept: Collection[str]) -> list[str]:
     elif s.auto_tiling:
         tiling = "best tiling in each cell"
     return wording.footnote(s, f"M×K×N {wording.shape(s)}, {wording.types(s)}, {tiling}")
+
+
+def _grid(
+    subject: Subject, x: charts.SweptAxis, y: charts.SweptAxis, values: Mapping[str, Values]
+) -> ServerTimes:
+    def timed(rows: Subject) -> ServerTimes:
+        _check_size(rows, x, y)
+        return rows.under(retile=None, **values)
+
+    # With a tiling held, a sample could miss the one row that overflows.
+    return subject.sampled(timed) if subject.setup.auto_tiling else timed(subject)
 
 
 def _check_size(subject: Subject, x: charts.SweptAxis, y: charts.SweptAxis) -> None:
