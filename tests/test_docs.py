@@ -25,7 +25,7 @@ TEXTS = {
     path: path.read_text("utf-8")
     for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
 }
-NOT_THE_MANUAL = ("architecture.md", "validation.md", "CHANGELOG.md")
+NOT_THE_MANUAL = ("architecture.md", "streamlit.md", "validation.md", "CHANGELOG.md")
 PAGES = {path.name: text for path, text in TEXTS.items() if path.name not in NOT_THE_MANUAL}
 MANUAL = "\n".join(PAGES.values())
 OTHERS_WORDS = {

@@ -116,7 +116,7 @@ def test_refusals_name_the_cause(change, message):
 
 
 def documented_ns(m, k, n, count, chip, dtype, c):
-    """The equations of docs/gpus.md, one kernel at a time, with nothing taken from the code."""
+    """The equations of docs/gpu-model.md, one kernel at a time, with nothing from the code."""
     width = {"BF16": 2, "FP8": 1, "NVFP4": 0.5625}[dtype]
     tiles = [(32, 32), (64, 16), (64, 32), (128, 32), (64, 64), (64, 128), (128, 64), (128, 128)]
     peak, gbps, sms = chip.peak_tflops(dtype) * 1e3, chip.memory_gbps, chip.sms
