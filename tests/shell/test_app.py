@@ -188,7 +188,7 @@ def test_any_query_loads_and_each_rejected_value_is_named(name, query):
         try:
             given = SETTINGS[key].parse(key, text)
         except (KeyError, ValueError):
-            assert named or (key == "v" and text.strip() in ("1", "2", "3"))
+            assert named or (key == "v" and int(text) in (1, 2, 3))
             continue
         if key == "aius" and given == taken.aius_per_server:
             given = None
