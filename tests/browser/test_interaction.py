@@ -101,8 +101,8 @@ def test_keyboard_and_exact_entry(page, url):
 def test_apply_a_page_switch_and_back(page, url):
     visit(page, f"{url}/?{VENDORS}")
     page.get_by_role("link", name="SRAM").click()
-    page.get_by_role("button", name="Apply FP8").click()
-    expect(headline(page)).to_contain_text("it fits")
+    page.get_by_role("button", name="FP8 with K in chunks").click()
+    expect(headline(page)).to_contain_text("fits only because")
     settle(page)
     page.go_back()
     expect(headline(page)).to_contain_text("26 MiB")
@@ -112,13 +112,13 @@ def test_apply_a_page_switch_and_back(page, url):
 
 
 def test_a_double_click_does_not_press_the_button_that_takes_the_place_of_the_first(page, url):
-    visit(page, f"{url}/tiling?v=3&m=2048&k=4096&n=14336&auto_tiling=true")
-    page.get_by_role("button", name="Apply split-K").click()
-    page.get_by_role("button", name="Use the vendor's schedule").hover()
+    visit(page, f"{url}/?v=3&m=1&k=8192&n=28672&auto_tiling=true&allow_split=false")
+    page.get_by_role("button", name="Try split-K").click()
+    page.get_by_role("button", name="Try overlap").hover()
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     settle(page)
-    assert query(page)["allow_split"] == "true"
+    assert query(page).keys().isdisjoint({"allow_split", "overlap"})
 
 
 @pytest.mark.parametrize("held_down", [False, True])
@@ -190,7 +190,7 @@ def test_the_wavefront_steps_and_plays(page, url):
 def test_a_workloads_row_opens_in_the_single_gemm_screen(page, url):
     visit(page, f"{url}/workload?tab=gemms")
     page.locator(".mj-table td button").first.click()
-    expect(headline(page)).to_contain_text("128×14336×4096 takes")
+    expect(headline(page)).to_contain_text("128×4096×28672 takes")
     assert urlsplit(page.url).path == "/"
     page.go_back()
     expect(page).to_have_url(f"{url}/workload?tab=gemms")
@@ -206,7 +206,7 @@ def test_exports(page, url):
     _, svg = downloaded(page, page.get_by_label("Download as SVG").first)
     assert b"stand-in" in svg and b"NOT RUNNABLE" in svg
     _, csv = downloaded(page, page.get_by_role("button", name="CSV").first)
-    assert b"Majestic FP8,63.5," in csv and b"stand-in" in csv
+    assert b'"8 AIUs, FP8",1463.04,' in csv and b"stand-in" in csv
 
 
 @pytest.mark.parametrize(("theme", "is_light_text"), [("light", False), ("dark", True)])

@@ -27,14 +27,15 @@ def test_the_link_screens_box_shows_the_array_that_its_headline_is_about(page, u
     expect(box(visit(page, f"{url}/link"), "Rows")).to_have_value("128")
 
 
-def test_share_lists_a_file_once_however_many_things_hold_it(page, url):
+def test_share_lists_each_thing_that_holds_a_file(page, url):
     s = Scenario(rates=RateTable.read(b"k,bf16\n64,2000\n4096,4000", "lab.csv"))
     visit(page, to_link(s.changed(**pinned(s)), "", url))
     page.get_by_role("button", name="Share").click()
     listed = page.get_by_test_id("stPopoverBody")
     expect(listed.get_by_role("button", name="Save the scenario file")).to_be_visible()
-    expect(listed.get_by_text("lab.csv")).to_have_count(1)
-    assert listed.get_by_text("lab.csv").bounding_box()["height"] < 50
+    expect(listed.get_by_text("lab.csv")).to_have_count(2)
+    expect(listed.get_by_text("lab.csv").last).to_contain_text("Baseline")
+    assert listed.get_by_text("lab.csv").first.bounding_box()["height"] < 50
 
 
 @pytest.mark.parametrize("route", ["", "roofline", "batch", "sram", "hardware", "study"])

@@ -18,12 +18,12 @@ DEEP_LINK = "sram?v=2&k=4096&type_b=FP8&tab=depth"
 def assert_works(page, base_url):
     harness.visit(page, f"{base_url}/{DEEP_LINK}")
     expect(page.get_by_role("heading", level=3)).to_contain_text("26 MiB")
-    apply = page.get_by_role("button", name="Apply").first
+    apply = page.get_by_role("button", name="128×128 tiles").first
     expect(apply).to_have_css("background-color", "rgb(29, 111, 168)")
-    page.get_by_text("What-ifs").click()
+    page.get_by_text("What-ifs", exact=True).click()
     expect(page.get_by_role("slider", name="SRAM per HEX")).to_be_visible()
     expect(page.get_by_role("textbox", name="K", exact=True)).to_have_value("4,096")
-    expect(page.locator(".gtitle").last).to_contain_text("K up to")
+    expect(page.locator(".gtitle").last).to_contain_text("of K at once")
     with page.expect_response(lambda reply: reply.url == f"{base_url}/frames" and reply.ok):
         page.get_by_role("slider", name="K", exact=True).hover()
 
