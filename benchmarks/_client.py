@@ -121,7 +121,7 @@ async def user(server_url, route="", query=""):
 STOCK = Path(__file__).parent / "stock" / "page.py"
 """Served from its own folder, it runs with Streamlit's default settings."""
 
-LAYER = "v=2&m=2048&k=4096&n=14336&auto_tiling=true"
+LAYER = "v=3&m=2048&k=4096&n=14336&auto_tiling=true"
 
 SLIDERS = {
     "": "m",

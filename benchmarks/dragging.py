@@ -17,7 +17,7 @@ from majestic.kit.scenario import SETTINGS
 from tests.browser import harness
 from tests.browser.relay import relayed
 
-GOALS = {"": 25, "roofline": 25, "batch": 25, "sram": 25, "tiling": 18, "compare": 18}
+GOALS = {"": 25, "roofline": 25, "batch": 25, "sram": 25, "tiling": 25, "compare": 25}
 DELAY_S, HOVER_S, DRAG_S = 0.15, 0.3, 3
 RUNS = 3
 

@@ -75,17 +75,19 @@ def main():
     against_bare("estimate, a 100³ grid", np.ix_(side, side, side), "3×")
     report("  memory at a million points", f"{peak_mb(lambda: model(*million)):.0f} MB", "400 MB")
 
-    one = best_seconds(lambda: majestic.best_tiling(4096, 4096, 4096).total_ns, 30)
-    report("best_tiling, one shape", f"{1e3 * one:.2f} ms", "5 ms")
-    split = best_seconds(lambda: majestic.best_tiling(32, 28672, 8192, allow_split=True).total_ns)
+    one = best_seconds(
+        lambda: majestic.best_tiling(4096, 4096, 4096, allow_split=False).total_ns, 30
+    )
+    report("best_tiling, one shape, unsplit", f"{1e3 * one:.2f} ms", "5 ms")
+    split = best_seconds(lambda: majestic.best_tiling(32, 28672, 8192).total_ns)
     report("  32×28672×8192 with split-K", f"{1e3 * split:.2f} ms", "50 ms")
-    step = {"phase": "decode", "batch": 32, "tokens": 4096, "allow_split": True}
+    step = {"phase": "decode", "batch": 32, "tokens": 4096}
     model_s = best_seconds(lambda: majestic.workload.estimate("llama-3.1-70b", **step))
     report("  a decode step of Llama 3.1 70B with split-K", f"{1e3 * model_s:.1f} ms", "150 ms")
     shapes = rng.integers(4096, 65536, (3, 1000))
 
     def search():
-        return majestic.best_tiling(*shapes).total_ns
+        return majestic.best_tiling(*shapes, allow_split=False).total_ns
 
     def brute_force():
         every = majestic.estimate(*shapes[:, :, None, None], **candidates())
@@ -95,10 +97,14 @@ def main():
     count = 1000 * np.broadcast(*candidates().values()).size
     fast, slow = best_seconds(search), best_seconds(brute_force, 3)
     report(
-        "best_tiling, 1,000 shapes", f"{1e3 * fast:.0f} ms, {peak_mb(search):.0f} MB", "1 s, 300 MB"
+        "best_tiling, 1,000 shapes, unsplit",
+        f"{1e3 * fast:.0f} ms, {peak_mb(search):.0f} MB",
+        "1 s, 300 MB",
     )
     report("  candidates settled a second", f"{count / fast / 1e6:.0f} million", "10 million")
     report("  baseline: each one evaluated by estimate", f"{count / slow / 1e6:.0f} million")
+    split_s = best_seconds(lambda: majestic.best_tiling(*shapes, allow_split=True).total_ns, 3)
+    report("  the same shapes with split-K", f"{1e3 * split_s:.0f} ms")
 
 
 if __name__ == "__main__":

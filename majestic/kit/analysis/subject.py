@@ -179,9 +179,8 @@ class Subject:
         if self.setup.auto_tiling:
             # Any valid tile will do, until `under` puts each row's own in its place.
             step = inputs["hardware"].tile_step
-            tiling = Tiling(step, step)._asdict() | {
-                x: what_ifs[x] for x in TILING if x in what_ifs
-            }
+            asked = {name: what_ifs[name] for name in TILING if name in what_ifs}
+            tiling = Tiling(step, step)._asdict() | asked
         return ServerMachine.of(**server, **tiling)
 
 

@@ -132,6 +132,8 @@ def notices(s: Scenario, which: str = "gemm", step: Step | None = None) -> Seque
 def time_metric(subject: Subject, label: str, note: str = "") -> Metric:
     """The subject's time. Split-K is our idea, so the vendor's schedule stands beside it."""
     found, notes = diagnose(subject), [note] if note else []
+    if subject.now.is_lower_bound:
+        notes.insert(0, "at least")
     if not subject.now.runs:
         notes = ["✗ not runnable"]
     elif subject.is_split and (vendors := found.vendors_schedule):
