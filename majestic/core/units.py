@@ -81,6 +81,11 @@ def percent(share: float) -> str:
     return f"{sig(100 * share)}%"
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves names such as MIND and kW as they are."""
+    return text[0].upper() + text[1:]
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     number = f"{count:,}" if count < 10**9 else sig(float(count))
     if count == 1:

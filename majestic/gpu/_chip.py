@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from majestic.core.checks import InputError, option, refusal
+from majestic.core.units import GIB
 from majestic.gpu._fit import TypeFit
 from majestic.gpu._record import Record
 from majestic.gpu.dtypes import DTYPES, PEAK_FIELDS, STORED_TYPES, operands
@@ -74,7 +75,7 @@ class Chip(Record):
     @property
     def memory_bytes(self) -> float | None:
         """Memory that is sold as 80 GB holds 80 GiB."""
-        return self.memory_gb and self.memory_gb * 2**30
+        return self.memory_gb and self.memory_gb * GIB
 
     def peak_tflops(self, dtype: str = "BF16") -> float:
         """The dense peak, in TFLOP/s (TOP/s for INT8)."""

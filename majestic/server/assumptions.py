@@ -12,7 +12,7 @@ from majestic.server.inputs import INPUT_SETTINGS
 GPU_LAUNCH_NS = 2500.0
 """About the least that a GPU's GEMM takes inside a CUDA graph, in NVIDIA's measurements."""
 
-SERVER_SETTINGS = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}
+INPUTS_AND_FIGURES = {**INPUT_SETTINGS, **HARDWARE_SETTINGS}
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,10 @@ class Assumption:
 
 
 AS_SET = Assumption("as set")
-VENDORS_SCHEDULE = Assumption(
-    "the vendor's schedule", {"allow_split": False}, settled_by="allow_split"
-)
-SPLIT_K = Assumption("split-K", {"allow_split": True}, settled_by="allow_split")
 
 ASSUMPTIONS = (
-    VENDORS_SCHEDULE,
-    SPLIT_K,
+    Assumption("the vendor's schedule", {"allow_split": False}, settled_by="allow_split"),
+    Assumption("split-K", {"allow_split": True}, settled_by="allow_split"),
     Assumption("overlap", {"overlap": True}, settled_by="overlap"),
     Assumption("no overlap", {"overlap": False}, settled_by="overlap"),
     Assumption("edge tiles clipped", {"edge": "clip"}, settled_by="edge"),
@@ -71,7 +67,7 @@ def assumptions_of(server: Mapping[str, Any], settled: Collection[str] = ()) -> 
 
 def figure_of(name: str, server: Mapping[str, Any]) -> float:
     """As a number, with None resolved to the published figure or to every AIU."""
-    setting, value = SERVER_SETTINGS[name], server[name]
+    setting, value = INPUTS_AND_FIGURES[name], server[name]
     if isinstance(setting, Limit):
         return setting.in_force(value)
     return float(server["aius_per_server"] if value is None else value)
@@ -80,14 +76,14 @@ def figure_of(name: str, server: Mapping[str, Any]) -> float:
 def multiplied(name: str, server: Mapping[str, Any], factor: float) -> float:
     """A count is rounded, and any other figure loses its last digit, so that 12 × 4/3 is 16."""
     product = figure_of(name, server) * factor
-    if limits_of(SERVER_SETTINGS[name]).integral:
+    if limits_of(INPUTS_AND_FIGURES[name]).integral:
         return math.floor(product + 0.5)
     return float(f"{product:.14g}")
 
 
 def scaled_figure(name: str, server: Mapping[str, Any], factor: float) -> float:
     """As `multiplied`, but it stops at the figure's limits. What is unlimited stays so."""
-    limits, product = limits_of(SERVER_SETTINGS[name]), multiplied(name, server, factor)
+    limits, product = limits_of(INPUTS_AND_FIGURES[name]), multiplied(name, server, factor)
     return product if math.isinf(product) else min(max(product, limits.low), limits.high)
 
 

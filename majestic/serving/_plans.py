@@ -12,7 +12,10 @@ from majestic.serving.load import MAX_USERS, Load, Speculation
 from majestic.serving.machine import Layouts, ServingMachine
 from majestic.serving.token_time import decode_terms
 
-_TOKENS = np.unique([*(2 ** np.arange(14)), *(3 * 2 ** np.arange(9)), 2**15, 2**17, 2**20])
+_DOUBLINGS = 2 ** np.arange(14)
+_HALFWAY = 3 * 2 ** np.arange(9)
+_VAST = np.array([2**15, 2**17, 2**20])
+_TOKENS = np.unique(np.concatenate([_DOUBLINGS, _HALFWAY, _VAST]))
 """A step is timed with so many tokens in a group, and interpolated between them."""
 _FULL_TILES = np.array([128, 256, 384, 512])
 """One more user than makes so many tokens needs another row of tiles, so that is timed too."""

@@ -13,6 +13,7 @@ from majestic.core.checks import InputError, option, refusal
 from majestic.core.dtypes import TYPES
 from majestic.core.lazy import cached_property
 from majestic.core.settings import Choice, Number, declare
+from majestic.core.units import GIB
 from majestic.gpu.engine_fit import ACCURACY, ENGINES, MEASURED_CHIPS
 from majestic.serving.load import Load
 from majestic.serving.machine import Tier, column
@@ -24,7 +25,7 @@ MAX_GPUS = 72
 NODE_GPUS = 8
 HOST_GIB_PER_GPU = 256.0
 """Nodes of eight in MLPerf's submissions have about 2 TB."""
-STORAGE_GIB_PER_GPU = 3.84e12 / 2**30
+STORAGE_GIB_PER_GPU = 3.84e12 / GIB
 STORAGE_GBPS = 7.0
 """NVIDIA's systems have one NVMe drive of 3.84 TB for each GPU. PCIe 4 x4 carries about 7 GB/s."""
 UNCHECKED_ATTENTION_RATIO = 1 / 0.66
@@ -178,7 +179,7 @@ class Node:
         host_gbps = self.link_gbps("host_gbps")
         # What is read from a drive crosses the host's link too.
         storage_gbps = min(self.storage_gbps or STORAGE_GBPS, host_gbps)
-        return Tier(host_gib * 2**30, host_gbps), Tier(storage_gib * 2**30, storage_gbps)
+        return Tier(host_gib * GIB, host_gbps), Tier(storage_gib * GIB, storage_gbps)
 
     @property
     def network_gbps(self) -> float:
@@ -204,7 +205,8 @@ class Node:
             if size not in (None, self.gpus):
                 raise refusal("worker_size", f"{self.gpus} where the node states its groups", size)
             return self.layouts(load)
-        sizes = sorted({self.gpus, *(2**power for power in range(self.gpus.bit_length()))})
+        powers_of_two = {2**power for power in range(self.gpus.bit_length())}
+        sizes = sorted(powers_of_two | {self.gpus})
         layouts = []
         for gpus in [size] if size else sizes:
             # Groups of a dense model share nothing, so they are just smaller workers.

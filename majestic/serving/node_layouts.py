@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from majestic import gpu
 from majestic.core.checks import Floats
+from majestic.core.units import GIB
 from majestic.gpu.engine_fit import ENGINES, FITTED, EngineCoefficients
 from majestic.serving._distinct import distinct
 from majestic.serving.load import Load
@@ -39,9 +40,9 @@ SGLANG_FRACTIONS = {"H100 SXM": 0.83, "H200 SXM": 0.9, "B300 SXM": 0.9, "GB300":
 # From vLLM's start-up logs. An H100 shows 79.19 of its 80 GiB. The working space grows with the
 # vocabulary, whose logits the sampler holds, and GPUs that talk to others add buffers.
 VISIBLE_SHARE = 79.19 / 80
-WORKING_BYTES = 0.6 * 2**30
+WORKING_BYTES = 0.6 * GIB
 WORKING_BYTES_PER_WORD = 14 * 2**10
-LINK_BUFFER_BYTES = 1.9 * 2**30
+LINK_BUFFER_BYTES = 1.9 * GIB
 
 
 class BetweenRows(NamedTuple):

@@ -161,7 +161,8 @@ class Steps(RuleBasedStateMachine):
         self.user.remove(name)
         self.only_changes(before, name, "source")
         gone = {"fit": False, "study": frozenset()}.get(name)
-        self.has = replace(self.has, **{"workload" if name in ("gemms", "config") else name: gone})
+        field = "workload" if name in ("gemms", "config") else name
+        self.has = replace(self.has, **{field: gone})
 
     @rule(
         origin=st.sampled_from([("study", "jobs"), ("workload", "gemms")]),

@@ -12,7 +12,7 @@ from majestic.core.search import edge
 from majestic.core.settings import limits_of
 from majestic.core.units import at_least, at_most
 from majestic.kit.analysis.subject import Subject
-from majestic.server.assumptions import SERVER_SETTINGS
+from majestic.server.assumptions import INPUTS_AND_FIGURES
 from majestic.server.search import WorkLimitError, work_limit
 from majestic.server.setup import FIXED_COSTS
 
@@ -62,7 +62,7 @@ def flips(subject: Subject) -> list[Flip] | None:
 def _rays(subject: Subject) -> list[_Ray]:
     rays = []
     for name in _SMOOTH:
-        limits = limits_of(SERVER_SETTINGS[name])
+        limits = limits_of(INPUTS_AND_FIGURES[name])
         low, high = max(limits.low, _LEAST), limits.high
         # An unlimited figure starts from the top of its range, and a cost of zero from the bottom.
         start = min(max(subject.setup.in_force(name), low), high)

@@ -10,7 +10,7 @@ from majestic.core.checks import InputError
 from majestic.core.settings import limits_of
 from majestic.core.units import duration
 from majestic.kit.analysis.subject import Subject
-from majestic.server.assumptions import SERVER_SETTINGS, scaled_figure
+from majestic.server.assumptions import INPUTS_AND_FIGURES, scaled_figure
 from majestic.server.hardware import HARDWARE
 from majestic.server.setup import FIXED_COSTS, values_of
 from majestic.workload.server_times import ServerTimes
@@ -51,20 +51,20 @@ def sensitivity(subject: Subject) -> Sensitivity:
     setup, server = subject.setup, values_of(subject.setup)
     names = [name for name in FIGURES if 0 < setup.in_force(name) < math.inf]
     scaled = [
-        (SERVER_SETTINGS[name].label, {name: scaled_figure(name, server, factor)})
+        (INPUTS_AND_FIGURES[name].label, {name: scaled_figure(name, server, factor)})
         for name in names
         for factor in (0.5, 2)
     ]
     # An assumption that only scales a figure is among those already.
     assumed = [(x.label, dict(x.changes)) for x in subject.assumptions if x.changes]
-    finest = int(limits_of(SERVER_SETTINGS["tile_step"]).low)
+    finest = int(limits_of(INPUTS_AND_FIGURES["tile_step"]).low)
     extreme: list[tuple[str, dict[str, Any]]] = []
     if setup.auto_tiling and setup.tile_step > 2 * finest:
         extreme.append((f"a tile step of {finest}", {"tile_step": finest}))
     for name in FIXED_COSTS:
         is_assumed = any(name in changes for _, changes in assumed)
         if not (setup.in_force(name) or name in setup.settled or is_assumed):
-            label = f"a {SERVER_SETTINGS[name].label.lower()} of {duration(TRIAL_COST_NS)}"
+            label = f"a {INPUTS_AND_FIGURES[name].label.lower()} of {duration(TRIAL_COST_NS)}"
             extreme.append((label, {name: TRIAL_COST_NS}))
 
     trials = iter(_tried(subject, [*scaled, *assumed]))

@@ -149,7 +149,10 @@ class Contest:
     def lead_at(self, gpus_replaced: Values) -> Values:
         """The server's tokens/s per kW over the rival's; NaN where a power is not known."""
         server_kw = math.nan if self.needs_servers_power else self.majestic.power_kw
-        return gpus_replaced * self.node.power_kw / self.node.gpus / server_kw
+        return self._kw_of(gpus_replaced) / server_kw
+
+    def _kw_of(self, gpus: Values) -> Values:
+        return gpus * self.node.power_kw / self.node.gpus
 
     @property
     def gpus_replaced(self) -> float:
@@ -176,7 +179,7 @@ class Contest:
     @property
     def break_even_kw(self) -> float:
         """What the GPUs that it replaces draw."""
-        return self.gpus_replaced * self.node.power_kw / self.node.gpus
+        return float(self._kw_of(self.gpus_replaced))
 
     @property
     def break_even_usd_per_hour(self) -> float:

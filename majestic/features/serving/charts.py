@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from majestic.core.checks import Floats
-from majestic.core.units import GIB, duration, percent, sig, size, time_unit, typed
+from majestic.core.units import GIB, capitalised, duration, percent, sig, size, time_unit, typed
 from majestic.features.serving.answer import ENOUGH_SHARE, Contest, frame_of
 from majestic.features.serving.machines import targets_ms
 from majestic.kit.charts import marks
@@ -95,7 +95,7 @@ def speed_chart(contest: Contest, footnote: Sequence[str]) -> Chart:
     is_left = marks.past_middle(target, xaxis)
     layout = {
         "xaxis": xaxis,
-        "yaxis": _rate_axis(unit[0].upper() + unit[1:], fast, *lines.values()),
+        "yaxis": _rate_axis(capitalised(unit), fast, *lines.values()),
         "shapes": [marks.vertical(target, f"target {sig(target)}", left=is_left, low=True)],
         "legend": {"traceorder": "normal"},
     }

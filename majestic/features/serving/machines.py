@@ -92,7 +92,8 @@ class Deployment:
 
 def targets_ms(s: Scenario) -> Floats:
     """Those of SPEEDS, and the scenario's own, from the slowest."""
-    return np.unique([*(1000 / speed for speed in SPEEDS), s.tpot_target_ms])[::-1]
+    round_ms = 1000 / np.array(SPEEDS)
+    return np.union1d(round_ms, s.tpot_target_ms)[::-1]
 
 
 def server_of(s: Scenario) -> Deployment:

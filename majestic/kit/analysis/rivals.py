@@ -24,14 +24,6 @@ def bases(chip: gpu.Chip, *dtypes: str) -> list[str]:
     return [basis for basis, known in offered.items() if set(dtypes) <= set(known)]
 
 
-def basis_of(chip: gpu.Chip, dtype: str, wanted: str) -> str:
-    """A chip with no fit is shown on the ideal basis. Empty if it lacks the type."""
-    offered = bases(chip, dtype)
-    if wanted in offered:
-        return wanted
-    return "ideal" if offered else ""
-
-
 @dataclass(frozen=True, eq=False)
 class Rival:
     """One chip on one basis."""

@@ -6,7 +6,7 @@ from majestic.core.dtypes import TYPES
 from majestic.core.lazy import Later
 from majestic.core.messages import Message
 from majestic.core.settings import UNLIMITED, limits_of
-from majestic.core.units import MIB, at_least, duration, percent, sig, typed
+from majestic.core.units import MIB, at_least, capitalised, duration, percent, sig, typed
 from majestic.kit.analysis.diagnosis import WORTHWHILE, Loss, Remedy, diagnose
 from majestic.kit.analysis.subject import Subject
 from majestic.kit.content import wording
@@ -89,7 +89,7 @@ def floor_metric(subject: Subject) -> Metric:
     if found.gap is None:
         return Metric("Floor", duration(found.floor_ns), f"set by {found.floor}")
     return Metric(
-        label=_capital(_binding(subject)),
+        label=capitalised(_binding(subject)),
         value=f"{sig(found.gap)}× its floor",
         note=f"{floor_needs(subject)} {duration(found.floor_ns)}",
     )
@@ -158,7 +158,7 @@ def remedy(subject: Subject) -> Notice | None:
         actions.append(try_remedy(found.remedy))
     if lower := found.floor_remedy:
         time = wording.time_of(subject, lower.total_ns)
-        sentences.append(f"{_capital(_change(lower))} would lower the floor, and take {time}.")
+        sentences.append(f"{capitalised(_change(lower))} would lower the floor, and take {time}.")
         actions.append(try_remedy(lower))
     return Notice(" ".join(sentences), actions=actions) if sentences else None
 
@@ -190,7 +190,7 @@ def _of_the_gap(subject: Subject) -> list[str]:
 
 def supposing(remedy: Remedy) -> str:
     """The change and what it supposes of the hardware, to begin a sentence."""
-    name = _capital(_change(remedy))
+    name = capitalised(_change(remedy))
     if remedy.kind in _REMEDIES and (supposed := _REMEDIES[remedy.kind][1]):
         return f"{name}, if {supposed},"
     return name
@@ -209,10 +209,6 @@ def _change(remedy: Remedy) -> str:
 
 def _figure(remedy: Remedy) -> str:
     return f"{typed(remedy.changes[remedy.kind])} {SETTINGS[remedy.kind].unit}"
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
 
 
 def with_split(subject: Subject) -> Notice | None:

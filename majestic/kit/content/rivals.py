@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -82,7 +81,7 @@ def table(
         for label, each in servers(comparison).items()
     ]
     rows += [
-        [x.chip.name, x.basis, duration(x.total_ns), band(x), _lead(x)] for x in comparison.rivals
+        [x.chip.name, x.basis, duration(x.total_ns), _band(x), _lead(x)] for x in comparison.rivals
     ]
     cells = [[*row, *others] for row, *others in zip(rows, *more.values(), strict=True)]
     headers = ["", "Basis", "Time", "Band", "One AIU is", *more]
@@ -102,6 +101,12 @@ def frame(comparison: Comparison, rivals: Sequence[Rival]) -> pd.DataFrame:
         for label, each in servers(comparison).items()
     ]
     return pd.DataFrame([*own, *(rival.record() for rival in rivals)])
+
+
+def _band(rival: Rival) -> str:
+    if rival.low_ns < rival.high_ns:
+        return f"{duration(rival.low_ns)} to {duration(rival.high_ns)}"
+    return ""
 
 
 def _lead(rival: Rival) -> str:
@@ -198,11 +203,6 @@ def color(chip: gpu.Chip) -> str:
 def footnote(*dtypes: str) -> str:
     quantised = [dtype for dtype in ("FP8", "NVFP4") if dtype in dtypes]
     return MODELLED_CAVEAT + (f"; its {quantised[0]} includes quantising A" if quantised else "")
-
-
-def band(row: Any) -> str:
-    """The range from a row's `low_ns` to its `high_ns`; empty if they are equal."""
-    return f"{duration(row.low_ns)} to {duration(row.high_ns)}" if row.low_ns < row.high_ns else ""
 
 
 def figures_tables(s: Scenario) -> list[Table]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from majestic.core.checks import Floats
-from majestic.core.units import duration, percent, sig
+from majestic.core.units import capitalised, duration, percent, sig
 from majestic.kit.charts import marks
 from majestic.kit.charts.chart import COMPUTE, FAINT, IDLE, OVERFLOW, Chart, Spec
 from majestic.kit.charts.curves import translucent
@@ -120,7 +120,7 @@ def _odd_marker(symbol: str) -> Spec:
 
 def _quantity_axis(quantity: str, amounts: Floats, *, is_linear: bool) -> Spec:
     words, text = QUANTITIES[quantity].words.removeprefix("the "), QUANTITIES[quantity].text
-    title = words[0].upper() + words[1:]
+    title = capitalised(words)
     if is_linear:
         most = float(amounts.max())
         # Quarters, as far as they are whole: nobody has 1.5 AIUs.
