@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from majestic.core.units import duration, typed
+from majestic.core.units import capitalised, duration, typed
 from majestic.features.hardware.flips import Flip, flips
 from majestic.features.hardware.sensitivity import Sensitivity, Variation, sensitivity
 from majestic.kit.analysis.subject import Subject
@@ -62,7 +62,8 @@ def tornado_chart(found: Sensitivity, footnote: Sequence[str]) -> Chart:
     rows: list[Sequence[Variation]] = list(found.figures)
     rows += [[variation] for variation in (*found.assumptions, *found.extremes)]
     drawn = _widest(found, rows)
-    labels = [row[0].label[0].upper() + row[0].label[1:] for row in drawn]
+    # A figure's label is written as it should stand, and may begin with majestic_tile.
+    labels = [row[0].label if row in found.figures else capitalised(row[0].label) for row in drawn]
     bars = [bar for number, row in enumerate(drawn) for bar in _bars(number, row, now_ns)]
 
     traces: list[Spec] = []
